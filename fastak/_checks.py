@@ -1,0 +1,73 @@
+"""Argument checks whose errors name the argument, the rule and the value received."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import inspect
+import math
+import numbers
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them all if none is near."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name), names, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {names}."
+
+
+def strict(function: _Function) -> _Function:
+    """Make an unknown keyword an error that suggests the nearest argument."""
+    known = [name for name in inspect.signature(function).parameters if name != "self"]
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        for name in kwargs:
+            if name not in known:
+                owner = function.__qualname__.removesuffix(".__init__")
+                raise TypeError(f"{owner} has no argument {name!r}. {suggestion(name, known)}")
+        return function(*args, **kwargs)
+
+    return cast(_Function, checked)
+
+
+def one_of(name: str, value: object, options: Iterable[str]) -> None:
+    options = list(options)
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name}={value!r} is not an option. {suggestion(value, options)}")
+
+
+def integer(name: str, value: Any, minimum: int = 1) -> None:
+    """Accept None, or a whole number of at least `minimum`."""
+    if value is None:
+        return
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, but is {value!r}.")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, but is {value!r}.")
+
+
+def between(name: str, value: Any, low: float, high: float = math.inf) -> None:
+    """Accept None, or a number strictly between `low` and `high`."""
+    if value is None:
+        return
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, but is {value!r}.")
+    if not low < float(value) < high:
+        rule = f"finite and above {low}" if high == math.inf else f"between {low} and {high}"
+        raise ValueError(f"{name} must be {rule}, but is {value!r}.")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn from the nearest line outside fastak, which is the call the user can change."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

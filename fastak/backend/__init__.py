@@ -1,0 +1,27 @@
+"""The one place that knows the hardware. Private.
+
+`framework` is `_tensorflow` or `_jax`, which define the same functions; no other module imports
+either library. The rest of this package decides how a built model runs on it.
+"""
+
+from fastak.backend._faults import FallbackWarning, Fault, classify
+from fastak.backend._framework import framework
+from fastak.backend._fusion import fused
+from fastak.backend._ladder import Kernels
+from fastak.backend._plan import Gpu, Plan
+from fastak.backend._precision import keep_float32, mixed_precision
+from fastak.backend._switch import sublayers
+
+__all__ = [
+    "FallbackWarning",
+    "Fault",
+    "Gpu",
+    "Kernels",
+    "Plan",
+    "classify",
+    "framework",
+    "fused",
+    "keep_float32",
+    "mixed_precision",
+    "sublayers",
+]

@@ -1,0 +1,30 @@
+"""Lets a layer compile its arithmetic with XLA inside a step that is not compiled with it."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from fastak.backend._framework import framework
+
+_allowed = contextvars.ContextVar("fusion_allowed", default=True)
+
+
+def fused(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` under XLA, where XLA works.
+
+    It must be pure and defined at module level, with tensors as its positional arguments and
+    hashable settings as its keyword-only ones.
+    """
+    return framework.fuse(function) if _allowed.get() else function
+
+
+@contextlib.contextmanager
+def fusion(allowed: bool) -> Iterator[None]:
+    token = _allowed.set(allowed)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)

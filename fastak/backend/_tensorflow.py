@@ -1,0 +1,174 @@
+"""TensorFlow's side of the backend seam. `_jax.py` defines the same functions."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from fastak.backend._plan import Gpu, Plan, Step
+
+NAME = "TensorFlow"
+REINSTALL = 'pip install --upgrade "tensorflow[and-cuda]"'
+RUNS_WITHOUT_XLA = True
+
+_CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
+
+
+def versions() -> dict[str, str]:
+    built = tf.sysconfig.get_build_info()
+    return {
+        "tensorflow": tf.__version__,
+        "built for CUDA": str(built.get("cuda_version", "no")),
+        "built for cuDNN": str(built.get("cudnn_version", "no")),
+    }
+
+
+def gpus() -> list[Gpu]:
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [Gpu(d.get("device_name", "GPU"), d.get("compute_capability")) for d in details]
+
+
+def on_cpu() -> contextlib.AbstractContextManager[Any]:
+    return tf.device("CPU:0")
+
+
+@contextlib.contextmanager
+def spilling() -> Iterator[None]:
+    """Put the operations that need cuDNN on the CPU; outside a graph, put all of them there."""
+
+    def device(op: Any) -> str:
+        return "/device:CPU:0" if op.type.startswith(_CUDNN_OPS) else op.device
+
+    with on_cpu() if tf.executing_eagerly() else tf.compat.v1.device(device):
+        yield
+
+
+def place(array: np.ndarray) -> Any:
+    # A new tensor stays on the host until an operation copies it to the default device.
+    return tf.identity(tf.convert_to_tensor(array))
+
+
+def gather(array: Any, indices: Any) -> Any:
+    return tf.gather(array, indices)
+
+
+def fetch(tensors: Sequence[Any]) -> list[np.ndarray]:
+    return [np.asarray(tensor.numpy()) for tensor in tensors]
+
+
+def descend(
+    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model, optimizer: keras.Optimizer
+) -> list[Any]:
+    """Take one optimiser step on the first thing `objective` returns, and pass the second on."""
+    variables = model.trainable_variables
+    with tf.GradientTape() as tape:
+        loss, report = objective()
+        loss = optimizer.scale_loss(loss)
+    zero = tf.UnconnectedGradients.ZERO
+    gradients = tape.gradient(loss, [v.value for v in variables], unconnected_gradients=zero)
+    optimizer.apply(gradients, variables)
+    return report
+
+
+def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
+    """Compile `(data, indices, ticks, count)`, which runs `step` on the first `count` rows.
+
+    Each result has one row a step. The loop itself stays outside XLA, so that the step is
+    compiled once whatever `count` is.
+    """
+    one = _function(step, plan)
+
+    def loop(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+        reported = one.get_concrete_function(data, indices[0], ticks[0]).structured_outputs
+        rows = [tf.TensorArray(r.dtype, count, element_shape=r.shape) for r in reported]
+
+        def body(i: Any, rows: list[Any]) -> tuple[Any, list[Any]]:
+            report = one(data, indices[i], ticks[i])
+            return i + 1, [row.write(i, value) for row, value in zip(rows, report, strict=True)]
+
+        _, rows = tf.while_loop(lambda i, _: i < count, body, (0, rows), parallel_iterations=1)
+        return [row.stack() for row in rows]
+
+    return _Compiled(tf.function(loop, autograph=False), plan)
+
+
+def compile_call(
+    function: Callable[..., list[Any]], variables: Sequence[Any], plan: Plan
+) -> Callable[..., list[Any]]:
+    """Compile a function that reads `variables` and changes none, once for each input shape."""
+    return _Compiled(_function(function, plan), plan)
+
+
+@functools.cache
+def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a pure function with XLA, for use inside a step that may not be.
+
+    The cache lets every model in the process share one compilation a shape.
+    """
+    compiled = tf.function(function, jit_compile=True, autograph=False)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with _quiet_tracing():
+            return compiled(*args, **kwargs)
+
+    return call
+
+
+def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
+    """The operations in a trace of `function` that would use cuDNN on a GPU."""
+    with _quiet_tracing():
+        graph = tf.function(function).get_concrete_function(*examples).graph.as_graph_def()
+    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+    return {node.op for node in nodes if node.op.startswith(_CUDNN_OPS)}
+
+
+def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
+    # On a CPU, XLA's stride-1 convolutions are slower than TensorFlow's own.
+    return supports_jit and (gpu or not convolutions)
+
+
+def _function(function: Callable[..., Any], plan: Plan) -> Any:
+    def traced(*args: Any) -> Any:
+        with spilling() if plan.spill else contextlib.nullcontext():
+            return function(*args)
+
+    return tf.function(traced, jit_compile=plan.xla, autograph=False)
+
+
+class _Compiled:
+    """Calls concrete functions directly, so that a warm call skips `tf.function`'s dispatch."""
+
+    def __init__(self, function: Any, plan: Plan) -> None:
+        self._function = function
+        self._scope = on_cpu if plan.cpu else contextlib.nullcontext
+        self._traces: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(self, *args: Any) -> list[Any]:
+        with self._scope():
+            args = tf.nest.map_structure(tf.convert_to_tensor, args)
+            key = tuple((tuple(a.shape), a.dtype) for a in tf.nest.flatten(args))
+            if key not in self._traces:
+                with _quiet_tracing():
+                    self._traces[key] = self._function.get_concrete_function(*args)
+            return self._traces[key](*args)
+
+
+@contextlib.contextmanager
+def _quiet_tracing() -> Iterator[None]:
+    """Drop TensorFlow's advice on retracing: a search traces each of its models on purpose."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        return "triggered tf.function retracing" not in str(record.msg)
+
+    tf.get_logger().addFilter(keep)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(keep)

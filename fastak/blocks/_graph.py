@@ -1,0 +1,142 @@
+"""A search space of whole models, and the candidates that it builds."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+from keras_tuner import HyperParameters
+
+from fastak import _checks
+from fastak.blocks._block import GraphError
+from fastak.blocks._context import Context, building
+from fastak.blocks._heads import Ending, Head
+from fastak.blocks._recipe import Recipe, RecipeSpace
+from fastak.blocks._wiring import wire
+from fastak.data import Sampler, ShuffledRows, Specs
+
+# Hyperparameter values by name. Those left out take their defaults; None is the baseline.
+Values = Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One point of the space, built.
+
+    Attributes:
+        model: From raw inputs to probabilities or values: what the user gets.
+        learner: The same layers, giving every head's raw tensor and then every head's output.
+        losses: One for each head; see `Ending`.
+        hp: The hyperparameters that the build asked for, with their values.
+        moves: The portfolio's moves from here; see `choose`.
+    """
+
+    model: keras.Model
+    learner: keras.Model
+    losses: Sequence[Callable[[Any, Any, Any], Any]] = ()
+    recipe: Recipe | None = None
+    sampler: Sampler = field(default_factory=ShuffledRows)
+    hp: HyperParameters = field(default_factory=HyperParameters)
+    moves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+
+class Graph:
+    def __init__(
+        self,
+        inputs: Any,
+        outputs: Any,
+        *,
+        models: Sequence[str] | None = None,
+        optimizer: Any = None,
+        learning_rate: float | None = None,
+    ) -> None:
+        self.wiring = wire(inputs, outputs)
+        self.recipes = RecipeSpace(optimizer, learning_rate)
+        self.models = [models] if isinstance(models, str) else models
+        if self.models is not None and not self.models:
+            raise ValueError("models is empty. Name a family, or leave it unset to search all.")
+
+    @property
+    def heads(self) -> list[Head]:
+        return self.wiring.heads
+
+    def build(self, values: Values, specs: Specs, seed: int) -> Candidate:
+        """The same arguments give the same initial weights."""
+        raw = [
+            keras.Input(spec.shape, dtype="float32", name=node.name)
+            for node, spec in zip(self.wiring.inputs, specs.inputs, strict=True)
+        ]
+        heads = dict(zip(self.wiring.outputs, self._bound_heads(specs), strict=True))
+        if values is None:
+            model = _model(raw, [head._constant(raw) for head in heads.values()])
+            return Candidate(model, model)
+
+        hp = HyperParameters()
+        hp.values = dict(values)
+        endings: dict[int, Ending] = {}
+        with _seeded(seed), building(Context(self.models)) as context:
+            tensors = [node._prepare(x) for node, x in zip(self.wiring.inputs, raw, strict=True)]
+            for block, sources in self.wiring.steps:
+                number = len(tensors)
+                block = heads.get(number, block)
+                tensors.append(_tensor(block, block.build(hp, [tensors[i] for i in sources])))
+                if number in heads:
+                    with hp.name_scope(block.name):
+                        endings[number] = heads[number]._finish(hp, tensors[-1])
+            recipe = self.recipes.build(hp)
+        self._check_families(context.families)
+
+        hp.values = {h.name: hp.values[h.name] for h in hp.space if hp.is_active(h)}
+        ends = [endings[number] for number in heads]
+        outputs = [end.output for end in ends]
+        return Candidate(
+            model=_model(raw, outputs),
+            learner=_model(raw, [end.raw for end in ends] + outputs),
+            losses=[end.loss for end in ends],
+            recipe=recipe,
+            hp=hp,
+            moves=dict(context.moves),
+        )
+
+    def _bound_heads(self, specs: Specs) -> Iterator[Head]:
+        for head, spec in zip(map(copy.copy, self.heads), specs.targets, strict=True):
+            head._spec = spec
+            yield head
+
+    def _check_families(self, offered: set[str]) -> None:
+        for family in self.models or ():
+            if family not in offered:
+                hint = _checks.suggestion(family, sorted(offered)) if offered else "Leave it unset."
+                raise GraphError(f"models names {family!r}, which no block here offers. {hint}")
+
+
+def single(items: Sequence[Any]) -> Any:
+    """Keras and AutoKeras both spell a list of one without the list."""
+    return items[0] if len(items) == 1 else list(items)
+
+
+def _model(inputs: Sequence[Any], outputs: Sequence[Any]) -> keras.Model:
+    return keras.Model(single(inputs), single(outputs))
+
+
+def _tensor(block: Any, built: Any) -> keras.KerasTensor:
+    tensors = keras.tree.flatten(built)
+    if len(tensors) != 1 or not isinstance(tensors[0], keras.KerasTensor):
+        raise GraphError(f"{type(block).__name__}.build must return one tensor, not {built!r}.")
+    return tensors[0]
+
+
+@contextlib.contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Keras draws the seeds of initialisers and dropout from Python's generator."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)

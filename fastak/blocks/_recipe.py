@@ -1,0 +1,69 @@
+"""The part of a candidate that is not its network: how it is trained."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+from keras_tuner import HyperParameters
+
+from fastak import _checks
+from fastak.blocks._block import choose
+
+# These can change without a new compilation.
+RATES = ("learning_rate", "weight_decay")
+
+_ADAPTIVE = ("adam", "adamw", "nadam", "adamax", "lamb")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`learning_rate` is the schedule's peak; `weight_decay` is decoupled, as in AdamW."""
+
+    optimizer: str | keras.Optimizer
+    learning_rate: float
+    weight_decay: float
+
+    def make_optimizer(self) -> keras.Optimizer:
+        if not isinstance(self.optimizer, str):
+            return type(self.optimizer).from_config(self.optimizer.get_config())
+        name = self.optimizer.lower()
+        # A short memory for the second moment suits short runs. The trainer does the decay.
+        config: dict[str, Any] = {"beta_2": 0.99} if name in _ADAPTIVE else {}
+        config |= {"momentum": 0.9, "nesterov": True} if name == "sgd" else {}
+        return keras.optimizers.get({"class_name": name.replace("adamw", "adam"), "config": config})
+
+
+@dataclass(frozen=True)
+class RecipeSpace:
+    """The user's `optimizer` and `learning_rate`; None means searched."""
+
+    optimizer: Any = None
+    learning_rate: Any = None
+
+    def __post_init__(self) -> None:
+        _checks.between("learning_rate", self.learning_rate, 0)
+        if isinstance(self.optimizer, str):
+            kinds = vars(keras.optimizers).items()
+            names = [n.lower() for n, k in kinds if isinstance(k, type) and "Optimizer" not in n]
+            _checks.one_of("optimizer", self.optimizer.lower(), names)
+        elif self.optimizer is not None:
+            if not isinstance(self.optimizer, keras.Optimizer):
+                raise TypeError(
+                    f"optimizer must be a name or a Keras optimizer, but is {self.optimizer!r}."
+                )
+            if not isinstance(self.optimizer.get_config().get("learning_rate"), float):
+                raise ValueError(
+                    "The optimizer's learning rate must be a number: each run has a schedule of "
+                    "its own, which fits its share of the budget."
+                )
+
+    def build(self, hp: HyperParameters) -> Recipe:
+        optimizer = choose(hp, "optimizer", self.optimizer, ["adam", "nadam"])
+        if not isinstance(optimizer, str):
+            return Recipe(optimizer, self.learning_rate or float(optimizer.learning_rate), 0.0)
+        scale = {"sgd": 10, "adagrad": 10, "ftrl": 10, "adadelta": 250, "lion": 0.1}
+        rates = [scale.get(optimizer.lower(), 1) * r for r in (4e-3, 1e-3, 2e-3, 8e-3)]
+        rate = choose(hp, "learning_rate", self.learning_rate, rates, large=rates[3], huge=rates[3])
+        return Recipe(optimizer, rate, choose(hp, "weight_decay", None, [0.05, 0.0, 0.2]))

@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from keras import KerasTensor, layers
+from keras_tuner import HyperParameters
+
+from fastak import _checks
+from fastak.blocks._block import Block, check_arguments
+from fastak.blocks._parts import Bool, Float, Int, Str, drop, mask_of
+from fastak.layers._masking import Pack, Unpack
+
+
+class RNNBlock(Block):
+    """Stacked LSTM or GRU layers over (batch, steps, features). None means searched.
+
+    It honours a Keras mask of any pattern, and uses cuDNN wherever that works.
+    """
+
+    @_checks.strict
+    def __init__(
+        self,
+        return_sequences: bool = False,
+        bidirectional: Bool = None,
+        num_layers: Int = None,
+        layer_type: Str = None,
+        *,
+        num_units: Int = None,
+        dropout: Float = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        check_arguments(
+            return_sequences=(return_sequences, bool),
+            bidirectional=(bidirectional, bool),
+            num_layers=(num_layers, int),
+            layer_type=(layer_type, ("gru", "lstm")),
+            num_units=(num_units, int),
+            dropout=(dropout, float),
+        )
+        self.return_sequences = return_sequences
+        self.bidirectional = bidirectional
+        self.num_layers = num_layers
+        self.layer_type = layer_type
+        self.num_units = num_units
+        self.dropout = dropout
+
+    def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
+        x = self._only(inputs, 3)
+        kind = self._choose(hp, "layer_type", ["lstm", "gru"])
+        bidirectional = self._choose(hp, "bidirectional", [True, False], tiny=False)
+        depth = self._choose(hp, "num_layers", [1, 2, 3], large=2, huge=2)
+        widths = [32, 8, 16, 64, 128]
+        units = self._choose(hp, "num_units", widths, tiny=8, medium=64, large=64, huge=128)
+        dropout = self._choose(hp, "dropout", [0.0, 0.1, 0.25])
+
+        present, packed = mask_of(x), None
+        if present is not None:
+            x, packed = Pack()(x, present)
+        for index in range(depth):
+            sequences = self.return_sequences or index < depth - 1
+            rnn = (layers.LSTM if kind == "lstm" else layers.GRU)(units, return_sequences=sequences)
+            rnn = layers.Bidirectional(rnn) if bidirectional else rnn
+            # Keras's recurrent layers do not pass a mask on. Their own dropout would cost cuDNN.
+            x = drop(rnn(x, mask=packed), dropout)
+        return Unpack()([x, present]) if present is not None and self.return_sequences else x

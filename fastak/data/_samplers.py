@@ -1,0 +1,32 @@
+"""An epoch as batches of indices.
+
+All batches have one size, so that a step is compiled once. The last is filled up with real rows,
+written as `~row`: they keep batch statistics sane, and carry no weight in the loss.
+"""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import numpy as np
+
+
+class Sampler(Protocol):
+    def epoch(self, rows: np.ndarray, batch_size: int, rng: np.random.Generator) -> np.ndarray:
+        """int32 indices of shape (steps, batch_size, ...)."""
+
+
+class ShuffledRows:
+    """Every row once, in a new order each epoch."""
+
+    def epoch(self, rows: np.ndarray, batch_size: int, rng: np.random.Generator) -> np.ndarray:
+        batches = in_order(rng.permutation(rows), batch_size)
+        padding = batches.reshape(-1)[len(rows) :]
+        np.invert(padding, out=padding)
+        return batches
+
+
+def in_order(rows: np.ndarray, batch_size: int) -> np.ndarray:
+    """`rows` as whole batches, starting again from the first to fill the last."""
+    steps = -(-len(rows) // batch_size)
+    return np.resize(rows.astype("int32"), (steps, batch_size))

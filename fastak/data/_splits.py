@@ -1,0 +1,132 @@
+"""Which rows train, and which are scored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak import _checks
+from fastak.data._arrays import as_array
+
+# Below this, a holdout of a fifth is a few hundred rows, and a search would chase its noise.
+SMALL_DATA = 2000
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: np.ndarray
+    validation: np.ndarray
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """`fit`'s `split`, `validation_split` and `groups`."""
+
+    method: str = "auto"
+    fraction: float | None = None
+    groups: Any = None
+
+    def __post_init__(self) -> None:
+        _checks.one_of("split", self.method, ("auto", "random", "tail"))
+        _checks.between("validation_split", self.fraction, 0, 1)
+
+    def folds(self, usable: np.ndarray, strata: np.ndarray | None, seed: int) -> list[Fold]:
+        """Split the rows where `usable` is true. `strata` has one entry for each of those."""
+        rows = np.flatnonzero(usable)
+        units = self._units(usable)
+        sizes = np.bincount(units)
+        crossed = self.fraction is None and self.method != "tail" and len(rows) < SMALL_DATA
+        # 5,000 rows pin an accuracy down to a few tenths of a point; more are better trained on.
+        fraction = self.fraction or min(0.2, max(5000 / len(rows), 0.02))
+
+        if self.method == "tail":
+            last_row = np.zeros(len(sizes), "int64")
+            np.maximum.at(last_row, units, np.arange(len(rows)))
+            parts = _holdout(np.argsort(-last_row), sizes, fraction)
+        else:
+            stratified = strata is not None and self.method == "auto"
+            kinds = _kinds(strata, units) if stratified else np.zeros(len(sizes), "int64")
+            rng = np.random.default_rng(seed)
+            parts = _deal(kinds, sizes, rng) if crossed else _stratify(kinds, sizes, fraction, rng)
+
+        part = parts[units]
+        folds = [Fold(rows[part != k], rows[part == k]) for k in np.unique(part[part >= 0])]
+        if folds and all(len(fold.train) for fold in folds):
+            return folds
+        _checks.warn(
+            f"None of the {len(rows)} rows can be held out without losing a class or splitting a "
+            "group, so scores are on the training rows and too good. Pass validation_data."
+        )
+        return [Fold(rows, rows)]
+
+    def _units(self, usable: np.ndarray) -> np.ndarray:
+        """Numbers the sets of rows that have to stay together."""
+        if self.groups is None:
+            return np.arange(usable.sum())
+        groups = as_array(self.groups, "groups")
+        if groups.size != len(usable) or len(groups) != len(usable):
+            raise ValueError(
+                f"groups must have one entry for each of the {len(usable)} rows, "
+                f"but has shape {groups.shape}."
+            )
+        units, distinct = pd.factorize(groups.reshape(-1)[usable])
+        if (units < 0).any():
+            row = np.flatnonzero(usable)[units.argmin()]
+            raise ValueError(f"groups has no value in row {row}. Give every row a group.")
+        if len(distinct) < 2:
+            raise ValueError("groups holds only one group, so none can be held out.")
+        return units
+
+
+# Each function below gives every unit the fold that scores it, or -1 if it only trains.
+
+
+def _holdout(order: np.ndarray, sizes: np.ndarray, fraction: float) -> np.ndarray:
+    """Hold out the leading units in `order`: at least one, and never all."""
+    reached = np.cumsum(sizes[order]) - sizes[order] / 2
+    count = np.searchsorted(reached, fraction * sizes.sum())
+    parts = np.full(len(sizes), -1)
+    parts[order[: min(max(count, 1), len(sizes) - 1)]] = 0
+    return parts
+
+
+def _stratify(
+    kinds: np.ndarray, sizes: np.ndarray, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Hold out the same share of each kind, and leave each at least one unit to train on."""
+    order, rank, count = _shuffled_by_kind(kinds, rng)
+    depth = (rank + rng.random(kinds.max() + 1)[kinds[order]]) / count
+    last = rank == count - 1
+    parts = _holdout(order[np.lexsort((depth, last))], sizes, fraction)
+    parts[order[last]] = -1
+    return parts
+
+
+def _deal(kinds: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Deal the units out to the folds in turn, kind by kind. The only one of its kind stays."""
+    order, _, count = _shuffled_by_kind(kinds, rng)
+    dealt = order[count > 1]
+    parts = np.full(len(sizes), -1)
+    parts[dealt] = np.arange(len(dealt)) % FOLDS
+    return parts
+
+
+def _shuffled_by_kind(kinds: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """An order of the units; and along it, each one's rank in its kind and that kind's size."""
+    order = np.lexsort((rng.random(len(kinds)), kinds))
+    counts = np.bincount(kinds)
+    rank = np.arange(len(kinds)) - (np.cumsum(counts) - counts)[kinds[order]]
+    return order, rank, counts[kinds[order]]
+
+
+def _kinds(strata: Any, units: np.ndarray) -> np.ndarray:
+    """The stratum that each unit counts for: the rarest that it holds."""
+    _, strata, counts = np.unique(strata, return_inverse=True, return_counts=True)
+    by_rarity = np.argsort(np.argsort(counts, kind="stable"))
+    kinds = np.full(units.max() + 1, len(counts))
+    np.minimum.at(kinds, units, by_rarity[strata])
+    return kinds

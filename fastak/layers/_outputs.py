@@ -1,0 +1,104 @@
+"""Layers that turn a network's last numbers into answers.
+
+Those with `solve(targets, weights)` are set from the training rows' targets, without gradients.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from fastak.layers._base import Layer, Shape, register
+from fastak.layers._preprocessing import moments
+
+
+@register
+class Probabilities(Layer):
+    """Turns logits into probabilities, and undoes label smoothing.
+
+    Smoothing by `s` teaches a network to give each of `k` classes at least `s / k`. That helps it
+    rank the classes, and ruins its probabilities. So a class that is near that floor is turned
+    down, smoothly and in a way that keeps the classes' order.
+    """
+
+    def __init__(self, multi_label: bool = False, smoothing: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.multi_label = multi_label
+        self.smoothing = smoothing
+
+    def call(self, logits: Any) -> Any:
+        if self.multi_label:
+            return ops.sigmoid(logits)
+        if self.smoothing:
+            above_floor = ops.log_softmax(logits) - float(np.log(self.smoothing / logits.shape[-1]))
+            logits = logits + ops.log_sigmoid(3.0 * (above_floor - 1.0))
+        return ops.softmax(logits)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
+@register
+class Unscale(Layer):
+    """Turns standardised values into the targets' units."""
+
+    def build(self, input_shape: Shape) -> None:
+        shape = (1, input_shape[-1])
+        self.mean = self.add_weight(shape, "zeros", trainable=False, name="mean")
+        self.deviation = self.add_weight(shape, "ones", trainable=False, name="deviation")
+
+    def solve(self, targets: np.ndarray, weights: np.ndarray) -> None:
+        mean, deviation = moments(targets, (0,))
+        self.mean.assign(mean.astype("float32"))
+        self.deviation.assign(deviation.astype("float32"))
+
+    def call(self, inputs: Any) -> Any:
+        return inputs * self.deviation + self.mean
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
+@register
+class Constant(Layer):
+    """Gives every row the same answer: the mean target, or the classes' frequencies."""
+
+    def __init__(self, units: int, class_ids: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+        self.class_ids = class_ids
+
+    def build(self, input_shape: Any) -> None:
+        self.value = self.add_weight((1, self.units), "zeros", trainable=False, name="value")
+
+    def solve(self, targets: np.ndarray, weights: np.ndarray) -> None:
+        if self.class_ids:
+            total = np.bincount(targets.astype("int64"), weights, minlength=self.units)
+        else:
+            total = weights.astype("float64") @ targets
+        self.value.assign((total / weights.sum(dtype="float64"))[None].astype("float32"))
+
+    def call(self, inputs: Sequence[Any]) -> Any:
+        return ops.broadcast_to(self.value, (ops.shape(inputs[0])[0], self.units))
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        return (input_shape[0][0], self.units)
+
+
+@register
+class WeightedMean(Layer):
+    """Blends the answers of several models. `shares` add up to 1."""
+
+    def __init__(self, shares: Sequence[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.shares = tuple(float(share) for share in shares)
+
+    def call(self, inputs: Sequence[Any]) -> Any:
+        first, *others = [x * share for x, share in zip(inputs, self.shares, strict=True)]
+        return sum(others, first)
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        return input_shape[0]

@@ -1,0 +1,112 @@
+"""Resizing that compiles under XLA and gives the same pixels on every backend."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from keras import ops
+
+from fastak import _checks
+from fastak.layers._base import ImageLayer, Shape, register
+
+
+def _cubic(d: Any) -> Any:
+    outer = ops.where(d < 2, ((-0.5 * d + 2.5) * d - 4) * d + 2, 0.0)
+    return ops.where(d < 1, (1.5 * d - 2.5) * d * d + 1, outer)
+
+
+def _lanczos(radius: int) -> Callable[[Any], Any]:
+    def kernel(d: Any) -> Any:
+        angle = math.pi * ops.maximum(d, 1e-4)
+        return ops.where(d < radius, radius * ops.sin(angle) * ops.sin(angle / radius) / angle**2, 0)
+
+    return kernel
+
+
+# The weight of a pixel at a distance.
+_KERNELS: dict[str, Callable[[Any], Any]] = {
+    "bilinear": lambda d: ops.maximum(1 - d, 0.0),
+    "bicubic": _cubic,
+    "lanczos3": _lanczos(3),
+    "lanczos5": _lanczos(5),
+}
+
+
+@register
+class Resizing(ImageLayer):
+    """Resizes images to `height` by `width`, with `keras.layers.Resizing`'s arguments.
+
+    The result is always float. Images may have any size, which need not be known in advance.
+    """
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        interpolation: str = "bilinear",
+        crop_to_aspect_ratio: bool = False,
+        pad_to_aspect_ratio: bool = False,
+        fill_mode: str = "constant",
+        fill_value: float = 0.0,
+        antialias: bool = False,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(data_format, **kwargs)
+        _checks.integer("height", height)
+        _checks.integer("width", width)
+        _checks.one_of("interpolation", interpolation, ("nearest", *_KERNELS))
+        _checks.one_of("fill_mode", fill_mode, ("constant",))
+        if crop_to_aspect_ratio and pad_to_aspect_ratio:
+            raise ValueError("Set only one of crop_to_aspect_ratio and pad_to_aspect_ratio.")
+        self.height = int(height)
+        self.width = int(width)
+        self.interpolation = interpolation
+        self.crop_to_aspect_ratio = crop_to_aspect_ratio
+        self.pad_to_aspect_ratio = pad_to_aspect_ratio
+        self.fill_mode = fill_mode
+        self.fill_value = fill_value
+        self.antialias = antialias
+
+    def call(self, images: Any) -> Any:
+        return self._on_batch(self._resize, ops.cast(images, "float32"))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return self._sized(input_shape, (self.height, self.width))
+
+    def _resize(self, x: Any) -> Any:
+        size = (self.height, self.width)
+        if tuple(x.shape[1:3]) == size:
+            return x
+        keeps_aspect = self.crop_to_aspect_ratio or self.pad_to_aspect_ratio
+        if self.interpolation == "bilinear" and not self.antialias and not keeps_aspect:
+            return ops.image.resize(x, size, data_format="channels_last")
+        # TensorFlow has no XLA kernels for the rest. As one matrix an axis, they need none.
+        _, height, width, _ = ops.shape(x)
+        rows = self._weights(height, self.height, width, self.width)
+        columns = self._weights(width, self.width, height, self.height)
+        fill = self.fill_value if self.pad_to_aspect_ratio else 0.0
+        x = ops.einsum("ih,bhwc->biwc", rows, x - fill)
+        return ops.einsum("jw,biwc->bijc", columns, x) + fill
+
+    def _weights(self, source: Any, target: int, other_source: Any, other_target: int) -> Any:
+        """A (target, source) matrix that maps the middle of one axis onto the middle of another."""
+        read, written = source, target
+        if self.crop_to_aspect_ratio:
+            read = ops.clip(other_source * target // other_target, 1, source)
+        elif self.pad_to_aspect_ratio:
+            written = ops.clip(source * other_target // other_source, 1, target)
+        pixel = ops.cast(ops.arange(source) - (source - read) // 2, "float32")[None, :]
+        place = ops.cast(ops.arange(target) - (target - written) // 2, "float32")[:, None]
+        read, written = ops.cast(read, "float32"), ops.cast(written, "float32")
+        centre = (place + 0.5) * read / written
+        if self.interpolation == "nearest":
+            weights = ops.cast(ops.floor(centre + 1e-4) == pixel, "float32")
+        else:
+            spread = ops.maximum(read / written, 1.0) if self.antialias else 1.0
+            weights = _KERNELS[self.interpolation](ops.abs(pixel + 0.5 - centre) / spread)
+        inside = (pixel >= 0) & (pixel < read) & (place >= 0) & (place < written)
+        weights = ops.where(inside, weights, 0.0)
+        return ops.divide_no_nan(weights, ops.sum(weights, axis=1, keepdims=True))
