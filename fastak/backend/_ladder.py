@@ -183,7 +183,9 @@ class Kernels:
 
     def _has_leftovers(self, model: keras.Model) -> bool:
         examples = [np.zeros([n or 32 for n in (1, *x.shape[1:])], x.dtype) for x in model.inputs]
-        left = framework.cudnn_operations(lambda *xs: model(xs[0] if len(xs) == 1 else list(xs)), *examples)
+        left = framework.cudnn_operations(
+            lambda *xs: model(xs[0] if len(xs) == 1 else list(xs)), *examples
+        )
         if left:
             _announce(f"{', '.join(sorted(left))} has no generic form, so it runs on the CPU.")
         return bool(left)

@@ -102,7 +102,9 @@ def _convolve(layer: keras.Layer, x: Any) -> Any:
 
 def _pool(layer: keras.Layer, x: Any) -> Any:
     window = generic.Window(layer.pool_size, layer.strides, (1,) * len(x.shape), layer.padding)
-    return generic.max_pool(x, window) if isinstance(layer, _MAX) else generic.average_pool(x, window)
+    return (
+        generic.max_pool(x, window) if isinstance(layer, _MAX) else generic.average_pool(x, window)
+    )
 
 
 def _window(layer: keras.Layer) -> generic.Window:

@@ -32,7 +32,6 @@ class Candidate:
         model: From raw inputs to probabilities or values: what the user gets.
         learner: The same layers, giving every head's raw tensor and then every head's output.
         losses: One for each head; see `Ending`.
-        hp: The hyperparameters that the build asked for, with their values.
         moves: The portfolio's moves from here; see `choose`.
     """
 
@@ -41,7 +40,6 @@ class Candidate:
     losses: Sequence[Callable[[Any, Any, Any], Any]] = ()
     recipe: Recipe | None = None
     sampler: Sampler = field(default_factory=ShuffledRows)
-    hp: HyperParameters = field(default_factory=HyperParameters)
     moves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
@@ -65,19 +63,20 @@ class Graph:
     def heads(self) -> list[Head]:
         return self.wiring.heads
 
-    def build(self, values: Values, specs: Specs, seed: int) -> Candidate:
-        """The same arguments give the same initial weights."""
+    def build(self, hp: HyperParameters | None, specs: Specs, seed: int) -> Candidate:
+        """The same arguments give the same initial weights. Without `hp`, build the baseline.
+
+        `hp` collects the hyperparameters that blocks ask for, even if one of them then fails.
+        """
         raw = [
             keras.Input(spec.shape, dtype="float32", name=node.name)
             for node, spec in zip(self.wiring.inputs, specs.inputs, strict=True)
         ]
         heads = dict(zip(self.wiring.outputs, self._bound_heads(specs), strict=True))
-        if values is None:
+        if hp is None:
             model = _model(raw, [head._constant(raw) for head in heads.values()])
             return Candidate(model, model)
 
-        hp = HyperParameters()
-        hp.values = dict(values)
         endings: dict[int, Ending] = {}
         with _seeded(seed), building(Context(self.models)) as context:
             tensors = [node._prepare(x) for node, x in zip(self.wiring.inputs, raw, strict=True)]
@@ -91,7 +90,6 @@ class Graph:
             recipe = self.recipes.build(hp)
         self._check_families(context.families)
 
-        hp.values = {h.name: hp.values[h.name] for h in hp.space if hp.is_active(h)}
         ends = [endings[number] for number in heads]
         outputs = [end.output for end in ends]
         return Candidate(
@@ -99,9 +97,21 @@ class Graph:
             learner=_model(raw, [end.raw for end in ends] + outputs),
             losses=[end.loss for end in ends],
             recipe=recipe,
-            hp=hp,
             moves=dict(context.moves),
         )
+
+    def check_builds_afresh(self, first: Candidate, values: Values, specs: Specs) -> None:
+        """A layer that outlives `build` would carry what one trial learned into the next."""
+        blocks = [type(block).__module__ for block, _ in self.wiring.steps]
+        if all(module.startswith("fastak.") for module in blocks):
+            return
+        earlier = {id(weight) for weight in first.model.trainable_weights}
+        for weight in self.build(preset(values), specs, 0).model.trainable_weights:
+            if id(weight) in earlier:
+                raise GraphError(
+                    f"Every model would share the trainable weight {weight.path!r}. Create its "
+                    "layer inside the block's build, or set the layer's trainable to False."
+                )
 
     def _bound_heads(self, specs: Specs) -> Iterator[Head]:
         for head, spec in zip(map(copy.copy, self.heads), specs.targets, strict=True):
@@ -113,6 +123,15 @@ class Graph:
             if family not in offered:
                 hint = _checks.suggestion(family, sorted(offered)) if offered else "Leave it unset."
                 raise GraphError(f"models names {family!r}, which no block here offers. {hint}")
+
+
+def preset(values: Values) -> HyperParameters | None:
+    """What `Graph.build` takes to build the point `values`."""
+    if values is None:
+        return None
+    hp = HyperParameters()
+    hp.values = dict(values)
+    return hp
 
 
 def single(items: Sequence[Any]) -> Any:

@@ -28,7 +28,9 @@ def resolve(loss: Any) -> Callable[[Any, Any], Any]:
             loss = keras.losses.get(loss)
         except ValueError:
             names = [name for name in dir(keras.losses) if name.islower() and name[0] != "_"]
-            raise ValueError(f"loss={loss!r} is unknown. {_checks.suggestion(loss, names)}") from None
+            raise ValueError(
+                f"loss={loss!r} is unknown. {_checks.suggestion(loss, names)}"
+            ) from None
     loss = loss() if isinstance(loss, type) else loss
     if not callable(loss):
         raise TypeError(f"loss must be a name, a function or a Keras loss, but is {loss!r}.")

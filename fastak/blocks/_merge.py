@@ -34,4 +34,6 @@ class Merge(Block):
         if self._choose(hp, "merge_type", ["concatenate", "add"]) == "concatenate":
             return layers.Concatenate()(branches)
         width = min(x.shape[-1] for x in branches)
-        return layers.Add()([x if x.shape[-1] == width else layers.Dense(width)(x) for x in branches])
+        return layers.Add()(
+            [x if x.shape[-1] == width else layers.Dense(width)(x) for x in branches]
+        )

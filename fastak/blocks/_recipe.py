@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -19,11 +19,19 @@ _ADAPTIVE = ("adam", "adamw", "nadam", "adamax", "lamb")
 
 @dataclass(frozen=True)
 class Recipe:
-    """`learning_rate` is the schedule's peak; `weight_decay` is decoupled, as in AdamW."""
+    """`learning_rate` is the schedule's peak; `weight_decay` is decoupled, as in AdamW.
+
+    A searched rate is meant for batches of 128. One that the user `pinned` is used as it is.
+    """
 
     optimizer: str | keras.Optimizer
     learning_rate: float
     weight_decay: float
+    pinned: bool = True
+
+    def at_batch_size(self, batch_size: int) -> Recipe:
+        factor = 1.0 if self.pinned else min(max(batch_size / 128, 1 / 4), 4) ** 0.5
+        return replace(self, learning_rate=self.learning_rate * factor)
 
     def make_optimizer(self) -> keras.Optimizer:
         if not isinstance(self.optimizer, str):
@@ -66,4 +74,5 @@ class RecipeSpace:
         scale = {"sgd": 10, "adagrad": 10, "ftrl": 10, "adadelta": 250, "lion": 0.1}
         rates = [scale.get(optimizer.lower(), 1) * r for r in (4e-3, 1e-3, 2e-3, 8e-3)]
         rate = choose(hp, "learning_rate", self.learning_rate, rates, large=rates[3], huge=rates[3])
-        return Recipe(optimizer, rate, choose(hp, "weight_decay", None, [0.05, 0.0, 0.2]))
+        decay = choose(hp, "weight_decay", None, [0.05, 0.0, 0.2])
+        return Recipe(optimizer, rate, decay, pinned=self.learning_rate is not None)

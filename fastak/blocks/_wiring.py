@@ -78,7 +78,9 @@ def wire(inputs: Any, outputs: Any) -> Wiring:
             raise GraphError(f"Input {number}, a {_title(node)}, is not connected to any output.")
     named = _named([*inputs, *(block for block, _ in steps)])
     blocks = named[len(inputs) :]
-    return Wiring(named[: len(inputs)], [(b, s) for b, (_, s) in zip(blocks, steps, strict=True)], ends)
+    return Wiring(
+        named[: len(inputs)], [(b, s) for b, (_, s) in zip(blocks, steps, strict=True)], ends
+    )
 
 
 def _assemble(inputs: Sequence[Input], heads: Sequence[Head]) -> list[Node]:

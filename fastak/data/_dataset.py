@@ -38,7 +38,9 @@ class Dataset:
     def unsplit(self) -> Dataset:
         """Every row trains, except those with an unseen label, and none is scored."""
         rows = np.union1d(self.folds[0].train, self.scored_rows)
-        for spec, ids in zip(self.specs.targets, self.targets(np.arange(len(self.source))), strict=True):
+        for spec, ids in zip(
+            self.specs.targets, self.targets(np.arange(len(self.source))), strict=True
+        ):
             if isinstance(spec, LabelSpec) and ids.ndim == 1:
                 rows = rows[ids[rows] != UNSEEN]
         return replace(self, folds=[Fold(rows, rows[:0])])
@@ -77,7 +79,9 @@ def read(
         folds = [Fold(rows, rows[:0])]
     else:
         names = targets_of(specs)
-        found = (spec.strata(columns[n][usable]) for spec, n in zip(specs.targets, names, strict=True))
+        found = (
+            spec.strata(columns[n][usable]) for spec, n in zip(specs.targets, names, strict=True)
+        )
         folds = splitting.folds(usable, next((s for s in found if s is not None), None), seed)
     if not all(weights[fold.train].any() for fold in folds):
         raise ValueError("The weights of all the rows left to train on are zero.")
@@ -113,7 +117,9 @@ def _parts(data: Any, count: int, name: str) -> dict[str, Any]:
         return {name: data}
     if not listed or len(data) != count:
         found = f"{len(data)} entries" if listed else f"type {type(data).__name__}"
-        raise ValueError(f"{name} must be a list of {count} arrays, as in the graph, but has {found}.")
+        raise ValueError(
+            f"{name} must be a list of {count} arrays, as in the graph, but has {found}."
+        )
     return {f"{name}[{i}]": part for i, part in enumerate(data)}
 
 

@@ -146,7 +146,9 @@ class LabelSpec(TargetSpec):
 
     def to_json(self) -> dict[str, Any]:
         # JSON has no bytes; Latin-1 maps each byte to one character.
-        classes = [{"bytes": c.decode("latin-1")} if isinstance(c, bytes) else c for c in self.classes]
+        classes = [
+            {"bytes": c.decode("latin-1")} if isinstance(c, bytes) else c for c in self.classes
+        ]
         return {**super().to_json(), "classes": classes}
 
     def __post_init__(self) -> None:

@@ -17,13 +17,19 @@ from fastak.layers._warp import DRAWS, Range, Warp, augment
 
 Factor = float | Sequence[float]
 
-_FLIPS = {"horizontal": (False, True), "vertical": (True, False), "horizontal_and_vertical": (True, True)}
+_FLIPS = {
+    "horizontal": (False, True),
+    "vertical": (True, False),
+    "horizontal_and_vertical": (True, True),
+}
 
 
 class RandomImageLayer(ImageLayer):
     """Applies a `Warp`, with new random numbers for each image."""
 
-    def __init__(self, warp: Warp, seed: int | None, data_format: str | None, **kwargs: Any) -> None:
+    def __init__(
+        self, warp: Warp, seed: int | None, data_format: str | None, **kwargs: Any
+    ) -> None:
         super().__init__(data_format, **kwargs)
         self._warp = warp
         self.seed = seed
@@ -125,7 +131,9 @@ class Augment(RandomImageLayer):
 
 def span(name: str, factor: Any, limit: float = 1.0) -> Range:
     """A factor as `(low, high)`."""
-    bounds = (-abs(float(factor)), abs(float(factor))) if isinstance(factor, numbers.Real) else factor
+    bounds = (
+        (-abs(float(factor)), abs(float(factor))) if isinstance(factor, numbers.Real) else factor
+    )
     try:
         low, high = (float(bound) for bound in bounds)
     except (TypeError, ValueError):

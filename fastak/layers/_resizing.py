@@ -20,7 +20,9 @@ def _cubic(d: Any) -> Any:
 def _lanczos(radius: int) -> Callable[[Any], Any]:
     def kernel(d: Any) -> Any:
         angle = math.pi * ops.maximum(d, 1e-4)
-        return ops.where(d < radius, radius * ops.sin(angle) * ops.sin(angle / radius) / angle**2, 0)
+        return ops.where(
+            d < radius, radius * ops.sin(angle) * ops.sin(angle / radius) / angle**2, 0
+        )
 
     return kernel
 

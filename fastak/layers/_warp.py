@@ -85,7 +85,9 @@ def _sources(images: Any, draws: dict[str, Any], warp: Warp) -> tuple[Any, Any]:
     x = x + (width / 2 - width * _within(warp.shift_x, draws["shift_x"]))
     if warp.crop:
         # An image smaller than the crop is enlarged until it covers it.
-        scale = ops.minimum(ops.minimum(_float(full_height) / height, _float(full_width) / width), 1)
+        scale = ops.minimum(
+            ops.minimum(_float(full_height) / height, _float(full_width) / width), 1
+        )
         y = y * scale + _offset(_float(full_height) - height * scale, draws["crop_y"])
         x = x * scale + _offset(_float(full_width) - width * scale, draws["crop_x"])
     return y - 0.5, x - 0.5

@@ -1,0 +1,48 @@
+"""Counts the work in a model, so that its cost can be told before it runs."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import keras
+
+from fastak.backend import sublayers
+
+# Writing one activation and reading it back costs about as much as this many operations do
+# inside a matrix product; updating one parameter, shared among a batch, as much as that many.
+_PER_ACTIVATION = 60
+_PER_PARAMETER = 4
+_PER_LAYER = 30_000
+_PER_RECURRENT_STEP = 30_000
+
+
+def work(model: keras.Model) -> float:
+    """Floating-point operations, or their equal in time, for one row of one training step."""
+    return _PER_PARAMETER * model.count_params() + sum(map(_layer_work, model.layers))
+
+
+def _layer_work(layer: keras.Layer) -> float:
+    if isinstance(layer, keras.Function | keras.Sequential):
+        return sum(map(_layer_work, layer.layers))
+    if not layer._inbound_nodes:
+        return _PER_LAYER
+    node = layer._inbound_nodes[0]
+    outputs = node.output_tensors
+    recurrent = sum(isinstance(inner, keras.layers.RNN) for inner in sublayers(layer))
+    # Each kernel is applied once at every position: of the input for a recurrent layer, which may
+    # return only its last, and otherwise of the output.
+    positions = _size((node.input_tensors if recurrent else outputs)[0].shape[1:-1])
+    kernels = sum(_size(w.shape) for w in layer.weights if len(w.shape) > 1)
+    if isinstance(layer, keras.layers.Embedding):
+        kernels = 0
+    return (
+        6.0 * kernels * positions  # a multiply and an add: forward, and twice backward
+        + _PER_ACTIVATION * sum(_size(x.shape[1:]) for x in outputs)
+        + _PER_RECURRENT_STEP * recurrent * positions
+        + _PER_LAYER
+    )
+
+
+def _size(shape: Any) -> int:
+    return math.prod(32 if n is None else n for n in shape)

@@ -1,0 +1,92 @@
+"""What goes into the trainer and what comes out. All of it is plain data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from keras_tuner import HyperParameters
+
+from fastak.blocks._graph import Values
+from fastak.data import Fold
+
+Weights = Sequence[np.ndarray]  # as `get_weights` gives them
+Progress = Callable[[float, float], None]  # hears epochs done and epochs planned, over all folds
+
+
+@dataclass(frozen=True)
+class Job:
+    """Train one candidate on each fold.
+
+    Attributes:
+        epochs: The length of the schedule, which need not be whole.
+        seconds: For everything, compilation included. The schedule shrinks to end in time.
+        weights: To start from, one set a fold.
+        bars: Stop at a checkpoint whose loss is above its bar; see `Result.checkpoints`.
+        insist: Train for a moment even if compiling has used up `seconds`.
+    """
+
+    values: Values
+    folds: Sequence[Fold]
+    epochs: float = 0.0
+    seconds: float = math.inf
+    seed: int = 0
+    weights: Sequence[Weights] | None = None
+    bars: Sequence[float] = ()
+    insist: bool = False
+
+
+@dataclass
+class Result:
+    """How a job went.
+
+    Attributes:
+        status: "completed"; "stopped" early; "interrupted" by Ctrl-C; or "failed" with `error`.
+        weights: One set a fold. Empty unless every fold has a model.
+        predictions: Of those weights, one array a head, for the folds' validation rows in turn.
+        epochs: How long one fold's model trained. `best_epoch` is when its weights were taken.
+        checkpoints: The validation loss at half time; with several folds, after each but the last.
+        hurried: The clock, and not `epochs`, ended the schedule.
+        setup_seconds: Building and compiling.
+        row_seconds: Training on one row, validation's share included; 0 if it was not measured.
+    """
+
+    status: str = "completed"
+    error: BaseException | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    history: dict[str, list[float]] = field(default_factory=dict)
+    weights: list[Weights] = field(default_factory=list)
+    predictions: list[np.ndarray] = field(default_factory=list)
+    epochs: float = 0.0
+    best_epoch: float = 0.0
+    checkpoints: list[float] = field(default_factory=list)
+    hurried: bool = False
+    seconds: float = 0.0
+    setup_seconds: float = 0.0
+    row_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Description:
+    """What building a candidate reveals, before any training.
+
+    Attributes:
+        hp: The hyperparameters that the build asked for, with their values.
+        moves: The portfolio's moves from here; see `fastak.blocks._block.choose`.
+        work: Operations for one row of one training step, as `_cost.work` counts them.
+        error: Why the build failed, if it did. `hp` then holds what it had asked for so far.
+    """
+
+    hp: HyperParameters
+    moves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    parameters: int = 0
+    layers: int = 0
+    work: float = 0.0
+    error: Exception | None = None
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return dict(self.hp.values)

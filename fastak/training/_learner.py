@@ -1,0 +1,166 @@
+"""A candidate with its optimiser and compiled functions, which many runs can reuse."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.backend import Plan, framework, mixed_precision
+from fastak.blocks._graph import Candidate, single
+from fastak.data import Specs, in_order, inputs_of, targets_of
+from fastak.training._pace import TICKS, Speed
+from fastak.training._weights import caching_layers
+
+CAPACITY = 256  # the most steps in one dispatch
+# Training scores come from this many rows an epoch, which bounds what the device sends back.
+_WATCHED_ROWS = 8192
+
+State = tuple[list[np.ndarray], list[np.ndarray]]  # the model's variables, and the optimiser's
+
+
+class Learner:
+    """
+    Attributes:
+        data: The source's columns, on the device.
+        watched: How many rows of each batch `train` returns predictions for.
+    """
+
+    def __init__(
+        self, candidate: Candidate, plan: Plan, specs: Specs, data: Any, batch_size: int, rows: int
+    ) -> None:
+        self.candidate = candidate
+        self.model = candidate.model
+        self.plan = plan
+        self.data = data
+        self.batch_size = batch_size
+        self.watched = min(batch_size, math.ceil(_WATCHED_ROWS / math.ceil(rows / batch_size)))
+        self.speed = Speed()
+        self.setup_seconds = 0.0  # compiling; whoever reads this resets it
+        self._specs = specs
+        self._variables = list(self.model.variables)
+        self._slots: list[Any] = []
+        self._warm: set[Any] = set()
+        self.trains = candidate.recipe is not None
+        if candidate.recipe is None:
+            self.plan = dataclasses.replace(plan, xla=False)  # not worth compiling
+        else:
+            self.optimizer = self._inner = candidate.recipe.make_optimizer()
+            if plan.precision == "mixed_float16":
+                self.optimizer = keras.optimizers.LossScaleOptimizer(self._inner)
+            self.optimizer.build(self.model.trainable_variables)
+            self._decay = keras.Variable(np.float32(0), trainable=False, name="weight_decay")
+            self._slots = [*self._inner.variables, self._decay]
+        self._initial = self.snapshot()
+
+    def reset(self, learning_rate: float, weight_decay: float) -> None:
+        self.restore(self._initial)
+        if self.trains:
+            self._inner.learning_rate.assign(learning_rate)
+            self._decay.assign(weight_decay)
+
+    def snapshot(self) -> State:
+        found = framework.fetch([v.value for v in (*self._variables, *self._slots)])
+        return found[: len(self._variables)], found[len(self._variables) :]
+
+    def restore(self, state: State) -> None:
+        for variable, value in zip(
+            (*self._variables, *self._slots), (*state[0], *state[1]), strict=True
+        ):
+            variable.assign(value)
+        self.refresh()
+
+    def weights_in(self, state: State) -> list[np.ndarray]:
+        by_variable = dict(zip(map(id, self._variables), state[0], strict=True))
+        return [by_variable[id(weight)] for weight in self.model.weights]
+
+    def refresh(self) -> None:
+        """Call this after assigning weights, in case a layer has baked in the old ones."""
+        for layer in caching_layers(self.model):
+            layer.finalize_state()
+            self._warm.clear()
+            vars(self).pop("_steps", None)
+            vars(self).pop("_forward", None)
+
+    def train(self, batches: np.ndarray, ticks: np.ndarray) -> list[np.ndarray]:
+        """One dispatch. Returns each step's loss, then each head's watched predictions."""
+        count = len(batches)
+        indices = np.zeros((CAPACITY, *batches.shape[1:]), "int32")
+        indices[:count] = batches
+        ticks = np.pad(ticks, (0, CAPACITY - count))
+        start = time.monotonic()
+        found = framework.fetch(self._steps(self.data, indices, ticks, np.int32(count)))
+        if not self._was_cold("train", start):
+            self.speed.record(time.monotonic() - start, count)
+        return [rows[:count] for rows in found]
+
+    def predict(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
+        """One array a head, computed in batches of `size`."""
+        start = time.monotonic()
+        batches = [self._forward(self.data, batch) for batch in in_order(rows, size)]
+        found = framework.fetch([output for batch in batches for output in batch])
+        self._was_cold(size, start)
+        heads = len(self._specs.targets)
+        return [np.concatenate(found[head::heads])[: len(rows)] for head in range(heads)]
+
+    def can_predict(self, size: int) -> bool:
+        return size in self._warm
+
+    def _was_cold(self, function: Any, start: float) -> bool:
+        cold = function not in self._warm
+        self._warm.add(function)
+        self.setup_seconds += cold * (time.monotonic() - start)
+        return cold
+
+    @functools.cached_property
+    def _steps(self) -> Callable[..., list[Any]]:
+        return framework.compile_steps(self._step, self.step_variables, self.plan)
+
+    @functools.cached_property
+    def _forward(self) -> Callable[..., list[Any]]:
+        def forward(data: Any, rows: Any) -> list[Any]:
+            outputs = self.model(self._inputs(data, rows), training=False)
+            return keras.tree.flatten(outputs)
+
+        return framework.compile_call(forward, self._variables, self.plan)
+
+    @property
+    def step_variables(self) -> Sequence[Any]:
+        return [*self._variables, *self.optimizer.variables, self._decay]
+
+    def _step(self, data: Any, indices: Any, tick: Any) -> list[Any]:
+        padding = indices < 0
+        rows = ops.where(padding, -1 - indices, indices)
+        weights = ops.where(padding, 0.0, framework.gather(data["weight"], rows))
+        targets = [framework.gather(data[name], rows) for name in targets_of(self._specs)]
+        network = self.candidate.learner
+
+        def objective() -> tuple[Any, list[Any]]:
+            with mixed_precision(network, self.plan.precision):
+                results = network(self._inputs(data, rows), training=True)
+            raws, outputs = results[: len(targets)], results[len(targets) :]
+            heads = zip(self.candidate.losses, targets, raws, outputs, strict=True)
+            loss = ops.mean(sum(loss(*tensors) for loss, *tensors in heads) * weights)
+            loss = loss + sum(ops.sum(ops.cast(penalty, "float32")) for penalty in network.losses)
+            return loss, [loss, *(output[: self.watched] for output in outputs)]
+
+        # The optimiser's rate is the schedule's peak between steps, so callbacks can set it.
+        peak = ops.copy(ops.convert_to_tensor(self._inner.learning_rate))
+        rate = peak * (ops.cast(tick, "float32") / TICKS)
+        self._inner.learning_rate.assign(rate)
+        report = framework.descend(objective, network, self.optimizer)
+        self._inner.learning_rate.assign(peak)
+        for weight in network.trainable_variables:
+            if len(weight.shape) > 1:
+                weight.assign(weight * ops.cast(1 - rate * self._decay, weight.dtype))
+        return report
+
+    def _inputs(self, data: Any, rows: Any) -> Any:
+        return single([framework.gather(data[name], rows) for name in inputs_of(self._specs)])

@@ -1,0 +1,205 @@
+"""One model's training on one fold: the loop that every task goes through."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+
+from fastak.blocks._recipe import Recipe
+from fastak.data import Dataset
+from fastak.training._jobs import Job, Progress, Weights
+from fastak.training._learner import CAPACITY, Learner, State
+from fastak.training._pace import Pace
+from fastak.training._scoring import Scorer
+from fastak.training._weights import learn_statistics, set_weights
+
+_LEAST_SECONDS = 0.75  # what a job that insists gets, over all its folds
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A model as it was at the end of an epoch. Without validation rows it has no scores."""
+
+    epoch: float
+    weights: Weights
+    predictions: list[np.ndarray]
+    scores: dict[str, float]
+
+
+class Run:
+    """Keeps all that it needs on the host, so after a device fault `advance` can be called again.
+
+    Attributes:
+        kept: The model to deliver. On a holdout that is the best epoch's. With several folds it is
+            the last one's, since picking an epoch on each small fold would flatter the score.
+        halfway: The validation loss at half time, if an epoch ended near there.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        fold: int,
+        pace: Pace,
+        dataset: Dataset,
+        scorer: Scorer,
+        callbacks: Sequence[keras.callbacks.Callback],
+        progress: Progress,
+    ) -> None:
+        self.job, self.pace = job, pace
+        self.history: dict[str, list[float]] = defaultdict(list)
+        self.kept: Outcome | None = None
+        self.halfway: float | None = None
+        self.stopped = False
+        self.position = 0.0
+        self._fold = fold
+        self._train, self._validation = job.folds[fold].train, job.folds[fold].validation
+        self._dataset, self._scorer, self._progress = dataset, scorer, progress
+        self._targets = dataset.targets(self._validation)
+        self._callbacks = list(callbacks)
+        self._hooks: Any = None
+        self._snapshot: State | None = None
+
+    def advance(self, learner: Learner, recipe: Recipe | None) -> None:
+        """Train from the last snapshot to the end."""
+        self._load(learner, recipe)
+        if not learner.trains:
+            self._keep(self._outcome(learner, learner.snapshot()))
+            return
+        self._warm_up(learner)
+        if self.pace.deadline < time.monotonic() and not (
+            self.job.insist or self._fold or self.kept
+        ):
+            self.stopped = True
+            return
+        self._attach_callbacks(learner)
+        logs: dict[str, float] = {}
+        while not self.stopped and not learner.model.stop_training:
+            ended = self._epoch(learner, math.ceil(self.position))
+            if ended is None:
+                break
+            logs = ended
+        self._hooks.on_train_end(logs)
+        if self._callbacks:  # one of them may have put other weights in place
+            self._keep(self._outcome(learner, learner.snapshot()))
+
+    def _epoch(self, learner: Learner, epoch: int) -> dict[str, float] | None:
+        """Train for an epoch, or for what the schedule has left of one. None if that is nothing."""
+        rng = np.random.default_rng([self.job.seed, self._fold, epoch])
+        batches = learner.candidate.sampler.epoch(self._train, learner.batch_size, rng)
+        step, watched = 0, []
+        while self.position == epoch and not learner.model.stop_training:
+            ticks = self.pace.next(epoch, step, len(batches), learner.speed, CAPACITY)
+            if not len(ticks):
+                break
+            if step == 0:
+                self._hooks.on_epoch_begin(epoch)
+            self._hooks.on_train_batch_begin(step)
+            losses, *outputs = learner.train(batches[step : step + len(ticks)], ticks)
+            if not np.isfinite(losses).all():
+                raise FloatingPointError(f"The loss became {losses[-1]} in epoch {epoch + 1}.")
+            watched.append(outputs)
+            if self.job.insist and epoch == step == 0:
+                least = time.monotonic() + _LEAST_SECONDS * (1 - self._fold / len(self.job.folds))
+                self.pace.deadline = max(self.pace.deadline, least)
+            step += len(ticks)
+            self._hooks.on_train_batch_end(step - 1, {"loss": float(losses.mean())})
+            self._progress(epoch + step / len(batches), self.pace.end)
+        if step == 0:
+            return None
+        rows = batches[:step, : learner.watched].reshape(-1)
+        outputs = [
+            np.concatenate(head).reshape(len(rows), -1) for head in zip(*watched, strict=True)
+        ]
+        seen = self._scorer(self._dataset.targets(rows[rows >= 0]), [o[rows >= 0] for o in outputs])
+        return self._end_epoch(learner, epoch, epoch + step / len(batches), seen)
+
+    def _end_epoch(
+        self, learner: Learner, epoch: int, position: float, logs: dict[str, float]
+    ) -> dict[str, float]:
+        start = time.monotonic()
+        snapshot = learner.snapshot()
+        outcome = self._outcome(learner, snapshot, position)
+        logs |= {f"val_{name}": score for name, score in outcome.scores.items()}
+        self._hooks.on_epoch_end(epoch, logs)
+        self._snapshot = learner.snapshot() if self._callbacks else snapshot
+        self.position = position
+        self._keep(outcome)
+        for name, value in logs.items():
+            self.history[name].append(value)
+        midway = 0.45 <= position / self.pace.end <= 0.75
+        if len(self.job.folds) == 1 and outcome.scores and self.halfway is None and midway:
+            self.halfway = outcome.scores["loss"]
+            self.stopped = any(self.halfway > bar for bar in self.job.bars[:1])
+        learner.speed.pause = time.monotonic() - start
+        return logs
+
+    def _outcome(self, learner: Learner, state: State, position: float | None = None) -> Outcome:
+        weights = learner.weights_in(state)
+        predictions, scores = [], {}
+        if len(self._validation):
+            predictions = learner.predict(self._validation, self._batch(learner))
+        if not all(np.isfinite(array).all() for array in predictions or weights):
+            raise FloatingPointError("The model's predictions or weights are not finite.")
+        if predictions:
+            scores = self._scorer(self._targets, predictions)
+            for name in ("loss", self._scorer.objective):
+                if not math.isfinite(scores[name]):
+                    raise FloatingPointError(f"The score val_{name} is {scores[name]}.")
+        return Outcome(
+            self.position if position is None else position, weights, predictions, scores
+        )
+
+    def _keep(self, outcome: Outcome) -> None:
+        if self.kept and outcome.scores and len(self.job.folds) == 1:
+            if self._scorer.rank(outcome.scores) >= self._scorer.rank(self.kept.scores):
+                return
+        self.kept = outcome
+
+    def _load(self, learner: Learner, recipe: Recipe | None) -> None:
+        if self._snapshot is not None:
+            learner.restore(self._snapshot)
+            return
+        learner.reset(*((recipe.learning_rate, recipe.weight_decay) if recipe else (0.0, 0.0)))
+        if self.job.weights is not None:
+            set_weights(learner.model, self.job.weights[self._fold])
+        else:
+            learn_statistics(learner.model, self._dataset, self._train)
+
+    def _warm_up(self, learner: Learner) -> None:
+        """Compile validation now, and time it, so that the schedule can leave room for it."""
+        size = self._batch(learner)
+        if len(self._validation) and not learner.can_predict(size):
+            learner.predict(self._validation[:1], size)
+            start = time.monotonic()
+            learner.predict(self._validation[:1], size)
+            learner.speed.pause = (time.monotonic() - start) * len(self._validation) / size
+
+    def _batch(self, learner: Learner) -> int:
+        """One size for validation in all the folds, so that it is compiled once."""
+        return min(max(len(fold.validation) for fold in self.job.folds), 2 * learner.batch_size)
+
+    def _attach_callbacks(self, learner: Learner) -> None:
+        model = learner.model
+        model.stop_training = False
+        if self._callbacks and not model.compiled:
+            model.compile(learner.optimizer, auto_scale_loss=False, jit_compile=False)
+        if self._hooks is not None:
+            self._hooks.set_model(model)
+            return
+        for callback in self._callbacks:
+            # Keras would look for the direction among the compiled metrics, and there are none.
+            if getattr(callback, "mode", None) == "auto" and hasattr(callback, "monitor"):
+                callback.mode = self._scorer.direction_of(callback.monitor) or "auto"
+        steps = math.ceil(len(self._train) / learner.batch_size)
+        self._hooks = keras.callbacks.CallbackList(
+            self._callbacks, model=model, epochs=math.ceil(self.pace.epochs), steps=steps, verbose=0
+        )
+        self._hooks._async_train = False  # a thread gains nothing at one call a dispatch
+        self._hooks.on_train_begin()

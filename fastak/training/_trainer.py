@@ -1,0 +1,232 @@
+"""Runs jobs on one data set, which stays on the device from the first to the last."""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras_tuner import HyperParameters
+
+from fastak import _checks
+from fastak.backend import FallbackWarning, Fault, Kernels, classify, framework, sublayers
+from fastak.blocks._graph import Candidate, Graph, Values, preset
+from fastak.blocks._recipe import RATES, Recipe
+from fastak.data import Dataset
+from fastak.training import _cost
+from fastak.training._jobs import Description, Job, Progress, Result
+from fastak.training._learner import Learner
+from fastak.training._pace import Pace
+from fastak.training._run import Run
+from fastak.training._scoring import Scorer
+
+_COMPILED_MODELS = 3  # kept for promotions and for changes of rate; each holds device memory
+
+
+class Trainer:
+    """`seed` decides every candidate's initial weights, so trials differ by their values alone."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        dataset: Dataset,
+        scorer: Scorer,
+        kernels: Kernels,
+        *,
+        seed: int,
+        batch_size: int | None = None,
+        callbacks: Sequence[keras.callbacks.Callback] = (),
+    ) -> None:
+        self.graph, self.dataset, self.scorer, self.kernels = graph, dataset, scorer, kernels
+        self.seed = seed
+        self.rows = min(len(fold.train) for fold in dataset.folds)
+        self.batch_size = min(batch_size or _suitable_batch(self.rows, kernels), self.rows)
+        self._callbacks = callbacks
+        self._descriptions: dict[str, Description] = {}
+        self._unused: dict[str, Candidate] = {}  # the last one described: likely the next to run
+        self._learners: dict[str, Learner] = {}  # the most recently used comes last
+        self._smaller_batches: dict[str, int] = {}
+        self._data: Any = None
+        self._built_for = kernels.state
+
+    def describe(self, values: dict[str, Any]) -> Description:
+        """Build a candidate without compiling it. An error in that is returned, not raised."""
+        key = _key(values)
+        if key not in self._descriptions:
+            hp = preset(values)
+            try:
+                built = self.kernels.run(lambda: self._build_first(hp))
+            except Exception as error:
+                description = Description(_active(hp), error=error)
+            else:
+                model = built.model
+                size = model.count_params(), len(sublayers(model)), _cost.work(model)
+                description = Description(_active(hp), built.moves, *size)
+                self._unused = {_architecture(description.values): built}
+            self._descriptions[key] = self._descriptions[_key(description.values)] = description
+        return self._descriptions[key]
+
+    def is_compiled(self, values: Values) -> bool:
+        return _architecture(values) in self._learners
+
+    def run(self, job: Job, progress: Progress = lambda done, planned: None) -> Result:
+        """Whatever goes wrong in a job is part of its result."""
+        start = time.monotonic()
+        result, runs = Result(), list[Run]()
+        try:
+            for fold in range(len(job.folds)):
+                runs.append(self._start(job, fold, start + job.seconds, progress))
+                self._advance(runs[-1], result)
+                if self._falls_short(runs, result):
+                    result.status = "stopped"
+                    break
+        except KeyboardInterrupt:
+            result.status = "interrupted"
+            self._learners.clear()  # a step may have been cut off with its state donated
+        except Exception as error:
+            result.status, result.error = "failed", error
+            self._learners.pop(_architecture(job.values), None)
+        self._summarise([run for run in runs if run.kept], result)
+        result.seconds = time.monotonic() - start
+        return result
+
+    def close(self) -> None:
+        """Give the device's memory back."""
+        self._learners.clear()
+        self._unused.clear()
+        self._data = None
+
+    def _build_first(self, hp: HyperParameters) -> Candidate:
+        built = self.graph.build(hp, self.dataset.specs, self.seed)
+        if all(description.error for description in self._descriptions.values()):
+            self.graph.check_builds_afresh(built, hp.values, self.dataset.specs)
+        return built
+
+    def _start(self, job: Job, fold: int, deadline: float, progress: Progress) -> Run:
+        folds = len(job.folds)
+        pace = Pace(job.epochs, deadline, later_runs=folds - fold - 1)
+
+        def report(done: float, planned: float) -> None:
+            progress(fold * planned + done, folds * planned)
+
+        return Run(job, fold, pace, self.dataset, self.scorer, self._callbacks, report)
+
+    def _advance(self, run: Run, result: Result) -> None:
+        values, key = run.job.values, _architecture(run.job.values)
+
+        def attempt() -> None:
+            learner = self._learner(values)
+            try:
+                run.advance(learner, self._recipe(values, learner.batch_size))
+            finally:
+                result.setup_seconds += learner.setup_seconds
+                learner.setup_seconds = 0.0
+            steps = math.ceil(self.rows / learner.batch_size)
+            if learner.speed.step:
+                result.row_seconds = (learner.speed.step * steps + learner.speed.pause) / self.rows
+
+        while True:
+            try:
+                return self.kernels.run(attempt)
+            except Exception as error:
+                size = self._smaller_batches.get(key, self.batch_size)
+                if classify(error) is not Fault.MEMORY or size == 1:
+                    raise
+            self._learners.clear()
+            self._smaller_batches[key] = size // 2
+            if size == self.batch_size:
+                _checks.warn(
+                    f"The device ran out of memory at batch_size={size}. Going on with half of "
+                    "it, or less if need be, for the models that do not fit.",
+                    FallbackWarning,
+                )
+
+    def _learner(self, values: Values) -> Learner:
+        if self._built_for != self.kernels.state:
+            self.close()
+            self._built_for = self.kernels.state
+        if self._data is None:
+            columns = self.dataset.source.take(slice(None))
+            self._data = {name: framework.place(column) for name, column in columns.items()}
+
+        key, start = _architecture(values), time.monotonic()
+        learner = self._learners.pop(key, None)
+        if learner is None:
+            for old in list(self._learners)[: 1 - _COMPILED_MODELS]:
+                del self._learners[old]
+            specs = self.dataset.specs
+            built = self._unused.pop(key, None) or self.graph.build(
+                preset(values), specs, self.seed
+            )
+            batch_size = self._smaller_batches.get(key, self.batch_size)
+            plan = self.kernels.prepare(built.model)
+            learner = Learner(built, plan, specs, self._data, batch_size, self.rows)
+            learner.setup_seconds = time.monotonic() - start
+        self._learners[key] = learner
+        return learner
+
+    def _recipe(self, values: Values, batch_size: int) -> Recipe | None:
+        if values is None:
+            return None
+        return self.graph.recipes.build(preset(values)).at_batch_size(batch_size)
+
+    def _falls_short(self, runs: list[Run], result: Result) -> bool:
+        last, job = runs[-1], runs[-1].job
+        if last.halfway is not None:
+            result.checkpoints.append(last.halfway)
+        if last.stopped or len(runs) == len(job.folds):
+            return last.stopped
+        result.checkpoints.append(self._score(runs)[1]["loss"])
+        return any(result.checkpoints[-1] > bar for bar in job.bars[len(runs) - 1 : len(runs)])
+
+    def _score(self, runs: list[Run]) -> tuple[list[np.ndarray], dict[str, float]]:
+        kept = [run.kept for run in runs if run.kept]
+        if len(kept) == 1:
+            return kept[0].predictions, kept[0].scores
+        predictions = [
+            np.concatenate(head) for head in zip(*(k.predictions for k in kept), strict=True)
+        ]
+        rows = np.concatenate([fold.validation for fold in runs[0].job.folds[: len(kept)]])
+        return predictions, self.scorer(self.dataset.targets(rows), predictions)
+
+    def _summarise(self, runs: list[Run], result: Result) -> None:
+        kept = [run.kept for run in runs if run.kept]
+        if not kept:
+            return
+        result.epochs = max(run.position for run in runs)
+        result.best_epoch = float(np.mean([outcome.epoch for outcome in kept]))
+        result.hurried = any(run.pace.end < run.job.epochs for run in runs)
+        for name in runs[0].history:
+            curves = [run.history[name] for run in runs if run.history.get(name)]
+            longest = max(map(len, curves))
+            padded = [curve + curve[-1:] * (longest - len(curve)) for curve in curves]
+            result.history[name] = np.mean(padded, axis=0).tolist()
+        if result.status != "failed":
+            predictions, result.scores = self._score(runs)
+            if len(runs) == len(runs[0].job.folds):
+                result.weights, result.predictions = [k.weights for k in kept], predictions
+
+
+def _suitable_batch(rows: int, kernels: Kernels) -> int:
+    """As large as the device likes, while an epoch still has enough steps to learn in."""
+    most = 512 if kernels.gpu else 128
+    return int(min(most, max(32, 2 ** math.floor(math.log2(max(rows / 40, 1))))))
+
+
+def _active(hp: HyperParameters) -> HyperParameters:
+    """Drop the values that the build did not ask for."""
+    hp.values = {h.name: hp.values[h.name] for h in hp.space if hp.is_active(h)}
+    return hp
+
+
+def _key(values: Values) -> str:
+    return json.dumps(values, sort_keys=True, default=repr)
+
+
+def _architecture(values: Values) -> str:
+    """The same for candidates that can share a compiled step."""
+    return _key(values and {name: value for name, value in values.items() if name not in RATES})
