@@ -25,14 +25,15 @@ def suggestion(name: object, known: Iterable[str]) -> str:
 
 def strict(function: _Function) -> _Function:
     """Make an unknown keyword an error that suggests the nearest argument."""
-    known = [name for name in inspect.signature(function).parameters if name != "self"]
+    known = list(inspect.signature(function).parameters)
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         for name in kwargs:
             if name not in known:
                 owner = function.__qualname__.removesuffix(".__init__")
-                raise TypeError(f"{owner} has no argument {name!r}. {suggestion(name, known)}")
+                hint = suggestion(name, (other for other in known if other != "self"))
+                raise TypeError(f"{owner} has no argument {name!r}. {hint}")
         return function(*args, **kwargs)
 
     return cast(_Function, checked)
@@ -42,6 +43,11 @@ def one_of(name: str, value: object, options: Iterable[str]) -> None:
     options = list(options)
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name}={value!r} is not an option. {suggestion(value, options)}")
+
+
+def flag(name: str, value: object) -> None:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, but is {value!r}.")
 
 
 def integer(name: str, value: Any, minimum: int = 1) -> None:

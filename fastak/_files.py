@@ -1,4 +1,4 @@
-"""Atomic writes."""
+"""What the saved file and the search folder share: atomic writes, and format versions."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 DRAFT_SUFFIX = ".fastak-draft"
+# What reading a file raises when its content is not what was written.
+DAMAGE = (EOFError, KeyError, NotImplementedError, OSError, RuntimeError, TypeError, ValueError)
 
 
 @contextlib.contextmanager
@@ -25,3 +27,15 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+class NewerFormat(ValueError):
+    """Stored data that only a later release can open."""
+
+
+def check_format(found: int, newest: int, path: Path) -> None:
+    if found > newest:
+        raise NewerFormat(
+            f"{path} has format version {found}, but this release of fastak reads up to version "
+            f"{newest}. Upgrade fastak."
+        )

@@ -85,7 +85,7 @@ def _advice(seen: bool, installed: bool) -> Iterator[str]:
         yield "If LD_LIBRARY_PATH leads to another cuDNN, unset it: that one is loaded first."
         yield "If another process holds the GPU's memory, cuDNN cannot start either."
     elif installed:
-        yield f"This machine has a GPU, but {framework.NAME} does not see it, so fastak uses the CPU."
+        yield f"This machine has a GPU, but {framework.NAME} does not see it; fastak uses the CPU."
         yield f"Install the CUDA libraries: {framework.REINSTALL}"
         for name in ("CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS", "LD_LIBRARY_PATH"):
             if name in os.environ:

@@ -63,6 +63,12 @@ class Graph:
     def heads(self) -> list[Head]:
         return self.wiring.heads
 
+    @property
+    def users_blocks(self) -> list[str | None]:
+        """The names of the blocks whose classes are not fastak's."""
+        blocks = [block for block, _ in self.wiring.steps]
+        return [block.name for block in blocks if not type(block).__module__.startswith("fastak.")]
+
     def build(self, hp: HyperParameters | None, specs: Specs, seed: int) -> Candidate:
         """The same arguments give the same initial weights. Without `hp`, build the baseline.
 
@@ -102,8 +108,7 @@ class Graph:
 
     def check_builds_afresh(self, first: Candidate, values: Values, specs: Specs) -> None:
         """A layer that outlives `build` would carry what one trial learned into the next."""
-        blocks = [type(block).__module__ for block, _ in self.wiring.steps]
-        if all(module.startswith("fastak.") for module in blocks):
+        if not self.users_blocks:
             return
         earlier = {id(weight) for weight in first.model.trainable_weights}
         for weight in self.build(preset(values), specs, 0).model.trainable_weights:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any, TypeAlias
 
 from keras import KerasTensor, layers
 from keras_tuner.engine.hyperparameters import HyperParameter
@@ -10,12 +11,12 @@ from keras_tuner.engine.hyperparameters import HyperParameter
 from fastak.layers._masking import ZeroPadding
 
 # Block arguments: a value, a KerasTuner hyperparameter, or None to have it searched.
-Int = int | HyperParameter | None
-Float = float | HyperParameter | None
-Bool = bool | HyperParameter | None
-Str = str | HyperParameter | None
+Int: TypeAlias = int | HyperParameter | None
+Float: TypeAlias = float | HyperParameter | None
+Bool: TypeAlias = bool | HyperParameter | None
+Str: TypeAlias = str | HyperParameter | None
 
-LAST = {"data_format": "channels_last"}  # whatever the user's Keras config says
+LAST: dict[str, Any] = {"data_format": "channels_last"}  # whatever the user's Keras config says
 
 
 def mask_of(x: KerasTensor) -> KerasTensor | None:

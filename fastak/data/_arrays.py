@@ -28,7 +28,7 @@ def as_array(data: Any, name: str) -> np.ndarray:
     if array.size == 0:
         raise ValueError(f"The rows of {name} are empty: its shape is {array.shape}.")
     if np.ma.is_masked(data):
-        array = np.where(np.ma.getmaskarray(data), None, array)
+        array = np.where(np.ma.getmaskarray(data), np.array(None), array)
     array = array.view()
     array.flags.writeable = False
     return array

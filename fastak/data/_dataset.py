@@ -156,7 +156,8 @@ def _append(
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     if not isinstance(validation_data, list | tuple) or len(validation_data) != 2:
         raise ValueError("validation_data must be a pair, (x, y). Weights affect training only.")
-    extra, usable = encode_rows(specs, *validation_data, where="validation_data's ")
+    x, y = validation_data
+    extra, usable = encode_rows(specs, x, y, where="validation_data's ")
     for name, column in columns.items():
         if extra[name].shape[1:] != column.shape[1:]:
             raise ValueError(

@@ -35,7 +35,7 @@ class Spec:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Any:
         values = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
-        return cls._kinds[values.pop("kind")](**values)
+        return cls._kinds[str(values.pop("kind"))](**values)
 
 
 @dataclass(frozen=True)

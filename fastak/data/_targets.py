@@ -125,7 +125,7 @@ class LabelSpec(TargetSpec):
         if (wrong := (flags.sum(1) != 1) & ~missing).any():
             raise ValueError(
                 f"A one-hot {name} has one 1 in each row, but row {wrong.argmax()} has "
-                f"{flags[wrong.argmax()].sum():.0f}. For several labels a row, set multi_label=True."
+                f"{flags[wrong.argmax()].sum():.0f}. To allow several, set multi_label=True."
             )
         return np.where(missing, np.nan, flags.argmax(1)).astype("float32")
 
@@ -191,7 +191,7 @@ def _distinct(column: np.ndarray, name: str) -> tuple[Any, ...]:
         kinds = sorted({type(label).__name__ for label in labels})
         raise TypeError(
             f"The labels in {name} must be all numbers, all strings or all booleans, but their "
-            f"types are {kinds} (dtype {column.dtype}). Convert them, for instance with astype(str)."
+            f"types are {kinds} (dtype {column.dtype}). Convert them, such as with astype(str)."
         )
     odd = next((x for x in labels if isinstance(x, float) and not x.is_integer()), None)
     if odd is not None and (np.isinf(labels).any() or len(labels) > max(20, len(column) // 2)):

@@ -34,7 +34,7 @@ class Probabilities(Layer):
             return ops.sigmoid(logits)
         if self.smoothing:
             above_floor = ops.log_softmax(logits) - float(np.log(self.smoothing / logits.shape[-1]))
-            logits = logits + ops.log_sigmoid(3.0 * (above_floor - 1.0))
+            logits = logits + ops.log_sigmoid(1.5 * (above_floor - 2.5))
         return ops.softmax(logits)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -185,6 +185,7 @@ class HeadMetrics:
         raise ValueError(f"The metric {name!r} is unknown. {_checks.suggestion(name, known)}")
 
     def _from_keras(self, metric: Any, name: str) -> Metric:
+        direction: str | None
         if isinstance(metric, keras.Loss):
             direction = "min"
         else:

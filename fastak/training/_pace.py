@@ -47,7 +47,7 @@ class Pace:
         self._anchor = (0.0, 0.0)  # the position and the progress when `end` last moved
 
     def next(self, epoch: int, step: int, steps: int, speed: Speed, capacity: int) -> np.ndarray:
-        """The ticks of the next dispatch, from `step` of the `steps` in `epoch`; none at the end."""
+        """The next dispatch's ticks, from `step` of the `steps` in `epoch`; none at the end."""
         position = epoch + step / steps
         if speed.step and self.deadline < math.inf:
             runs = 1 + self._later_runs

@@ -157,10 +157,9 @@ class Run:
         )
 
     def _keep(self, outcome: Outcome) -> None:
-        if self.kept and outcome.scores and len(self.job.folds) == 1:
-            if self._scorer.rank(outcome.scores) >= self._scorer.rank(self.kept.scores):
-                return
-        self.kept = outcome
+        rival = self.kept if outcome.scores and len(self.job.folds) == 1 else None
+        if rival is None or self._scorer.rank(outcome.scores) < self._scorer.rank(rival.scores):
+            self.kept = outcome
 
     def _load(self, learner: Learner, recipe: Recipe | None) -> None:
         if self._snapshot is not None:

@@ -1,0 +1,288 @@
+"""`fit`: from the user's arguments to the reader, the trainer and the search."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import os
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+
+from fastak import _checks, reporting
+from fastak.auto_model._fitted import Fitted, predictor_of
+from fastak.auto_model._params import Unset
+from fastak.auto_model._results import Results
+from fastak.backend import Kernels
+from fastak.blocks._graph import Graph, preset
+from fastak.blocks._wiring import wire
+from fastak.data import Dataset, Splitting, read
+from fastak.training import Scorer, Trainer
+from fastak.tuners import _fit
+from fastak.tuners._budget import Budget
+from fastak.tuners._key import key
+from fastak.tuners._store import Store
+from fastak.tuners._tuners import Tuner, make_tuner
+
+Callbacks = Sequence[keras.callbacks.Callback] | None
+Folder = str | os.PathLike[str] | None
+
+
+class AutoModel(Results):
+    """Searches a graph of blocks for the best model, and then predicts with it.
+
+    Args:
+        inputs: One input, such as `ImageInput()`, or a list of them.
+        outputs: Heads, to have the blocks in between chosen; or what calling heads returned.
+        project_name: With `directory`, where the search is kept so that it can be resumed. With
+            neither given, nothing is left on disk.
+        max_trials: Alone, it lifts the time limit, and a `seed` then repeats the search exactly.
+        objective: The score that ranks models: a name, or a `keras_tuner.Objective`.
+        tuner: "greedy", "random", "hyperband" or "bayesian", their classes, or a KerasTuner oracle.
+        overwrite: Start afresh, even if the folder holds this search.
+        max_model_size: The most parameters in the delivered model, all its members counted.
+        time_limit: Seconds for the whole `fit`. With neither limit it ends within 300 s.
+        models: The families of model to search, such as `["cnn"]`.
+        optimizer: A name or a Keras optimizer. Unset, it is searched.
+        learning_rate: The peak of the schedule. Unset, it is searched.
+        ensemble: Deliver a blend of the best trials if that is better than the best one.
+        refit: Train the winner again on all rows, validation rows included.
+        kernels: "auto" falls back when cuDNN fails, "cudnn" raises, and "generic" never uses it.
+        verbose: 0 is silent, 1 shows progress, and 2 shows it as plain lines.
+        threshold: The probability above which a binary or multi-label answer is yes.
+    """
+
+    inputs: Any
+    outputs: Any
+    project_name: str
+    max_trials: int | None
+    directory: Folder
+    objective: Any
+    overwrite: bool
+    seed: int | None
+    max_model_size: int | None
+    time_limit: float | None
+    models: Sequence[str] | None
+    optimizer: Any
+    learning_rate: float | None
+    ensemble: bool
+    refit: bool
+    kernels: str
+    _tuner_argument: Any
+    _tuner: Tuner | None = None
+
+    @_checks.strict
+    def __init__(
+        self,
+        inputs: Any,
+        outputs: Any,
+        project_name: str = Unset("auto_model"),
+        max_trials: int | None = None,
+        directory: Folder = None,
+        objective: Any = "val_loss",
+        tuner: Any = "greedy",
+        overwrite: bool = False,
+        seed: int | None = None,
+        max_model_size: int | None = None,
+        *,
+        time_limit: float | None = None,
+        models: Sequence[str] | None = None,
+        optimizer: Any = None,
+        learning_rate: float | None = None,
+        ensemble: bool = True,
+        refit: bool = False,
+        kernels: str = "auto",
+        verbose: int | bool = 1,
+        threshold: float = 0.5,
+    ) -> None:
+        self._keep(locals())
+        wire(inputs, outputs)
+
+    @property
+    def tuner(self) -> Tuner:
+        """The running or the last search."""
+        return self._tuner or make_tuner(self._tuner_argument)
+
+    @_checks.strict
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        callbacks: Callbacks = None,
+        validation_split: float | None = None,
+        validation_data: Any = None,
+        verbose: int | bool | None = None,
+        *,
+        time_limit: float | None = None,
+        split: str = "auto",
+        groups: Any = None,
+        class_weight: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Search for the best model of `y` given `x`, which are lists if the graph has several.
+
+        Args:
+            batch_size: Unset, it suits the data and the device.
+            epochs: The most for one trial. The time limit outranks it.
+            callbacks: Keras callbacks. They see one run at a time.
+            validation_split: The share of rows to hold out. Unset, small data is cross-validated.
+            validation_data: `(x, y)` to score on, in place of a split.
+            verbose: Overrides the constructor's, as `time_limit` does.
+            split: "auto" is random and stratified; also "random", or "tail" for the last rows.
+            groups: One value a row. No group is on both sides of a split.
+            class_weight: A dict by label, or "balanced". Weights affect training only.
+            sample_weight: One weight a row.
+        """
+        budget = Budget(self.time_limit if time_limit is None else time_limit, self.max_trials)
+        options = _fit.Options(epochs, self.max_model_size, self.ensemble, self.refit)
+        listener = reporting.listener_for(self.verbose if verbose is None else verbose)
+        tuner, graph, kernels = make_tuner(self._tuner_argument), self._graph(), self._kernels()
+        _checks.integer("seed", self.seed, minimum=0)
+        _checks.flag("overwrite", self.overwrite)
+        seed = secrets.randbelow(1 << 30) if self.seed is None else int(self.seed)
+        splitting = _splitting(split, validation_split, groups, validation_data)
+        weights = {"class_weight": class_weight, "sample_weight": sample_weight}
+        dataset = _read(
+            graph, x, y, splitting=splitting, seed=seed, validation_data=validation_data, **weights
+        )
+        scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold)
+        settings = _settings(batch_size, callbacks)
+
+        folder = self._folder(graph, dataset, scorer, kernels, (splitting, batch_size, epochs))
+        with Store(folder, overwrite=self.overwrite) as store, contextlib.closing(listener):
+            seed, folds = store.settle(seed, dataset.folds)
+            dataset = dataclasses.replace(dataset, folds=folds)
+            trainer = Trainer(graph, dataset, scorer, kernels, seed=seed, **settings)
+            self._tuner = tuner
+            rows, members = _fit.search(trainer, tuner, budget, store, listener, options)
+            self._state = Fitted(
+                arguments=self.get_params(),
+                heads=graph.heads,
+                predictor=predictor_of(graph, dataset.specs, members, kernels),
+                rows=rows,
+                members=members,
+                objective=scorer.objective,
+                direction=scorer.direction,
+                seed=seed,
+                batch_size=batch_size and int(batch_size),
+            )
+            store.keep_best(self.save)
+        return self
+
+    @_checks.strict
+    def retrain(
+        self,
+        x: Any,
+        y: Any,
+        *,
+        batch_size: int | None = None,
+        callbacks: Callbacks = None,
+        verbose: int | bool | None = None,
+        time_limit: float | None = None,
+        class_weight: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Train the winning configuration from scratch on all of these rows, without searching.
+
+        It runs for as many epochs as the winner needed. The leaderboard stays that of the search.
+        """
+        fitted = self._fitted
+        budget = Budget(time_limit, len(fitted.members))
+        listener = reporting.listener_for(self.verbose if verbose is None else verbose)
+        graph, kernels = self._as_fitted()._graph(), self._kernels()
+        weights = {"class_weight": class_weight, "sample_weight": sample_weight}
+        dataset = _read(graph, x, y, splitting=None, seed=fitted.seed, **weights)
+        scorer = Scorer(graph.heads, dataset.specs, threshold=self._threshold)
+        settings = _settings(fitted.batch_size if batch_size is None else batch_size, callbacks)
+        trainer = Trainer(graph, dataset, scorer, kernels, seed=fitted.seed, **settings)
+        with contextlib.closing(listener):
+            members = _fit.retrain(trainer, list(fitted.members), budget, listener)
+        predictor = predictor_of(graph, dataset.specs, members, kernels)
+        self._state = dataclasses.replace(fitted, predictor=predictor, members=members)
+        return self
+
+    @classmethod
+    def _restore(cls, fitted: Fitted) -> Self:
+        estimator = cls(**fitted.arguments)
+        estimator._state = dataclasses.replace(fitted, heads=wire(*estimator._ends()).heads)
+        return estimator
+
+    def _as_fitted(self) -> Self:
+        """A copy with the arguments that `fit` saw, whatever has been set since."""
+        earlier = copy.copy(self)
+        earlier._keep(self._fitted.arguments)
+        return earlier
+
+    def _ends(self) -> tuple[Any, Any]:
+        return self.inputs, self.outputs
+
+    def _graph(self) -> Graph:
+        return Graph(
+            *self._ends(),
+            models=self.models,
+            optimizer=self.optimizer,
+            learning_rate=self.learning_rate,
+        )
+
+    def _kernels(self) -> Kernels:
+        kernels = Kernels(self.kernels)
+        kernels.check()
+        return kernels
+
+    def _folder(
+        self, graph: Graph, dataset: Dataset, scorer: Scorer, kernels: Kernels, training: Any
+    ) -> Path | None:
+        if self.directory is None and isinstance(self.project_name, Unset):
+            return None
+        if not isinstance(self.directory, str | os.PathLike | None):
+            raise TypeError(f"directory must be a path, but is {self.directory!r}.")
+        if not isinstance(self.project_name, str):
+            raise TypeError(f"project_name must be a string, but is {self.project_name!r}.")
+        # What the default build asks for and makes shows a change in fastak's own blocks.
+        space, shapes = preset({}), []
+        with contextlib.suppress(Exception):  # the search reports it
+            model = kernels.run(lambda: graph.build(space, dataset.specs, 0)).model
+            shapes = [tuple(weight.shape) for weight in model.weights]
+        name = key(
+            (dataset.source.fingerprint(), dataset.specs.to_json()),
+            # Validation data is appended to the source, so where it starts counts too.
+            len(dataset.scored_rows) if training[0] is None else None,
+            (graph.wiring.inputs, graph.wiring.outputs, graph.recipes, graph.models),
+            *graph.wiring.steps,
+            (space and space.get_config(), shapes, self.max_model_size),
+            (scorer.objective, scorer.direction, self._threshold),
+            (make_tuner(self._tuner_argument), self.seed, training),
+        )
+        return Path(self.directory or ".", self.project_name, name).expanduser().absolute()
+
+
+class GraphAutoModel(AutoModel):
+    """`AutoModel` under the name that AutoKeras 1.0 gave to its functional API."""
+
+
+def _read(graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:
+    inputs = [node._inspect for node in graph.wiring.inputs]
+    return read(x, y, inputs, [head._inspect for head in graph.heads], **arguments)
+
+
+def _splitting(split: str, fraction: float | None, groups: Any, data: Any) -> Splitting | None:
+    if data is None:
+        return Splitting(split, fraction, groups)
+    given = {"split": split != "auto", "validation_split": fraction, "groups": groups is not None}
+    if unused := [name for name, is_given in given.items() if is_given]:
+        _checks.warn(f"validation_data takes the place of {' and '.join(unused)}: x is not split.")
+    return None
+
+
+def _settings(batch_size: int | None, callbacks: Callbacks) -> dict[str, Any]:
+    _checks.integer("batch_size", batch_size)
+    listed = [] if callbacks is None else keras.tree.flatten(callbacks)
+    if not all(isinstance(callback, keras.callbacks.Callback) for callback in listed):
+        raise TypeError(f"callbacks must be a list of Keras callbacks, but is {callbacks!r}.")
+    return {"batch_size": batch_size and int(batch_size), "callbacks": listed}

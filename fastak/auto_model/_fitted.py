@@ -1,0 +1,87 @@
+"""All that `fit` leaves behind, and its way into a file and back."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fastak.auto_model._params import Unset
+from fastak.backend import Kernels
+from fastak.blocks._graph import Graph
+from fastak.data import Specs
+from fastak.serving import Member, Predictor, _arguments, _file, assemble
+from fastak.tuners._trials import Trial
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """
+    Attributes:
+        arguments: The constructor's, as they were in `fit`.
+        rows: The leaderboard's, best first.
+        objective: The score that ranks them, without `val_`.
+    """
+
+    arguments: Mapping[str, Any]
+    heads: Sequence[Any]
+    predictor: Predictor
+    rows: Sequence[Trial]
+    members: Sequence[Member]
+    objective: str
+    direction: str
+    seed: int
+    batch_size: int | None
+
+    def write(self, path: Path, estimator: str, threshold: float) -> None:
+        arguments = {**self.arguments, "threshold": threshold}
+        record = {
+            "estimator": estimator,
+            "arguments": _arguments.encode(
+                {
+                    name: arguments[name]
+                    for name, value in self.arguments.items()
+                    if not isinstance(value, Unset)
+                }
+            ),
+            "specs": self.predictor.specs.to_json(),
+            "trials": [trial.to_json() for trial in self.rows],
+            "members": [
+                {"values": m.values, "share": m.share, "epochs": m.epochs} for m in self.members
+            ],
+            **{name: getattr(self, name) for name in _PLAIN},
+        }
+        _file.write(path, record, self.predictor.kernels.run(self.predictor.factory))
+
+
+_PLAIN = ("objective", "direction", "seed", "batch_size")
+
+
+def predictor_of(
+    graph: Graph, specs: Specs, members: Sequence[Member], kernels: Kernels
+) -> Predictor:
+    return Predictor(specs, functools.partial(assemble, graph, specs, members), kernels)
+
+
+def read(path: Path, known: Mapping[str, Any], kernels: Kernels) -> tuple[str, Fitted]:
+    """The estimator's class name, and its state. The heads are left for the estimator to add."""
+    record, content = _file.read(path)
+    # Built now, so that a missing class is reported by `load`; the first use then takes this one.
+    built = [kernels.run(lambda: _file.load_model(content, known))]
+
+    def factory() -> Any:
+        return built.pop() if built else _file.load_model(content, known)
+
+    try:
+        return record["estimator"], Fitted(
+            arguments=_arguments.decode(record["arguments"], known) | {"kernels": kernels.choice},
+            heads=(),
+            predictor=Predictor(Specs.from_json(record["specs"]), factory, kernels),
+            rows=[Trial.from_json(row) for row in record["trials"]],
+            members=[Member(**member) for member in record["members"]],
+            **{name: record[name] for name in _PLAIN},
+        )
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: its record cannot be read ({error!r}).") from error

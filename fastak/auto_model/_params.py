@@ -1,0 +1,55 @@
+"""Constructor arguments, kept as scikit-learn expects."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, Self
+
+from fastak import _checks
+
+
+class Unset(str):
+    """A default that can be told from the same string given by the user, even after `clone`."""
+
+
+class Params:
+    """Each argument is an attribute of the same name, except `tuner`: that is the live search."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments. None of them has parameters of its own."""
+        return {name: getattr(self, _attribute(name)) for name in self._defaults()}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change arguments for the next `fit`. Only `threshold` and `verbose` apply at once."""
+        known = self._defaults()
+        for name in params:
+            if name not in known:
+                hint = _checks.suggestion(name, known)
+                raise ValueError(f"{type(self).__name__} has no argument {name!r}. {hint}")
+        self._keep(params)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = self._defaults()
+        changed = (
+            f"{name}={value!r}"
+            for name, value in self.get_params().items()
+            if repr(value) != repr(defaults[name]) and name not in ("inputs", "outputs")
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def _keep(self, arguments: Mapping[str, Any]) -> None:
+        for name, value in arguments.items():
+            if name not in ("self", "__class__"):
+                setattr(self, _attribute(name), value)
+
+    @classmethod
+    def _defaults(cls) -> dict[str, Any]:
+        """Of the nearest constructor that is fastak's: a user's subclass may hide the arguments."""
+        ours = next(kind for kind in cls.__mro__ if kind.__module__.startswith("fastak."))
+        return {name: p.default for name, p in inspect.signature(ours).parameters.items()}
+
+
+def _attribute(name: str) -> str:
+    return "_tuner_argument" if name == "tuner" else name

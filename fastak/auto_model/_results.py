@@ -1,0 +1,174 @@
+"""What a fitted estimator can do."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from fastak import _checks, reporting
+from fastak.auto_model._fitted import Fitted
+from fastak.auto_model._params import Params
+from fastak.blocks import ClassificationHead
+from fastak.blocks._graph import single
+from fastak.blocks._wiring import wire
+from fastak.data import LabelSpec, encode_inputs, encode_rows, inputs_of, targets_of
+from fastak.serving import Answers
+from fastak.training import Scorer
+from fastak.tuners._trials import BASELINE
+
+
+def _classifies(estimator: Results) -> bool:
+    fitted = estimator._state
+    heads = fitted.heads if fitted else wire(*estimator._ends()).heads
+    return any(isinstance(head, ClassificationHead) for head in heads)
+
+
+class Results(Params):
+    threshold: float = 0.5
+    verbose: int | bool
+    _state: Fitted | None = None
+
+    @_checks.strict
+    def predict(self, x: Any, batch_size: int | None = None, verbose: int | None = None) -> Any:
+        """One answer for each row of `x`, or a list of such arrays if there are several heads.
+
+        Labels and single values have shape `(n, 1)`, and labels keep the type that they had in
+        `y`. One-hot and multi-label targets give rows of 0 and 1.
+
+        Args:
+            batch_size: The most rows to put on the device at a time.
+        """
+        return single(self._answers.decode(self._outputs(self._inputs(x), batch_size, verbose)))
+
+    @available_if(_classifies)
+    @_checks.strict
+    def predict_proba(
+        self, x: Any, batch_size: int | None = None, verbose: int | None = None
+    ) -> Any:
+        """Probabilities of shape `(n, classes)` in the order of `classes_`, for each such head."""
+        outputs = self._outputs(self._inputs(x), batch_size, verbose)
+        pairs = zip(self._fitted.predictor.specs.targets, outputs, strict=True)
+        return single([output for spec, output in pairs if isinstance(spec, LabelSpec)])
+
+    @_checks.strict
+    def evaluate(
+        self,
+        x: Any,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | None = None,
+        *,
+        return_dict: bool = False,
+    ) -> Any:
+        """`[loss, *metrics]` in the targets' units, or a dict of them by name."""
+        scorer = Scorer(self._fitted.heads, self._fitted.predictor.specs, threshold=self._threshold)
+        scores = scorer(*self._compare(x, y, batch_size, verbose))
+        return scores if return_dict else list(scores.values())
+
+    @_checks.strict
+    def score(self, x: Any, y: Any) -> float:
+        """Accuracy or R², as in scikit-learn. For several heads, the mean of theirs."""
+        return self._answers.score(*self._compare(x, y, None, None))
+
+    def export_model(self) -> keras.Model:
+        """A new Keras model from raw inputs to probabilities or values, on the kernels in force."""
+        return self._fitted.predictor.export()
+
+    def model_inputs(self, x: Any) -> Any:
+        """`x`, checked and in the form that the exported model takes."""
+        return single([np.array(array) for array in self._inputs(x)])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for `fastak.load`. If that fails, what was at `path` is still there."""
+        path = Path(path).expanduser()
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError(f"save takes a file's path in a folder that exists, but got {path}.")
+        name = next(k.__name__ for k in type(self).__mro__ if k.__module__.startswith("fastak."))
+        self._fitted.write(path, name, self._threshold)
+
+    def leaderboard(self) -> pd.DataFrame:
+        """One row a trial, best first; the first row is the model that `predict` uses."""
+        return reporting.leaderboard(self._fitted.rows, self._fitted.objective)
+
+    def plot_search(self) -> Any:
+        """A matplotlib figure of score against time, and of the best trials' learning curves."""
+        fitted = self._fitted
+        return reporting.plot_search(fitted.rows, fitted.objective, fitted.direction)
+
+    @property
+    def classes_(self) -> Any:
+        """The sorted labels; a list of them if there are several classification heads."""
+        specs = [s for s in self._fitted.predictor.specs.targets if isinstance(s, LabelSpec)]
+        if not specs:
+            raise AttributeError(f"This {type(self).__name__} has no classes: it predicts numbers.")
+        return single([spec.labels for spec in specs])
+
+    @property
+    def kernels_(self) -> str:
+        """What the model now runs on: "cudnn", "generic" or "cpu"."""
+        return self._fitted.predictor.kernels.name
+
+    @property
+    def history(self) -> dict[str, list[float]]:
+        """The best trial's scores by epoch; with cross-validation, the mean of the folds'."""
+        rows = self._fitted.rows
+        best = next((t for t in rows if t.history), next(t for t in rows if t.name == BASELINE))
+        found = best.history or {f"val_{name}": [score] for name, score in best.scores.items()}
+        return {name: list(scores) for name, scores in found.items()}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
+
+    def _repr_html_(self) -> str | None:
+        if self._state is None:
+            return None
+        return reporting.to_html(repr(self), self.leaderboard(), self._state.objective)
+
+    def _ends(self) -> tuple[Any, Any]:
+        """The graph's inputs and outputs."""
+        raise NotImplementedError
+
+    @property
+    def _fitted(self) -> Fitted:
+        if self._state is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._state
+
+    @property
+    def _threshold(self) -> float:
+        if (
+            not isinstance(self.threshold, int | float | np.floating)
+            or not 0 <= self.threshold <= 1
+        ):
+            raise ValueError(f"threshold must be from 0 to 1, but is {self.threshold!r}.")
+        return float(self.threshold)
+
+    @property
+    def _answers(self) -> Answers:
+        return Answers(self._fitted.heads, self._fitted.predictor.specs.targets, self._threshold)
+
+    def _inputs(self, x: Any) -> list[np.ndarray]:
+        return encode_inputs(self._fitted.predictor.specs, x)
+
+    def _outputs(
+        self, inputs: list[np.ndarray], batch_size: int | None, verbose: int | None
+    ) -> list[np.ndarray]:
+        with reporting.row_counter(self.verbose if verbose is None else verbose) as count:
+            return self._fitted.predictor.outputs(inputs, batch_size, count)
+
+    def _compare(
+        self, x: Any, y: Any, batch_size: int | None, verbose: int | None
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """The encoded targets and the model's outputs, for the rows that have a target."""
+        specs = self._fitted.predictor.specs
+        columns, usable = encode_rows(specs, x, y)
+        outputs = self._outputs([columns[name] for name in inputs_of(specs)], batch_size, verbose)
+        targets = [columns[name][usable] for name in targets_of(specs)]
+        return targets, [output[usable] for output in outputs]

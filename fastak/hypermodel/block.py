@@ -1,0 +1,19 @@
+from fastak.blocks import (
+    ConvBlock,
+    DenseBlock,
+    Flatten,
+    Merge,
+    RNNBlock,
+    SpatialReduction,
+    TemporalReduction,
+)
+
+__all__ = [
+    "ConvBlock",
+    "DenseBlock",
+    "Flatten",
+    "Merge",
+    "RNNBlock",
+    "SpatialReduction",
+    "TemporalReduction",
+]

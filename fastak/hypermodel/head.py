@@ -1,0 +1,3 @@
+from fastak.blocks import ClassificationHead, RegressionHead
+
+__all__ = ["ClassificationHead", "RegressionHead"]

@@ -1,0 +1,3 @@
+from fastak.blocks import ImageBlock
+
+__all__ = ["ImageBlock"]

@@ -1,0 +1,3 @@
+from fastak.blocks import ImageInput, Input
+
+__all__ = ["ImageInput", "Input"]

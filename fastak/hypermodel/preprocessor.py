@@ -1,0 +1,3 @@
+from fastak.blocks import ImageAugmentation, Normalization
+
+__all__ = ["ImageAugmentation", "Normalization"]

@@ -1,0 +1,103 @@
+"""Places to show progress: lines that stay, and a status that is replaced."""
+
+from __future__ import annotations
+
+import html
+import sys
+import time
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+
+class Log:
+    """Plain lines, for a file or a pipe."""
+
+    interval = 15.0  # seconds between two statuses
+
+    def __init__(self) -> None:
+        self._shown = time.monotonic()
+
+    def is_due(self) -> bool:
+        due = time.monotonic() - self._shown >= self.interval
+        if due:
+            self._shown = time.monotonic()
+        return due
+
+    def line(self, text: str) -> None:
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+    def status(self, text: str, fraction: float) -> None:
+        self.line(f"  ... {text}")
+
+    def close(self) -> None:
+        pass
+
+
+class Terminal(Log):
+    interval = 0.2
+
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._live = Live(console=console, auto_refresh=False, transient=True)
+
+    def line(self, text: str) -> None:
+        self._live.console.print(Text(text))  # as Text, a name in brackets is not read as markup
+
+    def status(self, text: str, fraction: float) -> None:
+        row = Table.grid(padding=(0, 1))
+        row.add_row(ProgressBar(1.0, fraction, width=20), Text(text, no_wrap=True))
+        self._live.start()
+        self._live.update(row, refresh=True)
+
+    def close(self) -> None:
+        self._live.stop()
+
+
+class Notebook(Log):
+    """One output that is updated in place. rich's own live display would need ipywidgets."""
+
+    interval = 0.5
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: list[str] = []
+        self._handle: Any = None
+
+    def line(self, text: str) -> None:
+        self._lines.append(text)
+        self._show("")
+
+    def status(self, text: str, fraction: float) -> None:
+        self._show(f'<progress value="{fraction:.3f}"></progress> {html.escape(text)}')
+
+    def close(self) -> None:
+        if self._handle is not None:
+            self._show("")
+
+    def _show(self, status: str) -> None:
+        from IPython.display import display
+
+        text = "\n".join(self._lines)
+        bundle = {"text/plain": text, "text/html": f"<pre>{html.escape(text)}</pre>{status}"}
+        if self._handle is None:
+            self._handle = display(bundle, raw=True, display_id=True)
+        else:
+            self._handle.update(bundle, raw=True)
+
+
+def display_for(verbose: Any) -> Log | None:
+    """As in Keras, 2 asks for plain lines even where more is possible."""
+    if verbose not in (0, 1, 2, "auto"):
+        raise ValueError(f"verbose must be 0, 1, 2, False or True, but is {verbose!r}.")
+    if verbose in (0, 2):
+        return Log() if verbose else None
+    console = Console()
+    if console.is_jupyter:
+        return Notebook()
+    return Terminal(console) if console.is_interactive else Log()

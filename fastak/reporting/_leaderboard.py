@@ -1,0 +1,45 @@
+"""The trials as a table."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Sequence
+
+import pandas as pd
+
+from fastak.tuners._trials import Trial
+
+_FIXED = ("trial", "status", "score", "seconds", "epochs", "parameters")
+_SHOWN_ROWS = 12
+
+
+def leaderboard(rows: Sequence[Trial], objective: str) -> pd.DataFrame:
+    names = dict.fromkeys(name for trial in rows for name in trial.values or ())
+    columns = {name: f"hp/{name}" if name in (*_FIXED, "reason") else name for name in names}
+    records = [
+        (
+            *(
+                t.name,
+                t.status,
+                t.scores.get(objective, math.nan),
+                t.seconds,
+                t.epochs,
+                t.parameters,
+            ),
+            *((t.values or {}).get(name) for name in columns),
+            t.reason,
+        )
+        for t in rows
+    ]
+    return pd.DataFrame(records, columns=[*_FIXED, *columns.values(), "reason"])
+
+
+def to_html(title: str, board: pd.DataFrame, objective: str) -> str:
+    """The top rows, with only the hyperparameters in which they differ."""
+    top = board.head(_SHOWN_ROWS)
+    varied = [c for c in top if c in _FIXED or top[c].nunique() > 1]
+    formats = {"score": "{:.5g}".format, "seconds": "{:.1f}".format, "epochs": "{:.3g}".format}
+    table = top[varied].to_html(index=False, na_rep="", formatters=formats)
+    more = f", the best {len(top)} of {len(board)} rows" if len(board) > len(top) else ""
+    return f"<p><b>{html.escape(title)}</b>: by val_{html.escape(objective)}{more}</p>{table}"

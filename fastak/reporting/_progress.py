@@ -1,0 +1,107 @@
+"""Puts a search's events into words."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+
+from fastak.reporting._displays import Log, display_for
+from fastak.tuners._events import Listener
+from fastak.tuners._situation import Situation
+from fastak.tuners._trials import BASELINE, BLEND, Trial
+
+_QUIET_SECONDS = 2.0  # a prediction that is done sooner shows nothing
+
+
+def listener_for(verbose: Any) -> Listener:
+    display = display_for(verbose)
+    return Listener() if display is None else _Narrator(display)
+
+
+@contextlib.contextmanager
+def row_counter(verbose: Any) -> Iterator[Callable[[int, int], None]]:
+    """Shows how far a long prediction has got."""
+    start, displays = time.monotonic(), list[Log | None]()
+
+    def count(done: int, rows: int) -> None:
+        if done < rows and time.monotonic() - start > _QUIET_SECONDS:
+            displays.extend(() if displays else [display_for(verbose)])
+            if displays[0] and displays[0].is_due():
+                displays[0].status(f"{done:,} of {rows:,} rows", done / rows)
+
+    try:
+        yield count
+    finally:
+        for display in filter(None, displays):
+            display.close()
+
+
+class _Narrator(Listener):
+    def __init__(self, display: Log) -> None:
+        self._display = display
+
+    def search_started(self, situation: Situation) -> None:
+        dataset, budget = situation.trainer.dataset, situation.budget
+        rows = f"{len(dataset.folds[0].train):,} rows, and {len(dataset.scored_rows):,} to validate"
+        if len(dataset.folds) > 1:
+            rows = f"{len(dataset.unsplit().folds[0].train):,} rows in {len(dataset.folds)} folds"
+        limits = [f"{budget.seconds:g} s"] * budget.timed
+        limits += [f"{budget.max_trials} trial(s)"] * bool(budget.max_trials)
+        self._begin(situation, f"{rows}; at most {' or '.join(limits)}")
+        if earlier := situation.ledger.trials:
+            self._display.line(f"Resuming after {len(earlier)} trial(s) and {budget.earlier:.0f} s")
+
+    def retraining_started(self, situation: Situation) -> None:
+        self._begin(situation, f"retraining on {situation.trainer.rows:,} rows")
+
+    def progressed(self, title: str, folds: int, done: float, planned: float) -> None:
+        if self._display.is_due() and planned:
+            each = planned / folds
+            fold = min(math.ceil(done / each), folds)
+            where = f"fold {fold}/{folds}, " * (folds > 1)
+            epoch = f"{title}, {where}epoch {done - (fold - 1) * each:.1f}/{each:.3g}"
+            self._display.status(" | ".join([epoch, *self._standing()]), done / planned)
+
+    def trial_ended(self, trial: Trial) -> None:
+        if trial.name == BASELINE:
+            self._display.line(f"{BASELINE:<9} {self._scores(trial)}")
+            return
+        origin = f" from trial {trial.parent}" if trial.parent else ""
+        parts = [f"{self._scores(trial)}, {trial.epochs:.3g} epochs{origin}, {trial.seconds:.1f} s"]
+        if trial.status == "failed":
+            parts = [f"failed: {trial.reason.splitlines()[0][:200]}"]
+        elif trial.status != "completed":
+            parts[0] += f", {trial.status}"
+        self._display.line(f"trial {trial.name:<3} " + " | ".join([*parts, *self._standing()]))
+
+    def delivered(self, trial: Trial) -> None:
+        what = {BASELINE: "the baseline", BLEND: f"a blend, {trial.reason}"}
+        self._display.line(
+            f"Done in {self._situation.budget.elapsed:.1f} s: {self._scores(trial)} with "
+            f"{what.get(trial.name, f'trial {trial.name}')}"
+        )
+
+    def close(self) -> None:
+        self._display.close()
+
+    def _begin(self, situation: Situation, work: str) -> None:
+        self._situation = situation
+        kernels = situation.trainer.kernels
+        device = f"{kernels.gpu.name} ({kernels.name} kernels)" if kernels.gpu else "the CPU"
+        self._display.line(f"fastak on {device} with {keras.backend.backend()}: {work}")
+
+    def _scores(self, trial: Trial) -> str:
+        scorer = self._situation.trainer.scorer
+        names = list(dict.fromkeys([scorer.objective, *scorer.listed]))[:2]
+        return " ".join(f"val_{n} {trial.scores[n]:#.4g}" for n in names if n in trial.scores)
+
+    def _standing(self) -> list[str]:
+        budget, objective = self._situation.budget, self._situation.trainer.scorer.objective
+        best = [t for t in self._situation.ledger.ranked()[:1] if t.whole]
+        parts = [f"best {trial.scores[objective]:#.4g}" for trial in best]
+        return parts + [f"{max(budget.seconds - budget.spent, 0):.0f} s left"] * budget.timed

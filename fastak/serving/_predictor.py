@@ -1,0 +1,81 @@
+"""Runs a trained model on rows from the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from fastak import _checks
+from fastak.backend import FallbackWarning, Fault, Kernels, classify, framework
+from fastak.blocks._graph import single
+from fastak.data import Specs
+
+# Batches are padded to one of these lengths, so that there are this few compilations.
+_LENGTHS = (1, 8, 64, 512)
+_MOST_NUMBERS = 1 << 22  # in one batch of inputs
+
+
+class Predictor:
+    """`factory` builds the model afresh, on stock kernels. It is first called when it is needed."""
+
+    def __init__(self, specs: Specs, factory: Callable[[], keras.Model], kernels: Kernels) -> None:
+        self.specs = specs
+        self.factory = factory
+        self.kernels = kernels
+        self._compiled: tuple[Any, Callable[..., list[Any]]] | None = None
+        self._longest = _LENGTHS[-1]  # lowered when memory runs out
+
+    def outputs(
+        self,
+        inputs: Sequence[np.ndarray],
+        batch_size: int | None = None,
+        progress: Callable[[int, int], None] = lambda done, rows: None,
+    ) -> list[np.ndarray]:
+        """Probabilities or values, one array a head, for encoded `inputs`."""
+        _checks.integer("batch_size", batch_size)
+        rows, done = len(inputs[0]), 0
+        most = min(batch_size or rows * 8, _MOST_NUMBERS // sum(x[0].size for x in inputs))
+        batches = []
+        while done < rows:
+            allowed = [n for n in _LENGTHS if n <= min(most, self._longest)] or [1]
+            length = next((n for n in allowed if n >= rows), allowed[-1])
+            try:
+                batches.append(self._batch([x[done : done + length] for x in inputs], length))
+            except Exception as error:
+                if classify(error) is not Fault.MEMORY or length == 1:
+                    raise
+                self._longest = length - 1
+                _checks.warn(
+                    f"The device ran out of memory on {length} rows. Going on with fewer.",
+                    FallbackWarning,
+                )
+                continue
+            done += len(batches[-1][0])
+            progress(done, rows)
+        return [np.concatenate(head) for head in zip(*batches, strict=True)]
+
+    def export(self) -> keras.Model:
+        """A model of the caller's own, on the kernels now in force."""
+        return self.kernels.run(lambda: self.kernels.protect(self.factory()))
+
+    def _batch(self, inputs: list[np.ndarray], length: int) -> list[np.ndarray]:
+        rows = len(inputs[0])
+        if rows < length:
+            inputs = [x[np.arange(length) % rows] for x in inputs]
+        found = self.kernels.run(lambda: framework.fetch(self._function()(*inputs)))
+        return [output[:rows] for output in found]
+
+    def _function(self) -> Callable[..., list[Any]]:
+        if self._compiled is None or self._compiled[0] != self.kernels.state:
+            model = self.factory()
+            plan = self.kernels.prepare(model)
+
+            def forward(*inputs: Any) -> list[Any]:
+                return keras.tree.flatten(model(single(inputs), training=False))
+
+            function = framework.compile_call(forward, model.variables, plan)
+            self._compiled = self.kernels.state, function
+        return self._compiled[1]

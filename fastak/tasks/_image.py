@@ -1,0 +1,122 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastak import _checks
+from fastak.auto_model._estimator import Folder
+from fastak.auto_model._params import Unset
+from fastak.blocks import (
+    ClassificationHead,
+    Head,
+    ImageAugmentation,
+    ImageBlock,
+    ImageInput,
+    RegressionHead,
+)
+from fastak.tasks._task import Task
+
+
+class _ImageTask(Task):
+    loss: Any
+    metrics: Any
+    image_size: int | tuple[int, int] | None
+    resize: str
+    augment: bool | ImageAugmentation | None
+
+    def _ends(self) -> tuple[Any, Any]:
+        images = ImageInput(image_size=self.image_size, resize=self.resize)
+        return images, self._head()(ImageBlock(augment=self.augment)(images))
+
+    def _head(self) -> Head:
+        raise NotImplementedError
+
+
+class ImageClassifier(_ImageTask):
+    """Classifies images: an array of shape (n, height, width) or (n, height, width, channels).
+
+    The arguments are those of `AutoModel`, `ClassificationHead` and `ImageInput`, and
+    `ImageBlock`'s `augment`. The families for `models` are "cnn" and "mlp".
+    """
+
+    num_classes: int | None
+    multi_label: bool
+    pos_label: Any
+
+    @_checks.strict
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        multi_label: bool = False,
+        loss: Any = None,
+        metrics: Any = None,
+        project_name: str = Unset("image_classifier"),
+        max_trials: int | None = None,
+        directory: Folder = None,
+        objective: Any = "val_loss",
+        tuner: Any = None,
+        overwrite: bool = False,
+        seed: int | None = None,
+        max_model_size: int | None = None,
+        *,
+        time_limit: float | None = None,
+        models: Sequence[str] | None = None,
+        optimizer: Any = None,
+        learning_rate: float | None = None,
+        ensemble: bool = True,
+        refit: bool = False,
+        kernels: str = "auto",
+        verbose: int | bool = 1,
+        image_size: int | tuple[int, int] | None = None,
+        resize: str = "crop",
+        augment: bool | ImageAugmentation | None = None,
+        pos_label: Any = None,
+        threshold: float = 0.5,
+    ) -> None:
+        self._keep(locals())
+
+    def _head(self) -> Head:
+        return ClassificationHead(
+            self.num_classes, self.multi_label, self.loss, self.metrics, pos_label=self.pos_label
+        )
+
+
+class ImageRegressor(_ImageTask):
+    """Predicts one or more numbers from each image.
+
+    The arguments are as for `ImageClassifier`, with those of `RegressionHead`.
+    """
+
+    output_dim: int | None
+
+    @_checks.strict
+    def __init__(
+        self,
+        output_dim: int | None = None,
+        loss: Any = "mean_squared_error",
+        metrics: Any = None,
+        project_name: str = Unset("image_regressor"),
+        max_trials: int | None = None,
+        directory: Folder = None,
+        objective: Any = "val_loss",
+        tuner: Any = None,
+        overwrite: bool = False,
+        seed: int | None = None,
+        max_model_size: int | None = None,
+        *,
+        time_limit: float | None = None,
+        models: Sequence[str] | None = None,
+        optimizer: Any = None,
+        learning_rate: float | None = None,
+        ensemble: bool = True,
+        refit: bool = False,
+        kernels: str = "auto",
+        verbose: int | bool = 1,
+        image_size: int | tuple[int, int] | None = None,
+        resize: str = "crop",
+        augment: bool | ImageAugmentation | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _head(self) -> Head:
+        return RegressionHead(self.output_dim, self.loss, self.metrics)

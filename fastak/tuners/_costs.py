@@ -1,0 +1,66 @@
+"""Tells what a candidate will cost before it runs."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from dataclasses import dataclass
+
+from fastak.training import Description, Trainer
+from fastak.tuners._trials import Ledger, Trial
+
+
+@dataclass(frozen=True)
+class _Device:
+    rate: float  # of `Description.work`, a second
+    step: float  # seconds on top of that, for each step
+    layer: float  # seconds to build and compile one layer
+
+
+# Where estimates start. The first is about two CPU cores; the second is a guess at a modest GPU.
+_CPU = _Device(rate=120e9, step=4e-4, layer=0.06)
+_GPU = _Device(rate=3e12, step=5e-4, layer=0.3)
+_EPOCH_SECONDS = 5e-3  # scoring and the snapshot
+
+
+class Costs:
+    """Counted operations at an assumed rate, corrected by the nearest trial that has been timed.
+
+    Without `measured` there is no correction, so the estimates are the same in every run.
+    """
+
+    def __init__(self, trainer: Trainer, ledger: Ledger, *, measured: bool) -> None:
+        self._trainer, self._ledger, self._measured = trainer, ledger, measured
+
+    def seconds(self, candidate: Description, epochs: float) -> float:
+        return self.setup(candidate) + epochs * self.epoch(candidate)
+
+    def epochs_in(self, candidate: Description, seconds: float) -> float:
+        return (seconds - self.setup(candidate)) / self.epoch(candidate)
+
+    def epoch(self, candidate: Description) -> float:
+        """Seconds for one epoch on every fold."""
+        seconds = self._assumed_epoch(candidate.work)
+        timed = [trial for trial in reversed(self._timed) if trial.row_seconds]
+        if timed:
+            nearest = min(timed, key=lambda t: abs(math.log(self._assumed_epoch(t.work) / seconds)))
+            seconds *= nearest.row_seconds * self._trainer.rows / self._assumed_epoch(nearest.work)
+        return seconds * len(self._trainer.dataset.folds)
+
+    def setup(self, candidate: Description) -> float:
+        if self._measured and self._trainer.is_compiled(candidate.values):
+            return 0.0
+        compiled = [t.setup_seconds / t.layers for t in self._timed if t.setup_seconds > 0.05]
+        return candidate.layers * (statistics.median(compiled) if compiled else self._device.layer)
+
+    def _assumed_epoch(self, work: float) -> float:
+        row = work / self._device.rate + self._device.step / self._trainer.batch_size
+        return row * self._trainer.rows + _EPOCH_SECONDS
+
+    @property
+    def _timed(self) -> list[Trial]:
+        return self._ledger.trials if self._measured else []
+
+    @property
+    def _device(self) -> _Device:
+        return _GPU if self._trainer.kernels.gpu else _CPU

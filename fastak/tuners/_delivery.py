@@ -1,0 +1,62 @@
+"""From a finished search to the members of the model that the user gets."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from fastak import _checks
+from fastak.serving import Member
+from fastak.training import Job, Result
+from fastak.tuners._blend import blend
+from fastak.tuners._situation import Situation
+from fastak.tuners._trials import BASELINE, Trial
+
+
+def choose(situation: Situation, *, ensemble: bool) -> tuple[list[Trial], list[Member]]:
+    """The leaderboard's rows, best first, and the members of the first."""
+    ledger = situation.ledger
+    rows = ledger.ranked()
+    shares = {rows[0].name: 1.0}
+    if ensemble and (found := blend(situation)):
+        rows, shares = [found[0], *rows], found[1]
+    if rows[0].name == BASELINE:
+        _checks.warn(
+            "No trial beat the constant baseline, so the model gives every row the same answer. "
+            "Allow more time, or check that x can tell y."
+        )
+    by_name = {trial.name: trial for trial in rows}
+    return rows, [
+        Member(by_name[name].values, share, by_name[name].total_epochs, ledger.models[name].weights)
+        for name, share in shares.items()
+    ]
+
+
+def train_again(
+    situation: Situation, members: Sequence[Member], execute: Callable[[Job, str], Result]
+) -> list[Member]:
+    """Train each member from scratch on all rows, for as long as it needed in the search."""
+    trainer, budget = situation.trainer, situation.budget
+    folds = trainer.dataset.unsplit().folds
+    costs = [
+        0.0 if m.values is None else situation.costs.seconds(situation.describe(m.values), m.epochs)
+        for m in members
+    ]
+    trained, hurried = [], False
+    for number, member in enumerate(members):
+        share = (costs[number] + 1e-6) / (sum(costs[number:]) + 1e-6)
+        seconds = share * (budget.seconds - budget.elapsed)
+        job = Job(member.values, folds, member.epochs, seconds, trainer.seed, insist=True)
+        result = execute(job, f"all rows, model {number + 1} of {len(members)}")
+        if result.status == "interrupted":
+            raise KeyboardInterrupt
+        if result.error is not None:
+            raise result.error
+        hurried |= result.epochs < 0.8 * member.epochs
+        trained.append(dataclasses.replace(member, weights=result.weights))
+    if hurried and budget.timed:
+        _checks.warn(
+            f"The time limit of {budget.seconds:g} s cut the training on all rows short. Raise "
+            "time_limit to let it run for as long as the winner needed."
+        )
+    return trained

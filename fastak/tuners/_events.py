@@ -1,0 +1,28 @@
+"""What a search tells whoever is watching."""
+
+from __future__ import annotations
+
+from fastak.tuners._situation import Situation
+from fastak.tuners._trials import Trial
+
+
+class Listener:
+    """Hears everything, and does nothing with it."""
+
+    def search_started(self, situation: Situation) -> None:
+        pass
+
+    def retraining_started(self, situation: Situation) -> None:
+        pass
+
+    def progressed(self, title: str, folds: int, done: float, planned: float) -> None:
+        """Called after each dispatch, with epochs summed over the folds."""
+
+    def trial_ended(self, trial: Trial) -> None:
+        pass
+
+    def delivered(self, trial: Trial) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

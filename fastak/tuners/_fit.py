@@ -1,0 +1,84 @@
+"""One `fit`, from data that has been read to the members of the model to deliver."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+
+from fastak import _checks
+from fastak.serving import Member
+from fastak.training import Trainer
+from fastak.tuners import _delivery
+from fastak.tuners._budget import Budget
+from fastak.tuners._events import Listener
+from fastak.tuners._executor import Serial
+from fastak.tuners._search import Search
+from fastak.tuners._situation import Situation
+from fastak.tuners._store import Store
+from fastak.tuners._trials import Ledger, Trial
+from fastak.tuners._tuners import Tuner
+
+# Of the time limit, for `refit`. With cross-validation one model replaces five, so it needs less.
+_REFIT_SHARE, _CROSS_VALIDATED_REFIT_SHARE = 0.45, 0.2
+_BLEND_SECONDS, _SAVE_SECONDS = 0.2, 1.0
+
+
+@dataclass(frozen=True)
+class Options:
+    """The estimator's arguments of the same names."""
+
+    epochs: int | None
+    max_model_size: int | None
+    ensemble: bool
+    refit: bool
+
+    def __post_init__(self) -> None:
+        _checks.integer("epochs", self.epochs)
+        _checks.integer("max_model_size", self.max_model_size)
+        _checks.flag("ensemble", self.ensemble)
+        _checks.flag("refit", self.refit)
+
+
+def search(
+    trainer: Trainer,
+    tuner: Tuner,
+    budget: Budget,
+    store: Store,
+    listener: Listener,
+    options: Options,
+) -> tuple[list[Trial], list[Member]]:
+    """The leaderboard's rows, best first, and the members of the first."""
+    if budget.timed:
+        crossed = len(trainer.dataset.folds) > 1
+        share = _CROSS_VALIDATED_REFIT_SHARE if crossed else _REFIT_SHARE
+        finishing = _BLEND_SECONDS + _SAVE_SECONDS * (store.folder is not None)
+        budget.reserved = (
+            min(finishing, budget.seconds / 10) + options.refit * share * budget.seconds
+        )
+    ledger = Ledger(trainer.scorer.rank)
+    situation = Situation(trainer, ledger, budget, options.epochs, options.max_model_size)
+    with contextlib.closing(Serial(trainer)) as executor:
+        loop = Search(situation, executor, store, listener)
+        loop.run(tuner)
+        rows, members = _delivery.choose(situation, ensemble=options.ensemble)
+        if options.refit and not loop.interrupted:
+            try:
+                members = _delivery.train_again(situation, members, loop.execute)
+            except Warning:
+                raise
+            except (Exception, KeyboardInterrupt) as error:
+                _checks.warn(
+                    f"The refit did not finish ({error!r}), so the scored model is delivered."
+                )
+    listener.delivered(rows[0])
+    return rows, members
+
+
+def retrain(
+    trainer: Trainer, members: list[Member], budget: Budget, listener: Listener
+) -> list[Member]:
+    situation = Situation(trainer, Ledger(trainer.scorer.rank), budget)
+    with contextlib.closing(Serial(trainer)) as executor:
+        listener.retraining_started(situation)
+        loop = Search(situation, executor, Store(None), listener)
+        return _delivery.train_again(situation, members, loop.execute)

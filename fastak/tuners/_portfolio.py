@@ -1,0 +1,74 @@
+"""The ways from one candidate to another.
+
+Blocks say what each named move means for them (`fastak.blocks._block.choose`), so the portfolio of
+a task, or of any graph, is that of its blocks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from keras_tuner.engine import hyperparameters as kinds
+
+from fastak.training import Description
+from fastak.tuners._situation import Situation
+
+# Each is tried on top of those that were accepted. They cost a short run a little, and pay in a
+# long one, unless they destroy what the label depends on.
+REGULARISERS = ("flip", "shift", "distort")
+SIZES = ("medium", "large", "huge")
+SMALLEST = "tiny"
+
+_STRIDE = 0.2  # of the range of an Int or a Float
+
+
+def moved(candidate: Description, move: str) -> dict[str, Any]:
+    return {**candidate.values, **candidate.moves.get(move, {})}
+
+
+def neighbours(candidate: Description) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The points that differ by one notch of one hyperparameter, each with that one's name."""
+    values = candidate.values
+    for hp in candidate.hp.space:
+        if hp.name in values and candidate.hp.is_active(hp):
+            for value in _adjacent(hp, values[hp.name]):
+                yield hp.name, {**values, hp.name: value}
+
+
+def shrunk(candidate: Description, situation: Situation) -> Description:
+    """The nearest candidate within `max_model_size`, or else the smallest that was found."""
+
+    def smaller(points: list[dict[str, Any]]) -> list[Description]:
+        built = map(situation.describe, points)
+        return [d for d in built if not d.error and d.parameters < candidate.parameters]
+
+    while not situation.fits(candidate):
+        tiny, near = candidate.moves.get(SMALLEST, {}), list(neighbours(candidate))
+        likely = [{**candidate.values, name: value} for name, value in tiny.items()]
+        likely += [values for name, values in near if name in tiny]
+        options = smaller(likely) or smaller([values for _, values in near])
+        if not options:
+            break
+        fitting = [option for option in options if situation.fits(option)]
+        candidate = (max if fitting else min)(fitting or options, key=lambda d: d.parameters)
+    return candidate
+
+
+def _adjacent(hp: Any, value: Any) -> list[Any]:
+    if isinstance(hp, kinds.Boolean):
+        return [not value]
+    if isinstance(hp, kinds.Fixed):
+        return []
+    if isinstance(hp, kinds.Choice):
+        options = list(hp.values)
+        if not hp.ordered or value not in options:
+            return [option for option in options if option != value]
+        at = options.index(value)
+        return options[max(at - 1, 0) : at] + options[at + 1 : at + 2]
+    found = []
+    for sign in (-1, 1):
+        places = (hp.value_to_prob(value) + sign * _STRIDE * n for n in (1, 2, 3))
+        others = (hp.prob_to_value(min(max(place, 0.0), 1 - 1e-9)) for place in places)
+        found += [other for other in others if other != value][:1]
+    return found

@@ -1,0 +1,92 @@
+"""What a tuner may look at, and what it answers with."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fastak.training import Description, Trainer
+from fastak.tuners._budget import Budget
+from fastak.tuners._costs import Costs
+from fastak.tuners._trials import Ledger
+
+_PROBE_STEPS = 400  # enough for candidates to differ; a probe is whole epochs of at least this
+_MOST_PROBE_STEPS = 1000
+_MOST_PROBE_EPOCHS = 30
+
+
+@dataclass(frozen=True)
+class Situation:
+    """`epochs` and `max_model_size` are the user's."""
+
+    trainer: Trainer
+    ledger: Ledger
+    budget: Budget
+    epochs: int | None = None
+    max_model_size: int | None = None
+
+    @functools.cached_property
+    def costs(self) -> Costs:
+        return Costs(self.trainer, self.ledger, measured=self.budget.timed)
+
+    @functools.cached_property
+    def probe_epochs(self) -> float:
+        """The length of a run that only finds out whether a candidate is promising."""
+        steps = math.ceil(self.trainer.rows / self.trainer.batch_size)
+        epochs = min(math.ceil(_PROBE_STEPS / steps - 0.25) or 1, _MOST_PROBE_EPOCHS)
+        suited = min(epochs, _MOST_PROBE_STEPS / steps)
+        return self.epochs if self.epochs and self.epochs <= 1.5 * suited else suited
+
+    @property
+    def long_epochs(self) -> float:
+        """The length of a run that is meant to be delivered, if time allows."""
+        return self.epochs or max(30, 4 * self.probe_epochs)
+
+    @property
+    def trials_left(self) -> float:
+        return self.budget.trials_left(self.ledger.trials, self.ledger.baseline_loss)
+
+    def describe(self, values: Mapping[str, Any]) -> Description:
+        return self.trainer.describe(dict(values))
+
+    def size(self, candidate: Description) -> int:
+        """The parameters of what would be delivered: a model for each fold."""
+        return candidate.parameters * len(self.trainer.dataset.folds)
+
+    def fits(self, candidate: Description) -> bool:
+        return self.size(candidate) <= (self.max_model_size or math.inf)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A trial to run. It travels through an oracle as values named `tuner/...`, as Hyperband's do.
+
+    Attributes:
+        epochs: Unset, the trial gets an even share of the budget.
+        initial_epoch: How many of `epochs` the parent's weights stand for.
+        trial_id: The oracle's name for the parent.
+        seconds: The most that it may take. Unset, all that is left.
+        bars: As in `Job`.
+        step: As in `Trial`.
+    """
+
+    values: Mapping[str, Any]
+    epochs: float | None = None
+    initial_epoch: float = 0
+    trial_id: str | None = None
+    seconds: float | None = None
+    bars: Sequence[float] = ()
+    step: str = ""
+
+    def to_values(self) -> dict[str, Any]:
+        extras = {f"tuner/{name}": v for name, v in vars(self).items() if name != "values" and v}
+        return {**self.values, **extras}
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Proposal:
+        plain = {name: v for name, v in values.items() if not name.startswith("tuner/")}
+        extras = {n: values[f"tuner/{n}"] for n in vars(cls({})) if f"tuner/{n}" in values}
+        return cls(plain, **extras)
