@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Mapping
 from typing import Any, Self
@@ -29,6 +30,13 @@ class Params:
                 raise ValueError(f"{type(self).__name__} has no argument {name!r}. {hint}")
         self._keep(params)
         return self
+
+    def __sklearn_clone__(self) -> Self:
+        """`fit` changes no argument, and copies of them would part a graph from its inputs."""
+        twin = copy.copy(self)
+        for learned in ("_state", "_tuner"):
+            vars(twin).pop(learned, None)
+        return twin
 
     def __repr__(self) -> str:
         defaults = self._defaults()

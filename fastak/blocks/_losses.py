@@ -68,4 +68,5 @@ def arrange(
 
 
 def _wants_logits(measure: Any) -> bool:
-    return any(getattr(measure, name, False) for name in ("from_logits", "_from_logits"))
+    settings = {**getattr(measure, "__dict__", {}), **getattr(measure, "_fn_kwargs", {})}
+    return bool(settings.get("from_logits") or settings.get("_from_logits"))

@@ -8,7 +8,7 @@ from keras_tuner import HyperParameters
 from fastak import _checks
 from fastak.blocks._block import Block, check_arguments
 from fastak.blocks._parts import Bool, Float, Int, Str, drop, mask_of
-from fastak.layers._masking import Pack, Unpack
+from fastak.layers._masking import MaskedBidirectional, MaskedGRU, MaskedLSTM, Pack, Unpack
 
 
 class RNNBlock(Block):
@@ -55,12 +55,14 @@ class RNNBlock(Block):
         dropout = self._choose(hp, "dropout", [0.0, 0.1, 0.25])
 
         present, packed = mask_of(x), None
+        lstm, gru, both_ways = layers.LSTM, layers.GRU, layers.Bidirectional
         if present is not None:
+            lstm, gru, both_ways = MaskedLSTM, MaskedGRU, MaskedBidirectional
             x, packed = Pack()(x, present)
         for index in range(depth):
             sequences = self.return_sequences or index < depth - 1
-            rnn = (layers.LSTM if kind == "lstm" else layers.GRU)(units, return_sequences=sequences)
-            rnn = layers.Bidirectional(rnn) if bidirectional else rnn
-            # Keras's recurrent layers do not pass a mask on. Their own dropout would cost cuDNN.
+            rnn = (lstm if kind == "lstm" else gru)(units, return_sequences=sequences)
+            rnn = both_ways(rnn) if bidirectional else rnn
+            # A separate layer: on JAX, their own dropout would cost the fused cuDNN call.
             x = drop(rnn(x, mask=packed), dropout)
         return Unpack()([x, present]) if present is not None and self.return_sequences else x

@@ -58,15 +58,17 @@ def wire(inputs: Any, outputs: Any) -> Wiring:
         block = node._block
         if block is None:
             if node not in numbers:
-                raise GraphError(f"The graph uses a {_title(node)} that is not among its inputs.")
+                raise GraphError(f"The {_title(node)} in the graph is not among its inputs.")
         elif any(block is other for other in downstream):
-            raise GraphError(f"The graph has a cycle: a {_title(block)} feeds into itself.")
+            raise GraphError(f"The graph has a cycle: the {_title(block)} feeds into itself.")
         elif isinstance(block, Head) and downstream:
-            raise GraphError(f"A {_title(block)} ends a graph, and cannot feed another block.")
+            raise GraphError(f"The {_title(block)} ends a graph, and cannot feed another block.")
         elif node not in numbers:
             sources = [visit(source, [*downstream, block]) for source in node._sources]
             if any(block is other for other, _ in steps):
-                raise GraphError(f"A {_title(block)} is used twice. Make one for each place.")
+                raise GraphError(
+                    f"The same {_title(block)} is used twice. Make one for each place."
+                )
             numbers[node] = len(inputs) + len(steps)
             steps.append((block, sources))
         return numbers[node]
@@ -75,7 +77,7 @@ def wire(inputs: Any, outputs: Any) -> Wiring:
     used = {number for _, sources in steps for number in sources}
     for number, node in enumerate(inputs):
         if number not in used:
-            raise GraphError(f"Input {number}, a {_title(node)}, is not connected to any output.")
+            raise GraphError(f"Input {number} ({_title(node)}) is not connected to any output.")
     named = _named([*inputs, *(block for block, _ in steps)])
     blocks = named[len(inputs) :]
     return Wiring(

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from keras import ops
+from keras import layers, ops
 
 from fastak.layers._base import Layer, Shape, register
 
@@ -80,6 +80,29 @@ class MaskedPooling(_ExplicitMask):
 
     def compute_output_spec(self, sequences: Any, present: Any) -> Any:
         return _like(sequences, (sequences.shape[0], sequences.shape[-1]))
+
+
+class _PassesMask:
+    """Keras's recurrent layers use a mask and then warn, on every call, that they have lost it."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.supports_masking = True
+
+
+@register
+class MaskedLSTM(_PassesMask, layers.LSTM):
+    pass
+
+
+@register
+class MaskedGRU(_PassesMask, layers.GRU):
+    pass
+
+
+@register
+class MaskedBidirectional(_PassesMask, layers.Bidirectional):
+    pass
 
 
 def _slots(present: Any) -> Any:

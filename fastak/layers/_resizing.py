@@ -97,9 +97,9 @@ class Resizing(ImageLayer):
         """A (target, source) matrix that maps the middle of one axis onto the middle of another."""
         read, written = source, target
         if self.crop_to_aspect_ratio:
-            read = ops.clip(other_source * target // other_target, 1, source)
+            read = ops.minimum(ops.maximum(other_source * target // other_target, 1), source)
         elif self.pad_to_aspect_ratio:
-            written = ops.clip(source * other_target // other_source, 1, target)
+            written = ops.minimum(ops.maximum(source * other_target // other_source, 1), target)
         pixel = ops.cast(ops.arange(source) - (source - read) // 2, "float32")[None, :]
         place = ops.cast(ops.arange(target) - (target - written) // 2, "float32")[:, None]
         read, written = ops.cast(read, "float32"), ops.cast(written, "float32")

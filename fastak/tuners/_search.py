@@ -85,6 +85,7 @@ class Search:
             result = self.execute(Job(None, trainer.dataset.folds), BASELINE)
             sizes = [array.size for weights in result.weights for array in weights]
             self._record(Trial(BASELINE, result.status, parameters=sum(sizes)), result)
+            self.listener.trial_ended(self.ledger.rows[0])
         return asker
 
     def _goes_on(self) -> bool:
@@ -132,6 +133,7 @@ class Search:
         score = result.scores.get(self.situation.trainer.scorer.objective)
         asker.tell(oracle_id, candidate.hp, score, trial.reason)
         self.store.commit(self.ledger, self.budget.spent, asker.to_json)
+        self.listener.trial_ended(trial)
 
     def _is_beyond_reach(self, candidate: Description, proposal: Proposal) -> bool:
         if not self.situation.fits(candidate):
@@ -188,7 +190,6 @@ class Search:
             if trial.name != BASELINE and not self._errors:
                 self._errors.append(result.error)
         self.ledger.add(trial, Trained(result.weights, result.predictions) if trial.whole else None)
-        self.listener.trial_ended(trial)
 
     def _worst_score(self) -> float | None:
         whole = [trial for trial in self.ledger.ranked() if trial.whole]

@@ -1,0 +1,83 @@
+"""What every block has to do, on every backend."""
+
+import keras
+import numpy as np
+import pytest
+
+import fastak as ak
+from fastak.blocks._graph import preset
+from fastak.training import Job, set_weights
+from tests.helpers import numpy, trainer_for
+
+IMAGE, SEQUENCE, VECTOR = (10, 6, 3), (7, 2), (5,)
+# Each block, with the shape of a row that it takes.
+CASES = [
+    (ak.ConvBlock, IMAGE),
+    (ak.ConvBlock, SEQUENCE),
+    (ak.DenseBlock, VECTOR),
+    (ak.Flatten, IMAGE),
+    (ak.ImageAugmentation, IMAGE),
+    (ak.ImageBlock, IMAGE),
+    (ak.Merge, SEQUENCE),
+    (ak.Normalization, VECTOR),
+    (ak.RNNBlock, SEQUENCE),
+    (ak.SpatialReduction, IMAGE),
+    (ak.TemporalReduction, SEQUENCE),
+    (ak.ClassificationHead, IMAGE),
+    (ak.RegressionHead, SEQUENCE),
+]
+
+
+def test_every_block_is_covered():
+    public = [getattr(ak, name) for name in ak.__all__]
+    blocks = {kind for kind in public if isinstance(kind, type) and issubclass(kind, ak.Block)}
+    assert {kind for kind, _ in CASES} == blocks - {ak.Block, ak.Head}
+
+
+def graph_around(kind):
+    node = ak.Input()
+    if issubclass(kind, ak.Head):
+        return ak.AutoModel(node, kind()(node))
+    sources = [node, ak.DenseBlock()(node)] if kind is ak.Merge else node
+    return ak.AutoModel(node, ak.ClassificationHead()(kind()(sources)))
+
+
+def sample(trainer, seed):
+    """A random point. Choices reveal further choices, so it goes round until none is new."""
+    values, rng = {}, np.random.default_rng(seed)
+    while True:
+        description = trainer.describe(values)
+        assert description.error is None, (values, description.error)
+        new = [hp for hp in description.hp.space if hp.name not in values]
+        if not new:
+            return description
+        values |= {hp.name: hp.random_sample(int(rng.integers(1, 1 << 30))) for hp in new}
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape"),
+    CASES,
+    ids=lambda v: getattr(v, "__name__", len(v) if isinstance(v, tuple) else v),
+)
+def test_it_builds_trains_and_round_trips(kind, shape, tmp_path):
+    x = np.random.default_rng(0).normal(size=(12, *shape)).astype("float32")
+    trainer = trainer_for(graph_around(kind), x, np.arange(12) % 3)
+    samples = [sample(trainer, seed) for seed in range(4)]
+    values = min(samples, key=lambda description: description.work).values
+
+    result = trainer.run(Job(values, trainer.dataset.folds, epochs=1))
+    assert result.status == "completed", result.error
+    model = trainer.graph.build(preset(values), trainer.dataset.specs, seed=0).model
+    initial = [numpy(weight) for weight in model.trainable_weights]
+    set_weights(model, result.weights[0])
+    assert all(np.isfinite(weight).all() for weight in result.weights[0])
+    assert not np.array_equal(initial[0], numpy(model.trainable_weights[0]))
+
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert loaded.input_shape == (None, *shape)
+    scored = x[trainer.dataset.scored_rows]
+    for rows in (1, 3):
+        np.testing.assert_allclose(
+            numpy(loaded(scored[:rows])), result.predictions[0][:rows], atol=1e-4
+        )

@@ -1,0 +1,66 @@
+import importlib
+import os
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastak as ak
+from fastak.backend import Gpu, _ladder, framework
+from tests.helpers import QUICK, stripes
+
+os.environ.setdefault("MPLBACKEND", "agg")
+
+
+@pytest.fixture(autouse=True)
+def _working_device():
+    """What one test finds out about the device does not reach the next."""
+    yield
+    vars(_ladder.findings).update(vars(_ladder.Findings()))
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    monkeypatch.setattr(framework, "gpus", lambda: [Gpu("Pretend GPU", None)])
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time that passes only in training: `step` seconds a step, and `compiling` for each model."""
+    clock = types.SimpleNamespace(now=0.0, step=0.01, compiling=1.0)
+    timed = (
+        "tuners._budget",
+        *(f"training._{name}" for name in ("learner", "pace", "run", "trainer")),
+    )
+    for name in timed:
+        module = importlib.import_module(f"fastak.{name}")
+        monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    compile_steps = framework.compile_steps
+
+    def compile_timed_steps(*arguments):
+        steps, owed = compile_steps(*arguments), [clock.compiling]
+
+        def run(data, indices, ticks, count):
+            clock.now += int(count) * clock.step + (owed.pop() if owed else 0)
+            return steps(data, indices, ticks, count)
+
+        return run
+
+    monkeypatch.setattr(framework, "compile_steps", compile_timed_steps)
+    return clock
+
+
+@pytest.fixture(scope="session")
+def classifier():
+    """Fitted on `stripes`. Tests share it, so they must not change it."""
+    return ak.ImageClassifier(max_trials=1, seed=0, verbose=0).fit(*stripes(), **QUICK)
+
+
+@pytest.fixture(scope="session")
+def mnist():
+    path = Path(os.environ.get("FASTAK_DATA", ""), "mnist", "mnist.npz")
+    if not path.is_file():
+        pytest.skip("set FASTAK_DATA to a folder that holds mnist/mnist.npz")
+    with np.load(path) as file:
+        return dict(file)

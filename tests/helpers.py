@@ -1,0 +1,99 @@
+"""Small data and small models, for tests that are about something else."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import fastak as ak
+from fastak.backend import Kernels
+from fastak.blocks._graph import Graph
+from fastak.data import Splitting, read
+from fastak.training import Scorer, Trainer
+
+ROOT = Path(__file__).parent.parent
+BACKEND = keras.backend.backend()
+QUICK = {"epochs": 8, "validation_split": 0.25}
+
+only_tensorflow = pytest.mark.skipif(BACKEND != "tensorflow", reason="is about TensorFlow")
+only_jax = pytest.mark.skipif(BACKEND != "jax", reason="is about JAX")
+
+
+def stripes(rows=96, shape=(8, 8), classes=3, seed=0):
+    """Noisy uint8 images in which the class says which line is bright."""
+    labels = np.arange(rows) % classes
+    images = np.random.default_rng(seed).integers(0, 64, (rows, *shape), dtype="uint8")
+    images[np.arange(rows), labels * 2] += 190
+    return images, labels
+
+
+def clusters(rows=120, classes=3, noise=0.3, seed=0):
+    labels = np.arange(rows) % classes
+    points = np.eye(4)[labels] * 2 + np.random.default_rng(seed).normal(0, noise, (rows, 4))
+    return points.astype("float32"), labels
+
+
+class Small(ak.Block):
+    def build(self, hp, inputs):
+        return keras.layers.Dense(hp.Choice("units", [8, 16]), activation="tanh")(inputs[0])
+
+
+def small(block=None, head=None, **arguments):
+    """An estimator over vectors that compiles quickly, and learns in a few steps."""
+    node = ak.Input()
+    output = (head or ak.ClassificationHead())((block or Small())(node))
+    defaults = {"max_trials": 1, "seed": 0, "verbose": 0, "learning_rate": 0.05}
+    return ak.AutoModel(node, output, **defaults | arguments)
+
+
+def trainer_for(estimator, x, y, *, splitting=None, kernels="auto", **settings):
+    graph = Graph(*estimator._ends(), learning_rate=estimator.learning_rate)
+    dataset = read(
+        x,
+        y,
+        [node._inspect for node in graph.wiring.inputs],
+        [head._inspect for head in graph.heads],
+        splitting=splitting or Splitting(fraction=0.25),
+        seed=0,
+    )
+    scorer = Scorer(graph.heads, dataset.specs)
+    return Trainer(graph, dataset, scorer, Kernels(kernels), seed=0, **settings)
+
+
+def trials_of(estimator):
+    """The leaderboard's rows that count as trials, in the order in which they ran."""
+    board = estimator.leaderboard()
+    board = board[board["trial"].str.isdigit()]
+    return board.sort_values("trial", key=lambda names: names.astype(int)).reset_index(drop=True)
+
+
+class Runs(keras.callbacks.Callback):
+    """Counts the models that were trained."""
+
+    count = 0
+
+    def on_train_begin(self, logs=None):
+        self.count += 1
+
+
+def numpy(tensor):
+    return keras.ops.convert_to_numpy(tensor)
+
+
+def start_python(*arguments, backend=BACKEND, **options):
+    environment = {**os.environ, "KERAS_BACKEND": backend, "PYTHONPATH": str(ROOT)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)], env=environment, **pipes | options
+    )
+
+
+def run_python(*arguments, **options):
+    process = start_python(*arguments, **options)
+    output, errors = process.communicate(timeout=300)
+    assert process.returncode == 0, errors
+    return output

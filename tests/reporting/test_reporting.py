@@ -1,0 +1,76 @@
+import io
+import re
+import sys
+import types
+
+import keras
+import pytest
+from rich.console import Console
+
+import fastak as ak
+from fastak.reporting import _displays
+from tests.helpers import BACKEND, QUICK, clusters, small
+
+X, Y = clusters()
+
+
+def test_a_log_gets_plain_lines(capsys, monkeypatch):
+    monkeypatch.setattr(_displays.Log, "interval", 0)
+    small(verbose=True, max_trials=2, time_limit=1000).fit(X, Y, epochs=2)
+    output = capsys.readouterr().out
+    assert f"fastak on the CPU with {BACKEND}: 120 rows in 5 folds" in output
+    assert re.search(r"trial 2, fold 3/5, epoch 1.0/2 \| best [\d.]+ \| \d+ s left", output)
+    assert re.search(r"\ntrial 2 +val_loss [\d.]+ val_accuracy [\d.]+, 2 epochs", output)
+    assert output.splitlines()[-1].startswith("Done in")
+    assert not re.search("[\x1b\r]", output)
+
+
+def test_a_terminal_gets_a_live_line_and_names_are_not_markup(monkeypatch):
+    screen = io.StringIO()
+    monkeypatch.setattr(
+        _displays,
+        "Console",
+        lambda: Console(file=screen, force_terminal=True, force_interactive=True, width=200),
+    )
+    monkeypatch.setattr(_displays.Terminal, "interval", 0)
+    stdout = sys.stdout
+    metric = keras.metrics.CategoricalAccuracy("[bold]")
+    small(head=ak.ClassificationHead(metrics=[metric]), verbose=1).fit(X, Y, **QUICK)
+    assert "trial 1, epoch 4.0/8" in screen.getvalue()
+    assert "val_[bold]" in screen.getvalue()
+    assert sys.stdout is stdout
+
+
+def test_a_notebook_gets_one_output_that_is_updated(monkeypatch):
+    shown, updates = [], []
+
+    def display(bundle, **options):
+        shown.append(bundle)
+        return types.SimpleNamespace(update=lambda bundle, raw: updates.append(bundle["text/html"]))
+
+    monkeypatch.setitem(sys.modules, "IPython.display", types.SimpleNamespace(display=display))
+    monkeypatch.setattr(_displays, "Console", lambda: types.SimpleNamespace(is_jupyter=True))
+    monkeypatch.setattr(_displays.Notebook, "interval", 0)
+    metric = keras.metrics.CategoricalAccuracy("<b>")
+    small(head=ak.ClassificationHead(metrics=[metric]), verbose=1).fit(X, Y, **QUICK)
+    assert len(shown) == 1
+    assert any("<progress" in update for update in updates)
+    assert "val_&lt;b&gt;" in updates[-1]
+    assert "<progress" not in updates[-1]
+
+
+def test_the_leaderboard(classifier):
+    board = classifier.leaderboard()
+    assert list(board)[:6] == ["trial", "status", "score", "seconds", "epochs", "parameters"]
+    assert list(board["trial"]) == ["1", "baseline"]
+    assert list(board["score"]) == pytest.approx(
+        [min(classifier.history["val_loss"]), 1.0986], abs=1e-4
+    )
+    assert "<td>baseline</td>" in classifier._repr_html_()
+    assert ak.ImageClassifier()._repr_html_() is None
+
+
+def test_plot_search(classifier):
+    timeline, curves = classifier.plot_search().axes
+    assert list(timeline.lines[0].get_ydata()) == [classifier.leaderboard()["score"][0]]
+    assert list(curves.lines[0].get_ydata()) == classifier.history["val_loss"]

@@ -1,0 +1,98 @@
+"""What makes training fast on a GPU, checked without one."""
+
+import re
+
+import numpy as np
+import pytest
+
+import fastak as ak
+from fastak.backend import framework
+from fastak.training import Job
+from fastak.training._learner import Learner
+from tests.helpers import BACKEND, only_jax, only_tensorflow, stripes, trainer_for
+
+AUGMENTATION = ak.ImageAugmentation(0.1, True, True, 0.1, 0.1, 0.1, cutout_factor=0.2)
+STEP_ARGUMENTS = (np.zeros(32, "int32"), np.int32(0))
+
+
+@pytest.fixture
+def trainer(pretend_gpu):
+    return trainer_for(ak.ImageClassifier(augment=AUGMENTATION), *stripes(400))
+
+
+@pytest.fixture
+def learner(trainer):
+    learner = trainer.kernels.run(lambda: trainer._learner(trainer.describe({}).values))
+    assert learner.plan.xla
+    assert any(isinstance(layer, ak.layers.Augment) for layer in learner.model.layers)
+    return learner
+
+
+@only_tensorflow
+def test_the_whole_step_compiles_under_xla(learner):
+    import tensorflow as tf
+
+    step = tf.function(learner._step, jit_compile=True, autograph=False)
+    arguments = map(tf.convert_to_tensor, STEP_ARGUMENTS)
+    program = step.experimental_get_compiler_ir(learner.data, *arguments)("hlo")
+    assert "convolution(" in program
+    assert "gather(" in program
+    assert not re.search(r"\b(outfeed|infeed|send|recv)\(", program)
+
+
+@only_jax
+def test_the_whole_step_lowers_for_cuda_with_no_host_callback(learner):
+    import jax
+
+    step = jax.jit(framework.purify(learner._step, learner.step_variables))
+    state = [variable.value for variable in learner.step_variables]
+    traced = step.trace(state, learner.data, *STEP_ARGUMENTS)
+    program = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "stablehlo.convolution" in program
+    assert "stablehlo.gather" in program
+    assert "callback" not in program
+
+
+def test_an_epoch_sends_only_indices_and_reads_back_once_a_dispatch(trainer, monkeypatch):
+    placed, sent, fetches = [], [], []
+    place, fetch, compile_steps, train = (
+        framework.place,
+        framework.fetch,
+        framework.compile_steps,
+        Learner.train,
+    )
+
+    def spying(*arguments):
+        steps = compile_steps(*arguments)
+
+        def run(data, *rest):
+            assert {id(column) for column in data.values()} == set(map(id, placed))
+            sent.append(rest)
+            if BACKEND == "jax" and len(sent) > 1:
+                import jax
+
+                with jax.transfer_guard("disallow"):  # any transfer that the code does not ask for
+                    return steps(data, *rest)
+            return steps(data, *rest)
+
+        return run
+
+    def counted(*arguments):
+        before = len(fetches)
+        found = train(*arguments)
+        assert len(fetches) == before + 1
+        return found
+
+    trainer.kernels.run(lambda: trainer.kernels._verify(["convolution"]))
+    monkeypatch.setattr(framework, "place", lambda array: placed.append(place(array)) or placed[-1])
+    monkeypatch.setattr(framework, "fetch", lambda tensors: fetches.append(1) or fetch(tensors))
+    monkeypatch.setattr(framework, "compile_steps", spying)
+    monkeypatch.setattr(Learner, "train", counted)
+    for decay in (0.0, 0.2):
+        values = trainer.describe({"weight_decay": decay}).values
+        assert trainer.run(Job(values, trainer.dataset.folds, epochs=2)).error is None
+
+    assert [str(np.asarray(column).dtype) for column in placed] == ["uint8", "float32", "float32"]
+    assert {array.dtype.name for arrays in sent for array in arrays} == {"int32"}
+    assert sum(count for *_, count in sent) == 40
+    assert len(sent) < 40
