@@ -65,7 +65,7 @@ class Pace:
     def _move_end(self, position: float, reachable: float) -> None:
         end = max(min(self.epochs, reachable), position)
         if end != self.end:
-            self._anchor = position, float(self._progress(np.float64(position)))
+            self._anchor = position, min(float(self._progress(np.float64(position))), 1.0)
             self.end = end
 
     def _progress(self, position: np.ndarray | np.float64) -> np.ndarray:

@@ -95,6 +95,8 @@ class Run:
         batches = learner.candidate.sampler.epoch(self._train, learner.batch_size, rng)
         step, watched = 0, []
         while self.position == epoch and not learner.model.stop_training:
+            if self.job.insist and self._fold == epoch == 0 and step <= 1:  # the first compiles
+                self.pace.deadline = max(self.pace.deadline, time.monotonic() + _LEAST_SECONDS)
             ticks = self.pace.next(epoch, step, len(batches), learner.speed, CAPACITY)
             if not len(ticks):
                 break
@@ -105,9 +107,6 @@ class Run:
             if not np.isfinite(losses).all():
                 raise FloatingPointError(f"The loss became {losses[-1]} in epoch {epoch + 1}.")
             watched.append(outputs)
-            if self.job.insist and epoch == step == 0:
-                least = time.monotonic() + _LEAST_SECONDS * (1 - self._fold / len(self.job.folds))
-                self.pace.deadline = max(self.pace.deadline, least)
             step += len(ticks)
             self._hooks.on_train_batch_end(step - 1, {"loss": float(losses.mean())})
             self._progress(epoch + step / len(batches), self.pace.end)

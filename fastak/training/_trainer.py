@@ -79,7 +79,8 @@ class Trainer:
         result, runs = Result(), list[Run]()
         try:
             for fold in range(len(job.folds)):
-                runs.append(self._start(job, fold, start + job.seconds, progress))
+                deadline = runs[-1].pace.deadline if runs else start + job.seconds
+                runs.append(self._start(job, fold, deadline, progress))
                 self._advance(runs[-1], result)
                 if self._falls_short(runs, result):
                     result.status = "stopped"

@@ -17,8 +17,13 @@ _ROUNDS = 12
 _MOST_MEMBERS, _MOST_CROSS_VALIDATED_MEMBERS = 5, 3
 
 
-def blend(situation: Situation) -> tuple[Trial, dict[str, float]] | None:
-    """The blend's row and each member's share, if it gains on rows that did not choose it."""
+def blend(
+    situation: Situation, refit_seconds: float = math.inf
+) -> tuple[Trial, dict[str, float]] | None:
+    """The blend's row and each member's share, if it gains on rows that did not choose it.
+
+    Training all of its members again has to fit in `refit_seconds`.
+    """
     ledger, dataset, scorer = situation.ledger, situation.trainer.dataset, situation.trainer.scorer
     pool = {t.name: t for t in ledger.ranked() if t.name in ledger.models}
     best, targets = next(iter(pool)), dataset.targets(dataset.scored_rows)
@@ -51,13 +56,23 @@ def blend(situation: Situation) -> tuple[Trial, dict[str, float]] | None:
     def size(votes: Mapping[str, int]) -> int:
         return sum(pool[name].parameters for name in votes)
 
+    def is_allowed(votes: Mapping[str, int]) -> bool:
+        if votes.keys() == path[-1].keys():
+            return True
+        costs = (
+            situation.refit_seconds(pool[name].values, pool[name].total_epochs) for name in votes
+        )
+        return (
+            len(votes) <= most
+            and size(votes) <= (situation.max_model_size or math.inf)
+            and (refit_seconds == math.inf or sum(costs) <= refit_seconds)
+        )
+
     # Adding to a mean of few takes large strides, so a round that loses may still lead to a gain.
     path = [Counter([best])]
     for _ in range(_ROUNDS):
         options = [path[-1] + Counter([name]) for name in pool]
-        limit = situation.max_model_size or math.inf
-        allowed = [votes for votes in options if len(votes) <= most and size(votes) <= limit]
-        path.append(min(allowed, key=lambda votes: rank(votes, choosing)))
+        path.append(min(filter(is_allowed, options), key=lambda votes: rank(votes, choosing)))
     votes = min(path, key=lambda votes: rank(votes, choosing))
     if len(votes) == 1 or any(
         rank(votes, rows) >= rank(path[0], rows) for rows in (checking, everything)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 
 from fastak import _checks
@@ -13,12 +14,15 @@ from fastak.tuners._situation import Situation
 from fastak.tuners._trials import BASELINE, Trial
 
 
-def choose(situation: Situation, *, ensemble: bool) -> tuple[list[Trial], list[Member]]:
+def choose(
+    situation: Situation, *, ensemble: bool, refit: bool
+) -> tuple[list[Trial], list[Member]]:
     """The leaderboard's rows, best first, and the members of the first."""
     ledger = situation.ledger
     rows = ledger.ranked()
     shares = {rows[0].name: 1.0}
-    if ensemble and (found := blend(situation)):
+    left = situation.budget.seconds - situation.budget.elapsed
+    if ensemble and (found := blend(situation, left if refit else math.inf)):
         rows, shares = [found[0], *rows], found[1]
     if rows[0].name == BASELINE:
         _checks.warn(
@@ -38,10 +42,7 @@ def train_again(
     """Train each member from scratch on all rows, for as long as it needed in the search."""
     trainer, budget = situation.trainer, situation.budget
     folds = trainer.dataset.unsplit().folds
-    costs = [
-        0.0 if m.values is None else situation.costs.seconds(situation.describe(m.values), m.epochs)
-        for m in members
-    ]
+    costs = [situation.refit_seconds(member.values, member.epochs) for member in members]
     trained, hurried = [], False
     for number, member in enumerate(members):
         share = (costs[number] + 1e-6) / (sum(costs[number:]) + 1e-6)

@@ -60,7 +60,7 @@ def search(
     with contextlib.closing(Serial(trainer)) as executor:
         loop = Search(situation, executor, store, listener)
         loop.run(tuner)
-        rows, members = _delivery.choose(situation, ensemble=options.ensemble)
+        rows, members = _delivery.choose(situation, ensemble=options.ensemble, refit=options.refit)
         if options.refit and not loop.interrupted:
             try:
                 members = _delivery.train_again(situation, members, loop.execute)

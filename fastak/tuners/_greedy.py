@@ -105,6 +105,8 @@ class Policy:
             yield from ({**values, "learning_rate": rate} for rate in rates)
             yield values
         yield from (values for _, values in reversed(near))
+        for trial in self.trials:
+            yield from (values for _, values in neighbours(self._describe(trial)))
 
     def _first_probe(self) -> Proposal | None:
         """The search began with a long run, and there turns out to be time to compare."""
@@ -171,9 +173,10 @@ class Policy:
     def _has_time_for_local_move(self, origin: Description, long: Proposal | None) -> bool:
         if not self.situation.budget.timed:
             return True
-        cost = self.costs.seconds(origin, self.short)
         if long is None:  # a better probe is of use only if it can be trained on
-            return self.allowance >= cost * (3 if self.situation.long_epochs > self.short else 1.2)
+            lengths = 3 if self.situation.long_epochs > self.short else 1.2
+            return self.allowance >= self.costs.seconds(origin, lengths * self.short)
+        cost = self.costs.seconds(origin, self.short)
         planned = self.costs.seconds(self.situation.describe(long.values), long.epochs or 0)
         known = (START, LONG, *_TOLERANCE)
         local = cost + sum(t.seconds for t in self.trials if t.step not in known)

@@ -52,6 +52,14 @@ class Situation:
     def describe(self, values: Mapping[str, Any]) -> Description:
         return self.trainer.describe(dict(values))
 
+    def refit_seconds(self, values: Mapping[str, Any] | None, epochs: float) -> float:
+        """What it would take to train one model on all the rows."""
+        if values is None:
+            return 0.0
+        dataset = self.trainer.dataset
+        stretch = len(dataset.source) / self.trainer.rows / len(dataset.folds)
+        return self.costs.seconds(self.describe(values), epochs * stretch)
+
     def size(self, candidate: Description) -> int:
         """The parameters of what would be delivered: a model for each fold."""
         return candidate.parameters * len(self.trainer.dataset.folds)

@@ -44,7 +44,7 @@ MEMORY = {
     "OOM when allocating tensor with shape[64,512]": "ResourceExhaustedError",
     "failed to allocate memory": "ResourceExhaustedError",
     "Dst tensor is not initialized.": "InternalError",
-    "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 bytes for cudnn": "ResourceExhaustedError",
+    "RESOURCE_EXHAUSTED: Out of memory in cudnn": "ResourceExhaustedError",
 }
 XLA = {"Detected unsupported operations when trying to compile graph": "InvalidArgumentError"}
 NO_ALGORITHM = "Failed to get convolution algorithm."

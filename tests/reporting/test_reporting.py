@@ -19,7 +19,7 @@ def test_a_log_gets_plain_lines(capsys, monkeypatch):
     small(verbose=True, max_trials=2, time_limit=1000).fit(X, Y, epochs=2)
     output = capsys.readouterr().out
     assert f"fastak on the CPU with {BACKEND}: 120 rows in 5 folds" in output
-    assert re.search(r"trial 2, fold 3/5, epoch 1.0/2 \| best [\d.]+ \| \d+ s left", output)
+    assert re.search(r"trial 1, fold 3/5, epoch 1.0/2 \| best [\d.]+ \| \d+ s left", output)
     assert re.search(r"\ntrial 2 +val_loss [\d.]+ val_accuracy [\d.]+, 2 epochs", output)
     assert output.splitlines()[-1].startswith("Done in")
     assert not re.search("[\x1b\r]", output)

@@ -29,7 +29,7 @@ def test_plain_values():
 
 def test_keras_objects_keep_their_settings():
     found = round_trip(
-        loss=keras.losses.Huber(delta=3),
+        loss=keras.losses.Huber(delta=3.0),
         metric=keras.metrics.mean_absolute_error,
         optimizer=keras.optimizers.SGD(momentum=0.5),
         objective=keras_tuner.Objective("val_x", "max"),
@@ -41,7 +41,7 @@ def test_keras_objects_keep_their_settings():
 
 @pytest.mark.filterwarnings("ignore:The object being serialized includes a `lambda`")
 def test_a_lambda_inside_a_keras_object_stays_out():
-    metric = keras.metrics.MeanMetricWrapper(lambda a, b: a - b)
+    metric = keras.metrics.MeanMetricWrapper(lambda a, b: a - b, name="gap")
     assert "lambda" not in json.dumps(encode({"metric": metric}))
     with pytest.raises(ValueError, match="custom_objects"):
         round_trip(metric=metric)["metric"](1, 2)

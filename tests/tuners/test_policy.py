@@ -68,10 +68,10 @@ def test_a_small_budget_goes_to_one_cheap_run(search):
 
 
 def test_a_larger_budget_admits_larger_models_and_local_moves(search):
-    modest, ample = (search(time_limit=limit)[0] for limit in (60, 6000))
+    modest, ample = (search(time_limit=limit)[0] for limit in (60, 20_000))
     assert max(t.work for t in ample) > 3 * max(t.work for t in modest)
     assert any(trial.step in ("learning_rate", "weight_decay") for trial in ample)
-    assert sum(t.seconds for t in ample if t.step == "long") > 3000
+    assert sum(t.seconds for t in ample if t.step == "long") > 10_000
 
 
 def test_counting_trials_the_clock_decides_nothing(search):
