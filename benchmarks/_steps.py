@@ -1,0 +1,66 @@
+"""Compiled steps and epochs to time, on the device that is there."""
+
+import keras
+import numpy as np
+from keras import ops
+
+import fastak as ak
+from fastak.backend import Kernels, Plan, _switch, framework
+from fastak.blocks._graph import Graph
+from fastak.data import Splitting, read
+from fastak.training import Job, Scorer, Trainer
+
+NETWORKS = {
+    "Conv2D, 32x32x32": lambda: [
+        keras.Input((32, 32, 32)),
+        keras.layers.Conv2D(64, 3, padding="same"),
+    ],
+    "Conv2D, strided": lambda: [keras.Input((32, 32, 32)), keras.layers.Conv2D(64, 3, 2, "same")],
+    "Conv1D, 256x64": lambda: [keras.Input((256, 64)), keras.layers.Conv1D(64, 5, padding="same")],
+    "SeparableConv2D": lambda: [keras.Input((32, 32, 32)), keras.layers.SeparableConv2D(64, 3)],
+}
+
+
+def stock_and_generic(layers):
+    """Two models with the same weights. A dense layer comes first, so that inputs get gradients."""
+    models = []
+    for _ in range(2):
+        first, *rest = layers()
+        models.append(keras.Sequential([first, keras.layers.Dense(first.shape[-1]), *rest]))
+    models[1].set_weights(models[0].get_weights())
+    _switch.use_generic(models[1])
+    return models
+
+
+def training_step(model, x, *, xla, steps=1):
+    """A call that runs forward, backward and the update on all of `x`, and waits for the result."""
+    optimizer = keras.optimizers.SGD(1e-9)
+    optimizer.build(model.trainable_variables)
+
+    def step(data, indices, tick):
+        def objective():
+            loss = ops.mean(ops.square(model(data, training=True)))
+            return loss, [loss]
+
+        return framework.descend(objective, model, optimizer)
+
+    if keras.backend.backend() == "jax":  # there, `xla` only chooses a compiled loop over steps
+        xla = bool(framework.gpus())
+    run = framework.compile_steps(step, [*model.variables, *optimizer.variables], Plan(xla=xla))
+    data, zeros = framework.place(x), np.zeros(steps, "int32")
+    return lambda: framework.fetch(run(data, zeros, zeros, np.int32(steps)))
+
+
+def epoch(x, y, *, augment=False, kernels="auto"):
+    """A call that trains the first candidate for an epoch, and validates it."""
+    graph = Graph(*ak.ImageClassifier(augment=augment)._ends())
+    inspectors = ([part._inspect for part in parts] for parts in (graph.wiring.inputs, graph.heads))
+    dataset = read(x, y, *inspectors, splitting=Splitting(), seed=0)
+    trainer = Trainer(graph, dataset, Scorer(graph.heads, dataset.specs), Kernels(kernels), seed=0)
+
+    def call():
+        result = trainer.run(Job(trainer.describe({}).values, dataset.folds, epochs=1))
+        if result.error:
+            raise result.error
+
+    return call
