@@ -144,7 +144,7 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
 def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
     # XLA generates its own code for pooling and batch normalisation.
     with keras.StatelessScope():
-        program = str(jax.make_jaxpr(function)(*examples))
+        program = str(jax.make_jaxpr(lambda *xs: function(*xs))(*examples))  # not a cached trace
     return set(re.findall(r"\b(conv_general_dilated|rnn_fwd|dot_product_attention_fwd)", program))
 
 

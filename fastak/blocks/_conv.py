@@ -74,7 +74,8 @@ class ConvBlock(Block):
         else:
             stages = self._choose(hp, "num_blocks", [])
         depth = self._choose(hp, "num_layers", [1, 2, 3], medium=2, large=2, huge=2)
-        filters = self._choose(hp, "filters", [32, 4, 8, 16, 48, 64], tiny=8, huge=64)
+        widths = {"tiny": 8, "small": 32, "medium": 32, "large": 32, "huge": 64}
+        filters = self._choose(hp, "filters", [16, 4, 8, 32, 48, 64], **widths)
         pooling = self._choose(hp, "max_pooling", [False, True], huge=True)
         separable = rank < 3 and self._choose(hp, "separable", [False, True])
         batchnorm = self._choose(hp, "use_batchnorm", [False, True], **grown)

@@ -53,7 +53,8 @@ class Head(Block):
             # A flattened map needs a layer that combines its places; a pooled one does not.
             units = self._choose(hp, "hidden_units", [128, 0, 32, 256], tiny=0, large=0, huge=0)
             if units:
-                x = dense(x, units, self._choose(hp, "use_batchnorm", [False, True], medium=True))
+                batchnorm = self._choose(hp, "use_batchnorm", [True, False], few_rows=False)
+                x = dense(x, units, batchnorm)
         x = drop(x, self._choose(hp, "dropout", [0.0, 0.25, 0.5]))
         return keep_float32(layers.Dense(self._spec.width, dtype="float32"))(x)
 

@@ -121,11 +121,12 @@ def _encode_leaf(value: Any) -> Any:
     modules = [
         name for name, module in _KERAS.items() if getattr(module, code.__name__, None) is code
     ]
+    config = None if plain else _config(value)
     return {
         "type": "code",
         "name": code.__name__,
-        "keras": modules[0] if modules else None,
-        "config": None if plain else _config(value),
+        "keras": modules[0] if modules and (plain or config is not None) else None,
+        "config": config,
     }
 
 

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import Plan, framework, mixed_precision
+from fastak.backend import Plan, framework, mixed_precision, sublayers
 from fastak.blocks._graph import Candidate, single
 from fastak.data import Specs, in_order, inputs_of, targets_of
 from fastak.training._pace import TICKS, Speed
@@ -44,6 +44,9 @@ class Learner:
         self.watched = min(batch_size, math.ceil(_WATCHED_ROWS / math.ceil(rows / batch_size)))
         self.speed = Speed()
         self.setup_seconds = 0.0  # compiling; whoever reads this resets it
+        self.has_moving_averages = any(
+            isinstance(layer, keras.layers.BatchNormalization) for layer in sublayers(self.model)
+        )
         self._specs = specs
         self._variables = list(self.model.variables)
         self._slots: list[Any] = []

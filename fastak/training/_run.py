@@ -20,6 +20,7 @@ from fastak.training._pace import Pace
 from fastak.training._scoring import Scorer
 from fastak.training._weights import learn_statistics, set_weights
 
+_SETTLING_STEPS = 20
 _LEAST_SECONDS = 0.75  # what a job that insists gets, over all its folds
 
 
@@ -112,12 +113,21 @@ class Run:
             self._progress(epoch + step / len(batches), self.pace.end)
         if step == 0:
             return None
+        if (self.pace.end - epoch) * len(batches) < step + 1:
+            self._settle(learner, batches, taken=epoch * len(batches) + step)
         rows = batches[:step, : learner.watched].reshape(-1)
         outputs = [
             np.concatenate(head).reshape(len(rows), -1) for head in zip(*watched, strict=True)
         ]
         seen = self._scorer(self._dataset.targets(rows[rows >= 0]), [o[rows >= 0] for o in outputs])
         return self._end_epoch(learner, epoch, epoch + step / len(batches), seen)
+
+    def _settle(self, learner: Learner, batches: np.ndarray, taken: int) -> None:
+        """After a very short run, let moving averages catch up, in steps at a rate of 0."""
+        if learner.has_moving_averages and taken < 3 * _SETTLING_STEPS:
+            room = (self.pace.deadline - time.monotonic()) / max(learner.speed.step, 1e-6)
+            if (count := int(min(_SETTLING_STEPS, room))) > 0:
+                learner.train(batches[np.arange(count) % len(batches)], np.zeros(count, "int32"))
 
     def _end_epoch(
         self, learner: Learner, epoch: int, position: float, logs: dict[str, float]

@@ -18,8 +18,6 @@ from fastak.tuners._store import Store
 from fastak.tuners._trials import Ledger, Trial
 from fastak.tuners._tuners import Tuner
 
-# Of the time limit, for `refit`. With cross-validation one model replaces five, so it needs less.
-_REFIT_SHARE, _CROSS_VALIDATED_REFIT_SHARE = 0.45, 0.2
 _BLEND_SECONDS, _SAVE_SECONDS = 0.2, 1.0
 
 
@@ -48,15 +46,13 @@ def search(
     options: Options,
 ) -> tuple[list[Trial], list[Member]]:
     """The leaderboard's rows, best first, and the members of the first."""
-    if budget.timed:
-        crossed = len(trainer.dataset.folds) > 1
-        share = _CROSS_VALIDATED_REFIT_SHARE if crossed else _REFIT_SHARE
-        finishing = _BLEND_SECONDS + _SAVE_SECONDS * (store.folder is not None)
-        budget.reserved = (
-            min(finishing, budget.seconds / 10) + options.refit * share * budget.seconds
-        )
     ledger = Ledger(trainer.scorer.rank)
     situation = Situation(trainer, ledger, budget, options.epochs, options.max_model_size)
+    if budget.timed:
+        finishing = _BLEND_SECONDS + _SAVE_SECONDS * (store.folder is not None)
+        budget.reserved = min(finishing, budget.seconds / 10)
+        if options.refit:  # enough even if the winner has had all of the search's time
+            budget.reserved += budget.seconds * situation.refit_ratio / (1 + situation.refit_ratio)
     with contextlib.closing(Serial(trainer)) as executor:
         loop = Search(situation, executor, store, listener)
         loop.run(tuner)

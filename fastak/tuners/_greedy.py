@@ -47,7 +47,7 @@ class Policy:
         self.short = situation.probe_epochs
         self.rng = random.Random(f"{seed} {len(self.trials)}")
         self.probes = [
-            t for t in self.trials if t.whole and t.step != LONG and t.epochs >= 0.9 * self.short
+            t for t in self.trials if t.whole and t.step != LONG and t.epochs >= 0.75 * self.short
         ]
         self.accepted: list[str] = []
         self.lead = self._find_lead()
@@ -63,7 +63,7 @@ class Policy:
         if long and self.spare_trials <= 0:
             return long
         if self.lead is None:
-            return self._first_probe() or long
+            return self._first_probe(long) or long
         return self._portfolio_move(self.lead) or self._local_move(self.lead, long) or long
 
     def _find_lead(self) -> Trial | None:
@@ -96,7 +96,7 @@ class Policy:
 
     def _openings(self) -> Iterator[Mapping[str, Any]]:
         """The default, and then what is most likely to avoid whatever made it fail."""
-        default = _portfolio.shrunk(self.situation.describe({}), self.situation)
+        default = _portfolio.first(self.situation)
         yield default.values
         near = sorted(neighbours(default), key=lambda n: not self._is_users(n[0]))
         yield from (values for name, values in near if self._is_users(name))
@@ -108,11 +108,12 @@ class Policy:
         for trial in self.trials:
             yield from (values for _, values in neighbours(self._describe(trial)))
 
-    def _first_probe(self) -> Proposal | None:
+    def _first_probe(self, long: Proposal | None) -> Proposal | None:
         """The search began with a long run, and there turns out to be time to compare."""
         candidate = self._describe(self.ledger.ranked(self.trials)[0])
         again = sum(trial.step == START for trial in self.trials) < 2
-        return self._probe(candidate, START) if again and self._is_cheap(candidate) else None
+        affordable = self._is_cheap(candidate) if long else self._is_worthwhile(candidate)
+        return self._probe(candidate, START) if again and affordable else None
 
     def _portfolio_move(self, lead: Trial) -> Proposal | None:
         origin = self._describe(lead)

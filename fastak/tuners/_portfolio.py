@@ -17,14 +17,24 @@ from fastak.tuners._situation import Situation
 # Each is tried on top of those that were accepted. They cost a short run a little, and pay in a
 # long one, unless they destroy what the label depends on.
 REGULARISERS = ("flip", "shift", "distort")
-SIZES = ("medium", "large", "huge")
+SIZES = ("small", "medium", "large", "huge")
 SMALLEST = "tiny"
+FEW_ROWS = "few_rows"  # for batches that are too small to take statistics of
 
+_FEWEST_FOR_STATISTICS = 8
 _STRIDE = 0.2  # of the range of an Int or a Float
 
 
 def moved(candidate: Description, move: str) -> dict[str, Any]:
     return {**candidate.values, **candidate.moves.get(move, {})}
+
+
+def first(situation: Situation) -> Description:
+    """The default candidate, as far as the user's `batch_size` and `max_model_size` allow."""
+    default = situation.describe({})
+    if situation.trainer.batch_size < _FEWEST_FOR_STATISTICS:
+        default = situation.describe(moved(default, FEW_ROWS))
+    return _shrunk(default, situation)
 
 
 def neighbours(candidate: Description) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -36,7 +46,7 @@ def neighbours(candidate: Description) -> Iterator[tuple[str, dict[str, Any]]]:
                 yield hp.name, {**values, hp.name: value}
 
 
-def shrunk(candidate: Description, situation: Situation) -> Description:
+def _shrunk(candidate: Description, situation: Situation) -> Description:
     """The nearest candidate within `max_model_size`, or else the smallest that was found."""
 
     def smaller(points: list[dict[str, Any]]) -> list[Description]:

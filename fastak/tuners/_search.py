@@ -157,6 +157,7 @@ class Search:
     def _job(self, trial: Trial, candidate: Description, proposal: Proposal) -> Job:
         situation = self.situation
         weights = self.ledger.models[trial.parent].weights if trial.parent else None
+        seconds = proposal.seconds or math.inf
         if proposal.epochs:
             done = proposal.initial_epoch if weights else 0
             epochs = min(proposal.epochs - done, situation.epochs or math.inf)
@@ -165,11 +166,13 @@ class Search:
         else:
             reach = math.floor(situation.costs.epochs_in(candidate, self._share))
             epochs = min(max(reach, situation.probe_epochs), situation.long_epochs)
+            if self.budget.timed:  # in case the estimate is far off
+                seconds = 1.25 * max(self._share, situation.costs.seconds(candidate, epochs))
         return Job(
             candidate.values,
             situation.trainer.dataset.folds,
             epochs,
-            seconds=min(proposal.seconds or math.inf, self.budget.left),
+            seconds=min(seconds, self.budget.left),
             # Probes see the rows in the same order, so that they differ by their values alone.
             seed=situation.trainer.seed + (int(trial.name) if weights else 0),
             weights=weights,

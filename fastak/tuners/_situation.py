@@ -56,9 +56,13 @@ class Situation:
         """What it would take to train one model on all the rows."""
         if values is None:
             return 0.0
+        return self.costs.seconds(self.describe(values), epochs * self.refit_ratio)
+
+    @property
+    def refit_ratio(self) -> float:
+        """The work of one epoch on all the rows, over that of one epoch on every fold."""
         dataset = self.trainer.dataset
-        stretch = len(dataset.source) / self.trainer.rows / len(dataset.folds)
-        return self.costs.seconds(self.describe(values), epochs * stretch)
+        return len(dataset.source) / self.trainer.rows / len(dataset.folds)
 
     def size(self, candidate: Description) -> int:
         """The parameters of what would be delivered: a model for each fold."""

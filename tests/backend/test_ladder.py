@@ -181,7 +181,7 @@ def test_a_conv1d_model_survives_and_the_probe_holds_for_the_process(
     break_convolutions()
     x, y = stripes()
     with pytest.warns(ak.FallbackWarning) as record:
-        estimator = small(ak.ConvBlock(filters=4), learning_rate=0.003).fit(x / 255, y, **QUICK)
+        estimator = small(ak.ConvBlock(filters=4), learning_rate=0.01).fit(x / 255, y, **QUICK)
     (warning,) = fallbacks(record)
     assert all(part in warning for part in (NO_ALGORITHM, "pip install", "generic kernels"))
     assert estimator.score(x / 255, y) > 0.9

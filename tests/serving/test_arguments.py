@@ -34,7 +34,7 @@ def test_keras_objects_keep_their_settings():
         optimizer=keras.optimizers.SGD(momentum=0.5),
         objective=keras_tuner.Objective("val_x", "max"),
     )
-    assert (found["loss"].delta, found["optimizer"].momentum) == (3, 0.5)
+    assert (found["loss"].get_config()["delta"], found["optimizer"].momentum) == (3, 0.5)
     assert found["metric"] is keras.metrics.mean_absolute_error
     assert found["objective"] == keras_tuner.Objective("val_x", "max")
 

@@ -75,6 +75,13 @@ def test_three_rows_are_enough():
     assert list(estimator.classes_) == ["a", "b"]
 
 
+@pytest.mark.parametrize("batch_size", [1, 24])
+def test_one_epoch_of_few_rows_or_few_steps_gives_a_usable_model(batch_size):
+    estimator = ak.ImageClassifier(max_trials=1, seed=0, verbose=0)
+    estimator.fit(X, Y, epochs=1, validation_split=0.25, batch_size=batch_size)
+    assert estimator.evaluate(X, Y)[0] < 0.3
+
+
 def test_a_regressor_answers_in_the_targets_units():
     y = np.stack([300_000 + 5000 * Y, Y / 1000], axis=1)
     estimator = ak.ImageRegressor(max_trials=1, seed=0, verbose=0).fit(
