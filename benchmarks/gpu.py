@@ -59,7 +59,7 @@ def stock_against_generic(batch, steps):
             .normal(size=(batch, *models[0].input_shape[1:]))
             .astype("float32")
         )
-        expected, found = (model.predict_on_batch(x) for model in models)
+        expected, found = (keras.ops.convert_to_numpy(model(x)) for model in models)
         gap = np.abs(found - expected).max() / np.abs(expected).max()
         calls = {
             kind: training_step(

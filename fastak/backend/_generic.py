@@ -5,8 +5,9 @@ Everything here is channels-last and works for any number of spatial axes.
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,16 +26,16 @@ class Window:
 
 def convolve(x: Any, kernel: Any, window: Window) -> Any:
     """`kernel` is (*sizes, channels per group, filters), as Keras stores it."""
-    *sizes, per_group, filters = kernel.shape
-    taps, groups = math.prod(sizes), x.shape[-1] // per_group
-    patches = _patches(x, window)
-    if groups == 1:
-        rows = ops.reshape(patches, (-1, taps * per_group))
-        y = ops.matmul(rows, ops.reshape(kernel, (-1, filters)))
-    else:
-        rows = ops.reshape(patches, (-1, taps, groups, per_group))
-        y = ops.einsum("ntgc,tcgf->ngf", rows, ops.reshape(kernel, (taps, per_group, groups, -1)))
-    return ops.reshape(y, (*ops.shape(patches)[:-1], filters))
+    *_, per_group, filters = kernel.shape
+    groups = x.shape[-1] // per_group
+    taps, restore = _flat_taps(x, window)
+    if groups > 1:
+        rows = ops.reshape(ops.stack(taps, axis=1), (-1, len(taps), groups, per_group))
+        y = ops.einsum(
+            "ntgc,tcgf->ngf", rows, ops.reshape(kernel, (len(taps), per_group, groups, -1))
+        )
+        return restore(ops.reshape(y, (-1, filters)))
+    return restore(ops.matmul(ops.concatenate(taps, axis=1), ops.reshape(kernel, (-1, filters))))
 
 
 def convolve_depthwise(x: Any, kernel: Any, window: Window) -> Any:
@@ -42,9 +43,10 @@ def convolve_depthwise(x: Any, kernel: Any, window: Window) -> Any:
     channels, multiplier = kernel.shape[-2:]
     if multiplier > 1:
         x = ops.repeat(x, multiplier, axis=-1)
+    taps, restore = _flat_taps(x, window)
     weights = ops.unstack(ops.reshape(kernel, (-1, channels * multiplier)))
-    products = [tap * weight for tap, weight in zip(_taps(x, window), weights, strict=True)]
-    return sum(products[1:], products[0])
+    products = [tap * weight for tap, weight in zip(taps, weights, strict=True)]
+    return restore(sum(products[1:], products[0]))
 
 
 def max_pool(x: Any, window: Window) -> Any:
@@ -65,15 +67,47 @@ def average_pool(x: Any, window: Window) -> Any:
     return total(x) / total(ops.ones_like(x[:1, ..., :1]))  # padding does not count
 
 
-def _patches(x: Any, window: Window) -> Any:
-    """Every window's contents, along the channel axis in the kernel's order.
+def _flat_taps(x: Any, window: Window) -> tuple[list[Any], Callable[[Any], Any]]:
+    """What each position in the window sees, as (rows, channels); and the way back to a map.
 
-    Going axis by axis takes the sum of the sizes in slices, not their product.
+    With the batch and the spatial axes laid out as one, a step along any axis is an offset in
+    rows, so each tap is one contiguous block. Such a slice and its gradient are several times
+    cheaper than strided ones. Strides are taken out first, by splitting the map into its phases.
+    The rows whose window runs over an edge are computed too, and `restore` drops them.
     """
     x = _pad(x, window, 0.0)
-    for axis in reversed(range(len(window.sizes))):
-        x = ops.concatenate(_shifted(x, axis, window), axis=-1)
-    return x
+    batch, *lengths, channels = ops.shape(x)
+    rank, strides = len(lengths), window.strides
+    reaches = [(size - 1) * d for size, d in zip(window.sizes, window.dilations, strict=True)]
+    outputs = [(n - r - 1) // s + 1 for n, r, s in zip(lengths, reaches, strides, strict=True)]
+    grid = [(n + s - 1) // s for n, s in zip(lengths, strides, strict=True)]
+    if max(strides) > 1:
+        x = ops.pad(
+            x, [(0, 0), *((0, -n % s) for n, s in zip(lengths, strides, strict=True)), (0, 0)]
+        )
+        x = ops.reshape(x, (batch, *itertools.chain(*zip(grid, strides, strict=True)), channels))
+        x = ops.transpose(x, (*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank + 2, 2)))
+    phases = ops.unstack(ops.reshape(x, (math.prod(strides), -1, channels)))
+
+    places = []
+    for tap in itertools.product(*map(range, window.sizes)):
+        phase, offset = 0, 0
+        for k, dilation, stride, n in zip(tap, window.dilations, strides, grid, strict=True):
+            phase, offset = (
+                phase * stride + k * dilation % stride,
+                offset * n + k * dilation // stride,
+            )
+        places.append((phase, offset))
+    farthest = places[-1][1]
+    rows = batch * math.prod(grid) - farthest
+
+    def restore(y: Any) -> Any:
+        y = ops.reshape(ops.pad(y, [(0, farthest), (0, 0)]), (batch, *grid, y.shape[-1]))
+        return y[(slice(None), *(slice(n) for n in outputs))]
+
+    # On TensorFlow the gradient of `slice` is a pad, which is twice as fast as that of `[a:b]`.
+    taps = [ops.slice(phases[phase], (offset, 0), (rows, channels)) for phase, offset in places]
+    return taps, restore
 
 
 def _taps(x: Any, window: Window, fill: float = 0.0) -> list[Any]:

@@ -17,7 +17,7 @@ from fastak.backend import FallbackWarning, Fault, Kernels, classify, framework,
 from fastak.blocks._graph import Candidate, Graph, Values, preset
 from fastak.blocks._recipe import RATES, Recipe
 from fastak.data import Dataset
-from fastak.training import _cost
+from fastak.training import _cost, _memory
 from fastak.training._jobs import Description, Job, Progress, Result
 from fastak.training._learner import Learner
 from fastak.training._pace import Pace
@@ -25,6 +25,7 @@ from fastak.training._run import Run
 from fastak.training._scoring import Scorer
 
 _COMPILED_MODELS = 3  # kept for promotions and for changes of rate; each holds device memory
+_DROPS_A_COLLECTION = 4
 
 
 class Trainer:
@@ -50,6 +51,7 @@ class Trainer:
         self._unused: dict[str, Candidate] = {}  # the last one described: likely the next to run
         self._learners: dict[str, Learner] = {}  # the most recently used comes last
         self._smaller_batches: dict[str, int] = {}
+        self._dropped = 0
         self._data: Any = None
         self._built_for = kernels.state
 
@@ -159,6 +161,9 @@ class Trainer:
         if learner is None:
             for old in list(self._learners)[: 1 - _COMPILED_MODELS]:
                 del self._learners[old]
+                self._dropped += 1
+                if self._dropped % _DROPS_A_COLLECTION == 0:
+                    _memory.release()
             specs = self.dataset.specs
             built = self._unused.pop(key, None) or self.graph.build(
                 preset(values), specs, self.seed

@@ -70,7 +70,7 @@ class Policy:
         lead = next(iter(self.probes), None)
         for trial in self.probes[1:]:
             assert lead is not None
-            tolerance = _TOLERANCE.get(trial.step, 0.0)
+            tolerance = _TOLERANCE.get(trial.step, 0.0) * (self.situation.long_epochs > self.short)
             near = tolerance and trial.loss <= lead.loss + tolerance * self._slack(lead.loss)
             if near or self.ledger.ranked([lead, trial])[0] is trial:
                 lead = trial

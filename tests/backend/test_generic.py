@@ -66,6 +66,18 @@ def test_outputs_and_gradients_agree(make, shape):
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+def test_sizes_that_are_known_only_when_it_runs():
+    model = keras.Sequential(
+        [keras.Input((None, None, 2)), layers.SeparableConv2D(3, 3, 2, "same")]
+    )
+    model.add(layers.Conv2D(2, 2, dilation_rate=(1, 2)))
+    batches = [np.ones((n, n + 4, 9, 2), "float32").cumsum(1) for n in (1, 2, 3)]
+    expected = [numpy(model(x)) for x in batches]
+    _switch.use_generic(model)
+    for x, stock in zip(batches, expected, strict=True):  # TensorFlow relaxes the traced shape
+        np.testing.assert_allclose(model.predict_on_batch(x), stock, atol=1e-4)
+
+
 class Standardised(layers.Conv2D):
     def call(self, inputs):
         return self.convolution_op(inputs, self.kernel - ops.mean(self.kernel))
