@@ -10,14 +10,13 @@ from pathlib import Path
 from _common import HERE, header, in_fresh_process, report, spread
 
 GOALS = {"mnist": 0.9945, "fashion_mnist": 0.926, "cifar10": 0.82}  # by file name, at 300 s
-SEEDS = (0, 1, 2)
 
 
-def search(data, limit, tuner):
+def search(data, limit, tuner, seeds):
     """The test accuracy of each seed. The leaderboards go to benchmarks/results/."""
     runs = []
     (HERE / "results").mkdir(exist_ok=True)
-    for seed in SEEDS:
+    for seed in seeds:
         runs.append(
             in_fresh_process("_fit_fastak.py", data=data, time_limit=limit, tuner=tuner, seed=seed)
         )
@@ -37,18 +36,21 @@ def main():
     parser.add_argument("what", choices=["accuracy", "tuners"])
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--seconds", type=float, help="default: 300 for accuracy, 60 for tuners")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments = parser.parse_args()
     limit = arguments.seconds or {"accuracy": 300, "tuners": 60}[arguments.what]
 
-    header(f"Test accuracy after {limit:g} s: the median of {len(SEEDS)} seeds, and their range")
+    header(
+        f"Test accuracy after {limit:g} s: the median of seeds {arguments.seeds}, and their range"
+    )
     for data in arguments.files:
-        ours = search(data, limit, "greedy")
+        ours = search(data, limit, "greedy", arguments.seeds)
         if arguments.what == "accuracy":
             goal = GOALS.get(data.stem) if limit == 300 else None
             met = goal and statistics.median(ours) >= goal
             report(data.stem, spread(ours, ".2%"), f"{goal or 0:.2%}", met)
         else:
-            random = search(data, limit, "random")
+            random = search(data, limit, "random", arguments.seeds)
             measured = f"{spread(ours, '.2%')} against RandomSearch's {spread(random, '.2%')}"
             report(
                 data.stem, measured, "better", statistics.median(ours) > statistics.median(random)

@@ -65,8 +65,9 @@ def test_an_argument_is_fixed_searched_or_a_hyperparameter():
 
 
 def test_large_images_start_at_a_low_resolution():
-    work = [
-        trainer_for(ak.ImageClassifier(), *stripes(8, (side, side, 3))).describe({}).work
+    modest, large = (
+        trainer_for(ak.ImageClassifier(), *stripes(8, (side, side, 3))).describe({})
         for side in (64, 256)
-    ]
-    assert work[1] < 1.5 * work[0]
+    )
+    assert large.values["image_block/resolution"] == 64
+    assert large.parameters == modest.parameters

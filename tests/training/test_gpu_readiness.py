@@ -94,5 +94,5 @@ def test_an_epoch_sends_only_indices_and_reads_back_once_a_dispatch(trainer, mon
 
     assert [str(np.asarray(column).dtype) for column in placed] == ["uint8", "float32", "float32"]
     assert {array.dtype.name for arrays in sent for array in arrays} == {"int32"}
-    assert sum(count for *_, count in sent) == 40
+    assert sum(count for *_, count in sent) == 2 * (20 + 20)  # to train, and to settle batch norm
     assert len(sent) < 40

@@ -24,7 +24,7 @@ def search(clock, monkeypatch):
             if job.values is None:
                 return Result(scores={"loss": 1.0}, weights=[[]], predictions=[scored])
             size = trainer.describe(job.values).work / trainer.describe({}).work
-            epoch = 5 * size / speed
+            epoch = 2 * size / speed
             epochs = min(job.epochs, (job.seconds - 1) / epoch)
             total = epochs + (job.weights[0][0].item() if job.weights else 0)
             loss = 0.1 * (flip if job.values[FLIP] else 1) / size**0.2 / total**0.3
@@ -62,9 +62,9 @@ def test_cheap_probes_decide_and_one_long_run_gets_most_of_the_budget(search, fl
 
 
 def test_a_small_budget_goes_to_one_cheap_run(search):
-    (only,), _, seconds = search(time_limit=8)
+    (only,), _, seconds = search(time_limit=5)
     assert only.step == "long"
-    assert seconds == pytest.approx(8, abs=0.5)
+    assert seconds == pytest.approx(5, abs=0.5)
 
 
 def test_a_larger_budget_admits_larger_models_and_local_moves(search):

@@ -86,7 +86,8 @@ def test_a_users_oracle_plugs_in_and_can_be_used_again(tmp_path, monkeypatch):
 def test_the_time_limit_holds(tuner, refit, clock):
     estimator = small(tuner=tuner, max_trials=None, time_limit=12, refit=refit, optimizer="adam")
     estimator.fit(X, Y, batch_size=2, validation_split=0.25)
-    assert 6 < clock.now <= 12.6
+    searching = 12 * 3 / 7 if refit else 12  # the rest is kept for a refit on 4/3 of the rows
+    assert searching / 2 < clock.now <= 12.6
     assert estimator.score(X, Y) > 0.9
 
 
