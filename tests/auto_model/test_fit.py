@@ -112,7 +112,7 @@ def test_custom_losses_and_metrics_train_rank_and_evaluate(tmp_path):
 
 def test_arguments_narrow_the_search():
     estimator = ak.ImageClassifier(
-        max_trials=2, models=["mlp"], optimizer="sgd", learning_rate=0.02, verbose=0
+        max_trials=2, seed=0, models=["mlp"], optimizer="sgd", learning_rate=0.02, verbose=0
     )
     seen = set()
 

@@ -233,7 +233,9 @@ def test_a_loaded_model_is_protected(use, classifier, tmp_path, break_convolutio
 
 def test_a_model_trained_on_generic_kernels_predicts_the_same_on_stock_ones(tmp_path):
     x, y = stripes()
-    estimator = ak.ImageClassifier(max_trials=1, kernels="generic", verbose=0).fit(x, y, **QUICK)
+    estimator = ak.ImageClassifier(max_trials=1, seed=0, kernels="generic", verbose=0).fit(
+        x, y, **QUICK
+    )
     assert not framework.cudnn_operations(estimator.export_model(), x.astype("float32"))
     estimator.save(tmp_path / "model")
     loaded = ak.load(tmp_path / "model")

@@ -68,7 +68,7 @@ def test_multi_label_and_a_threshold_set_after_fit():
 
 @pytest.mark.filterwarnings("ignore:No trial beat")
 def test_three_rows_are_enough():
-    estimator = ak.ImageClassifier(max_trials=1, verbose=0).fit(
+    estimator = ak.ImageClassifier(max_trials=1, seed=0, verbose=0).fit(
         X[[0, 1, 3]], ["a", "b", "a"], epochs=3
     )
     assert estimator.predict_proba(X).shape == (96, 2)
