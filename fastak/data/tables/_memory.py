@@ -1,0 +1,126 @@
+"""Tables that are already in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak.data.tables._limits import check_columns
+from fastak.data.tables._names import Naming, unique_names
+
+_ROW = list | tuple | np.ndarray | pd.Series
+
+
+def from_memory(x: Any, name: str, naming: Naming) -> pd.DataFrame:
+    frame = _as_frame(x, name)
+    check_columns(frame.shape[1], name)
+    if len(frame) == 0:
+        raise ValueError(f"{name} has no rows.")
+    labels = frame.columns.tolist()
+    if _are_positions(labels, naming):
+        names = naming.names(len(labels), name)
+    else:
+        names = unique_names(labels, name)
+    frame = frame.copy(deep=False)
+    if names != labels:
+        frame.columns = pd.Index(names)
+    frame.index = pd.RangeIndex(len(frame))
+    return frame
+
+
+def _are_positions(labels: list[Any], naming: Naming) -> bool:
+    """Whether the labels are pandas's default ones, perhaps with some dropped."""
+    if not labels or not all(type(label) is int for label in labels):
+        return False
+    in_order = labels == list(range(len(labels)))
+    if in_order and len(labels) in naming.widths:
+        return True
+    # A model trained on such labels knows its columns by them.
+    if not in_order and any({*map(str, labels)} >= {*layout} for layout in naming.expected):
+        return False
+    return in_order or (bool(naming.layouts) and min(labels) <= 1 and labels == sorted(labels))
+
+
+def _as_frame(x: Any, name: str) -> pd.DataFrame:
+    if isinstance(x, pd.DataFrame):
+        return x
+    if isinstance(x, pd.Series):
+        return x.to_frame(0 if x.name is None or isinstance(x.name, int) else x.name)
+    if isinstance(x, Mapping):
+        return _from_columns(x, name)
+    if isinstance(x, list | tuple):
+        return _from_rows(x, name)
+    if isinstance(x, pd.api.extensions.ExtensionArray | pd.Index):
+        return pd.DataFrame({0: x})
+    if hasattr(x, "to_pandas"):
+        return _as_frame(x.to_pandas(), name)
+    if hasattr(x, "__array__"):
+        return _from_array(x if np.ma.isMaskedArray(x) else np.asarray(x), name)
+    raise TypeError(
+        f"{name} must be a DataFrame, an array, a list of rows, a dict of columns or the path of "
+        f"a table, but is of type {type(x).__name__}."
+    )
+
+
+def _from_array(array: np.ndarray, name: str) -> pd.DataFrame:
+    if array.dtype.names:
+        return _from_columns({field: array[field] for field in array.dtype.names}, name)
+    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+        raise ValueError(f"{name} must have shape (rows,) or (rows, columns), not {array.shape}.")
+    check_columns(array.shape[1] if array.ndim == 2 else 1, name)
+    array = _for_pandas(array)
+    return pd.DataFrame(array, dtype=object if array.dtype == object else None, copy=False)
+
+
+def _for_pandas(array: np.ndarray) -> np.ndarray:
+    if array.dtype.kind in "SUT":
+        return array.astype(object)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _from_columns(columns: Mapping[Any, Any], name: str) -> pd.DataFrame:
+    check_columns(len(columns), name)
+    if all(map(pd.api.types.is_scalar, columns.values())):
+        return pd.DataFrame({label: [cell] for label, cell in columns.items()})
+    arrays: dict[Any, Any] = {}
+    for label, column in columns.items():
+        where = f"Column {label!r} of {name}"
+        if pd.api.types.is_scalar(column) or isinstance(column, Mapping):
+            raise ValueError(f"{where} must be a list or an array, but is {type(column).__name__}.")
+        frame = _as_frame(column, where)
+        if frame.shape[1] != 1:
+            raise ValueError(f"{where} must hold one value a row, but has shape {frame.shape}.")
+        # Rows pair up by position, whatever index a Series has.
+        arrays[label] = frame.iloc[:, 0].reset_index(drop=True)
+        first = next(iter(arrays))
+        if len(frame) != len(arrays[first]):
+            raise ValueError(
+                f"{where} has {len(frame)} rows, but column {first!r} has {len(arrays[first])}. "
+                "Give them the same length."
+            )
+    return pd.DataFrame(arrays, copy=False)
+
+
+def _from_rows(rows: list[Any] | tuple[Any, ...], name: str) -> pd.DataFrame:
+    def width(row: Any) -> int | str:
+        if isinstance(row, dict):
+            return "named"
+        return len(row) if isinstance(row, _ROW) else "no list of"
+
+    first = width(rows[0]) if rows else "no list of"
+    for i, row in enumerate(rows):
+        if width(row) != first:
+            raise ValueError(
+                f"Row {i} of {name} has {width(row)} cells, but row 0 has {first} cells. "
+                "Give every row the same form."
+            )
+    if first == "no list of":
+        # NumPy would pad every string to the longest, and turn numbers among them into strings.
+        return pd.DataFrame(np.fromiter(rows, object, len(rows)), dtype=object)
+    if isinstance(first, int):
+        check_columns(first, name)
+    # As objects, large integers stay exact beside a gap.
+    return pd.DataFrame(list(rows), dtype=object)
