@@ -101,9 +101,9 @@ def parse_dates(
     varies = (table != table[:, :1]).any(1)
     chosen, settled = _choose(valid[varies], dayfirst, likely)
     open_ = valid[:, 0] & valid[:, 1] & (table[:, 0] != table[:, 1])
-    doubt = values[open_.argmax()] if not settled and open_.any() else None
+    doubt = values[int(open_.argmax())] if not settled and open_.any() else None
     bad = ~valid[:, chosen]
-    for i in np.flatnonzero(bad):
+    for i in np.flatnonzero(bad).tolist():
         bad[i] = not (is_missing(values[i]) if isinstance(values[i], str) else pd.isna(values[i]))
     order = ORDERS[chosen] if settled and varies.any() else None
     return Dates(np.ascontiguousarray(table[:, chosen]).view("datetime64[us]"), bad, order, doubt)

@@ -153,7 +153,7 @@ class _Profile:
         if dtype.kind == "M":
             return "date"
         if self.typed is not None and not self._is_formatted_date():
-            huge = dtype.kind in "iu" and (np.abs(self.typed) >= _EXACT).any()
+            huge = (np.abs(self.typed) >= _EXACT).any() and self._is_integer()
             return "categorical" if huge else "numerical"
         if all(isinstance(value, bool) for value in self.sample):
             return "categorical"
@@ -170,10 +170,13 @@ class _Profile:
             dated |= by_pattern(self.sample, pattern) != NAT
         return bool(dated.mean() >= 0.5)
 
+    def _is_integer(self) -> bool:
+        return pd.api.types.infer_dtype(self.series) == "integer"
+
     def _is_formatted_date(self) -> bool:
         """Whether whole numbers are dates by a `date_format` such as "%Y%m%d"."""
         pattern = self.parser.options.get("date_format")
-        if not pattern or self.series.dtype.kind not in "iu" or not self.sample:
+        if not pattern or not self._is_integer() or not self.sample:
             return False
         return bool((by_pattern(self.sample, pattern) != NAT).all())
 

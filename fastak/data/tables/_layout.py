@@ -46,6 +46,10 @@ def find_layout(rows: Sequence[Row], name: str, naming: Naming, options: Options
         return Layout(rows[filled[options["header"]]], filled[options["header"]] + 1)
     table = [rows[i] for i in filled]
     top = _below_titles(table, naming)
+    # In a single column, only the empty row below it tells a title from the header.
+    stands_apart = len(table) > 2 and filled[1] > filled[0] + 1 and sum(map(bool, table[0])) == 1
+    if top == 0 and stands_apart and _has_header(table[1:], 1):
+        top = 1
     if not _is_header(table[top], table[top + 1 :], naming):
         if not naming.layouts:
             raise ValueError(
@@ -146,7 +150,7 @@ def _below_titles(table: Sequence[Row], naming: Naming) -> int:
                 and _is_typed(_cell(below, _first(row)))
             )
         elif sizes[i] < usual and (len(row) < length or first[0] == "#" or first[-1] == ":"):
-            is_title = sizes[i] <= 2 or first[0] == "#" or _has_header(table[i + 1 :])
+            is_title = first[0] == "#" or first[-1] == ":" or _has_header(table[i + 1 :])
         else:
             # Names of groups of columns leave gaps, or repeat.
             kinds = len({cell for cell in row if cell})

@@ -37,13 +37,11 @@ def find_separator(data: bytes, naming: Naming) -> bytes:
             1 not in naming.widths and (widths[0] > 1 or (width > 2 and share > 0.6))
         )
         # Rows one cell off, as after a trailing separator, count for half.
-        score = (
-            counts[width] + (counts[width - 1] + counts[width + 1]) / 2,
-            width in naming.widths,
-        )
+        agreeing = counts[width] + (counts[width - 1] + counts[width + 1]) / 2
+        score = (agreeing / len(widths), width in naming.widths)
         if is_table and score > best_score:
             best, best_score = sep, score
-    if best_score[0] < 0.9 * len(lines) and _is_spaced(lines, naming):
+    if best_score[0] < 0.9 and _is_spaced(lines, naming):
         return b" "
     return best
 

@@ -54,7 +54,7 @@ def read_workbook(data: bytes, name: str, naming: Naming, options: Options) -> p
     if footer := _footer(cells[layout.start :], width):
         warn_of_footer(footer, name)
         del body[-len(footer) :]
-    frame = pd.DataFrame(body, dtype=object).reindex(columns=range(width))
+    frame = pd.DataFrame([row + [None] * (width - len(row)) for row in body], dtype=object)
     frame = name_columns(frame, layout.header, name, naming, options)
     if frame.isna().all().any():
         _refuse_formulas(data, title, name)
@@ -66,7 +66,7 @@ def read_workbook(data: bytes, name: str, naming: Naming, options: Options) -> p
 
 @contextlib.contextmanager
 def _opened(data: bytes, name: str, *, data_only: bool) -> Iterator[Any]:
-    import openpyxl
+    import openpyxl  # type: ignore[import-untyped, unused-ignore]
 
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
