@@ -55,8 +55,8 @@ def trainer_for(estimator, x, y, *, splitting=None, kernels="auto", **settings):
     dataset = read(
         x,
         y,
-        [node._inspect for node in graph.wiring.inputs],
-        [head._inspect for head in graph.heads],
+        graph.wiring.inputs,
+        graph.heads,
         splitting=splitting or Splitting(fraction=0.25),
         seed=0,
     )

@@ -135,7 +135,7 @@ class AutoModel(Results):
             validation_data: `(x, y)` to score on, in place of a split.
             verbose: Overrides the constructor's, as `time_limit` does.
             split: "auto" is random and stratified; also "random", or "tail" for the last rows.
-            groups: One value a row. No group is on both sides of a split.
+            groups: One value a row, or a column's name. No group is on both sides of a split.
             class_weight: A dict by label, or "balanced". Weights affect training only.
             sample_weight: One weight a row.
         """
@@ -267,8 +267,7 @@ class GraphAutoModel(AutoModel):
 
 
 def _read(graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:
-    inputs = [node._inspect for node in graph.wiring.inputs]
-    return read(x, y, inputs, [head._inspect for head in graph.heads], **arguments)
+    return read(x, y, graph.wiring.inputs, graph.heads, **arguments)
 
 
 def _splitting(split: str, fraction: float | None, groups: Any, data: Any) -> Splitting | None:

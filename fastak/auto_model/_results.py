@@ -18,7 +18,15 @@ from fastak.auto_model._params import Params
 from fastak.blocks import ClassificationHead
 from fastak.blocks._graph import single
 from fastak.blocks._wiring import wire
-from fastak.data import LabelSpec, encode_inputs, encode_rows, inputs_of, targets_of
+from fastak.data import (
+    LabelSpec,
+    TableSpec,
+    Values,
+    encode_inputs,
+    encode_rows,
+    inputs_of,
+    targets_of,
+)
 from fastak.serving import Answers
 from fastak.training import Scorer
 from fastak.tuners._trials import BASELINE
@@ -83,7 +91,7 @@ class Results(Params):
 
     def model_inputs(self, x: Any) -> Any:
         """`x`, checked and in the form that the exported model takes."""
-        return single([np.array(array) for array in self._inputs(x)])
+        return single([np.array(column[:]) for column in self._inputs(x)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for `fastak.load`. If that fails, what was at `path` is still there."""
@@ -109,6 +117,14 @@ class Results(Params):
         if not specs:
             raise AttributeError(f"This {type(self).__name__} has no classes: it predicts numbers.")
         return single([spec.labels for spec in specs])
+
+    @property
+    def schema_(self) -> Any:
+        """A DataFrame of how each column of the table was understood; a list for several tables."""
+        specs = [s for s in self._fitted.predictor.specs.inputs if isinstance(s, TableSpec)]
+        if not specs:
+            raise AttributeError(f"This {type(self).__name__} has no schema: it takes no table.")
+        return single([spec.schema() for spec in specs])
 
     @property
     def kernels_(self) -> str:
@@ -154,11 +170,11 @@ class Results(Params):
     def _answers(self) -> Answers:
         return Answers(self._fitted.heads, self._fitted.predictor.specs.targets, self._threshold)
 
-    def _inputs(self, x: Any) -> list[np.ndarray]:
+    def _inputs(self, x: Any) -> list[Values]:
         return encode_inputs(self._fitted.predictor.specs, x)
 
     def _outputs(
-        self, inputs: list[np.ndarray], batch_size: int | None, verbose: int | None
+        self, inputs: list[Values], batch_size: int | None, verbose: int | None
     ) -> list[np.ndarray]:
         with reporting.row_counter(self.verbose if verbose is None else verbose) as count:
             return self._fitted.predictor.outputs(inputs, batch_size, count)

@@ -11,6 +11,7 @@ from fastak.backend._ladder import Kernels
 from fastak.backend._plan import Gpu, Plan
 from fastak.backend._precision import keep_float32, mixed_precision
 from fastak.backend._switch import sublayers
+from fastak.backend._variables import assign, resizable
 
 __all__ = [
     "FallbackWarning",
@@ -18,10 +19,12 @@ __all__ = [
     "Gpu",
     "Kernels",
     "Plan",
+    "assign",
     "classify",
     "framework",
     "fused",
     "keep_float32",
     "mixed_precision",
+    "resizable",
     "sublayers",
 ]

@@ -34,6 +34,8 @@ class Plan:
         spill: Run the operations that need cuDNN on the CPU. JAX cannot split a program, so
             there the whole model goes.
         precision: The dtype policy of the train step, if it is not float32.
+        brief: The model is called only a few times, so tracing it would not pay. JAX compiles it
+            all the same, or it would compile each operation by itself.
     """
 
     xla: bool = True
@@ -41,3 +43,4 @@ class Plan:
     cpu: bool = False
     spill: bool = False
     precision: str | None = None
+    brief: bool = False

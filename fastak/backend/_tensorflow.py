@@ -103,6 +103,8 @@ def compile_call(
     function: Callable[..., list[Any]], variables: Sequence[Any], plan: Plan
 ) -> Callable[..., list[Any]]:
     """Compile a function that reads `variables` and changes none, once for each input shape."""
+    if plan.brief and not (plan.cpu or plan.spill):
+        return lambda *args: function(*tf.nest.map_structure(tf.convert_to_tensor, args))
     return _Compiled(_function(function, plan), plan)
 
 

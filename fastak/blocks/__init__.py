@@ -6,17 +6,23 @@ from fastak.blocks._conv import ConvBlock
 from fastak.blocks._dense import DenseBlock
 from fastak.blocks._heads import ClassificationHead, Head, RegressionHead
 from fastak.blocks._image import ImageBlock
-from fastak.blocks._inputs import ImageInput, Input
+from fastak.blocks._inputs import ImageInput, Input, StructuredDataInput, TextInput
 from fastak.blocks._merge import Merge
 from fastak.blocks._normalization import Normalization
 from fastak.blocks._reductions import Flatten, SpatialReduction, TemporalReduction
 from fastak.blocks._rnn import RNNBlock
+from fastak.blocks._table import CategoricalToNumerical, StructuredDataBlock
+from fastak.blocks._text import TextBlock
+from fastak.blocks._tokens import Embedding, TextToIntSequence, TextToNgramVector
+from fastak.blocks._transformer import Transformer
 
 __all__ = [
     "Block",
+    "CategoricalToNumerical",
     "ClassificationHead",
     "ConvBlock",
     "DenseBlock",
+    "Embedding",
     "Flatten",
     "Head",
     "ImageAugmentation",
@@ -29,5 +35,12 @@ __all__ = [
     "RNNBlock",
     "RegressionHead",
     "SpatialReduction",
+    "StructuredDataBlock",
+    "StructuredDataInput",
     "TemporalReduction",
+    "TextBlock",
+    "TextInput",
+    "TextToIntSequence",
+    "TextToNgramVector",
+    "Transformer",
 ]

@@ -15,6 +15,8 @@ from keras_tuner.engine.hyperparameters import HyperParameter
 from fastak import _checks
 from fastak.blocks._context import building, next_name
 
+FAMILY = "family:"  # starts the name of a move to another family
+
 
 class GraphError(ValueError):
     """A fault in how the graph is wired, which no choice of hyperparameters can mend."""
@@ -35,6 +37,9 @@ class Block:
     """
 
     name: str | None = None
+    _takes: type | None = (
+        None  # the kind of `Parsed` input that `build` can do without a tensor for
+    )
 
     @_checks.strict
     def __init__(self, *, name: str | None = None) -> None:
@@ -64,7 +69,22 @@ class Block:
         """The argument `name`, or a search among `options` if it is None or there is none."""
         return choose(hp, name, getattr(self, name, None), options, **moves)
 
-    def _only(self, inputs: Any, *ranks: int) -> KerasTensor:
+    def _family(self, hp: HyperParameters, offered: Sequence[str], also: Sequence[str] = ()) -> str:
+        """`block_type`, or a search among `offered`, each of which gets its turn in that order."""
+        with building() as context:
+            context.families.update(offered)
+            allowed = [name for name in offered if name in (context.models or offered)]
+            moves = {FAMILY + name: name for name in offered}
+            family = self._choose(hp, "block_type", allowed or offered, **moves)
+            context.chosen.append(family)
+        if family not in (*offered, *also):
+            raise GraphError(
+                f"{type(self).__name__} offers only {list(offered)} here, and not {family!r}, "
+                "which has to feed heads and nothing else. Trees also take at most 100 outputs."
+            )
+        return family
+
+    def _only(self, inputs: Any, *ranks: int, ids: bool = False) -> KerasTensor:
         """The block's one input, checked to have one of `ranks`, the batch axis included."""
         tensors = keras.tree.flatten(inputs)
         title = f"{type(self).__name__}{f' {self.name!r}' if self.name else ''}"
@@ -75,7 +95,17 @@ class Block:
                 f"{title} takes a tensor of rank {' or '.join(map(str, ranks))}, counting the "
                 f"batch axis, but got shape {tuple(tensors[0].shape)}."
             )
+        if not ids:
+            refuse_ids(tensors, title)
         return tensors[0]
+
+
+def refuse_ids(tensors: Sequence[KerasTensor], title: str) -> None:
+    if any(hasattr(x, "_fastak_tokens") for x in tensors):
+        raise GraphError(
+            f"{title} takes numbers, but got a text's word ids. Put a TextBlock, an Embedding or a "
+            "TextToNgramVector before it."
+        )
 
 
 def choose(hp: HyperParameters, name: str, given: Any, options: Sequence[Any], **moves: Any) -> Any:

@@ -17,12 +17,16 @@ class Context:
     Attributes:
         models: The families that the user allows, or None for all.
         families: The families that the blocks built so far have offered.
+        chosen: The family of each of those blocks that has a portfolio for every family.
+        targets: Those of the heads that the block being built feeds, if it feeds nothing else.
         moves: The portfolio: for each named move, the values that it gives to hyperparameters.
         open: The blocks whose `build` is running, each with the names given out inside it.
     """
 
     models: Sequence[str] | None = None
     families: set[str] = field(default_factory=set)
+    chosen: list[str] = field(default_factory=list)
+    targets: Sequence[Any] = ()
     moves: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
     open: list[tuple[object, Counter[str]]] = field(default_factory=list)
 

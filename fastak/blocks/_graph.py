@@ -15,10 +15,11 @@ from keras_tuner import HyperParameters
 from fastak import _checks
 from fastak.blocks._block import GraphError
 from fastak.blocks._context import Context, building
-from fastak.blocks._heads import Ending, Head
+from fastak.blocks._heads import Ending, Handoff, Head
+from fastak.blocks._parsed import Parsed
 from fastak.blocks._recipe import Recipe, RecipeSpace
 from fastak.blocks._wiring import wire
-from fastak.data import Sampler, ShuffledRows, Specs
+from fastak.data import InputSpec, Sampler, ShuffledRows, Specs
 
 # Hyperparameter values by name. Those left out take their defaults; None is the baseline.
 Values = Mapping[str, Any] | None
@@ -32,6 +33,8 @@ class Candidate:
         model: From raw inputs to probabilities or values: what the user gets.
         learner: The same layers, giving every head's raw tensor and then every head's output.
         losses: One for each head; see `Ending`.
+        recipe: None if there is nothing to learn by gradients.
+        solvers: The layers with `solve`, each after the number of its head.
         moves: The portfolio's moves from here; see `choose`.
     """
 
@@ -39,6 +42,8 @@ class Candidate:
     learner: keras.Model
     losses: Sequence[Callable[[Any, Any, Any], Any]] = ()
     recipe: Recipe | None = None
+    solvers: Sequence[tuple[int, Any]] = ()
+    family: str = ""
     sampler: Sampler = field(default_factory=ShuffledRows)
     moves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
@@ -74,35 +79,39 @@ class Graph:
 
         `hp` collects the hyperparameters that blocks ask for, even if one of them then fails.
         """
-        raw = [
-            keras.Input(spec.shape, dtype="float32", name=node.name)
-            for node, spec in zip(self.wiring.inputs, specs.inputs, strict=True)
-        ]
+        nodes = list(zip(self.wiring.inputs, specs.inputs, strict=True))
+        parts = [_inputs(node.name, spec) for node, spec in nodes]
+        raw = [x for own in parts for x in own.values()]
         heads = dict(zip(self.wiring.outputs, self._bound_heads(specs), strict=True))
         if hp is None:
-            model = _model(raw, [head._constant(raw) for head in heads.values()])
-            return Candidate(model, model)
+            outputs = [head._constant(raw) for head in heads.values()]
+            model, solvers = _model(raw, outputs), [x._keras_history.operation for x in outputs]
+            return Candidate(model, model, solvers=list(enumerate(solvers)))
 
         endings: dict[int, Ending] = {}
         with _seeded(seed), building(Context(self.models)) as context:
-            tensors = [node._prepare(x) for node, x in zip(self.wiring.inputs, raw, strict=True)]
+            tensors = [node._prepare(x, spec) for (node, spec), x in zip(nodes, parts, strict=True)]
             for block, sources in self.wiring.steps:
                 number = len(tensors)
                 block = heads.get(number, block)
-                tensors.append(_tensor(block, block.build(hp, [tensors[i] for i in sources])))
+                context.targets = self._targets_fed(number, block, heads)
+                taken = [_as_taken(block, tensors[i]) for i in sources]
+                tensors.append(_tensor(block, block.build(hp, taken)))
                 if number in heads:
                     with hp.name_scope(block.name):
-                        endings[number] = heads[number]._finish(hp, tensors[-1])
-            recipe = self.recipes.build(hp)
+                        endings[number] = heads[number]._end(hp, tensors[-1])
+            ends = [endings[number] for number in heads]
+            outputs = [end.output for end in ends]
+            model = _model(raw, outputs)
+            recipe = self.recipes.build(hp) if model.trainable_weights else None
         self._check_families(context.families)
-
-        ends = [endings[number] for number in heads]
-        outputs = [end.output for end in ends]
         return Candidate(
-            model=_model(raw, outputs),
+            model=model,
             learner=_model(raw, [end.raw for end in ends] + outputs),
             losses=[end.loss for end in ends],
             recipe=recipe,
+            solvers=[(head, layer) for head, end in enumerate(ends) for layer in end.solvers],
+            family="+".join(context.chosen),
             moves=dict(context.moves),
         )
 
@@ -117,6 +126,14 @@ class Graph:
                     f"Every model would share the trainable weight {weight.path!r}. Create its "
                     "layer inside the block's build, or set the layer's trainable to False."
                 )
+
+    def _targets_fed(self, number: int, block: Any, heads: Mapping[int, Head]) -> list[Any]:
+        """See `Context.targets`. A `Handoff` must never reach code of the user's."""
+        steps = enumerate(self.wiring.steps, len(self.wiring.inputs))
+        fed = [heads.get(later) for later, (_, sources) in steps if number in sources]
+        if all(part is not None and _is_ours(part) for part in (block, *fed)):
+            return [head._spec for head in fed if head]
+        return []
 
     def _bound_heads(self, specs: Specs) -> Iterator[Head]:
         for head, spec in zip(map(copy.copy, self.heads), specs.targets, strict=True):
@@ -148,9 +165,26 @@ def _model(inputs: Sequence[Any], outputs: Sequence[Any]) -> keras.Model:
     return keras.Model(single(inputs), single(outputs))
 
 
-def _tensor(block: Any, built: Any) -> keras.KerasTensor:
+def _inputs(name: Any, spec: InputSpec) -> dict[str, keras.KerasTensor]:
+    return {
+        part: keras.Input(shape, dtype=dtype, name=f"{name}_{part}" if part else name)
+        for part, (shape, dtype) in spec.parts.items()
+    }
+
+
+def _is_ours(block: Any) -> bool:
+    return getattr(block.build, "__module__", "").startswith("fastak.blocks.")
+
+
+def _as_taken(block: Any, source: Any) -> Any:
+    if not isinstance(source, Parsed) or (type(source) is block._takes and _is_ours(block)):
+        return source
+    return source.tensor()
+
+
+def _tensor(block: Any, built: Any) -> Any:
     tensors = keras.tree.flatten(built)
-    if len(tensors) != 1 or not isinstance(tensors[0], keras.KerasTensor):
+    if len(tensors) != 1 or not isinstance(tensors[0], keras.KerasTensor | Handoff):
         raise GraphError(f"{type(block).__name__}.build must return one tensor, not {built!r}.")
     return tensors[0]
 

@@ -16,7 +16,20 @@ from fastak.blocks._block import Block, check_arguments
 from fastak.blocks._parts import Float, dense, drop
 from fastak.blocks._reductions import reduce
 from fastak.data import LabelSpec, TargetSpec, ValueSpec
-from fastak.layers._outputs import Constant, Probabilities, Unscale
+from fastak.layers._outputs import Constant, MemberMean, Probabilities, Unscale
+
+Loss = Callable[[Any, Any, Any], Any]  # from a batch of `(targets, raw, output)` to one loss a row
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """What a block returns in place of a tensor if it makes each head's raw tensor itself.
+
+    Attributes:
+        make: Takes `Solved`'s `units` and `task`. It may give a row for each member of an ensemble.
+    """
+
+    make: Callable[[int, str], KerasTensor]
 
 
 @dataclass(frozen=True)
@@ -26,12 +39,13 @@ class Ending:
     Attributes:
         raw: Logits, or standardised values.
         output: Probabilities, or values in the user's units.
-        loss: From a batch of `(targets, raw, output)` to one loss a row.
+        solvers: The layers that learn from the targets without gradients.
     """
 
     raw: KerasTensor
     output: KerasTensor
-    loss: Callable[[Any, Any, Any], Any]
+    loss: Loss
+    solvers: Sequence[Any]
 
 
 class Head(Block):
@@ -39,6 +53,7 @@ class Head(Block):
 
     dropout: Float = None
     _spec: Any  # set on the graph's own copy of the head
+    _cells = "numbers"  # as `TargetSpec.cells`
 
     @_checks.strict
     def __init__(self, loss: Any = None, metrics: Any = None, *, name: str | None = None) -> None:
@@ -47,6 +62,10 @@ class Head(Block):
         self.metrics = metrics
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
+        if isinstance(inputs, list) and isinstance(inputs[0], Handoff):
+            labels = isinstance(self._spec, LabelSpec)
+            task = "classes" if self._has_class_ids else "flags" if labels else "values"
+            return inputs[0].make(self._spec.width, task)
         x = self._only(inputs)
         if len(x.shape) > 2:
             x = reduce(hp, x)
@@ -61,13 +80,32 @@ class Head(Block):
     def _inspect(self, data: Any, name: str) -> TargetSpec:
         raise NotImplementedError("Subclass ClassificationHead or RegressionHead, not Head.")
 
-    def _finish(self, hp: HyperParameters, raw: KerasTensor) -> Ending:
+    def _finish(self, hp: HyperParameters, name: str | None, solved: bool) -> tuple[Any, Loss]:
+        """The layer from the raw tensor to the output, and the loss."""
         raise NotImplementedError
+
+    def _end(self, hp: HyperParameters, raw: KerasTensor) -> Ending:
+        maker, members = raw._keras_history.operation, len(raw.shape) == 3
+        last, loss = self._finish(hp, None if members else self.name, hasattr(maker, "solve"))
+        solvers = [layer for layer in (maker, last) if hasattr(layer, "solve")]
+        if not members:
+            return Ending(raw, last(raw), loss, solvers)
+
+        def members_loss(targets: Any, raws: Any, _: Any) -> Any:
+            """Each learns to answer by itself, or they would not differ."""
+            count, flat = raws.shape[1], ops.reshape(raws, (-1, raws.shape[2]))
+            each = loss(ops.repeat(targets, count, axis=0), flat, last(flat))
+            return ops.mean(ops.reshape(each, (-1, count)), axis=1)
+
+        return Ending(raw, MemberMean(name=self.name)(last(raw)), members_loss, solvers)
+
+    @property
+    def _has_class_ids(self) -> bool:
+        return isinstance(self._spec, LabelSpec) and self._spec.form != "multi_label"
 
     def _constant(self, inputs: Sequence[KerasTensor]) -> KerasTensor:
         """The best answer that ignores the inputs."""
-        class_ids = isinstance(self._spec, LabelSpec) and self._spec.form != "multi_label"
-        return Constant(self._spec.width, class_ids, name=self.name)(list(inputs))
+        return Constant(self._spec.width, self._has_class_ids, name=self.name)(list(inputs))
 
 
 class ClassificationHead(Head):
@@ -80,6 +118,8 @@ class ClassificationHead(Head):
         metrics: A list of the same. Unset, accuracy.
         pos_label: Which of two classes binary losses, metrics and the threshold are about.
     """
+
+    _cells = "labels"
 
     @_checks.strict
     def __init__(
@@ -123,9 +163,9 @@ class ClassificationHead(Head):
         """None if the loss is plain cross-entropy, under any of its names."""
         return None if self.loss is None or self.loss in losses.CROSS_ENTROPY else self.loss
 
-    def _finish(self, hp: HyperParameters, raw: KerasTensor) -> Ending:
+    def _finish(self, hp: HyperParameters, name: str | None, solved: bool) -> tuple[Any, Loss]:
         spec, smoothing = self._spec, 0.0
-        if self._custom_loss is None and not self.multi_label and spec.width > 2:
+        if not solved and self._custom_loss is None and not self.multi_label and spec.width > 2:
             smoothing = self._choose(hp, "label_smoothing", [0.1, 0.0])
 
         def loss(targets: Any, logits: Any, probabilities: Any) -> Any:
@@ -139,7 +179,7 @@ class ClassificationHead(Head):
             wanted = one_hot * (1 - smoothing) + smoothing / spec.width
             return -ops.sum(wanted * ops.log_softmax(logits), axis=1)
 
-        return Ending(raw, Probabilities(self.multi_label, smoothing, name=self.name)(raw), loss)
+        return Probabilities(self.multi_label, smoothing, name=name), loss
 
 
 class RegressionHead(Head):
@@ -181,8 +221,8 @@ class RegressionHead(Head):
         """None if the loss is the plain squared error."""
         return None if self.loss is None or self.loss in losses.SQUARED_ERROR else self.loss
 
-    def _finish(self, hp: HyperParameters, raw: KerasTensor) -> Ending:
-        unscale = Unscale(name=self.name)
+    def _finish(self, hp: HyperParameters, name: str | None, solved: bool) -> tuple[Any, Loss]:
+        unscale = Unscale(name=name)
 
         def loss(targets: Any, standardised: Any, values: Any) -> Any:
             mean, deviation = map(ops.convert_to_tensor, (unscale.mean, unscale.deviation))
@@ -194,4 +234,4 @@ class RegressionHead(Head):
             unit = ops.where(ops.isfinite(unit) & (unit > 1e-30), unit, 1.0)
             return losses.per_row(custom, targets, values) / unit
 
-        return Ending(raw, unscale(raw), loss)
+        return unscale, loss

@@ -7,7 +7,7 @@ from keras import KerasTensor, layers
 from keras_tuner import HyperParameters
 
 from fastak import _checks
-from fastak.blocks._block import Block, check_arguments
+from fastak.blocks._block import Block, check_arguments, refuse_ids
 from fastak.blocks._parts import Str
 from fastak.blocks._reductions import reduce
 
@@ -29,6 +29,7 @@ class Merge(Block):
         branches = keras.tree.flatten(inputs)
         if len(branches) == 1:
             return branches[0]
+        refuse_ids(branches, "Merge")
         if len({tuple(x.shape[:-1]) for x in branches}) > 1:
             branches = [reduce(hp, x) for x in branches]
         if self._choose(hp, "merge_type", ["concatenate", "add"]) == "concatenate":

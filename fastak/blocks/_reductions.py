@@ -38,7 +38,7 @@ class _Reduction(Block):
         if len(x.shape) == 2:
             return x
         options = ["flatten", "global_avg", "global_max"]
-        if features(x) > _MOST_TO_FLATTEN:
+        if features(x) > _MOST_TO_FLATTEN or mask_of(x) is not None:
             options = options[1:] + options[:1]
         pooled = dict.fromkeys(("tiny", "large", "huge"), "global_avg")
         kind = self._choose(hp, "reduction_type", options, **pooled)

@@ -4,24 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from fastak import _checks
-from fastak.data._arrays import as_numbers
-from fastak.data._sources import ArraySource, Source
-from fastak.data._specs import Spec, Specs
+from fastak.data._naming import Named
+from fastak.data._sources import ArraySource, Source, Values
+from fastak.data._specs import InputSpec, Specs
 from fastak.data._splits import Fold, Splitting
-from fastak.data._targets import UNSEEN, LabelSpec
+from fastak.data._strings import Strings
+from fastak.data._targets import UNSEEN, LabelSpec, TargetSpec
+from fastak.data._weighting import row_weights
 
-# Infers the spec of one input or head, from its data and the name to use in errors.
-Inspector = Callable[[Any, str], Any]
+Reader = Callable[[Any, str], Any]  # takes data, and the name to call it by in errors
+
+
+class InputNode(Protocol):
+    def _open(self, data: Any, name: str) -> Any:
+        """As `InputSpec.open`, before there is a spec."""
+
+    def _inspect(self, data: Any, name: str) -> InputSpec: ...
+
+
+class HeadNode(Protocol):
+    _cells: str  # as `TargetSpec.cells`
+
+    def _inspect(self, data: Any, name: str) -> TargetSpec: ...
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """The source's columns are x0, x1, ... for inputs, y0, y1, ... for heads, and `weight`."""
+    """The source's columns are those of `inputs_of` and `targets_of`, and `weight`."""
 
     specs: Specs
     source: Source
@@ -47,7 +61,8 @@ class Dataset:
 
 
 def inputs_of(specs: Specs) -> list[str]:
-    return [f"x{i}" for i in range(len(specs.inputs))]
+    """One name for each of the model's inputs, of which a table has several."""
+    return [f"x{i}{part}" for i, spec in enumerate(specs.inputs) for part in spec.parts]
 
 
 def targets_of(specs: Specs) -> list[str]:
@@ -57,8 +72,8 @@ def targets_of(specs: Specs) -> list[str]:
 def read(
     x: Any,
     y: Any,
-    inputs: Sequence[Inspector],
-    heads: Sequence[Inspector],
+    inputs: Sequence[InputNode],
+    heads: Sequence[HeadNode],
     *,
     splitting: Splitting | None,
     seed: int,
@@ -67,9 +82,19 @@ def read(
     sample_weight: Any = None,
 ) -> Dataset:
     """Without `splitting` or `validation_data`, every row trains."""
-    specs = Specs(_infer(inputs, x, "x"), _infer(heads, y, "y"))
-    columns, usable = encode_rows(specs, x, y)
-    weights = _weights(specs, columns, usable, class_weight, sample_weight)
+    xs = _each([node._open for node in inputs], _parts(x, len(inputs), "x"))
+    named = Named(xs)
+    ys = _targets(y, [head._cells for head in heads], named, "y")
+    if splitting is not None:
+        splitting = replace(splitting, groups=named.take(splitting.groups, "strings"))
+    specs = Specs(
+        tuple(_each([node._inspect for node in inputs], xs).values()),
+        tuple(_each([head._inspect for head in heads], ys).values()),
+    )
+    columns, usable = _encode(specs, xs, ys, "")
+    del xs, named  # a table's cells can take more memory than all that follows
+    targets = [(s, columns[n]) for s, n in zip(specs.targets, targets_of(specs), strict=True)]
+    weights = row_weights(targets, usable, class_weight, sample_weight)
     rows = np.flatnonzero(usable)
     if validation_data is not None:
         columns, scored = _append(specs, columns, validation_data)
@@ -78,42 +103,46 @@ def read(
     elif splitting is None:
         folds = [Fold(rows, rows[:0])]
     else:
-        names = targets_of(specs)
-        found = (
-            spec.strata(columns[n][usable]) for spec, n in zip(specs.targets, names, strict=True)
-        )
-        folds = splitting.folds(usable, next((s for s in found if s is not None), None), seed)
+        found = (spec.strata(column[usable]) for spec, column in targets)
+        strata = next((s for s in found if s is not None), None)
+        folds = splitting.folds(usable, strata, seed, min(s.small_data for s in specs.inputs))
     if not all(weights[fold.train].any() for fold in folds):
         raise ValueError("The weights of all the rows left to train on are zero.")
     return Dataset(specs, ArraySource({**columns, "weight": weights}), folds)
 
 
-def encode_inputs(specs: Specs, x: Any, name: str = "x") -> list[np.ndarray]:
-    return list(_encode(specs.inputs, x, name).values())
+def encode_inputs(specs: Specs, x: Any) -> list[Values]:
+    encoded = _each([spec.encode for spec in specs.inputs], _parts(x, len(specs.inputs), "x"))
+    return _flat(encoded)
 
 
-def encode_rows(
-    specs: Specs, x: Any, y: Any, where: str = ""
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def encode_rows(specs: Specs, x: Any, y: Any, where: str = "") -> tuple[dict[str, Any], np.ndarray]:
     """The columns of a source, and which of its rows have all their targets."""
-    inputs = _encode(specs.inputs, x, f"{where}x")
-    targets = _encode(specs.targets, y, f"{where}y")
-    _check_lengths({**inputs, **targets})
+    xs = _each([spec.open for spec in specs.inputs], _parts(x, len(specs.inputs), f"{where}x"))
+    ys = _targets(y, [spec.cells for spec in specs.targets], Named(xs), f"{where}y")
+    return _encode(specs, xs, ys, where)
+
+
+def _encode(
+    specs: Specs, xs: Mapping[str, Any], ys: Mapping[str, Any], where: str
+) -> tuple[dict[str, Any], np.ndarray]:
+    inputs = _each([spec.encode for spec in specs.inputs], xs)
+    targets = _each([spec.encode for spec in specs.targets], ys)
+    columns = _flat({**inputs, **targets})
     usable = np.all([~np.isnan(t).reshape(len(t), -1).any(1) for t in targets.values()], axis=0)
     if not usable.any():
         raise ValueError(f"No row of {where}y has a target: all are NaN or None.")
     if not usable.all():
         count = f"{(~usable).sum()} of the {len(usable)} rows"
         _checks.warn(f"Dropped {count} because {where}y has no target for them.")
-    names = [*inputs_of(specs), *targets_of(specs)]
-    return dict(zip(names, [*inputs.values(), *targets.values()], strict=True)), usable
+    return dict(zip([*inputs_of(specs), *targets_of(specs)], columns, strict=True)), usable
 
 
 def _parts(data: Any, count: int, name: str) -> dict[str, Any]:
     """The data of each input or head, under the name that errors call it by."""
     listed = isinstance(data, list | tuple)
     if count == 1:
-        # A list of one array may be a wrapped batch, or a batch of one row: `_encode` decides.
+        # A list of one array may be a wrapped batch, or a batch of one row: `_each` decides.
         return {name: data}
     if not listed or len(data) != count:
         found = f"{len(data)} entries" if listed else f"type {type(data).__name__}"
@@ -123,94 +152,54 @@ def _parts(data: Any, count: int, name: str) -> dict[str, Any]:
     return {f"{name}[{i}]": part for i, part in enumerate(data)}
 
 
-def _unwrapping(function: Callable[[Any, str], Any], data: Any, name: str) -> Any:
-    """Also accept `[array]` where the graph has only one input or head."""
-    if isinstance(data, list | tuple) and len(data) == 1 and np.ndim(data[0]) > 0:
-        try:
-            return function(data[0], name)
-        except ValueError:
-            pass
-    return function(data, name)
+def _targets(y: Any, kinds: Sequence[str], named: Named, name: str) -> dict[str, Any]:
+    parts = zip(_parts(y, len(kinds), name).items(), kinds, strict=True)
+    return {name: named.take(part, kind) for (name, part), kind in parts}
 
 
-def _infer(inspectors: Sequence[Inspector], data: Any, name: str) -> tuple[Any, ...]:
-    parts = _parts(data, len(inspectors), name).items()
-    return tuple(_unwrapping(f, part, n) for f, (n, part) in zip(inspectors, parts, strict=True))
+def _each(readers: Sequence[Reader], parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Also accepts `[array]` where the graph has only one input or head."""
+
+    def apply(reader: Reader, data: Any, name: str) -> Any:
+        if isinstance(data, list | tuple) and len(data) == 1 and _is_batch(data[0]):
+            try:
+                return reader(data[0], name)
+            except ValueError:
+                pass
+        return reader(data, name)
+
+    return {n: apply(f, part, n) for f, (n, part) in zip(readers, parts.items(), strict=True)}
 
 
-def _encode(specs: Sequence[Spec], data: Any, name: str) -> dict[str, np.ndarray]:
-    parts = _parts(data, len(specs), name).items()
-    arrays = {n: _unwrapping(s.encode, part, n) for s, (n, part) in zip(specs, parts, strict=True)}
-    _check_lengths(arrays)
-    return arrays
+def _is_batch(data: Any) -> bool:
+    return isinstance(data, list | tuple) or getattr(data, "ndim", 0) > 0
 
 
-def _check_lengths(arrays: Mapping[str, np.ndarray]) -> None:
-    if len({len(array) for array in arrays.values()}) > 1:
-        found = ", ".join(f"{name} has {len(array)}" for name, array in arrays.items())
+def _flat(encoded: Mapping[str, Any]) -> list[Any]:
+    """The columns of all inputs or heads in one list, checked to be equally long."""
+    listed = {n: list(x.values()) if isinstance(x, dict) else [x] for n, x in encoded.items()}
+    if len({len(columns[0]) for columns in listed.values()}) > 1:
+        found = ", ".join(f"{name} has {len(columns[0])}" for name, columns in listed.items())
         raise ValueError(f"The numbers of rows must be the same, but {found}.")
+    return [column for columns in listed.values() for column in columns]
 
 
 def _append(
-    specs: Specs, columns: dict[str, np.ndarray], validation_data: Any
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    specs: Specs, columns: dict[str, Any], validation_data: Any
+) -> tuple[dict[str, Any], np.ndarray]:
     if not isinstance(validation_data, list | tuple) or len(validation_data) != 2:
         raise ValueError("validation_data must be a pair, (x, y). Weights affect training only.")
     x, y = validation_data
     extra, usable = encode_rows(specs, x, y, where="validation_data's ")
-    for name, column in columns.items():
-        if extra[name].shape[1:] != column.shape[1:]:
+
+    def join(first: Any, second: Any) -> Values:
+        if isinstance(first, Strings):
+            return first.followed_by(second)
+        if second.shape[1:] != first.shape[1:]:
             raise ValueError(
-                f"The rows of validation_data have shape {extra[name].shape[1:]}, but those of x "
-                f"have {column.shape[1:]}. Give both the same."
+                f"The rows of validation_data have shape {second.shape[1:]}, but those of x "
+                f"have {first.shape[1:]}. Give both the same."
             )
-    return {name: np.concatenate([columns[name], extra[name]]) for name in columns}, usable
+        return np.concatenate([first, second])
 
-
-def _weights(
-    specs: Specs,
-    columns: dict[str, np.ndarray],
-    usable: np.ndarray,
-    class_weight: Any,
-    sample_weight: Any,
-) -> np.ndarray:
-    """A weight for each row, 1 on average, so that weighting does not change the step size."""
-    weights = np.ones(len(usable))
-    if sample_weight is not None:
-        given = as_numbers(sample_weight, "sample_weight")
-        if given.size != len(usable) or len(given) != len(usable):
-            raise ValueError(
-                f"sample_weight must have one entry for each of the {len(usable)} rows, "
-                f"but has shape {given.shape}."
-            )
-        weights *= given.reshape(-1)
-    if class_weight is not None:
-        weights[usable] *= _class_weights(specs, columns, usable, class_weight)
-    if (weights < 0).any() or not np.isfinite(weights).all() or not weights[usable].any():
-        raise ValueError("Weights must be finite, not negative, and not all zero.")
-    return (weights / weights[usable].mean()).astype("float32")
-
-
-def _class_weights(
-    specs: Specs, columns: dict[str, np.ndarray], usable: np.ndarray, class_weight: Any
-) -> np.ndarray:
-    labelled = [
-        (spec, columns[name])
-        for spec, name in zip(specs.targets, targets_of(specs), strict=True)
-        if isinstance(spec, LabelSpec) and spec.form != "multi_label"
-    ]
-    if len(labelled) != 1:
-        raise ValueError(
-            "class_weight needs exactly one head that gives each row one class, but there are "
-            f"{len(labelled)}. Use sample_weight."
-        )
-    spec, column = labelled[0]
-    ids = column[usable].astype("int64")
-    if isinstance(class_weight, Mapping):
-        table = np.ones(spec.width)
-        for label, weight in class_weight.items():
-            table[spec.index(label, "class_weight")] = weight
-        return table[ids]
-    if not isinstance(class_weight, str) or class_weight != "balanced":
-        raise ValueError(f"class_weight must be a dict or 'balanced', but is {class_weight!r}.")
-    return 1 / np.bincount(ids)[ids]
+    return {name: join(columns[name], extra[name]) for name in columns}, usable

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
+
+from fastak.data._strings import Strings
+
+Values: TypeAlias = np.ndarray | Strings  # one column of a source
 
 
 class Source(Protocol):
     """Named columns of equal length, read by index."""
 
     def __len__(self) -> int: ...
+
+    @property
+    def columns(self) -> Mapping[str, Values]: ...
 
     def take(self, indices: np.ndarray | slice, *names: str) -> dict[str, np.ndarray]:
         """The rows at `indices`, of the columns in `names` or of all."""
@@ -24,20 +31,21 @@ class Source(Protocol):
 class ArraySource:
     """Arrays in memory."""
 
-    def __init__(self, columns: Mapping[str, np.ndarray]) -> None:
-        self._columns = dict(columns)
+    def __init__(self, columns: Mapping[str, Values]) -> None:
+        self.columns = dict(columns)
 
     def __len__(self) -> int:
-        return len(next(iter(self._columns.values())))
+        return len(next(iter(self.columns.values())))
 
     def take(self, indices: np.ndarray | slice, *names: str) -> dict[str, np.ndarray]:
-        return {name: self._columns[name][indices] for name in names or self._columns}
+        return {name: self.columns[name][indices] for name in names or self.columns}
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        for name, column in self._columns.items():
-            digest.update(f"{name} {column.dtype} {column.shape}".encode())
-            rows = max(1, (1 << 24) // column[:1].nbytes)
-            for start in range(0, len(column), rows):
-                digest.update(np.ascontiguousarray(column[start : start + rows]).data)
+        for name, c in self.columns.items():
+            for array in (c.codes, c.pool, c.offsets) if isinstance(c, Strings) else (c,):
+                digest.update(f"{name} {array.dtype} {array.shape}".encode())
+                rows = max(1, (1 << 24) // array[:1].nbytes)
+                for start in range(0, len(array), rows):
+                    digest.update(np.ascontiguousarray(array[start : start + rows]).data)
         return digest.hexdigest()

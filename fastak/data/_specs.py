@@ -13,6 +13,8 @@ from fastak.data._arrays import as_numbers
 if TYPE_CHECKING:
     from fastak.data._targets import TargetSpec
 
+Layout = tuple[tuple[int | None, ...], str]  # of one row: its shape and dtype
+
 
 class Spec:
     """A frozen dataclass whose fields are JSON values, registered under its `kind`."""
@@ -25,8 +27,8 @@ class Spec:
         if "kind" in vars(cls):
             cls._kinds[cls.kind] = cls
 
-    def encode(self, data: Any, name: str) -> np.ndarray:
-        """Check that `data` is like what was seen in `fit`, and give it one numeric row a row."""
+    def encode(self, data: Any, name: str) -> Any:
+        """Check that `data` is like what `fit` saw, and make a column of it, or a dict of them."""
         raise NotImplementedError
 
     def to_json(self) -> dict[str, Any]:
@@ -38,13 +40,38 @@ class Spec:
         return cls._kinds[str(values.pop("kind"))](**values)
 
 
-@dataclass(frozen=True)
 class InputSpec(Spec):
-    shape: tuple[int | None, ...]  # of one row; None where any length will do
+    # Fewer rows than this are cross-validated. The best models of tables and text are cheap, and
+    # the mean of the folds' models, which has seen every row, is clearly better than one of them.
+    small_data: ClassVar[int] = 20_000
+
+    @property
+    def parts(self) -> dict[str, Layout]:
+        """The model's inputs, by name; the only one has none. None stands for any length."""
+        raise NotImplementedError
+
+    def open(self, data: Any, name: str) -> Any:
+        """Read `data` if it is a table, so that targets can be taken from it before `encode`."""
+        return data
+
+    def summary(self) -> str:
+        """What the user should be told of how the input was understood."""
+        return ""
 
 
 @dataclass(frozen=True)
-class ArraySpec(InputSpec):
+class _NumbersSpec(InputSpec):
+    # Below this, a holdout of a fifth is a few hundred rows, and a search would chase its noise.
+    small_data: ClassVar[int] = 2000
+    shape: tuple[int | None, ...]
+
+    @property
+    def parts(self) -> dict[str, Layout]:
+        return {"": (self.shape, "float32")}
+
+
+@dataclass(frozen=True)
+class ArraySpec(_NumbersSpec):
     """Numbers of any rank. A vector counts as one column."""
 
     kind: ClassVar[str] = "array"
@@ -65,7 +92,7 @@ class ArraySpec(InputSpec):
 
 
 @dataclass(frozen=True)
-class ImageSpec(InputSpec):
+class ImageSpec(_NumbersSpec):
     """Images of shape (height, width), or (height, width, channels)."""
 
     kind: ClassVar[str] = "image"

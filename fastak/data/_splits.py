@@ -11,8 +11,6 @@ import pandas as pd
 from fastak import _checks
 from fastak.data._arrays import as_array
 
-# Below this, a holdout of a fifth is a few hundred rows, and a search would chase its noise.
-SMALL_DATA = 2000
 FOLDS = 5
 
 
@@ -34,12 +32,17 @@ class Splitting:
         _checks.one_of("split", self.method, ("auto", "random", "tail"))
         _checks.between("validation_split", self.fraction, 0, 1)
 
-    def folds(self, usable: np.ndarray, strata: np.ndarray | None, seed: int) -> list[Fold]:
-        """Split the rows where `usable` is true. `strata` has one entry for each of those."""
+    def folds(
+        self, usable: np.ndarray, strata: np.ndarray | None, seed: int, small_data: int = 2000
+    ) -> list[Fold]:
+        """Split the rows where `usable` is true. `strata` has one entry for each of those.
+
+        Fewer rows than `small_data` are cross-validated.
+        """
         rows = np.flatnonzero(usable)
         units = self._units(usable)
         sizes = np.bincount(units)
-        crossed = self.fraction is None and self.method != "tail" and len(rows) < SMALL_DATA
+        crossed = self.fraction is None and self.method != "tail" and len(rows) < small_data
         # 5,000 rows pin an accuracy down to a few tenths of a point; more are better trained on.
         fraction = self.fraction or min(0.2, max(5000 / len(rows), 0.02))
 

@@ -11,10 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from fastak import _checks
 from fastak.data._arrays import as_array, as_floats, as_numbers
 from fastak.data._specs import Spec
 
 UNSEEN = -1  # the id of a label that training never saw
+MOST_CLASSES = 25_000
 
 
 class TargetSpec(Spec):
@@ -22,6 +24,11 @@ class TargetSpec(Spec):
     def width(self) -> int:
         """How many numbers the model gives for one row."""
         raise NotImplementedError
+
+    @property
+    def cells(self) -> str:
+        """What `Cells.targets` should make of a table's column."""
+        return "numbers"
 
     def strata(self, encoded: np.ndarray) -> np.ndarray | None:
         """A whole number for each row, which a split should spread evenly."""
@@ -89,6 +96,10 @@ class LabelSpec(TargetSpec):
     @property
     def width(self) -> int:
         return len(self.classes)
+
+    @property
+    def cells(self) -> str:
+        return "strings" if isinstance(self.classes[0], str) else "labels"
 
     @property
     def labels(self) -> np.ndarray:
@@ -164,7 +175,14 @@ class LabelSpec(TargetSpec):
                 f"The labels in training were like {self.classes[0]!r}, but those of {name} are "
                 f"like {labels[0]!r}. Give them the same type."
             )
-        return np.array([*(known.get(label, UNSEEN) for label in labels), np.nan], "float32")[codes]
+        ids = np.array([*(known.get(label, UNSEEN) for label in labels), np.nan], "float32")[codes]
+        if len(labels) > 1 and (unseen := ids == UNSEEN).mean() > 0.5:
+            _checks.warn(
+                f"{unseen.sum():,} of the {len(ids):,} labels in {name} were not seen in training, "
+                f"and count as wrong. One is {labels[codes[unseen.argmax()]]!r}, where training "
+                f"had {', '.join(map(repr, self.classes[:3]))}. Check that they are spelled alike."
+            )
+        return ids
 
 
 def _columns(array: np.ndarray, name: str, expected: int | None = None) -> np.ndarray:
@@ -198,6 +216,19 @@ def _distinct(column: np.ndarray, name: str) -> tuple[Any, ...]:
         raise ValueError(
             f"{name} holds {len(labels)} distinct numbers such as {odd}, or infinity, which are "
             "not class labels. To predict a quantity, use a regressor."
+        )
+    # Whole numbers that are scattered, and often seen only once, are prices or counts.
+    if families == {float} and len(labels) > 100 and max(labels) - min(labels) > 2 * len(labels):
+        lone = (pd.Series(column).value_counts() == 1).sum()
+        if lone > len(labels) / 10:
+            raise ValueError(
+                f"{name} holds {len(labels):,} distinct numbers, {lone:,} of them in one row only. "
+                "To predict a quantity, use a regressor. If they are classes, pass them as strings."
+            )
+    if len(labels) > MOST_CLASSES:
+        raise ValueError(
+            f"{name} holds {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. Check that "
+            "it is the right column; to predict a quantity, use a regressor."
         )
     return tuple(sorted(labels))
 

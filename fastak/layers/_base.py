@@ -16,6 +16,14 @@ Shape = tuple[int | None, ...]
 # The registered name and the config of a layer are part of the saved format.
 register = keras.saving.register_keras_serializable(package="fastak")
 
+# The dtype of whole-number weights. Keras makes it int64 on TensorFlow, which would keep an int32
+# variable on the host, out of a GPU's reach.
+INT = "int"
+
+
+def integers(weight: Any) -> Any:
+    return ops.cast(ops.convert_to_tensor(weight), "int32")
+
 
 class Layer(keras.Layer):
     """Computes in float32 whatever the global policy is, since 300,000 overflows float16.

@@ -15,7 +15,7 @@ from keras import layers, ops
 from fastak.layers._base import Layer, Shape, register
 
 
-class _ExplicitMask(Layer):
+class ExplicitMask(Layer):
     """Is handed its mask as an input, and does not pass Keras's implicit one on."""
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
@@ -23,7 +23,7 @@ class _ExplicitMask(Layer):
 
 
 @register
-class Pack(_ExplicitMask):
+class Pack(ExplicitMask):
     """Moves each row's real steps to the front. An all-padding row gets one step of zeros."""
 
     def call(self, sequences: Any, present: Any) -> tuple[Any, Any]:
@@ -53,7 +53,7 @@ class Unpack(Layer):
 
 
 @register
-class ZeroPadding(_ExplicitMask):
+class ZeroPadding(ExplicitMask):
     """Sets masked steps to zero, for layers that know nothing of masks."""
 
     def call(self, sequences: Any, present: Any) -> Any:
@@ -64,7 +64,7 @@ class ZeroPadding(_ExplicitMask):
 
 
 @register
-class MaskedPooling(_ExplicitMask):
+class MaskedPooling(ExplicitMask):
     """The mean or the maximum of each row's real steps; zero if it has none."""
 
     def __init__(self, maximum: bool, **kwargs: Any) -> None:

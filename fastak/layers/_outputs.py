@@ -1,7 +1,4 @@
-"""Layers that turn a network's last numbers into answers.
-
-Those with `solve(targets, weights)` are set from the training rows' targets, without gradients.
-"""
+"""Layers that turn a network's last numbers into answers."""
 
 from __future__ import annotations
 
@@ -13,6 +10,7 @@ from keras import ops
 
 from fastak.layers._base import Layer, Shape, register
 from fastak.layers._preprocessing import moments
+from fastak.layers._solved import Lesson
 
 
 @register
@@ -50,8 +48,8 @@ class Unscale(Layer):
         self.mean = self.add_weight(shape, "zeros", trainable=False, name="mean")
         self.deviation = self.add_weight(shape, "ones", trainable=False, name="deviation")
 
-    def solve(self, targets: np.ndarray, weights: np.ndarray) -> None:
-        mean, deviation = moments(targets, (0,))
+    def solve(self, lesson: Lesson) -> None:
+        mean, deviation = moments(lesson.targets[: lesson.rows], (0,))
         self.mean.assign(mean.astype("float32"))
         self.deviation.assign(deviation.astype("float32"))
 
@@ -74,7 +72,8 @@ class Constant(Layer):
     def build(self, input_shape: Any) -> None:
         self.value = self.add_weight((1, self.units), "zeros", trainable=False, name="value")
 
-    def solve(self, targets: np.ndarray, weights: np.ndarray) -> None:
+    def solve(self, lesson: Lesson) -> None:
+        targets, weights = lesson.targets[: lesson.rows], lesson.weights[: lesson.rows]
         if self.class_ids:
             total = np.bincount(targets.astype("int64"), weights, minlength=self.units)
         else:
@@ -86,6 +85,17 @@ class Constant(Layer):
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return (input_shape[0][0], self.units)
+
+
+@register
+class MemberMean(Layer):
+    """The mean answer of the ensemble that `Members` began."""
+
+    def call(self, inputs: Any) -> Any:
+        return ops.mean(inputs, axis=1)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], *input_shape[2:])
 
 
 @register

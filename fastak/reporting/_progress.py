@@ -53,6 +53,8 @@ class _Narrator(Listener):
         limits = [f"{budget.seconds:g} s"] * budget.timed
         limits += [f"{budget.max_trials} trial(s)"] * bool(budget.max_trials)
         self._begin(situation, f"{rows}; at most {' or '.join(limits)}")
+        for summary in filter(None, (spec.summary() for spec in dataset.specs.inputs)):
+            self._display.line(f"Reading {summary}")
         if earlier := situation.ledger.trials:
             self._display.line(f"Resuming after {len(earlier)} trial(s) and {budget.earlier:.0f} s")
 
@@ -72,7 +74,9 @@ class _Narrator(Listener):
             self._display.line(f"{BASELINE:<9} {self._scores(trial)}")
             return
         origin = f" from trial {trial.parent}" if trial.parent else ""
-        parts = [f"{self._scores(trial)}, {trial.epochs:.3g} epochs{origin}, {trial.seconds:.1f} s"]
+        length = "" if trial.solved else f"{trial.epochs:.3g} epochs{origin}"
+        what = ", ".join(filter(None, (self._scores(trial), trial.family, length)))
+        parts = [f"{what}, {trial.seconds:.1f} s"]
         if trial.status == "failed":
             parts = [f"failed: {trial.reason.splitlines()[0][:200]}"]
         elif trial.status != "completed":

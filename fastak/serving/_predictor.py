@@ -11,7 +11,7 @@ import numpy as np
 from fastak import _checks
 from fastak.backend import FallbackWarning, Fault, Kernels, classify, framework
 from fastak.blocks._graph import single
-from fastak.data import Specs
+from fastak.data import Specs, Values
 
 # Batches are padded to one of these lengths, so that there are this few compilations.
 _LENGTHS = (1, 8, 64, 512)
@@ -30,7 +30,7 @@ class Predictor:
 
     def outputs(
         self,
-        inputs: Sequence[np.ndarray],
+        inputs: Sequence[Values],
         batch_size: int | None = None,
         progress: Callable[[int, int], None] = lambda done, rows: None,
     ) -> list[np.ndarray]:

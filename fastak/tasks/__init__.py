@@ -2,5 +2,15 @@
 
 from fastak.tasks._image import ImageClassifier, ImageRegressor
 from fastak.tasks._loading import load
+from fastak.tasks._table import StructuredDataClassifier, StructuredDataRegressor
+from fastak.tasks._text import TextClassifier, TextRegressor
 
-__all__ = ["ImageClassifier", "ImageRegressor", "load"]
+__all__ = [
+    "ImageClassifier",
+    "ImageRegressor",
+    "StructuredDataClassifier",
+    "StructuredDataRegressor",
+    "TextClassifier",
+    "TextRegressor",
+    "load",
+]

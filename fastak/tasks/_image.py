@@ -6,20 +6,11 @@ from typing import Any
 from fastak import _checks
 from fastak.auto_model._estimator import Folder
 from fastak.auto_model._params import Unset
-from fastak.blocks import (
-    ClassificationHead,
-    Head,
-    ImageAugmentation,
-    ImageBlock,
-    ImageInput,
-    RegressionHead,
-)
-from fastak.tasks._task import Task
+from fastak.blocks import ImageAugmentation, ImageBlock, ImageInput
+from fastak.tasks._task import Classifier, Regressor, Task
 
 
 class _ImageTask(Task):
-    loss: Any
-    metrics: Any
     image_size: int | tuple[int, int] | None
     resize: str
     augment: bool | ImageAugmentation | None
@@ -28,20 +19,13 @@ class _ImageTask(Task):
         images = ImageInput(image_size=self.image_size, resize=self.resize)
         return images, self._head()(ImageBlock(augment=self.augment)(images))
 
-    def _head(self) -> Head:
-        raise NotImplementedError
 
-
-class ImageClassifier(_ImageTask):
+class ImageClassifier(_ImageTask, Classifier):
     """Classifies images: an array of shape (n, height, width) or (n, height, width, channels).
 
     The arguments are those of `AutoModel`, `ClassificationHead` and `ImageInput`, and
     `ImageBlock`'s `augment`. The families for `models` are "cnn" and "mlp".
     """
-
-    num_classes: int | None
-    multi_label: bool
-    pos_label: Any
 
     @_checks.strict
     def __init__(
@@ -75,19 +59,12 @@ class ImageClassifier(_ImageTask):
     ) -> None:
         self._keep(locals())
 
-    def _head(self) -> Head:
-        return ClassificationHead(
-            self.num_classes, self.multi_label, self.loss, self.metrics, pos_label=self.pos_label
-        )
 
-
-class ImageRegressor(_ImageTask):
+class ImageRegressor(_ImageTask, Regressor):
     """Predicts one or more numbers from each image.
 
     The arguments are as for `ImageClassifier`, with those of `RegressionHead`.
     """
-
-    output_dim: int | None
 
     @_checks.strict
     def __init__(
@@ -117,6 +94,3 @@ class ImageRegressor(_ImageTask):
         augment: bool | ImageAugmentation | None = None,
     ) -> None:
         self._keep(locals())
-
-    def _head(self) -> Head:
-        return RegressionHead(self.output_dim, self.loss, self.metrics)

@@ -9,10 +9,22 @@ from fastak import _checks, tuners
 from fastak.auto_model import AutoModel, GraphAutoModel, _fitted
 from fastak.backend import Kernels
 from fastak.tasks._image import ImageClassifier, ImageRegressor
+from fastak.tasks._table import StructuredDataClassifier, StructuredDataRegressor
+from fastak.tasks._text import TextClassifier, TextRegressor
 from fastak.tuners._store import BEST, INDEX
 
 _ESTIMATORS: dict[str, type[AutoModel]] = {
-    kind.__name__: kind for kind in (AutoModel, GraphAutoModel, ImageClassifier, ImageRegressor)
+    kind.__name__: kind
+    for kind in (
+        AutoModel,
+        GraphAutoModel,
+        ImageClassifier,
+        ImageRegressor,
+        StructuredDataClassifier,
+        StructuredDataRegressor,
+        TextClassifier,
+        TextRegressor,
+    )
 }
 _TUNERS = {name: getattr(tuners, name) for name in tuners.__all__}
 

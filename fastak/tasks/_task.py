@@ -4,10 +4,14 @@ from typing import Any, Self
 
 from fastak import _checks
 from fastak.auto_model._estimator import AutoModel, Callbacks
+from fastak.blocks import ClassificationHead, Head, RegressionHead
 
 
 class Task(AutoModel):
     """A preset keeps its arguments, and makes the graph from them in `_ends`."""
+
+    loss: Any
+    metrics: Any
 
     @_checks.strict
     def fit(  # type: ignore[override]
@@ -29,3 +33,24 @@ class Task(AutoModel):
     ) -> Self:
         """`AutoModel.fit`, with the positional arguments in the order of AutoKeras's tasks."""
         return AutoModel.fit(**locals())
+
+    def _head(self) -> Head:
+        raise NotImplementedError
+
+
+class Classifier(Task):
+    num_classes: int | None
+    multi_label: bool
+    pos_label: Any
+
+    def _head(self) -> Head:
+        return ClassificationHead(
+            self.num_classes, self.multi_label, self.loss, self.metrics, pos_label=self.pos_label
+        )
+
+
+class Regressor(Task):
+    output_dim: int | None
+
+    def _head(self) -> Head:
+        return RegressionHead(self.output_dim, self.loss, self.metrics)

@@ -19,6 +19,8 @@ _PER_RECURRENT_STEP = 30_000
 
 def work(model: keras.Model) -> float:
     """Floating-point operations, or their equal in time, for one row of one training step."""
+    if not model.trainable_weights:
+        return sum(layer.solving_work() for layer in model.layers if hasattr(layer, "solving_work"))
     return _PER_PARAMETER * model.count_params() + sum(map(_layer_work, model.layers))
 
 
@@ -34,8 +36,10 @@ def _layer_work(layer: keras.Layer) -> float:
     # return only its last, and otherwise of the output.
     positions = _size((node.input_tensors if recurrent else outputs)[0].shape[1:-1])
     kernels = sum(_size(w.shape) for w in layer.weights if len(w.shape) > 1)
-    if isinstance(layer, keras.layers.Embedding):
+    if isinstance(layer, keras.layers.Embedding) or getattr(layer, "looks_up", False):
         kernels = 0
+    if isinstance(layer, keras.layers.EinsumDense):  # a kernel for each position
+        positions = 1
     return (
         6.0 * kernels * positions  # a multiply and an add: forward, and twice backward
         + _PER_ACTIVATION * sum(_size(x.shape[1:]) for x in outputs)

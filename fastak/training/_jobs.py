@@ -27,6 +27,7 @@ class Job:
         weights: To start from, one set a fold.
         bars: Stop at a checkpoint whose loss is above its bar; see `Result.checkpoints`.
         insist: Train for a moment even if compiling has used up `seconds`.
+        room: The most parameters that one fold's model may gain by being solved.
     """
 
     values: Values
@@ -37,6 +38,7 @@ class Job:
     weights: Sequence[Weights] | None = None
     bars: Sequence[float] = ()
     insist: bool = False
+    room: float = math.inf
 
 
 @dataclass
@@ -77,6 +79,7 @@ class Description:
         hp: The hyperparameters that the build asked for, with their values.
         moves: The portfolio's moves from here; see `fastak.blocks._block.choose`.
         work: Operations for one row of one training step, as `_cost.work` counts them.
+        solved: It takes no gradient steps. One run, counted as one epoch, is then all it needs.
         error: Why the build failed, if it did. `hp` then holds what it had asked for so far.
     """
 
@@ -85,6 +88,8 @@ class Description:
     parameters: int = 0
     layers: int = 0
     work: float = 0.0
+    family: str = ""
+    solved: bool = False
     error: Exception | None = None
 
     @property

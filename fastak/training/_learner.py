@@ -13,9 +13,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import Plan, framework, mixed_precision, sublayers
+from fastak.backend import Plan, assign, framework, mixed_precision, sublayers
 from fastak.blocks._graph import Candidate, single
 from fastak.data import Specs, in_order, inputs_of, targets_of
+from fastak.training import _resident
 from fastak.training._pace import TICKS, Speed
 from fastak.training._weights import caching_layers
 
@@ -53,7 +54,7 @@ class Learner:
         self._warm: set[Any] = set()
         self.trains = candidate.recipe is not None
         if candidate.recipe is None:
-            self.plan = dataclasses.replace(plan, xla=False)  # not worth compiling
+            self.plan = dataclasses.replace(plan, xla=False, brief=True)
         else:
             self.optimizer = self._inner = candidate.recipe.make_optimizer()
             if plan.precision == "mixed_float16":
@@ -77,7 +78,7 @@ class Learner:
         for variable, value in zip(
             (*self._variables, *self._slots), (*state[0], *state[1]), strict=True
         ):
-            variable.assign(value)
+            assign(variable, value)
         self.refresh()
 
     def weights_in(self, state: State) -> list[np.ndarray]:
@@ -166,4 +167,4 @@ class Learner:
         return report
 
     def _inputs(self, data: Any, rows: Any) -> Any:
-        return single([framework.gather(data[name], rows) for name in inputs_of(self._specs)])
+        return single([_resident.take(data[name], rows) for name in inputs_of(self._specs)])

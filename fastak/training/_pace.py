@@ -62,6 +62,11 @@ class Pace:
         factor = np.minimum(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
         return (np.clip(factor, 0, 1) * TICKS).astype("int32")
 
+    def own_deadline(self, share: float) -> float:
+        """When `share` of the time that this run has left will have passed."""
+        now = time.monotonic()
+        return now + share * (self.deadline - now) / (1 + self._later_runs)
+
     def _move_end(self, position: float, reachable: float) -> None:
         end = max(min(self.epochs, reachable), position)
         if end != self.end:

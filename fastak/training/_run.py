@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from fastak.blocks._recipe import Recipe
-from fastak.data import Dataset
+from fastak.data import Dataset, Fold
 from fastak.training._jobs import Job, Progress, Weights
 from fastak.training._learner import CAPACITY, Learner, State
 from fastak.training._pace import Pace
@@ -22,6 +22,8 @@ from fastak.training._weights import learn_statistics, set_weights
 
 _SETTLING_STEPS = 20
 _LEAST_SECONDS = 0.75  # what a job that insists gets, over all its folds
+# Picking the best epoch on fewer rows than this would flatter a cross-validated score.
+_ROWS_TO_PICK_ON = 400
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,7 @@ class Run:
     """Keeps all that it needs on the host, so after a device fault `advance` can be called again.
 
     Attributes:
-        kept: The model to deliver. On a holdout that is the best epoch's. With several folds it is
-            the last one's, since picking an epoch on each small fold would flatter the score.
+        kept: The model to deliver. That is the best epoch's, or on a small fold the last one's.
         halfway: The validation loss at half time, if an epoch ended near there.
     """
 
@@ -61,6 +62,7 @@ class Run:
         self.position = 0.0
         self._fold = fold
         self._train, self._validation = job.folds[fold].train, job.folds[fold].validation
+        self._picks = len(job.folds) == 1 or len(self._validation) >= _ROWS_TO_PICK_ON
         self._dataset, self._scorer, self._progress = dataset, scorer, progress
         self._targets = dataset.targets(self._validation)
         self._callbacks = list(callbacks)
@@ -69,14 +71,12 @@ class Run:
 
     def advance(self, learner: Learner, recipe: Recipe | None) -> None:
         """Train from the last snapshot to the end."""
-        self._load(learner, recipe)
         if not learner.trains:
-            self._keep(self._outcome(learner, learner.snapshot()))
+            self._solve(learner)
             return
+        self._load(learner, recipe)
         self._warm_up(learner)
-        if self.pace.deadline < time.monotonic() and not (
-            self.job.insist or self._fold or self.kept
-        ):
+        if self._is_too_late:
             self.stopped = True
             return
         self._attach_callbacks(learner)
@@ -89,6 +89,27 @@ class Run:
         self._hooks.on_train_end(logs)
         if self._callbacks:  # one of them may have put other weights in place
             self._keep(self._outcome(learner, learner.snapshot()))
+
+    @property
+    def _is_too_late(self) -> bool:
+        begun = self.job.insist or self._fold or self.kept
+        return not begun and self.pace.deadline < time.monotonic()
+
+    def _solve(self, learner: Learner) -> None:
+        """Learning without steps. Except for the baseline, it counts as one epoch."""
+        if self._is_too_late:
+            self.stopped = True
+            return
+        self._load(learner, None)
+        self.position = float(self.job.values is not None)
+        self.kept = self._outcome(learner, learner.snapshot())
+        if self.position:
+            size = self._batch(learner) or min(len(self._train), learner.batch_size)
+            rows = np.random.default_rng(0).permutation(self._train)[:size]
+            logs = self._scorer(self._dataset.targets(rows), learner.predict(rows, size))
+            logs |= {f"val_{name}": score for name, score in self.kept.scores.items()}
+            self.history.update({name: [score] for name, score in logs.items()})
+            self._progress(1, 1)
 
     def _epoch(self, learner: Learner, epoch: int) -> dict[str, float] | None:
         """Train for an epoch, or for what the schedule has left of one. None if that is nothing."""
@@ -166,7 +187,7 @@ class Run:
         )
 
     def _keep(self, outcome: Outcome) -> None:
-        rival = self.kept if outcome.scores and len(self.job.folds) == 1 else None
+        rival = self.kept if outcome.scores and self._picks else None
         if rival is None or self._scorer.rank(outcome.scores) < self._scorer.rank(rival.scores):
             self.kept = outcome
 
@@ -178,7 +199,10 @@ class Run:
         if self.job.weights is not None:
             set_weights(learner.model, self.job.weights[self._fold])
         else:
-            learn_statistics(learner.model, self._dataset, self._train)
+            fold = Fold(self._train, self._validation[: None if self._picks else 0])
+            deadline = self.pace.own_deadline(0.3 if learner.trains else 0.75)  # scoring follows
+            limits = {"deadline": deadline, "seed": self.job.seed, "room": self.job.room}
+            learn_statistics(learner.candidate, self._dataset, fold, **limits)
 
     def _warm_up(self, learner: Learner) -> None:
         """Compile validation now, and time it, so that the schedule can leave room for it."""
@@ -191,7 +215,8 @@ class Run:
 
     def _batch(self, learner: Learner) -> int:
         """One size for validation in all the folds, so that it is compiled once."""
-        return min(max(len(fold.validation) for fold in self.job.folds), 2 * learner.batch_size)
+        most = learner.batch_size * (2 if learner.trains else 8)
+        return min(max(len(fold.validation) for fold in self.job.folds), most)
 
     def _attach_callbacks(self, learner: Learner) -> None:
         model = learner.model

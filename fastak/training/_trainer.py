@@ -13,11 +13,11 @@ import numpy as np
 from keras_tuner import HyperParameters
 
 from fastak import _checks
-from fastak.backend import FallbackWarning, Fault, Kernels, classify, framework, sublayers
+from fastak.backend import FallbackWarning, Fault, Kernels, classify, sublayers
 from fastak.blocks._graph import Candidate, Graph, Values, preset
 from fastak.blocks._recipe import RATES, Recipe
 from fastak.data import Dataset
-from fastak.training import _cost, _memory
+from fastak.training import _cost, _memory, _resident
 from fastak.training._jobs import Description, Job, Progress, Result
 from fastak.training._learner import Learner
 from fastak.training._pace import Pace
@@ -67,7 +67,9 @@ class Trainer:
             else:
                 model = built.model
                 size = model.count_params(), len(sublayers(model)), _cost.work(model)
-                description = Description(_active(hp), built.moves, *size)
+                description = Description(
+                    _active(hp), built.moves, *size, built.family, not built.recipe
+                )
                 self._unused = {_architecture(description.values): built}
             self._descriptions[key] = self._descriptions[_key(description.values)] = description
         return self._descriptions[key]
@@ -123,13 +125,16 @@ class Trainer:
 
         def attempt() -> None:
             learner = self._learner(values)
+            start = time.monotonic()
             try:
                 run.advance(learner, self._recipe(values, learner.batch_size))
             finally:
                 result.setup_seconds += learner.setup_seconds
                 learner.setup_seconds = 0.0
             steps = math.ceil(self.rows / learner.batch_size)
-            if learner.speed.step:
+            if not learner.trains:
+                result.row_seconds = (time.monotonic() - start) / self.rows
+            elif learner.speed.step:
                 result.row_seconds = (learner.speed.step * steps + learner.speed.pause) / self.rows
 
         while True:
@@ -153,8 +158,7 @@ class Trainer:
             self.close()
             self._built_for = self.kernels.state
         if self._data is None:
-            columns = self.dataset.source.take(slice(None))
-            self._data = {name: framework.place(column) for name, column in columns.items()}
+            self._data = _resident.place(self.dataset.source)
 
         key, start = _architecture(values), time.monotonic()
         learner = self._learners.pop(key, None)

@@ -33,7 +33,7 @@ class Costs:
         self._trainer, self._ledger, self._measured = trainer, ledger, measured
 
     def seconds(self, candidate: Description, epochs: float) -> float:
-        return self.setup(candidate) + epochs * self.epoch(candidate)
+        return self.setup(candidate) + (1 if candidate.solved else epochs) * self.epoch(candidate)
 
     def epochs_in(self, candidate: Description, seconds: float) -> float:
         return (seconds - self.setup(candidate)) / self.epoch(candidate)
@@ -42,6 +42,8 @@ class Costs:
         """Seconds for one epoch on every fold."""
         seconds = self._assumed_epoch(candidate.work)
         timed = [trial for trial in reversed(self._timed) if trial.row_seconds]
+        others = [] if candidate.solved else [trial for trial in timed if not trial.solved]
+        timed = [trial for trial in timed if trial.family == candidate.family] or others
         if timed:
             nearest = min(timed, key=lambda t: abs(math.log(self._assumed_epoch(t.work) / seconds)))
             seconds *= nearest.row_seconds * self._trainer.rows / self._assumed_epoch(nearest.work)

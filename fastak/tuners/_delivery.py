@@ -48,6 +48,12 @@ def train_again(
         share = (costs[number] + 1e-6) / (sum(costs[number:]) + 1e-6)
         seconds = share * (budget.seconds - budget.elapsed)
         job = Job(member.values, folds, member.epochs, seconds, trainer.seed, insist=True)
+        if situation.max_model_size and member.values is not None:
+            room = (
+                situation.max_model_size / len(members)
+                - situation.describe(member.values).parameters
+            )
+            job = dataclasses.replace(job, room=room)
         result = execute(job, f"all rows, model {number + 1} of {len(members)}")
         if result.status == "interrupted":
             raise KeyboardInterrupt

@@ -1,4 +1,4 @@
-"""The default tuner's policy. docs/search.md describes it.
+"""The default tuner's policy for one family of networks. docs/search.md describes it.
 
 It keeps no state: each proposal follows from the ledger and from what is left of the budget. So a
 search that is resumed, or given more, carries on as if it had never stopped.
@@ -15,9 +15,8 @@ from typing import Any
 
 from fastak.blocks._recipe import RATES
 from fastak.training import Description
-from fastak.tuners import _portfolio
 from fastak.tuners._portfolio import REGULARISERS, SIZES, SMALLEST, moved, neighbours
-from fastak.tuners._situation import Proposal, Situation
+from fastak.tuners._situation import Proposal, Share
 from fastak.tuners._trials import Trial
 
 START, LONG = "start", "long"
@@ -40,10 +39,10 @@ class Policy:
             the one with the best score, since augmentation and size pay only later.
     """
 
-    def __init__(self, situation: Situation, seed: int) -> None:
+    def __init__(self, share: Share, seed: int) -> None:
+        situation = share.situation
         self.situation, self.costs, self.ledger = situation, situation.costs, situation.ledger
-        self.trials = self.ledger.trials
-        self.allowance = situation.budget.allowance
+        self.start, self.trials, self.allowance = share.start, share.trials, share.allowance
         self.short = situation.probe_epochs
         self.rng = random.Random(f"{seed} {len(self.trials)}")
         self.probes = [
@@ -52,12 +51,12 @@ class Policy:
         self.accepted: list[str] = []
         self.lead = self._find_lead()
         # Trials that may go on probes, before the last few, which are for long runs.
-        self.spare_trials = situation.trials_left
+        self.spare_trials = share.trials_left
         if situation.long_epochs > self.short:
-            self.spare_trials -= max(1, (situation.budget.max_trials or 0) // 5)
+            self.spare_trials -= max(1, (situation.budget.max_trials or 0) * share.fraction // 5)
 
     def propose(self) -> Proposal | None:
-        if not self.ledger.has_model:
+        if not any(trial.whole for trial in self.trials):
             return self._opening()
         long = self._promotion()
         if long and self.spare_trials <= 0:
@@ -86,6 +85,8 @@ class Policy:
         candidate = next(self._untried(self._openings()), None)
         if candidate is None:
             return None
+        if self.ledger.has_model and self.costs.seconds(candidate, self.short) > self.allowance:
+            return None
         alone = self.costs.seconds(candidate, self.short) > self.allowance / 4
         if self.spare_trials > 0 and not (alone and self.situation.budget.timed):
             return self._probe(candidate, START)
@@ -96,7 +97,7 @@ class Policy:
 
     def _openings(self) -> Iterator[Mapping[str, Any]]:
         """The default, and then what is most likely to avoid whatever made it fail."""
-        default = _portfolio.first(self.situation)
+        default = self.start
         yield default.values
         near = sorted(neighbours(default), key=lambda n: not self._is_users(n[0]))
         yield from (values for name, values in near if self._is_users(name))

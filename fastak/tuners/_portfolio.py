@@ -6,11 +6,12 @@ a task, or of any graph, is that of its blocks.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from keras_tuner.engine import hyperparameters as kinds
 
+from fastak.blocks._block import FAMILY
 from fastak.training import Description
 from fastak.tuners._situation import Situation
 
@@ -18,6 +19,7 @@ from fastak.tuners._situation import Situation
 # long one, unless they destroy what the label depends on.
 REGULARISERS = ("flip", "shift", "distort")
 SIZES = ("small", "medium", "large", "huge")
+VARIANTS = ("shallow", "deep", "randomised", "fine")  # in their place, for solved candidates
 SMALLEST = "tiny"
 FEW_ROWS = "few_rows"  # for batches that are too small to take statistics of
 
@@ -29,21 +31,29 @@ def moved(candidate: Description, move: str) -> dict[str, Any]:
     return {**candidate.values, **candidate.moves.get(move, {})}
 
 
-def first(situation: Situation) -> Description:
-    """The default candidate, as far as the user's `batch_size` and `max_model_size` allow."""
-    default = situation.describe({})
-    if situation.trainer.batch_size < _FEWEST_FOR_STATISTICS:
-        default = situation.describe(moved(default, FEW_ROWS))
-    return _shrunk(default, situation)
+def families(situation: Situation) -> dict[str, Description]:
+    """Each family's default, as far as the user's `batch_size` and `max_model_size` allow."""
+    found: dict[str, Description] = {}
+    for values in ({}, *_switches(situation.describe({}))):
+        default = situation.describe(values)
+        if situation.trainer.batch_size < _FEWEST_FOR_STATISTICS:
+            default = situation.describe(moved(default, FEW_ROWS))
+        found.setdefault(default.family, _shrunk(default, situation))
+    return found
 
 
 def neighbours(candidate: Description) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The points that differ by one notch of one hyperparameter, each with that one's name."""
+    """The points of its family one notch away, each with the hyperparameter's name."""
     values = candidate.values
+    fixed = {name for switch in _switches(candidate) for name in switch}
     for hp in candidate.hp.space:
-        if hp.name in values and candidate.hp.is_active(hp):
+        if hp.name in values.keys() - fixed and candidate.hp.is_active(hp):
             for value in _adjacent(hp, values[hp.name]):
                 yield hp.name, {**values, hp.name: value}
+
+
+def _switches(candidate: Description) -> list[Mapping[str, Any]]:
+    return [values for move, values in candidate.moves.items() if move.startswith(FAMILY)]
 
 
 def _shrunk(candidate: Description, situation: Situation) -> Description:

@@ -83,8 +83,7 @@ class Search:
         self.listener.search_started(self.situation)
         if not self.ledger.rows:
             result = self.execute(Job(None, trainer.dataset.folds), BASELINE)
-            sizes = [array.size for weights in result.weights for array in weights]
-            self._record(Trial(BASELINE, result.status, parameters=sum(sizes)), result)
+            self._record(Trial(BASELINE, result.status), result)
             self.listener.trial_ended(self.ledger.rows[0])
         return asker
 
@@ -100,7 +99,8 @@ class Search:
 
     def _trial(self, asker: Asker, oracle_id: str, proposal: Proposal) -> None:
         candidate = self.situation.describe(proposal.values)
-        parent = next((t for t in self.ledger.trials if t.oracle_id == proposal.trial_id), None)
+        promotable = [] if candidate.solved else self.ledger.trials
+        parent = next((t for t in promotable if t.oracle_id == proposal.trial_id), None)
         trial = Trial(
             str(len(self.ledger.rows)),
             status="failed",
@@ -111,6 +111,8 @@ class Search:
             parameters=self.situation.size(candidate),
             layers=candidate.layers,
             work=candidate.work,
+            family=candidate.family,
+            solved=candidate.solved,
         )
         if candidate.error is not None:
             result = Result("failed", candidate.error)
@@ -158,7 +160,10 @@ class Search:
         situation = self.situation
         weights = self.ledger.models[trial.parent].weights if trial.parent else None
         seconds = proposal.seconds or math.inf
-        if proposal.epochs:
+        if candidate.solved:
+            epochs, seconds = 1.0, seconds if proposal.step else 2 * self._share
+            seconds = seconds if self.budget.timed else math.inf
+        elif proposal.epochs:
             done = proposal.initial_epoch if weights else 0
             epochs = min(proposal.epochs - done, situation.epochs or math.inf)
         elif situation.epochs:
@@ -178,6 +183,7 @@ class Search:
             weights=weights,
             bars=proposal.bars,
             insist=not self.ledger.has_model,
+            room=situation.room(candidate),
         )
 
     def _record(self, trial: Trial, result: Result) -> None:
@@ -186,6 +192,8 @@ class Search:
         for name in ("seconds", "setup_seconds", "row_seconds"):
             setattr(trial, name, getattr(result, name))
         trial.whole = bool(result.weights)
+        if trial.whole:
+            trial.parameters = sum(array.size for weights in result.weights for array in weights)
         trial.total_epochs += result.best_epoch
         trial.ended = self.budget.spent
         if result.error is not None:
@@ -220,7 +228,10 @@ class Search:
                 f"time_limit={budget.seconds:g} passed before the first model was compiled, so "
                 "that one was trained for only a moment. Allow more time for a good model."
             )
-        elif epochs and (most := max(t.epochs for t in trials)) < epochs:
+        elif (
+            epochs
+            and (most := max((t.epochs for t in trials if not t.solved), default=epochs)) < epochs
+        ):
             _checks.warn(
                 f"The time limit of {budget.seconds:g} s left room for {most:.1f} epochs, and not "
                 f"for epochs={epochs}. Raise time_limit, or set max_trials alone to lift it."

@@ -11,7 +11,7 @@ from typing import Any
 from fastak.training import Description, Trainer
 from fastak.tuners._budget import Budget
 from fastak.tuners._costs import Costs
-from fastak.tuners._trials import Ledger
+from fastak.tuners._trials import Ledger, Trial
 
 _PROBE_STEPS = 400  # enough for candidates to differ; a probe is whole epochs of at least this
 _MOST_PROBE_STEPS = 1000
@@ -68,8 +68,35 @@ class Situation:
         """The parameters of what would be delivered: a model for each fold."""
         return candidate.parameters * len(self.trainer.dataset.folds)
 
+    def room(self, candidate: Description) -> float:
+        """As in `Job`."""
+        spare = (self.max_model_size or math.inf) - self.size(candidate)
+        return spare / len(self.trainer.dataset.folds)
+
     def fits(self, candidate: Description) -> bool:
         return self.size(candidate) <= (self.max_model_size or math.inf)
+
+
+@dataclass(frozen=True)
+class Share:
+    """The part of a search that one family has: its trials, and a `fraction` of what is left."""
+
+    situation: Situation
+    start: Description
+    fraction: float
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [t for t in self.situation.ledger.trials if t.family == self.start.family]
+
+    @property
+    def allowance(self) -> float:
+        budget = self.situation.budget
+        return budget.allowance * (self.fraction if budget.timed else 1)
+
+    @property
+    def trials_left(self) -> float:
+        return max(self.situation.trials_left * self.fraction, 1)
 
 
 @dataclass(frozen=True)

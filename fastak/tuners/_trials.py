@@ -13,7 +13,7 @@ import numpy as np
 from fastak.training import Weights
 
 BASELINE, BLEND = "baseline", "blend"
-_KEPT = 6  # models, besides the baseline and the latest
+_KEPT = 6  # models, besides the baseline, the latest, and the best of each family
 
 
 @dataclass
@@ -53,6 +53,8 @@ class Trial:
     parameters: int = 0
     layers: int = 0
     work: float = 0.0
+    family: str = ""
+    solved: bool = False
     reason: str = ""
 
     @property
@@ -109,7 +111,9 @@ class Ledger:
         if model is not None:
             self.models[trial.name] = model
         self.rows.append(trial)
-        wanted = {BASELINE, trial.name, *(t.name for t in self.ranked(self.trials)[:_KEPT])}
+        ranked = self.ranked(self.trials)
+        leaders = {t.family: t.name for t in reversed(ranked)}.values()
+        wanted = {BASELINE, trial.name, *leaders, *(t.name for t in ranked[:_KEPT])}
         self.models = {name: kept for name, kept in self.models.items() if name in wanted}
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from keras_tuner import oracles
 
 from fastak import _checks
-from fastak.tuners._greedy import Policy
+from fastak.tuners._families import propose
 from fastak.tuners._situation import Situation
 
 
@@ -102,13 +102,12 @@ def make_tuner(choice: Any) -> Tuner:
 class _GreedyOracle(keras_tuner.Oracle):
     def __init__(self, situation: Situation, **settings: Any) -> None:
         super().__init__(**settings)
-        self._situation = weakref.ref(
-            situation
-        )  # the oracle outlives the search; the data must not
+        # The oracle outlives the search, and the data must not.
+        self._situation = weakref.ref(situation)
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
         situation = self._situation()
-        proposal = situation and Policy(situation, self.seed).propose()
+        proposal = situation and propose(situation, self.seed)
         if not proposal:
             return {"status": "STOPPED"}
         return {"status": "RUNNING", "values": proposal.to_values()}

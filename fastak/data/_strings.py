@@ -1,0 +1,77 @@
+"""Strings as rows of bytes, without the memory that padding them all would take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+_MOST_BYTES = (1 << 31) - (1 << 20)  # the device counts in int32
+
+
+@dataclass(frozen=True)
+class Strings:
+    """Indexing gives uint8 with a last axis of `width`: UTF-8, padded with zeros.
+
+    Attributes:
+        codes: For each cell, the number of its string.
+        pool: The distinct strings end to end, and then `width` zeros.
+        offsets: Where each string starts in the pool, and where the last one ends.
+    """
+
+    codes: np.ndarray
+    pool: np.ndarray
+    offsets: np.ndarray
+    width: int
+
+    @classmethod
+    def pack(
+        cls, columns: Sequence[tuple[np.ndarray, Sequence[str]]], widths: Sequence[int]
+    ) -> Strings:
+        """From each column's codes, with -1 for a gap, and values.
+
+        The width is the first of `widths` that is enough, so that few shapes get compiled.
+        """
+        encoded, codes = [b""], []
+        for found, values in columns:
+            codes.append(np.where(found < 0, 0, found + len(encoded)).astype("uint32"))
+            encoded += [v.replace("\0", " ").encode(errors="replace")[: widths[-1]] for v in values]
+        lengths = np.fromiter(map(len, encoded), "int64", len(encoded))
+        width = next(width for width in widths if width >= lengths.max())
+        pool = np.frombuffer(b"".join([*encoded, bytes(width)]), "uint8")
+        return cls(np.stack(codes, axis=1), pool, _offsets(np.r_[0, np.cumsum(lengths)]), width)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.codes.shape, self.width)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        codes = self.codes[rows]
+        starts = self.offsets[codes]
+        lengths = (self.offsets[codes + 1] - starts).astype("int32")
+        present = np.arange(self.width, dtype="int32") < lengths[..., None]
+        return sliding_window_view(self.pool, self.width)[starts] * present
+
+    def followed_by(self, other: Strings) -> Strings:
+        end, width = int(self.offsets[-1]), max(self.width, other.width)
+        return Strings(
+            np.concatenate([self.codes, other.codes + np.uint32(len(self.offsets) - 1)]),
+            np.concatenate([self.pool[:end], other.pool, np.zeros(width - other.width, "uint8")]),
+            _offsets(np.concatenate([self.offsets[:-1], other.offsets.astype("int64") + end])),
+            width,
+        )
+
+
+def _offsets(offsets: np.ndarray) -> np.ndarray:
+    if offsets[-1] > _MOST_BYTES:
+        raise ValueError(
+            f"The distinct strings of one input take {offsets[-1] / 1e9:.1f} GB, and the limit is "
+            "2.1. Pass fewer rows, or lower max_length."
+        )
+    return offsets.astype("uint32")

@@ -1,0 +1,59 @@
+"""How much each row counts in training."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastak.data._arrays import as_numbers
+from fastak.data._targets import LabelSpec, TargetSpec
+
+Targets = Sequence[tuple[TargetSpec, np.ndarray]]
+
+
+def row_weights(
+    targets: Targets,
+    usable: np.ndarray,
+    class_weight: Any,
+    sample_weight: Any,
+) -> np.ndarray:
+    """A weight for each row, 1 on average, so that weighting does not change the step size."""
+    weights = np.ones(len(usable))
+    if sample_weight is not None:
+        given = as_numbers(sample_weight, "sample_weight")
+        if given.size != len(usable) or len(given) != len(usable):
+            raise ValueError(
+                f"sample_weight must have one entry for each of the {len(usable)} rows, "
+                f"but has shape {given.shape}."
+            )
+        weights *= given.reshape(-1)
+    if class_weight is not None:
+        weights[usable] *= _class_weights(targets, usable, class_weight)
+    if (weights < 0).any() or not np.isfinite(weights).all() or not weights[usable].any():
+        raise ValueError("Weights must be finite, not negative, and not all zero.")
+    return (weights / weights[usable].mean()).astype("float32")
+
+
+def _class_weights(targets: Targets, usable: np.ndarray, class_weight: Any) -> np.ndarray:
+    labelled = [
+        (spec, column)
+        for spec, column in targets
+        if isinstance(spec, LabelSpec) and spec.form != "multi_label"
+    ]
+    if len(labelled) != 1:
+        raise ValueError(
+            "class_weight needs exactly one head that gives each row one class, but there are "
+            f"{len(labelled)}. Use sample_weight."
+        )
+    spec, column = labelled[0]
+    ids = column[usable].astype("int64")
+    if isinstance(class_weight, Mapping):
+        table = np.ones(spec.width)
+        for label, weight in class_weight.items():
+            table[spec.index(label, "class_weight")] = weight
+        return table[ids]
+    if not isinstance(class_weight, str) or class_weight != "balanced":
+        raise ValueError(f"class_weight must be a dict or 'balanced', but is {class_weight!r}.")
+    return 1 / np.bincount(ids)[ids]

@@ -1,0 +1,105 @@
+"""From strings, as UTF-8 bytes padded with zeros, to ids.
+
+All hashing stays within non-negative int32, which gives the same ids on every backend and in every
+export. The constants are part of the saved format.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.backend import framework
+from fastak.layers._base import INT, Layer, Shape, integers, register
+
+CATEGORY_BYTES = 256  # how much of a category tells it from others
+EMPTY = (1 << 31) - 1  # above every hash: an unused place in a vocabulary
+_FEW = 32
+
+
+@register
+class HashBytes(Layer):
+    """One 31-bit number for each string. The empty string's is 0."""
+
+    def call(self, strings: Any) -> Any:
+        x = ops.cast(strings[..., :CATEGORY_BYTES], "int32")
+        halves = []
+        for base in (7919, 10007):
+            factors = np.array([pow(base, k + 1, 32749) for k in range(CATEGORY_BYTES)], "int32")
+            factors = ops.convert_to_tensor(factors)[: ops.shape(x)[-1]]
+            halves.append(ops.sum(x * factors, axis=-1) % 46337)
+        return halves[0] * 46337 + halves[1]
+
+    def compute_output_spec(self, strings: Any) -> Any:
+        return keras.KerasTensor(strings.shape[:-1], "int32")
+
+
+@register
+class Lookup(Layer):
+    """Numbers each column's hashes from 1, the most frequent first. One not learned gets 0.
+
+    Args:
+        sizes: The most entries in each column's vocabulary.
+    """
+
+    adapt_rows = 200_000
+
+    def __init__(self, sizes: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.sizes = tuple(sizes)
+
+    def build(self, input_shape: Shape) -> None:
+        shape = (sum(self.sizes),)
+        self.keys = self.add_weight(shape, "zeros", INT, trainable=False, name="keys")
+        self.ids = self.add_weight(shape, "zeros", INT, trainable=False, name="ids")
+
+    def adapt(self, hashes: np.ndarray) -> None:
+        found = [_vocabulary(h, size) for h, size in zip(hashes.T, self.sizes, strict=True)]
+        self.keys.assign(np.concatenate([keys for keys, _ in found]))
+        self.ids.assign(np.concatenate([ids for _, ids in found]))
+
+    def call(self, hashes: Any) -> Any:
+        ends = np.cumsum(self.sizes)
+        place, known = find(integers(self.keys), hashes, ends - self.sizes, ends)
+        return ops.where(known, framework.gather(integers(self.ids), place), 0)
+
+    def compute_output_spec(self, hashes: Any) -> Any:
+        return keras.KerasTensor(hashes.shape, "int32")
+
+
+@register
+class TokenLookup(Lookup):
+    """One vocabulary for a sequence of hashes, in which 0 stays padding and 1 is unknown."""
+
+    adapt_rows = 50_000
+
+    def adapt(self, hashes: np.ndarray) -> None:
+        super().adapt(hashes[hashes > 0][:, None])
+
+    def call(self, hashes: Any) -> Any:
+        return ops.where(hashes > 0, super().call(hashes) + 1, 0)
+
+
+def find(keys: Any, wanted: Any, starts: Any, ends: Any) -> tuple[Any, Any]:
+    """Binary search in the sorted `keys[start:end]`: a place, and whether `wanted` is there."""
+    starts, last = np.asarray(starts, "int32"), np.asarray(ends, "int32") - 1
+    place = ops.zeros_like(wanted) + starts
+    for power in reversed(range(int((last - starts).max()).bit_length())):
+        probe = ops.minimum(place + (1 << power), last)
+        place = ops.where(framework.gather(keys, probe) <= wanted, probe, place)
+    return place, ops.equal(framework.gather(keys, place), wanted)
+
+
+def _vocabulary(hashes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted keys and their ids, `size` of each."""
+    distinct, counts = np.unique(hashes, return_counts=True)
+    ranked = np.argsort(-counts, kind="stable")[:size]
+    if len(distinct) > _FEW:  # what was seen once teaches the model about what it has not seen
+        ranked = ranked[counts[ranked] > 1]
+    keys, ids = np.full(size, EMPTY), np.zeros(size, "int64")
+    keys[: len(ranked)], ids[: len(ranked)] = distinct[np.sort(ranked)], np.argsort(ranked) + 1
+    return keys, ids

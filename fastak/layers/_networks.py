@@ -1,0 +1,124 @@
+"""Trainable parts of networks that Keras lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.backend import framework
+from fastak.layers._base import Layer, Shape, register
+from fastak.layers._masking import ExplicitMask
+
+
+@register
+class ColumnEmbedding(Layer):
+    """A vector for each of `Lookup`'s ids, side by side. That of an unknown category is zero."""
+
+    looks_up = True
+
+    def __init__(self, sizes: Sequence[int], width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.sizes = tuple(sizes)
+        self.width = width
+
+    def build(self, input_shape: Shape) -> None:
+        start = keras.initializers.RandomNormal(stddev=self.width**-0.5)
+        self.table = self.add_weight((sum(self.sizes), self.width), start, name="table")
+
+    def call(self, ids: Any) -> Any:
+        starts = (np.cumsum(self.sizes) - self.sizes).astype("int32")
+        vectors = framework.gather(
+            ops.convert_to_tensor(self.table), ops.maximum(ids - 1, 0) + starts
+        )
+        vectors = ops.where(ids[..., None] > 0, vectors, 0.0)
+        return ops.reshape(vectors, (-1, *self.compute_output_shape(ids.shape)[1:]))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:-1], len(self.sizes) * self.width)
+
+
+@register
+class Members(Layer):
+    """Copies each row for `count` members of an ensemble, each with its own scale for each feature.
+
+    The layers that follow are shared, and random signs are enough to make the members differ
+    (TabM: Gorishniy, Kotelnikov and Babenko, 2025).
+    """
+
+    def __init__(self, count: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.count = count
+
+    def build(self, input_shape: Shape) -> None:
+        start = keras.initializers.RandomNormal(stddev=1.0)
+        self.scales = self.add_weight((self.count, input_shape[-1]), start, name="scales")
+
+    def call(self, inputs: Any) -> Any:
+        return inputs[:, None, :] * self.scales
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], self.count, input_shape[-1])
+
+
+@register
+class Positions(Layer):
+    """Adds a learned vector for each step of a sequence."""
+
+    looks_up = True
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+
+    def build(self, input_shape: Shape) -> None:
+        start = keras.initializers.RandomNormal(stddev=0.02)
+        self.table = self.add_weight(input_shape[1:], start, name="table")
+
+    def call(self, inputs: Any) -> Any:
+        return inputs + self.table
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
+@register
+class SelfAttention(ExplicitMask):
+    """Attention among the `present` steps, from each step's query, key and value side by side.
+
+    It is two matrix products, where Keras's own layer may call cuDNN and has no way back from that.
+    """
+
+    def __init__(self, heads: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.heads = heads
+
+    def call(self, projected: Any, present: Any = None) -> Any:
+        _, steps, width = projected.shape
+        split = ops.reshape(projected, (-1, steps, 3, self.heads, width // 3 // self.heads))
+        query, key, value = ops.unstack(ops.transpose(split, (2, 0, 3, 1, 4)))
+        scores = ops.matmul(query * query.shape[-1] ** -0.5, ops.swapaxes(key, 2, 3))
+        if present is not None:
+            scores = ops.where(present[:, None, None, :], scores, -1e9)
+        mixed = ops.swapaxes(ops.matmul(ops.softmax(scores), value), 1, 2)
+        return ops.reshape(mixed, (-1, steps, width // 3))
+
+    def compute_output_spec(self, projected: Any, present: Any = None) -> Any:
+        return keras.KerasTensor((*projected.shape[:2], projected.shape[2] // 3), "float32")
+
+
+@register
+class Residual(Layer):
+    """Adds two tensors and keeps the first one's mask, which Keras's `Add` would drop."""
+
+    def call(self, inputs: Sequence[Any]) -> Any:
+        return inputs[0] + inputs[1]
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        return input_shape[0]
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        return previous_mask[0] if previous_mask else None

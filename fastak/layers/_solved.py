@@ -1,0 +1,130 @@
+"""What layers that learn from targets without gradients share. Each has `solve(lesson)`."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from keras import ops
+
+from fastak.backend import assign, resizable
+from fastak.layers._base import Layer
+from fastak.layers._preprocessing import moments
+
+_INNER_FOLDS = 3
+_ENOUGH_TO_CHECK = 1000
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The rows to learn from, shuffled, followed by `held_out` rows that only tell when to stop.
+
+    Attributes:
+        inputs: Gives the layer's own inputs for all those rows, a chunk at a time.
+        deadline: On `time.monotonic`'s clock.
+        room: The most parameters that the layer may gain.
+    """
+
+    inputs: Callable[[], Iterator[Any]]
+    weights: np.ndarray
+    targets: np.ndarray
+    held_out: int = 0
+    deadline: float = math.inf
+    seed: int = 0
+    room: float = math.inf
+
+    @property
+    def rows(self) -> int:
+        """How many there are to learn from."""
+        return len(self.targets) - self.held_out
+
+    def first(self, count: int) -> Lesson:
+        weights, targets = self.weights[:count], self.targets[:count]
+        return replace(self, weights=weights, targets=targets, held_out=max(count - self.rows, 0))
+
+    def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Rows to learn from and rows to check on. Without `held_out`, they are drawn here."""
+        rows = np.arange(len(self.targets))
+        if self.held_out or len(rows) < 2:
+            return [(rows[: self.rows], rows[-self.held_out :])]
+        shuffled = np.random.default_rng(self.seed).permutation(rows)
+        if self.targets.ndim == 1:  # dealing out class by class keeps their shares
+            shuffled = shuffled[np.argsort(self.targets[shuffled], kind="stable")]
+        large = len(rows) >= 5 * _ENOUGH_TO_CHECK
+        stride, count = (5, 1) if large else (min(_INNER_FOLDS, len(rows)),) * 2
+        checks = [np.sort(shuffled[k::stride]) for k in range(count)]
+        return [(np.setdiff1d(rows, check), check) for check in checks]
+
+    def share(self, share: float) -> Lesson:
+        return replace(self, deadline=self.until(share), room=self.room * share)
+
+    def until(self, share: float) -> float:
+        """The moment at which `share` of the time that is left now has passed."""
+        now = time.monotonic()
+        return now + share * (self.deadline - now)
+
+
+class Solved(Layer):
+    """Gives a head's logits or standardised values, from weights whose sizes it finds itself.
+
+    Args:
+        units: The head's width.
+        task: "classes" for one class a row, "flags" for several, or "values".
+        shapes: Of the weights, once they are known.
+    """
+
+    _arrays: ClassVar[Mapping[str, str]]  # the weights' names and dtypes
+
+    def __init__(
+        self, units: int, task: str, shapes: Mapping[str, Sequence[int]] | None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+        self.task = task
+        self._given_shapes = shapes
+
+    @property
+    def shapes(self) -> Any:
+        found = {weight.name: list(weight.shape) for weight in self.weights}
+        return found or self._given_shapes
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers have to be learned for a row: of two classes, one decides both."""
+        return 1 if self.task == "classes" and self.units == 2 else self.units
+
+    def solve(self, lesson: Lesson) -> None:
+        raise NotImplementedError
+
+    def solving_work(self) -> float:
+        """What `solve` costs for one row, in the operations that a matrix product would do."""
+        raise NotImplementedError
+
+    def finalize_state(self) -> None:
+        """Having this method, as in Keras, says that new weights need a new compilation."""
+
+    def _add_arrays(self, **smallest: Sequence[int]) -> None:
+        for name, dtype in self._arrays.items():
+            shape = (self._given_shapes or smallest)[name]
+            weight = self.add_weight(tuple(shape), "zeros", dtype, trainable=False, name=name)
+            setattr(self, name, resizable(weight))
+
+    def _hold(self, **arrays: np.ndarray) -> None:
+        for name in self._arrays:
+            assign(getattr(self, name), arrays[name].astype(getattr(self, name).dtype))
+
+    def _wanted(self, lesson: Lesson) -> np.ndarray:
+        """Class ids, or a column an output. Values are scaled as `Unscale` expects."""
+        if self.task == "values":
+            mean, deviation = moments(lesson.targets[: lesson.rows], (0,))
+            return (lesson.targets - mean) / deviation
+        return lesson.targets[:, None] if self.outputs < self.units else lesson.targets
+
+    def _widen(self, outputs: Any) -> Any:
+        if self.outputs == self.units:
+            return outputs
+        return ops.concatenate([ops.zeros_like(outputs), outputs], axis=1)

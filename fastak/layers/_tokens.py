@@ -1,0 +1,176 @@
+"""From UTF-8 bytes to characters, words and n-grams, each a positive number with 0 as padding.
+
+The ranges and the constants are part of the saved format.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.backend import framework
+from fastak.layers._base import Layer, Shape, register
+
+MODULUS = 4_194_301  # times 509, plus as much again, still fits int32
+
+Ranges = Sequence[tuple[int, int]]
+SPACES: Ranges = (
+    *((0x1, 0x20), (0x7F, 0xA0), (0x2000, 0x200B), (0x2028, 0x202F), (0x3000, 0x3000)),
+    (0xFEFF, 0xFEFF),
+)
+# Each of these is a word by itself: punctuation, symbols, emoji, and scripts that use no spaces.
+LONERS: Ranges = (
+    *((0x21, 0x2F), (0x3A, 0x40), (0x5B, 0x60), (0x7B, 0xBF), (0x60C, 0x61F), (0x964, 0x965)),
+    *((0xE00, 0x109F), (0x1780, 0x17FF), (0x2010, 0x9FFF), (0xF900, 0xFAFF), (0xFE00, 0xFE6F)),
+    *((0xFF5F, 0xFFFF), (0x1F000, 0x3FFFF)),
+)
+# The capitals of Latin, Greek and Cyrillic, by how far their small letters are from them.
+_CAPITALS: dict[int, Ranges] = {
+    32: ((0x41, 0x5A), (0xC0, 0xD6), (0xD8, 0xDE), (0x391, 0x3AB), (0x410, 0x42F)),
+    80: ((0x400, 0x40F),),
+}
+# Where capital and small letters alternate, from a capital.
+_PAIRED: Ranges = ((0x100, 0x12F), (0x139, 0x148), (0x14A, 0x177), (0x179, 0x17E), (0x1EA0, 0x1EFF))
+_WORD = 32  # how many of a word's characters tell it from others
+
+
+class _Numbers(Layer):
+    """Gives `length` whole numbers a row."""
+
+    def __init__(self, length: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.length = length
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        return keras.KerasTensor((inputs.shape[0], self.length), "int32")
+
+
+@register
+class Characters(_Numbers):
+    """The first code points, in lower case, with full-width forms and all spaces made plain."""
+
+    def call(self, strings: Any) -> Any:
+        x = ops.cast(strings[:, : 4 * self.length], "int32")
+        padded = ops.pad(x, ((0, 0), (0, 3))) % 64
+        two = x % 32 * 64 + padded[:, 1:-2]
+        three = two * 64 + padded[:, 2:-1]
+        four = (three * 64 + padded[:, 3:]) % (1 << 21)
+        point = ops.where(x < 0xE0, ops.where(x < 0x80, x, two), ops.where(x < 0xF0, three, four))
+        leads = (x > 0) & ((x < 0x80) | (x >= 0xC0))
+        point = _collect(ops.where(leads, point, 0), _count(leads), self.length)
+
+        point = ops.where(_within(point, [(0xFF01, 0xFF5E)]), point - 0xFEE0, point)
+        for distance, capitals in _CAPITALS.items():
+            point = ops.where(_within(point, capitals), point + distance, point)
+        for low, high in _PAIRED:
+            point = ops.where(_within(point, [(low, high)]), point + (point - low + 1) % 2, point)
+        return ops.where(_within(point, SPACES), 0x20, point)
+
+
+@register
+class Words(_Numbers):
+    """A hash of each of the first words in `Characters`' output."""
+
+    def call(self, points: Any) -> Any:
+        present = points > 0x20
+        joins = present & ops.logical_not(_within(points, LONERS))
+        starts = present & ops.logical_not(joins & ops.pad(joins, ((0, 0), (1, 0)))[:, :-1])
+        word, place = _count(starts), ops.arange(points.shape[1], dtype="int32")
+        first = _collect(ops.where(starts, place, 0), word, self.length)
+        within = place - ops.take_along_axis(first, ops.minimum(word, self.length - 1), axis=1)
+
+        def factors(base: int) -> Any:
+            table = np.array([pow(base, k + 1, 524_287) for k in range(_WORD)] + [0], "int32")
+            return framework.gather(ops.convert_to_tensor(table), ops.clip(within, 0, _WORD))
+
+        terms = (points % 1021 + 1) * factors(48_271) + points // 1021 * factors(69_621)
+        sums = _collect(ops.where(present, terms % MODULUS + 1, 0), word, self.length)
+        return ops.where(sums > 0, sums % MODULUS + 1, 0)
+
+
+@register
+class NGrams(Layer):
+    """A hash of every run of `shortest` to `longest` symbols, order after order."""
+
+    def __init__(self, shortest: int, longest: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.shortest = shortest
+        self.longest = longest
+
+    def call(self, symbols: Any) -> Any:
+        padded, length = ops.pad(symbols, ((0, 0), (0, self.longest))), symbols.shape[1]
+        hashes, found = 1_234_567, []
+        for k in range(self.longest):
+            last = padded[:, k : k + length]
+            hashes = (hashes * 509 + last) % MODULUS
+            found += [ops.where(last > 0, hashes + 1, 0)] * (k + 1 >= self.shortest)
+        return ops.concatenate(found, axis=1)
+
+    def compute_output_spec(self, symbols: Any) -> Any:
+        rows, length = symbols.shape
+        return keras.KerasTensor((rows, length * (self.longest - self.shortest + 1)), "int32")
+
+
+@register
+class TfIdf(Layer):
+    """From `TokenLookup`'s ids to a unit vector of the `size` tokens, weighted by their rarity."""
+
+    adapt_rows = 20_000
+
+    def __init__(self, size: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.size = size
+
+    def build(self, input_shape: Shape) -> None:
+        self.rarity = self.add_weight((self.size,), "ones", trainable=False, name="rarity")
+
+    def adapt(self, ids: np.ndarray) -> None:
+        counts = np.bincount(ids_once(ids).reshape(-1), minlength=self.size + 2)[2:]
+        self.rarity.assign(rarity(counts, len(ids)))
+
+    def call(self, ids: Any) -> Any:
+        counts = _collect(ops.ones_like(ids), ids, self.size + 2)[:, 2:]
+        return unit_rows(ops.where(counts > 0, self.rarity, 0.0))
+
+    def compute_output_spec(self, ids: Any) -> Any:
+        return keras.KerasTensor((ids.shape[0], self.size), "float32")
+
+
+def ids_once(ids: np.ndarray) -> np.ndarray:
+    """Each row sorted, with its repeats turned into padding."""
+    ordered = np.sort(ids, axis=1)
+    ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = 0
+    return ordered
+
+
+def rarity(counts: np.ndarray, rows: int) -> np.ndarray:
+    """The inverse document frequency, smoothed."""
+    return (1 + np.log((1 + rows) / (1 + counts))).astype("float32")
+
+
+def unit_rows(x: Any) -> Any:
+    return x * ops.rsqrt(ops.maximum(ops.sum(x * x, axis=1, keepdims=True), 1e-12))
+
+
+def _within(points: Any, ranges: Ranges) -> Any:
+    found, *others = [(points >= low) & (points <= high) for low, high in ranges]
+    for other in others:
+        found = found | other
+    return found
+
+
+def _count(marks: Any) -> Any:
+    """For each place, the number from 0 of the last mark up to it."""
+    return ops.maximum(ops.cumsum(ops.cast(marks, "int32"), axis=1) - 1, 0)
+
+
+def _collect(values: Any, slots: Any, length: int) -> Any:
+    """Sums each row's values by slot. Those of slots from `length` on are left out."""
+    rows = ops.shape(values)[0]
+    flat = ops.arange(rows, dtype="int32")[:, None] * length + ops.minimum(slots, length - 1)
+    kept = ops.reshape(ops.where(slots < length, values, 0), (-1,))
+    return ops.reshape(ops.segment_sum(kept, ops.reshape(flat, (-1,)), rows * length), (-1, length))
