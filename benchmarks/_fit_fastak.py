@@ -2,11 +2,12 @@
 
 import time
 
-import keras
 import numpy as np
 from _common import load, memory_gb, serve
 
 import fastak as ak
+
+import keras  # isort: skip (after fastak, which chooses TensorFlow's CPU kernels)
 
 
 class EpochTimer(keras.callbacks.Callback):

@@ -1,6 +1,6 @@
 """AutoKeras rebuilt for speed: `import fastak as ak`, call `fit`, get a good model in seconds."""
 
-from fastak import hypermodel, layers
+from fastak import _startup, hypermodel, layers  # noqa: F401 (_startup has to be first)
 from fastak._version import __version__
 from fastak.auto_model import AutoModel, GraphAutoModel
 from fastak.backend import FallbackWarning

@@ -26,6 +26,7 @@ _RACE_SHARE = 0.05  # sizes whose probes take less are all tried, from the small
 _LOCAL_TO_LONG = 0.5  # the most time on local moves for each second of long runs
 _WORTHWHILE = 5  # a dearer candidate is tried only if it can then train for this many probes
 _PROMOTED = 3  # how far down the ranking a probe earns a long run
+_PROBES_TO_OVERFIT = 200
 _MOST_BUILDS = 10  # to find one local move that is small and cheap enough
 # How much worse a probe's loss may be for the move to be accepted; see `_slack`.
 _TOLERANCE = {**dict.fromkeys(REGULARISERS, 1.0), **dict.fromkeys(SIZES, 0.4)}
@@ -70,11 +71,18 @@ class Policy:
         for trial in self.probes[1:]:
             assert lead is not None
             tolerance = _TOLERANCE.get(trial.step, 0.0) * (self.situation.long_epochs > self.short)
-            near = tolerance and trial.loss <= lead.loss + tolerance * self._slack(lead.loss)
+            room = tolerance * self._slack(lead.loss)
+            if trial.step == REGULARISERS[-1] and self._is_brief(trial):
+                room = min(room, 0.015 * abs(self.ledger.baseline_loss - lead.loss))
+            near = tolerance and trial.loss <= lead.loss + room
             if near or self.ledger.ranked([lead, trial])[0] is trial:
                 lead = trial
                 self.accepted.append(trial.step)
         return lead
+
+    def _is_brief(self, probe: Trial) -> bool:
+        """Whether the budget is too small for a model that still has much to learn to overfit."""
+        return self.situation.budget.seconds < _PROBES_TO_OVERFIT * probe.seconds
 
     def _slack(self, loss: float) -> float:
         """A difference in loss that is small beside both the loss and what has been learned."""
