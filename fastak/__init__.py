@@ -30,6 +30,8 @@ from fastak.blocks import (
     TextInput,
     TextToIntSequence,
     TextToNgramVector,
+    TimeseriesBlock,
+    TimeseriesInput,
     Transformer,
 )
 from fastak.tasks import (
@@ -39,6 +41,7 @@ from fastak.tasks import (
     StructuredDataRegressor,
     TextClassifier,
     TextRegressor,
+    TimeseriesForecaster,
     load,
 )
 from fastak.tuners import BayesianOptimization, Greedy, Hyperband, RandomSearch
@@ -82,6 +85,9 @@ __all__ = [
     "TextRegressor",
     "TextToIntSequence",
     "TextToNgramVector",
+    "TimeseriesBlock",
+    "TimeseriesForecaster",
+    "TimeseriesInput",
     "Transformer",
     "__version__",
     "hypermodel",

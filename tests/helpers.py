@@ -37,6 +37,22 @@ def clusters(rows=120, classes=3, noise=0.3, seed=0):
     return points.astype("float32"), labels
 
 
+def reviews(rows=160, seed=0):
+    """Texts in several scripts, in which one word says the class."""
+    rng = np.random.default_rng(seed)
+    telling = [["awful", "难吃", "ужасно"], ["great", "好吃", "👍"]]
+    filler = ["the", "film", "was", "这个", "真", "très", "oh,"]
+    texts = [
+        " ".join(rng.permutation([rng.choice(telling[i % 2]), *rng.choice(filler, i % 5)]))
+        for i in range(rows)
+    ]
+    return texts, np.array(["bad", "good"] * (rows // 2))
+
+
+def as_bytes(texts, width=48):
+    return np.array([list(text.encode().ljust(width, b"\0")) for text in texts], "uint8")
+
+
 class Small(ak.Block):
     def build(self, hp, inputs):
         return keras.layers.Dense(hp.Choice("units", [8, 16]), activation="tanh")(inputs[0])

@@ -148,7 +148,7 @@ class AutoModel(Results):
         seed = secrets.randbelow(1 << 30) if self.seed is None else int(self.seed)
         splitting = _splitting(split, validation_split, groups, validation_data)
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
-        dataset = _read(
+        dataset = self._read(
             graph, x, y, splitting=splitting, seed=seed, validation_data=validation_data, **weights
         )
         scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold)
@@ -171,6 +171,7 @@ class AutoModel(Results):
                 direction=scorer.direction,
                 seed=seed,
                 batch_size=batch_size and int(batch_size),
+                history=dataset.history,
             )
             store.keep_best(self.save)
         return self
@@ -178,8 +179,8 @@ class AutoModel(Results):
     @_checks.strict
     def retrain(
         self,
-        x: Any,
-        y: Any,
+        x: Any = None,
+        y: Any = None,
         *,
         batch_size: int | None = None,
         callbacks: Callbacks = None,
@@ -195,16 +196,19 @@ class AutoModel(Results):
         fitted = self._fitted
         budget = Budget(time_limit, len(fitted.members))
         listener = reporting.listener_for(self.verbose if verbose is None else verbose)
-        graph, kernels = self._as_fitted()._graph(), self._kernels()
+        earlier = self._as_fitted()
+        graph, kernels = earlier._graph(), self._kernels()
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
-        dataset = _read(graph, x, y, splitting=None, seed=fitted.seed, **weights)
+        dataset = earlier._read(graph, x, y, splitting=None, seed=fitted.seed, **weights)
         scorer = Scorer(graph.heads, dataset.specs, threshold=self._threshold)
         settings = _settings(fitted.batch_size if batch_size is None else batch_size, callbacks)
         trainer = Trainer(graph, dataset, scorer, kernels, seed=fitted.seed, **settings)
         with contextlib.closing(listener):
             members = _fit.retrain(trainer, list(fitted.members), budget, listener)
         predictor = predictor_of(graph, dataset.specs, members, kernels)
-        self._state = dataclasses.replace(fitted, predictor=predictor, members=members)
+        self._state = dataclasses.replace(
+            fitted, predictor=predictor, members=members, history=dataset.history
+        )
         return self
 
     @classmethod
@@ -229,6 +233,9 @@ class AutoModel(Results):
             optimizer=self.optimizer,
             learning_rate=self.learning_rate,
         )
+
+    def _read(self, graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:
+        return read(x, y, graph.wiring.inputs, graph.heads, **arguments)
 
     def _kernels(self) -> Kernels:
         kernels = Kernels(self.kernels)
@@ -255,7 +262,7 @@ class AutoModel(Results):
             len(dataset.scored_rows) if training[0] is None else None,
             (graph.wiring.inputs, graph.wiring.outputs, graph.recipes, graph.models),
             *graph.wiring.steps,
-            (space and space.get_config(), shapes, self.max_model_size),
+            (space.get_config(), shapes, self.max_model_size),
             (scorer.objective, scorer.direction, self._threshold),
             (make_tuner(self._tuner_argument), self.seed, training),
         )
@@ -264,10 +271,6 @@ class AutoModel(Results):
 
 class GraphAutoModel(AutoModel):
     """`AutoModel` under the name that AutoKeras 1.0 gave to its functional API."""
-
-
-def _read(graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:
-    return read(x, y, graph.wiring.inputs, graph.heads, **arguments)
 
 
 def _splitting(split: str, fraction: float | None, groups: Any, data: Any) -> Splitting | None:

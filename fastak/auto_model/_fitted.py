@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fastak.auto_model._params import Unset
 from fastak.backend import Kernels
 from fastak.blocks._graph import Graph
@@ -23,6 +25,7 @@ class Fitted:
         arguments: The constructor's, as they were in `fit`.
         rows: The leaderboard's, best first.
         objective: The score that ranks them, without `val_`.
+        history: As in `Dataset`.
     """
 
     arguments: Mapping[str, Any]
@@ -34,6 +37,7 @@ class Fitted:
     direction: str
     seed: int
     batch_size: int | None
+    history: Mapping[str, np.ndarray]
 
     def write(self, path: Path, estimator: str, threshold: float) -> None:
         arguments = {**self.arguments, "threshold": threshold}
@@ -53,7 +57,7 @@ class Fitted:
             ],
             **{name: getattr(self, name) for name in _PLAIN},
         }
-        _file.write(path, record, self.predictor.kernels.run(self.predictor.factory))
+        _file.write(path, record, self.predictor.kernels.run(self.predictor.factory), self.history)
 
 
 _PLAIN = ("objective", "direction", "seed", "batch_size")
@@ -67,7 +71,7 @@ def predictor_of(
 
 def read(path: Path, known: Mapping[str, Any], kernels: Kernels) -> tuple[str, Fitted]:
     """The estimator's class name, and its state. The heads are left for the estimator to add."""
-    record, content = _file.read(path)
+    record, content, history = _file.read(path)
     # Built now, so that a missing class is reported by `load`; the first use then takes this one.
     built = [kernels.run(lambda: _file.load_model(content, known))]
 
@@ -78,6 +82,7 @@ def read(path: Path, known: Mapping[str, Any], kernels: Kernels) -> tuple[str, F
         return record["estimator"], Fitted(
             arguments=_arguments.decode(record["arguments"], known) | {"kernels": kernels.choice},
             heads=(),
+            history=history,
             predictor=Predictor(Specs.from_json(record["specs"]), factory, kernels),
             rows=[Trial.from_json(row) for row in record["trials"]],
             members=[Member(**member) for member in record["members"]],

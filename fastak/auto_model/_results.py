@@ -29,7 +29,6 @@ from fastak.data import (
 )
 from fastak.serving import Answers
 from fastak.training import Scorer
-from fastak.tuners._trials import BASELINE
 
 
 def _classifies(estimator: Results) -> bool:
@@ -135,7 +134,7 @@ class Results(Params):
     def history(self) -> dict[str, list[float]]:
         """The best trial's scores by epoch; with cross-validation, the mean of the folds'."""
         rows = self._fitted.rows
-        best = next((t for t in rows if t.history), next(t for t in rows if t.name == BASELINE))
+        best = next((t for t in rows if t.history), rows[0])
         found = best.history or {f"val_{name}": [score] for name, score in best.scores.items()}
         return {name: list(scores) for name, scores in found.items()}
 

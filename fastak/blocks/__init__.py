@@ -11,6 +11,7 @@ from fastak.blocks._merge import Merge
 from fastak.blocks._normalization import Normalization
 from fastak.blocks._reductions import Flatten, SpatialReduction, TemporalReduction
 from fastak.blocks._rnn import RNNBlock
+from fastak.blocks._series import TimeseriesBlock, TimeseriesInput
 from fastak.blocks._table import CategoricalToNumerical, StructuredDataBlock
 from fastak.blocks._text import TextBlock
 from fastak.blocks._tokens import Embedding, TextToIntSequence, TextToNgramVector
@@ -42,5 +43,7 @@ __all__ = [
     "TextInput",
     "TextToIntSequence",
     "TextToNgramVector",
+    "TimeseriesBlock",
+    "TimeseriesInput",
     "Transformer",
 ]

@@ -21,8 +21,9 @@ from fastak.blocks._recipe import Recipe, RecipeSpace
 from fastak.blocks._wiring import wire
 from fastak.data import InputSpec, Sampler, ShuffledRows, Specs
 
-# Hyperparameter values by name. Those left out take their defaults; None is the baseline.
-Values = Mapping[str, Any] | None
+# Hyperparameter values by name. Those left out take their defaults.
+Values = Mapping[str, Any]
+BASELINE = "fastak/baseline"  # the only value of a baseline, which is its name
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,17 @@ class Graph:
         return self.wiring.heads
 
     @property
+    def baselines(self) -> dict[str, Values]:
+        return {name: {BASELINE: name} for name in self.heads[0]._baselines}
+
+    @property
     def users_blocks(self) -> list[str | None]:
         """The names of the blocks whose classes are not fastak's."""
         blocks = [block for block, _ in self.wiring.steps]
         return [block.name for block in blocks if not type(block).__module__.startswith("fastak.")]
 
-    def build(self, hp: HyperParameters | None, specs: Specs, seed: int) -> Candidate:
-        """The same arguments give the same initial weights. Without `hp`, build the baseline.
+    def build(self, hp: HyperParameters, specs: Specs, seed: int) -> Candidate:
+        """The same arguments give the same initial weights.
 
         `hp` collects the hyperparameters that blocks ask for, even if one of them then fails.
         """
@@ -83,10 +88,10 @@ class Graph:
         parts = [_inputs(node.name, spec) for node, spec in nodes]
         raw = [x for own in parts for x in own.values()]
         heads = dict(zip(self.wiring.outputs, self._bound_heads(specs), strict=True))
-        if hp is None:
-            outputs = [head._constant(raw) for head in heads.values()]
-            model, solvers = _model(raw, outputs), [x._keras_history.operation for x in outputs]
-            return Candidate(model, model, solvers=list(enumerate(solvers)))
+        if BASELINE in hp.values:
+            built = [h._baseline(hp.values[BASELINE], parts, specs.inputs) for h in heads.values()]
+            model = _model(raw, [output for output, _ in built])
+            return Candidate(model, model, solvers=list(enumerate(layer for _, layer in built)))
 
         endings: dict[int, Ending] = {}
         with _seeded(seed), building(Context(self.models)) as context:
@@ -147,10 +152,8 @@ class Graph:
                 raise GraphError(f"models names {family!r}, which no block here offers. {hint}")
 
 
-def preset(values: Values) -> HyperParameters | None:
+def preset(values: Values) -> HyperParameters:
     """What `Graph.build` takes to build the point `values`."""
-    if values is None:
-        return None
     hp = HyperParameters()
     hp.values = dict(values)
     return hp

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from keras import KerasTensor, layers, ops
 from keras_tuner import HyperParameters
@@ -53,6 +53,7 @@ class Head(Block):
 
     dropout: Float = None
     _spec: Any  # set on the graph's own copy of the head
+    _baselines: ClassVar[Sequence[str]] = ("baseline",)  # their names on the leaderboard
     _cells = "numbers"  # as `TargetSpec.cells`
 
     @_checks.strict
@@ -103,9 +104,10 @@ class Head(Block):
     def _has_class_ids(self) -> bool:
         return isinstance(self._spec, LabelSpec) and self._spec.form != "multi_label"
 
-    def _constant(self, inputs: Sequence[KerasTensor]) -> KerasTensor:
-        """The best answer that ignores the inputs."""
-        return Constant(self._spec.width, self._has_class_ids, name=self.name)(list(inputs))
+    def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
+        """The output, and the layer to solve, of the best answer that ignores the inputs."""
+        layer = Constant(self._spec.width, self._has_class_ids, name=self.name)
+        return layer([x for parts in raw for x in parts.values()]), layer
 
 
 class ClassificationHead(Head):

@@ -19,9 +19,11 @@ from fastak.layers._columns import CALENDAR, Calendar, GapFlags, Recentre, Robus
 from fastak.layers._lookup import HashBytes, Lookup, TokenLookup
 from fastak.layers._masking import MaskedPooling
 from fastak.layers._networks import ColumnEmbedding
+from fastak.layers._series import OneHot
 from fastak.layers._tokens import Characters, NGrams, TfIdf, Words
 
 MAX_TOKENS = 20_000
+_MOST_FLAGS = 32
 _MOST_STEPS = 512  # words that a network reads, unless it is told otherwise
 
 
@@ -113,6 +115,15 @@ class Table(Parsed):
             words = embed(text.ids(5000), 5000, 4 * width)
             found.append(MaskedPooling(maximum=True)(words, words._keras_mask))
         return found
+
+    def per_step(self) -> KerasTensor:
+        """For windows of rows, where flags are cheaper than embeddings, and need no training."""
+        flags = (
+            []
+            if self.ids is None
+            else [OneHot([min(n, _MOST_FLAGS) for n in self.sizes])(self.ids)]
+        )
+        return side_by_side([*self.filled(), *flags])
 
     def _plain(self) -> KerasTensor:
         return side_by_side([*self.filled(), *self.embedded()])

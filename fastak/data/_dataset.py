@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +13,6 @@ from fastak.data._naming import Named
 from fastak.data._sources import ArraySource, Source, Values
 from fastak.data._specs import InputSpec, Specs
 from fastak.data._splits import Fold, Splitting
-from fastak.data._strings import Strings
 from fastak.data._targets import UNSEEN, LabelSpec, TargetSpec
 from fastak.data._weighting import row_weights
 
@@ -35,11 +34,18 @@ class HeadNode(Protocol):
 
 @dataclass(frozen=True)
 class Dataset:
-    """The source's columns are those of `inputs_of` and `targets_of`, and `weight`."""
+    """The source's columns are those of `inputs_of` and `targets_of`, and `weight`.
+
+    Attributes:
+        trainable: The rows to train on when none is scored, if that is more than the folds'.
+        history: What predicting will need of the data itself.
+    """
 
     specs: Specs
     source: Source
     folds: Sequence[Fold]
+    trainable: np.ndarray | None = None
+    history: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def scored_rows(self) -> np.ndarray:
@@ -51,6 +57,8 @@ class Dataset:
 
     def unsplit(self) -> Dataset:
         """Every row trains, except those with an unseen label, and none is scored."""
+        if self.trainable is not None:
+            return replace(self, folds=[Fold(self.trainable, self.trainable[:0])])
         rows = np.union1d(self.folds[0].train, self.scored_rows)
         for spec, ids in zip(
             self.specs.targets, self.targets(np.arange(len(self.source))), strict=True
@@ -103,6 +111,8 @@ def read(
     elif splitting is None:
         folds = [Fold(rows, rows[:0])]
     else:
+        if splitting.method == "auto" and any(spec.ordered for spec in specs.inputs):
+            splitting = replace(splitting, method="tail")
         found = (spec.strata(column[usable]) for spec, column in targets)
         strata = next((s for s in found if s is not None), None)
         folds = splitting.folds(usable, strata, seed, min(s.small_data for s in specs.inputs))
@@ -193,7 +203,7 @@ def _append(
     extra, usable = encode_rows(specs, x, y, where="validation_data's ")
 
     def join(first: Any, second: Any) -> Values:
-        if isinstance(first, Strings):
+        if not isinstance(first, np.ndarray):
             return first.followed_by(second)
         if second.shape[1:] != first.shape[1:]:
             raise ValueError(

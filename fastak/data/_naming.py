@@ -22,7 +22,7 @@ class Named:
 
     def take(self, given: Any, kind: str) -> Any:
         """The columns that `given` names, read as `Cells.targets` does; or else `given` itself."""
-        if not self._name or not self._is_names(given):
+        if not self._name or not self.is_names(given):
             return given
         table, names = self._inputs[self._name], [given] if isinstance(given, str) else given
         frame, cells = (table.frame, table.cells) if isinstance(table, Table) else (table, Cells())
@@ -36,7 +36,7 @@ class Named:
             return cells.targets(found[0], self._name, kind)
         return np.stack([cells.targets(series, self._name, "numbers") for series in found], axis=1)
 
-    def _is_names(self, given: Any) -> bool:
+    def is_names(self, given: Any) -> bool:
         """A list of strings with one entry a row is labels, unless each is a column's name."""
         if not isinstance(given, list | tuple):
             return isinstance(given, str)

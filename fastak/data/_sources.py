@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from fastak.data._strings import Strings
+from fastak.data._windows import Windows
 
-Values: TypeAlias = np.ndarray | Strings  # one column of a source
+Values: TypeAlias = np.ndarray | Strings | Windows  # one column of a source
 
 
 class Source(Protocol):
@@ -42,10 +43,16 @@ class ArraySource:
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        for name, c in self.columns.items():
-            for array in (c.codes, c.pool, c.offsets) if isinstance(c, Strings) else (c,):
+        for name, column in self.columns.items():
+            for array in _arrays(column):
                 digest.update(f"{name} {array.dtype} {array.shape}".encode())
-                rows = max(1, (1 << 24) // array[:1].nbytes)
+                rows = max(1, (1 << 24) // max(array[:1].nbytes, 1))
                 for start in range(0, len(array), rows):
                     digest.update(np.ascontiguousarray(array[start : start + rows]).data)
         return digest.hexdigest()
+
+
+def _arrays(column: Any) -> list[np.ndarray]:
+    if isinstance(column, Strings | Windows):
+        return [array for part in vars(column).values() for array in _arrays(part)]
+    return [column] if isinstance(column, np.ndarray) else []

@@ -44,6 +44,7 @@ class InputSpec(Spec):
     # Fewer rows than this are cross-validated. The best models of tables and text are cheap, and
     # the mean of the folds' models, which has seen every row, is clearly better than one of them.
     small_data: ClassVar[int] = 20_000
+    ordered: ClassVar[bool] = False  # rows follow each other in time, and so has a split to
 
     @property
     def parts(self) -> dict[str, Layout]:

@@ -43,6 +43,18 @@ class Table:
         frame = read_table(data, name, read_options=cells.read_options, **how)
         return cls(frame, cells, tuple(frame.columns))
 
+    def typed(self, name: str, column_types: Any, *, in_time: bool = False) -> tuple[Column, ...]:
+        """`in_time` says that rows are read in windows, where a text counts as a category."""
+        if isinstance(column_types, Mapping):  # it may name the target, or the groups
+            taken = set(self.layout) - set(self.frame.columns)
+            column_types = {k: v for k, v in column_types.items() if k not in taken}
+        columns = self.cells.infer(self.frame, name, column_types)
+        kept = (c.type != "text" or not in_time for c in columns)
+        return tuple(
+            c if keep else dataclasses.replace(c, type="categorical")
+            for c, keep in zip(columns, kept, strict=True)
+        )
+
     def values(self, columns: Sequence[Column], name: str) -> list[Any]:
         convert = {"numerical": self.cells.numbers, "date": self.cells.dates}
         found = select(self.frame, [column.name for column in columns], name)
@@ -82,14 +94,11 @@ class TableSpec(InputSpec):
 
     @classmethod
     def infer(
-        cls, table: Table, name: str, column_types: Any, *, may_be_empty: bool = False
+        cls, table: Table, name: str, column_types: Any, *, in_time: bool = False
     ) -> TableSpec:
-        if isinstance(column_types, Mapping):  # it may name the target, or the groups
-            taken = set(table.layout) - set(table.frame.columns)
-            column_types = {k: v for k, v in column_types.items() if k not in taken}
-        columns = table.cells.infer(table.frame, name, column_types)
+        columns = table.typed(name, column_types, in_time=in_time)
         used = [column for column in columns if column.type != "ignore"]
-        if not used and not may_be_empty:
+        if not used:
             reasons = ", ".join(f"{column.name!r} is {column.reason}" for column in columns[:5])
             raise ValueError(
                 f"No column of {name} can be learned from: {reasons or 'it has only the target'}. "

@@ -39,13 +39,18 @@ class Calendar(Layer):
 
 @register
 class Recentre(Layer):
-    """From (rows, columns, 2), numbers as a float32 and what that lacks, to their offsets."""
+    """From (..., columns, 2), numbers as a float32 and what that lacks, to their offsets."""
 
     def build(self, input_shape: Shape) -> None:
-        self.centre = self.add_weight((input_shape[1],), "zeros", trainable=False, name="centre")
+        self.centre = self.add_weight((input_shape[-2],), "zeros", trainable=False, name="centre")
 
     def adapt(self, pairs: np.ndarray) -> None:
-        self.centre.assign(np.array([np.median(_finite(c)) for c in pairs[..., 0].T], "float32"))
+        self.centre.assign(
+            np.array(
+                [np.median(_finite(c)) for c in pairs[..., 0].reshape(-1, pairs.shape[-2]).T],
+                "float32",
+            )
+        )
 
     def call(self, pairs: Any) -> Any:
         return (pairs[..., 0] - self.centre) + pairs[..., 1]

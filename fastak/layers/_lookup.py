@@ -58,7 +58,10 @@ class Lookup(Layer):
         self.ids = self.add_weight(shape, "zeros", INT, trainable=False, name="ids")
 
     def adapt(self, hashes: np.ndarray) -> None:
-        found = [_vocabulary(h, size) for h, size in zip(hashes.T, self.sizes, strict=True)]
+        found = [
+            _vocabulary(h, size)
+            for h, size in zip(hashes.reshape(-1, len(self.sizes)).T, self.sizes, strict=True)
+        ]
         self.keys.assign(np.concatenate([keys for keys, _ in found]))
         self.ids.assign(np.concatenate([ids for _, ids in found]))
 

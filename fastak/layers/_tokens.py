@@ -5,6 +5,7 @@ The ranges and the constants are part of the saved format.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,15 +19,11 @@ from fastak.layers._base import Layer, Shape, register
 MODULUS = 4_194_301  # times 509, plus as much again, still fits int32
 
 Ranges = Sequence[tuple[int, int]]
-SPACES: Ranges = (
-    *((0x1, 0x20), (0x7F, 0xA0), (0x2000, 0x200B), (0x2028, 0x202F), (0x3000, 0x3000)),
-    (0xFEFF, 0xFEFF),
-)
+SPACES: Ranges = ((0x1, 0x20), (0x7F, 0xA0), (0x2000, 0x200B), (0x2028, 0x202F), (0x3000, 0x3000))
 # Each of these is a word by itself: punctuation, symbols, emoji, and scripts that use no spaces.
 LONERS: Ranges = (
     *((0x21, 0x2F), (0x3A, 0x40), (0x5B, 0x60), (0x7B, 0xBF), (0x60C, 0x61F), (0x964, 0x965)),
-    *((0xE00, 0x109F), (0x1780, 0x17FF), (0x2010, 0x9FFF), (0xF900, 0xFAFF), (0xFE00, 0xFE6F)),
-    *((0xFF5F, 0xFFFF), (0x1F000, 0x3FFFF)),
+    *((0xE00, 0x109F), (0x1780, 0x17FF), (0x2010, 0x9FFF), (0xF900, 0x10FFFF)),
 )
 # The capitals of Latin, Greek and Cyrillic, by how far their small letters are from them.
 _CAPITALS: dict[int, Ranges] = {
@@ -35,6 +32,7 @@ _CAPITALS: dict[int, Ranges] = {
 }
 # Where capital and small letters alternate, from a capital.
 _PAIRED: Ranges = ((0x100, 0x12F), (0x139, 0x148), (0x14A, 0x177), (0x179, 0x17E), (0x1EA0, 0x1EFF))
+_TABLED = 0x3001
 _WORD = 32  # how many of a word's characters tell it from others
 
 
@@ -63,12 +61,9 @@ class Characters(_Numbers):
         leads = (x > 0) & ((x < 0x80) | (x >= 0xC0))
         point = _collect(ops.where(leads, point, 0), _count(leads), self.length)
 
-        point = ops.where(_within(point, [(0xFF01, 0xFF5E)]), point - 0xFEE0, point)
-        for distance, capitals in _CAPITALS.items():
-            point = ops.where(_within(point, capitals), point + distance, point)
-        for low, high in _PAIRED:
-            point = ops.where(_within(point, [(low, high)]), point + (point - low + 1) % 2, point)
-        return ops.where(_within(point, SPACES), 0x20, point)
+        point = ops.where((point >= 0xFF01) & (point <= 0xFF5E), point - 0xFEE0, point)
+        shift = framework.gather(ops.convert_to_tensor(_shifts()), ops.minimum(point, _TABLED))
+        return point + ops.cast(shift, "int32")
 
 
 @register
@@ -77,7 +72,8 @@ class Words(_Numbers):
 
     def call(self, points: Any) -> Any:
         present = points > 0x20
-        joins = present & ops.logical_not(_within(points, LONERS))
+        joins = framework.gather(ops.convert_to_tensor(_joiners()), ops.minimum(points, _TABLED))
+        joins = joins | ((points > LONERS[-2][1]) & (points < LONERS[-1][0]))
         starts = present & ops.logical_not(joins & ops.pad(joins, ((0, 0), (1, 0)))[:, :-1])
         word, place = _count(starts), ops.arange(points.shape[1], dtype="int32")
         first = _collect(ops.where(starts, place, 0), word, self.length)
@@ -156,11 +152,27 @@ def unit_rows(x: Any) -> Any:
     return x * ops.rsqrt(ops.maximum(ops.sum(x * x, axis=1, keepdims=True), 1e-12))
 
 
-def _within(points: Any, ranges: Ranges) -> Any:
-    found, *others = [(points >= low) & (points <= high) for low, high in ranges]
-    for other in others:
-        found = found | other
-    return found
+@functools.cache
+def _shifts() -> np.ndarray:
+    """What to add to each code point up to `_TABLED`, and to all beyond it."""
+    table = np.zeros(_TABLED + 1, "int16")
+    for distance, capitals in _CAPITALS.items():
+        for low, high in capitals:
+            table[low : high + 1] = distance
+    for low, high in _PAIRED:
+        table[low:high:2] = 1
+    for low, high in SPACES:
+        table[low : high + 1] = 0x20 - np.arange(low, high + 1)
+    return table
+
+
+@functools.cache
+def _joiners() -> np.ndarray:
+    """Whether each code point up to `_TABLED` is part of a word with its neighbours."""
+    table = np.arange(_TABLED + 1) > 0x20
+    for low, high in LONERS:
+        table[low : high + 1] = False
+    return table
 
 
 def _count(marks: Any) -> Any:

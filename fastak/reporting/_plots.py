@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fastak.tuners._trials import BASELINE, BLEND, Trial
+from fastak.data.series import Origins
+from fastak.tuners._trials import BLEND, Trial
 
 _CURVES = 5
+_PANELS = 6
 
 
 def plot_search(rows: Sequence[Trial], objective: str, direction: str) -> Any:
     """`rows` are best first."""
-    try:
-        from matplotlib import pyplot
-    except ImportError:
-        raise ImportError("plot_search needs matplotlib: pip install matplotlib") from None
-
-    figure, (timeline, curves) = pyplot.subplots(1, 2, figsize=(11, 4), layout="constrained")
-    trials = [t for t in rows if t.whole and t.name not in (BASELINE, BLEND)]
+    figure, (timeline, curves) = _pyplot().subplots(1, 2, figsize=(11, 4), layout="constrained")
+    trials = [t for t in rows if t.whole and t.values is not None]
     _timeline(timeline, trials, objective, direction)
     for blend in (t for t in rows if t.name == BLEND):
         timeline.plot(blend.ended, blend.scores[objective], "*", markersize=14, label=BLEND)
@@ -31,10 +29,8 @@ def plot_search(rows: Sequence[Trial], objective: str, direction: str) -> Any:
         curves.plot(epochs, scores, ".-", label=f"trial {trial.name}{origin}")
 
     # The baseline is far from the rest, and would squash them together if it were drawn.
-    notes = [
-        f" (baseline: {t.scores[objective]:.4g})" for t in rows if t.name == BASELINE and t.whole
-    ]
-    timeline.set(title="Score against time" + "".join(notes), xlabel="seconds", xlim=(0, None))
+    notes = [f" ({t.name}: {t.scores[objective]:.4g})" for t in rows if t.is_baseline and t.whole]
+    timeline.set(title="Score against time" + "".join(notes[:1]), xlabel="seconds", xlim=(0, None))
     curves.set(title="Learning curves of the best trials", xlabel="epoch")
     for axes in (timeline, curves):
         axes.set_ylabel(f"val_{objective}", parse_math=False)
@@ -42,6 +38,42 @@ def plot_search(rows: Sequence[Trial], objective: str, direction: str) -> Any:
         if trials:
             axes.legend()
     return figure
+
+
+def plot_forecast(
+    origins: Origins, values: np.ndarray, quantiles: np.ndarray, levels: Sequence[float]
+) -> Any:
+    """One panel for each series and target, up to a few."""
+    spec, panel, form = origins.spec, origins.panel, origins.spec.format
+    pairs = list(itertools.islice(np.ndindex(len(origins.rows), len(form.targets)), _PANELS))
+    size = (10, 1 + 2 * len(pairs))
+    figure, grid = _pyplot().subplots(len(pairs), figsize=size, layout="constrained", squeeze=False)
+    for axes, (number, target) in zip(grid[:, 0], pairs, strict=True):
+        row = origins.rows[number]
+        series = panel.series[row]
+        past = slice(
+            max(row - max(5 * spec.last, 3 * spec.season, 50), panel.starts[series]), row + 1
+        )
+        times = form.clock.times(panel.ticks[row] + spec.ahead * form.clock.step)
+        axes.plot(form.clock.times(panel.ticks[past]), panel.targets[past, target], label="history")
+        axes.plot(times, values[number, :, target], ".-", color="C1", label="forecast")
+        if levels:
+            low, high = quantiles[number, :, target][:, [0, -1]].T
+            band = f"{levels[0]:.0%} to {levels[-1]:.0%}"
+            axes.fill_between(times, low, high, color="C1", alpha=0.25, label=band)
+        title = f", {form.series} {panel.keys[series]}" if form.series else ""
+        axes.set_title(form.targets[target] + title, parse_math=False)
+        axes.grid(alpha=0.3)
+    grid[0, 0].legend()
+    return figure
+
+
+def _pyplot() -> Any:
+    try:
+        from matplotlib import pyplot
+    except ImportError:
+        raise ImportError("Plots need matplotlib: pip install matplotlib") from None
+    return pyplot
 
 
 def _timeline(axes: Any, trials: list[Trial], objective: str, direction: str) -> None:

@@ -13,7 +13,7 @@ import keras
 from fastak.reporting._displays import Log, display_for
 from fastak.tuners._events import Listener
 from fastak.tuners._situation import Situation
-from fastak.tuners._trials import BASELINE, BLEND, Trial
+from fastak.tuners._trials import BLEND, Trial
 
 _QUIET_SECONDS = 2.0  # a prediction that is done sooner shows nothing
 
@@ -70,8 +70,8 @@ class _Narrator(Listener):
             self._display.status(" | ".join([epoch, *self._standing()]), done / planned)
 
     def trial_ended(self, trial: Trial) -> None:
-        if trial.name == BASELINE:
-            self._display.line(f"{BASELINE:<9} {self._scores(trial)}")
+        if trial.is_baseline:
+            self._display.line(f"{trial.name:<9} {self._scores(trial)}")
             return
         origin = f" from trial {trial.parent}" if trial.parent else ""
         length = "" if trial.solved else f"{trial.epochs:.3g} epochs{origin}"
@@ -84,10 +84,10 @@ class _Narrator(Listener):
         self._display.line(f"trial {trial.name:<3} " + " | ".join([*parts, *self._standing()]))
 
     def delivered(self, trial: Trial) -> None:
-        what = {BASELINE: "the baseline", BLEND: f"a blend, {trial.reason}"}
+        what = f"a blend, {trial.reason}" if trial.name == BLEND else f"trial {trial.name}"
         self._display.line(
             f"Done in {self._situation.budget.elapsed:.1f} s: {self._scores(trial)} with "
-            f"{what.get(trial.name, f'trial {trial.name}')}"
+            f"{f'the {trial.name}' if trial.is_baseline else what}"
         )
 
     def close(self) -> None:

@@ -1,7 +1,8 @@
-"""The saved file: a zip of `fastak.json` and `model.keras`. See docs/formats.md."""
+"""The saved file: a zip of `fastak.json`, `model.keras` and any history. See docs/formats.md."""
 
 from __future__ import annotations
 
+import io
 import json
 import tempfile
 import zipfile
@@ -11,15 +12,19 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from fastak import _files
 from fastak._version import __version__
 
 FORMAT = 1
 _RECORD, _MODEL = "fastak.json", "model.keras"
+_HISTORY = "history/"
 
 
-def write(path: Path, record: Mapping[str, Any], model: keras.Model) -> None:
+def write(
+    path: Path, record: Mapping[str, Any], model: keras.Model, history: Mapping[str, np.ndarray]
+) -> None:
     text = json.dumps({"format": FORMAT, "fastak": __version__, **record}, allow_nan=False)
     with tempfile.TemporaryDirectory(prefix="fastak-") as folder:
         inner = Path(folder, _MODEL)
@@ -28,16 +33,24 @@ def write(path: Path, record: Mapping[str, Any], model: keras.Model) -> None:
         with _files.atomic(path) as file, zipfile.ZipFile(file, "w") as archive:
             archive.writestr(_RECORD, text)
             archive.write(inner, _MODEL)
+            for name, array in history.items():
+                with archive.open(f"{_HISTORY}{name}.npy", "w", force_zip64=True) as entry:
+                    np.save(entry, array, allow_pickle=False)
 
 
-def read(path: Path) -> tuple[dict[str, Any], bytes]:
-    """The record, and the bytes of the Keras file."""
+def read(path: Path) -> tuple[dict[str, Any], bytes, dict[str, np.ndarray]]:
+    """The record, the bytes of the Keras file, and the history."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 record = json.loads(_stored(archive, _RECORD))
                 _files.check_format(record["format"], FORMAT, path)
-                return record, _stored(archive, _MODEL)
+                history = {
+                    Path(name).stem: np.load(io.BytesIO(_stored(archive, name)), allow_pickle=False)
+                    for name in archive.namelist()
+                    if name.startswith(_HISTORY)
+                }
+                return record, _stored(archive, _MODEL), history
         except _files.NewerFormat:
             raise
         except (zipfile.BadZipFile, zlib.error, *_files.DAMAGE) as error:

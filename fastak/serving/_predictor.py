@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,7 +38,9 @@ class Predictor:
         """Probabilities or values, one array a head, for encoded `inputs`."""
         _checks.integer("batch_size", batch_size)
         rows, done = len(inputs[0]), 0
-        most = min(batch_size or rows * 8, _MOST_NUMBERS // sum(x[0].size for x in inputs))
+        most = min(
+            batch_size or rows * 8, _MOST_NUMBERS // sum(math.prod(x.shape[1:]) for x in inputs)
+        )
         batches = []
         while done < rows:
             allowed = [n for n in _LENGTHS if n <= min(most, self._longest)] or [1]

@@ -1,5 +1,6 @@
 """Ready-made estimators: `AutoModel` with its inputs and heads filled in."""
 
+from fastak.tasks._forecaster import TimeseriesForecaster
 from fastak.tasks._image import ImageClassifier, ImageRegressor
 from fastak.tasks._loading import load
 from fastak.tasks._table import StructuredDataClassifier, StructuredDataRegressor
@@ -12,5 +13,6 @@ __all__ = [
     "StructuredDataRegressor",
     "TextClassifier",
     "TextRegressor",
+    "TimeseriesForecaster",
     "load",
 ]

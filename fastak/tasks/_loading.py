@@ -8,6 +8,7 @@ from typing import Any
 from fastak import _checks, tuners
 from fastak.auto_model import AutoModel, GraphAutoModel, _fitted
 from fastak.backend import Kernels
+from fastak.tasks._forecaster import TimeseriesForecaster
 from fastak.tasks._image import ImageClassifier, ImageRegressor
 from fastak.tasks._table import StructuredDataClassifier, StructuredDataRegressor
 from fastak.tasks._text import TextClassifier, TextRegressor
@@ -24,6 +25,7 @@ _ESTIMATORS: dict[str, type[AutoModel]] = {
         StructuredDataRegressor,
         TextClassifier,
         TextRegressor,
+        TimeseriesForecaster,
     )
 }
 _TUNERS = {name: getattr(tuners, name) for name in tuners.__all__}

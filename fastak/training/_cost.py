@@ -35,7 +35,7 @@ def _layer_work(layer: keras.Layer) -> float:
     # Each kernel is applied once at every position: of the input for a recurrent layer, which may
     # return only its last, and otherwise of the output.
     positions = _size((node.input_tensors if recurrent else outputs)[0].shape[1:-1])
-    kernels = sum(_size(w.shape) for w in layer.weights if len(w.shape) > 1)
+    kernels = sum(_size(w.shape) for w in layer.weights if len(w.shape) > 1 and w.trainable)
     if isinstance(layer, keras.layers.Embedding) or getattr(layer, "looks_up", False):
         kernels = 0
     if isinstance(layer, keras.layers.EinsumDense):  # a kernel for each position

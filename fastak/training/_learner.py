@@ -22,7 +22,7 @@ from fastak.training._weights import caching_layers
 
 CAPACITY = 256  # the most steps in one dispatch
 # Training scores come from this many rows an epoch, which bounds what the device sends back.
-_WATCHED_ROWS = 8192
+_WATCHED_ROWS, _WATCHED_NUMBERS = 8192, 1 << 20
 
 State = tuple[list[np.ndarray], list[np.ndarray]]  # the model's variables, and the optimiser's
 
@@ -42,7 +42,8 @@ class Learner:
         self.plan = plan
         self.data = data
         self.batch_size = batch_size
-        self.watched = min(batch_size, math.ceil(_WATCHED_ROWS / math.ceil(rows / batch_size)))
+        watched = min(_WATCHED_ROWS, _WATCHED_NUMBERS / sum(spec.width for spec in specs.targets))
+        self.watched = min(batch_size, math.ceil(watched / math.ceil(rows / batch_size)))
         self.speed = Speed()
         self.setup_seconds = 0.0  # compiling; whoever reads this resets it
         self.has_moving_averages = any(
@@ -143,7 +144,7 @@ class Learner:
         padding = indices < 0
         rows = ops.where(padding, -1 - indices, indices)
         weights = ops.where(padding, 0.0, framework.gather(data["weight"], rows))
-        targets = [framework.gather(data[name], rows) for name in targets_of(self._specs)]
+        targets = [_resident.take(data[name], rows) for name in targets_of(self._specs)]
         network = self.candidate.learner
 
         def objective() -> tuple[Any, list[Any]]:

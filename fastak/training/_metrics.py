@@ -112,7 +112,7 @@ def _root_squared_error(targets: np.ndarray, values: np.ndarray) -> float:
     return _squared_error(targets, values) ** 0.5
 
 
-_ERRORS = {
+ERRORS = {
     **dict.fromkeys(_losses.SQUARED_ERROR, _squared_error),
     **dict.fromkeys(("mean_absolute_error", "mae", "MAE"), _absolute_error),
     **dict.fromkeys(("root_mean_squared_error", "rmse"), _root_squared_error),
@@ -129,6 +129,7 @@ class HeadMetrics:
         self._classes: _Classes | None = None
         if isinstance(head, ClassificationHead) and isinstance(spec, LabelSpec):
             self._classes = _Classes(spec, head._positive(spec), threshold)
+        self._names = list(_OF_CLASSES if self._classes else ERRORS)
 
     @property
     def loss(self) -> Metric:
@@ -166,7 +167,7 @@ class HeadMetrics:
                 raise ValueError(
                     f"The metric {name!r} is for classes, but this head is a regressor."
                 )
-            return Metric(name, _ERRORS[name], "min") if name in _ERRORS else None
+            return Metric(name, ERRORS[name], "min") if name in ERRORS else None
         if name in _losses.CROSS_ENTROPY:
             return Metric(name, self._classes.crossentropy, "min")
         method = "accuracy" if name in _ACCURACY else name
@@ -180,8 +181,7 @@ class HeadMetrics:
                 return module.get(name)
             except ValueError:
                 continue
-        own = _OF_CLASSES if self._classes else _ERRORS
-        known = [*own, *(n for n in dir(keras.metrics) if n.islower() and "_" in n[1:-2])]
+        known = [*self._names, *(n for n in dir(keras.metrics) if n.islower() and "_" in n[1:-2])]
         raise ValueError(f"The metric {name!r} is unknown. {_checks.suggestion(name, known)}")
 
     def _from_keras(self, metric: Any, name: str) -> Metric:

@@ -12,6 +12,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from fastak.blocks._graph import BASELINE
 from fastak.blocks._recipe import Recipe
 from fastak.data import Dataset, Fold
 from fastak.training._jobs import Job, Progress, Weights
@@ -96,12 +97,12 @@ class Run:
         return not begun and self.pace.deadline < time.monotonic()
 
     def _solve(self, learner: Learner) -> None:
-        """Learning without steps. Except for the baseline, it counts as one epoch."""
+        """Learning without steps. Except for a baseline, it counts as one epoch."""
         if self._is_too_late:
             self.stopped = True
             return
         self._load(learner, None)
-        self.position = float(self.job.values is not None)
+        self.position = float(BASELINE not in self.job.values)
         self.kept = self._outcome(learner, learner.snapshot())
         if self.position:
             size = self._batch(learner) or min(len(self._train), learner.batch_size)

@@ -10,6 +10,8 @@ import numpy as np
 
 from fastak import _checks
 from fastak.data import Specs
+from fastak.data.series import ForecastSpec
+from fastak.training._forecast_metrics import ForecastMetrics
 from fastak.training._metrics import HeadMetrics, Metric
 
 
@@ -25,7 +27,8 @@ class Scorer:
         self, heads: Sequence[Any], specs: Specs, objective: Any = "loss", threshold: float = 0.5
     ) -> None:
         self._makers = [
-            HeadMetrics(h, s, threshold) for h, s in zip(heads, specs.targets, strict=True)
+            ForecastMetrics(h, s) if isinstance(s, ForecastSpec) else HeadMetrics(h, s, threshold)
+            for h, s in zip(heads, specs.targets, strict=True)
         ]
         self._prefixes = [f"{head.name}_" if len(heads) > 1 else "" for head in heads]
         self._losses = [maker.loss for maker in self._makers]

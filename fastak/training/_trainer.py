@@ -179,9 +179,7 @@ class Trainer:
         self._learners[key] = learner
         return learner
 
-    def _recipe(self, values: Values, batch_size: int) -> Recipe | None:
-        if values is None:
-            return None
+    def _recipe(self, values: Values, batch_size: int) -> Recipe:
         return self.graph.recipes.build(preset(values)).at_batch_size(batch_size)
 
     def _falls_short(self, runs: list[Run], result: Result) -> bool:
@@ -239,4 +237,4 @@ def _key(values: Values) -> str:
 
 def _architecture(values: Values) -> str:
     """The same for candidates that can share a compiled step."""
-    return _key(values and {name: value for name, value in values.items() if name not in RATES})
+    return _key({name: value for name, value in values.items() if name not in RATES})

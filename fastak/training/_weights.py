@@ -20,6 +20,7 @@ from fastak.training._jobs import Weights
 # Statistics come from a sample of this many numbers, which pins them down closely enough. A layer
 # that needs more, such as a vocabulary, says how many rows in `adapt_rows`.
 _SAMPLE = 1 << 21
+_MOST_NUMBERS = 1 << 26
 _FEWEST_ROWS = 256
 _CHUNK = 1 << 22  # numbers on the device at a time
 
@@ -45,18 +46,21 @@ def learn_statistics(candidate: Candidate, dataset: Dataset, fold: Fold, **limit
     model, rows = candidate.model, np.random.default_rng(0).permutation(fold.train)
     size = sum(math.prod(dataset.source.columns[n].shape[1:]) for n in inputs_of(dataset.specs))
     for layer in filter(_is_adaptable, model.layers):
-        count = getattr(layer, "adapt_rows", max(_SAMPLE // size, _FEWEST_ROWS))
+        count = min(getattr(layer, "adapt_rows", _SAMPLE // size), _MOST_NUMBERS // size)
+        count = max(count, _FEWEST_ROWS)
         layer.adapt(np.concatenate(list(_inputs(model, layer, dataset, np.sort(rows[:count])))))
 
-    rows = np.concatenate([rows, fold.validation])
     for done, (head, layer) in enumerate(candidate.solvers):
-        targets = dataset.source.take(rows, targets_of(dataset.specs)[head], "weight")
-        inputs = functools.partial(_inputs, model, layer, dataset, rows)
+        most = getattr(layer, "solve_rows", None)
+        held_out = np.random.default_rng(0).permutation(fold.validation)[: most and most // 4]
+        shown = np.concatenate([rows[:most], held_out])
+        targets = dataset.source.take(shown, targets_of(dataset.specs)[head], "weight")
+        inputs = functools.partial(_inputs, model, layer, dataset, shown)
         lesson = Lesson(
             inputs,
             targets.pop("weight"),
             targets.popitem()[1],
-            held_out=len(fold.validation),
+            held_out=len(held_out),
             **limits,
         )
         dear = sum(hasattr(later, "solving_work") for _, later in candidate.solvers[done:])

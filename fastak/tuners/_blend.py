@@ -9,10 +9,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from fastak.tuners._situation import Situation
-from fastak.tuners._trials import BASELINE, BLEND, Trial
+from fastak.tuners._trials import BLEND, Trial
 
 _FEWEST_ROWS = 40  # half choose, and half check
 _ROUNDS = 12
+_MOST_NUMBERS = 100_000  # in the predictions that choose
 # Each member is a model a fold, and all of them run in every `predict`.
 _MOST_MEMBERS, _MOST_CROSS_VALIDATED_MEMBERS = 5, 3
 
@@ -27,12 +28,16 @@ def blend(
     ledger, dataset, scorer = situation.ledger, situation.trainer.dataset, situation.trainer.scorer
     pool = {t.name: t for t in ledger.ranked() if t.name in ledger.models}
     best, targets = next(iter(pool)), dataset.targets(dataset.scored_rows)
-    pool.pop(BASELINE, None)
-    if best == BASELINE or len(pool) < 2 or len(targets[0]) < _FEWEST_ROWS:
+    pool = {name: trial for name, trial in pool.items() if not trial.is_baseline}
+    if best not in pool or len(pool) < 2 or len(targets[0]) < _FEWEST_ROWS:
         return None
     everything = np.arange(len(targets[0]))
-    shuffled = np.random.default_rng(situation.trainer.seed).permutation(everything)
-    choosing, checking = np.array_split(shuffled, 2)
+    rng = np.random.default_rng(situation.trainer.seed)
+    ordered = any(spec.ordered for spec in dataset.specs.inputs)  # neighbours are then too alike
+    choosing, checking = np.array_split(everything if ordered else rng.permutation(everything), 2)
+    choosing = rng.permutation(choosing)[
+        : max(_MOST_NUMBERS // sum(s.width for s in dataset.specs.targets), _FEWEST_ROWS)
+    ]
     most = _MOST_MEMBERS if len(dataset.folds) == 1 else _MOST_CROSS_VALIDATED_MEMBERS
 
     def mean(votes: Mapping[str, int], rows: np.ndarray) -> list[np.ndarray]:
@@ -60,7 +65,8 @@ def blend(
         if votes.keys() == path[-1].keys():
             return True
         costs = (
-            situation.refit_seconds(pool[name].values, pool[name].total_epochs) for name in votes
+            situation.refit_seconds(pool[name].values or {}, pool[name].total_epochs)
+            for name in votes
         )
         return (
             len(votes) <= most

@@ -7,11 +7,12 @@ import math
 from collections.abc import Callable, Sequence
 
 from fastak import _checks
+from fastak.blocks._graph import BASELINE
 from fastak.serving import Member
 from fastak.training import Job, Result
 from fastak.tuners._blend import blend
 from fastak.tuners._situation import Situation
-from fastak.tuners._trials import BASELINE, Trial
+from fastak.tuners._trials import Trial
 
 
 def choose(
@@ -24,14 +25,22 @@ def choose(
     left = situation.budget.seconds - situation.budget.elapsed
     if ensemble and (found := blend(situation, left if refit else math.inf)):
         rows, shares = [found[0], *rows], found[1]
-    if rows[0].name == BASELINE:
+    baselines = situation.trainer.graph.baselines
+    if rows[0].name == "baseline":
         _checks.warn(
             "No trial beat the constant baseline, so the model gives every row the same answer. "
             "Allow more time, or check that x can tell y."
         )
+    elif rows[0].is_baseline:
+        _checks.warn(f"No trial beat the baseline {rows[0].name}, so that is the model delivered.")
     by_name = {trial.name: trial for trial in rows}
     return rows, [
-        Member(by_name[name].values, share, by_name[name].total_epochs, ledger.models[name].weights)
+        Member(
+            baselines.get(name) or by_name[name].values or {},
+            share,
+            by_name[name].total_epochs,
+            ledger.models[name].weights,
+        )
         for name, share in shares.items()
     ]
 
@@ -48,7 +57,7 @@ def train_again(
         share = (costs[number] + 1e-6) / (sum(costs[number:]) + 1e-6)
         seconds = share * (budget.seconds - budget.elapsed)
         job = Job(member.values, folds, member.epochs, seconds, trainer.seed, insist=True)
-        if situation.max_model_size and member.values is not None:
+        if situation.max_model_size and BASELINE not in member.values:
             room = (
                 situation.max_model_size / len(members)
                 - situation.describe(member.values).parameters

@@ -16,7 +16,7 @@ from fastak.tuners._executor import Executor
 from fastak.tuners._oracles import Asker
 from fastak.tuners._situation import Proposal, Situation
 from fastak.tuners._store import Store
-from fastak.tuners._trials import BASELINE, Trained, Trial
+from fastak.tuners._trials import Trained, Trial
 from fastak.tuners._tuners import Tuner
 
 _MOST_FAILURES = 10  # in a row, before the search is given up
@@ -81,10 +81,10 @@ class Search:
         if stored is not None:
             asker.restore(stored)
         self.listener.search_started(self.situation)
-        if not self.ledger.rows:
-            result = self.execute(Job(None, trainer.dataset.folds), BASELINE)
-            self._record(Trial(BASELINE, result.status), result)
-            self.listener.trial_ended(self.ledger.rows[0])
+        for name, values in () if self.ledger.rows else trainer.graph.baselines.items():
+            result = self.execute(Job(values, trainer.dataset.folds), name)
+            self._record(Trial(name, result.status), result)
+            self.listener.trial_ended(self.ledger.rows[-1])
         return asker
 
     def _goes_on(self) -> bool:
@@ -102,7 +102,7 @@ class Search:
         promotable = [] if candidate.solved else self.ledger.trials
         parent = next((t for t in promotable if t.oracle_id == proposal.trial_id), None)
         trial = Trial(
-            str(len(self.ledger.rows)),
+            str(len(self.ledger.trials) + 1),
             status="failed",
             values=candidate.values,
             oracle_id=oracle_id,
@@ -198,7 +198,7 @@ class Search:
         trial.ended = self.budget.spent
         if result.error is not None:
             trial.reason = f"{type(result.error).__name__}: {result.error}"[:2000]
-            if trial.name != BASELINE and not self._errors:
+            if not trial.is_baseline and not self._errors:
                 self._errors.append(result.error)
         self.ledger.add(trial, Trained(result.weights, result.predictions) if trial.whole else None)
 

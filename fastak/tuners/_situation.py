@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fastak.blocks._graph import BASELINE
 from fastak.training import Description, Trainer
 from fastak.tuners._budget import Budget
 from fastak.tuners._costs import Costs
@@ -52,9 +53,9 @@ class Situation:
     def describe(self, values: Mapping[str, Any]) -> Description:
         return self.trainer.describe(dict(values))
 
-    def refit_seconds(self, values: Mapping[str, Any] | None, epochs: float) -> float:
+    def refit_seconds(self, values: Mapping[str, Any], epochs: float) -> float:
         """What it would take to train one model on all the rows."""
-        if values is None:
+        if BASELINE in values:
             return 0.0
         return self.costs.seconds(self.describe(values), epochs * self.refit_ratio)
 

@@ -21,7 +21,7 @@ from fastak.tuners._trials import Ledger, Trained, Trial
 FORMAT = 1
 INDEX, BEST = "search.json", "best.fastak"
 _SPLIT = "split.npz"
-_MODELS = r"trial_(\d+|baseline)\.npz"
+_MODELS = r"trial_(\d+|baseline|last_value|seasonal_naive)\.npz"
 _DRAFTS = r"\.\w+" + re.escape(_files.DRAFT_SUFFIX)
 _DAMAGE = (zipfile.BadZipFile, *_files.DAMAGE)
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from fastak.training import Weights
 
-BASELINE, BLEND = "baseline", "blend"
-_KEPT = 6  # models, besides the baseline, the latest, and the best of each family
+BLEND = "blend"
+_KEPT = 6  # models, besides the baselines, the latest, and the best of each family
 
 
 @dataclass
@@ -21,9 +21,9 @@ class Trial:
     """One row of the leaderboard. Its fields are JSON values, and part of both stored formats.
 
     Attributes:
-        name: "1", "2" and so on, or BASELINE or BLEND.
+        name: "1", "2" and so on, or BLEND, or a baseline's name.
         whole: The scores are of a deliverable model, on all the validation rows.
-        values: Of the hyperparameters; None for the baseline and the blend.
+        values: Of the hyperparameters; None for a baseline and the blend.
         step: Why the default tuner proposed it.
         parent: The trial whose weights it started from.
         total_epochs: Up to the weights that were kept, its parents' included.
@@ -58,6 +58,10 @@ class Trial:
     reason: str = ""
 
     @property
+    def is_baseline(self) -> bool:
+        return self.values is None and self.name != BLEND
+
+    @property
     def loss(self) -> float:
         return self.scores["loss"]
 
@@ -84,12 +88,12 @@ class Ledger:
 
     def __init__(self, rank: Callable[[Mapping[str, float]], tuple[float, float]]) -> None:
         self._rank = rank
-        self.rows: list[Trial] = []  # in the order in which they ended, the baseline first
+        self.rows: list[Trial] = []  # in the order in which they ended, the baselines first
         self.models: dict[str, Trained] = {}
 
     @property
     def trials(self) -> list[Trial]:
-        return [trial for trial in self.rows if trial.name != BASELINE]
+        return [trial for trial in self.rows if not trial.is_baseline]
 
     @property
     def baseline_loss(self) -> float:
@@ -113,7 +117,8 @@ class Ledger:
         self.rows.append(trial)
         ranked = self.ranked(self.trials)
         leaders = {t.family: t.name for t in reversed(ranked)}.values()
-        wanted = {BASELINE, trial.name, *leaders, *(t.name for t in ranked[:_KEPT])}
+        wanted = {trial.name, *leaders, *(t.name for t in ranked[:_KEPT])}
+        wanted |= {t.name for t in self.rows if t.is_baseline}
         self.models = {name: kept for name, kept in self.models.items() if name in wanted}
 
 

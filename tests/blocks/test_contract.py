@@ -2,15 +2,18 @@
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastak as ak
-from fastak.blocks._graph import preset
+from fastak.blocks._graph import preset, single
+from fastak.data import inputs_of
 from fastak.training import Job, set_weights
-from tests.helpers import numpy, trainer_for
+from tests.helpers import numpy, reviews, trainer_for
 
 IMAGE, SEQUENCE, VECTOR = (10, 6, 3), (7, 2), (5,)
-# Each block, with the shape of a row that it takes.
+TABLE, TEXT = "table", "text"
+# Each block, with the shape of a row that it takes, or the kind of input.
 CASES = [
     (ak.ConvBlock, IMAGE),
     (ak.ConvBlock, SEQUENCE),
@@ -23,6 +26,15 @@ CASES = [
     (ak.RNNBlock, SEQUENCE),
     (ak.SpatialReduction, IMAGE),
     (ak.TemporalReduction, SEQUENCE),
+    (ak.CategoricalToNumerical, TABLE),
+    (ak.StructuredDataBlock, TABLE),
+    (ak.Embedding, TEXT),
+    (ak.TextBlock, TEXT),
+    (ak.TextToIntSequence, TEXT),
+    (ak.TextToNgramVector, TEXT),
+    (ak.Transformer, TEXT),
+    (ak.Transformer, SEQUENCE),
+    (ak.TimeseriesBlock, SEQUENCE),
     (ak.ClassificationHead, IMAGE),
     (ak.RegressionHead, SEQUENCE),
 ]
@@ -34,8 +46,18 @@ def test_every_block_is_covered():
     assert {kind for kind, _ in CASES} == blocks - {ak.Block, ak.Head}
 
 
-def graph_around(kind):
-    node = ak.Input()
+def data_for(shape):
+    rng = np.random.default_rng(0)
+    if shape == TABLE:
+        return pd.DataFrame({"a": [np.nan, *rng.normal(size=11)], "b": list("xyz") * 4})
+    return reviews(12)[0] if shape == TEXT else rng.normal(size=(12, *shape)).astype("float32")
+
+
+def graph_around(kind, shape):
+    node = {TABLE: ak.StructuredDataInput, TEXT: ak.TextInput}.get(shape, ak.Input)()
+    if shape in (TABLE, TEXT):  # a block before the head leaves only the families that take steps
+        after = ak.Embedding() if kind is ak.TextToIntSequence else ak.Merge()
+        return ak.AutoModel(node, ak.ClassificationHead()(after(kind()(node))))
     if issubclass(kind, ak.Head):
         return ak.AutoModel(node, kind()(node))
     sources = [node, ak.DenseBlock()(node)] if kind is ak.Merge else node
@@ -60,8 +82,7 @@ def sample(trainer, seed):
     ids=lambda v: getattr(v, "__name__", len(v) if isinstance(v, tuple) else v),
 )
 def test_it_builds_trains_and_round_trips(kind, shape, tmp_path):
-    x = np.random.default_rng(0).normal(size=(12, *shape)).astype("float32")
-    trainer = trainer_for(graph_around(kind), x, np.arange(12) % 3)
+    trainer = trainer_for(graph_around(kind, shape), data_for(shape), np.arange(12) % 3)
     samples = [sample(trainer, seed) for seed in range(4)]
     values = min(samples, key=lambda description: description.work).values
 
@@ -75,9 +96,9 @@ def test_it_builds_trains_and_round_trips(kind, shape, tmp_path):
 
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
-    assert loaded.input_shape == (None, *shape)
-    scored = x[trainer.dataset.scored_rows]
+    assert isinstance(shape, str) or loaded.input_shape == (None, *shape)
+    dataset = trainer.dataset
     for rows in (1, 3):
-        np.testing.assert_allclose(
-            numpy(loaded(scored[:rows])), result.predictions[0][:rows], atol=1e-4
-        )
+        x = dataset.source.take(dataset.scored_rows[:rows], *inputs_of(dataset.specs))
+        found = numpy(loaded(single(list(x.values()))))
+        np.testing.assert_allclose(found, result.predictions[0][:rows], atol=1e-4)

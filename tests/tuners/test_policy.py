@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fastak as ak
+from fastak.blocks._graph import BASELINE
 from fastak.training import Result, Trainer
 
 X, Y = np.zeros((50_000, 16, 16), "uint8"), np.arange(50_000) % 2
@@ -21,7 +22,7 @@ def search(clock, monkeypatch):
 
         def run(trainer, job, progress):
             scored = np.full((len(trainer.dataset.scored_rows), 2), 0.5, "float32")
-            if job.values is None:
+            if BASELINE in job.values:
                 return Result(scores={"loss": 1.0}, weights=[[]], predictions=[scored])
             size = trainer.describe(job.values).work / trainer.describe({}).work
             epoch = 2 * size / speed

@@ -1,0 +1,18 @@
+"""From series, as arrays or as a long table, to windows round the origins of forecasts. Private."""
+
+from fastak.data.series._fitting import Request, read_series
+from fastak.data.series._history import History
+from fastak.data.series._origins import Origins, for_forecasting, for_scoring, future_rows
+from fastak.data.series._specs import ForecastSpec, HistorySpec
+
+__all__ = [
+    "ForecastSpec",
+    "History",
+    "HistorySpec",
+    "Origins",
+    "Request",
+    "for_forecasting",
+    "for_scoring",
+    "future_rows",
+    "read_series",
+]

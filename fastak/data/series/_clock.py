@@ -1,0 +1,160 @@
+"""Times as whole numbers, in which every step of a series is equally long."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.tseries import offsets
+from pandas.tseries.frequencies import to_offset
+
+from fastak import _checks
+
+_DAY = 86_400_000_000  # microseconds
+_DAYS = {"microsecond": 1 / _DAY, "business_day": 1.4, "month": 30.44, "month_end": 30.44}
+_MONTHS = {
+    "month": {offsets.MonthBegin: 1, offsets.QuarterBegin: 3, offsets.YearBegin: 12},
+    "month_end": {offsets.MonthEnd: 1, offsets.QuarterEnd: 3, offsets.YearEnd: 12},
+}
+
+
+@dataclass(frozen=True)
+class Clock:
+    """
+    Attributes:
+        unit: What a tick is: "count" for plain numbers, or one of `_DAYS`.
+        step: In ticks.
+        delay: Microseconds from the start of a tick's day to the time that it stands for.
+        zone: Of the times that the user gave.
+        local: Steps follow the zone's clock through summer time, as days do, and not UTC.
+    """
+
+    unit: str = "count"
+    step: int = 1
+    delay: int = 0
+    zone: str | None = None
+    local: bool = False
+
+    @classmethod
+    def infer(cls, times: np.ndarray, series: np.ndarray, freq: Any, zone: str | None) -> Clock:
+        """`times` are whole numbers or datetime64[us] in UTC, and `series` numbers each row's."""
+        if times.dtype.kind != "M":
+            _checks.integer("With times that are numbers, freq", freq)
+            return cls(step=int(freq or _usual_step(times, series)))
+        clock = cls("microsecond", zone=zone, local=zone is not None)
+        wall = pd.DatetimeIndex(clock._wall(np.unique(times)))
+        if (wall - wall.normalize()).nunique() > 1:
+            clock = dataclasses.replace(clock, local=False)
+            wall = pd.DatetimeIndex(np.unique(times))
+        unit, step = _named(freq) if freq is not None else (_unit_of(wall), 0)
+        clock = dataclasses.replace(clock, unit=unit)
+        ticks = clock._floor(clock._wall(times))
+        delay = int((clock._wall(times[:1]) - clock._start(ticks[:1]))[0].astype("int64"))
+        return dataclasses.replace(clock, step=step or _usual_step(ticks, series), delay=delay)
+
+    @property
+    def days(self) -> float | None:
+        """About how long a step is, if times are dates."""
+        return None if self.unit == "count" else self.step * _DAYS[self.unit]
+
+    def ticks(self, times: np.ndarray, name: str) -> np.ndarray:
+        if self.unit == "count":
+            return times.astype("int64")
+        wall = self._wall(times)
+        ticks = self._floor(wall)
+        if (off := self._start(ticks) + np.timedelta64(self.delay, "us") != wall).any():
+            raise ValueError(
+                f"The series go in steps of {self}, but {name} has the time "
+                f"{pd.Timestamp(wall[off.argmax()])}, which is between two. Resample it, or pass "
+                "freq."
+            )
+        return ticks
+
+    def times(self, ticks: np.ndarray) -> Any:
+        """As the user gave them."""
+        if self.unit == "count":
+            return ticks
+        found = pd.DatetimeIndex(self.wall_times(ticks))
+        if self.zone is None:
+            return found
+        if self.local:
+            summer = np.ones(len(found), bool)
+            return found.tz_localize(self.zone, ambiguous=summer, nonexistent="shift_forward")
+        return found.tz_localize("UTC").tz_convert(self.zone)
+
+    def wall_times(self, ticks: np.ndarray) -> np.ndarray:
+        return self._start(ticks) + np.timedelta64(self.delay, "us")
+
+    def __str__(self) -> str:
+        if self.unit == "microsecond":
+            return (
+                str(pd.Timedelta(self.step, "us")).removeprefix("0 days ").removesuffix(" 00:00:00")
+            )
+        return f"{self.step}" + f" {self.unit.replace('_', ' ')}(s)" * (self.unit != "count")
+
+    def _wall(self, times: np.ndarray) -> np.ndarray:
+        if not self.local:
+            return times
+        zoned = pd.DatetimeIndex(times, tz="UTC").tz_convert(self.zone)
+        return zoned.tz_localize(None).to_numpy().astype("datetime64[us]")
+
+    def _floor(self, wall: np.ndarray) -> np.ndarray:
+        if self.unit == "business_day":
+            return np.busday_count(np.datetime64(0, "D"), wall.astype("datetime64[D]"))
+        return wall.astype(f"datetime64[{'us' if self.unit == 'microsecond' else 'M'}]").astype(
+            "int64"
+        )
+
+    def _start(self, ticks: np.ndarray) -> np.ndarray:
+        starts: Any
+        if self.unit == "business_day":
+            starts = np.busday_offset(np.datetime64(0, "D"), ticks)
+        elif self.unit == "month_end":
+            starts = (ticks + 1).astype("datetime64[M]") - np.timedelta64(1, "D")
+        else:
+            starts = ticks.astype(f"datetime64[{'M' if self.unit == 'month' else 'us'}]")
+        return starts.astype("datetime64[us]")
+
+
+def _unit_of(wall: pd.DatetimeIndex) -> str:
+    """`wall` is sorted and distinct."""
+    if (wall - wall.normalize()).nunique() > 1 or len(wall) < 2:
+        return "microsecond"
+    if wall.is_month_end.all() or wall.day.nunique() == 1:
+        return "month_end" if wall.is_month_end.all() else "month"
+    weekdays = set(wall.day_of_week)
+    return "business_day" if weekdays == set(range(5)) and len(wall) > 10 else "microsecond"
+
+
+def _named(freq: Any) -> tuple[str, int]:
+    try:
+        offset = to_offset(freq)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"freq={freq!r} is not one of pandas's frequencies: {error}") from None
+    fixed = {offsets.Week: 7 * _DAY, offsets.Day: _DAY}.get(type(offset))
+    if offset is not None and offset.n > 0:
+        for unit, months in _MONTHS.items():
+            if type(offset) in months:
+                return unit, offset.n * months[type(offset)]
+        if type(offset) is offsets.BusinessDay:
+            return "business_day", offset.n
+        if fixed or (isinstance(offset, offsets.Tick) and offset.nanos >= 1000):
+            return "microsecond", offset.n * fixed if fixed else offset.nanos // 1000
+    raise ValueError(
+        f"freq={freq!r} must be a fixed length, business days, or months, quarters or years by "
+        "their start or end. For anything else, number the steps and use that as time_column."
+    )
+
+
+def _usual_step(ticks: np.ndarray, series: np.ndarray) -> int:
+    """The most common one; or a shorter one that is not rare and divides it, as in sparse data."""
+    order = np.lexsort((ticks, series))
+    gaps = np.diff(ticks[order])[np.diff(series[order]) == 0]
+    steps, counts = np.unique(gaps[gaps > 0], return_counts=True)
+    if not len(steps):
+        return 1
+    divides = (steps[counts.argmax()] % steps == 0) & (counts >= 0.2 * counts.max())
+    return int(steps[divides.argmax()])

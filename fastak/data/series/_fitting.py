@@ -1,0 +1,288 @@
+"""From a forecaster's `fit` to a `Dataset` whose rows are origins."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak import _checks
+from fastak.data._dataset import Dataset, inputs_of
+from fastak.data._sources import ArraySource
+from fastak.data._specs import Specs
+from fastak.data._splits import Fold, Splitting
+from fastak.data._table import Table, TableSpec, cells_of
+from fastak.data.series._clock import Clock
+from fastak.data.series._format import Format, labels_of, take_targets, times_of
+from fastak.data.series._history import History
+from fastak.data.series._origins import for_scoring, with_targets
+from fastak.data.series._panel import GIVEN, Panel, spans
+from fastak.data.series._season import detect_season
+from fastak.data.series._specs import ForecastSpec, HistorySpec, fill
+from fastak.data.tables import Cells, Column, select
+
+_LONGEST_SEARCHED = 512
+_MOST_SCORED = 4_000_000  # numbers in one trial's predictions, unless the user chose the rows
+_CYCLES = (1.0, 7.0, 365.25)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The forecaster's arguments of the same names."""
+
+    output_dim: int | None
+    column_names: Sequence[str] | None
+    column_types: Mapping[str, str] | None
+    lookback: int | None
+    predict_from: int
+    predict_until: int | None
+    quantiles: Sequence[float] | None
+    missing_values: Any
+    past_columns: Any
+    static_columns: Any
+    time_column: Any
+    series_column: str | None
+    freq: Any
+    fill_gaps: float | None
+    read_options: Mapping[str, Any] | None
+
+    def __post_init__(self) -> None:
+        for name in ("output_dim", "lookback", "predict_from", "predict_until"):
+            _checks.integer(name, getattr(self, name))
+        if self.last < self.first:
+            raise ValueError(
+                f"predict_until={self.last} is before predict_from={self.first}. It must be at "
+                f"least {self.first}, or unset for that step alone."
+            )
+        for level in _listed(self.quantiles):
+            _checks.between("Each of quantiles", level, 0, 1)
+        if self.fill_gaps is not None and not (
+            isinstance(self.fill_gaps, numbers.Real) and math.isfinite(self.fill_gaps)
+        ):
+            raise TypeError(f"fill_gaps must be a number, such as 0, but is {self.fill_gaps!r}.")
+        for name in ("series_column", "freq", "fill_gaps"):
+            if self.time_column is None and getattr(self, name) is not None:
+                raise ValueError(f"{name} needs time_column, which is not set.")
+
+    @property
+    def first(self) -> int:
+        return int(self.predict_from or 1)
+
+    @property
+    def last(self) -> int:
+        return int(self.predict_until or self.first)
+
+
+def read_series(
+    x: Any, y: Any, request: Request, *, splitting: Splitting | None, validation_data: Any = None
+) -> Dataset:
+    """As `read` does for other data."""
+    form, rows = _understand(x, y, request)
+    spec, panel = _specify(form, rows, request)
+    history = History.of(panel, spec)
+    levels = tuple(sorted({float(level) for level in _listed(request.quantiles)}))
+    target = ForecastSpec(len(spec.ahead), len(form.targets), levels, spec.many)
+    train = everything = _training_origins(spec, panel, panel.lasts)
+    scored, scales = train[:0], history.scales
+    if not len(train):
+        raise ValueError(f"No known target of y has {spec.first} row(s) of its series before it.")
+
+    if validation_data is not None:
+        if not isinstance(validation_data, list | tuple) or len(validation_data) != 2:
+            raise ValueError("validation_data must be a pair, (x, y), in which either may be None.")
+        where = "validation_data's "
+        rows = form.read(validation_data[0], validation_data[1], where)
+        short = not form.times and len(rows) < 2 * spec.window + spec.last
+        later = for_scoring(spec, history, rows, f"{where}y", follows=short)
+        scored, scales = (
+            later.rows + len(panel.frame),
+            np.r_[scales, history.scales_for(later.panel, spec)],
+        )
+        panel = panel.followed_by(later.panel)
+        everything = np.r_[train, scored]
+    elif splitting is not None:
+        train, scored = _split(spec, panel, splitting, everything)
+        scored = scored[:: _stride(len(scored) * target.width / _MOST_SCORED, spec.season)]
+
+    specs = Specs((spec,), (target,))
+    columns: dict[str, Any] = dict(
+        zip(inputs_of(specs), spec.encode(panel, "x").values(), strict=True)
+    )
+    columns["y0"] = target.windows(panel, scales, spec.ahead)
+    columns["weight"] = np.ones(len(panel.frame), "float32")
+    return Dataset(
+        specs, ArraySource(columns), [Fold(train, scored)], everything, history.to_arrays()
+    )
+
+
+def _understand(x: Any, y: Any, request: Request) -> tuple[Format, pd.DataFrame]:
+    cells = cells_of(request.missing_values, request.read_options)
+    if x is None and (request.time_column or request.past_columns or request.static_columns):
+        raise ValueError(
+            "time_column, past_columns and static_columns name columns of x, which is None."
+        )
+    table = None if x is None else Table.read(x, "x", cells, column_names=request.column_names)
+    names, targets = take_targets(table, y, cells)
+    if request.output_dim not in (None, len(names)):
+        raise ValueError(
+            f"output_dim={request.output_dim}, but y has {len(names)} column(s). Leave it unset."
+        )
+    if (empty := np.isnan(targets).all(0)).any():
+        raise ValueError(f"The target {names[empty.argmax()]!r} has no known value.")
+    form = Format(names, (), None, False, Clock(), (), (), cells.missing_values, cells.read_options)
+    if table is not None:
+        form = _with_times(form, table, request) if request.time_column is not None else form
+        placing = [column.name for column in form.times] + _listed(form.series)
+        rest = table.frame.drop(columns=placing)
+        types = {
+            k: v for k, v in (request.column_types or {}).items() if k not in (*placing, *names)
+        }
+        columns = (
+            Table(rest, cells, table.layout).typed("x", types, in_time=True)
+            if rest.shape[1]
+            else ()
+        )
+        used = tuple(column for column in columns if column.type != "ignore")
+        unknown = _names(table, request.past_columns) + _names(table, request.static_columns)
+        if twice := [n for n in unknown if unknown.count(n) > 1 or n in placing]:
+            raise ValueError(f"The column {twice[0]!r} is given two roles. It can have one.")
+        ahead = tuple(name for name in table.frame.columns if name not in unknown)
+        layouts = tuple(dict.fromkeys((table.layout, tuple(table.frame.columns), ahead)))
+        form = dataclasses.replace(form, covariates=used, layouts=tuple(filter(None, layouts)))
+    return form, form.rows(table, targets)
+
+
+def _with_times(form: Format, table: Table, request: Request) -> Format:
+    found = select(table.frame, _listed(request.time_column), "x")
+    frame, cells = pd.concat(found, axis=1), Cells((), form.read_options)
+    numeric = pd.to_numeric(found[0].dropna().astype(object), errors="coerce").notna().all()
+    counted = len(found) == 1 and cells.infer(frame, "x")[0].type != "date" and bool(numeric)
+    times = cells.infer(
+        frame, "x", dict.fromkeys(frame.columns, "numerical" if counted else "date")
+    )
+    series, codes, numbered = None, np.zeros(len(frame), "int64"), False
+    if request.series_column is not None:
+        (labels,) = select(table.frame, [request.series_column], "x")
+        series = str(labels.name)
+        codes = pd.factorize(labels_of(table, series, "x"))[0]
+        numbered = Cells().targets(labels, "x", "labels").dtype.kind in "iuf"
+    zone = getattr(found[0].dtype, "tz", None)
+    clock = Clock.infer(times_of(table, times, "x"), codes, request.freq, zone and str(zone))
+    return dataclasses.replace(form, times=times, series=series, numbered=numbered, clock=clock)
+
+
+def _specify(form: Format, rows: pd.DataFrame, request: Request) -> tuple[HistorySpec, Panel]:
+    filling = None
+    if request.fill_gaps is not None:
+        # Covariates get their usual values, or the model would learn that only gaps bring this one.
+        usual = {c.name: rows[c.name].mode() for c in form.covariates if c.type != "date"}
+        filling = {
+            "": float(request.fill_gaps),
+            **{n: v.tolist()[0] for n, v in usual.items() if len(v)},
+        }
+    panel = fill(Panel.of(rows, form.clock, "x"), filling, len(form.targets))
+    longest, needed = int(panel.lengths.max()), (request.lookback or 1) + request.last
+    if longest < needed:
+        asked = f"lookback={request.lookback} and " * bool(request.lookback)
+        advice = "lookback, or leave it unset to have it searched" if asked else "predict_until"
+        raise ValueError(
+            f"{asked}predict_until={request.last} need{'s' * (not asked)} at least {needed} rows, "
+            "but "
+            f"{'the longest series' if len(panel.keys) > 1 else 'y'} has {longest}. Lower {advice}."
+        )
+    targets = panel.targets
+    pieces = zip(panel.starts[:-1], panel.lasts + 1, strict=True)
+    season = detect_season(
+        [v for start, end in pieces if end > start for v in targets[start:end].T]
+    )
+    wanted = min(max(14 * season, 6 * request.last, 64), max(_LONGEST_SEARCHED, 2 * season))
+    window = request.lookback or max(min(wanted, max((longest - 2 * request.last) // 3, season)), 1)
+
+    given = Table(
+        panel.frame.loc[panel.frame[GIVEN], [c.name for c in form.covariates]], Cells(), ()
+    )
+    past, static = (
+        _matched(form, names) for names in (request.past_columns, request.static_columns)
+    )
+    known = [column for column in form.covariates if column not in (*past, *static)]
+    days = form.clock.days or math.inf
+    return HistorySpec(
+        format=form,
+        window=int(window),
+        first=request.first,
+        last=request.last,
+        season=season,
+        many=len(panel.keys) > 1,
+        known=_table(given, known),
+        past=_table(given, past),
+        static=_table(given, static),
+        optional=tuple(column.name for column in known if rows[column.name].isna().any()),
+        filling=filling,
+        cycles=tuple(cycle for cycle in _CYCLES if 1.5 * days <= cycle <= days * longest / 2),
+    ), panel
+
+
+def _table(given: Table, columns: Sequence[Column]) -> TableSpec | None:
+    if not columns:
+        return None
+    types = {column.name: column.type for column in columns}
+    return TableSpec.infer(Table.read(given.frame[list(types)], "x", Cells()), "x", types)
+
+
+def _training_origins(spec: HistorySpec, panel: Panel, lasts: np.ndarray) -> np.ndarray:
+    """Those whose steps all lie at or before their series' entry in `lasts`."""
+    starts = panel.starts[:-1]
+    rows = spans(starts, lasts - spec.last)
+    seen = rows + 1 - starts[panel.series[rows]]
+    enough = np.minimum(spec.window, (lasts + 1 - starts - spec.last) // 4)[panel.series[rows]]
+    # Where there are many series, new ones will come, so a few short pasts are learned from too.
+    return with_targets(spec, panel, rows[(seen >= enough) | (spec.many & (rows % 3 == 0))])
+
+
+def _split(
+    spec: HistorySpec, panel: Panel, splitting: Splitting, everything: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same number of steps from the end of every series is held out, and never trained on."""
+    if splitting.method == "random":
+        raise ValueError("split='random' would train a forecaster on its future. Leave it unset.")
+    typical = float(np.quantile(panel.lengths, 0.75))
+    enough = spec.last + max(20_000 // len(panel.keys), spec.season, spec.last)
+    tail = typical * splitting.fraction if splitting.fraction else min(typical / 5, enough)
+    cuts = panel.lasts - max(round(tail), spec.last)
+    train = _training_origins(spec, panel, cuts)
+    scored = with_targets(
+        spec, panel, spans(np.maximum(cuts, panel.starts[:-1]), panel.lasts - spec.last)
+    )
+    if len(train) and len(scored):
+        return train, scored
+    _checks.warn(
+        f"The {panel.lengths.max()} rows are too few to hold out {spec.last} and train on the "
+        "rest, so scores are on the training rows and too good. Pass validation_data."
+    )
+    return everything, everything
+
+
+def _stride(least: float, season: int) -> int:
+    """One that visits every phase of the season."""
+    stride = max(math.ceil(least), 1)
+    return next(n for n in range(stride, stride + season + 1) if math.gcd(n, season) == 1)
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if pd.api.types.is_list_like(given) else [given]
+
+
+def _names(table: Table, given: Any) -> list[str]:
+    return [str(series.name) for series in select(table.frame, list(map(str, _listed(given))), "x")]
+
+
+def _matched(form: Format, given: Any) -> list[Column]:
+    header = pd.DataFrame(columns=[name for layout in form.layouts[:1] for name in layout])
+    names = _names(Table(header, Cells(), ()), given)
+    return [column for column in form.covariates if column.name in names]

@@ -1,0 +1,165 @@
+"""How the user's `x` and `y` hold series, and the way from them to rows; see `_panel`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak.data._arrays import as_array
+from fastak.data._naming import Named
+from fastak.data._table import Table
+from fastak.data.series._clock import Clock
+from fastak.data.series._panel import GIVEN, SERIES, TICK
+from fastak.data.tables import Cells, Column, read_table, select
+
+
+@dataclass(frozen=True)
+class Format:
+    """
+    Attributes:
+        targets: Their names.
+        times: The columns that add up to a row's time. With none, rows are counted.
+        numbered: The series' labels were whole numbers.
+        covariates: All of them, whatever their role.
+        layouts: As in `TableSpec`.
+    """
+
+    targets: tuple[str, ...]
+    times: tuple[Column, ...]
+    series: str | None
+    numbered: bool
+    clock: Clock
+    covariates: tuple[Column, ...]
+    layouts: tuple[tuple[str, ...], ...]
+    missing_values: tuple[Any, ...]
+    read_options: Mapping[str, Any] | None
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Format:
+        columns = {
+            name: tuple(Column(**c) for c in fields[name]) for name in ("times", "covariates")
+        }
+        plain = {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+        nested = {
+            "clock": Clock(**fields["clock"]),
+            "layouts": tuple(map(tuple, fields["layouts"])),
+        }
+        merged: dict[str, Any] = plain | columns | nested
+        return cls(**merged)
+
+    @property
+    def cells(self) -> Cells:
+        return Cells(self.missing_values, self.read_options)
+
+    def open(self, x: Any, name: str) -> Table | None:
+        return None if x is None else Table.read(x, name, self.cells, expected=self.layouts)
+
+    def read(self, x: Any, y: Any, where: str = "") -> pd.DataFrame:
+        """Rows with their targets, which are in `x` under their names if `y` is None."""
+        table = self.open(x, f"{where}x")
+        if table is None and (self.times or self.covariates):
+            needed = [column.name for column in (*self.times, *self.covariates)]
+            raise ValueError(f"{where}x is needed beside y, with the columns {needed[:10]}.")
+        y = list(self.targets) if y is None and table is not None else y
+        return self.rows(table, take_targets(table, y, self.cells, where)[1], where)
+
+    def rows(
+        self,
+        table: Table | None,
+        targets: np.ndarray | None,
+        where: str = "",
+        *,
+        name: str = "x",
+        columns: Sequence[Column] | None = None,
+    ) -> pd.DataFrame:
+        """The rows that `table` has beyond `targets` get none. `columns` narrows the covariates."""
+        name, width = where + name, len(self.targets)
+        targets = np.empty((0, width)) if targets is None else targets
+        count = len(targets) if table is None else len(table.frame)
+        if targets.shape[1] != width:
+            raise ValueError(
+                f"There were {width} target(s) in fit, but {where}y has {targets.shape[1]}."
+            )
+        if count < len(targets):
+            raise ValueError(f"{where}y has {len(targets)} rows, but {name} has only {count}.")
+        padded = np.pad(targets, ((0, count - len(targets)), (0, 0)), constant_values=np.nan)
+        found: dict[Any, Any] = dict(enumerate(padded.T))
+        found |= {SERIES: np.full(count, "", object), TICK: np.arange(count), GIVEN: True}
+        if table is not None:
+            if self.times:
+                found[TICK] = self.clock.ticks(times_of(table, self.times, name), name)
+            if self.series is not None:
+                found[SERIES] = labels_of(table, self.series, name)
+            columns = self.covariates if columns is None else columns
+            for column, values in zip(columns, table.values(columns, name), strict=True):
+                found[column.name] = _spelled(*values) if column.type == "categorical" else values
+        return pd.DataFrame(
+            {k: pd.Series(v, range(count), getattr(v, "dtype", None)) for k, v in found.items()}
+        )
+
+    def labels(self, keys: np.ndarray) -> np.ndarray:
+        """The series' labels, in the type that the user gave."""
+        distinct = pd.unique(keys)
+        whole = self.numbered and all(key.removeprefix("-").isdecimal() for key in distinct)
+        return keys.astype("int64") if whole else keys
+
+
+def take_targets(
+    table: Table | None, y: Any, cells: Cells, where: str = ""
+) -> tuple[tuple[str, ...], np.ndarray]:
+    """The targets' names and values. Those that `y` names are taken out of `table`."""
+    name = f"{where}y"
+    if table is not None and Named({"x": table}).is_names(y):
+        found = select(table.frame, [y] if isinstance(y, str) else y, f"{where}x")
+        table.frame = table.frame.drop(columns=[series.name for series in found])
+        names = tuple(str(series.name) for series in found)
+    else:
+        if not isinstance(y, pd.DataFrame | pd.Series) and (y := as_array(y, name)).ndim > 2:
+            raise ValueError(f"{name} must have shape (rows,) or (rows, targets), not {y.shape}.")
+        frame = read_table(y, name)
+        found, names = select(frame, list(frame.columns), name), tuple(frame.columns)
+        if names == tuple(map(str, range(len(names)))):
+            names = ("y",) if len(names) == 1 else tuple(f"y{number}" for number in names)
+    values = np.stack([cells.targets(series, name, "numbers") for series in found], axis=1)
+    if (endless := np.abs(values) > np.finfo("float32").max).any():
+        raise ValueError(
+            f"{name} holds infinity (or a number beyond float32), first in row "
+            f"{endless.any(1).argmax()}. Replace it, with NaN if it is not known."
+        )
+    return names, values
+
+
+def times_of(table: Table, columns: Sequence[Column], name: str) -> np.ndarray:
+    """Whole numbers, or datetime64[us] in UTC."""
+    found = select(table.frame, [column.name for column in columns], name)
+    cells = Cells((), table.cells.read_options)  # a marker for missing readings is a fine time
+    if columns[0].type == "date":
+        first, *others = (cells.dates(*pair, name) for pair in zip(found, columns, strict=True))
+        times = sum((other - np.datetime64(0, "us") for other in others), first)
+        wrong = np.isnat(times)
+    else:
+        times = cells.numbers(found[0], columns[0], name)
+        wrong = ~np.isfinite(times) | (times != np.round(times))
+    if wrong.any():
+        raise ValueError(
+            f"{name} has no usable time in row {wrong.argmax()} of {columns[0].name!r}. Give every "
+            "row a date or a whole number."
+        )
+    return times if columns[0].type == "date" else times.astype("int64")
+
+
+def labels_of(table: Table, column: str, name: str) -> np.ndarray:
+    (series,) = select(table.frame, [column], name)
+    codes, labels = pd.factorize(Cells().targets(series, name, "labels"))
+    if (codes < 0).any():
+        raise ValueError(f"{name} names no series in row {codes.argmin()} of {column!r}.")
+    whole = [int(x) if isinstance(x, float) and x.is_integer() else x for x in labels]
+    return _spelled(codes, [str(label) for label in whole])
+
+
+def _spelled(codes: np.ndarray, values: Sequence[str]) -> np.ndarray:
+    return np.array([*values, None], object)[codes]

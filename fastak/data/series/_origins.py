@@ -1,0 +1,249 @@
+"""Which rows forecasts start from, for `predict` and for scoring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak import _checks
+from fastak.data._windows import Picked, Windows
+from fastak.data.series._history import History
+from fastak.data.series._panel import GIVEN, SERIES, TICK, Panel, spans
+from fastak.data.series._specs import ForecastSpec, HistorySpec, bounds_of
+from fastak.data.tables import Column
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Some `rows` of a panel."""
+
+    spec: HistorySpec
+    panel: Panel
+    rows: np.ndarray
+
+    def inputs(self) -> list[Any]:
+        return [Picked(x, self.rows) for x in self.spec.encode(self.panel, "x").values()]
+
+    def targets(self, spec: ForecastSpec, history: History) -> np.ndarray:
+        scales = history.scales_for(self.panel, self.spec)
+        return spec.windows(self.panel, scales, self.spec.ahead)[self.rows]
+
+    def actual(self) -> np.ndarray:
+        """The targets as they were given, of shape (origins, steps, targets)."""
+        return Windows.over(self.panel.targets, bounds_of(self.panel), self.spec.ahead)[self.rows]
+
+    def of_series(self, labels: Any) -> Origins:
+        """Those of one series or of a list; all, if there is none."""
+        if labels is None:
+            return self
+        wanted = list(map(str, labels if pd.api.types.is_list_like(labels) else [labels]))
+        for key in set(wanted) - set(self.panel.keys):
+            raise ValueError(
+                f"There is no series {key!r}. {_checks.suggestion(key, self.panel.keys[:20])}"
+            )
+        return replace(
+            self, rows=self.rows[np.isin(self.panel.keys[self.panel.series[self.rows]], wanted)]
+        )
+
+    def labels(self) -> tuple[np.ndarray, Any, Any]:
+        """For each origin and step in turn: the series, the origin's time, and the step's."""
+        form, ahead = self.spec.format, self.spec.ahead
+        rows = np.repeat(self.rows, len(ahead))
+        ticks = self.panel.ticks[rows]
+        later = ticks + np.tile(ahead, len(self.rows)) * form.clock.step
+        series = form.labels(self.panel.keys)[self.panel.series[rows]]
+        return series, form.clock.times(ticks), form.clock.times(later)
+
+    def thinned(self, wanted: Any, step: int) -> Origins:
+        """`backtest`'s `origins` and `step`, counted back from each series' last origin."""
+        rows = self.rows
+        if wanted is not None and not isinstance(wanted, int | np.integer):
+            times = pd.Index(self.spec.format.clock.times(self.panel.ticks[rows]))
+            asked = pd.Index(wanted if pd.api.types.is_list_like(wanted) else [wanted])
+            if isinstance(times, pd.DatetimeIndex):
+                asked = pd.DatetimeIndex(asked)
+                asked = asked.tz_localize(times.tz) if asked.tz is None else asked
+            if len(lacking := asked.difference(times)):
+                raise ValueError(
+                    f"origins has {lacking[0]}, from which nothing can be forecast and checked. "
+                    f"These rows have origins from {times.min()} to {times.max()}."
+                )
+            rows, wanted = rows[times.isin(asked)], None
+        series = self.panel.series[rows]
+        back = np.searchsorted(series, series, "right") - 1 - np.arange(len(rows))
+        return replace(self, rows=rows[(back % step == 0) & (back // step < (wanted or np.inf))])
+
+
+def for_forecasting(spec: HistorySpec, history: History, x: Any, y: Any, future: Any) -> Origins:
+    """Each series' last row with a known target, as `predict` describes."""
+    rows = _past(spec, history, x, y)
+    if future is not None:
+        rows = _with_future(spec, rows, future)
+    origins = _lasts(spec, rows)
+    _check_future(origins)
+    return origins
+
+
+def future_rows(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataFrame:
+    """The rows that `predict` needs covariates for, with those that it has."""
+    origins, form = _lasts(spec, _past(spec, history, x, y)), spec.format
+    if not form.times:
+        origins = replace(origins, spec=replace(spec, first=1))
+    series, _, times = origins.labels()
+    places, inside = _ahead(origins)
+    frame = origins.panel.frame[[column.name for column in _known(spec)]]
+    frame = frame.reindex(np.where(inside, places, -1).reshape(-1)).reset_index(drop=True)
+    if form.times:
+        frame.insert(0, form.times[0].name, times)
+    for column in form.times[1:]:  # the first holds the whole time
+        frame.insert(1, column.name, "00:00:00")
+    if form.series is not None:
+        frame.insert(0, form.series, series)
+    return frame
+
+
+def for_scoring(
+    spec: HistorySpec, history: History, rows: pd.DataFrame, name: str, *, follows: bool = False
+) -> Origins:
+    """Every origin whose steps lie in `rows`. `follows` says that rows without times come next."""
+    form, stored = spec.format, _lasts(spec, history.rows)
+    ends = pd.Series(stored.panel.ticks[stored.rows], stored.panel.keys)
+    if follows:
+        rows = rows.copy()
+        rows[TICK] += ends.iloc[0] + 1
+    begins = rows.groupby(SERIES)[TICK].min()
+    gaps = (begins - ends).dropna()
+    # A series may lack a few rows at the seam, so long as the table as a whole goes straight on.
+    seamless = begins.min() <= ends.max() + form.clock.step
+    near = gaps <= form.clock.step * (spec.window if seamless else 1)
+    going_on = gaps.index[(gaps > 0) & near & (gaps % form.clock.step == 0)]
+    going_on = going_on if form.times or follows else going_on[:0]
+    earlier = stored.panel.frame
+    earlier = earlier[earlier[SERIES].isin(going_on) & (earlier[TICK] <= earlier[SERIES].map(ends))]
+    panel = spec.panel(pd.concat([earlier, rows]) if len(earlier) else rows, name)
+
+    starts, continued = panel.starts[:-1], np.isin(panel.keys, going_on)
+    seams = (
+        ends.reindex(panel.keys).fillna(0).to_numpy("int64") - panel.ticks[starts]
+    ) // form.clock.step
+    lasts = panel.lasts - spec.last
+    # Without a past to go on from, a whole window comes first, if the rows are enough for that.
+    firsts = np.where(continued, starts + seams, np.clip(lasts, starts, starts + spec.window - 1))
+    chosen = with_targets(
+        spec, panel, spans(firsts, np.where(continued, np.maximum(lasts, firsts), lasts))
+    )
+    if not len(chosen):
+        raise ValueError(
+            f"Scoring a forecast of {spec.last} step(s) needs at least {spec.last + 1} rows of one "
+            f"series with known targets, and {spec.window + spec.last} for a whole window, but "
+            f"{name} has {panel.lengths.max()}. Start it earlier."
+        )
+    return Origins(spec, panel, chosen)
+
+
+def with_targets(spec: HistorySpec, panel: Panel, rows: np.ndarray) -> np.ndarray:
+    """Those of `rows` from which some step has a known target."""
+    counts = np.r_[0, np.cumsum(~np.isnan(panel.targets).all(1))]
+    ends = panel.starts[1:][panel.series[rows]]
+    return rows[
+        counts[np.minimum(rows + spec.last + 1, ends)] > counts[np.minimum(rows + spec.first, ends)]
+    ]
+
+
+def _past(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataFrame:
+    form = spec.format
+    if x is None and y is None:
+        return history.rows
+    if y is not None:
+        return form.read(x, y)
+    table = form.open(x, "x")
+    assert table is not None
+    if form.times:
+        if absent := [name for name in form.targets if name not in table.frame.columns]:
+            raise ValueError(
+                f"x takes the place of the stored history, but lacks the target {absent[0]!r}. "
+                "Pass rows that lie ahead as future=."
+            )
+        return form.read(table, None)
+    rows, stored = form.rows(table, None), _lasts(spec, history.rows)
+    kept = stored.panel.frame[: stored.rows[0] + 1]
+    needed = kept[TICK].iloc[-1] + 1
+    names = [column.name for column in form.covariates]
+    if len(rows) < needed or not _same(rows.loc[kept[TICK], names], kept[names]):
+        raise ValueError(
+            f"x must start with the {needed:,} rows of the stored history, but its {len(rows):,} "
+            "rows "
+            "do not. Pass rows that lie ahead as future=, or other rows together with their y."
+        )
+    return pd.concat([kept, rows[needed : needed + spec.last]])
+
+
+def _same(given: pd.DataFrame, stored: pd.DataFrame) -> bool:
+    def alike(first: np.ndarray, second: np.ndarray) -> bool:
+        equal = np.isclose(first, second, 1e-5, 0) if first.dtype.kind == "f" else first == second
+        return bool((equal | (pd.isna(first) & pd.isna(second))).all())
+
+    return all(alike(given[name].to_numpy(), stored[name].to_numpy()) for name in stored)
+
+
+def _with_future(spec: HistorySpec, rows: pd.DataFrame, future: Any) -> pd.DataFrame:
+    form, past = spec.format, _lasts(spec, rows)
+    table = form.open(future, "future")
+    assert table is not None
+    # A series that is new has no other place for its static covariates.
+    static = [c for c in _of(spec, "static") if c.name in table.frame.columns]
+    added = form.rows(table, None, name="future", columns=[*_known(spec), *static])
+    ends = pd.Series(past.panel.ticks[past.rows], past.panel.keys)
+    if not form.times:
+        added[TICK] += ends.iloc[0] + 1
+    rows = past.panel.frame
+    added = added[~(added[TICK] <= added[SERIES].map(ends))]
+    return pd.concat([rows[rows[TICK] <= rows[SERIES].map(ends)], added])
+
+
+def _lasts(spec: HistorySpec, rows: pd.DataFrame) -> Origins:
+    panel = spec.panel(rows, "x")
+    if (blank := panel.lengths == 0).any():  # such a series starts from a row before its first
+        before = panel.frame.take(panel.starts[:-1][blank])[[SERIES, TICK]]
+        before[TICK] -= spec.format.clock.step
+        panel = Panel.of(pd.concat([panel.frame, before]), spec.format.clock, "x")
+    return Origins(spec, panel, np.maximum(panel.lasts, panel.starts[:-1]))
+
+
+def _ahead(origins: Origins) -> tuple[np.ndarray, np.ndarray]:
+    """For each origin and step: its place in the panel, and whether a row was given there."""
+    panel, places = origins.panel, origins.rows[:, None] + origins.spec.ahead
+    inside = places < panel.starts[1:][panel.series[origins.rows], None]
+    places = np.where(inside, places, 0)
+    return places, inside & panel.frame[GIVEN].to_numpy()[places]
+
+
+def _check_future(origins: Origins) -> None:
+    spec, panel = origins.spec, origins.panel
+    if not (names := [column.name for column in _known(spec)]):
+        return
+    places, given = _ahead(origins)
+    lacks = {"rows": ~given}
+    for name in (name for name in names if name not in spec.optional):
+        lacks[f"values of {name!r}"] = panel.frame[name].isna().to_numpy()[places]
+    for what, lacking in lacks.items():
+        if lacking.any():
+            key = panel.keys[lacking.any(1).argmax()]
+            raise ValueError(
+                f"Steps {spec.first} to {spec.last} need {lacking.size:,} future {what}, but "
+                f"{(~lacking).sum():,} were found{f'; the series {key!r} lacks some' * bool(key)}. "
+                f"The covariates {names[:5]} count as known in advance: fill in future_frame() and "
+                "pass it as future=, or list them in past_columns."
+            )
+
+
+def _known(spec: HistorySpec) -> list[Column]:
+    return _of(spec, "known")
+
+
+def _of(spec: HistorySpec, role: str) -> list[Column]:
+    names = {column.name for column in getattr(getattr(spec, role), "columns", ())}
+    return [column for column in spec.format.covariates if column.name in names]

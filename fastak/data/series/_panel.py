@@ -1,0 +1,122 @@
+"""Series on a regular grid, end to end.
+
+A frame of rows has a column of strings or numbers for each covariate, under its name, and these
+under numbers, which no user's column can have: the targets as 0, 1, ..., and the constants below.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak.data.series._clock import Clock
+
+SERIES, TICK = -1, -2
+GIVEN = -3  # false in a row that only fills the grid
+_MOST_ROWS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Panel:
+    """
+    Attributes:
+        keys: Each series' label, as a string, in their sorted order.
+        starts: Where each series starts in `frame`, and where the last one ends.
+    """
+
+    frame: pd.DataFrame
+    keys: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, clock: Clock, name: str) -> Panel:
+        """Sorts the rows, and adds one of gaps for each time that a series lacks."""
+        codes, found = pd.factorize(rows[SERIES])
+        keys = np.array(sorted(found, key=lambda key: (len(key) * key.isdigit(), key)), object)
+        codes = pd.Index(keys).get_indexer(found)[codes]
+        order = np.lexsort((rows[TICK], codes))
+        codes, ticks = codes[order], rows[TICK].to_numpy()[order]
+        _check_steps(keys, codes, ticks, clock, name)
+        firsts = ticks[np.searchsorted(codes, np.arange(len(keys)))]
+        places = (ticks - firsts[codes]) // clock.step
+        lengths = places[np.searchsorted(codes, np.arange(len(keys)), "right") - 1] + 1
+        if lengths.sum() > min(_MOST_ROWS, 100 * len(rows) + 100_000):
+            raise ValueError(
+                f"At steps of {clock}, the {len(rows):,} rows of {name} span {lengths.sum():,} "
+                "steps. Check for a wrong time, or resample them and pass freq."
+            )
+        starts = np.r_[0, np.cumsum(lengths)]
+        frame = rows.take(order).set_axis(starts[codes] + places).reindex(pd.RangeIndex(starts[-1]))
+        series = np.repeat(np.arange(len(keys)), lengths)
+        frame[SERIES] = keys[series]
+        frame[TICK] = firsts[series] + (np.arange(starts[-1]) - starts[series]) * clock.step
+        frame[GIVEN] = frame[GIVEN].eq(True)
+        return cls(frame, keys, starts)
+
+    @cached_property
+    def series(self) -> np.ndarray:
+        """For each row, the number of its series."""
+        return np.repeat(np.arange(len(self.keys)), np.diff(self.starts))
+
+    @property
+    def ticks(self) -> np.ndarray:
+        return self.frame[TICK].to_numpy()
+
+    @property
+    def targets(self) -> np.ndarray:
+        columns = sorted(c for c in self.frame.columns if not isinstance(c, str) and c >= 0)
+        return self.frame[columns].to_numpy("float64")
+
+    @cached_property
+    def lasts(self) -> np.ndarray:
+        """Each series' last row with a known target; the one before its first if it has none."""
+        known = np.where(np.isnan(self.targets).all(1), -1, np.arange(len(self.frame)))
+        return np.maximum(np.maximum.reduceat(known, self.starts[:-1]), self.starts[:-1] - 1)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Up to `lasts`."""
+        return self.lasts + 1 - self.starts[:-1]
+
+    def filled(self, values: Mapping[Any, Any]) -> Panel:
+        """With `values` in the rows that were absent, up to each series' last known target."""
+        absent = ~self.frame[GIVEN] & (np.arange(len(self.frame)) < self.lasts[self.series])
+        frame = self.frame.copy()
+        for column, value in values.items():
+            frame.loc[absent, column] = value
+        frame[GIVEN] |= absent
+        return Panel(frame, self.keys, self.starts)
+
+    def followed_by(self, other: Panel) -> Panel:
+        frame = pd.concat([self.frame, other.frame], ignore_index=True)
+        starts = np.r_[self.starts[:-1], other.starts + len(self.frame)]
+        return Panel(frame, np.concatenate([self.keys, other.keys]), starts)
+
+
+def spans(firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
+    """Every number from each first to its last."""
+    counts = np.maximum(lasts - firsts + 1, 0)
+    return np.arange(counts.sum()) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+
+
+def _check_steps(
+    keys: np.ndarray, codes: np.ndarray, ticks: np.ndarray, clock: Clock, name: str
+) -> None:
+    gaps, same = np.diff(ticks), np.diff(codes) == 0
+    for wrong in (same & (gaps == 0), same & (gaps % clock.step != 0)):
+        if wrong.any():
+            at = wrong.argmax()
+            before, time = clock.times(ticks[at : at + 2])
+            where = f" in the series {keys[codes[at]]!r}" if keys[codes[at]] else ""
+            if gaps[at] == 0:
+                advice = "Combine them" + ("" if where else ", or pass series_column")
+                raise ValueError(f"{name} has several rows for the time {time}{where}. {advice}.")
+            raise ValueError(
+                f"The series go in steps of {clock}, but in {name} the time {time} follows "
+                f"{before}{where}. Resample it, or pass freq."
+            )

@@ -1,0 +1,53 @@
+"""What the series' own past tells: their season, and the size of a typical change."""
+
+from __future__ import annotations
+
+import numpy as np
+
+_LONGEST = 400
+_SAMPLE = 60_000
+
+
+def detect_season(series: list[np.ndarray]) -> int:
+    """The shortest lag after which the values come back clearly closer; 1 if there is none.
+
+    Each of `series` is one vector, with NaN for gaps.
+    """
+    longest = sorted(series, key=len, reverse=True)[: max(len(series) // 2, 1)]
+    most = min(len(longest[-1]) // 2 - 1, _LONGEST)
+    sample = [values[-10 * _LONGEST :] for values in longest[:: len(longest) // 100 + 1]]
+    sample = sample[: max(_SAMPLE // len(sample[0]), 7)]
+    if most < 3:
+        return 1
+    gap = np.full(most, np.nan)
+    joined = np.concatenate([np.r_[values / typical_change(values, 1), gap] for values in sample])
+    distances = np.array(
+        [0.0, *(_mean(np.abs(joined[k:] - joined[:-k])) for k in range(1, most + 1))]
+    )
+    farthest = np.fmax.accumulate(distances)
+    # A lag counts if the distance has fallen there by more than chance would have it.
+    chance = max(0.05, 3 / np.sqrt(np.isfinite(joined).sum() + 1))
+    depths = np.nan_to_num(1 - distances / np.maximum(farthest, 1e-30))
+    depths[:2] = 0
+    if depths.max() <= chance or not distances.any():
+        return 1
+    lag = int(np.argmax(depths >= max(0.6 * depths.max(), chance)))
+    # Of the lags in that dip, the true one is also the best at its multiples, which tell more.
+    near = np.arange(lag, min(lag + lag // 2, most) + 1)
+    multiples = np.arange(1, min(most // near[-1], 4) + 1)
+    return int(
+        near[np.nan_to_num(distances, nan=np.inf)[near[:, None] * multiples].sum(1).argmin()]
+    )
+
+
+def typical_change(values: np.ndarray, season: int) -> float:
+    """MASE's divisor: the mean absolute change over a season, or the next best thing above 0."""
+    for lag in (season, 1):
+        if (found := _mean(np.abs(values[lag:] - values[:-lag]))) > 1e-7 * _mean(np.abs(values)):
+            return found
+    return found if (found := _mean(np.abs(values))) > 0 else 1.0
+
+
+def _mean(values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else np.nan

@@ -1,0 +1,153 @@
+"""What a forecaster's model takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from fastak.data._sequence import over_steps
+from fastak.data._specs import InputSpec, Layout, Spec
+from fastak.data._table import TableSpec, days_and_seconds
+from fastak.data._targets import TargetSpec
+from fastak.data._windows import Windows
+from fastak.data.series._format import Format
+from fastak.data.series._panel import Panel
+
+ROLES = ("known", "past", "static")
+
+
+@dataclass(frozen=True)
+class HistorySpec(InputSpec):
+    """All that may be known at a forecast's origin.
+
+    Attributes:
+        window: How many rows up to the origin the model takes. A candidate may use fewer.
+        first, last: The steps after the origin that are forecast.
+        known, past, static: The covariates of each role. Known ones also cover those steps.
+        optional: The known covariates that had gaps, and so may have them in the future too.
+        filling: What an absent row holds, by covariate and as "" for the targets; None for gaps.
+        cycles: The lengths in days of the calendar's cycles that the series show.
+    """
+
+    kind: ClassVar[str] = "history"
+    ordered: ClassVar[bool] = True
+    format: Format
+    window: int
+    first: int
+    last: int
+    season: int
+    many: bool
+    known: TableSpec | None
+    past: TableSpec | None
+    static: TableSpec | None
+    optional: tuple[str, ...]
+    filling: Mapping[str, Any] | None
+    cycles: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.format, dict):
+            object.__setattr__(self, "format", Format.from_json(self.format))
+        for role in ROLES:
+            if isinstance(table := getattr(self, role), dict):
+                object.__setattr__(self, role, Spec.from_json({"kind": "table", **table}))
+
+    @property
+    def ahead(self) -> np.ndarray:
+        return np.arange(self.first, self.last + 1)
+
+    @property
+    def parts(self) -> dict[str, Layout]:
+        found: dict[str, Layout] = {}
+        found["past_targets"] = (self.window, len(self.format.targets)), "float32"
+        for role, table, offsets in self._roles():
+            layouts = over_steps(table, len(offsets)).items()
+            found |= {f"{role}_{part}": layout for part, layout in layouts}
+        if self.cycles:
+            found["origin_time"] = (1, 2), "float32"
+        return found
+
+    def panel(self, rows: pd.DataFrame, name: str) -> Panel:
+        return fill(Panel.of(rows, self.format.clock, name), self.filling, len(self.format.targets))
+
+    def encode(self, data: Panel, name: str) -> dict[str, Windows]:
+        """With one row for each of the panel's, as the origin."""
+        bounds = bounds_of(data)
+        history = np.arange(1 - self.window, 1)
+        found = {"past_targets": Windows.over(data.targets.astype("float32"), bounds, history)}
+        for role, table, offsets in self._roles():
+            frame = data.frame[[column.name for column in table.columns]]
+            if role == "static":
+                frame = frame.groupby(data.series).ffill().groupby(data.series).bfill()
+            for part, values in table.encode(frame, name).items():
+                found[f"{role}_{part}"] = Windows.over(values, bounds, offsets)
+        if self.cycles:
+            times = days_and_seconds(self.format.clock.wall_times(data.ticks))
+            found["origin_time"] = Windows.over(times, bounds, [0])
+        return found
+
+    def schema(self) -> pd.DataFrame:
+        roles = {c.name: role for role, table, _ in self._roles() for c in table.columns}
+        rows = [(name, "numerical", "target") for name in self.format.targets]
+        rows += [(c.name, c.type, "time") for c in self.format.times]
+        rows += [(self.format.series, "categorical", "series")] if self.format.series else []
+        rows += [(c.name, c.type, roles[c.name]) for c in self.format.covariates]
+        rest = [name for layout in self.format.layouts[:1] for name in layout]
+        rows += [(name, "ignore", "") for name in rest if name not in {row[0] for row in rows}]
+        return pd.DataFrame(rows, columns=["column", "type", "role"]).set_index("column")
+
+    def summary(self) -> str:
+        counts = [f"{len(table.columns)} {role} covariate(s)" for role, table, _ in self._roles()]
+        steps = [f"steps of {self.format.clock}"] * bool(self.format.times)
+        season = f"a season of {self.season}" if self.season > 1 else "no season"
+        return ", ".join([f"windows of {self.window} rows", *steps, season, *counts])
+
+    def _roles(self) -> list[tuple[str, TableSpec, np.ndarray]]:
+        history = np.arange(1 - self.window, 1)
+        offsets = np.r_[history, self.ahead], history, history[-1:]
+        found = zip(ROLES, (self.known, self.past, self.static), offsets, strict=True)
+        return [(role, table, steps) for role, table, steps in found if table is not None]
+
+
+@dataclass(frozen=True)
+class ForecastSpec(TargetSpec):
+    """A row of targets is (steps + 2, columns): after the steps come the series' `scales`.
+
+    Attributes:
+        many: There are several series, so errors are measured against each one's scale.
+    """
+
+    kind: ClassVar[str] = "forecast"
+    steps: int
+    columns: int
+    quantiles: tuple[float, ...]
+    many: bool
+
+    @property
+    def width(self) -> int:
+        return self.steps * self.columns * (1 + len(self.quantiles))
+
+    def windows(self, panel: Panel, scales: np.ndarray, ahead: np.ndarray) -> Windows:
+        """`scales` is (series, 2, columns); see `History`."""
+        values = np.concatenate([panel.targets, scales.reshape(-1, self.columns)], dtype="float32")
+        extra = len(panel.frame) + 2 * panel.series[:, None] + np.arange(2)
+        return Windows.over(values, bounds_of(panel), ahead, extra)
+
+    def split(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The model's outputs as (rows, steps, columns), and that with an axis of quantiles."""
+        shaped = outputs.reshape(len(outputs), self.steps, self.columns, -1)
+        return shaped[..., 0], shaped[..., 1:]
+
+
+def fill(panel: Panel, filling: Mapping[str, Any] | None, targets: int) -> Panel:
+    if filling is None:
+        return panel
+    covariates = {name: value for name, value in filling.items() if name}
+    return panel.filled({**dict.fromkeys(range(targets), filling[""]), **covariates})
+
+
+def bounds_of(panel: Panel) -> np.ndarray:
+    return np.stack([panel.starts[:-1], panel.starts[1:]], axis=1)[panel.series]

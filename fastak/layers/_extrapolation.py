@@ -1,0 +1,199 @@
+"""Forecasts that need no gradients: the naive ones, and linear regression in closed form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.layers._base import Layer, register
+from fastak.layers._series import forecast_spec
+from fastak.layers._solved import Lesson
+
+_MOST_NUMBERS = 1 << 25  # in the sample of windows that is solved on
+_PENALTIES = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
+
+Arrays = Mapping[str, np.ndarray]
+
+
+class _Extrapolation(Layer):
+    """Takes `WindowScale`'s dict. Quantiles lie at fixed distances, those of its own errors.
+
+    Attributes:
+        solve_rows: How many windows it wants to learn from.
+    """
+
+    def __init__(self, ahead: Sequence[int], quantiles: Sequence[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.ahead = tuple(ahead)
+        self.quantiles = tuple(quantiles)
+
+    def build(self, input_shape: Mapping[str, Any]) -> None:
+        _, self._lags, targets = input_shape["history"]
+        size = sum(math.prod(shape[1:]) for shape in input_shape.values())
+        self._numbers = size + len(self.ahead) * targets
+        self.solve_rows = max(min(_MOST_NUMBERS // self._numbers, 100_000), 256)
+        shape = (len(self.ahead), targets, 1 + len(self.quantiles))
+        self.offsets = self.add_weight(shape, "zeros", trainable=False, name="offsets")
+
+    def call(self, inputs: Mapping[str, Any]) -> Any:
+        return self._point(inputs)[..., None] + self.offsets
+
+    def compute_output_spec(self, inputs: Mapping[str, Any]) -> Any:
+        return forecast_spec(inputs, len(self.ahead), len(self.quantiles))
+
+    def _point(self, inputs: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def _read(self, lesson: Lesson) -> tuple[Arrays, np.ndarray]:
+        """The inputs, and the targets in their units."""
+        chunks = list(lesson.inputs())
+        inputs = {name: np.concatenate([c.pop(name) for c in chunks]) for name in [*chunks[0]]}
+        return inputs, (lesson.targets[:, :-2] - inputs["centre"]) / inputs["scale"]
+
+    def _calibrate(self, inputs: Arrays, wanted: np.ndarray, lesson: Lesson) -> None:
+        # The errors on the training rows are too small, unless those far outnumber the weights.
+        rows = np.arange(lesson.rows if lesson.held_out >= 100 else 0, len(wanted))[:4000]
+        some = keras.tree.map_structure(lambda x: ops.convert_to_tensor(x[rows]), dict(inputs))
+        errors = wanted[rows] - ops.convert_to_numpy(self._point(some))
+        errors[:, np.isnan(errors).all(0)] = 0
+        found = np.moveaxis(np.nanquantile(errors, self.quantiles, axis=0), 0, -1)
+        self.offsets.assign(np.pad(found, ((0, 0), (0, 0), (1, 0))).astype("float32"))
+
+
+@register
+class Naive(_Extrapolation):
+    """Repeats the last `season` steps. For a gap it goes back whole seasons."""
+
+    def __init__(
+        self, ahead: Sequence[int], quantiles: Sequence[float], season: int, **kwargs: Any
+    ) -> None:
+        super().__init__(ahead, quantiles, **kwargs)
+        self.season = season
+
+    def build(self, input_shape: Mapping[str, Any]) -> None:
+        super().build(input_shape)
+        self.solve_rows = min(self.solve_rows, 4000)
+
+    def solve(self, lesson: Lesson) -> None:
+        if self.quantiles:
+            self._calibrate(*self._read(lesson), lesson)
+
+    def _point(self, inputs: Mapping[str, Any]) -> Any:
+        cycles = self._lags // self.season
+        shape = (-1, cycles, self.season, inputs["history"].shape[-1])
+        history, known = (
+            ops.reshape(inputs[name][:, -cycles * self.season :], shape)
+            for name in ("history", "known")
+        )
+        rank = known * cycles + np.arange(cycles, dtype="float32")[:, None, None]
+        latest = ops.equal(rank, ops.max(rank, axis=1, keepdims=True))
+        season = ops.sum(ops.where(latest, history, 0.0), axis=1)
+        return ops.take(season, (np.array(self.ahead, "int32") - 1) % self.season, axis=1)
+
+
+@register
+class Autoregression(_Extrapolation):
+    """Ridge regression from the lags to each step, shared by all targets and series.
+
+    With `covariates` among the inputs, which cover the window and the steps ahead, their effect on
+    each target is taken out of the history and put back into the forecast.
+
+    Args:
+        centred: The history has had its own mean taken off, so the covariates should too.
+        robust: Count large errors less, as the absolute error does.
+    """
+
+    def __init__(
+        self,
+        ahead: Sequence[int],
+        quantiles: Sequence[float],
+        centred: bool,
+        robust: bool,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(ahead, quantiles, **kwargs)
+        self.centred = centred
+        self.robust = robust
+
+    def build(self, input_shape: Mapping[str, Any]) -> None:
+        super().build(input_shape)
+        shape = (self._lags + 1, len(self.ahead))  # the last row is the bias
+        self.kernel = self.add_weight(shape, "zeros", trainable=False, name="kernel")
+        if "covariates" in input_shape:
+            shape = (input_shape["covariates"][-1], input_shape["history"][-1])
+            self.effects = self.add_weight(shape, "zeros", trainable=False, name="effects")
+
+    def solving_work(self) -> float:
+        return self._numbers * (3000 + 4 * self._lags)
+
+    def solve(self, lesson: Lesson) -> None:
+        inputs, wanted = self._read(lesson)
+        history, rest, rows = inputs["history"], wanted, lesson.rows
+        weights = inputs["scale"][:, 0] / lesson.targets[:, -1]  # makes errors count as in training
+        if "covariates" in inputs:
+            z = inputs["covariates"]
+            z = z - z[:, : self._lags].mean(1, keepdims=True) * self.centred
+            effects = _effects(z[:rows, self._lags :], wanted[:rows], weights[:rows])
+            self.effects.assign(effects)
+            explained = z @ effects
+            history, rest = (
+                history - explained[:, : self._lags],
+                wanted - explained[:, self._lags :],
+            )
+        x = np.pad(history.transpose(0, 2, 1), ((0, 0), (0, 0), (0, 1)), constant_values=1)
+        problem = x.reshape(-1, x.shape[-1]), rest.transpose(0, 2, 1).reshape(-1, rest.shape[1])
+        self.kernel.assign(self._ridge(*problem, weights.reshape(-1, 1), rows * x.shape[1], lesson))
+        if self.quantiles:
+            self._calibrate(inputs, wanted, lesson)
+
+    def _point(self, inputs: Mapping[str, Any]) -> Any:
+        history, later, kernel = inputs["history"], 0.0, ops.convert_to_tensor(self.kernel)
+        if "covariates" in inputs:
+            explained = ops.matmul(inputs["covariates"], self.effects)
+            if self.centred:
+                explained = explained - ops.mean(explained[:, : self._lags], axis=1, keepdims=True)
+            history, later = history - explained[:, : self._lags], explained[:, self._lags :]
+        found = ops.matmul(ops.swapaxes(history, 1, 2), kernel[:-1]) + kernel[-1]
+        return ops.swapaxes(found, 1, 2) + later
+
+    def _ridge(
+        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, rows: int, lesson: Lesson
+    ) -> np.ndarray:
+        """Each pass fills the gaps in `y`, and weighs the rows, by the pass before."""
+        gaps, power = np.isnan(y), 1 if self.robust else 2
+        guess, trust = np.broadcast_to(x[:rows, -2:-1], y[:rows].shape), np.float32(1)
+        share = np.sqrt(1 - gaps[:rows].mean(1, keepdims=True, dtype="float32"))
+        for _ in range(2 if self.robust or gaps[:rows].any() else 1):
+            factor = weights[:rows] * share * trust
+            a, b = x[:rows] * factor, np.where(gaps[:rows], guess, y[:rows]) * factor
+            values, vectors = np.linalg.eigh((a.T @ a).astype("float64"))
+            values, turned = np.maximum(values, 0)[:, None], vectors.T @ (a.T @ b)
+            unit = max(values.sum() / rows, 1e-12)
+            kernels = [
+                (vectors @ (turned / (values + penalty * unit))).astype("float32")
+                for penalty in (_PENALTIES if lesson.held_out else (1.0,))
+            ]
+            errors = (np.abs((x[rows:] @ kernel - y[rows:]) * weights[rows:]) for kernel in kernels)
+            kernel = kernels[int(np.argmin([np.nansum(error**power) for error in errors]))]
+            guess = x[:rows] @ kernel
+            if self.robust:
+                size = np.abs(np.where(gaps[:rows], 0, guess - y[:rows]) * weights[:rows]).mean(1)
+                trust = (1 / np.sqrt(np.maximum(size, 0.5 * np.median(size) + 1e-12)))[:, None]
+        return kernel
+
+
+def _effects(z: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each target, the ridge regression of its steps on the covariates at those steps."""
+    found = []
+    for target, weight in zip(np.moveaxis(wanted, 2, 0), weights.T, strict=True):
+        factor = np.where(np.isnan(target), 0, weight[:, None])
+        a = (z * factor[..., None]).reshape(-1, z.shape[-1])
+        gram = (a.T @ a).astype("float64")
+        gram += np.eye(len(gram)) * (np.square(factor).sum() * (1e-4 + 1 / len(z)) + 1e-12)
+        found.append(np.linalg.solve(gram, a.T @ (np.nan_to_num(target) * factor).reshape(-1)))
+    return np.array(found, "float32").T

@@ -1,0 +1,181 @@
+"""Layers for windows of series, of shape (rows, steps, targets), in which NaN stands for a gap.
+
+Inside a forecaster, a forecast is (rows, steps, targets, 1 + quantiles) in `WindowScale`'s units.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.layers._base import Layer, Shape, register
+
+_FILLED = (1, 2, 4)  # a gap takes the value before it from up to their sum of steps away
+
+
+@register
+class WindowScale(Layer):
+    """Scales each window, and fills its gaps: short ones from before, and long ones with its mean.
+
+    It gives a dict: the `history`; where that is `known`; the `centre` and `scale` to undo it with;
+    and the `level`, three numbers a target on how the window compares with those of training.
+
+    Args:
+        mode: "global" uses the training rows' mean and deviation, "centre" the window's own mean,
+            and "window" its own deviation too.
+    """
+
+    def __init__(self, mode: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.mode = mode
+
+    def build(self, input_shape: Shape) -> None:
+        shape = (input_shape[-1],)
+        self.mean = self.add_weight(shape, "zeros", trainable=False, name="mean")
+        for name in ("deviation", "usual", "least"):  # the last two are of windows' deviations
+            setattr(self, name, self.add_weight(shape, "ones", trainable=False, name=name))
+
+    def adapt(self, windows: np.ndarray) -> None:
+        found = np.ones((4, windows.shape[-1]))
+        for index in range(windows.shape[-1]):
+            values = np.ma.masked_invalid(windows[..., index].astype("float64"))
+            mean = values.mean() if values.count() else 0.0
+            rounding = max(1e-6 * abs(mean), 1e-30)
+            deviation = (
+                values.std() if values.count() and values.std() > rounding else abs(mean) or 1.0
+            )
+            spreads = values.std(axis=1).filled(0)
+            spreads = spreads[spreads > 0] if spreads.any() else np.array([deviation])
+            found[:, index] = mean, deviation, np.median(spreads), np.quantile(spreads, 0.01) / 4
+        for weight, value in zip(self.weights, found, strict=True):
+            weight.assign(value.astype("float32"))
+
+    def call(self, windows: Any) -> dict[str, Any]:
+        known = ops.logical_not(ops.isnan(windows))
+        count = ops.sum(ops.cast(known, "float32"), axis=1, keepdims=True)
+
+        def average(values: Any, otherwise: Any) -> Any:
+            total = ops.sum(ops.where(known, values, 0.0), axis=1, keepdims=True)
+            return ops.where(count > 0, total / ops.maximum(count, 1.0), otherwise)
+
+        mean = average(windows, self.mean)
+        spread = ops.sqrt(average(ops.square((windows - mean) / self.usual), 1.0)) * self.usual
+        # A few rows say little of the spread, so the level stands in for it.
+        floor = ops.abs(mean) * (1e-3 + 0.3 / ops.square(ops.maximum(count, 1.0)))
+        spread = ops.maximum(ops.maximum(spread, floor), self.least)
+        centre = ops.zeros_like(mean) + self.mean if self.mode == "global" else mean
+        scale = spread if self.mode == "window" else ops.zeros_like(mean) + self.deviation
+
+        x = windows
+        for reach in (n for n in _FILLED if n < windows.shape[1]):
+            x = ops.where(ops.isnan(x), _delayed(x, reach), x)
+        level = [
+            ops.arcsinh((mean - self.mean) / self.deviation),
+            ops.log(spread / self.usual) / 3,
+            2 * spread / (spread + ops.abs(mean)) - 1,
+        ]
+        return {
+            "history": (ops.where(ops.isnan(x), mean, x) - centre) / scale,
+            "known": ops.cast(known, "float32"),
+            "centre": centre,
+            "scale": scale,
+            "level": ops.stack([part[:, 0] for part in level], axis=-1),
+        }
+
+    def compute_output_spec(self, windows: Any) -> dict[str, Any]:
+        rows, _, targets = windows.shape
+        shapes = dict.fromkeys(("history", "known"), windows.shape) | {"level": (rows, targets, 3)}
+        shapes |= dict.fromkeys(("centre", "scale"), (rows, 1, targets))
+        return {name: keras.KerasTensor(shape, "float32") for name, shape in shapes.items()}
+
+
+@register
+class Restore(Layer):
+    """Undoes `WindowScale` for `[forecast, centre, scale]`. Without quantiles, their axis goes."""
+
+    def call(self, inputs: Sequence[Any]) -> Any:
+        forecast, centre, scale = inputs
+        restored = forecast * scale[..., None] + centre[..., None]
+        return restored if forecast.shape[-1] > 1 else restored[..., 0]
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        return input_shape[0] if input_shape[0][-1] != 1 else input_shape[0][:-1]
+
+
+@register
+class Adjust(Layer):
+    """Moves a forecast by a network's `[forecast, change]`, so that its quantiles cannot cross.
+
+    The change shifts the whole, and scales the distance from each quantile to the next.
+    """
+
+    def call(self, inputs: Sequence[Any]) -> Any:
+        forecast, change = inputs
+        point = forecast[..., :1] + change[..., :1]
+        if forecast.shape[-1] == 1:
+            return point
+        offsets = forecast[..., 1:] - forecast[..., :1]
+        gaps = ops.maximum(offsets[..., 1:] - offsets[..., :-1], 1e-6)
+        stretch = ops.softplus(2 * change[..., 1:] + math.log(math.e - 1))
+        lowest = point + offsets[..., :1] * stretch[..., :1]
+        if forecast.shape[-1] == 2:
+            return ops.concatenate([point, lowest + change[..., 1:]], axis=-1)
+        quantiles = [lowest]
+        for gap in ops.unstack(gaps * stretch[..., 1:], axis=-1):
+            quantiles.append(quantiles[-1] + gap[..., None])
+        return ops.concatenate([point, *quantiles], axis=-1)
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        return input_shape[0]
+
+
+@register
+class Cycles(Layer):
+    """Where in each cycle of so many `days` a time falls, as three harmonics a cycle.
+
+    It takes (rows, 1, 2): the days since 1970 and the second of the day.
+    """
+
+    def __init__(self, days: Sequence[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.days = tuple(days)
+
+    def call(self, times: Any) -> Any:
+        days, rest = times[..., 0], times[..., 1] / 86_400
+        phases = [(days - n * ops.floor(days / n) + rest) / n for n in self.days]
+        angles = ops.concatenate([2 * math.pi * k * p for p in phases for k in (1, 2, 3)], axis=1)
+        return ops.concatenate([ops.sin(angles), ops.cos(angles)], axis=1)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], 6 * len(self.days))
+
+
+@register
+class OneHot(Layer):
+    """A flag for each of the first `sizes` of `Lookup`'s ids, column after column."""
+
+    def __init__(self, sizes: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.sizes = tuple(sizes)
+
+    def call(self, ids: Any) -> Any:
+        columns = np.repeat(np.arange(len(self.sizes), dtype="int32"), self.sizes)
+        wanted = np.concatenate([np.arange(1, size + 1, dtype="int32") for size in self.sizes])
+        return ops.cast(ops.equal(ops.take(ids, columns, axis=-1), wanted), "float32")
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:-1], sum(self.sizes))
+
+
+def forecast_spec(inputs: Mapping[str, Any], steps: int, quantiles: int) -> Any:
+    rows, _, targets = inputs["history"].shape
+    return keras.KerasTensor((rows, steps, targets, 1 + quantiles), "float32")
+
+
+def _delayed(x: Any, steps: int) -> Any:
+    return ops.pad(x[:, :-steps], ((0, 0), (steps, 0), (0, 0)), constant_values=np.nan)

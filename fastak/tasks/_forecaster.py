@@ -1,0 +1,289 @@
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fastak import _checks, reporting
+from fastak.auto_model._estimator import AutoModel, Callbacks, Folder
+from fastak.auto_model._params import Unset
+from fastak.blocks import TimeseriesBlock
+from fastak.blocks._forecast import HistoryInput
+from fastak.blocks._forecast_head import ForecastHead
+from fastak.blocks._graph import Graph, single
+from fastak.data import Dataset, series
+
+_DEFAULT_LOSS = Unset("mean_squared_error")
+
+
+class TimeseriesForecaster(AutoModel):
+    """Forecasts one series or many, from their past and from covariates. See docs/forecasting.md.
+
+    A forecast starts from N, a series' last row with a known target, and covers the steps from
+    N + `predict_from` to N + `predict_until`. The families for `models` are "linear", "mlp", "cnn"
+    and "rnn". The arguments not listed are those of `AutoModel` and `StructuredDataInput`.
+
+    Args:
+        output_dim: The number of targets, which is checked against `y`.
+        lookback: How many rows up to N a forecast sees. Unset, it is searched.
+        predict_until: Unset, only the step `predict_from` is forecast.
+        loss: Unset, models are ranked by squared error, or with many series by MASE.
+        quantiles: Levels to forecast besides the value itself, such as `[0.1, 0.9]`.
+        past_columns: Covariates that are not known in advance. All others are.
+        static_columns: Covariates that describe a series, and do not change.
+        time_column: Makes `x` a long table. Two names stand for a date and a time of day.
+        series_column: Tells the series of a long table apart.
+        freq: The step, as pandas spells it. Unset, it is inferred.
+        fill_gaps: The targets' value at a time for which a series has no row. Unset, not known.
+    """
+
+    loss: Any
+    metrics: Any
+    lookback: int | None
+
+    @_checks.strict
+    def __init__(
+        self,
+        output_dim: int | None = None,
+        column_names: Sequence[str] | None = None,
+        column_types: Mapping[str, str] | None = None,
+        lookback: int | None = None,
+        predict_from: int = 1,
+        predict_until: int | None = None,
+        loss: Any = _DEFAULT_LOSS,
+        metrics: Any = None,
+        project_name: str = Unset("time_series_forecaster"),
+        max_trials: int | None = None,
+        directory: Folder = None,
+        objective: Any = "val_loss",
+        tuner: Any = None,
+        overwrite: bool = False,
+        seed: int | None = None,
+        max_model_size: int | None = None,
+        *,
+        quantiles: Sequence[float] | None = None,
+        missing_values: Sequence[Any] | None = None,
+        past_columns: Sequence[str] | None = None,
+        static_columns: Sequence[str] | None = None,
+        time_column: str | Sequence[str] | None = None,
+        series_column: str | None = None,
+        freq: Any = None,
+        fill_gaps: float | None = None,
+        read_options: Mapping[str, Any] | None = None,
+        time_limit: float | None = None,
+        models: Sequence[str] | None = None,
+        optimizer: Any = None,
+        learning_rate: float | None = None,
+        ensemble: bool = True,
+        refit: bool = False,
+        kernels: str = "auto",
+        verbose: int | bool = 1,
+    ) -> None:
+        self._keep(locals())
+
+    @_checks.strict
+    def fit(  # type: ignore[override]
+        self,
+        x: Any = None,
+        y: Any = None,
+        validation_split: float | None = None,
+        validation_data: Any = None,
+        *,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        callbacks: Callbacks = None,
+        verbose: int | bool | None = None,
+        time_limit: float | None = None,
+        split: str = "auto",
+    ) -> Self:
+        """Search for the best forecaster, and keep the end of `y` as the history to forecast from.
+
+        Args:
+            x: The covariates, if there are any. It may run on past `y`.
+            y: `(rows,)` or `(rows, targets)`, or the names of columns of `x`.
+            validation_split: The share to hold out, from the end of each series.
+            validation_data: `(x, y)` in the same form, from later on.
+        """
+        return AutoModel.fit(**locals())
+
+    def fit_and_predict(
+        self,
+        x: Any = None,
+        y: Any = None,
+        validation_split: float | None = None,
+        validation_data: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        """`fit`, with its arguments, and then the forecast from the end of `y`."""
+        return self.fit(x, y, validation_split, validation_data, **kwargs).predict()
+
+    @_checks.strict
+    def predict(  # type: ignore[override]
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        future: Any = None,
+        batch_size: int | None = None,
+        verbose: int | None = None,
+    ) -> Any:
+        """The forecast: `(steps, targets)`, or with `time_column` a DataFrame, quantiles too.
+
+        Args:
+            x: Covariates from the start of the history, which may run on past it. With
+                `time_column`, a table with targets that takes the place of the stored history.
+            y: Takes the place of the stored history.
+            future: The covariates that are known in advance, for the rows after the history alone.
+        """
+        origins = series.for_forecasting(self._spec, self._history, x, y, future)
+        values, quantiles = self._forecasts(origins, batch_size, verbose)
+        form = self._spec.format
+        if not form.times:
+            return values[0]
+        labels, _, times = origins.labels()
+        columns = {form.series: labels} if form.series else {}
+        columns[form.times[0].name] = times
+        for index, name in enumerate(form.targets):
+            columns[name] = values[..., index].reshape(-1)
+            columns |= self._quantile_columns(name, quantiles[:, :, index])
+        return pd.DataFrame(columns)
+
+    @_checks.strict
+    def predict_quantiles(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        future: Any = None,
+        batch_size: int | None = None,
+        verbose: int | None = None,
+    ) -> Any:
+        """`(steps, targets, quantiles)` from low to high; with `time_column`, as `predict`."""
+        if not self._target.quantiles:
+            raise ValueError("This forecaster has no quantiles. Fit one with quantiles=[0.1, 0.9].")
+        if self._spec.format.times:
+            return self.predict(x, y, future=future, batch_size=batch_size, verbose=verbose)
+        origins = series.for_forecasting(self._spec, self._history, x, y, future)
+        return self._forecasts(origins, batch_size, verbose)[1][0]
+
+    @_checks.strict
+    def future_frame(self, x: Any = None, y: Any = None) -> pd.DataFrame:
+        """The rows to fill in and pass as `future`, for the history that `predict` would use."""
+        return series.future_rows(self._spec, self._history, x, y)
+
+    @_checks.strict
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | None = None,
+        *,
+        return_dict: bool = False,
+    ) -> Any:
+        """`[loss, *metrics]` over every origin in these rows, or a dict of them by name."""
+        return super().evaluate(x, y, batch_size, verbose, return_dict=return_dict)
+
+    @_checks.strict
+    def score(self, x: Any = None, y: Any = None) -> float:
+        """R² over every origin in these rows; for several targets, the mean of theirs."""
+        from sklearn.metrics import r2_score
+
+        rows = self.backtest(x, y).dropna(subset="actual").groupby("target")
+        return float(np.mean([r2_score(own["actual"], own["forecast"]) for _, own in rows]))
+
+    @_checks.strict
+    def backtest(
+        self, x: Any = None, y: Any = None, origins: Any = None, step: int = 1
+    ) -> pd.DataFrame:
+        """Forecast from rolling origins in these rows, without training, beside what happened.
+
+        Args:
+            origins: How many to take from the end of each series, or a list of their times (without
+                `time_column`, of their rows). Unset, all.
+            step: Take only every so many, counted back from the last.
+        """
+        _checks.integer("step", step)
+        _checks.integer("origins", origins if isinstance(origins, int | float) else None)
+        chosen, names = self._scored(x, y).thinned(origins, step), self._spec.format.targets
+        values, quantiles = self._forecasts(chosen, None, None)
+        labels = dict(zip(("series", "origin", "time"), chosen.labels(), strict=True))
+        columns = {name: found.repeat(len(names)) for name, found in labels.items()}
+        columns["target"] = np.tile(np.array(names, object), values.size // len(names))
+        columns["actual"] = chosen.actual().reshape(-1)
+        columns["forecast"] = values.reshape(-1)
+        return pd.DataFrame(columns | self._quantile_columns("forecast", quantiles))
+
+    @_checks.strict
+    def plot_forecast(
+        self, x: Any = None, y: Any = None, *, future: Any = None, series: Any = None
+    ) -> Any:
+        """A matplotlib figure of the history, the forecast and its outermost quantiles.
+
+        Args:
+            series: The label of one, or a list. Unset, the first few are drawn.
+        """
+        origins = self._to_draw(x, y, future, series)
+        return reporting.plot_forecast(
+            origins, *self._forecasts(origins, None, 0), self._target.quantiles
+        )
+
+    def model_inputs(self, x: Any = None, y: Any = None, *, future: Any = None) -> Any:
+        """What the exported model takes to give `predict`'s forecast, with one row a series."""
+        origins = series.for_forecasting(self._spec, self._history, x, y, future)
+        return single([column[:] for column in origins.inputs()])
+
+    @property
+    def schema_(self) -> pd.DataFrame:
+        """Each column's type and role."""
+        return self._spec.schema()
+
+    def _ends(self) -> tuple[Any, Any]:
+        history = HistoryInput(self.lookback)
+        head = ForecastHead(None if isinstance(self.loss, Unset) else self.loss, self.metrics)
+        return history, head(TimeseriesBlock()(history))
+
+    def _read(self, graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:
+        if any(arguments.get(name) is not None for name in ("class_weight", "sample_weight")):
+            raise TypeError("A forecaster takes no class_weight or sample_weight.")
+        names = [field.name for field in dataclasses.fields(series.Request)]
+        request = series.Request(**{name: getattr(self, name) for name in names})
+        split = {name: arguments.get(name) for name in ("splitting", "validation_data")}
+        return series.read_series(x, y, request, **split)
+
+    def _compare(
+        self, x: Any, y: Any, batch_size: int | None, verbose: int | None
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        origins = self._scored(x, y)
+        outputs = self._outputs(origins.inputs(), batch_size, verbose)
+        return [origins.targets(self._target, self._history)], outputs
+
+    def _scored(self, x: Any, y: Any) -> series.Origins:
+        return series.for_scoring(self._spec, self._history, self._spec.format.read(x, y), "y")
+
+    def _to_draw(self, x: Any, y: Any, future: Any, labels: Any) -> series.Origins:
+        return series.for_forecasting(self._spec, self._history, x, y, future).of_series(labels)
+
+    def _forecasts(
+        self, origins: series.Origins, batch_size: int | None, verbose: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._target.split(self._outputs(origins.inputs(), batch_size, verbose)[0])
+
+    def _quantile_columns(self, stem: str, quantiles: np.ndarray) -> dict[str, np.ndarray]:
+        levels = enumerate(self._target.quantiles)
+        return {f"{stem}_q{level:g}": quantiles[..., index].reshape(-1) for index, level in levels}
+
+    @property
+    def _spec(self) -> Any:
+        return self._fitted.predictor.specs.inputs[0]
+
+    @property
+    def _target(self) -> Any:
+        return self._fitted.predictor.specs.targets[0]
+
+    @property
+    def _history(self) -> series.History:
+        return series.History.from_arrays(self._fitted.history)
