@@ -76,16 +76,13 @@ def forecast(hp: HyperParameters, family: str, history: History) -> Forecast:
 
     inputs = {name: window[name] for name in ("history", "centre", "scale")}
     if known is not None and choose(hp, "linear_covariates", None, [True, False], fine=False):
-        inputs["covariates"] = known
-    robust = family == "linear" and choose(
-        hp, "robust", None, [spec.many, not spec.many], randomised=not spec.many
-    )
-    linear = Autoregression(
-        spec.ahead.tolist(),
-        target.quantiles,
-        mode != "global",
-        robust or (spec.many and family != "linear"),
-    )
+        inputs |= {"covariates": known, "known": window["known"]}
+        if family != "linear":
+            inputs["further"] = _step_by_step(hp, known, window["history"].shape[-1])
+    robust = spec.many
+    if family == "linear":
+        robust = choose(hp, "robust", None, [robust, not robust], randomised=not robust)
+    linear = Autoregression(spec.ahead.tolist(), target.quantiles, mode != "global", robust)
     start = linear(inputs)
     if family == "linear":
         return _restored(start, window, linear)
@@ -136,10 +133,15 @@ def _network(
     summary = side_by_side([layers.Dense(16)(flatten(state)), flatten(window["level"])])
     so_far = layers.Reshape((horizon, -1))(layers.Add()([start, change]))
     x = side_by_side([ahead, so_far, layers.RepeatVector(horizon)(summary)])
-    units = choose(hp, "step_units", None, [64, 16, 32, 128], tiny=16, large=128, huge=128)
+    more = layers.Reshape(start.shape[1:])(_step_by_step(hp, x, targets * outputs))
+    return layers.Add()([change, more])
+
+
+def _step_by_step(hp: HyperParameters, x: KerasTensor, outputs: int) -> KerasTensor:
+    units = choose(hp, "step_units", None, [32, 16, 64, 128], tiny=16, large=64, huge=128)
     for _ in range(2):
         x = layers.Dense(units, activation="silu")(x)
-    return layers.Add()([change, layers.Reshape(start.shape[1:])(_from_zero(targets * outputs)(x))])
+    return _from_zero(outputs)(x)
 
 
 def _context(history: History) -> list[KerasTensor]:

@@ -11,7 +11,7 @@ import numpy as np
 from keras import ops
 
 from fastak.layers._base import Layer, register
-from fastak.layers._series import forecast_spec
+from fastak.layers._series import fill_gaps, forecast_spec
 from fastak.layers._solved import Lesson
 
 _MOST_NUMBERS = 1 << 25  # in the sample of windows that is solved on
@@ -101,7 +101,8 @@ class Autoregression(_Extrapolation):
     """Ridge regression from the lags to each step, shared by all targets and series.
 
     With `covariates` among the inputs, which cover the window and the steps ahead, their effect on
-    each target is taken out of the history and put back into the forecast.
+    each target is taken out of the history and put back into the forecast. So is a `further` effect,
+    which a network learns from zero.
 
     Args:
         centred: The history has had its own mean taken off, so the covariates should too.
@@ -136,15 +137,11 @@ class Autoregression(_Extrapolation):
         history, rest, rows = inputs["history"], wanted, lesson.rows
         weights = inputs["scale"][:, 0] / lesson.targets[:, -1]  # makes errors count as in training
         if "covariates" in inputs:
-            z = inputs["covariates"]
-            z = z - z[:, : self._lags].mean(1, keepdims=True) * self.centred
-            effects = _effects(z[:rows, self._lags :], wanted[:rows], weights[:rows])
-            self.effects.assign(effects)
-            explained = z @ effects
-            history, rest = (
-                history - explained[:, : self._lags],
-                wanted - explained[:, self._lags :],
-            )
+            z, known = inputs["covariates"][:rows], inputs["known"][:rows] * self.centred
+            self.effects.assign(_effects(z, known, wanted[:rows], weights[:rows]))
+            tensors = {name: ops.convert_to_tensor(x) for name, x in inputs.items()}
+            history, later = map(ops.convert_to_numpy, self._unexplained(tensors))
+            rest = wanted - later
         x = np.pad(history.transpose(0, 2, 1), ((0, 0), (0, 0), (0, 1)), constant_values=1)
         problem = x.reshape(-1, x.shape[-1]), rest.transpose(0, 2, 1).reshape(-1, rest.shape[1])
         self.kernel.assign(self._ridge(*problem, weights.reshape(-1, 1), rows * x.shape[1], lesson))
@@ -152,14 +149,22 @@ class Autoregression(_Extrapolation):
             self._calibrate(inputs, wanted, lesson)
 
     def _point(self, inputs: Mapping[str, Any]) -> Any:
-        history, later, kernel = inputs["history"], 0.0, ops.convert_to_tensor(self.kernel)
-        if "covariates" in inputs:
-            explained = ops.matmul(inputs["covariates"], self.effects)
-            if self.centred:
-                explained = explained - ops.mean(explained[:, : self._lags], axis=1, keepdims=True)
-            history, later = history - explained[:, : self._lags], explained[:, self._lags :]
+        history, later = self._unexplained(inputs)
+        kernel = ops.convert_to_tensor(self.kernel)
         found = ops.matmul(ops.swapaxes(history, 1, 2), kernel[:-1]) + kernel[-1]
         return ops.swapaxes(found, 1, 2) + later
+
+    def _unexplained(self, inputs: Mapping[str, Any]) -> tuple[Any, Any]:
+        """The history without the covariates' effect, and their effect on the steps ahead."""
+        if "covariates" not in inputs:
+            return inputs["history"], 0.0
+        effect = ops.matmul(inputs["covariates"], self.effects) + inputs.get("further", 0.0)
+        known = inputs["known"]
+        if self.centred:
+            total = ops.sum(effect[:, : self._lags] * known, axis=1, keepdims=True)
+            effect = effect - total / ops.maximum(ops.sum(known, axis=1, keepdims=True), 1.0)
+        rest = ops.where(known > 0, inputs["history"] - effect[:, : self._lags], np.nan)
+        return fill_gaps(rest, 0.0), effect[:, self._lags :]
 
     def _ridge(
         self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, rows: int, lesson: Lesson
@@ -187,12 +192,17 @@ class Autoregression(_Extrapolation):
         return kernel
 
 
-def _effects(z: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each target, the ridge regression of its steps on the covariates at those steps."""
-    found = []
-    for target, weight in zip(np.moveaxis(wanted, 2, 0), weights.T, strict=True):
+def _effects(
+    z: np.ndarray, known: np.ndarray, wanted: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """For each target, ridge regression on the covariates, less their mean where it is `known`."""
+    found, lags = [], known.shape[1]
+    for target, seen, weight in zip(
+        *(np.moveaxis(x, -1, 0) for x in (wanted, known, weights)), strict=True
+    ):
+        mean = seen[:, None] @ z[:, :lags] / np.maximum(seen.sum(1), 1)[:, None, None]
         factor = np.where(np.isnan(target), 0, weight[:, None])
-        a = (z * factor[..., None]).reshape(-1, z.shape[-1])
+        a = ((z[:, lags:] - mean) * factor[..., None]).reshape(-1, z.shape[-1])
         gram = (a.T @ a).astype("float64")
         gram += np.eye(len(gram)) * (np.square(factor).sum() * (1e-4 + 1 / len(z)) + 1e-12)
         found.append(np.linalg.solve(gram, a.T @ (np.nan_to_num(target) * factor).reshape(-1)))

@@ -71,16 +71,13 @@ class WindowScale(Layer):
         centre = ops.zeros_like(mean) + self.mean if self.mode == "global" else mean
         scale = spread if self.mode == "window" else ops.zeros_like(mean) + self.deviation
 
-        x = windows
-        for reach in (n for n in _FILLED if n < windows.shape[1]):
-            x = ops.where(ops.isnan(x), _delayed(x, reach), x)
         level = [
             ops.arcsinh((mean - self.mean) / self.deviation),
             ops.log(spread / self.usual) / 3,
             2 * spread / (spread + ops.abs(mean)) - 1,
         ]
         return {
-            "history": (ops.where(ops.isnan(x), mean, x) - centre) / scale,
+            "history": (fill_gaps(windows, mean) - centre) / scale,
             "known": ops.cast(known, "float32"),
             "centre": centre,
             "scale": scale,
@@ -177,5 +174,9 @@ def forecast_spec(inputs: Mapping[str, Any], steps: int, quantiles: int) -> Any:
     return keras.KerasTensor((rows, steps, targets, 1 + quantiles), "float32")
 
 
-def _delayed(x: Any, steps: int) -> Any:
-    return ops.pad(x[:, :-steps], ((0, 0), (steps, 0), (0, 0)), constant_values=np.nan)
+def fill_gaps(x: Any, otherwise: Any) -> Any:
+    """With the value before, if that is near."""
+    for reach in (n for n in _FILLED if n < x.shape[1]):
+        delayed = ops.pad(x[:, :-reach], ((0, 0), (reach, 0), (0, 0)), constant_values=np.nan)
+        x = ops.where(ops.isnan(x), delayed, x)
+    return ops.where(ops.isnan(x), otherwise, x)

@@ -24,6 +24,7 @@ class Job:
     Attributes:
         epochs: The length of the schedule, which need not be whole.
         seconds: For everything, compilation included. The schedule shrinks to end in time.
+        overtime: How much of the compilation may come on top of `seconds` after all.
         weights: To start from, one set a fold.
         bars: Stop at a checkpoint whose loss is above its bar; see `Result.checkpoints`.
         insist: Train for a moment even if compiling has used up `seconds`.
@@ -39,6 +40,7 @@ class Job:
     bars: Sequence[float] = ()
     insist: bool = False
     room: float = math.inf
+    overtime: float = 0.0
 
 
 @dataclass

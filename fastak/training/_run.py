@@ -68,6 +68,7 @@ class Run:
         self._targets = dataset.targets(self._validation)
         self._callbacks = list(callbacks)
         self._hooks: Any = None
+        self._soft_deadline: float | None = None
         self._snapshot: State | None = None
 
     def advance(self, learner: Learner, recipe: Recipe | None) -> None:
@@ -76,6 +77,9 @@ class Run:
             self._solve(learner)
             return
         self._load(learner, recipe)
+        if self._soft_deadline is None and self._fold == self.position == 0:
+            self._soft_deadline = self.pace.deadline
+            self.pace.deadline += self.job.overtime
         self._warm_up(learner)
         if self._is_too_late:
             self.stopped = True
@@ -129,6 +133,9 @@ class Run:
             losses, *outputs = learner.train(batches[step : step + len(ticks)], ticks)
             if not np.isfinite(losses).all():
                 raise FloatingPointError(f"The loss became {losses[-1]} in epoch {epoch + 1}.")
+            if self._soft_deadline is not None and epoch == step == 0:  # all is compiled now
+                late = self._soft_deadline + learner.setup_seconds
+                self.pace.deadline = min(self.pace.deadline, late)
             watched.append(outputs)
             step += len(ticks)
             self._hooks.on_train_batch_end(step - 1, {"loss": float(losses.mean())})

@@ -52,8 +52,13 @@ class Costs:
     def setup(self, candidate: Description) -> float:
         if self._measured and self._trainer.is_compiled(candidate.values):
             return 0.0
-        compiled = [t.setup_seconds / t.layers for t in self._timed if t.setup_seconds > 0.05]
-        return candidate.layers * (statistics.median(compiled) if compiled else self._device.layer)
+        compiled = [
+            t for t in self._timed if t.setup_seconds > 0.05 and t.solved == candidate.solved
+        ]
+        own = [t.setup_seconds / t.layers for t in compiled if t.family == candidate.family]
+        # Compiling cannot be cut short, so the guess for a new family errs on the long side.
+        slowest = max((t.setup_seconds / t.layers for t in compiled), default=self._device.layer)
+        return candidate.layers * (statistics.median(own) if own else slowest)
 
     def _assumed_epoch(self, work: float) -> float:
         row = work / self._device.rate + self._device.step / self._trainer.batch_size

@@ -183,6 +183,7 @@ class Search:
             weights=weights,
             bars=proposal.bars,
             insist=not self.ledger.has_model,
+            overtime=max(self.budget.left - seconds, 0) if seconds < math.inf else 0,
             room=situation.room(candidate),
         )
 
