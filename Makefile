@@ -1,16 +1,19 @@
 # Each target sets up the virtual environment that it needs. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
-PYTEST = -m pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
+PYTEST = -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 export PIP_DISABLE_PIP_VERSION_CHECK = 1
 
-.PHONY: demo test test-jax lint check-install clean
+.PHONY: demo test test-slow test-jax lint check-install clean
 
 demo: .venv/ready
 	.venv/bin/python examples/quickstart.py $(DATA)
 
 test: .venv/ready-to-test
-	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST)
+	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) -m "not slow"
+
+test-slow: .venv/ready-to-test
+	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) -m slow
 
 test-jax: .venv-jax/ready
 	KERAS_BACKEND=jax .venv-jax/bin/python $(PYTEST)

@@ -54,8 +54,7 @@ def training_step(model, x, *, xla, steps=1):
 def epoch(x, y, *, augment=False, kernels="auto"):
     """A call that trains the first candidate for an epoch, and validates it."""
     graph = Graph(*ak.ImageClassifier(augment=augment)._ends())
-    inspectors = ([part._inspect for part in parts] for parts in (graph.wiring.inputs, graph.heads))
-    dataset = read(x, y, *inspectors, splitting=Splitting(), seed=0)
+    dataset = read(x, y, graph.wiring.inputs, graph.heads, splitting=Splitting(), seed=0)
     trainer = Trainer(graph, dataset, Scorer(graph.heads, dataset.specs), Kernels(kernels), seed=0)
 
     def call():

@@ -108,19 +108,24 @@ def compile_call(
     return _Compiled(_function(function, plan), plan)
 
 
-@functools.cache
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a pure function with XLA, for use inside a step that may not be.
-
-    The cache lets every model in the process share one compilation a shape.
-    """
-    compiled = tf.function(function, jit_compile=True, autograph=False)
+    """Compile a pure function with XLA, for use inside a step that may not be."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
         with _quiet_tracing():
-            return compiled(*args, **kwargs)
+            return _fused(function, **kwargs)(*args)
 
     return call
+
+
+@functools.cache
+def _fused(function: Callable[..., Any], **settings: Any) -> Any:
+    """Every model in the process shares one compilation a shape, which XLA never frees.
+
+    `tf.function`'s own cache holds settings weakly, so it would compile equal ones again.
+    """
+    bound = functools.partial(function, **settings)
+    return tf.function(bound, jit_compile=True, autograph=False)
 
 
 def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:

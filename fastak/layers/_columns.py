@@ -81,7 +81,7 @@ class RobustScale(Layer):
         self.spread.assign(np.array([_spread(column) for column in columns], "float32"))
 
     def call(self, numbers: Any) -> Any:
-        x = ops.where(ops.isnan(numbers), self.median, numbers)
+        x = ops.where(ops.isnan(numbers), ops.convert_to_tensor(self.median), numbers)
         if not self.scale:
             return x
         x = ops.clip((x - self.median) / self.spread, -1e6, 1e6)

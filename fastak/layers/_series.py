@@ -63,11 +63,11 @@ class WindowScale(Layer):
             total = ops.sum(ops.where(known, values, 0.0), axis=1, keepdims=True)
             return ops.where(count > 0, total / ops.maximum(count, 1.0), otherwise)
 
-        mean = average(windows, self.mean)
+        mean = average(windows, ops.convert_to_tensor(self.mean))
         spread = ops.sqrt(average(ops.square((windows - mean) / self.usual), 1.0)) * self.usual
         # A few rows say little of the spread, so the level stands in for it.
         floor = ops.abs(mean) * (1e-3 + 0.3 / ops.square(ops.maximum(count, 1.0)))
-        spread = ops.maximum(ops.maximum(spread, floor), self.least)
+        spread = ops.maximum(ops.maximum(spread, floor), ops.convert_to_tensor(self.least))
         centre = ops.zeros_like(mean) + self.mean if self.mode == "global" else mean
         scale = spread if self.mode == "window" else ops.zeros_like(mean) + self.deviation
 

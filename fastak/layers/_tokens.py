@@ -130,7 +130,7 @@ class TfIdf(Layer):
 
     def call(self, ids: Any) -> Any:
         counts = _collect(ops.ones_like(ids), ids, self.size + 2)[:, 2:]
-        return unit_rows(ops.where(counts > 0, self.rarity, 0.0))
+        return unit_rows(ops.where(counts > 0, ops.convert_to_tensor(self.rarity), 0.0))
 
     def compute_output_spec(self, ids: Any) -> Any:
         return keras.KerasTensor((ids.shape[0], self.size), "float32")

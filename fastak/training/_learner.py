@@ -18,6 +18,7 @@ from fastak.blocks._graph import Candidate, single
 from fastak.data import Specs, in_order, inputs_of, targets_of
 from fastak.training import _resident
 from fastak.training._pace import TICKS, Speed
+from fastak.training._teacher import Teacher
 from fastak.training._weights import caching_layers
 
 CAPACITY = 256  # the most steps in one dispatch
@@ -45,6 +46,7 @@ class Learner:
         watched = min(_WATCHED_ROWS, _WATCHED_NUMBERS / sum(spec.width for spec in specs.targets))
         self.watched = min(batch_size, math.ceil(watched / math.ceil(rows / batch_size)))
         self.speed = Speed()
+        self.teacher = Teacher(candidate, plan)
         self.setup_seconds = 0.0  # compiling; whoever reads this resets it
         self.has_moving_averages = any(
             isinstance(layer, keras.layers.BatchNormalization) for layer in sublayers(self.model)

@@ -19,7 +19,7 @@ from fastak.training._jobs import Job, Progress, Weights
 from fastak.training._learner import CAPACITY, Learner, State
 from fastak.training._pace import Pace
 from fastak.training._scoring import Scorer
-from fastak.training._weights import learn_statistics, set_weights
+from fastak.training._weights import set_weights
 
 _SETTLING_STEPS = 20
 _LEAST_SECONDS = 0.75  # what a job that insists gets, over all its folds
@@ -210,7 +210,7 @@ class Run:
             fold = Fold(self._train, self._validation[: None if self._picks else 0])
             deadline = self.pace.own_deadline(0.3 if learner.trains else 0.75)  # scoring follows
             limits = {"deadline": deadline, "seed": self.job.seed, "room": self.job.room}
-            learn_statistics(learner.candidate, self._dataset, fold, **limits)
+            learner.teacher.teach(self._dataset, fold, **limits)
 
     def _warm_up(self, learner: Learner) -> None:
         """Compile validation now, and time it, so that the schedule can leave room for it."""

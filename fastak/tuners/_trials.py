@@ -59,7 +59,7 @@ class Trial:
 
     @property
     def is_baseline(self) -> bool:
-        return self.values is None and self.name != BLEND
+        return not self.name.isdigit() and self.name != BLEND
 
     @property
     def loss(self) -> float:

@@ -81,6 +81,7 @@ def sample(trainer, seed):
     CASES,
     ids=lambda v: getattr(v, "__name__", len(v) if isinstance(v, tuple) else v),
 )
+@pytest.mark.slow
 def test_it_builds_trains_and_round_trips(kind, shape, tmp_path):
     trainer = trainer_for(graph_around(kind, shape), data_for(shape), np.arange(12) % 3)
     samples = [sample(trainer, seed) for seed in range(4)]

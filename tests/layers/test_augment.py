@@ -1,3 +1,5 @@
+import gc
+
 import keras
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from scipy import ndimage
 
 from fastak import layers
 from fastak.backend import Plan, framework
+from fastak.layers import _augment
 from tests.helpers import numpy
 
 IMAGES = np.random.default_rng(0).uniform(0, 255, (4, 12, 16, 3)).astype("float32")
@@ -169,3 +172,12 @@ def test_every_layer_trains_in_a_stock_model_and_survives_saving(tmp_path):
 def test_a_bad_factor_is_named(arguments):
     with pytest.raises(ValueError, match=next(iter(arguments))):
         layers.Augment(**arguments)
+
+
+def test_equal_settings_share_one_compilation_after_the_first_layer_is_gone(monkeypatch):
+    traces = []
+    monkeypatch.setattr(_augment, "augment", lambda x, draws, *, warp: traces.append(1) or x)
+    for _ in range(2):
+        layers.Augment(zoom=0.3)(keras.ops.convert_to_tensor(IMAGES), training=True)
+        gc.collect()
+    assert len(traces) == 1

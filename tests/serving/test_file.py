@@ -41,6 +41,7 @@ def test_a_loaded_estimator_is_the_same_and_can_be_saved_again(classifier, saved
     assert os.listdir(saved.parent) == [saved.name]
 
 
+@pytest.mark.slow
 def test_it_loads_in_a_new_process_on_the_other_backend(classifier, saved):
     other = {"jax": "tensorflow", "tensorflow": "jax"}[BACKEND]
     np.save(saved.parent / "x.npy", X)

@@ -190,6 +190,7 @@ def stores(days, count=500):
     return frame[opened & np.isin(day, days)]
 
 
+@pytest.mark.slow
 def test_five_hundred_stores_from_one_week_to_the_next(tmp_path):
     def sold(days):
         return stores(range(days)).query("sales > 0").sample(frac=1, random_state=0)

@@ -165,6 +165,7 @@ def test_predict_checks_its_input(classifier):
         classifier.predict(X[0])
 
 
+@pytest.mark.slow
 def test_the_functional_api_on_mnist(mnist):
     inputs = ak.ImageInput()
     x = ak.hypermodel.hyperblock.ImageBlock(augment=False)(inputs)

@@ -123,6 +123,7 @@ print(json.dumps([table.predict_proba(sys.argv[3]).tolist(), table.classes_.toli
 """
 
 
+@pytest.mark.slow
 def test_it_loads_on_the_other_backend_and_in_an_ascii_locale(fitted, tmp_path, monkeypatch):
     texts = ["très bon 😀", "很差", "bon bon", "差"] * 10
     text = ak.TextRegressor(max_trials=1, verbose=0).fit(texts, [5, 1, 4, 2] * 10, **HOLDOUT)

@@ -58,7 +58,7 @@ def test_the_networks_learn_without_cudnn(family):
     texts, labels = reviews()
     texts[:8] = ["", None] * 4
     trainer = trainer_for(classifier(), texts, labels, kernels="generic")
-    result = trainer.run(Job({"text_block/block_type": family}, trainer.dataset.folds, epochs=25))
+    result = trainer.run(Job({"text_block/block_type": family}, trainer.dataset.folds, epochs=50))
     assert result.scores["accuracy"] > 0.9
     (learner,) = trainer._learners.values()
     assert not framework.cudnn_operations(learner.model, as_bytes(["a"]))

@@ -168,6 +168,7 @@ print(model.leaderboard().drop(columns="seconds").to_csv(), model.predict_proba(
 """
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_the_search_in_a_fresh_process():
     first = run_python("-c", SEEDED)
     assert first.count("completed") >= 2

@@ -154,6 +154,7 @@ model.fit(*clusters(), epochs=8, validation_split=0.25)
 """
 
 
+@pytest.mark.slow
 def test_after_kill_9_the_same_call_resumes_with_all_finished_trials(tmp_path):
     rng, reported = np.random.default_rng(0), 0
     for _ in range(3):

@@ -20,7 +20,7 @@ def detect_season(series: list[np.ndarray]) -> int:
     if most < 3:
         return 1
     gap = np.full(most, np.nan)
-    joined = np.concatenate([np.r_[values / typical_change(values, 1), gap] for values in sample])
+    joined = np.concatenate([np.r_[_level(values), gap] for values in sample])
     distances = np.array(
         [0.0, *(_mean(np.abs(joined[k:] - joined[:-k])) for k in range(1, most + 1))]
     )
@@ -46,6 +46,13 @@ def typical_change(values: np.ndarray, season: int) -> float:
         if (found := _mean(np.abs(values[lag:] - values[:-lag]))) > 1e-7 * _mean(np.abs(values)):
             return found
     return found if (found := _mean(np.abs(values))) > 0 else 1.0
+
+
+def _level(values: np.ndarray) -> np.ndarray:
+    """In units of a typical step, and without the trend, which would favour shorter lags."""
+    known = np.flatnonzero(~np.isnan(values))
+    slope = np.polyfit(known, values[known], 1)[0] if len(known) > 2 else 0.0
+    return np.round((values - slope * np.arange(len(values))) / typical_change(values, 1), 6)
 
 
 def _mean(values: np.ndarray) -> float:
