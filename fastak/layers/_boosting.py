@@ -14,6 +14,7 @@ from fastak.layers._solved import Lesson
 
 _MOST_TREES = 4000  # every prediction walks them all
 _FEWEST_ROUNDS = 10  # even when time is up
+_NEVER = 3.4e38  # a leaf's threshold, which no feature is above
 _FIXED = {
     "verbose": -1,
     "deterministic": True,
@@ -144,7 +145,7 @@ def _read_tree(fields: Mapping[str, Sequence[str]]) -> Tree:
     """The root is node 0, and the children of LightGBM's split `i` are nodes 2i+1 and 2i+2."""
     leaves = np.array(fields["leaf_value"], "float64")
     count = 2 * len(leaves) - 1
-    feature, threshold = np.zeros(count, "int64"), np.full(count, np.inf, "float32")
+    feature, threshold = np.zeros(count, "int64"), np.full(count, _NEVER, "float32")
     child, value = np.arange(count), np.zeros(count)
     if count == 1:
         return feature, threshold, child, leaves

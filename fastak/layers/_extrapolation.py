@@ -134,17 +134,21 @@ class Autoregression(_Extrapolation):
 
     def solve(self, lesson: Lesson) -> None:
         inputs, wanted = self._read(lesson)
-        history, rest, rows = inputs["history"], wanted, lesson.rows
+        history, later, rows = inputs["history"], 0.0, lesson.rows
         weights = inputs["scale"][:, 0] / lesson.targets[:, -1]  # makes errors count as in training
-        if "covariates" in inputs:
-            z, known = inputs["covariates"][:rows], inputs["known"][:rows] * self.centred
-            self.effects.assign(_effects(z, known, wanted[:rows], weights[:rows]))
-            tensors = {name: ops.convert_to_tensor(x) for name, x in inputs.items()}
-            history, later = map(ops.convert_to_numpy, self._unexplained(tensors))
-            rest = wanted - later
-        x = np.pad(history.transpose(0, 2, 1), ((0, 0), (0, 0), (0, 1)), constant_values=1)
-        problem = x.reshape(-1, x.shape[-1]), rest.transpose(0, 2, 1).reshape(-1, rest.shape[1])
-        self.kernel.assign(self._ridge(*problem, weights.reshape(-1, 1), rows * x.shape[1], lesson))
+        kernel = np.zeros(self.kernel.shape, "float32")
+        # The effects are first found with all else as noise, and then again beside the lags.
+        for _ in range(2 if "covariates" in inputs else 1):
+            if "covariates" in inputs:
+                own = {name: x[:rows] for name, x in inputs.items()}
+                self.effects.assign(self._effects(own, wanted[:rows], weights[:rows], kernel))
+                tensors = {name: ops.convert_to_tensor(x) for name, x in inputs.items()}
+                history, later = map(ops.convert_to_numpy, self._unexplained(tensors))
+            x = np.pad(history.transpose(0, 2, 1), ((0, 0), (0, 0), (0, 1)), constant_values=1)
+            y = (wanted - later).transpose(0, 2, 1)
+            problem = (a.reshape(-1, a.shape[-1]) for a in (x, y, weights[..., None]))
+            kernel = self._ridge(*problem, rows=rows * x.shape[1], lesson=lesson)
+        self.kernel.assign(kernel)
         if self.quantiles:
             self._calibrate(inputs, wanted, lesson)
 
@@ -167,7 +171,7 @@ class Autoregression(_Extrapolation):
         return fill_gaps(rest, 0.0), effect[:, self._lags :]
 
     def _ridge(
-        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, rows: int, lesson: Lesson
+        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, *, rows: int, lesson: Lesson
     ) -> np.ndarray:
         """Each pass fills the gaps in `y`, and weighs the rows, by the pass before."""
         gaps, power = np.isnan(y), 1 if self.robust else 2
@@ -191,19 +195,24 @@ class Autoregression(_Extrapolation):
                 trust = (1 / np.sqrt(np.maximum(size, 0.5 * np.median(size) + 1e-12)))[:, None]
         return kernel
 
-
-def _effects(
-    z: np.ndarray, known: np.ndarray, wanted: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """For each target, ridge regression on the covariates, less their mean where it is `known`."""
-    found, lags = [], known.shape[1]
-    for target, seen, weight in zip(
-        *(np.moveaxis(x, -1, 0) for x in (wanted, known, weights)), strict=True
-    ):
-        mean = seen[:, None] @ z[:, :lags] / np.maximum(seen.sum(1), 1)[:, None, None]
-        factor = np.where(np.isnan(target), 0, weight[:, None])
-        a = ((z[:, lags:] - mean) * factor[..., None]).reshape(-1, z.shape[-1])
-        gram = (a.T @ a).astype("float64")
-        gram += np.eye(len(gram)) * (np.square(factor).sum() * (1e-4 + 1 / len(z)) + 1e-12)
-        found.append(np.linalg.solve(gram, a.T @ (np.nan_to_num(target) * factor).reshape(-1)))
-    return np.array(found, "float32").T
+    def _effects(
+        self, inputs: Arrays, wanted: np.ndarray, weights: np.ndarray, kernel: np.ndarray
+    ) -> np.ndarray:
+        """For each target, ridge regression of what `kernel` leaves of it on the covariates."""
+        found, z, lags = [], inputs["covariates"], self._lags
+        for target in range(wanted.shape[-1]):
+            known = inputs["known"][..., target, None]
+            mean = (
+                known.swapaxes(1, 2)
+                @ z[:, :lags]
+                / np.maximum(known.sum(1, keepdims=True), 1)
+                * self.centred
+            )
+            a = z[:, lags:] - mean - kernel[:-1].T @ ((z[:, :lags] - mean) * known)
+            b = wanted[..., target] - inputs["history"][..., target] @ kernel[:-1] - kernel[-1]
+            factor = np.where(np.isnan(b), 0, weights[:, target, None])
+            a = (a * factor[..., None]).reshape(-1, z.shape[-1])
+            gram = (a.T @ a).astype("float64")
+            gram += np.eye(len(gram)) * (np.square(factor).sum() * (1e-4 + 1 / len(z)) + 1e-12)
+            found.append(np.linalg.solve(gram, a.T @ (np.nan_to_num(b) * factor).reshape(-1)))
+        return np.array(found, "float32").T
