@@ -61,7 +61,7 @@ class Recentre(Layer):
 
 @register
 class RobustScale(Layer):
-    """Fills gaps with the median, scales by the quartiles, and bends outliers in to within ±5.
+    """Fills gaps with the median, scales by the quartiles, and bends what is beyond ±4 to ±8.
 
     Args:
         scale: False only fills the gaps.
@@ -85,7 +85,8 @@ class RobustScale(Layer):
         if not self.scale:
             return x
         x = ops.clip((x - self.median) / self.spread, -1e6, 1e6)
-        return x * ops.rsqrt(1 + ops.square(x / 5))
+        usual = ops.clip(x, -4.0, 4.0)
+        return usual + (x - usual) / (1 + ops.abs(x - usual) / 4)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

@@ -31,9 +31,9 @@ def test_scaling_ignores_outliers_and_is_finite_for_anything():
     numbers = np.random.default_rng(0).normal(300_000, 1000, (2000, 3)).astype("float32")
     numbers[:20, 0], numbers[:, 1], numbers[:, 2] = 1e30, 7, np.nan
     layer = adapted(RobustScale(), numbers)
-    assert numpy(layer(numbers))[20:, 0].std() == pytest.approx(0.95, abs=0.05)
+    assert numpy(layer(numbers))[20:, 0].std() == pytest.approx(1, abs=0.05)
     odd = np.array([[np.nan] * 3, [3.4e38] * 3, [-3.4e38] * 3], "float32")
-    assert numpy(layer(odd)) == pytest.approx(np.repeat([[0], [5], [-5]], 3, axis=1), abs=1e-3)
+    assert numpy(layer(odd)) == pytest.approx(np.repeat([[0], [8], [-8]], 3, axis=1), abs=1e-3)
 
 
 def test_bins_are_not_spent_on_one_common_value():
