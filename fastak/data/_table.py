@@ -180,8 +180,9 @@ class TableSpec(InputSpec):
 
 def cells_of(missing_values: Any, read_options: Any) -> Cells:
     """From the user's arguments, as values that JSON can hold. One marker will do for a list."""
-    markers = pd.Series(missing_values, dtype=object).dropna()
-    return Cells(tuple(m.item() if isinstance(m, np.generic) else m for m in markers), read_options)
+    listed = missing_values if pd.api.types.is_list_like(missing_values) else [missing_values]
+    markers = [m.item() if isinstance(m, np.generic) else m for m in listed if not pd.isna(m)]
+    return Cells(tuple(str(m) if m in (np.inf, -np.inf) else m for m in markers), read_options)
 
 
 def days_and_seconds(dates: np.ndarray) -> np.ndarray:

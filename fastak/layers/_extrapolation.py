@@ -101,8 +101,8 @@ class Autoregression(_Extrapolation):
     """Ridge regression from the lags to each step, shared by all targets and series.
 
     With `covariates` among the inputs, which cover the window and the steps ahead, their effect on
-    each target is taken out of the history and put back into the forecast. So is a `further` effect,
-    which a network learns from zero.
+    each target is taken out of the history and put back into the forecast. So is a `further`
+    effect, which a network learns from zero.
 
     Args:
         centred: The history has had its own mean taken off, so the covariates should too.

@@ -7,6 +7,7 @@ which predicting never does.
 
 from __future__ import annotations
 
+import datetime
 import inspect
 import json
 import os
@@ -16,7 +17,9 @@ from typing import Any, NoReturn
 import keras
 import keras_tuner
 import numpy as np
+import pandas as pd
 from keras_tuner.engine import hyperparameters
+from pandas.tseries.frequencies import to_offset
 
 from fastak import blocks
 from fastak.blocks import Block, Input, Node
@@ -60,11 +63,14 @@ def encode(arguments: Mapping[str, Any]) -> dict[str, Any]:
         value = value.item() if isinstance(value, np.generic) else value
         if isinstance(value, os.PathLike):
             return os.fsdecode(value)
-        if isinstance(value, list):
+        if isinstance(value, datetime.timedelta | pd.DateOffset):
+            return to_offset(value).freqstr
+        strings = isinstance(value, np.ndarray) and value.dtype.kind in "OSU"
+        if strings or isinstance(value, list | set | range | pd.Index | pd.Series):
             return [one(item) for item in value]
         if isinstance(value, tuple):
             return {"type": "tuple", "items": [one(item) for item in value]}
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             return {"type": "dict", "items": [[one(k), one(v)] for k, v in value.items()]}
         return part(value) if isinstance(value, Block | Node) else _encode_leaf(value)
 

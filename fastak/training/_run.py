@@ -25,6 +25,7 @@ _SETTLING_STEPS = 20
 _LEAST_SECONDS = 0.75  # what a job that insists gets, over all its folds
 # Picking the best epoch on fewer rows than this would flatter a cross-validated score.
 _ROWS_TO_PICK_ON = 400
+_MOST_MARKED = 1_000_000  # parameters in a model whose earlier epochs are kept
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Run:
 
     Attributes:
         kept: The model to deliver. That is the best epoch's, or on a small fold the last one's.
+        marks: On a small fold, the models of a few earlier epochs, for all folds to choose from.
         halfway: The validation loss at half time, if an epoch ended near there.
     """
 
@@ -58,6 +60,7 @@ class Run:
         self.job, self.pace = job, pace
         self.history: dict[str, list[float]] = defaultdict(list)
         self.kept: Outcome | None = None
+        self.marks: dict[float, Outcome] = {}
         self.halfway: float | None = None
         self.stopped = False
         self.position = 0.0
@@ -169,6 +172,9 @@ class Run:
         self._snapshot = learner.snapshot() if self._callbacks else snapshot
         self.position = position
         self._keep(outcome)
+        spaced = position >= 1.4 * max(self.marks, default=0)
+        if spaced and not self._picks and sum(w.size for w in outcome.weights) <= _MOST_MARKED:
+            self.marks[position] = outcome
         for name, value in logs.items():
             self.history[name].append(value)
         midway = 0.45 <= position / self.pace.end <= 0.75

@@ -21,7 +21,7 @@ from fastak.training import _cost, _memory, _resident
 from fastak.training._jobs import Description, Job, Progress, Result
 from fastak.training._learner import Learner
 from fastak.training._pace import Pace
-from fastak.training._run import Run
+from fastak.training._run import Outcome, Run
 from fastak.training._scoring import Scorer
 
 _COMPILED_MODELS = 3  # kept for promotions and for changes of rate; each holds device memory
@@ -89,6 +89,8 @@ class Trainer:
                 if self._falls_short(runs, result):
                     result.status = "stopped"
                     break
+            else:
+                self._agree_on_epoch(runs)
         except KeyboardInterrupt:
             result.status = "interrupted"
             self._learners.clear()  # a step may have been cut off with its state donated
@@ -191,8 +193,19 @@ class Trainer:
         result.checkpoints.append(self._score(runs)[1]["loss"])
         return any(result.checkpoints[-1] > bar for bar in job.bars[len(runs) - 1 : len(runs)])
 
-    def _score(self, runs: list[Run]) -> tuple[list[np.ndarray], dict[str, float]]:
-        kept = [run.kept for run in runs if run.kept]
+    def _agree_on_epoch(self, runs: list[Run]) -> None:
+        """Small folds pick one epoch together, which flatters no more than a holdout does."""
+        common = [epoch for epoch in runs[0].marks if all(epoch in run.marks for run in runs)]
+        options = [[run.kept for run in runs], *([run.marks[e] for run in runs] for e in common)]
+        if common and not self._callbacks:  # which may have put weights of their choice in place
+            best = min(options, key=lambda kept: self.scorer.rank(self._score(runs, kept)[1]))
+            for run, outcome in zip(runs, best, strict=True):
+                run.kept = outcome
+
+    def _score(
+        self, runs: list[Run], outcomes: Sequence[Outcome | None] = ()
+    ) -> tuple[list[np.ndarray], dict[str, float]]:
+        kept = [outcome for outcome in outcomes or (run.kept for run in runs) if outcome]
         if len(kept) == 1:
             return kept[0].predictions, kept[0].scores
         predictions = [

@@ -214,6 +214,10 @@ class Policy:
 
     def _next_length(self, trial: Trial) -> float:
         """0 if the trial has had all that it can use."""
+        if (
+            trial.total_epochs < trial.epochs / 2
+        ):  # it was at its best early on, and then overfitted
+            return 0
         if trial.epochs < 0.9 * self.situation.long_epochs:
             return self.situation.long_epochs
         parent = next((t for t in self.trials if t.name == trial.parent), None)

@@ -4,6 +4,7 @@ from pathlib import Path
 import keras
 import keras_tuner
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastak as ak
@@ -25,6 +26,12 @@ def test_plain_values():
     }
     assert round_trip(**values) == values
     assert round_trip(a=Path("x/y"), b=np.int64(3)) == {"a": "x/y", "b": 3}
+
+
+def test_names_and_frequencies_as_pandas_gives_them():
+    found = round_trip(a=pd.Index(["x", "é"]), b=np.array(["x"]), c={-1}, d=pd.Timedelta("15min"))
+    assert found == {"a": ["x", "é"], "b": ["x"], "c": [-1], "d": "15min"}
+    assert round_trip(freq=pd.offsets.MonthEnd(3)) == {"freq": "3ME"}
 
 
 def test_keras_objects_keep_their_settings():

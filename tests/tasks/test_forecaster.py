@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import keras
@@ -11,7 +12,7 @@ from fastak.blocks._graph import preset
 from fastak.data import Splitting, inputs_of
 from fastak.data.tables import read_table
 from fastak.training import Job, Scorer, Trainer
-from tests.helpers import trials_of
+from tests.helpers import BACKEND, trials_of
 
 
 def forecaster(**arguments):
@@ -239,7 +240,8 @@ def test_five_hundred_stores_from_one_week_to_the_next(tmp_path):
         model.predict(plan.drop(columns="sales"))
 
 
-def test_the_tutorial_runs_on_the_real_file_without_cudnn(pretend_gpu):
+@pytest.mark.slow
+def test_the_tutorial_runs_on_the_real_file_without_cudnn(pretend_gpu, monkeypatch):
     path = os.path.join(os.environ.get("FASTAK_DATA", ""), "air_quality", "AirQualityUCI.csv")
     if not os.path.isfile(path):
         pytest.skip("set FASTAK_DATA to a folder that holds air_quality/AirQualityUCI.csv")
@@ -252,9 +254,14 @@ def test_the_tutorial_runs_on_the_real_file_without_cudnn(pretend_gpu):
         predict_until=10,
         objective="val_loss",
         models=["rnn"],
-        kernels="generic",
     )
-    model.fit(x=x[:cut], y=y[:cut], validation_data=(x[cut:], y[cut:]), batch_size=32, epochs=1)
+    if BACKEND == "tensorflow":  # Keras then emits the real cuDNN operation, which cannot run here
+        monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
+        falling_back = pytest.warns(ak.FallbackWarning, match="CudnnRNN")
+    else:
+        model.kernels, falling_back = "generic", contextlib.nullcontext()
+    with falling_back:
+        model.fit(x=x[:cut], y=y[:cut], validation_data=(x[cut:], y[cut:]), batch_size=32, epochs=1)
     assert model.predict(x).shape == (10, 1)
     assert model.evaluate(x[cut:], y[cut:])[0] < 0.1 * y[cut:].var()
     (both,) = (

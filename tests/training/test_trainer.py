@@ -134,3 +134,15 @@ def test_stock_callbacks_work(tmp_path):
     assert len(batches) < 4 * 45
     assert batches[-1] == 44
     assert numpy(keras.saving.load_model(tmp_path / "last.keras")(x)).shape == (120, 3)
+
+
+def test_small_folds_agree_on_an_epoch_before_they_overfit():
+    rng = np.random.default_rng(0)
+    trainer = trainer_for(
+        small(), rng.normal(size=(100, 30)), np.arange(100) % 2, splitting=Splitting()
+    )
+    result = run(trainer, epochs=30)
+    curve = result.history["val_loss"]
+    assert result.best_epoch < 5
+    assert result.scores["loss"] == pytest.approx(curve[int(result.best_epoch) - 1])
+    assert result.scores["loss"] < curve[-1] / 1.5

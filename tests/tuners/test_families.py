@@ -23,7 +23,9 @@ def test_every_family_is_tried_and_the_best_gets_the_most(winner, clock, monkeyp
         clock.now += 2 * epochs
         loss = 0.3 if candidate.family == winner else 0.45
         timing = {"epochs": epochs, "seconds": 2 * epochs, "row_seconds": 2 / trainer.rows}
-        return Result(scores={"loss": loss}, weights=[[]], predictions=[scored], **timing)
+        return Result(
+            scores={"loss": loss}, best_epoch=epochs, weights=[[]], predictions=[scored], **timing
+        )
 
     monkeypatch.setattr(Trainer, "run", run)
     model = ak.StructuredDataClassifier(time_limit=36, seed=0, verbose=0, ensemble=False)
