@@ -19,7 +19,7 @@ from fastak.blocks._parsed import Parsed, Table, side_by_side
 from fastak.blocks._parts import flatten
 from fastak.data.series import HistorySpec
 from fastak.layers._extrapolation import Autoregression, Naive
-from fastak.layers._series import Adjust, Cycles, Restore, WindowScale
+from fastak.layers._series import Adjust, Cycles, Restore, Root, WindowScale
 
 _SHORT = 32  # a window's own mean is too noisy to forecast from if it has fewer rows
 
@@ -70,7 +70,9 @@ def forecast(hp: HyperParameters, family: str, history: History) -> Forecast:
         ["global", "centre", "window"] if spec.window < _SHORT else ["centre", "window", "global"]
     )
     mode = "window" if spec.many else choose(hp, "scaling", None, modes, deep=modes[1])
-    window = WindowScale(mode)(encoders.last(history.raw["past_targets"], lags))
+    rooted = spec.amounts and choose(hp, "square_root", None, [True, False], deep=False)
+    targets = encoders.last(history.raw["past_targets"], lags)
+    window = WindowScale(mode)(Root()(targets) if rooted else targets)
     known, past = (table and table.per_step() for table in map(history.table, ("known", "past")))
     known = None if known is None else encoders.last(known, lags + target.steps)
 
@@ -82,7 +84,7 @@ def forecast(hp: HyperParameters, family: str, history: History) -> Forecast:
     robust = spec.many
     if family == "linear":
         robust = choose(hp, "robust", None, [robust, not robust], randomised=not robust)
-    linear = Autoregression(spec.ahead.tolist(), target.quantiles, mode != "global", robust)
+    linear = Autoregression(spec.ahead.tolist(), target.quantiles, mode != "global", robust, rooted)
     start = linear(inputs)
     if family == "linear":
         return _restored(start, window, linear)
@@ -159,5 +161,7 @@ def _without_level(window: Mapping[str, KerasTensor]) -> dict[str, KerasTensor]:
 
 
 def _restored(scaled: KerasTensor, window: Mapping[str, KerasTensor], solver: Any) -> Forecast:
-    output = Restore(name="forecast")([scaled, window["centre"], window["scale"]])
+    output = Restore(getattr(solver, "rooted", False), name="forecast")(
+        [scaled, window["centre"], window["scale"]]
+    )
     return Forecast(lambda units, task: output, solver)

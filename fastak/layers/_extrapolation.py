@@ -49,11 +49,13 @@ class _Extrapolation(Layer):
     def _point(self, inputs: Mapping[str, Any]) -> Any:
         raise NotImplementedError
 
-    def _read(self, lesson: Lesson) -> tuple[Arrays, np.ndarray]:
+    def _read(self, lesson: Lesson, rooted: bool = False) -> tuple[Arrays, np.ndarray]:
         """The inputs, and the targets in their units."""
         chunks = list(lesson.inputs())
         inputs = {name: np.concatenate([c.pop(name) for c in chunks]) for name in [*chunks[0]]}
-        return inputs, (lesson.targets[:, :-2] - inputs["centre"]) / inputs["scale"]
+        targets = lesson.targets[:, :-2]
+        targets = np.sqrt(np.maximum(targets, 0)) if rooted else targets
+        return inputs, (targets - inputs["centre"]) / inputs["scale"]
 
     def _calibrate(self, inputs: Arrays, wanted: np.ndarray, lesson: Lesson) -> None:
         # The errors on the training rows are too small, unless those far outnumber the weights.
@@ -107,6 +109,7 @@ class Autoregression(_Extrapolation):
     Args:
         centred: The history has had its own mean taken off, so the covariates should too.
         robust: Count large errors less, as the absolute error does.
+        rooted: The history went through `Root`.
     """
 
     def __init__(
@@ -115,11 +118,13 @@ class Autoregression(_Extrapolation):
         quantiles: Sequence[float],
         centred: bool,
         robust: bool,
+        rooted: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(ahead, quantiles, **kwargs)
         self.centred = centred
         self.robust = robust
+        self.rooted = rooted
 
     def build(self, input_shape: Mapping[str, Any]) -> None:
         super().build(input_shape)
@@ -133,9 +138,11 @@ class Autoregression(_Extrapolation):
         return self._numbers * (3000 + 4 * self._lags)
 
     def solve(self, lesson: Lesson) -> None:
-        inputs, wanted = self._read(lesson)
+        inputs, wanted = self._read(lesson, self.rooted)
         history, later, rows = inputs["history"], 0.0, lesson.rows
         weights = inputs["scale"][:, 0] / lesson.targets[:, -1]  # makes errors count as in training
+        if self.rooted:
+            weights = weights * 2 * (inputs["centre"] + inputs["scale"])[:, 0]
         kernel = np.zeros(self.kernel.shape, "float32")
         # The effects are first found with all else as noise, and then again beside the lags.
         for _ in range(2 if "covariates" in inputs else 1):

@@ -19,6 +19,17 @@ _FILLED = (1, 2, 4)  # a gap takes the value before it from up to their sum of s
 
 
 @register
+class Root(Layer):
+    """The square root, which evens out the noise of amounts, since that grows with their size."""
+
+    def call(self, windows: Any) -> Any:
+        return ops.sqrt(ops.where(windows < 0, 0.0, windows))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
+@register
 class WindowScale(Layer):
     """Scales each window, and fills its gaps: short ones from before, and long ones with its mean.
 
@@ -93,11 +104,20 @@ class WindowScale(Layer):
 
 @register
 class Restore(Layer):
-    """Undoes `WindowScale` for `[forecast, centre, scale]`. Without quantiles, their axis goes."""
+    """Undoes `WindowScale` for `[forecast, centre, scale]`. Without quantiles, their axis goes.
+
+    Args:
+        rooted: Undo `Root` as well, which never gives less than 0.
+    """
+
+    def __init__(self, rooted: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rooted = rooted
 
     def call(self, inputs: Sequence[Any]) -> Any:
         forecast, centre, scale = inputs
         restored = forecast * scale[..., None] + centre[..., None]
+        restored = ops.square(ops.relu(restored)) if self.rooted else restored
         return restored if forecast.shape[-1] > 1 else restored[..., 0]
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:

@@ -219,6 +219,7 @@ def _specify(form: Format, rows: pd.DataFrame, request: Request) -> tuple[Histor
         last=request.last,
         season=season,
         many=len(panel.keys) > 1,
+        amounts=len(panel.keys) > 1 and not (targets < 0).any(),
         known=_table(given, known),
         past=_table(given, past),
         static=_table(given, static),

@@ -27,6 +27,7 @@ class HistorySpec(InputSpec):
     Attributes:
         window: How many rows up to the origin the model takes. A candidate may use fewer.
         first, last: The steps after the origin that are forecast.
+        amounts: There are many series, and none has ever been below 0.
         known, past, static: The covariates of each role. Known ones also cover those steps.
         optional: The known covariates that had gaps, and so may have them in the future too.
         filling: What an absent row holds, by covariate and as "" for the targets; None for gaps.
@@ -41,6 +42,7 @@ class HistorySpec(InputSpec):
     last: int
     season: int
     many: bool
+    amounts: bool
     known: TableSpec | None
     past: TableSpec | None
     static: TableSpec | None
