@@ -63,7 +63,7 @@ def encode(arguments: Mapping[str, Any]) -> dict[str, Any]:
         value = value.item() if isinstance(value, np.generic) else value
         if isinstance(value, os.PathLike):
             return os.fsdecode(value)
-        if isinstance(value, datetime.timedelta | pd.DateOffset):
+        if isinstance(value, datetime.timedelta | pd.offsets.BaseOffset):
             return to_offset(value).freqstr
         strings = isinstance(value, np.ndarray) and value.dtype.kind in "OSU"
         if strings or isinstance(value, list | set | range | pd.Index | pd.Series):

@@ -44,6 +44,7 @@ class Policy:
         situation = share.situation
         self.situation, self.costs, self.ledger = situation, situation.costs, situation.ledger
         self.start, self.trials, self.allowance = share.start, share.trials, share.allowance
+        self.is_alone = share.fraction == 1  # no other family could use what this one leaves
         self.short = situation.probe_epochs
         self.rng = random.Random(f"{seed} {len(self.trials)}")
         self.probes = [
@@ -64,7 +65,8 @@ class Policy:
             return long
         if self.lead is None:
             return self._first_probe(long) or long
-        return self._portfolio_move(self.lead) or self._local_move(self.lead, long) or long
+        found = self._portfolio_move(self.lead) or self._local_move(self.lead, long) or long
+        return found or (self._promotion(overfitted=True) if self.is_alone else None)
 
     def _find_lead(self) -> Trial | None:
         lead = next(iter(self.probes), None)
@@ -193,8 +195,11 @@ class Policy:
         longs = planned + sum(t.seconds for t in self.trials if t.step == LONG)
         return self.allowance >= cost + planned and local <= _LOCAL_TO_LONG * longs
 
-    def _promotion(self) -> Proposal | None:
-        """A long run from the weights of the most deserving trial that has not had one."""
+    def _promotion(self, *, overfitted: bool = False) -> Proposal | None:
+        """A long run from the weights of the most deserving trial that has not had one.
+
+        One that was at its best in its first half has `overfitted`, and is a last resort.
+        """
         best = self.ledger.ranked(self.trials)[0]
         promoted = [t.values for t in self.trials if t.step == LONG and t.status != "interrupted"]
         probes = [self.lead, *self.ledger.ranked(self.probes)[:_PROMOTED]]
@@ -202,7 +207,7 @@ class Policy:
         if all(t.parent != best.name for t in self.trials) and best not in deserving:
             # Behind the lead's own long run, but ahead of those of the runners-up.
             deserving.insert(self.lead in deserving, best)
-        for trial in deserving:
+        for trial in (t for t in deserving if overfitted or t.total_epochs >= t.epochs / 2):
             candidate, wanted = self._describe(trial), self._next_length(trial)
             reach = min(wanted, self._epochs_for(candidate))
             if wanted and reach >= (
@@ -214,10 +219,6 @@ class Policy:
 
     def _next_length(self, trial: Trial) -> float:
         """0 if the trial has had all that it can use."""
-        if (
-            trial.total_epochs < trial.epochs / 2
-        ):  # it was at its best early on, and then overfitted
-            return 0
         if trial.epochs < 0.9 * self.situation.long_epochs:
             return self.situation.long_epochs
         parent = next((t for t in self.trials if t.name == trial.parent), None)

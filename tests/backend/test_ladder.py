@@ -99,6 +99,7 @@ def fallbacks(record):
     return [str(w.message) for w in record if w.category is ak.FallbackWarning]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("message", [*CUDNN, *XLA])
 def test_a_fault_in_mid_training_loses_nothing(message, fail_in_training, undisturbed):
     steps = fail_in_training(fault(message))

@@ -12,6 +12,7 @@ from fastak.tuners._store import Store
 from tests.helpers import QUICK, Runs, Small, clusters, small, start_python, trials_of
 
 X, Y = clusters()
+pytestmark = pytest.mark.slow
 
 
 def fit(directory, x=X, y=Y, *, training=QUICK, **arguments):
@@ -154,7 +155,6 @@ model.fit(*clusters(), epochs=8, validation_split=0.25)
 """
 
 
-@pytest.mark.slow
 def test_after_kill_9_the_same_call_resumes_with_all_finished_trials(tmp_path):
     rng, reported = np.random.default_rng(0), 0
     for _ in range(3):

@@ -26,7 +26,7 @@ def detect_season(series: list[np.ndarray]) -> int:
     )
     farthest = np.fmax.accumulate(distances)
     # A lag counts if the distance has fallen there by more than chance would have it.
-    chance = max(0.05, 3 / np.sqrt(np.isfinite(joined).sum() + 1))
+    chance = np.clip(5 / np.sqrt(np.isfinite(joined).sum() + 1), 0.05, 0.6)
     depths = np.nan_to_num(1 - distances / np.maximum(farthest, 1e-30))
     depths[:2] = 0
     if depths.max() <= chance or not distances.any():
