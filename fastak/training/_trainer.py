@@ -196,7 +196,8 @@ class Trainer:
     def _agree_on_epoch(self, runs: list[Run]) -> None:
         """Small folds pick one epoch together, which flatters no more than a holdout does."""
         common = [epoch for epoch in runs[0].marks if all(epoch in run.marks for run in runs)]
-        options = [[run.kept for run in runs], *([run.marks[e] for run in runs] for e in common)]
+        options: list[Sequence[Outcome | None]] = [[run.kept for run in runs]]
+        options += [[run.marks[epoch] for run in runs] for epoch in common]
         if common and not self._callbacks:  # which may have put weights of their choice in place
             best = min(options, key=lambda kept: self.scorer.rank(self._score(runs, kept)[1]))
             for run, outcome in zip(runs, best, strict=True):
