@@ -32,7 +32,7 @@ CLEAN = "a,b,c\n" + ROWS
         'a, "b" , c\n1, "x" , 1.5\n2, "y", 2.5\n3, x, 4\n',
         "a   b  c\n1   x  1.5\n2   y  2.5\n3   x  4\n",
         CLEAN.replace("x", "x\0\0") + "\x1a",
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         CLEAN.encode("utf-16-be"),
         CLEAN.encode("utf-32"),
     ],
@@ -67,7 +67,7 @@ def test_rows_that_are_no_data_are_reported(read, text, message):
         ("a,b,a\n" + ROWS, "2 columns named 'a'"),
         ("a,b,c\n", "no rows"),
         ("\n \n", "is empty"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"\xd0\xcf\x11\xe0" + bytes(20), r"\.xls"),
         (b"PK\x03\x04 cut short", "not a whole xlsx"),
         (b"PAR1\0\0 cut short", "Parquet"),
@@ -222,7 +222,7 @@ def test_paths_options_and_limits(read, tmp_path, monkeypatch):
         read("a," * 50_000 + "a\n" + "1," * 50_000 + "1\n")
     monkeypatch.setattr(_limits, "MAX_FILE_BYTES", 1000)
     with pytest.raises(ValueError, match="more than 1,000 bytes"):
-        read(gzip.compress(CLEAN.encode() * 100))
+        read(gzip.compress(CLEAN.encode() * 100, mtime=0))
 
 
 @pytest.mark.parametrize(
