@@ -64,8 +64,9 @@ class Policy:
         if long and self.spare_trials <= 0:
             return long
         if self.lead is None:
-            return self._first_probe(long) or long
-        found = self._portfolio_move(self.lead) or self._local_move(self.lead, long) or long
+            found = self._first_probe(long) or long
+        else:
+            found = self._portfolio_move(self.lead) or self._local_move(self.lead, long) or long
         return found or (self._promotion(overfitted=True) if self.is_alone else None)
 
     def _find_lead(self) -> Trial | None:
