@@ -13,10 +13,9 @@ from fastak.blocks import _losses as losses
 from fastak.blocks._forecast import History, naive
 from fastak.blocks._heads import Ending, Head
 
-ABSOLUTE_ERROR = ("mean_absolute_error", "mae", "MAE")
 # For each loss that is built in, the power of the error to train on.
 _POWERS = {"mase": 1, "wape": 1, "smape": 1, "pinball": 1, "rmsse": 2}
-_POWERS |= dict.fromkeys(ABSOLUTE_ERROR, 1) | dict.fromkeys(losses.SQUARED_ERROR, 2)
+_POWERS |= dict.fromkeys(losses.ABSOLUTE_ERROR, 1) | dict.fromkeys(losses.SQUARED_ERROR, 2)
 
 
 class ForecastHead(Head):

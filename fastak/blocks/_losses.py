@@ -13,6 +13,7 @@ from fastak.data import LabelSpec
 
 EPSILON = 1e-7
 SQUARED_ERROR = ("mean_squared_error", "mse", "MSE")
+ABSOLUTE_ERROR = ("mean_absolute_error", "mae", "MAE")
 CROSS_ENTROPY = (
     "crossentropy",
     "categorical_crossentropy",

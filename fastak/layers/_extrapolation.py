@@ -51,8 +51,7 @@ class _Extrapolation(Layer):
 
     def _read(self, lesson: Lesson, rooted: bool = False) -> tuple[Arrays, np.ndarray]:
         """The inputs, and the targets in their units."""
-        chunks = list(lesson.inputs())
-        inputs = {name: np.concatenate([c.pop(name) for c in chunks]) for name in [*chunks[0]]}
+        inputs = lesson.all_inputs()
         targets = lesson.targets[:, :-2]
         targets = np.sqrt(np.maximum(targets, 0)) if rooted else targets
         return inputs, (targets - inputs["centre"]) / inputs["scale"]

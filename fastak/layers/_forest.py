@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -88,18 +87,12 @@ class Forest(Solved):
             node = framework.gather(children, node) + ops.cast(right, "int32")
         return self._widen(ops.sum(framework.gather(values, node), axis=-1) + self.bias)
 
-    def compute_output_spec(self, inputs: Mapping[str, Any]) -> Any:
-        return keras.KerasTensor((next(iter(inputs.values())).shape[0], self.units), "float32")
-
     def solving_work(self) -> float:
         rounds = 20 / self.settings["learning_rate"] * self.outputs
         return rounds * (self._width + 10) * 90 * math.log2(self.settings["num_leaves"])
 
     def solve(self, lesson: Lesson) -> None:
-        chunks, wanted = list(lesson.inputs()), self._wanted(lesson)
-        inputs = {
-            name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in [*chunks[0]]
-        }
+        inputs, wanted = lesson.all_inputs(), self._wanted(lesson)
         parts = [np.clip(inputs.pop("numbers"), -_FAR, _FAR)] if "numbers" in inputs else []
         means = np.zeros((1, 1))
         if len(wide := self._columns(wide=True)):

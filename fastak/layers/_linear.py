@@ -6,7 +6,6 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -79,9 +78,6 @@ class Linear(Solved):
             rows = framework.gather(kernel, place + self._fixed)
             total = total + ops.sum(values[..., None] * rows, axis=1)
         return self._widen(total)
-
-    def compute_output_spec(self, inputs: Mapping[str, Any]) -> Any:
-        return keras.KerasTensor((next(iter(inputs.values())).shape[0], self.units), "float32")
 
     def solving_work(self) -> float:
         return self._width * (10_000 + 6_000 * self.outputs)

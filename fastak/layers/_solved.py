@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -41,6 +42,11 @@ class Lesson:
     def rows(self) -> int:
         """How many there are to learn from."""
         return len(self.targets) - self.held_out
+
+    def all_inputs(self) -> dict[str, np.ndarray]:
+        """The chunks joined, each let go as it is used."""
+        chunks = list(self.inputs())
+        return {name: np.concatenate([c.pop(name) for c in chunks]) for name in [*chunks[0]]}
 
     def first(self, count: int) -> Lesson:
         weights, targets = self.weights[:count], self.targets[:count]
@@ -96,6 +102,9 @@ class Solved(Layer):
     def outputs(self) -> int:
         """How many numbers have to be learned for a row: of two classes, one decides both."""
         return 1 if self.task == "classes" and self.units == 2 else self.units
+
+    def compute_output_spec(self, inputs: Mapping[str, Any]) -> Any:
+        return keras.KerasTensor((next(iter(inputs.values())).shape[0], self.units), "float32")
 
     def solve(self, lesson: Lesson) -> None:
         raise NotImplementedError

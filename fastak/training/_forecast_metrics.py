@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from fastak.blocks import _losses
-from fastak.blocks._forecast_head import ABSOLUTE_ERROR
 from fastak.data.series import ForecastSpec
 from fastak.training._metrics import ERRORS, HeadMetrics, Metric
 
@@ -43,7 +42,7 @@ class ForecastMetrics(HeadMetrics):
         given = self._head.loss
         if self._head._custom_loss is not None:
             return Metric("loss", self._from_keras(_losses.resolve(given), "loss").compute, "min")
-        if self._spec.many and given in (None, *ABSOLUTE_ERROR, *_losses.SQUARED_ERROR):
+        if self._spec.many and given in (None, *_losses.ABSOLUTE_ERROR, *_losses.SQUARED_ERROR):
             given = "rmsse" if given in _losses.SQUARED_ERROR else "mase"
         return Metric("loss", self.get(given or "mse").compute, "min")
 

@@ -114,7 +114,7 @@ def _root_squared_error(targets: np.ndarray, values: np.ndarray) -> float:
 
 ERRORS = {
     **dict.fromkeys(_losses.SQUARED_ERROR, _squared_error),
-    **dict.fromkeys(("mean_absolute_error", "mae", "MAE"), _absolute_error),
+    **dict.fromkeys(_losses.ABSOLUTE_ERROR, _absolute_error),
     **dict.fromkeys(("root_mean_squared_error", "rmse"), _root_squared_error),
 }
 _ACCURACY = ("acc", "binary_accuracy", "categorical_accuracy", "sparse_categorical_accuracy")
