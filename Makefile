@@ -37,13 +37,13 @@ clean:
 
 # With JAX as well, so that the tests can move a saved model from one backend to the other.
 .venv/ready-to-test: .venv/ready
-	.venv/bin/pip install --quiet --editable '.[jax,lint,test]'
+	.venv/bin/pip install --quiet --editable '.[jax,lint,pretrained,test]'
 	touch $@
 
 # Everything but TensorFlow.
 .venv-jax/ready: setup.cfg
 	$(PYTHON) -m venv .venv-jax
-	.venv-jax/bin/python .ci/requirements.py jax test | grep -v '^tensorflow' > .venv-jax/wanted.txt
+	.venv-jax/bin/python .ci/requirements.py jax pretrained test | grep -v '^tensorflow' > .venv-jax/wanted.txt
 	.venv-jax/bin/pip install --quiet --requirement .venv-jax/wanted.txt
 	! .venv-jax/bin/pip show --quiet tensorflow 2> /dev/null
 	touch $@

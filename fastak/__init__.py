@@ -10,6 +10,7 @@ from fastak.blocks import (
     ClassificationHead,
     ConvBlock,
     DenseBlock,
+    EfficientNetBlock,
     Embedding,
     Flatten,
     Head,
@@ -21,6 +22,7 @@ from fastak.blocks import (
     Node,
     Normalization,
     RegressionHead,
+    ResNetBlock,
     RNNBlock,
     SpatialReduction,
     StructuredDataBlock,
@@ -33,7 +35,11 @@ from fastak.blocks import (
     TimeseriesBlock,
     TimeseriesInput,
     Transformer,
+    XceptionBlock,
 )
+from fastak.data._directories import image_dataset_from_directory, text_dataset_from_directory
+from fastak.data._episodes import Episodes
+from fastak.data.photos import list_images
 from fastak.tasks import (
     ImageClassifier,
     ImageRegressor,
@@ -54,7 +60,9 @@ __all__ = [
     "ClassificationHead",
     "ConvBlock",
     "DenseBlock",
+    "EfficientNetBlock",
     "Embedding",
+    "Episodes",
     "FallbackWarning",
     "Flatten",
     "GraphAutoModel",
@@ -73,6 +81,7 @@ __all__ = [
     "RNNBlock",
     "RandomSearch",
     "RegressionHead",
+    "ResNetBlock",
     "SpatialReduction",
     "StructuredDataBlock",
     "StructuredDataClassifier",
@@ -89,8 +98,12 @@ __all__ = [
     "TimeseriesForecaster",
     "TimeseriesInput",
     "Transformer",
+    "XceptionBlock",
     "__version__",
     "hypermodel",
+    "image_dataset_from_directory",
     "layers",
+    "list_images",
     "load",
+    "text_dataset_from_directory",
 ]

@@ -21,9 +21,12 @@ from fastak.backend import Kernels
 from fastak.blocks._graph import Graph, preset
 from fastak.blocks._wiring import wire
 from fastak.data import Dataset, Splitting, read
+from fastak.data._streams import MOST_SECONDS, as_stream
+from fastak.data.photos import Decoding
 from fastak.training import Scorer, Trainer
 from fastak.tuners import _fit
 from fastak.tuners._budget import Budget
+from fastak.tuners._events import Listener
 from fastak.tuners._key import key
 from fastak.tuners._store import Store
 from fastak.tuners._tuners import Tuner, make_tuner
@@ -124,6 +127,8 @@ class AutoModel(Results):
         groups: Any = None,
         class_weight: Any = None,
         sample_weight: Any = None,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
     ) -> Self:
         """Search for the best model of `y` given `x`, which are lists if the graph has several.
 
@@ -138,6 +143,8 @@ class AutoModel(Results):
             groups: One value a row, or a column's name. No group is on both sides of a split.
             class_weight: A dict by label, or "balanced". Weights affect training only.
             sample_weight: One weight a row.
+            steps_per_epoch: The most batches to read, if `x` is a dataset or a generator.
+            validation_steps: The same for `validation_data`.
         """
         budget = Budget(self.time_limit if time_limit is None else time_limit, self.max_trials)
         options = _fit.Options(epochs, self.max_model_size, self.ensemble, self.refit)
@@ -148,11 +155,22 @@ class AutoModel(Results):
         seed = secrets.randbelow(1 << 30) if self.seed is None else int(self.seed)
         splitting = _splitting(split, validation_split, groups, validation_data)
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
-        dataset = self._read(
-            graph, x, y, splitting=splitting, seed=seed, validation_data=validation_data, **weights
-        )
-        scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold)
         settings = _settings(batch_size, callbacks)
+        limits = {"batch_size": batch_size, "seconds": min(budget.seconds, MOST_SECONDS)}
+        x = as_stream(x, "steps_per_epoch", steps_per_epoch, **limits)
+        validation_data = as_stream(validation_data, "validation_steps", validation_steps, **limits)
+        with contextlib.closing(listener):
+            dataset = self._read(
+                graph,
+                x,
+                y,
+                splitting=splitting,
+                seed=seed,
+                validation_data=validation_data,
+                decoding=self._decoding(listener),
+                **weights,
+            )
+        scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold)
 
         folder = self._folder(graph, dataset, scorer, kernels, (splitting, batch_size, epochs))
         with Store(folder, overwrite=self.overwrite) as store, contextlib.closing(listener):
@@ -188,6 +206,7 @@ class AutoModel(Results):
         time_limit: float | None = None,
         class_weight: Any = None,
         sample_weight: Any = None,
+        steps_per_epoch: int | None = None,
     ) -> Self:
         """Train the winning configuration from scratch on all of these rows, without searching.
 
@@ -199,7 +218,12 @@ class AutoModel(Results):
         earlier = self._as_fitted()
         graph, kernels = earlier._graph(), self._kernels()
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
-        dataset = earlier._read(graph, x, y, splitting=None, seed=fitted.seed, **weights)
+        x = as_stream(x, "steps_per_epoch", steps_per_epoch, batch_size=batch_size)
+        with contextlib.closing(listener):
+            decoding = Decoding(progress=listener.decoded)
+            dataset = earlier._read(
+                graph, x, y, splitting=None, seed=fitted.seed, decoding=decoding, **weights
+            )
         scorer = Scorer(graph.heads, dataset.specs, threshold=self._threshold)
         settings = _settings(fitted.batch_size if batch_size is None else batch_size, callbacks)
         trainer = Trainer(graph, dataset, scorer, kernels, seed=fitted.seed, **settings)
@@ -242,15 +266,24 @@ class AutoModel(Results):
         kernels.check()
         return kernels
 
-    def _folder(
-        self, graph: Graph, dataset: Dataset, scorer: Scorer, kernels: Kernels, training: Any
-    ) -> Path | None:
+    def _decoding(self, listener: Listener) -> Decoding:
+        project = self._project()
+        return Decoding(project and project / "photos", listener.decoded)
+
+    def _project(self) -> Path | None:
         if self.directory is None and isinstance(self.project_name, Unset):
             return None
         if not isinstance(self.directory, str | os.PathLike | None):
             raise TypeError(f"directory must be a path, but is {self.directory!r}.")
         if not isinstance(self.project_name, str):
             raise TypeError(f"project_name must be a string, but is {self.project_name!r}.")
+        return Path(self.directory or ".", self.project_name).expanduser().absolute()
+
+    def _folder(
+        self, graph: Graph, dataset: Dataset, scorer: Scorer, kernels: Kernels, training: Any
+    ) -> Path | None:
+        if (project := self._project()) is None:
+            return None
         # What the default build asks for and makes shows a change in fastak's own blocks.
         space, shapes = preset({}), []
         with contextlib.suppress(Exception):  # the search reports it
@@ -266,7 +299,7 @@ class AutoModel(Results):
             (scorer.objective, scorer.direction, self._threshold),
             (make_tuner(self._tuner_argument), self.seed, training),
         )
-        return Path(self.directory or ".", self.project_name, name).expanduser().absolute()
+        return project / name
 
 
 class GraphAutoModel(AutoModel):

@@ -27,6 +27,7 @@ from fastak.data import (
     inputs_of,
     targets_of,
 )
+from fastak.data._streams import as_stream
 from fastak.serving import Answers
 from fastak.training import Scorer
 
@@ -43,7 +44,14 @@ class Results(Params):
     _state: Fitted | None = None
 
     @_checks.strict
-    def predict(self, x: Any, batch_size: int | None = None, verbose: int | None = None) -> Any:
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | None = None,
+        *,
+        steps: int | None = None,
+    ) -> Any:
         """One answer for each row of `x`, or a list of such arrays if there are several heads.
 
         Labels and single values have shape `(n, 1)`, and labels keep the type that they had in
@@ -51,16 +59,24 @@ class Results(Params):
 
         Args:
             batch_size: The most rows to put on the device at a time.
+            steps: The most batches to read, if `x` is a dataset or a generator.
         """
-        return single(self._answers.decode(self._outputs(self._inputs(x), batch_size, verbose)))
+        inputs = self._inputs(as_stream(x, steps=steps, batch_size=batch_size))
+        return single(self._answers.decode(self._outputs(inputs, batch_size, verbose)))
 
     @available_if(_classifies)
     @_checks.strict
     def predict_proba(
-        self, x: Any, batch_size: int | None = None, verbose: int | None = None
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | None = None,
+        *,
+        steps: int | None = None,
     ) -> Any:
         """Probabilities of shape `(n, classes)` in the order of `classes_`, for each such head."""
-        outputs = self._outputs(self._inputs(x), batch_size, verbose)
+        inputs = self._inputs(as_stream(x, steps=steps, batch_size=batch_size))
+        outputs = self._outputs(inputs, batch_size, verbose)
         pairs = zip(self._fitted.predictor.specs.targets, outputs, strict=True)
         return single([output for spec, output in pairs if isinstance(spec, LabelSpec)])
 
@@ -73,14 +89,16 @@ class Results(Params):
         verbose: int | None = None,
         *,
         return_dict: bool = False,
+        steps: int | None = None,
     ) -> Any:
         """`[loss, *metrics]` in the targets' units, or a dict of them by name."""
         scorer = Scorer(self._fitted.heads, self._fitted.predictor.specs, threshold=self._threshold)
+        x = as_stream(x, steps=steps, batch_size=batch_size)
         scores = scorer(*self._compare(x, y, batch_size, verbose))
         return scores if return_dict else list(scores.values())
 
     @_checks.strict
-    def score(self, x: Any, y: Any) -> float:
+    def score(self, x: Any, y: Any = None) -> float:
         """Accuracy or R², as in scikit-learn. For several heads, the mean of theirs."""
         return self._answers.score(*self._compare(x, y, None, None))
 

@@ -1,6 +1,7 @@
 """Inputs, blocks and heads: search spaces that build Keras layers."""
 
 from fastak.blocks._augmentation import ImageAugmentation
+from fastak.blocks._backbones import EfficientNetBlock, ResNetBlock, XceptionBlock
 from fastak.blocks._block import Block, Node
 from fastak.blocks._conv import ConvBlock
 from fastak.blocks._dense import DenseBlock
@@ -23,6 +24,7 @@ __all__ = [
     "ClassificationHead",
     "ConvBlock",
     "DenseBlock",
+    "EfficientNetBlock",
     "Embedding",
     "Flatten",
     "Head",
@@ -35,6 +37,7 @@ __all__ = [
     "Normalization",
     "RNNBlock",
     "RegressionHead",
+    "ResNetBlock",
     "SpatialReduction",
     "StructuredDataBlock",
     "StructuredDataInput",
@@ -46,4 +49,5 @@ __all__ = [
     "TimeseriesBlock",
     "TimeseriesInput",
     "Transformer",
+    "XceptionBlock",
 ]

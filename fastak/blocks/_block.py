@@ -69,13 +69,19 @@ class Block:
         """The argument `name`, or a search among `options` if it is None or there is none."""
         return choose(hp, name, getattr(self, name, None), options, **moves)
 
-    def _family(self, hp: HyperParameters, offered: Sequence[str], also: Sequence[str] = ()) -> str:
-        """`block_type`, or a search among `offered`, each of which gets its turn in that order."""
+    def _family(
+        self,
+        hp: HyperParameters,
+        offered: Sequence[str],
+        also: Sequence[str] = (),
+        name: str = "block_type",
+    ) -> str:
+        """The argument `name`, or a search in which each of `offered` gets its turn, in order."""
         with building() as context:
             context.families.update(offered)
-            allowed = [name for name in offered if name in (context.models or offered)]
-            moves = {FAMILY + name: name for name in offered}
-            family = self._choose(hp, "block_type", allowed or offered, **moves)
+            allowed = [kind for kind in offered if kind in (context.models or offered)]
+            moves = {FAMILY + kind: kind for kind in offered}
+            family = self._choose(hp, name, allowed or offered, **moves)
             context.chosen.append(family)
         if family not in (*offered, *also):
             raise GraphError(

@@ -15,11 +15,13 @@ from keras_tuner import HyperParameters
 from fastak import _checks
 from fastak.blocks._block import GraphError
 from fastak.blocks._context import Context, building
+from fastak.blocks._frozen import Frozen, inputs_behind
 from fastak.blocks._heads import Ending, Handoff, Head
+from fastak.blocks._networks import Network
 from fastak.blocks._parsed import Parsed
 from fastak.blocks._recipe import Recipe, RecipeSpace
 from fastak.blocks._wiring import wire
-from fastak.data import InputSpec, Sampler, ShuffledRows, Specs
+from fastak.data import Sampler, ShuffledRows, Specs, inputs_of
 
 # Hyperparameter values by name. Those left out take their defaults.
 Values = Mapping[str, Any]
@@ -31,22 +33,28 @@ class Candidate:
     """One point of the space, built.
 
     Attributes:
-        model: From raw inputs to probabilities or values: what the user gets.
+        model: From `columns` to probabilities or values. Without `frozen` it is what the user gets.
         learner: The same layers, giving every head's raw tensor and then every head's output.
+        columns: The names of its inputs: some of the source's, and those of `frozen`.
         losses: One for each head; see `Ending`.
         recipe: None if there is nothing to learn by gradients.
         solvers: The layers with `solve`, each after the number of its head.
         moves: The portfolio's moves from here; see `choose`.
+        needs: As in `Context`, like `frozen` and `tuned`.
     """
 
     model: keras.Model
     learner: keras.Model
+    columns: Sequence[str]
     losses: Sequence[Callable[[Any, Any, Any], Any]] = ()
     recipe: Recipe | None = None
     solvers: Sequence[tuple[int, Any]] = ()
     family: str = ""
     sampler: Sampler = field(default_factory=ShuffledRows)
     moves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    needs: Sequence[Network] = ()
+    frozen: Sequence[Frozen] = ()
+    tuned: Sequence[tuple[Network, keras.Model]] = ()
 
 
 class Graph:
@@ -61,6 +69,7 @@ class Graph:
     ) -> None:
         self.wiring = wire(inputs, outputs)
         self.recipes = RecipeSpace(optimizer, learning_rate)
+        self.networks: dict[tuple[Any, ...], Network] = {}
         self.models = [models] if isinstance(models, str) else models
         if self.models is not None and not self.models:
             raise ValueError("models is empty. Name a family, or leave it unset to search all.")
@@ -79,22 +88,35 @@ class Graph:
         blocks = [block for block, _ in self.wiring.steps]
         return [block.name for block in blocks if not type(block).__module__.startswith("fastak.")]
 
+    def raw_inputs(self, specs: Specs) -> dict[str, keras.KerasTensor]:
+        """New inputs for the model that the user gets, by the names of their columns."""
+        made = [
+            keras.Input(shape, dtype=dtype, name=f"{node.name}_{part}" if part else node.name)
+            for node, spec in zip(self.wiring.inputs, specs.inputs, strict=True)
+            for part, (shape, dtype) in spec.parts.items()
+        ]
+        for x, column in zip(made, inputs_of(specs), strict=True):
+            x._fastak_column = column
+        return dict(zip(inputs_of(specs), made, strict=True))
+
     def build(self, hp: HyperParameters, specs: Specs, seed: int) -> Candidate:
         """The same arguments give the same initial weights.
 
         `hp` collects the hyperparameters that blocks ask for, even if one of them then fails.
         """
         nodes = list(zip(self.wiring.inputs, specs.inputs, strict=True))
-        parts = [_inputs(node.name, spec) for node, spec in nodes]
-        raw = [x for own in parts for x in own.values()]
+        raw = self.raw_inputs(specs)
+        waiting = iter(raw.values())
+        parts = [{part: next(waiting) for part in spec.parts} for spec in specs.inputs]
         heads = dict(zip(self.wiring.outputs, self._bound_heads(specs), strict=True))
         if BASELINE in hp.values:
             built = [h._baseline(hp.values[BASELINE], parts, specs.inputs) for h in heads.values()]
             model = _model(raw, [output for output, _ in built])
-            return Candidate(model, model, solvers=list(enumerate(layer for _, layer in built)))
+            solvers = list(enumerate(layer for _, layer in built))
+            return Candidate(model, model, list(raw), solvers=solvers)
 
         endings: dict[int, Ending] = {}
-        with _seeded(seed), building(Context(self.models)) as context:
+        with _seeded(seed), building(Context(self.models, networks=self.networks)) as context:
             tensors = [node._prepare(x, spec) for (node, spec), x in zip(nodes, parts, strict=True)]
             for block, sources in self.wiring.steps:
                 number = len(tensors)
@@ -107,17 +129,25 @@ class Graph:
                         endings[number] = heads[number]._end(hp, tensors[-1])
             ends = [endings[number] for number in heads]
             outputs = [end.output for end in ends]
+            if context.frozen:
+                used = set(map(id, inputs_behind(outputs)))
+                raw |= {name: part.stand_in for name, part in context.frozen.items()}
+                raw = {name: x for name, x in raw.items() if id(x) in used}
             model = _model(raw, outputs)
             recipe = self.recipes.build(hp) if model.trainable_weights else None
         self._check_families(context.families)
         return Candidate(
             model=model,
             learner=_model(raw, [end.raw for end in ends] + outputs),
+            columns=list(raw),
             losses=[end.loss for end in ends],
             recipe=recipe,
             solvers=[(head, layer) for head, end in enumerate(ends) for layer in end.solvers],
             family="+".join(context.chosen),
             moves=dict(context.moves),
+            needs=context.needs,
+            frozen=[part for name, part in context.frozen.items() if name in raw],
+            tuned=context.tuned,
         )
 
     def check_builds_afresh(self, first: Candidate, values: Values, specs: Specs) -> None:
@@ -164,15 +194,8 @@ def single(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else list(items)
 
 
-def _model(inputs: Sequence[Any], outputs: Sequence[Any]) -> keras.Model:
-    return keras.Model(single(inputs), single(outputs))
-
-
-def _inputs(name: Any, spec: InputSpec) -> dict[str, keras.KerasTensor]:
-    return {
-        part: keras.Input(shape, dtype=dtype, name=f"{name}_{part}" if part else name)
-        for part, (shape, dtype) in spec.parts.items()
-    }
+def _model(inputs: Mapping[str, Any], outputs: Sequence[Any]) -> keras.Model:
+    return keras.Model(single(list(inputs.values())), single(outputs))
 
 
 def _is_ours(block: Any) -> bool:

@@ -1,22 +1,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from keras import KerasTensor
 from keras_tuner import HyperParameters
 
 from fastak import _checks
+from fastak.blocks import _backbones
 from fastak.blocks._augmentation import ImageAugmentation, SomeAugmentation
+from fastak.blocks._backbones import FROZEN, TUNED, Backbone, Pretrained, ResNetBlock
 from fastak.blocks._block import Block, check_arguments
 from fastak.blocks._context import building
 from fastak.blocks._conv import ConvBlock
 from fastak.blocks._dense import DenseBlock
 from fastak.blocks._normalization import Normalization
-from fastak.blocks._parts import LAST, Bool, Str
+from fastak.blocks._parts import LAST, Bool, Str, as_images
 from fastak.layers import Resizing
-from fastak.layers._preprocessing import ExpandLastDim
 
-_FAMILIES = {"cnn": ConvBlock, "mlp": DenseBlock}
+_PLAIN = {"cnn": ConvBlock, "vanilla": ConvBlock, "mlp": DenseBlock}
+_BACKBONES: dict[str, Any] = {
+    kind._kind: kind
+    for kind in (ResNetBlock, _backbones.XceptionBlock, _backbones.EfficientNetBlock)
+}
 _RESOLUTIONS = {"tiny": 64, "medium": 96, "large": 128, "huge": 224}
 
 
@@ -24,9 +30,13 @@ class ImageBlock(Block):
     """Everything between images and a head: shrinking, scaling, augmentation and a network.
 
     Args:
-        block_type: "cnn" (also spelled "vanilla") or "mlp". None means searched.
-        normalize: Scale each channel to mean 0 and variance 1. None means True.
-        augment: False, True, an `ImageAugmentation`, or None to have it searched.
+        block_type: "cnn" (also spelled "vanilla"), "mlp", "resnet", "xception" or "efficient".
+            None means "cnn", and on photos also a pretrained ResNet.
+        normalize: Scale each channel to mean 0 and variance 1. None means True. A pretrained
+            network always gets the scaling that it was trained with.
+        augment: False, True, an `ImageAugmentation`, or None to have it searched. Frozen features
+            are computed once, from the images as they are.
+        pretrained: As in `ResNetBlock`.
     """
 
     @_checks.strict
@@ -36,34 +46,57 @@ class ImageBlock(Block):
         normalize: Bool = None,
         augment: Bool | ImageAugmentation = None,
         *,
+        pretrained: Pretrained = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
         check_arguments(
-            block_type=(block_type, (*_FAMILIES, "vanilla")),
+            block_type=(block_type, (*_PLAIN, *_BACKBONES)),
             normalize=(normalize, bool),
             augment=(None if isinstance(augment, ImageAugmentation) else augment, bool),
         )
+        _backbones.check_pretrained(pretrained)
+        if pretrained and isinstance(block_type, str) and block_type in _PLAIN:
+            raise ValueError(f"There is no pretrained {block_type!r}. Leave block_type unset.")
         self.block_type = block_type
         self.normalize = normalize
         self.augment = augment
+        self.pretrained = pretrained
 
-    def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
-        x = self._only(inputs, 3, 4)
-        x = self._shrink(hp, ExpandLastDim()(x) if len(x.shape) == 3 else x)
+    def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> Any:
+        x = as_images(self._only(inputs, 3, 4))
+        if self.block_type is None:
+            with building() as context:
+                named = [kind for kind in (*_PLAIN, *_BACKBONES) if kind in (context.models or ())]
+                context.families.update(_PLAIN, _BACKBONES)
+            kind, new = "resnet", named or ["cnn"]
+        else:
+            kind = self._choose(hp, "block_type", [])
+            new = [kind]
+        backbone: Backbone = _BACKBONES.get(kind, ResNetBlock)(
+            pretrained=kind in _BACKBONES and self.pretrained
+        )
+        family = backbone._start(hp, x, self, *new)
+        if family in (FROZEN, TUNED):
+            return backbone._from_pretrained(hp, x, family, lambda x: self._augmented(hp, x))
+
+        x = self._shrink(hp, x)
         if self._choose(hp, "normalize", [True]):
             x = Normalization().build(hp, [x])
+        x = self._augmented(hp, x)
+        if family in _PLAIN:
+            return _PLAIN[family]().build(hp, [x])
+        with hp.name_scope(family):
+            return _BACKBONES[family]()._new(hp, x)
+
+    def _augmented(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:
         if isinstance(self.augment, ImageAugmentation):
-            x = self.augment.build(hp, [x])
-        elif self.augment is None:
-            x = ImageAugmentation().build(hp, [x])
-        elif self._choose(hp, "augment", []):
-            x = SomeAugmentation(name="image_augmentation").build(hp, [x])
-        with building() as context:
-            context.families.update(_FAMILIES)
-            allowed = [name for name in _FAMILIES if name in (context.models or _FAMILIES)]
-        family = self._choose(hp, "block_type", allowed or list(_FAMILIES))
-        return _FAMILIES.get(family, ConvBlock)().build(hp, [x])
+            return self.augment.build(hp, [x])
+        if self.augment is None:
+            return ImageAugmentation().build(hp, [x])
+        if self._choose(hp, "augment", []):
+            return SomeAugmentation(name="image_augmentation").build(hp, [x])
+        return x
 
     def _shrink(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:
         """Cost grows with the pixels, so large images are first looked at small."""

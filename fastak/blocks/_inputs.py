@@ -13,17 +13,22 @@ from fastak.blocks._dense import DenseBlock
 from fastak.blocks._image import ImageBlock
 from fastak.blocks._normalization import Normalization
 from fastak.blocks._parsed import Table, Text
+from fastak.blocks._parts import as_images
+from fastak.blocks._pixels import Pixels
 from fastak.blocks._table import StructuredDataBlock
 from fastak.blocks._text import TextBlock
 from fastak.data import ArraySpec, ImageSpec, InputSpec, TableSpec, TextSpec, _table, _text
-from fastak.data._arrays import as_numbers
+from fastak.data._arrays import as_array
+from fastak.data.photos import open_photos
 from fastak.layers import Resizing
 from fastak.layers._augment import size
-from fastak.layers._preprocessing import CastToFloat32, ExpandLastDim
+from fastak.layers._preprocessing import CastToFloat32
 
 
 class Input(Node):
     """An array of numbers, of any rank."""
+
+    _row_ranks: tuple[int, ...] = ()
 
     @_checks.strict
     def __init__(self, name: str | None = None) -> None:
@@ -33,7 +38,7 @@ class Input(Node):
         return data
 
     def _inspect(self, data: Any, name: str) -> InputSpec:
-        return ArraySpec.infer(as_numbers(data, name))
+        return ArraySpec.infer(as_array(data, name))
 
     def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> Any:
         """From the model's inputs, by `spec.parts`, to a tensor or something `Parsed`."""
@@ -45,12 +50,15 @@ class Input(Node):
 
 
 class ImageInput(Input):
-    """Images: (rows, height, width) or (rows, height, width, channels), in any range.
+    """Images: a folder, a list of paths, or an array in any range, with or without channels.
 
     Args:
         image_size: A side or `(height, width)` to resize to. The model then takes any size.
+            Unset, arrays stay as they are, and files get their usual size, up to 224 a side.
         resize: How to get there from another aspect ratio: "crop", "pad" or "stretch".
     """
+
+    _row_ranks = (2, 3)
 
     @_checks.strict
     def __init__(
@@ -67,21 +75,26 @@ class ImageInput(Input):
         self.image_size = image_size
         self.resize = resize
 
+    def _open(self, data: Any, name: str) -> Any:
+        return open_photos(data, name)
+
     def _inspect(self, data: Any, name: str) -> InputSpec:
-        return ImageSpec.infer(as_numbers(data, name), name, any_size=self.image_size is not None)
+        sides = None if self.image_size is None else size("image_size", self.image_size)
+        return ImageSpec.infer(data, name, sides, self.resize)
 
     def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> KerasTensor:
         x = super()._prepare(raw, spec)
-        x = ExpandLastDim()(x) if len(x.shape) == 3 else x
-        if self.image_size is None:
-            return x
-        return Resizing(
-            *size("image_size", self.image_size),
-            crop_to_aspect_ratio=self.resize == "crop",
-            pad_to_aspect_ratio=self.resize == "pad",
-            antialias=True,
-            data_format="channels_last",
-        )(x)
+        x = as_images(x)
+        if spec.size:
+            x = Resizing(
+                spec.size[0],
+                spec.size[1],
+                crop_to_aspect_ratio=spec.resize == "crop",
+                pad_to_aspect_ratio=spec.resize == "pad",
+                antialias=True,
+                data_format="channels_last",
+            )(x)
+        return Pixels(x, spec.white).behind(x) if spec.white else x
 
     def _default_blocks(self) -> list[Block]:
         return [ImageBlock()]
@@ -93,6 +106,8 @@ class TextInput(Input):
     Args:
         max_length: The characters to read of each. Unset, enough for 99 texts in 100, up to 4,096.
     """
+
+    _row_ranks = (0,)
 
     @_checks.strict
     def __init__(self, name: str | None = None, *, max_length: int | None = None) -> None:
@@ -127,6 +142,8 @@ class StructuredDataInput(Input):
         missing_values: Numbers or strings that mark a gap, besides the usual spellings.
         read_options: Overrides what the reader detects, such as `{"dayfirst": True}`.
     """
+
+    _row_ranks = (1,)
 
     @_checks.strict
     def __init__(

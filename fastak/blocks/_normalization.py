@@ -7,6 +7,7 @@ from keras_tuner import HyperParameters
 
 from fastak import _checks
 from fastak.blocks._block import Block
+from fastak.blocks._pixels import Pixels
 from fastak.layers._preprocessing import Standardize
 
 
@@ -19,4 +20,6 @@ class Normalization(Block):
         self.axis = axis
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
-        return Standardize(self.axis)(self._only(inputs))
+        x = self._only(inputs)
+        scaled, pixels = Standardize(self.axis)(x), Pixels.of(x)
+        return pixels.behind(scaled) if pixels else scaled

@@ -9,6 +9,7 @@ from keras import KerasTensor, layers
 from keras_tuner.engine.hyperparameters import HyperParameter
 
 from fastak.layers._masking import ZeroPadding
+from fastak.layers._preprocessing import ExpandLastDim
 
 # Block arguments: a value, a KerasTuner hyperparameter, or None to have it searched.
 Int: TypeAlias = int | HyperParameter | None
@@ -27,6 +28,10 @@ def mask_of(x: KerasTensor) -> KerasTensor | None:
 def unmasked(x: KerasTensor) -> KerasTensor:
     mask = mask_of(x)
     return x if mask is None else ZeroPadding()(x, mask)
+
+
+def as_images(x: KerasTensor) -> KerasTensor:
+    return ExpandLastDim()(x) if len(x.shape) == 3 else x
 
 
 def flatten(x: KerasTensor) -> KerasTensor:

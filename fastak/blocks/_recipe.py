@@ -17,6 +17,17 @@ RATES = ("learning_rate", "weight_decay")
 _ADAPTIVE = ("adam", "adamw", "nadam", "adamax", "lamb")
 
 
+def slowed(model: keras.Model, factor: float) -> keras.Model:
+    """Make each step of a model's weights `factor` times as long, whatever the optimiser."""
+    for weight in model.weights:
+        weight._fastak_rate = factor
+    return model
+
+
+def rate_of(weight: keras.Variable) -> float:
+    return getattr(weight, "_fastak_rate", 1)
+
+
 @dataclass(frozen=True)
 class Recipe:
     """`learning_rate` is the schedule's peak; `weight_decay` is decoupled, as in AdamW.

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastak.data._gathered import Gathered, joined
+
 _CHUNK = 1 << 22
 
 
@@ -34,15 +36,33 @@ def as_array(data: Any, name: str) -> np.ndarray:
     return array
 
 
-def as_numbers(data: Any, name: str, *, allow_nan: bool = False) -> np.ndarray:
-    """Finite numbers in the dtype they are stored in: uint8 stays, and the rest is float32."""
+def as_numeric(data: Any, name: str) -> np.ndarray:
+    """Numbers of any dtype, so that an array of them is neither copied nor read."""
     array = as_array(data, name)
+    return array if array.dtype.kind in "biuf" else as_floats(array, name, "float32")
+
+
+def as_column(array: np.ndarray, name: str) -> np.ndarray | Gathered:
+    """As `as_numbers`, except that a large array is cast only when its rows are read."""
     if array.dtype in (np.uint8, np.bool_):
         return array.view(np.uint8)
-    array = as_floats(array, name, "float32")
+    _check_finite(array, name, allow_nan=False)
+    return joined([array], "float32")
+
+
+def as_numbers(data: Any, name: str, *, allow_nan: bool = False) -> np.ndarray:
+    """Finite numbers in the dtype they are stored in: uint8 stays, and the rest is float32."""
+    array = as_numeric(data, name)
+    if array.dtype in (np.uint8, np.bool_):
+        return array.view(np.uint8)
+    _check_finite(array, name, allow_nan)
+    return as_floats(array, name, "float32")
+
+
+def _check_finite(array: np.ndarray, name: str, allow_nan: bool) -> None:
     rows = max(1, _CHUNK // array[0].size)
-    for start in range(0, len(array), rows):
-        chunk = array[start : start + rows]
+    for start in range(0, len(array) if array.dtype.kind == "f" else 0, rows):
+        chunk = as_floats(array[start : start + rows], name, "float32")
         bad = np.isinf(chunk) if allow_nan else ~np.isfinite(chunk)
         if bad.any():
             place = tuple(np.argwhere(bad)[0])
@@ -51,7 +71,6 @@ def as_numbers(data: Any, name: str, *, allow_nan: bool = False) -> np.ndarray:
                 f"{name} holds {what}, first in row {start + place[0]}. "
                 "Replace those values, or leave the rows out."
             )
-    return array
 
 
 def as_floats(array: np.ndarray, name: str, dtype: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -9,17 +10,23 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastak import _checks
+from fastak.data._directories import FolderDataset
+from fastak.data._gathered import Gathered, joined
 from fastak.data._naming import Named
 from fastak.data._sources import ArraySource, Source, Values
 from fastak.data._specs import InputSpec, Specs
 from fastak.data._splits import Fold, Splitting
+from fastak.data._streams import Ranks, Stream, as_stream
 from fastak.data._targets import UNSEEN, LabelSpec, TargetSpec
 from fastak.data._weighting import row_weights
+from fastak.data.photos import Decoding, PhotoColumn
 
 Reader = Callable[[Any, str], Any]  # takes data, and the name to call it by in errors
 
 
 class InputNode(Protocol):
+    _row_ranks: Ranks  # as `InputSpec.row_ranks`
+
     def _open(self, data: Any, name: str) -> Any:
         """As `InputSpec.open`, before there is a spec."""
 
@@ -88,8 +95,20 @@ def read(
     validation_data: Any = None,
     class_weight: Any = None,
     sample_weight: Any = None,
+    decoding: Decoding | None = None,
 ) -> Dataset:
     """Without `splitting` or `validation_data`, every row trains."""
+    decoding = decoding or Decoding()
+    if isinstance(stream := as_stream(x), Stream):
+        x, y, own = _spooled(stream, y, [node._row_ranks for node in inputs], "x")
+        if own is not None and sample_weight is not None:
+            raise ValueError("x gives a weight for each row, so leave sample_weight unset.")
+        sample_weight = sample_weight if own is None else own
+        if not isinstance(stream.items, FolderDataset):
+            _checks.warn(
+                "x was read once, and every epoch shuffles those same rows, so any random step "
+                "inside it is frozen. Leave augmentation to the model, which draws it anew."
+            )
     xs = _each([node._open for node in inputs], _parts(x, len(inputs), "x"))
     named = Named(xs)
     ys = _targets(y, [head._cells for head in heads], named, "y")
@@ -103,9 +122,9 @@ def read(
     del xs, named  # a table's cells can take more memory than all that follows
     targets = [(s, columns[n]) for s, n in zip(specs.targets, targets_of(specs), strict=True)]
     weights = row_weights(targets, usable, class_weight, sample_weight)
-    rows = np.flatnonzero(usable)
+    rows, columns = np.flatnonzero(usable), _decoded(columns, decoding, "training")
     if validation_data is not None:
-        columns, scored = _append(specs, columns, validation_data)
+        columns, scored = _append(specs, columns, validation_data, decoding)
         weights = np.concatenate([weights, np.ones(len(scored), "float32")])
         folds = [Fold(rows, len(usable) + np.flatnonzero(scored))]
     elif splitting is None:
@@ -122,15 +141,33 @@ def read(
 
 
 def encode_inputs(specs: Specs, x: Any) -> list[Values]:
+    if isinstance(x := as_stream(x), Stream):
+        x = x.read("x", [spec.row_ranks for spec in specs.inputs], labelled=False)[0]
     encoded = _each([spec.encode for spec in specs.inputs], _parts(x, len(specs.inputs), "x"))
     return _flat(encoded)
 
 
 def encode_rows(specs: Specs, x: Any, y: Any, where: str = "") -> tuple[dict[str, Any], np.ndarray]:
     """The columns of a source, and which of its rows have all their targets."""
+    if isinstance(x := as_stream(x), Stream):
+        x, y, weights = _spooled(x, y, [spec.row_ranks for spec in specs.inputs], f"{where}x")
+        if weights is not None:
+            _checks.warn(f"The weights in {where}x are not used: they affect training only.")
     xs = _each([spec.open for spec in specs.inputs], _parts(x, len(specs.inputs), f"{where}x"))
     ys = _targets(y, [spec.cells for spec in specs.targets], Named(xs), f"{where}y")
     return _encode(specs, xs, ys, where)
+
+
+def _spooled(stream: Stream, y: Any, ranks: Sequence[Ranks], name: str) -> tuple[Any, Any, Any]:
+    x, own, weights = stream.read(name, ranks, labelled=y is None)
+    return x, own if y is None else y, weights
+
+
+def _decoded(columns: dict[str, Any], decoding: Decoding, role: str) -> dict[str, Any]:
+    return {
+        name: decoding(column, f"{role} {name}") if isinstance(column, PhotoColumn) else column
+        for name, column in columns.items()
+    }
 
 
 def _encode(
@@ -164,7 +201,7 @@ def _parts(data: Any, count: int, name: str) -> dict[str, Any]:
 
 def _targets(y: Any, kinds: Sequence[str], named: Named, name: str) -> dict[str, Any]:
     parts = zip(_parts(y, len(kinds), name).items(), kinds, strict=True)
-    return {name: named.take(part, kind) for (name, part), kind in parts}
+    return {name: named.targets(part, kind) for (name, part), kind in parts}
 
 
 def _each(readers: Sequence[Reader], parts: Mapping[str, Any]) -> dict[str, Any]:
@@ -195,21 +232,27 @@ def _flat(encoded: Mapping[str, Any]) -> list[Any]:
 
 
 def _append(
-    specs: Specs, columns: dict[str, Any], validation_data: Any
+    specs: Specs, columns: dict[str, Any], validation_data: Any, decoding: Decoding
 ) -> tuple[dict[str, Any], np.ndarray]:
+    if isinstance(as_stream(validation_data), Stream | str | os.PathLike):
+        validation_data = validation_data, None
     if not isinstance(validation_data, list | tuple) or len(validation_data) != 2:
-        raise ValueError("validation_data must be a pair, (x, y). Weights affect training only.")
+        raise ValueError(
+            "validation_data must be a pair, (x, y), or a dataset or a folder that holds its own "
+            "labels. Weights affect training only."
+        )
     x, y = validation_data
     extra, usable = encode_rows(specs, x, y, where="validation_data's ")
+    extra = _decoded(extra, decoding, "validation")
 
     def join(first: Any, second: Any) -> Values:
-        if not isinstance(first, np.ndarray):
+        if not isinstance(first, np.ndarray | Gathered):
             return first.followed_by(second)
         if second.shape[1:] != first.shape[1:]:
             raise ValueError(
                 f"The rows of validation_data have shape {second.shape[1:]}, but those of x "
                 f"have {first.shape[1:]}. Give both the same."
             )
-        return np.concatenate([first, second])
+        return joined([first, second])
 
     return {name: join(columns[name], extra[name]) for name in columns}, usable

@@ -1,4 +1,4 @@
-"""Targets and groups that are given as the names of a table's columns."""
+"""Targets and groups that are in the inputs: a table's columns, or the folders of photos."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastak.data._table import Table
+from fastak.data.photos import Photos
 from fastak.data.tables import Cells, select
 
 
@@ -35,6 +36,13 @@ class Named:
         if len(found) == 1:
             return cells.targets(found[0], self._name, kind)
         return np.stack([cells.targets(series, self._name, "numbers") for series in found], axis=1)
+
+    def targets(self, given: Any, kind: str) -> Any:
+        """As `take`. Unset, they are the class folders of the first input that has files."""
+        for name, x in self._inputs.items():
+            if given is None and isinstance(x, Photos):
+                return x.classes(name)
+        return self.take(given, kind)
 
     def is_names(self, given: Any) -> bool:
         """A list of strings with one entry a row is labels, unless each is a column's name."""

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Mapping
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from fastak.data._gathered import Gathered
 from fastak.data._strings import Strings
 from fastak.data._windows import Windows
 
-Values: TypeAlias = np.ndarray | Strings | Windows  # one column of a source
+Values: TypeAlias = np.ndarray | Gathered | Strings | Windows  # one column of a source
 
 
 class Source(Protocol):
@@ -25,12 +27,16 @@ class Source(Protocol):
     def take(self, indices: np.ndarray | slice, *names: str) -> dict[str, np.ndarray]:
         """The rows at `indices`, of the columns in `names` or of all."""
 
+    @property
+    def nbytes(self) -> int:
+        """What the columns would take on the device."""
+
     def fingerprint(self) -> str:
         """Changes whenever any value does."""
 
 
 class ArraySource:
-    """Arrays in memory."""
+    """Arrays, in memory or mapped from files."""
 
     def __init__(self, columns: Mapping[str, Values]) -> None:
         self.columns = dict(columns)
@@ -40,6 +46,11 @@ class ArraySource:
 
     def take(self, indices: np.ndarray | slice, *names: str) -> dict[str, np.ndarray]:
         return {name: self.columns[name][indices] for name in names or self.columns}
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (array for column in self.columns.values() for array in _arrays(column))
+        return sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -52,7 +63,7 @@ class ArraySource:
         return digest.hexdigest()
 
 
-def _arrays(column: Any) -> list[np.ndarray]:
+def _arrays(column: Any) -> list[np.ndarray | Gathered]:
     if isinstance(column, Strings | Windows):
         return [array for part in vars(column).values() for array in _arrays(part)]
-    return [column] if isinstance(column, np.ndarray) else []
+    return [column] if isinstance(column, np.ndarray | Gathered) else []

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from fastak.data._arrays import as_numbers
+from fastak.data._arrays import as_column, as_numeric
 
 if TYPE_CHECKING:
     from fastak.data._targets import TargetSpec
@@ -51,8 +51,13 @@ class InputSpec(Spec):
         """The model's inputs, by name; the only one has none. None stands for any length."""
         raise NotImplementedError
 
+    @property
+    def row_ranks(self) -> tuple[int, ...]:
+        """Those that one row of the user's may have, which tell a stream's rows from batches."""
+        return (1,)
+
     def open(self, data: Any, name: str) -> Any:
-        """Read `data` if it is a table, so that targets can be taken from it before `encode`."""
+        """Read a table, or list a folder, so that targets can be taken from it before `encode`."""
         return data
 
     def summary(self) -> str:
@@ -61,7 +66,7 @@ class InputSpec(Spec):
 
 
 @dataclass(frozen=True)
-class _NumbersSpec(InputSpec):
+class NumbersSpec(InputSpec):
     # Below this, a holdout of a fifth is a few hundred rows, and a search would chase its noise.
     small_data: ClassVar[int] = 2000
     shape: tuple[int | None, ...]
@@ -72,7 +77,7 @@ class _NumbersSpec(InputSpec):
 
 
 @dataclass(frozen=True)
-class ArraySpec(_NumbersSpec):
+class ArraySpec(NumbersSpec):
     """Numbers of any rank. A vector counts as one column."""
 
     kind: ClassVar[str] = "array"
@@ -81,54 +86,19 @@ class ArraySpec(_NumbersSpec):
     def infer(cls, array: np.ndarray) -> ArraySpec:
         return cls(array.shape[1:] or (1,))
 
-    def encode(self, data: Any, name: str) -> np.ndarray:
-        array = as_numbers(data, name)
+    @property
+    def row_ranks(self) -> tuple[int, ...]:
+        return (0,) if self.shape == (1,) else (len(self.shape),)
+
+    def encode(self, data: Any, name: str) -> Any:
+        array = as_numeric(data, name)
         array = array[:, None] if array.ndim == 1 else array
         if array.shape[1:] != self.shape:
             raise ValueError(
                 f"The model takes rows of shape {self.shape}, but {name} has shape "
                 f"{array.shape}. The first axis counts the rows."
             )
-        return array
-
-
-@dataclass(frozen=True)
-class ImageSpec(_NumbersSpec):
-    """Images of shape (height, width), or (height, width, channels)."""
-
-    kind: ClassVar[str] = "image"
-
-    @classmethod
-    def infer(cls, array: np.ndarray, name: str, *, any_size: bool) -> ImageSpec:
-        _check_rank(array, name)
-        if array.ndim == 4 and array.shape[1] in (1, 3) and min(array.shape[2:]) > 16:
-            raise ValueError(
-                f"{name} has shape {array.shape}, which looks channels-first. Images are "
-                f"(rows, height, width, channels): pass np.moveaxis({name}, 1, -1)."
-            )
-        return cls((None, None, *array.shape[3:]) if any_size else array.shape[1:])
-
-    def encode(self, data: Any, name: str) -> np.ndarray:
-        array = as_numbers(data, name)
-        height, width, channels = (*self.shape, 1)[:3]
-        if array.shape == self.shape:
-            hint = f"If it is one image, pass {name}[None]."
-        else:
-            hint = "Set image_size= to have images of any size resized."
-        if array.shape != self.shape:
-            _check_rank(array, name)
-        found = (*array.shape[1:], 1, 1)[:3]
-        if found[2] != channels and array.shape != self.shape:
-            raise ValueError(
-                f"The model takes images with {channels} channel(s), but {name} has shape "
-                f"{array.shape}, with {found[2]}. Convert them to what fit was given."
-            )
-        if height is not None and (found != (height, width, channels) or array.ndim < 3):
-            raise ValueError(
-                f"The model takes rows of shape {self.shape}, but {name} has shape "
-                f"{array.shape}. {hint}"
-            )
-        return array.reshape(len(array), *found[: len(self.shape)])
+        return as_column(array, name)
 
 
 @dataclass(frozen=True)
@@ -147,11 +117,3 @@ class Specs:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Specs:
         return cls(*(tuple(map(Spec.from_json, fields[key])) for key in ("inputs", "targets")))
-
-
-def _check_rank(array: np.ndarray, name: str) -> None:
-    if array.ndim not in (3, 4):
-        raise ValueError(
-            f"Images must have shape (rows, height, width) or (rows, height, width, channels), "
-            f"but {name} has shape {array.shape}, of rank {array.ndim}. Reshape it."
-        )

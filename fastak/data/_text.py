@@ -92,6 +92,10 @@ class TextSpec(InputSpec):
     def parts(self) -> dict[str, Layout]:
         return {"": ((None,), "uint8")}
 
+    @property
+    def row_ranks(self) -> tuple[int, ...]:
+        return (0,)
+
     def open(self, data: Any, name: str) -> Any:
         return open_text(data, name)
 

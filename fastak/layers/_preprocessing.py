@@ -33,6 +33,26 @@ class ExpandLastDim(Layer):
         return (*input_shape, 1)
 
 
+@register
+class ToColour(Layer):
+    """Takes pixels by `scale` and `offset` to 0..1, and by `gain` and `bias` to a network's RGB."""
+
+    def __init__(self, scale: float, offset: float, gain: Any, bias: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.scale = scale
+        self.offset = offset
+        self.gain = gain
+        self.bias = bias
+
+    def call(self, inputs: Any) -> Any:
+        gain = np.broadcast_to(np.asarray(self.gain, "float64"), 3)
+        factor, shift = self.scale * gain, self.offset * gain + np.asarray(self.bias)
+        return ops.add(ops.multiply(inputs, factor.astype("float32")), shift.astype("float32"))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:-1], 3)
+
+
 def moments(values: np.ndarray, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Mean and standard deviation. A spread that is only float32's rounding counts as 1."""
     mean = values.mean(axes, dtype="float64", keepdims=True)

@@ -86,12 +86,14 @@ class Resizing(ImageLayer):
         if self.interpolation == "bilinear" and not self.antialias and not keeps_aspect:
             return ops.image.resize(x, size, data_format="channels_last")
         # TensorFlow has no XLA kernels for the rest. As one matrix an axis, they need none.
-        _, height, width, _ = ops.shape(x)
-        rows = self._weights(height, self.height, width, self.width)
-        columns = self._weights(width, self.width, height, self.height)
+        rows, columns = self._matrices(*ops.shape(x)[1:3])
         fill = self.fill_value if self.pad_to_aspect_ratio else 0.0
         x = ops.einsum("ih,bhwc->biwc", rows, x - fill)
         return ops.einsum("jw,biwc->bijc", columns, x) + fill
+
+    def _matrices(self, height: Any, width: Any) -> tuple[Any, Any]:
+        rows = self._weights(height, self.height, width, self.width)
+        return rows, self._weights(width, self.width, height, self.height)
 
     def _weights(self, source: Any, target: int, other_source: Any, other_target: int) -> Any:
         """A (target, source) matrix that maps the middle of one axis onto the middle of another."""

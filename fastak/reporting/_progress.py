@@ -61,8 +61,25 @@ class _Narrator(Listener):
     def retraining_started(self, situation: Situation) -> None:
         self._begin(situation, f"retraining on {situation.trainer.rows:,} rows")
 
-    def progressed(self, title: str, folds: int, done: float, planned: float) -> None:
-        if self._display.is_due() and planned:
+    def decoded(self, done: int, files: int) -> None:
+        if done == files:
+            self._display.line(f"Decoded {files:,} photo(s)")
+        elif self._display.is_due():
+            self._display.status(f"decoding {done:,} of {files:,} photos", done / files)
+
+    def said(self, message: str) -> None:
+        self._display.line(message)
+
+    def progressed(
+        self, title: str, folds: int, done: float, planned: float, unit: str = "epochs"
+    ) -> None:
+        if not planned or not self._display.is_due():
+            return
+        if unit != "epochs":
+            self._display.status(
+                f"{title}, features of {done:,}/{planned:,} {unit}", done / planned
+            )
+        else:
             each = planned / folds
             fold = min(math.ceil(done / each), folds)
             where = f"fold {fold}/{folds}, " * (folds > 1)

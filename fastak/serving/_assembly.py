@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import keras
+from keras import KerasTensor, ops
 
+from fastak.blocks._frozen import repeated
 from fastak.blocks._graph import Graph, Values, preset, single
 from fastak.data import Specs
+from fastak.layers._base import Layer
 from fastak.layers._outputs import WeightedMean
 from fastak.training import Weights, set_weights
 
@@ -30,23 +36,49 @@ class Member:
 
 
 def assemble(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model:
-    models: list[keras.Model] = []
-    shares = []
+    """What the members compute alike, such as a text's words or frozen features, is done once."""
+    built, shares = [], list[float]()
     for member in members:
         for weights in member.weights:
-            model = graph.build(preset(member.values), specs, seed=len(models)).model
-            set_weights(model, weights)
-            models.append(model)
+            built.append(graph.build(preset(member.values), specs, seed=len(shares)))
+            set_weights(built[-1].model, weights)
             shares.append(member.share / len(member.weights))
-    if len(models) == 1:
-        return models[0]
+    if len(built) == 1 and not built[0].frozen:
+        return built[0].model
 
-    raw = single([keras.Input(x.shape[1:], dtype=x.dtype, name=x.name) for x in models[0].inputs])
-    for number, model in enumerate(models, 1):
-        model.name = f"member_{number}"
-    by_head = zip(*(keras.tree.flatten(model(raw)) for model in models), strict=True)
+    tensors = graph.raw_inputs(specs)
+    raw, shared, answers = list(tensors.values()), _Shared(), []
+    for number, candidate in enumerate(built, 1):
+        for part in candidate.frozen:
+            if part.name not in tensors:
+                tensors[part.name] = part.apply(tensors[part.column])
+        for step in candidate.model.operations if len(built) > 1 else ():
+            step.name = f"member_{number}_{step.name}"
+        answers.append(repeated(candidate.model, [tensors[c] for c in candidate.columns], shared))
+    if len(built) == 1:
+        return keras.Model(single(raw), single(answers[0]))
     outputs = [
-        WeightedMean(shares, name=head.name)(list(answers))
-        for head, answers in zip(graph.heads, by_head, strict=True)
+        WeightedMean(shares, name=head.name)(list(own))
+        for head, own in zip(graph.heads, zip(*answers, strict=True), strict=True)
     ]
-    return keras.Model(raw, single(outputs))
+    return keras.Model(single(raw), single(outputs))
+
+
+class _Shared:
+    """Calls a layer, unless one of fastak's that is just like it has had the same tensors."""
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(layer, Layer) or layer.trainable_weights:
+            return layer(*args, **kwargs)
+        settings = json.dumps({**layer.get_config(), "name": ""}, sort_keys=True, default=repr)
+        arrays = map(ops.convert_to_numpy, layer.weights)
+        weights = tuple(hashlib.blake2b(array.tobytes()).digest() for array in arrays)
+        given = keras.tree.flatten((args, kwargs))
+        taken = tuple(id(x) if isinstance(x, KerasTensor) else repr(x) for x in given)
+        key = type(layer), settings, weights, taken
+        if key not in self._results:
+            self._results[key] = layer(*args, **kwargs)
+        return self._results[key]

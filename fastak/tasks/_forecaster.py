@@ -175,7 +175,7 @@ class TimeseriesForecaster(AutoModel):
         return series.future_rows(self._spec, self._history, x, y)
 
     @_checks.strict
-    def evaluate(
+    def evaluate(  # type: ignore[override]
         self,
         x: Any = None,
         y: Any = None,

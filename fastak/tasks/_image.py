@@ -14,17 +14,20 @@ class _ImageTask(Task):
     image_size: int | tuple[int, int] | None
     resize: str
     augment: bool | ImageAugmentation | None
+    pretrained: bool | Folder
 
     def _ends(self) -> tuple[Any, Any]:
         images = ImageInput(image_size=self.image_size, resize=self.resize)
-        return images, self._head()(ImageBlock(augment=self.augment)(images))
+        block = ImageBlock(augment=self.augment, pretrained=self.pretrained)
+        return images, self._head()(block(images))
 
 
 class ImageClassifier(_ImageTask, Classifier):
-    """Classifies images: an array of shape (n, height, width) or (n, height, width, channels).
+    """Classifies images: a folder of class folders, a list of paths, an array or a dataset.
 
     The arguments are those of `AutoModel`, `ClassificationHead` and `ImageInput`, and
-    `ImageBlock`'s `augment`. The families for `models` are "cnn" and "mlp".
+    `ImageBlock`'s `augment` and `pretrained`. The families for `models` are "cnn", "pretrained" and
+    "fine_tuned"; and, only when they are named, "mlp", "resnet", "xception" and "efficient".
     """
 
     @_checks.strict
@@ -54,6 +57,7 @@ class ImageClassifier(_ImageTask, Classifier):
         image_size: int | tuple[int, int] | None = None,
         resize: str = "crop",
         augment: bool | ImageAugmentation | None = None,
+        pretrained: bool | Folder = None,
         pos_label: Any = None,
         threshold: float = 0.5,
     ) -> None:
@@ -92,5 +96,6 @@ class ImageRegressor(_ImageTask, Regressor):
         image_size: int | tuple[int, int] | None = None,
         resize: str = "crop",
         augment: bool | ImageAugmentation | None = None,
+        pretrained: bool | Folder = None,
     ) -> None:
         self._keep(locals())

@@ -30,6 +30,8 @@ class Task(AutoModel):
         groups: Any = None,
         class_weight: Any = None,
         sample_weight: Any = None,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
     ) -> Self:
         """`AutoModel.fit`, with the positional arguments in the order of AutoKeras's tasks."""
         return AutoModel.fit(**locals())

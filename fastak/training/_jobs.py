@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from keras_tuner import HyperParameters
 
+from fastak.blocks._frozen import Frozen
 from fastak.blocks._graph import Values
+from fastak.blocks._networks import Network
 from fastak.data import Fold
 
 Weights = Sequence[np.ndarray]  # as `get_weights` gives them
-Progress = Callable[[float, float], None]  # hears epochs done and epochs planned, over all folds
+
+
+class Progress(Protocol):
+    def __call__(self, done: float, planned: float, unit: str = "epochs") -> None:
+        """Hears of epochs, summed over the folds; and before them of any "images" to run on."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,6 @@ class Result:
         predictions: Of those weights, one array a head, for the folds' validation rows in turn.
         epochs: How long one fold's model trained. `best_epoch` is when its weights were taken.
         checkpoints: The validation loss at half time; with several folds, after each but the last.
-        hurried: The clock, and not `epochs`, ended the schedule.
         setup_seconds: Building and compiling.
         row_seconds: Training on one row, validation's share included; 0 if it was not measured.
     """
@@ -67,7 +72,6 @@ class Result:
     epochs: float = 0.0
     best_epoch: float = 0.0
     checkpoints: list[float] = field(default_factory=list)
-    hurried: bool = False
     seconds: float = 0.0
     setup_seconds: float = 0.0
     row_seconds: float = 0.0
@@ -80,8 +84,10 @@ class Description:
     Attributes:
         hp: The hyperparameters that the build asked for, with their values.
         moves: The portfolio's moves from here; see `fastak.blocks._block.choose`.
-        work: Operations for one row of one training step, as `_cost.work` counts them.
+        work: Operations for one row of one training step, as `blocks._cost` counts them.
         solved: It takes no gradient steps. One run, counted as one epoch, is then all it needs.
+        needs: The pretrained networks whose weights it takes.
+        frozen: As in `Candidate`. Their parameters are not among `parameters`.
         error: Why the build failed, if it did. `hp` then holds what it had asked for so far.
     """
 
@@ -92,6 +98,8 @@ class Description:
     work: float = 0.0
     family: str = ""
     solved: bool = False
+    needs: Sequence[Network] = ()
+    frozen: Sequence[Frozen] = ()
     error: Exception | None = None
 
     @property

@@ -15,8 +15,10 @@ from keras import ops
 
 from fastak.backend import Plan, assign, framework, mixed_precision, sublayers
 from fastak.blocks._graph import Candidate, single
-from fastak.data import Specs, in_order, inputs_of, targets_of
+from fastak.blocks._recipe import rate_of
+from fastak.data import Specs, in_order, targets_of
 from fastak.training import _resident
+from fastak.training._feeds import Batches, Feed
 from fastak.training._pace import TICKS, Speed
 from fastak.training._teacher import Teacher
 from fastak.training._weights import caching_layers
@@ -31,17 +33,16 @@ State = tuple[list[np.ndarray], list[np.ndarray]]  # the model's variables, and 
 class Learner:
     """
     Attributes:
-        data: The source's columns, on the device.
         watched: How many rows of each batch `train` returns predictions for.
     """
 
     def __init__(
-        self, candidate: Candidate, plan: Plan, specs: Specs, data: Any, batch_size: int, rows: int
+        self, candidate: Candidate, plan: Plan, specs: Specs, feed: Feed, batch_size: int, rows: int
     ) -> None:
         self.candidate = candidate
         self.model = candidate.model
         self.plan = plan
-        self.data = data
+        self.feed = feed
         self.batch_size = batch_size
         watched = min(_WATCHED_ROWS, _WATCHED_NUMBERS / sum(spec.width for spec in specs.targets))
         self.watched = min(batch_size, math.ceil(watched / math.ceil(rows / batch_size)))
@@ -96,23 +97,23 @@ class Learner:
             vars(self).pop("_steps", None)
             vars(self).pop("_forward", None)
 
-    def train(self, batches: np.ndarray, ticks: np.ndarray) -> list[np.ndarray]:
+    def train(self, batches: Batches, step: int, ticks: np.ndarray) -> list[np.ndarray]:
         """One dispatch. Returns each step's loss, then each head's watched predictions."""
-        count = len(batches)
-        indices = np.zeros((CAPACITY, *batches.shape[1:]), "int32")
-        indices[:count] = batches
+        start, count = time.monotonic(), len(ticks)
+        data, ahead = batches.at(step)
+        indices = np.zeros((CAPACITY, *ahead.shape[1:]), "int32")
+        indices[:count] = ahead[:count]
         ticks = np.pad(ticks, (0, CAPACITY - count))
-        start = time.monotonic()
-        found = framework.fetch(self._steps(self.data, indices, ticks, np.int32(count)))
+        found = framework.fetch(self._steps(data, indices, ticks, np.int32(count)))
         if not self._was_cold("train", start):
             self.speed.record(time.monotonic() - start, count)
         return [rows[:count] for rows in found]
 
     def predict(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
         """One array a head, computed in batches of `size`."""
-        start = time.monotonic()
-        batches = [self._forward(self.data, batch) for batch in in_order(rows, size)]
-        found = framework.fetch([output for batch in batches for output in batch])
+        start, found = time.monotonic(), []
+        for data, batches in self.feed.over(in_order(rows, size)):
+            found += framework.fetch([x for batch in batches for x in self._forward(data, batch)])
         self._was_cold(size, start)
         heads = len(self._specs.targets)
         return [np.concatenate(found[head::heads])[: len(rows)] for head in range(heads)]
@@ -162,12 +163,19 @@ class Learner:
         peak = ops.copy(ops.convert_to_tensor(self._inner.learning_rate))
         rate = peak * (ops.cast(tick, "float32") / TICKS)
         self._inner.learning_rate.assign(rate)
+        slow = [
+            (w, ops.copy(ops.convert_to_tensor(w)))
+            for w in network.trainable_variables
+            if rate_of(w) != 1
+        ]
         report = framework.descend(objective, network, self.optimizer)
         self._inner.learning_rate.assign(peak)
         for weight in network.trainable_variables:
             if len(weight.shape) > 1:
                 weight.assign(weight * ops.cast(1 - rate * self._decay, weight.dtype))
+        for weight, before in slow:
+            weight.assign(before + (weight - before) * rate_of(weight))
         return report
 
     def _inputs(self, data: Any, rows: Any) -> Any:
-        return single([_resident.take(data[name], rows) for name in inputs_of(self._specs)])
+        return single([_resident.take(data[name], rows) for name in self.candidate.columns])

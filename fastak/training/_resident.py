@@ -24,7 +24,7 @@ def place(source: Source) -> dict[str, Any]:
                 if len(part.shape) < 2 or part.shape[1]
             }
         if not isinstance(column, Strings):
-            return framework.place(column)
+            return framework.place(column[:])
         steps = np.arange(column.width, dtype="uint32")
         return tuple(map(framework.place, (column.codes, column.pool, column.offsets, steps)))
 

@@ -123,17 +123,18 @@ class Run:
         """Train for an epoch, or for what the schedule has left of one. None if that is nothing."""
         rng = np.random.default_rng([self.job.seed, self._fold, epoch])
         batches = learner.candidate.sampler.epoch(self._train, learner.batch_size, rng)
-        step, watched = 0, []
+        fed, step, watched = learner.feed.over(batches), 0, []
         while self.position == epoch and not learner.model.stop_training:
             if self.job.insist and self._fold == epoch == 0 and step <= 1:  # the first compiles
                 self.pace.deadline = max(self.pace.deadline, time.monotonic() + _LEAST_SECONDS)
-            ticks = self.pace.next(epoch, step, len(batches), learner.speed, CAPACITY)
+            most = min(CAPACITY, fed.reach(step))
+            ticks = self.pace.next(epoch, step, len(batches), learner.speed, most)
             if not len(ticks):
                 break
             if step == 0:
                 self._hooks.on_epoch_begin(epoch)
             self._hooks.on_train_batch_begin(step)
-            losses, *outputs = learner.train(batches[step : step + len(ticks)], ticks)
+            losses, *outputs = learner.train(fed, step, ticks)
             if not np.isfinite(losses).all():
                 raise FloatingPointError(f"The loss became {losses[-1]} in epoch {epoch + 1}.")
             if self._soft_deadline is not None and epoch == step == 0:  # all is compiled now
@@ -158,8 +159,11 @@ class Run:
         """After a very short run, let moving averages catch up, in steps at a rate of 0."""
         if learner.has_moving_averages and taken < 3 * _SETTLING_STEPS:
             room = (self.pace.deadline - time.monotonic()) / max(learner.speed.step, 1e-6)
-            if (count := int(min(_SETTLING_STEPS, room))) > 0:
-                learner.train(batches[np.arange(count) % len(batches)], np.zeros(count, "int32"))
+            count, step = int(min(_SETTLING_STEPS, room)), 0
+            fed = learner.feed.over(batches[np.arange(count) % len(batches)])
+            while step < count:
+                learner.train(fed, step, np.zeros(fed.reach(step), "int32"))
+                step += fed.reach(step)
 
     def _end_epoch(
         self, learner: Learner, epoch: int, position: float, logs: dict[str, float]
@@ -216,7 +220,7 @@ class Run:
             fold = Fold(self._train, self._validation[: None if self._picks else 0])
             deadline = self.pace.own_deadline(0.3 if learner.trains else 0.75)  # scoring follows
             limits = {"deadline": deadline, "seed": self.job.seed, "room": self.job.room}
-            learner.teacher.teach(self._dataset, fold, **limits)
+            learner.teacher.teach(learner.feed.source, self._dataset.specs, fold, **limits)
 
     def _warm_up(self, learner: Learner) -> None:
         """Compile validation now, and time it, so that the schedule can leave room for it."""

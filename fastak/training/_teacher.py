@@ -14,7 +14,7 @@ from keras import ops
 
 from fastak.backend import Plan, framework
 from fastak.blocks._graph import Candidate
-from fastak.data import Dataset, Fold, inputs_of, targets_of
+from fastak.data import Fold, Source, Specs, targets_of
 from fastak.layers._solved import Lesson
 
 # Statistics come from a sample of this many numbers, which pins them down closely enough. A layer
@@ -31,7 +31,7 @@ class Teacher:
         self._candidate, self._plan = candidate, dataclasses.replace(plan, xla=False, brief=True)
         self._upstreams: dict[int, Callable[..., list[Any]]] = {}
 
-    def teach(self, dataset: Dataset, fold: Fold, **limits: Any) -> None:
+    def teach(self, source: Source, specs: Specs, fold: Fold, **limits: Any) -> None:
         """Call `adapt` in graph order, and then each head's `solve`.
 
         They learn from the fold's training rows. `solve` may use its validation rows to tell when
@@ -39,11 +39,13 @@ class Teacher:
         """
         rng, solvers = np.random.default_rng(0), self._candidate.solvers
         rows, checking = rng.permutation(fold.train), rng.permutation(fold.validation)
-        size = _numbers([dataset.source.columns[name] for name in inputs_of(dataset.specs)])
+        for network, model in self._candidate.tuned:
+            network.load_into(model)
+        size = _numbers([source.columns[name] for name in self._candidate.columns])
         for layer in filter(_is_adaptable, self._candidate.model.layers):
             count = min(getattr(layer, "adapt_rows", _SAMPLE // size), _LARGEST_SAMPLE // size)
-            sample = np.sort(rows[: max(count, _FEWEST_ROWS)])
-            layer.adapt(np.concatenate(list(self._inputs(layer, dataset, sample))))
+            sample = np.sort(rows[: max(count, min(_FEWEST_ROWS, 4 * _SAMPLE // size + 1))])
+            layer.adapt(np.concatenate(list(self._inputs(layer, source, sample))))
             if hasattr(layer, "finalize_state"):
                 self._upstreams.clear()
 
@@ -51,26 +53,24 @@ class Teacher:
             most = getattr(layer, "solve_rows", None)
             held_out = checking[: most and most // 4]
             shown = np.concatenate([rows[:most], held_out])
-            weights, targets = dataset.source.take(
-                shown, "weight", targets_of(dataset.specs)[head]
-            ).values()
-            inputs = functools.partial(self._inputs, layer, dataset, shown)
+            weights, targets = source.take(shown, "weight", targets_of(specs)[head]).values()
+            inputs = functools.partial(self._inputs, layer, source, shown)
             lesson = Lesson(inputs, weights, targets, len(held_out), **limits)
             dear = sum(hasattr(later, "solving_work") for _, later in solvers[done:])
             layer.solve(lesson.share(1 / max(dear, 1)))
 
-    def _inputs(self, layer: keras.Layer, dataset: Dataset, rows: np.ndarray) -> Iterator[Any]:
+    def _inputs(self, layer: keras.Layer, source: Source, rows: np.ndarray) -> Iterator[Any]:
         """What reaches `layer` for `rows`, in chunks of one length that suits the device."""
         taken = layer._inbound_nodes[0].arguments.args[0]  # `layer.input` would flatten a dict
-        names = inputs_of(dataset.specs)
-        size = _numbers([*(dataset.source.columns[n] for n in names), *keras.tree.flatten(taken)])
-        most = min(len(dataset.source), max(2 * len(rows), _FEWEST_ROWS))
+        names = self._candidate.columns
+        size = _numbers([*(source.columns[n] for n in names), *keras.tree.flatten(taken)])
+        most = min(len(source), max(2 * len(rows), _FEWEST_ROWS))
         length = max(min(_CHUNK // size, most), 1)
         if id(layer) not in self._upstreams:
             self._upstreams[id(layer)] = self._compile(taken)
         for start in range(0, len(rows), length):
             some = rows[start : start + length]
-            chunk = dataset.source.take(np.resize(some, length), *names).values()
+            chunk = source.take(np.resize(some, length), *names).values()
             found = framework.fetch(self._upstreams[id(layer)](*chunk))
             yield keras.tree.pack_sequence_as(taken, [x[: len(some)] for x in found])
 

@@ -1,7 +1,8 @@
-"""Runs jobs on one data set, which stays on the device from the first to the last."""
+"""Runs jobs on one data set, which stays on the device throughout if there is room for it."""
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import time
@@ -13,11 +14,14 @@ import numpy as np
 from keras_tuner import HyperParameters
 
 from fastak import _checks
-from fastak.backend import FallbackWarning, Fault, Kernels, classify, sublayers
-from fastak.blocks._graph import Candidate, Graph, Values, preset
+from fastak.backend import FallbackWarning, Fault, Kernels, Plan, classify, sublayers
+from fastak.blocks import _cost
+from fastak.blocks._graph import BASELINE, Candidate, Graph, Values, preset
 from fastak.blocks._recipe import RATES, Recipe
-from fastak.data import Dataset
-from fastak.training import _cost, _memory, _resident
+from fastak.data import ArraySource, Dataset, _room, targets_of
+from fastak.training import _memory
+from fastak.training._features import Features, OutOfTime
+from fastak.training._feeds import Feed
 from fastak.training._jobs import Description, Job, Progress, Result
 from fastak.training._learner import Learner
 from fastak.training._pace import Pace
@@ -26,6 +30,7 @@ from fastak.training._scoring import Scorer
 
 _COMPILED_MODELS = 3  # kept for promotions and for changes of rate; each holds device memory
 _DROPS_A_COLLECTION = 4
+_LITTLE_DATA = 1 << 28  # bytes
 
 
 class Trainer:
@@ -52,7 +57,9 @@ class Trainer:
         self._learners: dict[str, Learner] = {}  # the most recently used comes last
         self._smaller_batches: dict[str, int] = {}
         self._dropped = 0
-        self._data: Any = None
+        self._feeds: dict[tuple[str, ...], Feed] = {}  # by the columns that models take
+        self._room = _room.room()  # for data on the device
+        self.features = Features(dataset.source, kernels)
         self._built_for = kernels.state
 
     def describe(self, values: dict[str, Any]) -> Description:
@@ -68,7 +75,13 @@ class Trainer:
                 model = built.model
                 size = model.count_params(), len(sublayers(model)), _cost.work(model)
                 description = Description(
-                    _active(hp), built.moves, *size, built.family, not built.recipe
+                    _active(hp),
+                    built.moves,
+                    *size,
+                    built.family,
+                    not built.recipe,
+                    built.needs,
+                    built.frozen,
                 )
                 self._unused = {_architecture(description.values): built}
             self._descriptions[key] = self._descriptions[_key(description.values)] = description
@@ -77,13 +90,16 @@ class Trainer:
     def is_compiled(self, values: Values) -> bool:
         return _architecture(values) in self._learners
 
-    def run(self, job: Job, progress: Progress = lambda done, planned: None) -> Result:
+    def run(self, job: Job, progress: Progress = lambda done, planned, unit="": None) -> Result:
         """Whatever goes wrong in a job is part of its result."""
         start = time.monotonic()
         result, runs = Result(), list[Run]()
         try:
+            self._compute_features(job, start + job.seconds + job.overtime, progress)
+            # Other jobs share them, so they may take overtime, and a little more is left to learn.
+            end = start + max(job.seconds, 1.1 * (time.monotonic() - start))
             for fold in range(len(job.folds)):
-                deadline = runs[-1].pace.deadline if runs else start + job.seconds
+                deadline = runs[-1].pace.deadline if runs else end
                 runs.append(self._start(job, fold, deadline, progress))
                 self._advance(runs[-1], result)
                 if self._falls_short(runs, result):
@@ -91,6 +107,8 @@ class Trainer:
                     break
             else:
                 self._agree_on_epoch(runs)
+        except OutOfTime:
+            result.status = "stopped"
         except KeyboardInterrupt:
             result.status = "interrupted"
             self._learners.clear()  # a step may have been cut off with its state donated
@@ -105,7 +123,7 @@ class Trainer:
         """Give the device's memory back."""
         self._learners.clear()
         self._unused.clear()
-        self._data = None
+        self._feeds.clear()
 
     def _build_first(self, hp: HyperParameters) -> Candidate:
         built = self.graph.build(hp, self.dataset.specs, self.seed)
@@ -113,11 +131,18 @@ class Trainer:
             self.graph.check_builds_afresh(built, hp.values, self.dataset.specs)
         return built
 
+    def _compute_features(self, job: Job, deadline: float, progress: Progress) -> None:
+        """A job that insists gives up only on a pace that was not known when it was proposed."""
+        deadline = math.inf if job.insist and self.features.rate else deadline
+        report = functools.partial(progress, unit="images")
+        for part in () if BASELINE in job.values else self.describe(dict(job.values)).frozen:
+            self.kernels.run(functools.partial(self.features.of, part, deadline, report))
+
     def _start(self, job: Job, fold: int, deadline: float, progress: Progress) -> Run:
         folds = len(job.folds)
         pace = Pace(job.epochs, deadline, later_runs=folds - fold - 1)
 
-        def report(done: float, planned: float) -> None:
+        def report(done: float, planned: float, unit: str = "epochs") -> None:
             progress(fold * planned + done, folds * planned)
 
         return Run(job, fold, pace, self.dataset, self.scorer, self._callbacks, report)
@@ -147,6 +172,10 @@ class Trainer:
                 if classify(error) is not Fault.MEMORY or size == 1:
                     raise
             self._learners.clear()
+            if self._room > _LITTLE_DATA and self.dataset.source.nbytes > _LITTLE_DATA:
+                self._room = _LITTLE_DATA  # streaming it may leave room enough for the model
+                self._feeds.clear()
+                continue
             self._smaller_batches[key] = size // 2
             if size == self.batch_size:
                 _checks.warn(
@@ -159,9 +188,6 @@ class Trainer:
         if self._built_for != self.kernels.state:
             self.close()
             self._built_for = self.kernels.state
-        if self._data is None:
-            self._data = _resident.place(self.dataset.source)
-
         key, start = _architecture(values), time.monotonic()
         learner = self._learners.pop(key, None)
         if learner is None:
@@ -176,10 +202,21 @@ class Trainer:
             )
             batch_size = self._smaller_batches.get(key, self.batch_size)
             plan = self.kernels.prepare(built.model)
-            learner = Learner(built, plan, specs, self._data, batch_size, self.rows)
+            learner = Learner(built, plan, specs, self._feed(built, plan), batch_size, self.rows)
             learner.setup_seconds = time.monotonic() - start
         self._learners[key] = learner
         return learner
+
+    def _feed(self, candidate: Candidate, plan: Plan) -> Feed:
+        names = (*candidate.columns, *targets_of(self.dataset.specs), "weight")
+        if names not in self._feeds:
+            columns = dict(self.dataset.source.columns)
+            columns |= {part.name: self.features.of(part) for part in candidate.frozen}
+            source = ArraySource({name: columns[name] for name in names})
+            placed = sum(feed.source.nbytes for feed in self._feeds.values() if not feed.streams)
+            streams = placed + source.nbytes > self._room
+            self._feeds[names] = Feed(source, streams=streams, cpu=plan.cpu)
+        return self._feeds[names]
 
     def _recipe(self, values: Values, batch_size: int) -> Recipe:
         return self.graph.recipes.build(preset(values)).at_batch_size(batch_size)
@@ -221,7 +258,6 @@ class Trainer:
             return
         result.epochs = max(run.position for run in runs)
         result.best_epoch = float(np.mean([outcome.epoch for outcome in kept]))
-        result.hurried = any(run.pace.end < run.job.epochs for run in runs)
         for name in runs[0].history:
             curves = [run.history[name] for run in runs if run.history.get(name)]
             longest = max(map(len, curves))

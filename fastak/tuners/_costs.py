@@ -33,10 +33,10 @@ class Costs:
         self._trainer, self._ledger, self._measured = trainer, ledger, measured
 
     def seconds(self, candidate: Description, epochs: float) -> float:
-        return self.setup(candidate) + (1 if candidate.solved else epochs) * self.epoch(candidate)
+        return self._before(candidate) + (1 if candidate.solved else epochs) * self.epoch(candidate)
 
     def epochs_in(self, candidate: Description, seconds: float) -> float:
-        return (seconds - self.setup(candidate)) / self.epoch(candidate)
+        return (seconds - self._before(candidate)) / self.epoch(candidate)
 
     def epoch(self, candidate: Description) -> float:
         """Seconds for one epoch on every fold."""
@@ -59,6 +59,18 @@ class Costs:
         # Compiling cannot be cut short, so the guess for a new family errs on the long side.
         slowest = max((t.setup_seconds / t.layers for t in compiled), default=self._device.layer)
         return candidate.layers * (statistics.median(own) if own else slowest)
+
+    def frozen(self, candidate: Description, *, afresh: bool = False) -> float:
+        """Seconds for those of its frozen features that are still to be computed."""
+        features, rows = self._trainer.features, len(self._trainer.dataset.source)
+        work = sum(part.work for part in candidate.frozen) * rows
+        if not self._measured:
+            return work / self._device.rate
+        left = work if afresh else features.work_left(candidate.frozen)
+        return left / (features.rate or self._device.rate)
+
+    def _before(self, candidate: Description) -> float:
+        return self.setup(candidate) + self.frozen(candidate)
 
     def _assumed_epoch(self, work: float) -> float:
         row = work / self._device.rate + self._device.step / self._trainer.batch_size

@@ -15,8 +15,16 @@ class Listener:
     def retraining_started(self, situation: Situation) -> None:
         pass
 
-    def progressed(self, title: str, folds: int, done: float, planned: float) -> None:
-        """Called after each dispatch, with epochs summed over the folds."""
+    def decoded(self, done: int, files: int) -> None:
+        """Photos, before the search has started."""
+
+    def said(self, message: str) -> None:
+        pass
+
+    def progressed(
+        self, title: str, folds: int, done: float, planned: float, unit: str = "epochs"
+    ) -> None:
+        """Called after each dispatch, as `Progress` is."""
 
     def trial_ended(self, trial: Trial) -> None:
         pass

@@ -24,6 +24,7 @@ SMALLEST = "tiny"
 FEW_ROWS = "few_rows"  # for batches that are too small to take statistics of
 
 _FEWEST_FOR_STATISTICS = 8
+_FROZEN_SHARE = 0.6  # the most of a budget for the first frozen features
 _STRIDE = 0.2  # of the range of an Int or a Float
 
 
@@ -32,14 +33,15 @@ def moved(candidate: Description, move: str) -> dict[str, Any]:
 
 
 def families(situation: Situation) -> dict[str, Description]:
-    """Each family's default, as far as the user's `batch_size` and `max_model_size` allow."""
+    """Each family's default, as far as the budget, `batch_size` and `max_model_size` allow."""
     found: dict[str, Description] = {}
     for values in ({}, *_switches(situation.describe({}))):
         default = situation.describe(values)
         if situation.trainer.batch_size < _FEWEST_FOR_STATISTICS:
             default = situation.describe(moved(default, FEW_ROWS))
-        found.setdefault(default.family, _shrunk(default, situation))
-    return found
+        if situation.can_have(default) and default.family not in found:
+            found[default.family] = _lightened(_shrunk(default, situation), situation)
+    return {name: d for name, d in found.items() if not _is_heavy(d, situation)} or found
 
 
 def neighbours(candidate: Description) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -56,6 +58,27 @@ def _switches(candidate: Description) -> list[Mapping[str, Any]]:
     return [values for move, values in candidate.moves.items() if move.startswith(FAMILY)]
 
 
+def _is_heavy(candidate: Description, situation: Situation) -> bool:
+    budget = situation.budget
+    whole = budget.seconds - budget.reserved if budget.timed else budget.allowance
+    return situation.costs.frozen(candidate, afresh=True) > _FROZEN_SHARE * whole
+
+
+def _lightened(candidate: Description, situation: Situation) -> Description:
+    """Down by the smallest notches, until there is time for its frozen features."""
+
+    def work(one: Description) -> float:
+        return sum(part.work for part in one.frozen)
+
+    while _is_heavy(candidate, situation):
+        near = (values for name, values in neighbours(candidate) if name.endswith("/resolution"))
+        lighter = [d for d in map(situation.describe, near) if 0 < work(d) < work(candidate)]
+        if not lighter:
+            break
+        candidate = max(lighter, key=work)
+    return candidate
+
+
 def _shrunk(candidate: Description, situation: Situation) -> Description:
     """The nearest candidate within `max_model_size`, or else the smallest that was found."""
 
@@ -63,7 +86,8 @@ def _shrunk(candidate: Description, situation: Situation) -> Description:
         built = map(situation.describe, points)
         return [d for d in built if not d.error and d.parameters < candidate.parameters]
 
-    while not situation.fits(candidate):
+    # No notch makes much of a difference to a pretrained network's size.
+    while not situation.fits(candidate) and not candidate.needs:
         tiny, near = candidate.moves.get(SMALLEST, {}), list(neighbours(candidate))
         likely = [{**candidate.values, name: value} for name, value in tiny.items()]
         likely += [values for name, values in near if name in tiny]

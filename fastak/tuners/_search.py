@@ -10,6 +10,7 @@ import keras_tuner
 from fastak import _checks
 from fastak.backend import Fault, classify
 from fastak.blocks._block import GraphError
+from fastak.blocks._networks import Unavailable
 from fastak.training import Description, Job, Result
 from fastak.tuners._events import Listener
 from fastak.tuners._executor import Executor
@@ -38,6 +39,7 @@ class Search:
         self.executor, self.store, self.listener = executor, store, listener
         self.interrupted = False
         self._errors: list[BaseException] = []
+        self._unavailable: Unavailable | None = None
         self._failures = self._skips = 0
 
     def run(self, tuner: Tuner) -> None:
@@ -116,7 +118,7 @@ class Search:
         )
         if candidate.error is not None:
             result = Result("failed", candidate.error)
-        elif self._is_beyond_reach(candidate, proposal):
+        elif self._is_beyond_reach(candidate, proposal) or not self._fetch(candidate):
             result = Result("stopped")
         else:
             result = self.execute(self._job(trial, candidate, proposal), f"trial {trial.name}")
@@ -131,11 +133,21 @@ class Search:
         self._skips = 0
         self._failures = (self._failures + 1) * (result.status == "failed")
         trial.total_epochs = parent.total_epochs if parent and trial.parent else 0.0
-        self._record(trial, result)
+        self._record(trial, result, sum(part.parameters for part in candidate.frozen))
         score = result.scores.get(self.situation.trainer.scorer.objective)
         asker.tell(oracle_id, candidate.hp, score, trial.reason)
         self.store.commit(self.ledger, self.budget.spent, asker.to_json)
         self.listener.trial_ended(trial)
+
+    def _fetch(self, candidate: Description) -> bool:
+        """Whether the pretrained weights that it takes could be had."""
+        try:
+            for network in candidate.needs:
+                network.fetch(self.listener.said)
+        except Unavailable as error:
+            self._unavailable = error
+            return False
+        return True
 
     def _is_beyond_reach(self, candidate: Description, proposal: Proposal) -> bool:
         if not self.situation.fits(candidate):
@@ -187,7 +199,7 @@ class Search:
             room=situation.room(candidate),
         )
 
-    def _record(self, trial: Trial, result: Result) -> None:
+    def _record(self, trial: Trial, result: Result, frozen_parameters: int = 0) -> None:
         for name in ("status", "scores", "history", "checkpoints", "epochs"):
             setattr(trial, name, getattr(result, name))
         for name in ("seconds", "setup_seconds", "row_seconds"):
@@ -195,6 +207,7 @@ class Search:
         trial.whole = bool(result.weights)
         if trial.whole:
             trial.parameters = sum(array.size for weights in result.weights for array in weights)
+            trial.parameters += frozen_parameters
         trial.total_epochs += result.best_epoch
         trial.ended = self.budget.spent
         if result.error is not None:
@@ -221,6 +234,8 @@ class Search:
                 f"{len(failed)} of {len(trials)} trials failed; leaderboard() gives each one's "
                 f"reason. The first: {failed[0].reason}"
             )
+        if self._unavailable:
+            _checks.warn(f"{self._unavailable}. The search went on without it.")
         if self.interrupted or not budget.timed or budget.earlier:
             return
         first = next(trial for trial in trials if trial.whole)
@@ -241,6 +256,8 @@ class Search:
     def _why_no_model(self, failed: list[Trial]) -> Exception:
         if failed:
             return RuntimeError(f"All {len(failed)} trials failed. The first: {failed[0].reason}")
+        if self._unavailable:
+            return Unavailable(f"{self._unavailable}. Or pass pretrained=False, or a folder.")
         if self.situation.max_model_size:
             folds = len(self.situation.trainer.dataset.folds)
             hint = f" Each counts {folds} times, once a fold; validation_split makes that 1."

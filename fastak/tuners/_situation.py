@@ -67,7 +67,8 @@ class Situation:
 
     def size(self, candidate: Description) -> int:
         """The parameters of what would be delivered: a model for each fold."""
-        return candidate.parameters * len(self.trainer.dataset.folds)
+        shared = sum(part.parameters for part in candidate.frozen)
+        return candidate.parameters * len(self.trainer.dataset.folds) + shared
 
     def room(self, candidate: Description) -> float:
         """As in `Job`."""
@@ -75,7 +76,15 @@ class Situation:
         return spare / len(self.trainer.dataset.folds)
 
     def fits(self, candidate: Description) -> bool:
-        return self.size(candidate) <= (self.max_model_size or math.inf)
+        """Whether it may be run at all."""
+        return self.can_have(candidate) and self.size(candidate) <= (
+            self.max_model_size or math.inf
+        )
+
+    def can_have(self, candidate: Description) -> bool:
+        """After one download has failed, no other is tried."""
+        offline = any(network.error for network in self.trainer.graph.networks.values())
+        return not offline or all(network.is_fetched for network in candidate.needs)
 
 
 @dataclass(frozen=True)

@@ -21,12 +21,13 @@ def work(model: keras.Model) -> float:
     """Floating-point operations, or their equal in time, for one row of one training step."""
     if not model.trainable_weights:
         return sum(layer.solving_work() for layer in model.layers if hasattr(layer, "solving_work"))
-    return _PER_PARAMETER * model.count_params() + sum(map(_layer_work, model.layers))
+    return _PER_PARAMETER * model.count_params() + layer_work(model)
 
 
-def _layer_work(layer: keras.Layer) -> float:
+def layer_work(layer: keras.Layer) -> float:
+    """A frozen kernel counts for its forward pass alone."""
     if isinstance(layer, keras.Function | keras.Sequential):
-        return sum(map(_layer_work, layer.layers))
+        return sum(map(layer_work, layer.layers))
     if not layer._inbound_nodes:
         return _PER_LAYER
     node = layer._inbound_nodes[0]
@@ -35,7 +36,11 @@ def _layer_work(layer: keras.Layer) -> float:
     # Each kernel is applied once at every position: of the input for a recurrent layer, which may
     # return only its last, and otherwise of the output.
     positions = _size((node.input_tensors if recurrent else outputs)[0].shape[1:-1])
-    kernels = sum(_size(w.shape) for w in layer.weights if len(w.shape) > 1 and w.trainable)
+    kernels = sum(
+        _size(w.shape) * (1 if w.trainable else ("kernel" in w.name) / 3)
+        for w in layer.weights
+        if len(w.shape) > 1 and not hasattr(layer, "solve")
+    )
     if isinstance(layer, keras.layers.Embedding) or getattr(layer, "looks_up", False):
         kernels = 0
     if isinstance(layer, keras.layers.EinsumDense):  # a kernel for each position

@@ -1,0 +1,49 @@
+"""How much data may be held in memory, and where to put what is larger."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+_MOST = 4 << 30  # a small GPU holds this beside a model
+_CGROUPS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def room() -> int:
+    """The most bytes of data to copy whole: the device's copy comes on top of the host's."""
+    limits = [4 * _MOST]
+    with contextlib.suppress(AttributeError, ImportError, ValueError):  # Windows
+        import resource
+
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+        limits += [resource.getrlimit(r)[0] for r in (resource.RLIMIT_DATA, resource.RLIMIT_AS)]
+    for path in _CGROUPS:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limit for limit in limits if limit > 0) // 4
+
+
+def scratch(shape: tuple[int, ...], dtype: str, what: str) -> np.ndarray:
+    """An empty array. A large one is a temporary file, which goes when the array does."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= room():
+        return np.empty(shape, dtype)
+    check_disk(Path(tempfile.gettempdir()), size, what)
+    with tempfile.TemporaryFile(prefix="fastak-") as file:
+        return np.memmap(file, dtype, "w+", shape=shape)
+
+
+def check_disk(folder: Path, size: int, what: str) -> None:
+    """Writing to a mapped file on a full disk kills the process, so this has to come first."""
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise OSError(
+            f"{what} need {size / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB free. "
+            "Lower image_size, or point TMPDIR or directory at a larger disk."
+        )

@@ -1,0 +1,105 @@
+"""Decodes the photos of a `fit` once, for all its trials and later calls. See docs/formats.md."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from fastak import _checks, _files
+from fastak.data import _room
+from fastak.data.photos._files import PhotoColumn
+
+_VERSION = 1  # of what decoding gives
+_GROUP = 128  # files between two reports of progress
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """
+    Attributes:
+        folder: Where to keep the pixels. Unset, they last as long as the result does.
+        progress: Hears how many files are done, and how many there are.
+    """
+
+    folder: Path | None = None
+    progress: Callable[[int, int], None] = lambda done, files: None
+
+    def __call__(self, column: PhotoColumn, role: str) -> np.ndarray:
+        """All the pixels. Columns of one `role` from one place take turns in one file."""
+        if self.folder is not None:
+            try:
+                return self._stored(column, self.folder, role).reshape(column.shape)
+            except OSError as error:
+                _checks.warn(f"Cannot keep the decoded photos in {self.folder} ({error}).")
+        pixels = _room.scratch((len(column), *column.framing.shape), "uint8", "The decoded photos")
+        self._decode(column, range(len(column)), pixels)
+        return pixels.reshape(column.shape)
+
+    def _stored(self, column: PhotoColumn, folder: Path, role: str) -> np.ndarray:
+        paths = [os.path.abspath(path) for path in column.paths]
+        place = os.path.commonpath({os.path.splitdrive(os.path.dirname(p))[1] for p in paths})
+        file = folder / f"{_digest(_VERSION, role, place, column.framing).hex()}.npy"
+        row = np.dtype([("stamp", "V16"), ("pixels", "uint8", column.framing.shape)])
+        stamps = [_stamp(path) for path in paths]
+        old = _load(file, row)
+        if old["stamp"].tolist() == stamps:
+            return old["pixels"]
+
+        folder.mkdir(parents=True, exist_ok=True)
+        _room.check_disk(folder, len(paths) * row.itemsize, "The decoded photos")
+        try:
+            with filelock.FileLock(folder / ".lock", blocking=False):
+                for draft in folder.glob(
+                    f".*{_files.DRAFT_SUFFIX}"
+                ):  # of a process that was killed
+                    draft.unlink()
+                with _files.atomic(file) as opened:
+                    new = np.lib.format.open_memmap(opened.name, "w+", row, (len(paths),))
+                    new["stamp"] = stamps
+                    known = {stamp: i for i, stamp in enumerate(old["stamp"].tolist())}
+                    for number, stamp in enumerate(stamps):
+                        if stamp in known:
+                            new[number] = old[known[stamp]]
+                    changed = [i for i, stamp in enumerate(stamps) if stamp not in known]
+                    self._decode(column, changed, new["pixels"])
+                    new.flush()
+                    del new, old  # Windows replaces no file that is mapped
+                return _load(file, row)["pixels"]
+        except filelock.Timeout:
+            raise OSError("another process is writing there") from None
+
+    def _decode(self, column: PhotoColumn, rows: Sequence[int], pixels: np.ndarray) -> None:
+        for start in range(0, len(rows), _GROUP):
+            some = rows[start : start + _GROUP]
+            column.framing.decode([column.paths[i] for i in some], [pixels[i] for i in some])
+            self.progress(start + len(some), len(rows))
+
+
+def _load(file: Path, row: np.dtype[np.void]) -> np.ndarray:
+    """No rows, if the file is missing or damaged."""
+    try:
+        found = np.lib.format.open_memmap(file, "r")
+        if found.dtype == row and found.ndim == 1:
+            return found
+    except Exception:  # NumPy parses the header as Python, which fails in many ways
+        pass
+    return np.empty(0, row)
+
+
+def _stamp(path: str) -> bytes:
+    """A tool that restores a file's modification time cannot restore its change time."""
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):  # decoding says what is wrong
+        return bytes(16)
+    return _digest(path, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
+def _digest(*parts: object) -> bytes:
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=16).digest()

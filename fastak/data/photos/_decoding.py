@@ -1,0 +1,138 @@
+"""From an image file to uint8 pixels of one size."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+MOST_PIXELS = 80_000_000  # just under the size at which Pillow warns
+SUFFIXES = (
+    *(".avif", ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm"),
+    *(".ppm", ".tif", ".tiff", ".webp"),
+)
+UNREAD = (".arw", ".cr2", ".cr3", ".dng", ".heic", ".heif", ".jxl", ".nef")
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
+
+# A file is opened by its content. Some of Pillow's other formats would run an outside program.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+_USUAL_SIDE = 224
+_SAMPLE = 200  # files whose headers decide the size
+
+
+class BadImage(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Framing:
+    """What every image is brought to. `resize` is as in `ImageInput`."""
+
+    height: int
+    width: int
+    channels: int = 3
+    resize: str = "crop"
+    resample: Image.Resampling = Image.Resampling.BILINEAR
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
+    def decode(self, paths: Sequence[str], into: Sequence[np.ndarray] | np.ndarray) -> None:
+        """Fill each of `into` from its file, on all cores. An error names the files that failed."""
+
+        def fill(number: int) -> BadImage | None:
+            try:
+                with _opened(paths[number]) as image:
+                    # A JPEG then decodes at as little as an eighth of its size.
+                    image.draft(None, (2 * max(self.height, self.width),) * 2)
+                    into[number][...] = self.pixels(ImageOps.exif_transpose(image))
+            except BadImage as error:
+                return error
+            return None
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 32)) as pool:
+            errors = [str(error) for error in pool.map(fill, range(len(paths))) if error]
+        if errors:
+            more = f"\nSo do at least {len(errors) - 5} more." if errors[5:] else ""
+            raise BadImage("\n".join(errors[:5]) + more)
+
+    def pixels(self, image: Image.Image) -> np.ndarray:
+        """As the `Resizing` layer does it, with antialiasing."""
+        image, size = _eight_bit(image, MODES[self.channels]), (self.width, self.height)
+        if self.resize == "stretch":
+            image = image.resize(size, self.resample)
+        elif self.resize == "crop":
+            image = image.crop(_middle(size, image.size)).resize(size, self.resample)
+        else:
+            left, top, right, bottom = _middle(image.size, size)
+            inner, image = image, Image.new(image.mode, size)
+            image.paste(inner.resize((right - left, bottom - top), self.resample), (left, top))
+        return np.asarray(image).reshape(self.shape)
+
+
+def suitable_size(paths: Sequence[str]) -> tuple[int, int]:
+    """No larger than most of them, nor than about 224 a side; square unless their shapes agree."""
+    sizes = np.array([_upright_size(path) for path in paths[:: len(paths) // _SAMPLE + 1]])
+    low, aspect, high = np.quantile(sizes[:, 0] / sizes[:, 1], [0.1, 0.5, 0.9])
+    if high > 1.1 * low:
+        return (min(int(np.median(sizes.min(1))), _USUAL_SIDE),) * 2
+    side = min(math.sqrt(np.median(sizes.prod(1))), _USUAL_SIDE)
+    return max(round(side * math.sqrt(aspect)), 1), max(round(side / math.sqrt(aspect)), 1)
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Image.Image]:
+    """Only the header has been read."""
+    Image.init()
+    try:
+        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise BadImage(
+            f"{path} has more than the limit of {MOST_PIXELS:,} pixels. Shrink it, or remove it."
+        ) from None
+    except MemoryError:
+        raise
+    except Exception as error:  # a decoder that meets damage raises whatever it trips over
+        known = not isinstance(error, Image.UnidentifiedImageError)
+        reason = (getattr(error, "strerror", None) or error) if known else "no known format"
+        raise BadImage(
+            f"{path} cannot be read as an image ({reason}). Mend or remove it."
+        ) from None
+
+
+def _upright_size(path: str) -> tuple[int, int]:
+    with _opened(path) as image:
+        # Asking a PNG for its EXIF decodes it, and a TIFF's size is upright already.
+        turned = image.format in ("JPEG", "MPO", "WEBP") and (
+            image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        )
+        return image.size if turned else (image.height, image.width)
+
+
+def _eight_bit(image: Image.Image, mode: str) -> Image.Image:
+    """`convert` alone would clip deep grey to white, and show what lies under transparency."""
+    if image.mode.startswith(("I", "F")):
+        values = np.nan_to_num(np.asarray(image, "float32"))
+        top = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        image = Image.fromarray(np.rint(values.clip(0, top) * (255 / top)).astype("uint8"))
+    if image.has_transparency_data and mode != "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _middle(shape: tuple[int, int], frame: tuple[int, int]) -> tuple[int, int, int, int]:
+    """The largest box of `shape`'s proportions in the middle of `frame`."""
+    width = min(max(frame[1] * shape[0] // shape[1], 1), frame[0])
+    height = min(max(frame[0] * shape[1] // shape[0], 1), frame[1])
+    left, top = (frame[0] - width) // 2, (frame[1] - height) // 2
+    return left, top, left + width, top + height

@@ -1,0 +1,61 @@
+"""Folders and lists of image files, as an input and as a column."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak import _checks
+from fastak.data._folders import Listing, listing
+from fastak.data.photos._decoding import SUFFIXES, UNREAD, Framing, suitable_size
+
+_PATH = str | bytes | os.PathLike
+
+
+class Photos(Listing):
+    def suitable_size(self) -> tuple[int, int]:
+        return suitable_size(self.paths)
+
+
+@dataclass(frozen=True)
+class PhotoColumn:
+    """Indexing decodes, so that predicting holds one batch at a time. `shape` is of the result."""
+
+    paths: Sequence[str]
+    framing: Framing
+    shape: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        paths = self.paths[rows] if isinstance(rows, slice) else [self.paths[i] for i in rows]
+        pixels = np.empty((len(paths), *self.framing.shape), "uint8")
+        self.framing.decode(paths, pixels)
+        return pixels.reshape(len(paths), *self.shape[1:])
+
+
+@_checks.strict
+def list_images(folder: str | os.PathLike[str]) -> list[str]:
+    """The paths of the images in and below `folder`, in the order in which fastak reads them."""
+    return listing(folder, SUFFIXES, "folder", UNREAD).paths
+
+
+def open_photos(data: Any, name: str) -> Any:
+    """A folder or a list of paths as `Photos`, and anything else as it is."""
+    if isinstance(data, _PATH):
+        return Photos(**vars(listing(data, SUFFIXES, name, UNREAD)))
+    items = data.to_numpy() if isinstance(data, pd.Series | pd.Index | pd.DataFrame) else data
+    if isinstance(items, np.ndarray) and items.dtype.kind in "OSU" and items.ndim:
+        items = items.reshape(-1).tolist() if items.size == len(items) else None
+    if not isinstance(items, list | tuple) or not any(isinstance(item, _PATH) for item in items):
+        return data
+    for row, item in enumerate(items):
+        if not isinstance(item, _PATH):
+            raise ValueError(f"{name} is a list of paths, but row {row} is {item!r:.60}.")
+    return Photos([os.path.expanduser(os.fsdecode(item)) for item in items], [None] * len(items))

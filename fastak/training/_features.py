@@ -1,0 +1,87 @@
+"""What frozen networks make of every row, computed once and shared by all trials and folds."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.backend import Kernels, framework
+from fastak.blocks._frozen import Frozen
+from fastak.data import Source, _room
+
+_BATCH = 16
+_TIMED_BATCHES = 3  # before the pace is trusted
+
+
+class OutOfTime(Exception):
+    pass
+
+
+@dataclass
+class _Column:
+    values: np.ndarray
+    done: int = 0  # rows
+
+
+class Features:
+    """
+    Attributes:
+        rate: The work of frozen networks that was done in a second; 0 until that is known.
+    """
+
+    def __init__(self, source: Source, kernels: Kernels) -> None:
+        self._source, self._kernels = source, kernels
+        self._columns: dict[str, _Column] = {}
+        self.rate = 0.0
+
+    def work_left(self, frozen: Sequence[Frozen]) -> float:
+        done = {name: column.done for name, column in self._columns.items()}
+        return sum(part.work * (len(self._source) - done.get(part.name, 0)) for part in frozen)
+
+    def of(
+        self,
+        frozen: Frozen,
+        deadline: float = math.inf,
+        progress: Callable[[int, int], None] = lambda done, rows: None,
+    ) -> np.ndarray:
+        """Raises `OutOfTime` as soon as the deadline is out of reach. What is done stays done."""
+        rows = len(self._source)
+        if frozen.name not in self._columns:
+            values = _room.scratch((rows, *frozen.stand_in.shape[1:]), "float32", "The features")
+            self._columns[frozen.name] = _Column(values)
+        column = self._columns[frozen.name]
+        if column.done == rows:
+            return column.values
+
+        forward, seconds = self._compile(frozen), []
+        while column.done < rows:
+            some = np.arange(column.done, min(column.done + _BATCH, rows))
+            start = time.monotonic()
+            batch = self._source.take(np.resize(some, min(_BATCH, rows)), frozen.column)
+            column.values[some] = framework.fetch(forward(*batch.values()))[0][: len(some)]
+            column.done += len(some)
+            seconds.append(time.monotonic() - start)
+            progress(column.done, rows)
+            if len(seconds) >= _TIMED_BATCHES:
+                each = max(float(np.median(seconds[1:][-20:])), 1e-9)  # the first compiles
+                self.rate = frozen.work * _BATCH / each
+                left = math.ceil((rows - column.done) / _BATCH)
+                if left and time.monotonic() + left * each > deadline:
+                    raise OutOfTime
+        return column.values
+
+    def _compile(self, frozen: Frozen) -> Callable[..., list[Any]]:
+        raw = keras.Input(frozen.raw.shape[1:], dtype=frozen.raw.dtype)
+        model = keras.Model(raw, frozen.apply(raw))
+
+        def forward(batch: Any) -> list[Any]:
+            return [model(ops.cast(batch, raw.dtype), training=False)]
+
+        return framework.compile_call(forward, model.variables, self._kernels.prepare(model))
