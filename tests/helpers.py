@@ -8,6 +8,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from PIL import Image
 
 import fastak as ak
 from fastak.backend import Kernels
@@ -113,3 +114,22 @@ def run_python(*arguments, **options):
     output, errors = process.communicate(timeout=300)
     assert process.returncode == 0, errors
     return output
+
+
+def photo_folder(root, each=12, side=24, classes=("blå", "red")):
+    """Class folders of JPEG and PNG files in several sizes, in which the colour says the class."""
+    rng = np.random.default_rng(0)
+    for number, name in enumerate(classes):
+        (root / name).mkdir(parents=True)
+        for i in range(each):
+            pixels = rng.integers(0, 80, (side + i % 3 * 8, side + i % 2 * 12, 3), dtype="uint8")
+            pixels[..., 2 - 2 * number] += 170
+            Image.fromarray(pixels).save(root / name / f"{i:02}.{'JPG' if i % 2 else 'png'}")
+    return root
+
+
+def real_data(name):
+    path = Path(os.environ.get("FASTAK_DATA", ""), name)
+    if not path.exists():
+        pytest.skip(f"set FASTAK_DATA to a folder that holds {name}")
+    return path

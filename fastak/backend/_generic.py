@@ -75,7 +75,7 @@ def _flat_taps(x: Any, window: Window) -> tuple[list[Any], Callable[[Any], Any]]
     cheaper than strided ones. Strides are taken out first, by splitting the map into its phases.
     The rows whose window runs over an edge are computed too, and `restore` drops them.
     """
-    x = _pad(x, window, 0.0)
+    x = pad(x, window, 0.0)
     batch, *lengths, channels = ops.shape(x)
     rank, strides = len(lengths), window.strides
     reaches = [(size - 1) * d for size, d in zip(window.sizes, window.dilations, strict=True)]
@@ -112,7 +112,7 @@ def _flat_taps(x: Any, window: Window) -> tuple[list[Any], Callable[[Any], Any]]
 
 def _taps(x: Any, window: Window, fill: float = 0.0) -> list[Any]:
     """What each position in the window sees, in the kernel's order."""
-    taps = [_pad(x, window, fill)]
+    taps = [pad(x, window, fill)]
     for axis in range(len(window.sizes)):
         taps = [shifted for tap in taps for shifted in _shifted(tap, axis, window)]
     return taps
@@ -125,7 +125,7 @@ def _shifted(x: Any, axis: int, window: Window) -> list[Any]:
     return [x[(*before, slice(k * dilation, k * dilation + span, stride))] for k in range(size)]
 
 
-def _pad(x: Any, window: Window, fill: float) -> Any:
+def pad(x: Any, window: Window, fill: float) -> Any:
     if window.padding == "valid":
         return x
     widths = []

@@ -23,6 +23,7 @@ from fastak.backend._plan import Gpu, Plan, Step
 NAME = "JAX"
 REINSTALL = 'pip install --upgrade "jax[cuda12]"'
 RUNS_WITHOUT_XLA = False
+fused_batch_norm = None
 
 
 def versions() -> dict[str, str]:

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 
 from fastak import _checks
-from fastak.backend import _probe, _switch
+from fastak.backend import _probe, _switch, _tuning
 from fastak.backend._faults import FallbackWarning, Fault, cause, classify
 from fastak.backend._framework import framework
 from fastak.backend._fusion import fusion
@@ -99,7 +99,7 @@ class Kernels:
                 "Pass kernels='auto' to go on without it, or run `python -m fastak doctor`."
             )
 
-    def prepare(self, model: keras.Model) -> Plan:
+    def prepare(self, model: keras.Model, *, training: bool = False) -> Plan:
         """Switch `model` to the kernels in force and say how to run it. Call this within `run`."""
         families = _probe.families_in(model)
         self._verify(families)
@@ -108,6 +108,8 @@ class Kernels:
             _switch.use_generic(model)
         elif self.rung is Rung.CPU:
             _switch.use_generic_recurrence(model)
+        if training and gpu is None and not generic:
+            _tuning.tune_for_cpu(model)
         spill = generic and gpu is not None and self._has_leftovers(model)
         fuse = self._xla and (findings.xla or gpu is None)
         xla = framework.prefers_xla(

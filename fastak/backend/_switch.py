@@ -40,9 +40,9 @@ def use_generic(model: keras.Model) -> None:
         # Keras tells subclasses to build on.
         own_op = stock in _DENSE and type(layer).convolution_op is not stock.convolution_op
         if stock in _DENSE and not own_op:
-            _override(layer, "convolution_op", functools.partial(_convolution_op, layer))
+            override(layer, "convolution_op", functools.partial(_convolution_op, layer))
         if type(layer).call is stock.call and not own_op:
-            _override(layer, "call", _generic_call(layer))
+            override(layer, "call", _generic_call(layer))
     use_generic_recurrence(model)
 
 
@@ -66,10 +66,10 @@ def confine(model: keras.Model, scope: Callable[[], AbstractContextManager[Any]]
 
     # A compiled function takes its device from where it is called, so `call` is not enough.
     for name in ("call", "fit", "evaluate", "predict", "predict_on_batch", "test_on_batch"):
-        _override(model, name, scoped(getattr(model, name)))
+        override(model, name, scoped(getattr(model, name)))
 
 
-def _override(layer: keras.Layer, name: str, function: Callable[..., Any]) -> None:
+def override(layer: keras.Layer, name: str, function: Callable[..., Any]) -> None:
     object.__setattr__(layer, name, function)  # past Keras's tracking of attributes
 
 

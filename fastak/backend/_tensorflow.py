@@ -17,6 +17,7 @@ from fastak.backend._plan import Gpu, Plan, Step
 NAME = "TensorFlow"
 REINSTALL = 'pip install --upgrade "tensorflow[and-cuda]"'
 RUNS_WITHOUT_XLA = True
+fused_batch_norm: Any = tf.compat.v1.nn.fused_batch_norm  # None where `_tuning` has nothing to gain
 
 _CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
 

@@ -165,6 +165,8 @@ class ResNetBlock(Backbone):
         depth = self._choose(hp, "depth", list(STAGES), medium=18, large=18, huge=34)
         widths = {"tiny": 8, "small": 32, "medium": 32, "large": 64, "huge": 64}
         filters = self._choose(hp, "filters", [16, 8, 32, 64], **widths)
+        with building() as context:
+            context.convolves = True
         return new_resnet(x, depth, filters, version, _halvings(x))
 
     def _network(self, hp: HyperParameters) -> tuple[type[Network], str]:

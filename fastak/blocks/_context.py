@@ -18,6 +18,7 @@ class Context:
         models: The families that the user allows, or None for all.
         families: The families that the blocks built so far have offered.
         chosen: The family of each of those blocks that has a portfolio for every family.
+        convolves: One of those blocks trains convolutions over images from scratch.
         targets: Those of the heads that the block being built feeds, if it feeds nothing else.
         moves: The portfolio: for each named move, the values that it gives to hyperparameters.
         open: The blocks whose `build` is running, each with the names given out inside it.
@@ -29,6 +30,7 @@ class Context:
     models: Sequence[str] | None = None
     families: set[str] = field(default_factory=set)
     chosen: list[str] = field(default_factory=list)
+    convolves: bool = False
     targets: Sequence[Any] = ()
     moves: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
     open: list[tuple[object, Counter[str]]] = field(default_factory=list)

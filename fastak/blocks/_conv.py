@@ -8,9 +8,12 @@ from keras_tuner import HyperParameters
 
 from fastak import _checks
 from fastak.blocks._block import Block, check_arguments
+from fastak.blocks._context import building
 from fastak.blocks._parts import LAST, Bool, Float, Int, activate, drop, unmasked
+from fastak.layers._whitening import WhitenedConv2D
 
 _MAX_FILTERS = 512
+_MOST_COLOURS = 4
 
 
 class ConvBlock(Block):
@@ -81,6 +84,8 @@ class ConvBlock(Block):
         batchnorm = self._choose(hp, "use_batchnorm", [False, True], **grown)
         dropout = self._choose(hp, "dropout", [0.0, 0.1, 0.25])
 
+        with building() as context:
+            context.convolves |= rank == 2
         for stage in range(stages):
             factor = _halving(x, smallest=16 if stage == 0 else 4)
             width = min(filters << stage, max(filters, _MAX_FILTERS))
@@ -92,6 +97,8 @@ class ConvBlock(Block):
                 # Raw input has too few channels for a depthwise filter each to be enough.
                 kind = "SeparableConv" if separable and not stem else "Conv"
                 convolution = getattr(layers, f"{kind}{rank}D")
+                if stem and rank == 2 and x.shape[-1] <= _MOST_COLOURS:
+                    convolution = WhitenedConv2D
                 x = convolution(width, size, strides, "same", use_bias=not batchnorm, **LAST)(x)
                 x = activate(x, batchnorm)
             if pooling and max(factor) > 1:

@@ -10,6 +10,8 @@ from keras_tuner import HyperParameters
 
 from fastak import _checks
 from fastak.blocks._block import choose
+from fastak.blocks._context import building
+from fastak.blocks._muon import ConvolutionMuon
 
 # These can change without a new compilation.
 RATES = ("learning_rate", "weight_decay")
@@ -48,6 +50,8 @@ class Recipe:
         if not isinstance(self.optimizer, str):
             return type(self.optimizer).from_config(self.optimizer.get_config())
         name = self.optimizer.lower()
+        if name == "muon":
+            return ConvolutionMuon(beta_2=0.99)
         # A short memory for the second moment suits short runs. The trainer does the decay.
         config: dict[str, Any] = {"beta_2": 0.99} if name in _ADAPTIVE else {}
         config |= {"momentum": 0.9, "nesterov": True} if name == "sgd" else {}
@@ -79,11 +83,15 @@ class RecipeSpace:
                 )
 
     def build(self, hp: HyperParameters) -> Recipe:
-        optimizer = choose(hp, "optimizer", self.optimizer, ["adam", "nadam"])
+        with building() as context:
+            images = context.convolves and not context.tuned
+        names = ["muon", "adam"] if images else ["adam", "nadam"]
+        optimizer = choose(hp, "optimizer", self.optimizer, names)
         if not isinstance(optimizer, str):
             return Recipe(optimizer, self.learning_rate or float(optimizer.learning_rate), 0.0)
         scale = {"sgd": 10, "adagrad": 10, "ftrl": 10, "adadelta": 250, "lion": 0.1}
         rates = [scale.get(optimizer.lower(), 1) * r for r in (4e-3, 1e-3, 2e-3, 8e-3)]
-        rate = choose(hp, "learning_rate", self.learning_rate, rates, large=rates[3], huge=rates[3])
+        faster = dict.fromkeys(("medium", "large", "huge")[not images :], rates[3])
+        rate = choose(hp, "learning_rate", self.learning_rate, rates, **faster)
         decay = choose(hp, "weight_decay", None, [0.05, 0.0, 0.2])
         return Recipe(optimizer, rate, decay, pinned=self.learning_rate is not None)

@@ -201,7 +201,7 @@ class Trainer:
                 preset(values), specs, self.seed
             )
             batch_size = self._smaller_batches.get(key, self.batch_size)
-            plan = self.kernels.prepare(built.model)
+            plan = self.kernels.prepare(built.model, training=True)
             learner = Learner(built, plan, specs, self._feed(built, plan), batch_size, self.rows)
             learner.setup_seconds = time.monotonic() - start
         self._learners[key] = learner

@@ -67,12 +67,12 @@ def fail_in_training(monkeypatch):
     def arrange(*errors):
         waiting, steps, train = list(errors), [], Learner.train
 
-        def failing(learner, batches, ticks):
+        def failing(learner, batches, step, ticks):
             if waiting and sum(steps) >= 6:
                 learner.model.set_weights([w * np.nan for w in learner.model.get_weights()])
                 raise waiting.pop(0)
-            steps.append(len(batches))
-            return train(learner, batches, ticks)
+            steps.append(len(ticks))
+            return train(learner, batches, step, ticks)
 
         monkeypatch.setattr(Learner, "train", failing)
         return steps

@@ -34,7 +34,7 @@ def test_the_whole_step_compiles_under_xla(learner):
 
     step = tf.function(learner._step, jit_compile=True, autograph=False)
     arguments = map(tf.convert_to_tensor, STEP_ARGUMENTS)
-    program = step.experimental_get_compiler_ir(learner.data, *arguments)("hlo")
+    program = step.experimental_get_compiler_ir(learner.feed._data, *arguments)("hlo")
     assert "convolution(" in program
     assert "gather(" in program
     assert not re.search(r"\b(outfeed|infeed|send|recv)\(", program)
@@ -46,7 +46,7 @@ def test_the_whole_step_lowers_for_cuda_with_no_host_callback(learner):
 
     step = jax.jit(framework.purify(learner._step, learner.step_variables))
     state = [variable.value for variable in learner.step_variables]
-    traced = step.trace(state, learner.data, *STEP_ARGUMENTS)
+    traced = step.trace(state, learner.feed._data, *STEP_ARGUMENTS)
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.convolution" in program
     assert "stablehlo.gather" in program

@@ -1,0 +1,41 @@
+"""Muon (Jordan et al., 2024) for the kernels of image convolutions, and Adam for all else."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+from keras import ops
+
+_RATE = 12.5  # of an orthogonal update, relative to Adam's
+_MOMENTUM = 0.7
+_ITERATIONS = 3
+_POLYNOMIAL = (3.4445, -4.775, 2.0315)  # pushes every singular value towards 1
+
+
+class ConvolutionMuon(keras.optimizers.Adam):
+    """Keras's own Muon leaves every kernel that is not a matrix to Adam."""
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if len(variable.shape) != 4 or variable.shape[-1] == 1:  # a depthwise one has one column
+            super().update_step(gradient, variable, learning_rate)
+            return
+        momentum = self._momentums[self._get_variable_index(variable)]
+        gradient = ops.cast(gradient, variable.dtype)
+        moved = ops.multiply(momentum, _MOMENTUM) + gradient
+        self.assign(momentum, moved)
+        update = _orthogonal(ops.reshape(gradient + _MOMENTUM * moved, (-1, variable.shape[-1])))
+        rate = _RATE * ops.cast(learning_rate, variable.dtype)
+        self.assign_sub(variable, rate * ops.reshape(update, variable.shape))
+
+
+def _orthogonal(x: Any) -> Any:
+    """Roughly, by Newton-Schulz iteration on the smaller of its two Gram matrices."""
+    if x.shape[0] < x.shape[1]:
+        return ops.transpose(_orthogonal(ops.transpose(x)))
+    first, third, fifth = _POLYNOMIAL
+    x = x / (ops.sqrt(ops.sum(ops.square(x))) + 1e-12)
+    for _ in range(_ITERATIONS):
+        gram = ops.matmul(ops.transpose(x), x)
+        x = first * x + ops.matmul(x, third * gram + fifth * ops.matmul(gram, gram))
+    return x
