@@ -1,6 +1,6 @@
 """AutoKeras rebuilt for speed: `import fastak as ak`, call `fit`, get a good model in seconds."""
 
-from fastak import _startup, hypermodel, layers  # noqa: F401 (_startup has to be first)
+from fastak import _startup, hypermodel, layers, task  # noqa: F401 (_startup has to be first)
 from fastak._version import __version__
 from fastak.auto_model import AutoModel, GraphAutoModel
 from fastak.backend import FallbackWarning
@@ -40,6 +40,7 @@ from fastak.blocks import (
 from fastak.data._directories import image_dataset_from_directory, text_dataset_from_directory
 from fastak.data._episodes import Episodes
 from fastak.data.photos import list_images
+from fastak.layers._preprocessing import CastToFloat32, ExpandLastDim
 from fastak.tasks import (
     ImageClassifier,
     ImageRegressor,
@@ -52,17 +53,25 @@ from fastak.tasks import (
 )
 from fastak.tuners import BayesianOptimization, Greedy, Hyperband, RandomSearch
 
+# For `keras.models.load_model`. Importing fastak registers these, and all its other layers.
+CUSTOM_OBJECTS = {"CastToFloat32": CastToFloat32, "ExpandLastDim": ExpandLastDim}
+EmbeddingBlock = Embedding  # its name in AutoKeras 1.0
+
 __all__ = [
+    "CUSTOM_OBJECTS",
     "AutoModel",
     "BayesianOptimization",
     "Block",
+    "CastToFloat32",
     "CategoricalToNumerical",
     "ClassificationHead",
     "ConvBlock",
     "DenseBlock",
     "EfficientNetBlock",
     "Embedding",
+    "EmbeddingBlock",
     "Episodes",
+    "ExpandLastDim",
     "FallbackWarning",
     "Flatten",
     "GraphAutoModel",
@@ -105,5 +114,6 @@ __all__ = [
     "layers",
     "list_images",
     "load",
+    "task",
     "text_dataset_from_directory",
 ]

@@ -12,6 +12,8 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
+from fastak import _keywords
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -24,14 +26,24 @@ def suggestion(name: object, known: Iterable[str]) -> str:
 
 
 def strict(function: _Function) -> _Function:
-    """Make an unknown keyword an error that suggests the nearest argument."""
+    """Make an unknown keyword an error that suggests the nearest argument, or says why not."""
     known = list(inspect.signature(function).parameters)
+    inherited = _keywords.inherited(function.__name__, known)
+    owner = function.__qualname__.removesuffix(".__init__")
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        for name in kwargs:
-            if name not in known:
-                owner = function.__qualname__.removesuffix(".__init__")
+        for name in [name for name in kwargs if name not in known]:
+            value = kwargs.pop(name)
+            if (now := _keywords.RENAMED.get(name)) in known:
+                if now in kwargs:
+                    raise TypeError(f"{name} is the old name of {now}. Give {owner} one of them.")
+                kwargs[str(now)] = value
+            elif name in inherited:
+                harmless, reason = inherited[name]
+                if not any(type(value) is type(same) and value == same for same in harmless):
+                    raise TypeError(f"{owner} does not take {name}={value!r:.60}. {reason}")
+            else:
                 hint = suggestion(name, (other for other in known if other != "self"))
                 raise TypeError(f"{owner} has no argument {name!r}. {hint}")
         return function(*args, **kwargs)

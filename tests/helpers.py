@@ -21,6 +21,7 @@ BACKEND = keras.backend.backend()
 QUICK = {"epochs": 8, "validation_split": 0.25}
 
 only_tensorflow = pytest.mark.skipif(BACKEND != "tensorflow", reason="is about TensorFlow")
+only_torch = pytest.mark.skipif(BACKEND != "torch", reason="is about PyTorch")
 only_jax = pytest.mark.skipif(BACKEND != "jax", reason="is about JAX")
 
 

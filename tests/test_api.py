@@ -32,6 +32,13 @@ def surface():
             inherited = kind is ak.ImageClassifier and name != "fit"
             if not name.startswith("_") and not inherited:
                 yield f"{kind.__name__}.{name}{signature(member) if callable(member) else ''}"
+    for name, member in inspect.getmembers(ak.Greedy):
+        if not name.startswith("_"):
+            yield f"Greedy.{name}{signature(member) if callable(member) else ''}"
+    for name, member in inspect.getmembers(ak.TimeseriesForecaster, callable):
+        if not name.startswith("_") and name in vars(ak.TimeseriesForecaster):
+            yield f"TimeseriesForecaster.{name}{signature(member)}"
+    yield f"Episodes.take{signature(ak.Episodes.take)}"
     for found in pkgutil.iter_modules(ak.hypermodel.__path__):
         names = getattr(ak.hypermodel, found.name).__all__
         yield f"fastak.hypermodel.{found.name}: {' '.join(names)}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
 import os
 import secrets
@@ -14,14 +13,14 @@ from typing import Any, Self
 import keras
 
 from fastak import _checks, reporting
-from fastak.auto_model._fitted import Fitted, predictor_of
+from fastak.auto_model._fitted import Fitted, examples_of, predictor_of
 from fastak.auto_model._params import Unset
 from fastak.auto_model._results import Results
 from fastak.backend import Kernels
 from fastak.blocks._graph import Graph, preset
 from fastak.blocks._wiring import wire
 from fastak.data import Dataset, Splitting, read
-from fastak.data._streams import MOST_SECONDS, as_stream
+from fastak.data._streams import MOST_SECONDS, Stream, as_stream
 from fastak.data.photos import Decoding
 from fastak.training import Scorer, Trainer
 from fastak.tuners import _fit
@@ -108,7 +107,9 @@ class AutoModel(Results):
     @property
     def tuner(self) -> Tuner:
         """The running or the last search."""
-        return self._tuner or make_tuner(self._tuner_argument)
+        tuner = self._tuner or make_tuner(self._tuner_argument)
+        tuner._findings = self._state.findings if self._state else None
+        return tuner
 
     @_checks.strict
     def fit(
@@ -153,6 +154,9 @@ class AutoModel(Results):
         _checks.integer("seed", self.seed, minimum=0)
         _checks.flag("overwrite", self.overwrite)
         seed = secrets.randbelow(1 << 30) if self.seed is None else int(self.seed)
+        if _is_empty(validation_data):
+            _checks.warn("validation_data has no rows, so some rows of x are held out instead.")
+            validation_data = None
         splitting = _splitting(split, validation_split, groups, validation_data)
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
         settings = _settings(batch_size, callbacks)
@@ -178,7 +182,7 @@ class AutoModel(Results):
             dataset = dataclasses.replace(dataset, folds=folds)
             trainer = Trainer(graph, dataset, scorer, kernels, seed=seed, **settings)
             self._tuner = tuner
-            rows, members = _fit.search(trainer, tuner, budget, store, listener, options)
+            rows, members, others = _fit.search(trainer, tuner, budget, store, listener, options)
             self._state = Fitted(
                 arguments=self.get_params(),
                 heads=graph.heads,
@@ -190,6 +194,8 @@ class AutoModel(Results):
                 seed=seed,
                 batch_size=batch_size and int(batch_size),
                 history=dataset.history,
+                examples=examples_of(dataset),
+                runners_up=[predictor_of(graph, dataset.specs, [m], kernels) for m in others],
             )
             store.keep_best(self.save)
         return self
@@ -231,7 +237,12 @@ class AutoModel(Results):
             members = _fit.retrain(trainer, list(fitted.members), budget, listener)
         predictor = predictor_of(graph, dataset.specs, members, kernels)
         self._state = dataclasses.replace(
-            fitted, predictor=predictor, members=members, history=dataset.history
+            fitted,
+            predictor=predictor,
+            members=members,
+            history=dataset.history,
+            runners_up=(),
+            examples=examples_of(dataset),
         )
         return self
 
@@ -240,12 +251,6 @@ class AutoModel(Results):
         estimator = cls(**fitted.arguments)
         estimator._state = dataclasses.replace(fitted, heads=wire(*estimator._ends()).heads)
         return estimator
-
-    def _as_fitted(self) -> Self:
-        """A copy with the arguments that `fit` saw, whatever has been set since."""
-        earlier = copy.copy(self)
-        earlier._keep(self._fitted.arguments)
-        return earlier
 
     def _ends(self) -> tuple[Any, Any]:
         return self.inputs, self.outputs
@@ -313,6 +318,15 @@ def _splitting(split: str, fraction: float | None, groups: Any, data: Any) -> Sp
     if unused := [name for name, is_given in given.items() if is_given]:
         _checks.warn(f"validation_data takes the place of {' and '.join(unused)}: x is not split.")
     return None
+
+
+def _is_empty(data: Any) -> bool:
+    """`data` is `(x, y)`, either of which may be a list of arrays; or a dataset."""
+    if isinstance(data, list | tuple):
+        return all(map(_is_empty, data))
+    if isinstance(stream := as_stream(data), Stream):
+        return stream.length == 0
+    return getattr(data, "shape", ())[:1] == (0,)
 
 
 def _settings(batch_size: int | None, callbacks: Callbacks) -> dict[str, Any]:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import keras_tuner
 import numpy as np
 
 from fastak.auto_model._params import Unset
 from fastak.backend import Kernels
 from fastak.blocks._graph import Graph
-from fastak.data import Specs
+from fastak.data import Dataset, Specs, inputs_of
 from fastak.serving import Member, Predictor, _arguments, _file, assemble
+from fastak.tuners._findings import Findings
 from fastak.tuners._trials import Trial
 
 
@@ -26,6 +29,8 @@ class Fitted:
         rows: The leaderboard's, best first.
         objective: The score that ranks them, without `val_`.
         history: As in `Dataset`.
+        runners_up: The other trials whose weights were kept. They are never stored.
+        examples: A few rows of each input, to check exports on. Nor are they.
     """
 
     arguments: Mapping[str, Any]
@@ -38,6 +43,20 @@ class Fitted:
     seed: int
     batch_size: int | None
     history: Mapping[str, np.ndarray]
+    runners_up: Sequence[Predictor] = ()
+    examples: Sequence[np.ndarray] = ()
+
+    @property
+    def findings(self) -> Findings:
+        objective = keras_tuner.Objective(f"val_{self.objective}", self.direction)
+        return Findings(
+            self.rows, objective, [p.export for p in (self.predictor, *self.runners_up)]
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For pickle. The predictor holds all the weights that are needed."""
+        members = [dataclasses.replace(member, weights=()) for member in self.members]
+        return {**vars(self), "members": members, "runners_up": (), "examples": ()}
 
     def write(self, path: Path, estimator: str, threshold: float) -> None:
         arguments = {**self.arguments, "threshold": threshold}
@@ -61,6 +80,13 @@ class Fitted:
 
 
 _PLAIN = ("objective", "direction", "seed", "batch_size")
+_EXAMPLES = 32
+
+
+def examples_of(dataset: Dataset) -> list[np.ndarray]:
+    rows = dataset.folds[0].train
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _EXAMPLES)).astype(int)]
+    return list(dataset.source.take(rows, *inputs_of(dataset.specs)).values())
 
 
 def predictor_of(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -16,7 +17,7 @@ from fastak import _checks, reporting
 from fastak.auto_model._fitted import Fitted
 from fastak.auto_model._params import Params
 from fastak.blocks import ClassificationHead
-from fastak.blocks._graph import single
+from fastak.blocks._graph import input_names, single
 from fastak.blocks._wiring import wire
 from fastak.data import (
     LabelSpec,
@@ -28,7 +29,7 @@ from fastak.data import (
     targets_of,
 )
 from fastak.data._streams import as_stream
-from fastak.serving import Answers
+from fastak.serving import Answers, _export, _strings
 from fastak.training import Scorer
 
 
@@ -102,13 +103,37 @@ class Results(Params):
         """Accuracy or R², as in scikit-learn. For several heads, the mean of theirs."""
         return self._answers.score(*self._compare(x, y, None, None))
 
-    def export_model(self) -> keras.Model:
-        """A new Keras model from raw inputs to probabilities or values, on the kernels in force."""
-        return self._fitted.predictor.export()
+    @_checks.strict
+    def export_model(self, strings: bool = False) -> keras.Model:
+        """A new Keras model from raw inputs to probabilities or values, on the kernels in force.
 
-    def model_inputs(self, x: Any) -> Any:
-        """`x`, checked and in the form that the exported model takes."""
-        return single([np.array(column[:]) for column in self._inputs(x)])
+        Args:
+            strings: Take text, categories and dates as strings, and a table as a dict of its
+                columns. Such a model runs on TensorFlow only.
+        """
+        _checks.flag("strings", strings)
+        return self._fitted.predictor.export(strings)
+
+    @_checks.strict
+    def model_inputs(self, x: Any, *, strings: bool = False) -> Any:
+        """`x`, checked and in the form that `export_model(strings)` takes."""
+        return self._as_taken(self._inputs(x), strings)
+
+    @_checks.strict
+    def export(
+        self, path: str | os.PathLike[str], format: str | None = None, *, strings: bool = False
+    ) -> None:
+        """Write the model for a runtime that knows nothing of fastak, with a JSON that describes it.
+
+        It is kept only if that runtime gives `predict`'s answers. This needs TensorFlow's backend.
+
+        Args:
+            format: "saved_model", "onnx" or "litert". Unset, it follows from the path's suffix.
+            strings: As in `export_model`, for a SavedModel.
+        """
+        _checks.flag("strings", strings)
+        fitted, place = self._fitted, Path(path).expanduser().absolute()
+        _export.export(fitted.predictor, self._answers, place, format, strings, fitted.examples)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for `fastak.load`. If that fails, what was at `path` is still there."""
@@ -156,6 +181,18 @@ class Results(Params):
         found = best.history or {f"val_{name}": [score] for name, score in best.scores.items()}
         return {name: list(scores) for name, scores in found.items()}
 
+    def __sklearn_tags__(self) -> Any:
+        from sklearn import utils
+
+        classifies = _classifies(self)
+        return utils.Tags(
+            estimator_type="classifier" if classifies else "regressor",
+            target_tags=utils.TargetTags(required=True, multi_output=True),
+            classifier_tags=utils.ClassifierTags(multi_label=True) if classifies else None,
+            regressor_tags=None if classifies else utils.RegressorTags(),
+            input_tags=utils.InputTags(three_d_array=True, string=True, allow_nan=True),
+        )
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
 
@@ -167,6 +204,12 @@ class Results(Params):
     def _ends(self) -> tuple[Any, Any]:
         """The graph's inputs and outputs."""
         raise NotImplementedError
+
+    def _as_fitted(self) -> Self:
+        """A copy with the arguments that `fit` saw, whatever has been set since."""
+        earlier = copy.copy(self)
+        earlier._keep(self._fitted.arguments)
+        return earlier
 
     @property
     def _fitted(self) -> Fitted:
@@ -189,6 +232,13 @@ class Results(Params):
 
     def _inputs(self, x: Any) -> list[Values]:
         return encode_inputs(self._fitted.predictor.specs, x)
+
+    def _as_taken(self, inputs: list[Values], strings: bool) -> Any:
+        arrays, specs = [np.array(column[:]) for column in inputs], self._fitted.predictor.specs
+        if not strings:
+            return single(arrays)
+        nodes = wire(*self._as_fitted()._ends()).inputs
+        return _strings.as_strings(arrays, specs, input_names(nodes, specs))
 
     def _outputs(
         self, inputs: list[Values], batch_size: int | None, verbose: int | None

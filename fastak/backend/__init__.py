@@ -1,11 +1,11 @@
 """The one place that knows the hardware. Private.
 
-`framework` is `_tensorflow` or `_jax`, which define the same functions; no other module imports
-either library. The rest of this package decides how a built model runs on it.
+`framework` is `_tensorflow`, `_jax` or `_torch`, which define the same functions; no other package
+imports those libraries. The rest of this package decides how a built model runs on it.
 """
 
 from fastak.backend._faults import FallbackWarning, Fault, classify
-from fastak.backend._framework import framework
+from fastak.backend._framework import framework, tensorflow_serving
 from fastak.backend._fusion import fused
 from fastak.backend._ladder import Kernels
 from fastak.backend._plan import Gpu, Plan
@@ -27,4 +27,5 @@ __all__ = [
     "mixed_precision",
     "resizable",
     "sublayers",
+    "tensorflow_serving",
 ]

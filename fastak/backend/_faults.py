@@ -19,6 +19,7 @@ class Fault(enum.Enum):
     MEMORY = enum.auto()
     CUDNN = enum.auto()
     XLA = enum.auto()
+    TRACING = enum.auto()  # Python code looks at the values in a tensor
 
 
 # In the order they are tried. Running out of memory inside cuDNN mentions both, and an operation
@@ -32,8 +33,22 @@ _FRAGMENTS = {
         "resource_exhausted",
         "out of memory",
         "cudnn_status_alloc_failed",
+        "can't allocate memory",
     ),
-    Fault.XLA: ("detected unsupported operations when trying to compile graph",),
+    Fault.XLA: (
+        "detected unsupported operations when trying to compile graph",
+        "must be a compile-time constant",
+        "tf2xla conversion failed",
+    ),
+    Fault.TRACING: (
+        "a symbolic `tf.tensor`",
+        "cannot convert a symbolic tf.tensor",
+        "'symbolictensor' object has no attribute 'numpy'",
+        "not 'symbolictensor'",
+        "jax.errors.tracer",
+        "jax.errors.concretizationtypeerror",
+        "jax.errors.nonconcretebooleanindexerror",
+    ),
     Fault.CUDNN: (
         "dnn library initialization failed",
         "no dnn in stream executor",
@@ -53,6 +68,9 @@ _FRAGMENTS = {
         "failed to call dornnforward",
         "failed to call dornnbackward",
         "no opkernel was registered to support op 'cudnnrnn",
+        "cudnn version incompatibility",
+        "unable to find a valid cudnn algorithm",
+        "unable to find an engine to execute this computation",
     ),
 }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import keras
 
@@ -10,10 +10,25 @@ if TYPE_CHECKING or keras.backend.backend() == "tensorflow":
     from fastak.backend import _tensorflow as framework
 elif keras.backend.backend() == "jax":
     from fastak.backend import _jax as framework
+elif keras.backend.backend() == "torch":
+    from fastak.backend import _torch as framework
 else:
     raise ImportError(
-        f"fastak runs on TensorFlow or JAX, but Keras's backend is {keras.backend.backend()!r}. "
-        "Set KERAS_BACKEND to 'tensorflow' or 'jax' before importing Keras."
+        f"fastak cannot train on Keras's {keras.backend.backend()!r} backend. Set KERAS_BACKEND to "
+        "'tensorflow', 'jax' or 'torch' before importing Keras."
     )
 
-__all__ = ["framework"]
+
+def tensorflow_serving(what: str = "This") -> Any:
+    """The module `_tensorflow_serving`. On another backend, the error says that `what` needs it."""
+    if keras.backend.backend() != "tensorflow":
+        raise RuntimeError(
+            f"{what} needs TensorFlow, but Keras runs on {framework.NAME}. Call save(path) here, "
+            "and then fastak.load(path) in a process with KERAS_BACKEND=tensorflow."
+        )
+    from fastak.backend import _tensorflow_serving
+
+    return _tensorflow_serving
+
+
+__all__ = ["framework", "tensorflow_serving"]

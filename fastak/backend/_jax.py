@@ -10,7 +10,7 @@ import contextlib
 import functools
 import importlib.metadata
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -23,6 +23,7 @@ from fastak.backend._plan import Gpu, Plan, Step
 NAME = "JAX"
 REINSTALL = 'pip install --upgrade "jax[cuda12]"'
 RUNS_WITHOUT_XLA = False
+SPILLS_TO = "the CPU"
 fused_batch_norm = None
 
 
@@ -159,8 +160,11 @@ def _keywords(function: Callable[..., Any]) -> Sequence[str]:
     return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
 
 
-def _scope(plan: Plan) -> contextlib.AbstractContextManager[Any]:
-    return on_cpu() if plan.cpu or plan.spill else contextlib.nullcontext()
+@contextlib.contextmanager
+def _scope(plan: Plan) -> Iterator[None]:
+    device = on_cpu() if plan.cpu or plan.spill else contextlib.nullcontext()
+    with device, jax.disable_jit() if plan.eager else contextlib.nullcontext():
+        yield
 
 
 def _moved(arrays: Any, plan: Plan) -> Any:

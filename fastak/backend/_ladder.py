@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -52,6 +53,7 @@ class Kernels:
         _checks.one_of("kernels", choice, ("auto", "cudnn", "generic"))
         self.choice = choice
         self._xla = True  # cleared by a model that XLA cannot compile
+        self._eager = False  # set by one that cannot even be traced
 
     @property
     def rung(self) -> Rung:
@@ -71,7 +73,7 @@ class Kernels:
     @property
     def state(self) -> tuple[Any, ...]:
         """Changes whenever models that were prepared earlier have to be built again."""
-        return self.rung, findings.xla, self._xla
+        return self.rung, findings.xla, self._xla, self._eager
 
     def run(self, attempt: Callable[[], _T]) -> _T:
         """Call `attempt`, and again after each device fault for as long as a rung is left.
@@ -112,26 +114,30 @@ class Kernels:
             _tuning.tune_for_cpu(model)
         spill = generic and gpu is not None and self._has_leftovers(model)
         fuse = self._xla and (findings.xla or gpu is None)
-        xla = framework.prefers_xla(
-            gpu=gpu is not None,
-            convolutions="convolution" in families and not generic,
-            supports_jit=all(layer.supports_jit for layer in _switch.sublayers(model)),
-        )
+        convolutions = "convolution" in families and not generic
+        prefers = functools.partial(framework.prefers_xla, gpu=bool(gpu), convolutions=convolutions)
+        unable = [layer for layer in _switch.sublayers(model) if not layer.supports_jit]
+        xla = prefers(supports_jit=not unable)
+        named = {type(x).__name__ for x in unable if not isinstance(x, keras.layers.RNN)}
+        if named and training and not xla and prefers(supports_jit=True):  # an RNN has chosen cuDNN
+            _announce(f"XLA cannot compile {', '.join(sorted(named))}. Going on without XLA.")
         return Plan(
             xla=xla and fuse and not spill,
+            eager=self._eager,
             fuse=fuse,
             cpu=self.rung is Rung.CPU,
             spill=spill,
             precision=gpu.precision if gpu and not spill else None,
         )
 
-    def protect(self, model: keras.Model) -> keras.Model:
-        """Prepare a model that the user will run, so that it needs nothing further from us."""
-        plan = self.prepare(model)
+    def protect(self, core: keras.Model, model: keras.Model) -> keras.Model:
+        """Prepare `model`, which has the layers of `core`, so that it needs nothing more from us."""
+        plan = self.prepare(core)
         if plan.cpu or plan.spill:
             _switch.confine(model, framework.on_cpu if plan.cpu else framework.spilling)
         if framework.RUNS_WITHOUT_XLA and (plan.cpu or plan.spill or not plan.fuse):
             model.supports_jit = model.jit_compile = False
+        model.run_eagerly = plan.eager
         return model
 
     @contextlib.contextmanager
@@ -163,6 +169,13 @@ class Kernels:
             self._xla = False
             _announce(f"XLA cannot compile this model ({cause(error)}). Going on without XLA.")
             return True
+        if fault is Fault.TRACING and not self._eager:
+            self._xla, self._eager = False, True
+            _announce(
+                f"XLA cannot compile this model, nor can it be traced ({cause(error)}). Going on "
+                "one operation at a time, which is much slower."
+            )
+            return True
         return fault is Fault.CUDNN and self._descend(error)
 
     def _descend(self, error: Exception) -> bool:
@@ -189,7 +202,8 @@ class Kernels:
             lambda *xs: model(xs[0] if len(xs) == 1 else list(xs)), *examples
         )
         if left:
-            _announce(f"{', '.join(sorted(left))} has no generic form, so it runs on the CPU.")
+            names = ", ".join(sorted(left))
+            _announce(f"{names} has no generic form, so it runs on {framework.SPILLS_TO}.")
         return bool(left)
 
 

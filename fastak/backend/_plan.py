@@ -36,6 +36,7 @@ class Plan:
         precision: The dtype policy of the train step, if it is not float32.
         brief: The model is called only a few times, so tracing it would not pay. JAX compiles it
             all the same, or it would compile each operation by itself.
+        eager: Trace nothing, because some layer cannot be traced.
     """
 
     xla: bool = True
@@ -44,3 +45,4 @@ class Plan:
     spill: bool = False
     precision: str | None = None
     brief: bool = False
+    eager: bool = False

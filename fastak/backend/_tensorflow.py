@@ -1,4 +1,4 @@
-"""TensorFlow's side of the backend seam. `_jax.py` defines the same functions."""
+"""TensorFlow's side of the backend seam. `_jax.py` and `_torch.py` define the same functions."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from fastak.backend._plan import Gpu, Plan, Step
 NAME = "TensorFlow"
 REINSTALL = 'pip install --upgrade "tensorflow[and-cuda]"'
 RUNS_WITHOUT_XLA = True
+SPILLS_TO = "the CPU"
 fused_batch_norm: Any = tf.compat.v1.nn.fused_batch_norm  # None where `_tuning` has nothing to gain
 
 _CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
@@ -86,6 +87,10 @@ def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[
     """
     one = _function(step, plan)
 
+    def eagerly(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+        reports = [step(data, indices[i], ticks[i]) for i in range(int(count))]
+        return [tf.stack(rows) for rows in zip(*reports, strict=True)]
+
     def loop(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
         reported = one.get_concrete_function(data, indices[0], ticks[0]).structured_outputs
         rows = [tf.TensorArray(r.dtype, count, element_shape=r.shape) for r in reported]
@@ -97,6 +102,8 @@ def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[
         _, rows = tf.while_loop(lambda i, _: i < count, body, (0, rows), parallel_iterations=1)
         return [row.stack() for row in rows]
 
+    if plan.eager:
+        return compile_call(eagerly, variables, plan)
     return _Compiled(tf.function(loop, autograph=False), plan)
 
 
@@ -104,8 +111,13 @@ def compile_call(
     function: Callable[..., list[Any]], variables: Sequence[Any], plan: Plan
 ) -> Callable[..., list[Any]]:
     """Compile a function that reads `variables` and changes none, once for each input shape."""
-    if plan.brief and not (plan.cpu or plan.spill):
-        return lambda *args: function(*tf.nest.map_structure(tf.convert_to_tensor, args))
+
+    def eagerly(*args: Any) -> list[Any]:
+        with on_cpu() if plan.cpu or plan.spill else contextlib.nullcontext():
+            return function(*tf.nest.map_structure(tf.convert_to_tensor, args))
+
+    if plan.eager or (plan.brief and not (plan.cpu or plan.spill)):
+        return eagerly
     return _Compiled(_function(function, plan), plan)
 
 

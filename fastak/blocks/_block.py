@@ -137,12 +137,20 @@ def choose(hp: HyperParameters, name: str, given: Any, options: Sequence[Any], *
     return hp.Choice(name, sorted(options), default=options[0])
 
 
+def extremes(hp: HyperParameter) -> list[Any]:
+    """The ends of a range, or all the values of anything else."""
+    return [hp.min_value, hp.max_value] if hasattr(hp, "min_value") else list(hp.values)
+
+
 def check_arguments(**arguments: tuple[Any, Any]) -> None:
-    """Check each `name=(value, rule)` that is fixed. A rule is int, bool, float or the options."""
+    """Check each `name=(value, rule)`. A rule is int, bool, float or the options."""
     for name, (value, rule) in arguments.items():
-        if value is None or isinstance(value, HyperParameter):
+        if value is None:
             continue
-        if rule is int:
+        if isinstance(value, HyperParameter):
+            for possible in extremes(value):
+                check_arguments(**{name: (possible, rule)})
+        elif rule is int:
             _checks.integer(name, value)
         elif rule is bool and value not in (True, False):
             raise TypeError(f"{name} must be True, False or None, but is {value!r}.")

@@ -18,7 +18,7 @@ from fastak.blocks._context import Context, building
 from fastak.blocks._frozen import Frozen, inputs_behind
 from fastak.blocks._heads import Ending, Handoff, Head
 from fastak.blocks._networks import Network
-from fastak.blocks._parsed import Parsed
+from fastak.blocks._parsed import Parsed, Text
 from fastak.blocks._recipe import Recipe, RecipeSpace
 from fastak.blocks._wiring import wire
 from fastak.data import Sampler, ShuffledRows, Specs, inputs_of
@@ -90,11 +90,9 @@ class Graph:
 
     def raw_inputs(self, specs: Specs) -> dict[str, keras.KerasTensor]:
         """New inputs for the model that the user gets, by the names of their columns."""
-        made = [
-            keras.Input(shape, dtype=dtype, name=f"{node.name}_{part}" if part else node.name)
-            for node, spec in zip(self.wiring.inputs, specs.inputs, strict=True)
-            for part, (shape, dtype) in spec.parts.items()
-        ]
+        layouts = (layout for spec in specs.inputs for layout in spec.parts.values())
+        named = zip(layouts, input_names(self.wiring.inputs, specs), strict=True)
+        made = [keras.Input(shape, dtype=dtype, name=name) for (shape, dtype), name in named]
         for x, column in zip(made, inputs_of(specs), strict=True):
             x._fastak_column = column
         return dict(zip(inputs_of(specs), made, strict=True))
@@ -182,6 +180,11 @@ class Graph:
                 raise GraphError(f"models names {family!r}, which no block here offers. {hint}")
 
 
+def input_names(nodes: Sequence[Any], specs: Specs) -> list[str]:
+    pairs = zip(nodes, specs.inputs, strict=True)
+    return [f"{n.name}_{part}" if part else n.name for n, spec in pairs for part in spec.parts]
+
+
 def preset(values: Values) -> HyperParameters:
     """What `Graph.build` takes to build the point `values`."""
     hp = HyperParameters()
@@ -205,7 +208,8 @@ def _is_ours(block: Any) -> bool:
 def _as_taken(block: Any, source: Any) -> Any:
     if not isinstance(source, Parsed) or (type(source) is block._takes and _is_ours(block)):
         return source
-    return source.tensor()
+    # Word ids are no numbers, and only a block of the user's could know what else to do with them.
+    return source.vectors() if isinstance(source, Text) and _is_ours(block) else source.tensor()
 
 
 def _tensor(block: Any, built: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -114,7 +115,7 @@ class ClassificationHead(Head):
     """Predicts classes, from labels, one-hot rows, or with `multi_label` rows of 0 and 1.
 
     Args:
-        num_classes: Checked against the targets.
+        num_classes: Checked against the targets. Labels from 0 up to it need not all occur.
         loss: A Keras loss, its name, or a function of `(y_true, probabilities)`. Unset,
             cross-entropy.
         metrics: A list of the same. Unset, accuracy.
@@ -145,6 +146,10 @@ class ClassificationHead(Head):
 
     def _inspect(self, data: Any, name: str) -> TargetSpec:
         spec = LabelSpec.infer(data, name, multi_label=self.multi_label)
+        if spec.form == "labels" and set(spec.classes) < set(range(self.num_classes or 0)):
+            kind = type(spec.classes[0])  # a small sample may lack some of the classes
+            every = tuple(map(kind, range(self.num_classes or 0)))
+            spec = spec if kind is bool else dataclasses.replace(spec, classes=every)
         if self.num_classes not in (None, spec.width):
             raise ValueError(
                 f"num_classes={self.num_classes}, but {name} holds {spec.width} classes. "

@@ -57,6 +57,9 @@ class Text(Parsed):
         ids._fastak_tokens = size + 2
         return ids
 
+    def vectors(self) -> KerasTensor:
+        return embed(self.ids(MAX_TOKENS), MAX_TOKENS, 32)
+
     def grams(self, longest: int) -> KerasTensor:
         return NGrams(1, longest)(Words(self.extent.words)(self.characters))
 

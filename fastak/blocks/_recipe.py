@@ -7,9 +7,10 @@ from typing import Any
 
 import keras
 from keras_tuner import HyperParameters
+from keras_tuner.engine.hyperparameters import HyperParameter
 
 from fastak import _checks
-from fastak.blocks._block import choose
+from fastak.blocks._block import choose, extremes
 from fastak.blocks._context import building
 from fastak.blocks._muon import ConvolutionMuon
 
@@ -66,12 +67,17 @@ class RecipeSpace:
     learning_rate: Any = None
 
     def __post_init__(self) -> None:
-        _checks.between("learning_rate", self.learning_rate, 0)
+        for name, given in vars(self).items():
+            if isinstance(given, HyperParameter):
+                for value in extremes(given):
+                    RecipeSpace(**{name: value})
+        if not isinstance(self.learning_rate, HyperParameter):
+            _checks.between("learning_rate", self.learning_rate, 0)
         if isinstance(self.optimizer, str):
             kinds = vars(keras.optimizers).items()
             names = [n.lower() for n, k in kinds if isinstance(k, type) and "Optimizer" not in n]
             _checks.one_of("optimizer", self.optimizer.lower(), names)
-        elif self.optimizer is not None:
+        elif not isinstance(self.optimizer, HyperParameter | None):
             if not isinstance(self.optimizer, keras.Optimizer):
                 raise TypeError(
                     f"optimizer must be a name or a Keras optimizer, but is {self.optimizer!r}."
@@ -88,7 +94,8 @@ class RecipeSpace:
         names = ["muon", "adam"] if images else ["adam", "nadam"]
         optimizer = choose(hp, "optimizer", self.optimizer, names)
         if not isinstance(optimizer, str):
-            return Recipe(optimizer, self.learning_rate or float(optimizer.learning_rate), 0.0)
+            own = [float(optimizer.learning_rate)]
+            return Recipe(optimizer, choose(hp, "learning_rate", self.learning_rate, own), 0.0)
         scale = {"sgd": 10, "adagrad": 10, "ftrl": 10, "adadelta": 250, "lion": 0.1}
         rates = [scale.get(optimizer.lower(), 1) * r for r in (4e-3, 1e-3, 2e-3, 8e-3)]
         faster = dict.fromkeys(("medium", "large", "huge")[not images :], rates[3])

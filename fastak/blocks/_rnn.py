@@ -20,7 +20,7 @@ class RNNBlock(Block):
     @_checks.strict
     def __init__(
         self,
-        return_sequences: bool = False,
+        return_sequences: Bool = False,
         bidirectional: Bool = None,
         num_layers: Int = None,
         layer_type: Str = None,
@@ -53,6 +53,7 @@ class RNNBlock(Block):
         widths = [32, 8, 16, 64, 128]
         units = self._choose(hp, "num_units", widths, tiny=8, medium=64, large=64, huge=128)
         dropout = self._choose(hp, "dropout", [0.0, 0.1, 0.25])
+        all_steps = self._choose(hp, "return_sequences", [False, True])
 
         present, packed = mask_of(x), None
         lstm, gru, both_ways = layers.LSTM, layers.GRU, layers.Bidirectional
@@ -60,9 +61,9 @@ class RNNBlock(Block):
             lstm, gru, both_ways = MaskedLSTM, MaskedGRU, MaskedBidirectional
             x, packed = Pack()(x, present)
         for index in range(depth):
-            sequences = self.return_sequences or index < depth - 1
+            sequences = all_steps or index < depth - 1
             rnn = (lstm if kind == "lstm" else gru)(units, return_sequences=sequences)
             rnn = both_ways(rnn) if bidirectional else rnn
             # A separate layer: on JAX, their own dropout would cost the fused cuDNN call.
             x = drop(rnn(x, mask=packed), dropout)
-        return Unpack()([x, present]) if present is not None and self.return_sequences else x
+        return Unpack()([x, present]) if present is not None and all_steps else x

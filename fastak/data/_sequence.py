@@ -44,6 +44,10 @@ class SequenceSpec(InputSpec):
     def parts(self) -> dict[str, Layout]:
         return over_steps(self.table, self.window)
 
+    @property
+    def tables(self) -> dict[str, TableSpec]:
+        return {"": self.table}
+
     def open(self, data: Any, name: str) -> Table:
         return self.table.open(data, name)
 

@@ -11,6 +11,7 @@ import numpy as np
 from fastak.data._arrays import as_column, as_numeric
 
 if TYPE_CHECKING:
+    from fastak.data._table import TableSpec
     from fastak.data._targets import TargetSpec
 
 Layout = tuple[tuple[int | None, ...], str]  # of one row: its shape and dtype
@@ -55,6 +56,11 @@ class InputSpec(Spec):
     def row_ranks(self) -> tuple[int, ...]:
         """Those that one row of the user's may have, which tell a stream's rows from batches."""
         return (1,)
+
+    @property
+    def tables(self) -> dict[str, TableSpec]:
+        """Those whose parts are among `parts`, each under what their names then start with."""
+        return {}
 
     def open(self, data: Any, name: str) -> Any:
         """Read a table, or list a folder, so that targets can be taken from it before `encode`."""

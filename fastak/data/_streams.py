@@ -36,9 +36,14 @@ class Stream:
     batch_size: int | None = None
     seconds: float = MOST_SECONDS
 
+    @property
+    def length(self) -> int | None:
+        """In items, if it tells; negative if it is endless."""
+        return _length(self.items)
+
     def read(self, name: str, ranks: Sequence[Ranks], labelled: bool) -> tuple[Any, Any, Any]:
         """`x`, and if `labelled` also `y` and any weights. `ranks` has an entry for each input."""
-        length, start = _length(self.items), time.monotonic()
+        length, start = self.length, time.monotonic()
         if length == _ENDLESS and self.steps is None:
             raise ValueError(f"{name} is endless. Pass {self.argument}= to say how much to read.")
         items = _iterate(self.items)

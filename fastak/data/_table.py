@@ -145,6 +145,10 @@ class TableSpec(InputSpec):
 
         return {part: layout(part, len(columns)) for part, columns in self.groups.items()}
 
+    @property
+    def tables(self) -> dict[str, TableSpec]:
+        return {"": self}
+
     def open(self, data: Any, name: str) -> Table:
         cells = Cells(self.missing_values, self.read_options)
         return Table.read(data, name, cells, expected=self.layouts)

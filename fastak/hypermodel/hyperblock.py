@@ -1,3 +1,3 @@
-from fastak.blocks import ImageBlock
+from fastak.blocks import ImageBlock, StructuredDataBlock, TextBlock
 
-__all__ = ["ImageBlock"]
+__all__ = ["ImageBlock", "StructuredDataBlock", "TextBlock"]

@@ -1,3 +1,3 @@
-from fastak.blocks import ImageInput, Input
+from fastak.blocks import ImageInput, Input, StructuredDataInput, TextInput
 
-__all__ = ["ImageInput", "Input"]
+__all__ = ["ImageInput", "Input", "StructuredDataInput", "TextInput"]

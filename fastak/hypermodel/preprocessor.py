@@ -1,3 +1,15 @@
-from fastak.blocks import ImageAugmentation, Normalization
+from fastak.blocks import (
+    CategoricalToNumerical,
+    ImageAugmentation,
+    Normalization,
+    TextToIntSequence,
+    TextToNgramVector,
+)
 
-__all__ = ["ImageAugmentation", "Normalization"]
+__all__ = [
+    "CategoricalToNumerical",
+    "ImageAugmentation",
+    "Normalization",
+    "TextToIntSequence",
+    "TextToNgramVector",
+]

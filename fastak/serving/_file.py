@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import io
 import json
+import math
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PureWindowsPath
+from typing import Any, BinaryIO
 
 import keras
 import numpy as np
@@ -26,50 +26,58 @@ def write(
     path: Path, record: Mapping[str, Any], model: keras.Model, history: Mapping[str, np.ndarray]
 ) -> None:
     text = json.dumps({"format": FORMAT, "fastak": __version__, **record}, allow_nan=False)
+    content = content_of(model)
+    _refuse_code(content)
+    with _files.atomic(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_RECORD, text)
+        archive.writestr(_MODEL, content)
+        for name, array in history.items():
+            with archive.open(f"{_HISTORY}{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array, allow_pickle=False)
+
+
+def content_of(model: keras.Model) -> bytes:
     with tempfile.TemporaryDirectory(prefix="fastak-") as folder:
-        inner = Path(folder, _MODEL)
-        keras.saving.save_model(model, inner)
-        _refuse_code(inner)
-        with _files.atomic(path) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(_RECORD, text)
-            archive.write(inner, _MODEL)
-            for name, array in history.items():
-                with archive.open(f"{_HISTORY}{name}.npy", "w", force_zip64=True) as entry:
-                    np.save(entry, array, allow_pickle=False)
+        keras.saving.save_model(model, Path(folder, _MODEL))
+        return Path(folder, _MODEL).read_bytes()
 
 
 def read(path: Path) -> tuple[dict[str, Any], bytes, dict[str, np.ndarray]]:
     """The record, the bytes of the Keras file, and the history."""
     with open(path, "rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
-                record = json.loads(_stored(archive, _RECORD))
+            with _opened(file) as archive:
+                record = json.loads(archive.read(_RECORD))
                 _files.check_format(record["format"], FORMAT, path)
                 history = {
-                    Path(name).stem: np.load(io.BytesIO(_stored(archive, name)), allow_pickle=False)
+                    Path(name).stem: _array(archive.read(name))
                     for name in archive.namelist()
                     if name.startswith(_HISTORY)
                 }
-                return record, _stored(archive, _MODEL), history
+                content = archive.read(_MODEL)
+            _opened(io.BytesIO(content)).close()  # Keras unpacks parts of this one
+            return record, content, history
         except _files.NewerFormat:
             raise
-        except (zipfile.BadZipFile, zlib.error, *_files.DAMAGE) as error:
+        except (zipfile.BadZipFile, *_files.DAMAGE) as error:
             raise ValueError(
                 f"{path} is not a model saved by fastak, or is damaged or cut off "
                 f"({type(error).__name__}: {error}). Open a .keras file with Keras itself."
             ) from None
 
 
-def load_model(content: bytes, custom_objects: Mapping[str, Any]) -> keras.Model:
+def load_model(
+    content: bytes, custom_objects: Mapping[str, Any], *, trusted: bool = False
+) -> keras.Model:
     with tempfile.TemporaryDirectory(prefix="fastak-") as folder:
         inner = Path(folder, _MODEL)
         inner.write_bytes(content)
         try:
             return keras.saving.load_model(
-                inner, dict(custom_objects), compile=False, safe_mode=True
+                inner, dict(custom_objects), compile=False, safe_mode=not trusted
             )
         except (TypeError, ValueError) as error:
-            missing = _unknown_classes(_config(inner), custom_objects)
+            missing = _unknown_classes(_config(content), custom_objects)
             if not missing:
                 raise
             raise ValueError(
@@ -78,14 +86,31 @@ def load_model(content: bytes, custom_objects: Mapping[str, Any]) -> keras.Model
             ) from error
 
 
-def _stored(archive: zipfile.ZipFile, name: str) -> bytes:
-    """Entries are never compressed, so none can be larger than the file."""
-    if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
-        raise ValueError(f"{name} is compressed")
-    return archive.read(name)
+def _opened(file: BinaryIO) -> zipfile.ZipFile:
+    """An archive that unpacks to no more than its own size, and to nowhere but below a folder."""
+    size, archive = file.seek(0, io.SEEK_END), zipfile.ZipFile(file)
+    for entry in archive.infolist():
+        name = PureWindowsPath(entry.filename)  # which knows both kinds of separator
+        if name.anchor or ".." in name.parts:
+            raise ValueError(f"the entry {entry.filename!r} leads out of its folder")
+        if entry.compress_type != zipfile.ZIP_STORED:
+            raise ValueError(f"the entry {entry.filename!r} is compressed")
+    if sum(max(entry.file_size, entry.compress_size) for entry in archive.infolist()) > size:
+        raise ValueError("its entries claim more bytes than it has")
+    return archive
 
 
-def _config(keras_file: Path) -> list[dict[str, Any]]:
+def _array(content: bytes) -> np.ndarray:
+    """`np.load` would allocate whatever the header claims."""
+    file = io.BytesIO(content)
+    np.lib.format.read_magic(file)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    if math.prod(shape) * dtype.itemsize > len(content):
+        raise ValueError("an array claims more bytes than it has")
+    return np.load(io.BytesIO(content), allow_pickle=False)
+
+
+def _config(content: bytes) -> list[dict[str, Any]]:
     """Every serialised object in a Keras file, however deep."""
     objects: list[dict[str, Any]] = []
 
@@ -94,13 +119,13 @@ def _config(keras_file: Path) -> list[dict[str, Any]]:
             objects.append(found)
         return found
 
-    with zipfile.ZipFile(keras_file) as archive:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
         json.loads(archive.read("config.json"), object_hook=collect)
     return objects
 
 
-def _refuse_code(keras_file: Path) -> None:
-    if any(found["class_name"] == "__lambda__" for found in _config(keras_file)):
+def _refuse_code(content: bytes) -> None:
+    if any(found["class_name"] == "__lambda__" for found in _config(content)):
         raise ValueError(
             "The model holds a Python lambda, and a saved file carries no code. Use a named "
             "function or a Layer subclass instead, and pass it to load in custom_objects."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,13 +11,24 @@ import keras
 import numpy as np
 
 from fastak import _checks
-from fastak.backend import FallbackWarning, Fault, Kernels, classify, framework
+from fastak.backend import (
+    FallbackWarning,
+    Fault,
+    Kernels,
+    classify,
+    framework,
+    sublayers,
+    tensorflow_serving,
+)
 from fastak.blocks._graph import single
 from fastak.data import Specs, Values
+from fastak.serving import _file
+from fastak.serving._strings import with_strings
 
 # Batches are padded to one of these lengths, so that there are this few compilations.
 _LENGTHS = (1, 8, 64, 512)
 _MOST_NUMBERS = 1 << 22  # in one batch of inputs
+_CODE = ("activation", "function")  # where Keras's layers keep a function
 
 
 class Predictor:
@@ -60,9 +72,30 @@ class Predictor:
             progress(done, rows)
         return [np.concatenate(head) for head in zip(*batches, strict=True)]
 
-    def export(self) -> keras.Model:
+    def export(self, strings: bool = False) -> keras.Model:
         """A model of the caller's own, on the kernels now in force."""
-        return self.kernels.run(lambda: self.kernels.protect(self.factory()))
+        if strings:
+            tensorflow_serving("strings=True")
+
+        def make() -> keras.Model:
+            model = self.factory()
+            return self.kernels.protect(
+                model, with_strings(model, self.specs) if strings else model
+            )
+
+        return self.kernels.run(make)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For pickle: as a Keras file, with the user's own layers by reference."""
+        model = self.kernels.run(self.factory)
+        layers = sublayers(model)
+        code: list[Any] = [
+            *map(type, layers),
+            *(getattr(x, key, None) for x in layers for key in _CODE),
+        ]
+        known = {c.__name__: c for c in code if _is_users(c)}
+        factory = functools.partial(_file.load_model, _file.content_of(model), known, trusted=True)
+        return Predictor, (self.specs, factory, Kernels(self.kernels.choice))
 
     def _batch(self, inputs: list[np.ndarray], length: int) -> list[np.ndarray]:
         rows = len(inputs[0])
@@ -82,3 +115,8 @@ class Predictor:
             function = framework.compile_call(forward, model.variables, plan)
             self._compiled = self.kernels.state, function
         return self._compiled[1]
+
+
+def _is_users(code: Any) -> bool:
+    package = getattr(code, "__module__", "keras").partition(".")[0]
+    return getattr(code, "__name__", "<").isidentifier() and package not in ("keras", "fastak")

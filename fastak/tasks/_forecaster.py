@@ -13,7 +13,7 @@ from fastak.auto_model._params import Unset
 from fastak.blocks import TimeseriesBlock
 from fastak.blocks._forecast import HistoryInput
 from fastak.blocks._forecast_head import ForecastHead
-from fastak.blocks._graph import Graph, single
+from fastak.blocks._graph import Graph
 from fastak.data import Dataset, series
 
 _DEFAULT_LOSS = Unset("mean_squared_error")
@@ -231,10 +231,13 @@ class TimeseriesForecaster(AutoModel):
             origins, *self._forecasts(origins, None, 0), self._target.quantiles
         )
 
-    def model_inputs(self, x: Any = None, y: Any = None, *, future: Any = None) -> Any:
+    @_checks.strict
+    def model_inputs(
+        self, x: Any = None, y: Any = None, *, future: Any = None, strings: bool = False
+    ) -> Any:
         """What the exported model takes to give `predict`'s forecast, with one row a series."""
         origins = series.for_forecasting(self._spec, self._history, x, y, future)
-        return single([column[:] for column in origins.inputs()])
+        return self._as_taken(origins.inputs(), strings)
 
     @property
     def schema_(self) -> pd.DataFrame:

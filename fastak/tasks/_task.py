@@ -2,6 +2,8 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+import keras
+
 from fastak import _checks
 from fastak.auto_model._estimator import AutoModel, Callbacks
 from fastak.blocks import ClassificationHead, Head, RegressionHead
@@ -35,6 +37,14 @@ class Task(AutoModel):
     ) -> Self:
         """`AutoModel.fit`, with the positional arguments in the order of AutoKeras's tasks."""
         return AutoModel.fit(**locals())
+
+    @property
+    def inputs(self) -> list[Any]:
+        return keras.tree.flatten(self._ends()[0])
+
+    @property
+    def outputs(self) -> list[Any]:
+        return keras.tree.flatten(self._ends()[1])
 
     def _head(self) -> Head:
         raise NotImplementedError

@@ -25,7 +25,6 @@ def choose(
     left = situation.budget.seconds - situation.budget.elapsed
     if ensemble and (found := blend(situation, left if refit else math.inf)):
         rows, shares = [found[0], *rows], found[1]
-    baselines = situation.trainer.graph.baselines
     if rows[0].name == "baseline":
         _checks.warn(
             "No trial beat the constant baseline, so the model gives every row the same answer. "
@@ -34,15 +33,12 @@ def choose(
     elif rows[0].is_baseline:
         _checks.warn(f"No trial beat the baseline {rows[0].name}, so that is the model delivered.")
     by_name = {trial.name: trial for trial in rows}
-    return rows, [
-        Member(
-            baselines.get(name) or by_name[name].values or {},
-            share,
-            by_name[name].total_epochs,
-            ledger.models[name].weights,
-        )
-        for name, share in shares.items()
-    ]
+    return rows, [member_of(situation, by_name[name], share) for name, share in shares.items()]
+
+
+def member_of(situation: Situation, trial: Trial, share: float = 1.0) -> Member:
+    values = situation.trainer.graph.baselines.get(trial.name) or trial.values or {}
+    return Member(values, share, trial.total_epochs, situation.ledger.models[trial.name].weights)
 
 
 def train_again(

@@ -44,8 +44,8 @@ def search(
     store: Store,
     listener: Listener,
     options: Options,
-) -> tuple[list[Trial], list[Member]]:
-    """The leaderboard's rows, best first, and the members of the first."""
+) -> tuple[list[Trial], list[Member], list[Member]]:
+    """The leaderboard's rows, best first; the members of the first; and the other kept trials."""
     ledger = Ledger(trainer.scorer.rank)
     situation = Situation(trainer, ledger, budget, options.epochs, options.max_model_size)
     if budget.timed:
@@ -67,7 +67,8 @@ def search(
                     f"The refit did not finish ({error!r}), so the scored model is delivered."
                 )
     listener.delivered(rows[0])
-    return rows, members
+    others = [t for t in rows[1:] if t.name in ledger.models and not t.is_baseline]
+    return rows, members, [_delivery.member_of(situation, trial) for trial in others]
 
 
 def retrain(

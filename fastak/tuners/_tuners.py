@@ -14,18 +14,24 @@ from keras_tuner import oracles
 
 from fastak import _checks
 from fastak.tuners._families import propose
+from fastak.tuners._findings import Summaries
 from fastak.tuners._situation import Situation
 
 
-class Tuner:
+class Tuner(Summaries):
     """An estimator's `.tuner`. Pass a subclass as `tuner=`; there is no need to make one.
 
     Attributes:
         oracle: The KerasTuner oracle of the running or the last search; None before the first.
     """
 
-    def __init__(self) -> None:
-        self.oracle: keras_tuner.Oracle | None = None
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if args or kwargs:
+            raise TypeError(
+                f"{type(self).__name__} takes no arguments: pass the class as tuner=, and give the "
+                "estimator its objective, max_trials and seed. For other settings, pass a "
+                "KerasTuner oracle as tuner=."
+            )
 
     def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
         """`settings` are `objective` and `seed`."""

@@ -39,6 +39,9 @@ CUDNN = {
     "Failed to call DoRnnForward with model config": "InternalError",
     "Failed to call DoRnnBackward with model config": "InternalError",
     "No OpKernel was registered to support Op 'CudnnRNNV3'": "InvalidArgumentError",
+    "cuDNN version incompatibility: PyTorch was compiled against (9, 1, 0)": "UnknownError",
+    "Unable to find a valid cuDNN algorithm to run convolution": "UnknownError",
+    "GET was unable to find an engine to execute this computation": "UnknownError",
 }
 MEMORY = {
     "OOM when allocating tensor with shape[64,512]": "ResourceExhaustedError",
@@ -51,6 +54,8 @@ NO_ALGORITHM = "Failed to get convolution algorithm."
 
 
 def fault(message):
+    if BACKEND == "torch":
+        return RuntimeError(message)
     if BACKEND == "jax":
         import jax
 

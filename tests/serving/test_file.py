@@ -43,7 +43,7 @@ def test_a_loaded_estimator_is_the_same_and_can_be_saved_again(classifier, saved
 
 @pytest.mark.slow
 def test_it_loads_in_a_new_process_on_the_other_backend(classifier, saved):
-    other = {"jax": "tensorflow", "tensorflow": "jax"}[BACKEND]
+    other = "jax" if BACKEND == "tensorflow" else "tensorflow"
     np.save(saved.parent / "x.npy", X)
     script = (
         "import sys, numpy, fastak; model = fastak.load(sys.argv[1]); model.save(sys.argv[1]);"

@@ -72,6 +72,10 @@ class HistorySpec(InputSpec):
             found["origin_time"] = (1, 2), "float32"
         return found
 
+    @property
+    def tables(self) -> dict[str, TableSpec]:
+        return {f"{role}_": table for role, table, _ in self._roles()}
+
     def panel(self, rows: pd.DataFrame, name: str) -> Panel:
         return fill(Panel.of(rows, self.format.clock, name), self.filling, len(self.format.targets))
 

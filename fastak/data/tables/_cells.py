@@ -74,6 +74,12 @@ class Cells:
             return self._numbers(series, None, name, strict=True)
         return labels(series, name, self._parser, as_strings=kind == "strings")
 
+    @property
+    def markers(self) -> tuple[list[str], list[float]]:
+        """Every spelling of `missing_values`, and those of them that are finite numbers."""
+        numbers = self._parser.marked_numbers
+        return sorted(self._parser.marked_texts), numbers[np.isfinite(numbers)].tolist()
+
     @cached_property
     def _parser(self) -> Parser:
         return Parser(self.missing_values, checked(self.read_options))

@@ -34,15 +34,15 @@ class Parser:
         for marker in markers:
             if not isinstance(marker, str | Real):
                 raise TypeError(f"missing_values must hold numbers or strings, not {marker!r}.")
-        self._texts = {str(marker) for marker in markers}
-        self._texts.update(filter(None, map(category, markers)))
+        self.marked_texts = {str(marker) for marker in markers}
+        self.marked_texts.update(filter(None, map(category, markers)))
         numbers = parse_numbers(markers, likely=options.get("decimal", ".")).values
-        self._numbers = numbers[~np.isnan(numbers)]
+        self.marked_numbers = numbers[~np.isnan(numbers)]
 
     def distinct(self, series: pd.Series, name: str) -> Distinct:
         """The distinct values, with the user's markers made blank."""
         found = Distinct.of(series, name)
-        if not self._texts:
+        if not self.marked_texts:
             return found
         values = ["" if self._is_marker(value) else value for value in found.values]
         return Distinct(found.codes, values)
@@ -63,10 +63,10 @@ class Parser:
                 values = series.to_numpy("float64", na_value=np.nan, copy=True)
         except (TypeError, OverflowError):
             return None
-        if self._numbers.size:
+        if self.marked_numbers.size:
             # A float32 column holds the float32 nearest to a marker such as -999.9.
             narrow = getattr(dtype, "numpy_dtype", dtype) == np.float32
-            values[np.isin(values, self._numbers.astype("f4" if narrow else "f8"))] = np.nan
+            values[np.isin(values, self.marked_numbers.astype("f4" if narrow else "f8"))] = np.nan
         return values
 
     def numbers(self, found: Distinct, series: pd.Series, form: str | None) -> Numbers:
@@ -74,9 +74,9 @@ class Parser:
         likely = series.attrs.get(MARK) or sample[1:2] or series.attrs.get(USUAL_MARK)
         forced = self.options.get("decimal")
         parsed = parse_numbers(found.values, forced=forced, likely=likely, unit=unit)
-        if not self._numbers.size:
+        if not self.marked_numbers.size:
             return parsed
-        marked = np.isin(parsed.values, self._numbers)
+        marked = np.isin(parsed.values, self.marked_numbers)
         return replace(parsed, values=np.where(marked, math.nan, parsed.values))
 
     def dates(self, found: Distinct, form: str | None) -> Dates:
@@ -86,10 +86,14 @@ class Parser:
     def categories(self, found: Distinct, series: pd.Series, form: str | None) -> list[str | None]:
         mark = self.options.get("decimal") or series.attrs.get(MARK)
         texts = [category(value, form, mark) for value in found.values]
-        return [None if text in self._texts else text for text in texts] if self._texts else texts
+        return (
+            [None if text in self.marked_texts else text for text in texts]
+            if self.marked_texts
+            else texts
+        )
 
     def _is_marker(self, value: Any) -> bool:
-        return (value if isinstance(value, str) else category(value)) in self._texts
+        return (value if isinstance(value, str) else category(value)) in self.marked_texts
 
 
 def refuse_doubt(parsed: Numbers | Dates, found: Distinct, series: pd.Series, name: str) -> None:

@@ -1,0 +1,60 @@
+"""What each input of the exported model holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fastak.data import ImageSpec, InputSpec, Specs, TextSpec
+from fastak.data.tables import Cells, Column
+
+_ORIGIN = Column("origin_time", "date")
+
+
+@dataclass(frozen=True)
+class Port:
+    """
+    Attributes:
+        holds: "pixels", "array", "text", or a kind of table part: "numbers", "wide_numbers",
+            "dates" or "categories".
+        shape: Of one row.
+        columns: The table's that it holds, along `axis`. A text has no such axis.
+        characters: How many of a text are read.
+    """
+
+    holds: str
+    shape: tuple[int | None, ...]
+    dtype: str
+    spec: InputSpec
+    columns: Sequence[Column] = ()
+    cells: Cells | None = None
+    characters: int = 0
+
+    @property
+    def axis(self) -> int:
+        return -1 if self.holds == "numbers" else -2
+
+
+def ports_of(specs: Specs) -> list[Port]:
+    """In the order of the model's inputs."""
+    ports = []
+    for spec in specs.inputs:
+        tabled = {}
+        for prefix, table in spec.tables.items():
+            cells, extents = Cells(table.missing_values, table.read_options), iter(table.extents)
+            for part, columns in table.groups.items():
+                characters = next(extents).characters if part.startswith("text") else 0
+                tabled[prefix + part] = "text" if characters else part, columns, cells, characters
+        for part, (shape, dtype) in spec.parts.items():
+            if part in tabled:
+                holds, *rest = tabled[part]
+                ports.append(Port(holds, shape, dtype, spec, *rest))  # type: ignore[arg-type]
+            elif isinstance(spec, TextSpec):
+                ports.append(Port("text", shape, dtype, spec, characters=spec.extent.characters))
+            elif part == _ORIGIN.name:
+                ports.append(Port("dates", shape, dtype, spec, [_ORIGIN]))
+            else:
+                ports.append(
+                    Port("pixels" if isinstance(spec, ImageSpec) else "array", shape, dtype, spec)
+                )
+    return ports

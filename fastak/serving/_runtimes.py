@@ -1,0 +1,83 @@
+"""Each export format: how Keras writes it, and how its real runtime runs it."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastak.backend import tensorflow_serving
+
+Run = Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]  # outputs in the model's order
+
+
+@dataclass(frozen=True)
+class Format:
+    """`needs` maps each module to the package that has it."""
+
+    keras_name: str
+    suffix: str
+    needs: Mapping[str, str]
+    open: Callable[[Path], Run]
+    settings: Callable[[], Mapping[str, Any]] = dict
+
+    def check_installed(self, name: str) -> None:
+        if missing := [
+            p for module, p in self.needs.items() if not importlib.util.find_spec(module)
+        ]:
+            raise ImportError(
+                f"format={name!r} needs more packages: pip install {' '.join(missing)}"
+            )
+
+
+def _numbered(run: Run) -> Run:
+    """A signature gives `output_0`, `output_1` and so on, in any order."""
+
+    def ordered(inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return dict(sorted(run(inputs).items(), key=lambda item: (len(item[0]), item[0])))
+
+    return ordered
+
+
+def _saved_model(path: Path) -> Run:
+    return _numbered(tensorflow_serving().open_saved_model(path))
+
+
+def _onnx(path: Path) -> Run:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # an error is raised too
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))
+
+
+def _litert(path: Path) -> Run:
+    from ai_edge_litert.interpreter import Interpreter
+
+    runner = Interpreter(model_content=path.read_bytes()).get_signature_runner("serving_default")
+    return _numbered(lambda inputs: runner(**inputs))
+
+
+FORMATS = {
+    "saved_model": Format("tf_saved_model", "", {}, _saved_model),
+    "onnx": Format(
+        "onnx",
+        ".onnx",
+        {"tf2onnx": "tf2onnx", "onnxruntime": "onnxruntime"},
+        _onnx,
+        lambda: {"opset_version": 18},
+    ),
+    "litert": Format(
+        "litert",
+        ".tflite",
+        {"ai_edge_litert": "ai-edge-litert"},
+        _litert,
+        lambda: tensorflow_serving().LITERT_SETTINGS,
+    ),
+}

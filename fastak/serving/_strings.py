@@ -1,0 +1,108 @@
+"""The exported model with strings for inputs, and a table as a dict of its columns."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.blocks._frozen import repeated
+from fastak.blocks._graph import single
+from fastak.data import Specs
+from fastak.data.tables import Cells, Column
+from fastak.data.tables._values import MISSING
+from fastak.layers._cells import IsoDates, Narrow, StringBytes
+from fastak.layers._lookup import CATEGORY_BYTES
+from fastak.serving._ports import Port, ports_of
+
+Rules = list[tuple[str, str]]
+_BLANK = r"[\s\x00\x0b\x{85}\x{200b}\x{feff}\p{Z}]+"
+_CLEAN = [(f"^{_BLANK}|{_BLANK}$", ""), (r"[\x00\x{a0}]", " ")]
+
+
+def with_strings(model: keras.Model, specs: Specs) -> keras.Model:
+    ports = ports_of(specs)
+    keys = iter(keys_of(ports, [x.name for x in model.inputs]))
+    inputs, joined = {}, []
+    for port in ports:
+        cells = []
+        for column in port.columns or [None]:  # type: ignore[list-item]
+            shape, dtype, layer = _reader(port, column)
+            key = next(keys)
+            inputs[key] = keras.Input(shape, dtype=dtype, name=key.replace("/", "_"))
+            cells.append(layer(inputs[key]) if layer else inputs[key])
+        stacked = port.columns and port.holds != "text"
+        joined.append(ops.stack(cells, axis=port.axis) if stacked else cells[0])
+    return keras.Model(_structure(ports, inputs), single(repeated(model, joined)))
+
+
+def as_strings(arrays: Sequence[np.ndarray], specs: Specs, names: Sequence[str]) -> Any:
+    """The inputs of `with_strings`, from those of the plain model, whose names are `names`."""
+    ports, cells = ports_of(specs), []
+    for port, x in zip(ports, arrays, strict=True):
+        if port.holds in ("text", "categories"):
+            x = np.ascontiguousarray(x).view(f"S{x.shape[-1]}")[..., 0]
+            x = np.char.decode(x, "utf-8", "ignore").astype(object)
+        elif port.holds == "dates":
+            times = (x.astype("float64") @ [86_400, 1]).astype("datetime64[s]")
+            x = np.where(np.isnat(times), "", np.datetime_as_string(times)).astype(object)
+        elif port.columns:
+            x = x.astype("float64").sum(-1) if port.holds == "wide_numbers" else x.astype("float64")
+        cells += list(np.moveaxis(x, -1, 0)) if port.columns and port.holds != "text" else [x]
+    return _structure(ports, dict(zip(keys_of(ports, names), cells, strict=True)))
+
+
+def keys_of(ports: Sequence[Port], names: Sequence[str]) -> list[str]:
+    """A column goes by its own name, after that of its input if another has the same."""
+    pairs = [
+        (name, column.name if column else name)
+        for port, name in zip(ports, names, strict=True)
+        for column in port.columns or [None]  # type: ignore[list-item]
+    ]
+    uses = Counter(key.replace("/", "_") for _, key in pairs)
+    return [
+        key if uses[key.replace("/", "_")] == 1 or key == name else f"{name}_{key}"
+        for name, key in pairs
+    ]
+
+
+def _structure(ports: Sequence[Port], inputs: dict[str, Any]) -> Any:
+    return inputs if any(port.columns for port in ports) else single(list(inputs.values()))
+
+
+def _reader(port: Port, column: Column | None) -> tuple[tuple[Any, ...], str, Any]:
+    """The shape and dtype of an input, and the layer that makes the port's part of it."""
+    if port.holds in ("pixels", "array"):
+        return port.shape, port.dtype, None
+    texts, numbers = (port.cells or Cells()).markers
+    marked = [*_CLEAN, *_blanking(texts)]
+    if port.holds == "text":
+        return (), "string", StringBytes(marked, 4 * port.characters)
+    shape, rules = port.shape[: port.axis], [*marked, *_blanking(MISSING, "(?i)")]
+    if port.holds == "dates":
+        return shape, "string", IsoDates(rules)
+    if port.holds == "categories":
+        rules += [*_spelling(column and column.format), *_blanking(texts)]
+        return shape, "string", StringBytes(rules, CATEGORY_BYTES)
+    return shape, "float64", Narrow(numbers, port.holds == "wide_numbers")
+
+
+def _blanking(texts: Any, flags: str = "") -> Rules:
+    # Python's escaping of a space or of a non-ASCII sign would be an error in RE2.
+    options = "|".join(re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text) for text in sorted(texts))
+    return [(f"{flags}^(?:{options})$", "")] if options else []
+
+
+def _spelling(form: str | None) -> Rules:
+    """As `fastak.data.tables._categories.category` spells them."""
+    rules = [("(?i)^true$", "True"), ("(?i)^false$", "False")]
+    rules += [(r"^(-?(?:0|[1-9]\d*))\.0*$", r"\1"), (r"^(-?(?:0|[1-9]\d*)\.\d*[1-9])0+$", r"\1")]
+    if form == "boolean":
+        return [*rules, ("^1$", "True"), ("^0$", "False")]
+    width = len(form) if form and not form.strip("0") else 0
+    return rules + [(rf"^(\d{{{n}}})$", "0" * (width - n) + r"\1") for n in range(1, width)]

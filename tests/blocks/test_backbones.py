@@ -1,0 +1,181 @@
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import fastak as ak
+from fastak.blocks import _networks
+from fastak.blocks._graph import preset
+from fastak.training import Job, _features
+from fastak.tuners import _costs
+from tests.helpers import QUICK, numpy, real_data, stripes, trainer_for, trials_of
+
+PHOTOS = stripes(24, (64, 64, 3), classes=2)[0]
+PHOTOS[::2, ::4] = 255
+LABELS = np.arange(24) % 2
+
+
+@pytest.fixture(scope="module")
+def weights():
+    """A folder with ResNet-18's, as the hub has it."""
+    return Path(hub_file(18)).parent
+
+
+def hub_file(depth):
+    import huggingface_hub
+
+    try:
+        return huggingface_hub.hf_hub_download(f"timm/resnet{depth}.a1_in1k", "model.safetensors")
+    except OSError as error:
+        pytest.skip(f"the hub cannot be reached: {error}")
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    def refuse(*arguments):
+        tries.append(arguments)
+        raise ConnectionError("no route")
+
+    tries = []
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *arguments: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    return tries
+
+
+def around(*blocks, **arguments):
+    x = node = ak.ImageInput()
+    for block in blocks:
+        x = block(x)
+    defaults = {"max_trials": 1, "seed": 0, "verbose": 0}
+    return ak.AutoModel(node, ak.ClassificationHead()(x), **defaults | arguments)
+
+
+def built(model, x, values=()):
+    trainer = trainer_for(model, x, np.arange(len(x)) % 2)
+    return trainer.graph.build(preset(dict(values)), trainer.dataset.specs, 0)
+
+
+@pytest.mark.parametrize("depth", [18, pytest.param(50, marks=pytest.mark.slow)])
+def test_the_resnets_give_timms_logits(depth):
+    """benchmarks/reference.py wrote the file, with timm on PyTorch."""
+    recorded = json.loads(Path(__file__).with_name("timm_logits.json").read_text())
+    state = load_file(hub_file(depth))
+    y, x, channel = np.mgrid[:128, :128, :3]
+    image = ((x * (channel + 1) + y * x // 16) % 256).astype("uint8")[None]
+    values = {"res_net_block/pretrained/depth": depth, "res_net_block/pretrained/resolution": 128}
+    (frozen,) = built(around(ak.ResNetBlock(pretrained=True)), image.repeat(8, 0), values).frozen
+    raw = keras.Input(image.shape[1:])
+    features = numpy(keras.Model(raw, frozen.apply(raw))(image))[0]
+    logits = state["fc.weight"] @ features + state["fc.bias"]
+    np.testing.assert_allclose(logits[::50], recorded[str(depth)], atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [ak.ResNetBlock, ak.XceptionBlock, ak.EfficientNetBlock])
+def test_a_new_backbone_keeps_small_images_small_and_their_detail(kind):
+    model = built(around(kind()), stripes(8, (28, 28))[0]).model
+    convolutions = [x for x in model._flatten_layers() if isinstance(x, keras.layers.Conv2D)]
+    assert max(layer.output.shape[1] for layer in convolutions) == 28
+
+
+@pytest.mark.slow
+def test_frozen_features_are_computed_and_delivered_once(weights, monkeypatch, tmp_path):
+    made, compile_ = [], _features.Features._compile
+    monkeypatch.setattr(_features.Features, "_compile", lambda *a: made.append(1) or compile_(*a))
+    blocks = ak.Normalization(), ak.ResNetBlock(pretrained=weights), ak.DenseBlock()
+    trainer = trainer_for(around(*blocks), PHOTOS, LABELS)
+    for units in (16, 32):
+        result = trainer.run(Job({"dense_block/num_units": units}, trainer.dataset.folds, 10))
+        assert result.scores["accuracy"] == 1
+    assert len(made) == 1
+
+    model = ak.ImageClassifier(pretrained=weights, max_trials=1, verbose=0).fit(PHOTOS, LABELS)
+    assert len(made) == 2  # for five folds
+    assert 11e6 < model.export_model().count_params() < 12e6
+    model.save(tmp_path / "model")
+    assert ak.load(tmp_path / "model").score(PHOTOS / 1.0, LABELS) == 1
+
+
+@pytest.mark.slow
+def test_fine_tuning_moves_the_pretrained_weights_a_little(weights):
+    model = around(ak.ImageBlock(pretrained=weights), models=["fine_tuned"])
+    model.fit(PHOTOS[:, :32, :32], LABELS, epochs=2, batch_size=9, validation_split=0.25)
+    (backbone,) = (x for x in model.export_model().layers if isinstance(x, keras.Model))
+    start = _networks.TimmResNet("resnet18", weights).fetch()
+    moves = [
+        np.abs(new - old).max() for new, old in zip(backbone.get_weights(), start, strict=True)
+    ]
+    assert 0 < max(moves) < 1e-3
+    assert model.score(PHOTOS[:, :32, :32], LABELS) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["EfficientNetB0", "Xception"])
+def test_an_application_gives_what_keras_gives_with_the_same_download(name, tmp_path, monkeypatch):
+    make = getattr(keras.applications, name)
+    donor = make(False, None)
+    for layer in donor.layers:  # or an untrained network's output would fade to nothing
+        if hasattr(layer, "moving_variance"):
+            layer.moving_variance.assign(layer.moving_variance * 0.45)
+    donor.save_weights(tmp_path / "a.weights.h5")
+    monkeypatch.setattr(
+        "keras.src.utils.file_utils.get_file", lambda *a, **k: tmp_path / "a.weights.h5"
+    )
+    x = np.random.default_rng(0).integers(0, 256, (4, 128, 128, 3), dtype="uint8")
+    kind = ak.XceptionBlock if name == "Xception" else ak.EfficientNetBlock
+    values = {"block/pretrained/resolution": 128}
+    (frozen,) = built(around(kind(pretrained=True, name="block")), x, values).frozen
+    module = getattr(keras.applications, name.lower().removesuffix("b0"))
+    expected = numpy(make(False, pooling="avg")(module.preprocess_input(x[:1] * np.float32(1))))
+    raw = keras.Input(x.shape[1:])
+    found = numpy(keras.Model(raw, frozen.apply(raw))(x[:1]))
+    np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
+
+
+def test_offline_the_search_goes_on_without(offline, capsys):
+    with pytest.warns(UserWarning, match="resnet18 could not be downloaded.*went on without"):
+        model = ak.ImageClassifier(max_trials=1, seed=0).fit(PHOTOS, LABELS, **QUICK)
+    assert "Downloading timm/resnet18.a1_in1k (47 MB)" in capsys.readouterr().out
+    assert (len(offline), list(trials_of(model)["image_block/family"])) == (1, ["cnn"])
+
+
+def test_weights_that_were_asked_for_have_to_be_there(offline, tmp_path):
+    with pytest.raises(OSError, match="no route"):
+        ak.ImageClassifier(pretrained=True, verbose=0).fit(PHOTOS, LABELS)
+    with pytest.raises(ValueError, match="has no model.safetensors"):
+        ak.ImageClassifier(pretrained=tmp_path, verbose=0).fit(PHOTOS, LABELS)
+    (tmp_path / "model.safetensors").write_bytes(b"cut off")
+    with pytest.raises(ValueError, match="holds no weights of resnet18"):
+        ak.ImageClassifier(pretrained=tmp_path, verbose=0).fit(PHOTOS, LABELS)
+
+
+def test_only_photos_are_offered_pretrained_weights_unless_told():
+    def family(x, **arguments):
+        return built(ak.ImageClassifier(**arguments), x).family
+
+    assert family(PHOTOS) == family(PHOTOS / 255) == family(PHOTOS[..., 0], pretrained=True)
+    assert family(PHOTOS) == "pretrained"
+    assert family(PHOTOS, pretrained=False) == family(PHOTOS[:, :32]) == family(PHOTOS - 0.5)
+    assert family(PHOTOS[..., 0]) == family(PHOTOS[:, :32]) == "cnn"
+
+
+@pytest.mark.parametrize(("rate", "resolution"), [(2e9, 128), (5e8, 64), (1e8, None)])
+def test_the_resolution_shrinks_to_fit_the_budget(monkeypatch, rate, resolution):
+    from fastak.tuners import _budget, _portfolio, _situation, _trials
+
+    monkeypatch.setattr(_costs, "_CPU", _costs._Device(rate, 0, 0))
+    trainer = trainer_for(ak.ImageClassifier(), PHOTOS, LABELS)
+    ledger = _trials.Ledger(trainer.scorer.rank)
+    starts = _portfolio.families(_situation.Situation(trainer, ledger, _budget.Budget(40, None)))
+    values = starts["pretrained"].values if "pretrained" in starts else {}
+    assert values.get("image_block/pretrained/resolution") == resolution
+
+
+@pytest.mark.slow
+def test_fifty_photos_are_enough(weights):
+    folder = real_data("ants_bees")
+    model = ak.ImageClassifier(max_trials=1, seed=0, verbose=0).fit(folder / "train")
+    assert model.score(folder / "val") >= 20 / 24
