@@ -123,7 +123,7 @@ class Results(Params):
     def export(
         self, path: str | os.PathLike[str], format: str | None = None, *, strings: bool = False
     ) -> None:
-        """Write the model for a runtime that knows nothing of fastak, with a JSON that describes it.
+        """Write the model for a runtime that knows nothing of fastak, and JSON that describes it.
 
         It is kept only if that runtime gives `predict`'s answers. This needs TensorFlow's backend.
 

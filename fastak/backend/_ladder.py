@@ -131,7 +131,7 @@ class Kernels:
         )
 
     def protect(self, core: keras.Model, model: keras.Model) -> keras.Model:
-        """Prepare `model`, which has the layers of `core`, so that it needs nothing more from us."""
+        """Prepare `model`, which has the layers of `core`, so that it needs no more from us."""
         plan = self.prepare(core)
         if plan.cpu or plan.spill:
             _switch.confine(model, framework.on_cpu if plan.cpu else framework.spilling)

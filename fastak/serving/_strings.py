@@ -87,7 +87,7 @@ def _reader(port: Port, column: Column | None) -> tuple[tuple[Any, ...], str, An
     if port.holds == "dates":
         return shape, "string", IsoDates(rules)
     if port.holds == "categories":
-        rules += [*_spelling(column and column.format), *_blanking(texts)]
+        rules += [*_spelling(column.format if column else None), *_blanking(texts)]
         return shape, "string", StringBytes(rules, CATEGORY_BYTES)
     return shape, "float64", Narrow(numbers, port.holds == "wide_numbers")
 
