@@ -20,6 +20,7 @@ class _Device:
 # Where estimates start. The first is about two CPU cores; the second is a guess at a modest GPU.
 _CPU = _Device(rate=120e9, step=4e-4, layer=0.06)
 _GPU = _Device(rate=3e12, step=5e-4, layer=0.3)
+_ECONOMY = 0.85  # a larger network runs nearer to the hardware's peak: its time grows by this power
 _EPOCH_SECONDS = 5e-3  # scoring and the snapshot
 
 
@@ -46,7 +47,9 @@ class Costs:
         timed = [trial for trial in timed if trial.family == candidate.family] or others
         if timed:
             nearest = min(timed, key=lambda t: abs(math.log(self._assumed_epoch(t.work) / seconds)))
-            seconds *= nearest.row_seconds * self._trainer.rows / self._assumed_epoch(nearest.work)
+            ratio = seconds / self._assumed_epoch(nearest.work)
+            ratio **= 1 if candidate.solved else _ECONOMY
+            seconds = ratio * nearest.row_seconds * self._trainer.rows
         return seconds * len(self._trainer.dataset.folds)
 
     def setup(self, candidate: Description) -> float:

@@ -1,4 +1,7 @@
+import functools
 import importlib.util
+import io
+import itertools
 import json
 import os
 import zipfile
@@ -67,6 +70,42 @@ def test_a_damaged_or_foreign_file_gets_a_clear_error(classifier, saved):
             ValueError, match="not a model saved by fastak, or is damaged or cut off"
         ):
             ak.load(saved)
+
+
+def with_entry(content, name, data=b"x", **how):
+    file = io.BytesIO(content)
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr(name, data, **how)
+    return file.getvalue()
+
+
+def boasting(content):
+    """Its last entry claims 4 GB."""
+    at = content.rindex(b"PK\1\2") + 24
+    return content[:at] + b"\0\0\0\xf0" + content[at + 4 :]
+
+
+def test_an_archive_is_refused_whatever_names_or_sizes_it_claims(saved, monkeypatch):
+    whole, header = saved.read_bytes(), io.BytesIO()
+    claim = {"descr": "<f8", "fortran_order": False, "shape": (1 << 40,)}
+    np.lib.format.write_array_header_1_0(header, claim)
+    names = ["assets/../../escaped", str(saved.parent / "escaped"), "assets\\..\\..\\escaped"]
+    changes = [
+        *(functools.partial(with_entry, name=name) for name in names),
+        lambda old: with_entry(old, "assets/a", bytes(10**7), compress_type=zipfile.ZIP_DEFLATED),
+        boasting,
+    ]
+    monkeypatch.setattr(keras.saving, "load_model", lambda *a, **k: pytest.fail("it was unpacked"))
+    for inner, change in itertools.product((False, True), changes):
+        saved.write_bytes(whole if inner else change(whole))
+        if inner:
+            rewrite(saved, "model.keras", change)
+        with pytest.raises(ValueError, match="leads out of its folder|is compressed|claim more"):
+            ak.load(saved)
+    saved.write_bytes(with_entry(whole, "history/a.npy", header.getvalue()))
+    with pytest.raises(ValueError, match="an array claims more"):
+        ak.load(saved)
+    assert os.listdir(saved.parent) == [saved.name]
 
 
 def test_a_newer_format_asks_for_an_upgrade(saved):

@@ -1,0 +1,152 @@
+import json
+import os
+import pickle
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import fastak as ak
+from fastak.serving import _export
+from tests.helpers import BACKEND, QUICK, clusters, only_tensorflow, run_python, small
+from tests.serving.models import MODELS, answers, assert_close, shop
+from tests.serving.test_file import Applying
+from tests.serving.test_stored import STORED
+
+pytestmark = pytest.mark.slow
+COVERS = {
+    "saved_model": list(MODELS),
+    "onnx": [name for name in MODELS if name != "graph"],
+    "litert": ["image_classifier", "image_regressor", "numeric_blend", "recurrent_forecaster"],
+}
+
+
+def stored(name):
+    return ak.load(STORED / "format_1" / f"{name}.fastak")
+
+
+def outputs(model, inputs):
+    return keras.tree.flatten(model.predict(inputs, verbose=0))
+
+
+@pytest.mark.parametrize("strings", [False, pytest.param(True, marks=only_tensorflow)])
+@pytest.mark.parametrize("name", MODELS)
+def test_the_exported_model_round_trips_through_keras(name, strings, tmp_path):
+    model, x = stored(name), MODELS[name][1]
+    model.export_model(strings).save(tmp_path / "model.keras")
+    loaded = keras.models.load_model(tmp_path / "model.keras")
+    assert_close(outputs(loaded, model.model_inputs(x, strings=strings)), answers(model, x))
+
+
+@only_tensorflow
+def test_strings_are_read_as_predict_reads_them():
+    model, frame = stored("table_regressor"), shop(6, 2)[0]
+    frame["城市"] = [" 北京\t", "Zürich", "N/A", "", "Paris", "-200"]
+    frame["zip"] = ["501", "00501", "10001.0", "2134", "?", "7"]
+    frame["member"] = ["true", "FALSE", "1", "0", "True", "null"]
+    frame["sold"] = [
+        "2024-02-29",
+        "2024-01-01T23:59:58",
+        "2024-03-01 00:30",
+        "",
+        "NaT",
+        "2000-02-29",
+    ]
+    frame["price/kg"] = [-200, np.nan, 1.5, 9, 1e300, -200]
+    frame["review"] = ["great 👍", "  awful ", "", "好吃" * 99, "a\0b", "ужасно"]
+    exported = model.export_model(strings=True)
+    columns = {
+        name: frame[name].to_numpy(object if x.dtype == "string" else float)
+        for name, x in exported.input.items()
+    }
+    assert list(columns) == ["price/kg", "stamp", "sold", "城市", "zip", "member", "review"]
+    assert_close(outputs(exported, columns), answers(model, frame))
+    with pytest.raises(Exception, match="(?s)Dates must be written as.*31/01/2024"):
+        outputs(exported, columns | {"sold": np.array(["31/01/2024"] * 6, object)})
+
+
+def test_a_forecasters_inputs_are_named():
+    names = [x.name for x in stored("forecaster").export_model().inputs]
+    assert names == ["series_past_targets", "series_known_categories", "series_origin_time"]
+
+
+@only_tensorflow
+@pytest.mark.parametrize("form", [*COVERS, "saved_model with strings"])
+def test_each_runtime_agrees_in_a_process_without_fastak(form, tmp_path):
+    form, _, strings = form.partition(" with ")
+    expected = {}
+    for name in ["table_classifier", "forecaster", "graph"] if strings else COVERS[form]:
+        model, x, path = stored(name), MODELS[name][1], tmp_path / name
+        model.export(path, form, strings=bool(strings))
+        inputs = _export._listed(model.model_inputs(x, strings=bool(strings)))
+        Path(f"{path}.in").write_bytes(pickle.dumps(inputs))
+        expected[path] = answers(model, x)
+    run_python(Path(__file__).with_name("run_export.py"), *expected)
+    for path, wanted in expected.items():
+        assert_close(pickle.loads(Path(f"{path}.out").read_bytes()), wanted)
+
+
+@only_tensorflow
+def test_the_json_tells_how_to_use_the_file(tmp_path):
+    stored("table_classifier").set_params(threshold=0.3).export(tmp_path / "model.onnx")
+    assert sorted(os.listdir(tmp_path)) == ["model.onnx", "model.onnx.json"]
+    found = json.loads((tmp_path / "model.onnx.json").read_text())
+    assert [(x["dtype"], x["shape"], x["columns"], x["missing"]) for x in found["inputs"]] == [
+        ("float32", [None, 1], ["price/kg"], "NaN"),
+        ("float32", [None, 1, 2], ["stamp"], "NaN"),
+        ("float32", [None, 1, 2], ["sold"], "NaN"),
+        ("uint8", [None, 3, None], ["城市", "zip", "member"], "all zeros"),
+        ("uint8", [None, None], ["review"], "all zeros"),
+    ]
+    (output,) = found["outputs"]
+    assert (output["classes"], output["positive"], output["threshold"]) == (
+        ["да", "нет"],
+        "нет",
+        0.3,
+    )
+
+
+class Eigen(keras.Layer):
+    def call(self, x):
+        return keras.ops.eigh(x[:, None] * x[:, :, None])[0][:, -1:] + x
+
+
+@only_tensorflow
+@pytest.mark.parametrize("name", ["model.onnx", "model.tflite"])
+def test_what_cannot_convert_is_named_and_leaves_nothing(name, tmp_path):
+    model = small(Applying(lambda: Eigen(name="odd"))).fit(*clusters(), **QUICK)
+    (tmp_path / name).write_text("earlier")
+    with pytest.raises(ValueError, match=r"The layer 'odd' \(Eigen\) cannot be exported"):
+        model.export(tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@only_tensorflow
+def test_a_converter_that_is_silently_wrong_is_caught(classifier, tmp_path, monkeypatch):
+    def slipping(model, *arguments, real=keras.Model.export, **settings):
+        return real(keras.Model(model.input, model.output + 3e-4), *arguments, **settings)
+
+    monkeypatch.setattr(keras.Model, "export", slipping)
+    with pytest.raises(ValueError, match="its answers are off by 0.0003"):
+        classifier.export(tmp_path / "model")
+    assert not os.listdir(tmp_path)
+
+
+@only_tensorflow
+def test_a_folder_is_replaced_only_if_it_holds_nothing_else(classifier, tmp_path):
+    for _ in range(2):
+        classifier.export(tmp_path / "model")
+    assert os.listdir(tmp_path) == ["model"]
+    (tmp_path / "model" / "notes.txt").touch()
+    with pytest.raises(ValueError, match="holds 'notes.txt', which would be lost"):
+        classifier.export(tmp_path / "model")
+    with pytest.raises(ValueError, match="Did you mean 'onnx'"):
+        classifier.export(tmp_path / "other", "onx")
+
+
+@pytest.mark.skipif(BACKEND == "tensorflow", reason="is about the other backends")
+def test_another_backend_says_to_save_and_load(classifier, tmp_path):
+    for call in (lambda: classifier.export(tmp_path / "m"), lambda: classifier.export_model(True)):
+        with pytest.raises(RuntimeError, match=r"save\(path\).*KERAS_BACKEND=tensorflow"):
+            call()
