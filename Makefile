@@ -1,10 +1,11 @@
 # Each target sets up the virtual environment that it needs. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
 PYTEST = -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+TORCH ?= torch==2.13.0
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 export PIP_DISABLE_PIP_VERSION_CHECK = 1
 
-.PHONY: demo test test-slow test-jax lint check-install clean
+.PHONY: demo test test-slow test-jax test-torch lint check-install clean
 
 demo: .venv/ready
 	.venv/bin/python examples/quickstart.py $(DATA)
@@ -15,8 +16,13 @@ test: .venv/ready-to-test
 test-slow: .venv/ready-to-test
 	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) -m slow
 
+# The table reader uses no backend, and the tutorials run on the other two.
 test-jax: .venv-jax/ready
-	KERAS_BACKEND=jax .venv-jax/bin/python $(PYTEST)
+	KERAS_BACKEND=jax .venv-jax/bin/python $(PYTEST) --ignore=tests/data/tables --ignore=tests/drop_in/test_tutorials.py
+
+test-torch: .venv-torch/ready
+	KERAS_BACKEND=torch .venv-torch/bin/python $(PYTEST) tests/backend tests/layers tests/blocks/test_contract.py \
+		tests/drop_in/test_tutorials.py tests/serving/test_stored.py tests/tasks/test_every_task.py
 
 lint: .venv/ready-to-test
 	.venv/bin/ruff check .
@@ -28,7 +34,7 @@ check-install: .venv/ready
 	bash .ci/check-install
 
 clean:
-	rm -rf .venv .venv-jax .venv-autokeras build dist fastak.egg-info
+	rm -rf .venv .venv-jax .venv-torch .venv-autokeras build dist fastak.egg-info
 
 .venv/ready: setup.cfg
 	$(PYTHON) -m venv .venv
@@ -41,9 +47,11 @@ clean:
 	touch $@
 
 # Everything but TensorFlow.
-.venv-jax/ready: setup.cfg
-	$(PYTHON) -m venv .venv-jax
-	.venv-jax/bin/python .ci/requirements.py jax pretrained test | grep -v '^tensorflow' > .venv-jax/wanted.txt
-	.venv-jax/bin/pip install --quiet --requirement .venv-jax/wanted.txt
-	! .venv-jax/bin/pip show --quiet tensorflow 2> /dev/null
+.venv-jax/ready: BACKEND = jax
+.venv-torch/ready: BACKEND = '$(TORCH)'
+.venv-jax/ready .venv-torch/ready: setup.cfg
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python .ci/requirements.py pretrained test | grep -v '^tensorflow' > $(@D)/wanted.txt
+	$(@D)/bin/pip install --quiet --requirement $(@D)/wanted.txt $(BACKEND)
+	! $(@D)/bin/pip show --quiet tensorflow 2> /dev/null
 	touch $@

@@ -3,6 +3,9 @@ import os
 import types
 from pathlib import Path
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # idle threads spin, and starve the other workers
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import numpy as np
 import pytest
 

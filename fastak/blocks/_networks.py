@@ -133,16 +133,18 @@ class TimmResNet(Network):
         return weights
 
     def _download(self, say: Say) -> Path:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        import huggingface_hub as hub
 
         repository = f"timm/{self.name}.a1_in1k"
-        if isinstance(cached := try_to_load_from_cache(repository, _HUB_FILE), str):
+        if isinstance(cached := hub.try_to_load_from_cache(repository, _HUB_FILE), str):
             return Path(cached)
+        # Offline this fails at once, where the download would retry for half a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE), timeout=10)
         say(
             f"Downloading {repository} ({_MEGABYTES[self._depth]} MB) from the Hugging Face hub; "
             "pretrained=False does without"
         )
-        return Path(hf_hub_download(repository, _HUB_FILE))
+        return Path(hub.hf_hub_download(repository, _HUB_FILE))
 
 
 class Application(Network):

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 from keras import ops
 
 from fastak.backend import tensorflow_serving
@@ -14,6 +15,17 @@ from fastak.layers._base import Layer, register
 
 Rules = Sequence[Sequence[str]]  # patterns, each with its replacement
 _ISO = r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?)?"
+
+
+@register
+class CellModel(keras.Model):
+    """Keras's `predict` would round float64 to float32, and refuse strings with two axes."""
+
+    def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(x, dict | pd.DataFrame) and isinstance(self.input, dict):
+            columns = {name: np.asarray(x[name]) for name in self.input}
+            x, batch_size = tensorflow_serving().batches(columns, batch_size or 32), None
+        return super().predict(x, batch_size, *args, **kwargs)
 
 
 class _Strings(Layer):

@@ -83,7 +83,7 @@ class WindowScale(Layer):
         scale = spread if self.mode == "window" else ops.zeros_like(mean) + self.deviation
 
         level = [
-            ops.arcsinh((mean - self.mean) / self.deviation),
+            _arcsinh((mean - self.mean) / self.deviation),
             ops.log(spread / self.usual) / 3,
             2 * spread / (spread + ops.abs(mean)) - 1,
         ]
@@ -200,3 +200,9 @@ def fill_gaps(x: Any, otherwise: Any) -> Any:
         delayed = ops.pad(x[:, :-reach], ((0, 0), (reach, 0), (0, 0)), constant_values=np.nan)
         x = ops.where(ops.isnan(x), delayed, x)
     return ops.where(ops.isnan(x), otherwise, x)
+
+
+def _arcsinh(x: Any) -> Any:
+    """LiteRT has no such operation."""
+    size = ops.minimum(ops.abs(x), 1e18)
+    return ops.sign(x) * ops.log(size + ops.sqrt(size * size + 1))

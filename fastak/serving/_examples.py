@@ -12,9 +12,9 @@ _WORDS = ("the", "a", "not", "good", "it", "1", "Yes", "no", "de", "的", "é", 
 
 
 def made_up(ports: Sequence[Port], rows: int) -> list[np.ndarray]:
-    """An axis of free length gets one that depends on `rows`."""
-    rng = np.random.default_rng(rows)
-    return [_one(port, (rows, *(n or 40 + rows for n in port.shape)), rng) for port in ports]
+    rng = np.random.default_rng(0)
+    shapes = ([n or 47 + 6 * axis for axis, n in enumerate(port.shape)] for port in ports)
+    return [_one(port, (rows, *shape), rng) for port, shape in zip(ports, shapes, strict=True)]
 
 
 def _one(port: Port, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -33,4 +33,4 @@ def _one(port: Port, shape: tuple[int, ...], rng: np.random.Generator) -> np.nda
     else:  # of many sizes, so that some are like the real ones
         x = (rng.exponential(size=cells) * 10.0 ** rng.integers(-1, 6, cells)).astype("float32")
         x = x if port.holds == "numbers" else np.concatenate([x, np.zeros_like(x)], axis=-1)
-    return np.where(rng.random(cells) < 0.1, np.float32("nan"), x)
+    return np.where(rng.random(cells) < 0.1 * bool(port.cells), np.float32("nan"), x)

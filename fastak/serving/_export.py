@@ -31,6 +31,7 @@ from fastak.serving._predictor import Predictor
 from fastak.serving._runtimes import FORMATS, Format
 
 TOLERANCE = 1e-4  # of 1, or of the largest value if that is more
+_MADE_UP_ROWS = 7
 _DESCRIPTION = "fastak.json"  # in a SavedModel's folder
 _SAVED_MODEL = {_DESCRIPTION, "saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
@@ -50,8 +51,10 @@ def export(
         raise ValueError(f"strings=True is for format='saved_model'; {name!r} takes them as bytes.")
     _check_place(path, folder=not form.suffix)
 
-    batches = [_examples.made_up(ports, count) for count in (1, 7)] + [rows] * bool(rows)
-    expected = [predictor.outputs(batch) for batch in batches]
+    batches: list[Batch] = [_examples.made_up(ports, _MADE_UP_ROWS)] + [rows] * bool(rows)
+    expected: list[Batch] = [predictor.outputs(batch) for batch in batches]
+    for several in (batches, expected):  # a converter may have fixed the batch size
+        several.append([array[:1] for array in several[0]])
     with (
         framework.on_cpu(),
         tempfile.TemporaryDirectory(_files.DRAFT_SUFFIX, ".", path.parent) as at,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from fastak.backend import (
     FallbackWarning,
     Fault,
     Kernels,
+    Plan,
     classify,
     framework,
     sublayers,
@@ -28,6 +30,7 @@ from fastak.serving._strings import with_strings
 # Batches are padded to one of these lengths, so that there are this few compilations.
 _LENGTHS = (1, 8, 64, 512)
 _MOST_NUMBERS = 1 << 22  # in one batch of inputs
+_ROWS_FOR_XLA = 100_000  # on fewer, its seconds of compiling are not won back
 _CODE = ("activation", "function")  # where Keras's layers keep a function
 
 
@@ -38,7 +41,8 @@ class Predictor:
         self.specs = specs
         self.factory = factory
         self.kernels = kernels
-        self._compiled: tuple[Any, Callable[..., list[Any]]] | None = None
+        self._built: tuple[Any, keras.Model, Plan] | None = None  # after the kernels' state
+        self._functions: dict[Plan, Callable[..., list[Any]]] = {}
         self._longest = _LENGTHS[-1]  # lowered when memory runs out
 
     def outputs(
@@ -58,7 +62,8 @@ class Predictor:
             allowed = [n for n in _LENGTHS if n <= min(most, self._longest)] or [1]
             length = next((n for n in allowed if n >= rows), allowed[-1])
             try:
-                batches.append(self._batch([x[done : done + length] for x in inputs], length))
+                batch = [x[done : done + length] for x in inputs]
+                batches.append(self._batch(batch, length, many=rows >= _ROWS_FOR_XLA))
             except Exception as error:
                 if classify(error) is not Fault.MEMORY or length == 1:
                     raise
@@ -97,24 +102,28 @@ class Predictor:
         factory = functools.partial(_file.load_model, _file.content_of(model), known, trusted=True)
         return Predictor, (self.specs, factory, Kernels(self.kernels.choice))
 
-    def _batch(self, inputs: list[np.ndarray], length: int) -> list[np.ndarray]:
+    def _batch(self, inputs: list[np.ndarray], length: int, many: bool) -> list[np.ndarray]:
         rows = len(inputs[0])
         if rows < length:
             inputs = [x[np.arange(length) % rows] for x in inputs]
-        found = self.kernels.run(lambda: framework.fetch(self._function()(*inputs)))
+        found = self.kernels.run(lambda: framework.fetch(self._function(many)(*inputs)))
         return [output[:rows] for output in found]
 
-    def _function(self) -> Callable[..., list[Any]]:
-        if self._compiled is None or self._compiled[0] != self.kernels.state:
+    def _function(self, many: bool) -> Callable[..., list[Any]]:
+        if self._built is None or self._built[0] != self.kernels.state:
             model = self.factory()
             plan = self.kernels.prepare(model)
+            self._built, self._functions = (self.kernels.state, model, plan), {}
+        _, model, plan = self._built
+        if framework.RUNS_WITHOUT_XLA and not many:
+            plan = dataclasses.replace(plan, xla=False)
 
-            def forward(*inputs: Any) -> list[Any]:
-                return keras.tree.flatten(model(single(inputs), training=False))
+        def forward(*inputs: Any) -> list[Any]:
+            return keras.tree.flatten(model(single(inputs), training=False))
 
-            function = framework.compile_call(forward, model.variables, plan)
-            self._compiled = self.kernels.state, function
-        return self._compiled[1]
+        if plan not in self._functions:
+            self._functions[plan] = framework.compile_call(forward, model.variables, plan)
+        return self._functions[plan]
 
 
 def _is_users(code: Any) -> bool:

@@ -16,7 +16,7 @@ from fastak.blocks._graph import single
 from fastak.data import Specs
 from fastak.data.tables import Cells, Column
 from fastak.data.tables._values import MISSING
-from fastak.layers._cells import IsoDates, Narrow, StringBytes
+from fastak.layers._cells import CellModel, IsoDates, Narrow, StringBytes
 from fastak.layers._lookup import CATEGORY_BYTES
 from fastak.serving._ports import Port, ports_of
 
@@ -34,11 +34,11 @@ def with_strings(model: keras.Model, specs: Specs) -> keras.Model:
         for column in port.columns or [None]:  # type: ignore[list-item]
             shape, dtype, layer = _reader(port, column)
             key = next(keys)
-            inputs[key] = keras.Input(shape, dtype=dtype, name=key.replace("/", "_"))
+            inputs[key] = keras.Input(shape, dtype=dtype, name=key)
             cells.append(layer(inputs[key]) if layer else inputs[key])
         stacked = port.columns and port.holds != "text"
         joined.append(ops.stack(cells, axis=port.axis) if stacked else cells[0])
-    return keras.Model(_structure(ports, inputs), single(repeated(model, joined)))
+    return CellModel(_structure(ports, inputs), single(repeated(model, joined)))
 
 
 def as_strings(arrays: Sequence[np.ndarray], specs: Specs, names: Sequence[str]) -> Any:
@@ -60,15 +60,12 @@ def as_strings(arrays: Sequence[np.ndarray], specs: Specs, names: Sequence[str])
 def keys_of(ports: Sequence[Port], names: Sequence[str]) -> list[str]:
     """A column goes by its own name, after that of its input if another has the same."""
     pairs = [
-        (name, column.name if column else name)
+        (name, column.name.replace("/", "_") if column else name)  # Keras allows no "/"
         for port, name in zip(ports, names, strict=True)
         for column in port.columns or [None]  # type: ignore[list-item]
     ]
-    uses = Counter(key.replace("/", "_") for _, key in pairs)
-    return [
-        key if uses[key.replace("/", "_")] == 1 or key == name else f"{name}_{key}"
-        for name, key in pairs
-    ]
+    uses = Counter(key for _, key in pairs)
+    return [key if uses[key] == 1 or key == name else f"{name}_{key}" for name, key in pairs]
 
 
 def _structure(ports: Sequence[Port], inputs: dict[str, Any]) -> Any:

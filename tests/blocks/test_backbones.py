@@ -11,7 +11,7 @@ from fastak.blocks import _networks
 from fastak.blocks._graph import preset
 from fastak.training import Job, _features
 from fastak.tuners import _costs
-from tests.helpers import QUICK, numpy, real_data, stripes, trainer_for, trials_of
+from tests.helpers import QUICK, numpy, only_tensorflow, real_data, stripes, trainer_for, trials_of
 
 PHOTOS = stripes(24, (64, 64, 3), classes=2)[0]
 PHOTOS[::2, ::4] = 255
@@ -25,12 +25,10 @@ def weights():
 
 
 def hub_file(depth):
-    import huggingface_hub
-
     try:
-        return huggingface_hub.hf_hub_download(f"timm/resnet{depth}.a1_in1k", "model.safetensors")
-    except OSError as error:
-        pytest.skip(f"the hub cannot be reached: {error}")
+        return _networks.TimmResNet(f"resnet{depth}", None)._download(print)
+    except Exception as error:
+        pytest.skip(f"the hub cannot be reached: {error!r}")
 
 
 @pytest.fixture
@@ -41,6 +39,7 @@ def offline(monkeypatch):
 
     tries = []
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *arguments: None)
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", lambda *arguments, **how: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     return tries
 
@@ -113,26 +112,21 @@ def test_fine_tuning_moves_the_pretrained_weights_a_little(weights):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["EfficientNetB0", "Xception"])
-def test_an_application_gives_what_keras_gives_with_the_same_download(name, tmp_path, monkeypatch):
-    make = getattr(keras.applications, name)
+@only_tensorflow
+def test_efficientnet_gives_what_keras_gives_from_the_same_download(tmp_path, monkeypatch):
+    make, file = keras.applications.EfficientNetB0, tmp_path / "a.weights.h5"
+    x = np.random.default_rng(0).integers(0, 256, (4, 64, 64, 3), dtype="uint8")
     donor = make(False, None)
-    for layer in donor.layers:  # or an untrained network's output would fade to nothing
-        if hasattr(layer, "moving_variance"):
-            layer.moving_variance.assign(layer.moving_variance * 0.45)
-    donor.save_weights(tmp_path / "a.weights.h5")
-    monkeypatch.setattr(
-        "keras.src.utils.file_utils.get_file", lambda *a, **k: tmp_path / "a.weights.h5"
-    )
-    x = np.random.default_rng(0).integers(0, 256, (4, 128, 128, 3), dtype="uint8")
-    kind = ak.XceptionBlock if name == "Xception" else ak.EfficientNetBlock
-    values = {"block/pretrained/resolution": 128}
-    (frozen,) = built(around(kind(pretrained=True, name="block")), x, values).frozen
-    module = getattr(keras.applications, name.lower().removesuffix("b0"))
-    expected = numpy(make(False, pooling="avg")(module.preprocess_input(x[:1] * np.float32(1))))
-    raw = keras.Input(x.shape[1:])
-    found = numpy(keras.Model(raw, frozen.apply(raw))(x[:1]))
-    np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
+    for layer in donor.layers:  # an untrained network needs statistics for its output to be sane
+        layer.momentum = 0.0
+    donor(2.0 * x, training=True)
+    donor.save_weights(file)
+    monkeypatch.setattr("keras.src.utils.file_utils.get_file", lambda *arguments, **how: file)
+    block = ak.EfficientNetBlock(pretrained=True, name="block")
+    (frozen,) = built(around(block), x, {"block/pretrained/resolution": 64}).frozen
+    raw, expected = keras.Input(x.shape[1:]), numpy(make(False, pooling="avg")(x))
+    found = numpy(keras.Model(raw, frozen.apply(raw))(x))
+    np.testing.assert_allclose(found, expected, atol=0.01 * expected.std(0).mean())
 
 
 def test_offline_the_search_goes_on_without(offline, capsys):

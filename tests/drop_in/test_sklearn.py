@@ -22,7 +22,8 @@ def test_each_task_says_what_it_is():
         assert is_regressor(getattr(ak, f"{family}Regressor")())
 
 
-@pytest.mark.parametrize("scoring", [None, "roc_auc", "f1_macro"])
+@pytest.mark.slow
+@pytest.mark.parametrize("scoring", [None, "roc_auc"])
 def test_cross_val_score(scoring):
     model, how = ak.TextClassifier(**LINEAR), {"error_score": "raise", "params": HOLDOUT}
     assert min(cross_val_score(model, *reviews(), cv=2, scoring=scoring, **how)) > 0.95

@@ -43,7 +43,7 @@ def test_a_task_is_fitted_several_times(family, kind):
 def test_a_table_with_names_and_types():
     types = {"sex": "categorical", "age": "numerical"}
     model = ak.StructuredDataClassifier(list(types), types, max_trials=1, overwrite=True)
-    model.fit(*DATA["StructuredData"](), epochs=1)
+    model.fit(*DATA["StructuredData"](), epochs=1, validation_split=0.2)
     assert model.schema_["type"].to_dict() == types
 
 

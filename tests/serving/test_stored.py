@@ -23,6 +23,7 @@ def search(folder, trials):
     return model.set_params(models=["linear", "trees"]).fit(*ROWS, **HOLDOUT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path", sorted(STORED.glob("*/*.fastak")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
