@@ -11,7 +11,10 @@ from fastak.backend._ladder import Kernels
 from fastak.backend._plan import Gpu, Plan
 from fastak.backend._precision import keep_float32, mixed_precision
 from fastak.backend._switch import sublayers
+from fastak.backend._tuning import spare_single_rows
 from fastak.backend._variables import assign, resizable
+
+spare_single_rows()
 
 __all__ = [
     "FallbackWarning",

@@ -1,14 +1,17 @@
-"""Faster ways to train two stock layers with TensorFlow on a CPU. The results are the same."""
+"""Faster ways to run two stock layers with TensorFlow on a CPU. The results are the same."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
+from pathlib import Path
 from typing import Any
 
 import keras
 from keras import layers, ops
 
+from fastak import _startup
 from fastak.backend import _generic, _switch
 from fastak.backend._framework import framework
 
@@ -21,6 +24,29 @@ def tune_for_cpu(model: keras.Model) -> None:
             _switch.override(layer, "call", functools.partial(_normalise, layer))
         elif getattr(type(layer), "convolution_op", None) is layers.Conv2D.convolution_op:
             _switch.override(layer, "convolution_op", functools.partial(_convolve, layer))
+
+
+def spare_single_rows() -> None:
+    """Without AVX-512, oneDNN takes 100 times as long to convolve one row as to convolve two.
+
+    Turning oneDNN on is fastak's doing, and holds for the whole process. So this has to mend every
+    Keras convolution in it, those of a model that the user loads or builds included.
+    """
+    if framework.fused_batch_norm is None or not _startup.ASKED_FOR_ONEDNN:
+        return
+    with contextlib.suppress(OSError):
+        if "avx512f" in Path("/proc/cpuinfo").read_text():
+            return
+    base = next(kind for kind in layers.Conv2D.__mro__ if "convolution_op" in vars(kind))
+    stock = base.convolution_op
+
+    @functools.wraps(stock)
+    def convolution_op(layer: Any, inputs: Any, kernel: Any) -> Any:
+        if inputs.shape[0] != 1 or framework.gpus():
+            return stock(layer, inputs, kernel)
+        return stock(layer, ops.concatenate([inputs, inputs]), kernel)[:1]
+
+    base.convolution_op = convolution_op
 
 
 def _is_plain(layer: Any) -> bool:

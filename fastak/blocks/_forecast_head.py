@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 from keras import KerasTensor, layers, ops
 from keras_tuner import HyperParameters
 
@@ -56,7 +55,7 @@ class ForecastHead(Head):
             else:
                 each = ops.abs(errors[..., 0]) if power == 1 else ops.square(errors[..., 0])
             if spec.quantiles:
-                levels, errors = np.array(spec.quantiles, "float32"), errors[..., 1:]
+                levels, errors = ops.array(spec.quantiles, "float32"), errors[..., 1:]
                 each = each + 2 * ops.mean(
                     ops.maximum(errors * levels, errors * (levels - 1)), axis=-1
                 )

@@ -91,7 +91,7 @@ class Naive(_Extrapolation):
             ops.reshape(inputs[name][:, -cycles * self.season :], shape)
             for name in ("history", "known")
         )
-        rank = known * cycles + np.arange(cycles, dtype="float32")[:, None, None]
+        rank = known * cycles + ops.arange(cycles, dtype="float32")[:, None, None]
         latest = ops.equal(rank, ops.max(rank, axis=1, keepdims=True))
         season = ops.sum(ops.where(latest, history, 0.0), axis=1)
         return ops.take(season, (np.array(self.ahead, "int32") - 1) % self.season, axis=1)

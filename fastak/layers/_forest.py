@@ -61,7 +61,9 @@ class Forest(Solved):
         parts = [ops.where(ops.isnan(inputs["numbers"]), np.nan, part) for part in parts]
         if len(wide := self._columns(wide=True)):
             ids = ops.take(inputs["ids"], wide, axis=1)
-            means = framework.gather(ops.convert_to_tensor(self.means), ids + self._starts())
+            means = framework.gather(
+                ops.convert_to_tensor(self.means), ops.add(ids, self._starts())
+            )
             parts += [
                 ops.cast(ids, "float32"),
                 ops.reshape(means, (-1, math.prod(means.shape[1:]))),

@@ -42,6 +42,11 @@ def output_and_gradients(model, x):
         import jax
 
         gradients = jax.jit(jax.grad(loss, argnums=(0, 1)))(x, weights)
+    elif BACKEND == "torch":
+        import torch
+
+        x, *weights = (torch.tensor(numpy(a), requires_grad=True) for a in (x, *weights))
+        gradients = torch.autograd.grad(loss(x, weights), [x, *weights])
     else:
         import tensorflow as tf
 

@@ -255,7 +255,9 @@ def test_what_has_no_generic_form_moves_to_the_cpu(pretend_gpu):
             return keras.layers.Conv1DTranspose(2, 2)(inputs[0])
 
     x, y = stripes()
-    with pytest.warns(ak.FallbackWarning, match="no generic form, so it runs on the CPU"):
+    with pytest.warns(
+        ak.FallbackWarning, match=f"no generic form, so it runs on {framework.SPILLS_TO}"
+    ):
         estimator = small(Transposed(), kernels="generic").fit(x / 255, y, **QUICK)
     with warnings.catch_warnings(action="error", category=ak.FallbackWarning):
         exported = numpy(estimator.export_model()(x / 255))

@@ -28,3 +28,8 @@ def test_a_tuned_model_trains_as_the_stock_one_does():
     for ours, theirs in zip(tuned.get_weights(), stock.get_weights(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
     np.testing.assert_allclose(numpy(tuned(x)), numpy(stock(x)), atol=1e-5)
+
+
+def test_one_row_is_convolved_as_it_is_among_others():
+    layer, x = layers.Conv2D(4, 3), np.random.default_rng(0).normal(size=(3, 5, 5, 2))
+    np.testing.assert_allclose(numpy(layer(x[2:])), numpy(layer(x))[2:], atol=1e-5)

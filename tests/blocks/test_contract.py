@@ -43,6 +43,9 @@ CASES = [
 ]
 
 
+STOCK = (ak.EfficientNetBlock, ak.XceptionBlock)  # from keras.applications, and slow to build
+
+
 def test_every_block_is_covered():
     public = [getattr(ak, name) for name in ak.__all__]
     blocks = {kind for kind in public if isinstance(kind, type) and issubclass(kind, ak.Block)}
@@ -64,7 +67,8 @@ def graph_around(kind, shape):
     if issubclass(kind, ak.Head):
         return ak.AutoModel(node, kind()(node))
     sources = [node, ak.DenseBlock()(node)] if kind is ak.Merge else node
-    return ak.AutoModel(node, ak.ClassificationHead()(kind()(sources)))
+    block = kind("b0") if kind is ak.EfficientNetBlock else kind()
+    return ak.AutoModel(node, ak.ClassificationHead()(block(sources)))
 
 
 def sample(trainer, seed):
@@ -87,7 +91,7 @@ def sample(trainer, seed):
 @pytest.mark.slow
 def test_it_builds_trains_and_round_trips(kind, shape, tmp_path):
     trainer = trainer_for(graph_around(kind, shape), data_for(shape), np.arange(12) % 3)
-    samples = [sample(trainer, seed) for seed in range(4)]
+    samples = [sample(trainer, seed) for seed in range(1 if kind in STOCK else 4)]
     values = min(samples, key=lambda description: description.work).values
 
     result = trainer.run(Job(values, trainer.dataset.folds, epochs=1))

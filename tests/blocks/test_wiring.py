@@ -66,7 +66,7 @@ def test_an_argument_is_fixed_searched_or_a_hyperparameter():
 
 def test_large_images_start_at_a_low_resolution():
     modest, large = (
-        trainer_for(ak.ImageClassifier(), *stripes(8, (side, side, 3))).describe({})
+        trainer_for(ak.ImageClassifier(pretrained=False), *stripes(8, (side, side, 3))).describe({})
         for side in (64, 256)
     )
     assert large.values["image_block/resolution"] == 64

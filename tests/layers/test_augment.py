@@ -8,7 +8,7 @@ from scipy import ndimage
 from fastak import layers
 from fastak.backend import Plan, framework
 from fastak.layers import _augment
-from tests.helpers import numpy
+from tests.helpers import BACKEND, numpy
 
 IMAGES = np.random.default_rng(0).uniform(0, 255, (4, 12, 16, 3)).astype("float32")
 SAME = np.repeat(IMAGES[:1], 64, axis=0)
@@ -157,8 +157,8 @@ def test_every_layer_trains_in_a_stock_model_and_survives_saving(tmp_path):
     assert {type(layer).__name__ for layer in stack} == set(layers.__all__)
     tail = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(1)]
     model = keras.Sequential([keras.Input((12, 16, 3)), *stack, *tail])
-    model.compile("adam", "mse", jit_compile=True)
-    assert model.jit_compile
+    model.compile("adam", "mse", jit_compile=BACKEND != "torch")  # there it would mean Dynamo
+    assert model.jit_compile or BACKEND == "torch"
     assert np.isfinite(model.train_on_batch(IMAGES, np.zeros(4)))
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras", compile=False)
@@ -174,6 +174,7 @@ def test_a_bad_factor_is_named(arguments):
         layers.Augment(**arguments)
 
 
+@pytest.mark.skipif(BACKEND == "torch", reason="nothing is compiled")
 def test_equal_settings_share_one_compilation_after_the_first_layer_is_gone(monkeypatch):
     traces = []
     monkeypatch.setattr(_augment, "augment", lambda x, draws, *, warp: traces.append(1) or x)

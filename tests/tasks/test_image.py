@@ -144,7 +144,7 @@ def test_bad_input_is_refused_before_training(x, y, arguments, message):
         ({"models": ["cnm"]}, "Did you mean 'cnn'"),
         ({"loss": "hing"}, "Did you mean 'hinge'"),
         ({"optimizer": "adom"}, "Did you mean 'adam'"),
-        ({"num_classes": 4}, "holds 3 classes"),
+        ({"num_classes": 2}, "holds 3 classes"),
         ({"kernels": "fast"}, "kernels='fast'"),
         ({"seed": -1}, "seed must be at least 0"),
         ({"threshold": 2}, "threshold must be from 0 to 1"),

@@ -81,7 +81,9 @@ def test_bad_texts_are_refused(texts, message):
 
 def test_word_ids_are_not_taken_for_numbers():
     node = ak.TextInput()
-    model = ak.AutoModel(node, ak.ClassificationHead()(ak.DenseBlock()(node)), verbose=0)
+    model = ak.AutoModel(
+        node, ak.ClassificationHead()(ak.DenseBlock()(ak.TextToIntSequence()(node))), verbose=0
+    )
     with pytest.raises(ValueError, match="DenseBlock.*Put a TextBlock"):
         model.fit(*reviews())
     with pytest.raises(ValueError, match="none are downloaded"):

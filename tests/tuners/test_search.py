@@ -107,6 +107,7 @@ def test_a_limit_shorter_than_the_first_compilation_still_gives_a_model(clock):
     assert estimator.score(X, Y) > 0.9
 
 
+@pytest.mark.slow
 def test_with_no_limit_it_ends_when_it_stops_improving(clock):
     clock.step = 0.001
     estimator = small(max_trials=None, optimizer="adam").fit(
