@@ -4,6 +4,7 @@ Usage: python benchmarks/data.py DATA_FOLDER [episodes|augmentation|streaming|ca
 """
 
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -79,7 +80,8 @@ def augmentation(data):
     def ours(source, batch):
         return [augment(resize(framework.gather(source, batch)), training=True)]
 
-    compiled = framework.compile_call(ours, augment.variables, Plan())
+    # As in a training step with convolutions on a CPU, where only the augmentation is under XLA.
+    compiled = framework.compile_call(ours, augment.variables, Plan(xla=False))
     for size in (32, 64, 128, 256):
         one, many, threads = stock(), stock(), tf.data.AUTOTUNE
         before = rows.map(lambda x, f=one: f(x[None], training=True)[0], threads).batch(size)
@@ -119,8 +121,8 @@ def streaming(data):
     report("A streamed MNIST epoch against a resident one", measured, "15%", extra <= 0.15)
 
 
-def cap(data, limit=1_500_000_000):
-    """The cap lasts, so this has to come last."""
+def cap(data, limit=2_000_000_000):
+    """It needs a process of its own: the cap lasts, and counts what earlier parts have left."""
     x, y, x_test, y_test = load(data / "mnist" / "mnist.npz")
     rows = 4 * limit // (56 * 56 * 4) + 1
     with tempfile.TemporaryDirectory() as folder:
@@ -146,7 +148,10 @@ def photos(data):
 
 
 if __name__ == "__main__":
-    header("Data")
     parts = {part.__name__: part for part in (episodes, augmentation, streaming, photos, cap)}
-    for name in sys.argv[2:] or parts:
-        parts[name](Path(sys.argv[1]))
+    if len(sys.argv) == 3:
+        parts[sys.argv[2]](Path(sys.argv[1]))
+    else:
+        header("Data")
+        for name in sys.argv[2:] or parts:
+            subprocess.run([sys.executable, __file__, sys.argv[1], name], check=True)

@@ -10,7 +10,7 @@ from fastak import _checks
 from fastak.blocks import _backbones
 from fastak.blocks._augmentation import ImageAugmentation, SomeAugmentation
 from fastak.blocks._backbones import FROZEN, TUNED, Backbone, Pretrained, ResNetBlock
-from fastak.blocks._block import Block, check_arguments
+from fastak.blocks._block import Block, GraphError, check_arguments
 from fastak.blocks._context import building
 from fastak.blocks._conv import ConvBlock
 from fastak.blocks._dense import DenseBlock
@@ -69,7 +69,10 @@ class ImageBlock(Block):
             with building() as context:
                 named = [kind for kind in (*_PLAIN, *_BACKBONES) if kind in (context.models or ())]
                 context.families.update(_PLAIN, _BACKBONES)
-            kind, new = "resnet", named or ["cnn"]
+            kind, new = next((k for k in named if k in _BACKBONES), "resnet"), named or ["cnn"]
+            others = {FROZEN, TUNED, *_BACKBONES}.intersection(context.models or ())
+            if self.pretrained and named and not others:
+                raise GraphError(f"There is no pretrained {named[0]!r}. Leave models unset.")
         else:
             kind = self._choose(hp, "block_type", [])
             new = [kind]

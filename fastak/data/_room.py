@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 _MOST = 4 << 30  # a small GPU holds this beside a model
+_LEAST = 1 << 24
 _CGROUPS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -22,11 +23,22 @@ def room() -> int:
         import resource
 
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        limits += [resource.getrlimit(r)[0] for r in (resource.RLIMIT_DATA, resource.RLIMIT_AS)]
+        for kind, field in ((resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize")):
+            if (cap := resource.getrlimit(kind)[0]) > 0:
+                limits.append(max(cap - _in_use(field), 4 * _LEAST))
     for path in _CGROUPS:
         with contextlib.suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
     return min(limit for limit in limits if limit > 0) // 4
+
+
+def _in_use(field: str) -> int:
+    """Bytes, as Linux counts them against a cap. The framework alone takes about a gigabyte."""
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/status").read_text().splitlines():
+            if line.startswith(field):
+                return int(line.split()[1]) << 10
+    return 0
 
 
 def scratch(shape: tuple[int, ...], dtype: str, what: str) -> np.ndarray:

@@ -154,6 +154,8 @@ def test_only_photos_are_offered_pretrained_weights_unless_told():
     assert family(PHOTOS) == "pretrained"
     assert family(PHOTOS, pretrained=False) == family(PHOTOS[:, :32]) == family(PHOTOS - 0.5)
     assert family(PHOTOS[..., 0]) == family(PHOTOS[:, :32]) == "cnn"
+    with pytest.raises(ValueError, match="no pretrained 'cnn'"):
+        family(PHOTOS, pretrained=True, models=["cnn"])
 
 
 @pytest.mark.parametrize(("rate", "resolution"), [(2e9, 128), (5e8, 64), (1e8, None)])

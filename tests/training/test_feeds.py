@@ -77,4 +77,4 @@ def test_the_room_follows_a_cap_on_the_process():
         "import resource; from fastak.data import _room; "
         "resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30)); print(_room.room())"
     )
-    assert int(run_python("-c", script)) == 1 << 28
+    assert 0 < int(run_python("-c", script)) < 1 << 28
