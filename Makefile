@@ -16,13 +16,15 @@ test: .venv/ready-to-test
 test-slow: .venv/ready-to-test
 	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) -m slow
 
-# The table reader uses no backend, and the tutorials run on the other two.
+# Without what is about files, arguments and exports, and would run the same on any backend.
+NOT_ON_JAX = data/photos data/tables drop_in serving/test_export.py tuners/test_store.py
 test-jax: .venv-jax/ready
-	KERAS_BACKEND=jax .venv-jax/bin/python $(PYTEST) --ignore=tests/data/tables --ignore=tests/drop_in/test_tutorials.py
+	KERAS_BACKEND=jax .venv-jax/bin/python $(PYTEST) $(NOT_ON_JAX:%=--ignore=tests/%)
 
 test-torch: .venv-torch/ready
 	KERAS_BACKEND=torch .venv-torch/bin/python $(PYTEST) tests/backend tests/layers tests/blocks/test_contract.py \
-		tests/drop_in/test_tutorials.py tests/serving/test_stored.py tests/tasks/test_every_task.py
+		tests/drop_in/test_tutorials.py tests/serving/test_stored.py tests/tasks/test_every_task.py \
+		tests/serving/test_export.py::test_another_backend_says_to_save_and_load
 
 lint: .venv/ready-to-test
 	.venv/bin/ruff check .

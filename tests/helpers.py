@@ -12,7 +12,6 @@ from PIL import Image
 
 import fastak as ak
 from fastak.backend import Kernels
-from fastak.blocks._graph import Graph
 from fastak.data import Splitting, read
 from fastak.training import Scorer, Trainer
 
@@ -69,7 +68,7 @@ def small(block=None, head=None, **arguments):
 
 
 def trainer_for(estimator, x, y, *, splitting=None, kernels="auto", **settings):
-    graph = Graph(*estimator._ends(), learning_rate=estimator.learning_rate)
+    graph = estimator._graph()
     dataset = read(
         x,
         y,

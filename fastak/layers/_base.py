@@ -22,6 +22,7 @@ INT = "int"
 
 
 def integers(weight: Any) -> Any:
+    """Of a weight or an array. To add one, use `+`: `ops.add` makes an operation LiteRT lacks."""
     return ops.cast(ops.convert_to_tensor(weight), "int32")
 
 

@@ -62,7 +62,7 @@ class Forest(Solved):
         if len(wide := self._columns(wide=True)):
             ids = ops.take(inputs["ids"], wide, axis=1)
             means = framework.gather(
-                ops.convert_to_tensor(self.means), ops.add(ids, self._starts())
+                ops.convert_to_tensor(self.means), ids + integers(self._starts())
             )
             parts += [
                 ops.cast(ids, "float32"),

@@ -67,7 +67,7 @@ class Linear(Solved):
             total = total + ops.matmul(inputs["dense"], kernel[: self._dense])
         if "ids" in inputs:
             total = total + ops.sum(
-                framework.gather(kernel, ops.add(inputs["ids"], self._starts())), axis=1
+                framework.gather(kernel, inputs["ids"] + integers(self._starts())), axis=1
             )
         for number, name in enumerate(self._bags):
             hashes = ops.sort(inputs[name], axis=1)

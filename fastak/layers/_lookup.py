@@ -90,7 +90,7 @@ class TokenLookup(Lookup):
 def find(keys: Any, wanted: Any, starts: Any, ends: Any) -> tuple[Any, Any]:
     """Binary search in the sorted `keys[start:end]`: a place, and whether `wanted` is there."""
     starts, last = np.asarray(starts, "int32"), np.asarray(ends, "int32") - 1
-    place = ops.add(ops.zeros_like(wanted), starts)
+    place = ops.zeros_like(wanted) + integers(starts)
     for power in reversed(range(int((last - starts).max()).bit_length())):
         probe = ops.minimum(place + (1 << power), last)
         place = ops.where(framework.gather(keys, probe) <= wanted, probe, place)

@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 
 from fastak.backend import framework
-from fastak.layers._base import Layer, Shape, register
+from fastak.layers._base import Layer, Shape, integers, register
 from fastak.layers._masking import ExplicitMask
 
 
@@ -32,7 +32,7 @@ class ColumnEmbedding(Layer):
     def call(self, ids: Any) -> Any:
         starts = (np.cumsum(self.sizes) - self.sizes).astype("int32")
         vectors = framework.gather(
-            ops.convert_to_tensor(self.table), ops.add(ops.maximum(ids - 1, 0), starts)
+            ops.convert_to_tensor(self.table), ops.maximum(ids - 1, 0) + integers(starts)
         )
         vectors = ops.where(ids[..., None] > 0, vectors, 0.0)
         return ops.reshape(vectors, (-1, *self.compute_output_shape(ids.shape)[1:]))

@@ -193,7 +193,8 @@ def _culprit(model: keras.Model, form: Format, folder: Path, batches: Sequence[B
 
 def _reason(error: Exception) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [repr(error)]
-    return next((line for line in lines if "error" in line.lower()), lines[0])[-300:]
+    lacking = (line for line in lines if re.match("(Custom|TF Select) ops: ", line))  # LiteRT's
+    return next(lacking, lines[0])[:300]
 
 
 @contextlib.contextmanager

@@ -73,6 +73,7 @@ def test_the_resnets_give_timms_logits(depth):
 
 
 @pytest.mark.slow
+@only_tensorflow
 @pytest.mark.parametrize("kind", [ak.ResNetBlock, ak.XceptionBlock, ak.EfficientNetBlock])
 def test_a_new_backbone_keeps_small_images_small_and_their_detail(kind):
     model = built(around(kind()), stripes(8, (28, 28))[0]).model

@@ -9,7 +9,7 @@ import fastak as ak
 from fastak.blocks._graph import preset, single
 from fastak.data import inputs_of
 from fastak.training import Job, set_weights
-from tests.helpers import numpy, reviews, trainer_for
+from tests.helpers import BACKEND, numpy, reviews, trainer_for
 
 IMAGE, SEQUENCE, VECTOR = (10, 6, 3), (7, 2), (5,)
 TABLE, TEXT = "table", "text"
@@ -90,6 +90,8 @@ def sample(trainer, seed):
 )
 @pytest.mark.slow
 def test_it_builds_trains_and_round_trips(kind, shape, tmp_path):
+    if kind in STOCK and BACKEND != "tensorflow":
+        pytest.skip("its layers are Keras's own, and take minutes here")
     trainer = trainer_for(graph_around(kind, shape), data_for(shape), np.arange(12) % 3)
     samples = [sample(trainer, seed) for seed in range(1 if kind in STOCK else 4)]
     values = min(samples, key=lambda description: description.work).values
