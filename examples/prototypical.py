@@ -35,7 +35,7 @@ def nearness(vectors, ways):
     return -ops.sum(ops.square(vectors[ways:, None] - vectors[None, :ways]), axis=-1) / 8
 
 
-def main(path, seconds=240):
+def main(path, seconds=150):
     start, data = time.monotonic(), np.load(path)
     x, y = data["x_background"], data["y_background"]
     # A character that is turned is another character.

@@ -1,4 +1,5 @@
 import numpy as np
+from keras import ops
 
 from fastak.blocks._muon import _orthogonal
 from fastak.layers._whitening import WhitenedConv2D
@@ -21,6 +22,7 @@ def test_muon_evens_out_the_singular_values():
     rng = np.random.default_rng(0)
     for shape in ((30, 6), (6, 30)):
         left, _, right = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
-        update = numpy(_orthogonal(((left * np.geomspace(1, 20, 6)) @ right).astype("float32")))
+        gradient = ops.convert_to_tensor((left * np.geomspace(1, 20, 6)) @ right, "float32")
+        update = numpy(_orthogonal(gradient))
         found = left.T @ update @ right.T
         np.testing.assert_allclose(found, 0.95 * np.eye(6), atol=0.3)
