@@ -37,7 +37,7 @@ def load(
     custom_objects: Mapping[str, Any] | None = None,
     kernels: str = "auto",
 ) -> AutoModel:
-    """Open what `save` wrote, or the best model of a search's folder, on either backend.
+    """Open what `save` wrote, or the best model of a search's folder, on any backend.
 
     No code is read from the file.
 
