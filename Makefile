@@ -24,7 +24,7 @@ test-jax: .venv-jax/ready
 test-torch: .venv-torch/ready
 	KERAS_BACKEND=torch .venv-torch/bin/python $(PYTEST) tests/backend tests/layers tests/blocks/test_contract.py \
 		tests/drop_in/test_tutorials.py tests/serving/test_stored.py tests/tasks/test_every_task.py \
-		tests/serving/test_export.py::test_another_backend_says_to_save_and_load
+		tests/data/test_streams.py tests/serving/test_export.py::test_another_backend_says_to_save_and_load
 
 lint: .venv/ready-to-test
 	.venv/bin/ruff check .

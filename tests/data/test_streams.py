@@ -7,7 +7,16 @@ import pytest
 
 import fastak as ak
 from fastak.data import _room, _streams, encode_inputs, read
-from tests.helpers import QUICK, clusters, only_tensorflow, photo_folder, reviews, small, stripes
+from tests.helpers import (
+    QUICK,
+    clusters,
+    only_tensorflow,
+    only_torch,
+    photo_folder,
+    reviews,
+    small,
+    stripes,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:x was read once")
 
@@ -75,6 +84,18 @@ def test_a_stream_reads_as_its_arrays_do(form, kind):
         np.testing.assert_array_equal(
             encode_inputs(specs, stream)[0][:], encode_inputs(specs, x)[0][:]
         )
+
+
+@only_torch
+def test_a_data_loader():
+    import torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    x, y = stripes(24)
+    loader = DataLoader(TensorDataset(torch.tensor(x), torch.tensor(y)), batch_size=5)
+    specs, rows = rows_of(ak.ImageInput, loader)
+    np.testing.assert_equal(rows, rows_of(ak.ImageInput, x, y)[1])
+    np.testing.assert_array_equal(encode_inputs(specs, loader)[0], x)
 
 
 def test_several_inputs_and_heads_with_weights():
