@@ -49,7 +49,7 @@ clean:
 	touch $@
 
 # Everything but TensorFlow.
-.venv-jax/ready: BACKEND = jax
+.venv-jax/ready: BACKEND = 'jax>=0.10'
 .venv-torch/ready: BACKEND = '$(TORCH)'
 .venv-jax/ready .venv-torch/ready: setup.cfg
 	$(PYTHON) -m venv $(@D)

@@ -106,7 +106,7 @@ class TimmResNet(Network):
 
     @staticmethod
     def depths(folder: Path | None) -> list[int]:
-        """Those that there are weights for; a folder's file tells by its size."""
+        """Those that there are weights for; a folder's file tells by its header."""
         file = folder and (folder if folder.is_file() else folder / _HUB_FILE)
         if file is None:
             return list(_MEGABYTES)
