@@ -45,7 +45,7 @@ clean:
 
 # With JAX as well, so that the tests can move a saved model from one backend to the other.
 .venv/ready-to-test: .venv/ready
-	.venv/bin/pip install --quiet --editable '.[export,jax,lint,pretrained,test]'
+	.venv/bin/pip install --quiet --editable '.[export,jax,lint,pretrained,ray,test]'
 	touch $@
 
 # Everything but TensorFlow.

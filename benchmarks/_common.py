@@ -32,10 +32,11 @@ def in_fresh_process(
     *,
     python: str | Path = sys.executable,
     env: dict[str, str] | None = None,
+    prefix: Sequence[str] = (),
     **task: Any,
 ) -> dict[str, Any]:
     """Run `serve` in `script`, so that no measurement finds another's compilations or memory."""
-    command = [str(python), str(HERE / script), json.dumps(task, default=str)]
+    command = [*prefix, str(python), str(HERE / script), json.dumps(task, default=str)]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}))
     results = [line for line in done.stdout.splitlines() if line.startswith(_MARK)]
     if done.returncode or not results:

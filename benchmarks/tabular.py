@@ -98,7 +98,7 @@ def quality(folder, name, seconds, seed):
 def start_up(rows):
     """From the `fit` call to the first trial's start, on 80 numeric and 32 string columns."""
     import fastak as ak
-    from fastak.tuners._search import Search
+    from fastak.tuners import _search
 
     def stop(*arguments):
         raise TimeoutError
@@ -107,7 +107,7 @@ def start_up(rows):
     words = np.array([f"kind {i}" for i in range(200)], object)
     columns = {f"n{i}": rng.normal(size=rows) for i in range(80)}
     columns |= {f"c{i}": words[rng.integers(0, 3 + 6 * i, rows)] for i in range(32)}
-    x, Search._job, start = pd.DataFrame(columns, copy=False), stop, time.monotonic()
+    x, _search.job_for, start = pd.DataFrame(columns, copy=False), stop, time.monotonic()
     try:
         ak.StructuredDataClassifier(verbose=0).fit(x, x["n0"] * x["n1"] > 0)
     except TimeoutError:

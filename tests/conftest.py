@@ -11,9 +11,20 @@ import pytest
 
 import fastak as ak
 from fastak.backend import Gpu, _ladder, framework
-from tests.helpers import QUICK, stripes
+from tests.helpers import BACKEND, QUICK, stripes
 
 os.environ.setdefault("MPLBACKEND", "agg")
+
+# A second CPU device for the tests of data parallelism. It has to be asked for before any is used.
+if BACKEND == "tensorflow":
+    import tensorflow as tf
+
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+elif BACKEND == "jax":
+    import jax
+
+    jax.config.update("jax_num_cpu_devices", 2)
 
 
 @pytest.fixture(autouse=True)

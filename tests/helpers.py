@@ -14,6 +14,7 @@ import fastak as ak
 from fastak.backend import Kernels
 from fastak.data import Splitting, read
 from fastak.training import Scorer, Trainer
+from fastak.tuners._executor import Serial
 
 ROOT = Path(__file__).parent.parent
 BACKEND = keras.backend.backend()
@@ -79,6 +80,12 @@ def trainer_for(estimator, x, y, *, splitting=None, kernels="auto", **settings):
     )
     scorer = Scorer(graph.heads, dataset.specs)
     return Trainer(graph, dataset, scorer, Kernels(kernels), seed=0, **settings)
+
+
+def serial(trainer):
+    executor = Serial(trainer.kernels)
+    executor.start(trainer)
+    return executor
 
 
 def trials_of(estimator):

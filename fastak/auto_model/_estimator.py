@@ -16,7 +16,7 @@ from fastak import _checks, reporting
 from fastak.auto_model._fitted import Fitted, examples_of, predictor_of
 from fastak.auto_model._params import Unset
 from fastak.auto_model._results import Results
-from fastak.backend import Kernels
+from fastak.backend import ONE, Kernels, framework
 from fastak.blocks._graph import Graph, preset
 from fastak.blocks._wiring import wire
 from fastak.data import Dataset, Splitting, read
@@ -26,6 +26,7 @@ from fastak.training import Scorer, Trainer
 from fastak.tuners import _fit
 from fastak.tuners._budget import Budget
 from fastak.tuners._events import Listener
+from fastak.tuners._executor import Executor, Serial
 from fastak.tuners._key import key
 from fastak.tuners._store import Store
 from fastak.tuners._tuners import Tuner, make_tuner
@@ -54,6 +55,9 @@ class AutoModel(Results):
         ensemble: Deliver a blend of the best trials if that is better than the best one.
         refit: Train the winner again on all rows, validation rows included.
         kernels: "auto" falls back when cuDNN fails, "cudnn" raises, and "generic" never uses it.
+        parallel_trials: How many trials to run at a time, as workers on Ray.
+        distribution_strategy: Trains each trial on several devices: a `tf.distribute` strategy, or
+            on JAX a `keras.distribution.DataParallel`. It is neither saved nor pickled.
         verbose: 0 is silent, 1 shows progress, and 2 shows it as plain lines.
         threshold: The probability above which a binary or multi-label answer is yes.
     """
@@ -74,6 +78,8 @@ class AutoModel(Results):
     ensemble: bool
     refit: bool
     kernels: str
+    parallel_trials: int | None
+    distribution_strategy: Any
     _tuner_argument: Any
     _tuner: Tuner | None = None
 
@@ -98,6 +104,8 @@ class AutoModel(Results):
         ensemble: bool = True,
         refit: bool = False,
         kernels: str = "auto",
+        parallel_trials: int | None = None,
+        distribution_strategy: Any = None,
         verbose: int | bool = 1,
         threshold: float = 0.5,
     ) -> None:
@@ -159,7 +167,7 @@ class AutoModel(Results):
             validation_data = None
         splitting = _splitting(split, validation_split, groups, validation_data)
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
-        settings = _settings(batch_size, callbacks)
+        settings = self._settings(batch_size, callbacks)
         limits = {"batch_size": batch_size, "seconds": min(budget.seconds, MOST_SECONDS)}
         x = as_stream(x, "steps_per_epoch", steps_per_epoch, **limits)
         validation_data = as_stream(validation_data, "validation_steps", validation_steps, **limits)
@@ -174,17 +182,20 @@ class AutoModel(Results):
                 decoding=self._decoding(listener),
                 **weights,
             )
-        scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold)
-
-        folder = self._folder(graph, dataset, scorer, kernels, (splitting, batch_size, epochs))
-        with Store(folder, overwrite=self.overwrite) as store, contextlib.closing(listener):
+        with contextlib.ExitStack() as stack:
+            stack.callback(listener.close)
+            executor = stack.enter_context(contextlib.closing(self._executor(kernels, listener)))
+            scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold)
+            training = splitting, batch_size, epochs
+            folder = self._folder(graph, dataset, scorer, executor.kernels, training)
+            store = stack.enter_context(Store(folder, overwrite=self.overwrite))
             seed, folds = store.settle(seed, dataset.folds)
             dataset = dataclasses.replace(dataset, folds=folds)
-            trainer = Trainer(graph, dataset, scorer, kernels, seed=seed, **settings)
+            executor.start(Trainer(graph, dataset, scorer, executor.kernels, seed=seed, **settings))
             self._tuner = tuner
-            rows, members, others = _fit.search(trainer, tuner, budget, store, listener, options)
+            rows, members, others = _fit.search(executor, tuner, budget, store, listener, options)
             self._state = Fitted(
-                arguments=self.get_params(),
+                arguments=self.get_params() | {"distribution_strategy": None},
                 heads=graph.heads,
                 predictor=predictor_of(graph, dataset.specs, members, kernels),
                 rows=rows,
@@ -231,10 +242,16 @@ class AutoModel(Results):
                 graph, x, y, splitting=None, seed=fitted.seed, decoding=decoding, **weights
             )
         scorer = Scorer(graph.heads, dataset.specs, threshold=self._threshold)
-        settings = _settings(fitted.batch_size if batch_size is None else batch_size, callbacks)
-        trainer = Trainer(graph, dataset, scorer, kernels, seed=fitted.seed, **settings)
-        with contextlib.closing(listener):
-            members = _fit.retrain(trainer, list(fitted.members), budget, listener)
+        size = fitted.batch_size if batch_size is None else batch_size
+        settings = self._settings(size, callbacks)
+        with (
+            contextlib.closing(self._executor(kernels, listener)) as executor,
+            contextlib.closing(listener),
+        ):
+            executor.start(
+                Trainer(graph, dataset, scorer, executor.kernels, seed=fitted.seed, **settings)
+            )
+            members = _fit.retrain(executor, list(fitted.members), budget, listener)
         predictor = predictor_of(graph, dataset.specs, members, kernels)
         self._state = dataclasses.replace(
             fitted,
@@ -270,6 +287,29 @@ class AutoModel(Results):
         kernels = Kernels(self.kernels)
         kernels.check()
         return kernels
+
+    def _executor(self, kernels: Kernels, listener: Listener) -> Executor:
+        if self.parallel_trials is None:
+            return Serial(kernels)
+        from fastak.tuners._ray import OnRay  # importing Ray takes a second, if it is there at all
+
+        return OnRay(int(self.parallel_trials), kernels.choice, listener.said)
+
+    def _settings(self, batch_size: int | None, callbacks: Callbacks) -> dict[str, Any]:
+        """The trainer's keywords."""
+        _checks.integer("batch_size", batch_size)
+        _checks.integer("parallel_trials", self.parallel_trials)
+        listed = [] if callbacks is None else keras.tree.flatten(callbacks)
+        if not all(isinstance(callback, keras.callbacks.Callback) for callback in listed):
+            raise TypeError(f"callbacks must be a list of Keras callbacks, but is {callbacks!r}.")
+        replicas = framework.replicas(self.distribution_strategy)
+        if replicas is not ONE and self.parallel_trials is not None:
+            raise ValueError(
+                "parallel_trials gives each trial one device, and distribution_strategy gives it "
+                "several. Pass one of them."
+            )
+        size = batch_size and int(batch_size)
+        return {"batch_size": size, "callbacks": listed, "replicas": replicas}
 
     def _decoding(self, listener: Listener) -> Decoding:
         project = self._project()
@@ -327,11 +367,3 @@ def _is_empty(data: Any) -> bool:
     if isinstance(stream := as_stream(data), Stream):
         return stream.length == 0
     return getattr(data, "shape", ())[:1] == (0,)
-
-
-def _settings(batch_size: int | None, callbacks: Callbacks) -> dict[str, Any]:
-    _checks.integer("batch_size", batch_size)
-    listed = [] if callbacks is None else keras.tree.flatten(callbacks)
-    if not all(isinstance(callback, keras.callbacks.Callback) for callback in listed):
-        raise TypeError(f"callbacks must be a list of Keras callbacks, but is {callbacks!r}.")
-    return {"batch_size": batch_size and int(batch_size), "callbacks": listed}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 from collections.abc import Mapping
 from typing import Any, Self
@@ -33,10 +32,19 @@ class Params:
 
     def __sklearn_clone__(self) -> Self:
         """`fit` changes no argument, and copies of them would part a graph from its inputs."""
-        twin = copy.copy(self)
+        twin = self.__copy__()
         for learned in ("_state", "_tuner"):
             vars(twin).pop(learned, None)
         return twin
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A strategy holds the devices of this process."""
+        return vars(self) | {"distribution_strategy": None}
 
     def __repr__(self) -> str:
         defaults = self._defaults()

@@ -7,9 +7,10 @@ imports those libraries. The rest of this package decides how a built model runs
 from fastak.backend._faults import FallbackWarning, Fault, classify
 from fastak.backend._framework import framework, tensorflow_serving
 from fastak.backend._fusion import fused
-from fastak.backend._ladder import Kernels
+from fastak.backend._ladder import Elsewhere, Kernels
 from fastak.backend._plan import Gpu, Plan
 from fastak.backend._precision import keep_float32, mixed_precision
+from fastak.backend._replicas import ONE, Replicas
 from fastak.backend._switch import sublayers
 from fastak.backend._tuning import spare_single_rows
 from fastak.backend._variables import assign, resizable
@@ -17,11 +18,14 @@ from fastak.backend._variables import assign, resizable
 spare_single_rows()
 
 __all__ = [
+    "ONE",
+    "Elsewhere",
     "FallbackWarning",
     "Fault",
     "Gpu",
     "Kernels",
     "Plan",
+    "Replicas",
     "assign",
     "classify",
     "framework",

@@ -19,12 +19,14 @@ import keras
 import numpy as np
 
 from fastak.backend._plan import Gpu, Plan, Step
+from fastak.backend._replicas import ONE, Replicas
 
 NAME = "JAX"
 REINSTALL = 'pip install --upgrade "jax[cuda12]"'
 RUNS_WITHOUT_XLA = False
 SPILLS_TO = "the CPU"
 fused_batch_norm = None
+Seeds = keras.random.SeedGenerator
 
 
 def versions() -> dict[str, str]:
@@ -45,6 +47,32 @@ def on_cpu() -> contextlib.AbstractContextManager[Any]:
 
 
 spilling = on_cpu
+
+
+def replicas(strategy: Any) -> Replicas:
+    if strategy is None:
+        return ONE
+    if not isinstance(strategy, keras.distribution.DataParallel) or strategy.num_processes > 1:
+        raise TypeError(
+            "On JAX, distribution_strategy must be a keras.distribution.DataParallel within one "
+            f"process, but is {strategy!r}. For several machines, use parallel_trials."
+        )
+    return _Sharded(strategy.device_mesh.backend_mesh.devices.ravel())
+
+
+class _Sharded(Replicas):
+    """The step stays one program over the whole batch, and XLA divides its work by rows."""
+
+    def __init__(self, devices: np.ndarray) -> None:
+        mesh, self.count = jax.sharding.Mesh(devices, ("batch",)), len(devices)
+        self.whole = jax.NamedSharding(mesh, jax.P())
+        self._by_row = jax.NamedSharding(mesh, jax.P("batch"))
+
+    def share(self, arrays: Any) -> Any:
+        return jax.device_put(arrays, self.whole)
+
+    def run(self, update: Callable[[Any], list[Any]], batch: Any) -> list[Any]:
+        return update(jax.lax.with_sharding_constraint(batch, self._by_row))
 
 
 def place(array: np.ndarray) -> Any:
@@ -83,9 +111,12 @@ def descend(
 
 
 def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
-    one = jax.jit(purify(step, variables), donate_argnums=0)
+    # State that came back divided among devices would make the next call compile again.
+    layout = plan.replicas.whole if isinstance(plan.replicas, _Sharded) else None
+    jit = functools.partial(jax.jit, donate_argnums=0, out_shardings=layout)
+    one = jit(purify(step, variables))
 
-    @functools.partial(jax.jit, donate_argnums=0)
+    @jit
     def loop(state: Any, data: Any, indices: Any, ticks: Any, count: Any) -> tuple[Any, Any]:
         _, reported = jax.eval_shape(one, state, data, indices[0], ticks[0])
         rows = [jnp.zeros((len(indices), *r.shape), r.dtype) for r in reported]
@@ -168,7 +199,9 @@ def _scope(plan: Plan) -> Iterator[None]:
 
 
 def _moved(arrays: Any, plan: Plan) -> Any:
-    return jax.device_put(arrays, jax.devices("cpu")[0]) if plan.cpu or plan.spill else arrays
+    if plan.cpu or plan.spill:
+        return jax.device_put(arrays, jax.devices("cpu")[0])
+    return plan.replicas.share(arrays)
 
 
 def _values(variables: Sequence[Any]) -> list[Any]:

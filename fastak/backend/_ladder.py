@@ -207,6 +207,22 @@ class Kernels:
         return bool(left)
 
 
+class Elsewhere(Kernels):
+    """For a process that only builds candidates, and leaves its GPUs to those that train them."""
+
+    def __init__(self, choice: str, gpu: Gpu | None) -> None:
+        super().__init__(choice)
+        self._gpu = gpu
+
+    @property
+    def gpu(self) -> Gpu | None:
+        return self._gpu
+
+    def run(self, attempt: Callable[[], _T]) -> _T:
+        with framework.on_cpu():
+            return attempt()
+
+
 def _announce(message: str) -> None:
     if message not in findings.announced:
         findings.announced.add(message)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from fastak.backend._replicas import ONE, Replicas
+
 # A train step: (data, row indices, schedule tick) -> a flat list of tensors.
 Step: TypeAlias = Callable[[Any, Any, Any], list[Any]]
 
@@ -37,6 +39,7 @@ class Plan:
         brief: The model is called only a few times, so tracing it would not pay. JAX compiles it
             all the same, or it would compile each operation by itself.
         eager: Trace nothing, because some layer cannot be traced.
+        replicas: The devices that share each training step.
     """
 
     xla: bool = True
@@ -46,3 +49,4 @@ class Plan:
     precision: str | None = None
     brief: bool = False
     eager: bool = False
+    replicas: Replicas = ONE

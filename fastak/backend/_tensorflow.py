@@ -12,13 +12,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from fastak.backend import _tensorflow_replicas
 from fastak.backend._plan import Gpu, Plan, Step
+from fastak.backend._replicas import ONE, Replicas
 
 NAME = "TensorFlow"
 REINSTALL = 'pip install --upgrade "tensorflow[and-cuda]"'
 RUNS_WITHOUT_XLA = True
 SPILLS_TO = "the CPU"
 fused_batch_norm: Any = tf.compat.v1.nn.fused_batch_norm  # None where `_tuning` has nothing to gain
+Seeds: Any = _tensorflow_replicas.Seeds  # a generator that gives each replica its own numbers
 
 _CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
 
@@ -52,6 +55,18 @@ def spilling() -> Iterator[None]:
         yield
 
 
+def replicas(strategy: Any) -> Replicas:
+    """`strategy` is the user's `distribution_strategy`."""
+    if tf.distribute.has_strategy():
+        raise RuntimeError(
+            "fit was called inside a strategy's scope. Call it outside, and pass the strategy as "
+            "distribution_strategy=."
+        )
+    if strategy is None or strategy is tf.distribute.get_strategy():
+        return ONE
+    return _tensorflow_replicas.Replicated(strategy)
+
+
 def place(array: np.ndarray) -> Any:
     # A new tensor stays on the host until an operation copies it to the default device.
     return tf.identity(tf.convert_to_tensor(array))
@@ -73,6 +88,8 @@ def descend(
     with tf.GradientTape() as tape:
         loss, report = objective()
         loss = optimizer.scale_loss(loss)
+        if tf.distribute.has_strategy():  # the optimiser sums the replicas' gradients
+            loss = loss / tf.distribute.get_strategy().num_replicas_in_sync
     zero = tf.UnconnectedGradients.ZERO
     gradients = tape.gradient(loss, [v.value for v in variables], unconnected_gradients=zero)
     optimizer.apply(gradients, variables)
@@ -159,7 +176,8 @@ def _function(function: Callable[..., Any], plan: Plan) -> Any:
         with spilling() if plan.spill else contextlib.nullcontext():
             return function(*args)
 
-    return tf.function(traced, jit_compile=plan.xla, autograph=False)
+    # XLA cannot compile a step that spans devices.
+    return tf.function(traced, jit_compile=plan.xla and plan.replicas is ONE, autograph=False)
 
 
 class _Compiled:

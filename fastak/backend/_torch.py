@@ -12,12 +12,14 @@ import torch
 from keras import ops
 
 from fastak.backend._plan import Gpu, Plan, Step
+from fastak.backend._replicas import ONE, Replicas
 
 NAME = "PyTorch"
 REINSTALL = "pip install --upgrade --force-reinstall torch"
 RUNS_WITHOUT_XLA = True
 SPILLS_TO = "PyTorch's own kernels"
 fused_batch_norm = None
+Seeds = keras.random.SeedGenerator
 
 _CUDNN_FUNCTIONS = ("conv1d", "conv2d", "conv3d", "conv_transpose", "batch_norm", "lstm", "gru")
 
@@ -47,6 +49,15 @@ def spilling() -> Iterator[None]:
         yield
     finally:
         torch.backends.cudnn.enabled = before
+
+
+def replicas(strategy: Any) -> Replicas:
+    if strategy is not None:
+        raise TypeError(
+            "distribution_strategy needs TensorFlow or JAX, but Keras runs on PyTorch. Set "
+            "KERAS_BACKEND, or use parallel_trials."
+        )
+    return ONE
 
 
 def place(array: np.ndarray) -> Any:

@@ -11,7 +11,7 @@ import keras
 from keras import ops
 
 from fastak import _checks
-from fastak.backend import fused
+from fastak.backend import framework, fused
 from fastak.layers._base import ImageLayer, Shape, register
 from fastak.layers._warp import DRAWS, Range, Warp, augment
 
@@ -33,7 +33,7 @@ class RandomImageLayer(ImageLayer):
         super().__init__(data_format, **kwargs)
         self._warp = warp
         self.seed = seed
-        self.generator = keras.random.SeedGenerator(seed)
+        self.generator = framework.Seeds(seed)
 
     def call(self, images: Any, training: bool = False) -> Any:
         return self._on_batch(self._distort if training else self._centre, images)

@@ -114,6 +114,9 @@ class _Narrator(Listener):
         self._situation = situation
         kernels = situation.trainer.kernels
         device = f"{kernels.gpu.name} ({kernels.name} kernels)" if kernels.gpu else "the CPU"
+        if (count := situation.trainer.replicas.count) > 1:
+            device = f"{count} replicas of {device}"
+        device = situation.executor.place or device
         self._display.line(f"fastak on {device} with {keras.backend.backend()}: {work}")
 
     def _scores(self, trial: Trial) -> str:
@@ -125,4 +128,6 @@ class _Narrator(Listener):
         budget, objective = self._situation.budget, self._situation.trainer.scorer.objective
         best = [t for t in self._situation.ledger.ranked()[:1] if t.whole]
         parts = [f"best {trial.scores[objective]:#.4g}" for trial in best]
+        if (running := len(self._situation.ledger.running)) > 1:
+            parts.insert(0, f"{running} running")
         return parts + [f"{max(budget.seconds - budget.spent, 0):.0f} s left"] * budget.timed

@@ -80,6 +80,8 @@ class TimeseriesForecaster(AutoModel):
         ensemble: bool = True,
         refit: bool = False,
         kernels: str = "auto",
+        parallel_trials: int | None = None,
+        distribution_strategy: Any = None,
         verbose: int | bool = 1,
     ) -> None:
         self._keep(locals())

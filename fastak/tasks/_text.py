@@ -48,6 +48,8 @@ class TextClassifier(_TextTask, Classifier):
         ensemble: bool = True,
         refit: bool = False,
         kernels: str = "auto",
+        parallel_trials: int | None = None,
+        distribution_strategy: Any = None,
         verbose: int | bool = 1,
         max_length: int | None = None,
         pos_label: Any = None,
@@ -84,6 +86,8 @@ class TextRegressor(_TextTask, Regressor):
         ensemble: bool = True,
         refit: bool = False,
         kernels: str = "auto",
+        parallel_trials: int | None = None,
+        distribution_strategy: Any = None,
         verbose: int | bool = 1,
         max_length: int | None = None,
     ) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,9 +41,10 @@ class Features:
         self._columns: dict[str, _Column] = {}
         self.rate = 0.0
 
-    def work_left(self, frozen: Sequence[Frozen]) -> float:
-        done = {name: column.done for name, column in self._columns.items()}
-        return sum(part.work * (len(self._source) - done.get(part.name, 0)) for part in frozen)
+    @property
+    def done(self) -> dict[str, int]:
+        """The rows that have been computed, by the name of the frozen part."""
+        return {name: column.done for name, column in self._columns.items()}
 
     def of(
         self,

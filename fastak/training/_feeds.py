@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fastak.backend import framework
+from fastak.backend import Plan, framework
 from fastak.data import ArraySource, Source
 from fastak.training import _resident
 
@@ -24,12 +24,11 @@ Piece = tuple[Any, np.ndarray]  # columns on the device, and batches of indices 
 
 
 class Feed:
-    """`cpu` says that the work runs on the CPU, even if there is a GPU."""
+    """`plan` says which devices the work runs on."""
 
-    def __init__(self, source: Source, *, streams: bool, cpu: bool = False) -> None:
-        self.source, self.streams = source, streams
-        self._device = framework.on_cpu if cpu else contextlib.nullcontext
-        self._data = None if streams else _resident.place(source)
+    def __init__(self, source: Source, plan: Plan, *, streams: bool) -> None:
+        self.source, self.streams, self._plan = source, streams, plan
+        self._data = None if streams else self._place(source)
         self._row_bytes = sum(row.nbytes for row in source.take(np.zeros(1, "int32")).values())
 
     def over(self, batches: np.ndarray) -> Batches:
@@ -46,8 +45,12 @@ class Feed:
         rows, places = np.unique(np.where(padding, ~batches, batches), return_inverse=True)
         places = places.reshape(batches.shape).astype("int32")
         columns = self.source.take(np.pad(rows, (0, length - len(rows)), "edge"))
-        with self._device():  # which is a setting of the thread
-            return _resident.place(ArraySource(columns)), np.where(padding, ~places, places)
+        return self._place(ArraySource(columns)), np.where(padding, ~places, places)
+
+    def _place(self, source: Source) -> Any:
+        # The device is a setting of the thread, and chunks are loaded by another one.
+        with framework.on_cpu() if self._plan.cpu else contextlib.nullcontext():
+            return self._plan.replicas.share(_resident.place(source))
 
 
 class Batches:

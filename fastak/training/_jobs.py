@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from keras_tuner import HyperParameters
 from fastak.blocks._frozen import Frozen
 from fastak.blocks._graph import Values
 from fastak.blocks._networks import Network
+from fastak.blocks._recipe import RATES
 from fastak.data import Fold
 
 Weights = Sequence[np.ndarray]  # as `get_weights` gives them
@@ -105,3 +107,29 @@ class Description:
     @property
     def values(self) -> dict[str, Any]:
         return dict(self.hp.values)
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """What a trainer has at hand, which a job there need not pay for again.
+
+    Attributes:
+        compiled: The `architecture` of each compiled model.
+        features: As `Features.done`, and `feature_rate` as `Features.rate`.
+    """
+
+    compiled: frozenset[str] = frozenset()
+    features: Mapping[str, int] = field(default_factory=dict)
+    feature_rate: float = 0.0
+
+    def has_compiled(self, values: Values) -> bool:
+        return architecture(values) in self.compiled
+
+
+def key_of(values: Values) -> str:
+    return json.dumps(values, sort_keys=True, default=repr)
+
+
+def architecture(values: Values) -> str:
+    """The same for candidates that can share a compiled step."""
+    return key_of({name: value for name, value in values.items() if name not in RATES})

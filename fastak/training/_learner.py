@@ -60,11 +60,12 @@ class Learner:
         if candidate.recipe is None:
             self.plan = dataclasses.replace(plan, xla=False, brief=True)
         else:
-            self.optimizer = self._inner = candidate.recipe.make_optimizer()
-            if plan.precision == "mixed_float16":
-                self.optimizer = keras.optimizers.LossScaleOptimizer(self._inner)
-            self.optimizer.build(self.model.trainable_variables)
-            self._decay = keras.Variable(np.float32(0), trainable=False, name="weight_decay")
+            with plan.replicas.scope():
+                self.optimizer = self._inner = candidate.recipe.make_optimizer()
+                if plan.precision == "mixed_float16":
+                    self.optimizer = keras.optimizers.LossScaleOptimizer(self._inner)
+                self.optimizer.build(self.model.trainable_variables)
+                self._decay = keras.Variable(np.float32(0), trainable=False, name="weight_decay")
             self._slots = [*self._inner.variables, self._decay]
         self._initial = self.snapshot()
 
@@ -148,28 +149,34 @@ class Learner:
         rows = ops.where(padding, -1 - indices, indices)
         weights = ops.where(padding, 0.0, framework.gather(data["weight"], rows))
         targets = [_resident.take(data[name], rows) for name in targets_of(self._specs)]
-        network = self.candidate.learner
-
-        def objective() -> tuple[Any, list[Any]]:
-            with mixed_precision(network, self.plan.precision):
-                results = network(self._inputs(data, rows), training=True)
-            raws, outputs = results[: len(targets)], results[len(targets) :]
-            heads = zip(self.candidate.losses, targets, raws, outputs, strict=True)
-            loss = ops.mean(sum(loss(*tensors) for loss, *tensors in heads) * weights)
-            loss = loss + sum(ops.sum(ops.cast(penalty, "float32")) for penalty in network.losses)
-            return loss, [loss, *(output[: self.watched] for output in outputs)]
-
         # The optimiser's rate is the schedule's peak between steps, so callbacks can set it.
         peak = ops.copy(ops.convert_to_tensor(self._inner.learning_rate))
         rate = peak * (ops.cast(tick, "float32") / TICKS)
         self._inner.learning_rate.assign(rate)
+        batch = self._inputs(data, rows), targets, weights
+        loss, *outputs = self.plan.replicas.run(functools.partial(self._update, rate), batch)
+        self._inner.learning_rate.assign(peak)
+        return [loss, *(output[: self.watched] for output in outputs)]
+
+    def _update(self, rate: Any, batch: Any) -> list[Any]:
+        """One replica's part of a step."""
+        network, (inputs, targets, weights) = self.candidate.learner, batch
+
+        def objective() -> tuple[Any, list[Any]]:
+            with mixed_precision(network, self.plan.precision):
+                results = network(inputs, training=True)
+            raws, outputs = results[: len(targets)], results[len(targets) :]
+            heads = zip(self.candidate.losses, targets, raws, outputs, strict=True)
+            loss = ops.mean(sum(loss(*tensors) for loss, *tensors in heads) * weights)
+            loss = loss + sum(ops.sum(ops.cast(penalty, "float32")) for penalty in network.losses)
+            return loss, [loss, *outputs]
+
         slow = [
             (w, ops.copy(ops.convert_to_tensor(w)))
             for w in network.trainable_variables
             if rate_of(w) != 1
         ]
         report = framework.descend(objective, network, self.optimizer)
-        self._inner.learning_rate.assign(peak)
         for weight in network.trainable_variables:
             if len(weight.shape) > 1:
                 weight.assign(weight * ops.cast(1 - rate * self._decay, weight.dtype))

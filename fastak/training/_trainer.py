@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-import json
 import math
 import time
 from collections.abc import Sequence
@@ -14,15 +14,23 @@ import numpy as np
 from keras_tuner import HyperParameters
 
 from fastak import _checks
-from fastak.backend import FallbackWarning, Fault, Kernels, Plan, classify, sublayers
+from fastak.backend import ONE, FallbackWarning, Fault, Kernels, Plan, Replicas, classify, sublayers
 from fastak.blocks import _cost
 from fastak.blocks._graph import BASELINE, Candidate, Graph, Values, preset
-from fastak.blocks._recipe import RATES, Recipe
+from fastak.blocks._recipe import Recipe
 from fastak.data import ArraySource, Dataset, _room, targets_of
 from fastak.training import _memory
 from fastak.training._features import Features, OutOfTime
 from fastak.training._feeds import Feed
-from fastak.training._jobs import Description, Job, Progress, Result
+from fastak.training._jobs import (
+    Description,
+    Job,
+    Progress,
+    Readiness,
+    Result,
+    architecture,
+    key_of,
+)
 from fastak.training._learner import Learner
 from fastak.training._pace import Pace
 from fastak.training._run import Outcome, Run
@@ -46,25 +54,26 @@ class Trainer:
         seed: int,
         batch_size: int | None = None,
         callbacks: Sequence[keras.callbacks.Callback] = (),
+        replicas: Replicas = ONE,
     ) -> None:
         self.graph, self.dataset, self.scorer, self.kernels = graph, dataset, scorer, kernels
-        self.seed = seed
+        self.seed, self.callbacks, self.replicas = seed, callbacks, replicas
         self.rows = min(len(fold.train) for fold in dataset.folds)
-        self.batch_size = min(batch_size or _suitable_batch(self.rows, kernels), self.rows)
-        self._callbacks = callbacks
+        most = 512 * replicas.count if kernels.gpu else 128
+        self.batch_size = min(batch_size or _suitable_batch(self.rows, most), self.rows)
         self._descriptions: dict[str, Description] = {}
         self._unused: dict[str, Candidate] = {}  # the last one described: likely the next to run
         self._learners: dict[str, Learner] = {}  # the most recently used comes last
         self._smaller_batches: dict[str, int] = {}
         self._dropped = 0
-        self._feeds: dict[tuple[str, ...], Feed] = {}  # by the columns that models take
+        self._feeds: dict[tuple[Any, ...], Feed] = {}  # by the devices and columns of models
         self._room = _room.room()  # for data on the device
         self.features = Features(dataset.source, kernels)
         self._built_for = kernels.state
 
     def describe(self, values: dict[str, Any]) -> Description:
         """Build a candidate without compiling it. An error in that is returned, not raised."""
-        key = _key(values)
+        key = key_of(values)
         if key not in self._descriptions:
             hp = preset(values)
             try:
@@ -83,12 +92,12 @@ class Trainer:
                     built.needs,
                     built.frozen,
                 )
-                self._unused = {_architecture(description.values): built}
-            self._descriptions[key] = self._descriptions[_key(description.values)] = description
+                self._unused = {architecture(description.values): built}
+            self._descriptions[key] = self._descriptions[key_of(description.values)] = description
         return self._descriptions[key]
 
-    def is_compiled(self, values: Values) -> bool:
-        return _architecture(values) in self._learners
+    def readiness(self) -> Readiness:
+        return Readiness(frozenset(self._learners), self.features.done, self.features.rate)
 
     def run(self, job: Job, progress: Progress = lambda done, planned, unit="": None) -> Result:
         """Whatever goes wrong in a job is part of its result."""
@@ -114,7 +123,7 @@ class Trainer:
             self._learners.clear()  # a step may have been cut off with its state donated
         except Exception as error:
             result.status, result.error = "failed", error
-            self._learners.pop(_architecture(job.values), None)
+            self._learners.pop(architecture(job.values), None)
         self._summarise([run for run in runs if run.kept], result)
         result.seconds = time.monotonic() - start
         return result
@@ -145,10 +154,10 @@ class Trainer:
         def report(done: float, planned: float, unit: str = "epochs") -> None:
             progress(fold * planned + done, folds * planned)
 
-        return Run(job, fold, pace, self.dataset, self.scorer, self._callbacks, report)
+        return Run(job, fold, pace, self.dataset, self.scorer, self.callbacks, report)
 
     def _advance(self, run: Run, result: Result) -> None:
-        values, key = run.job.values, _architecture(run.job.values)
+        values, key = run.job.values, architecture(run.job.values)
 
         def attempt() -> None:
             learner = self._learner(values)
@@ -188,7 +197,7 @@ class Trainer:
         if self._built_for != self.kernels.state:
             self.close()
             self._built_for = self.kernels.state
-        key, start = _architecture(values), time.monotonic()
+        key, start = architecture(values), time.monotonic()
         learner = self._learners.pop(key, None)
         if learner is None:
             for old in list(self._learners)[: 1 - _COMPILED_MODELS]:
@@ -196,27 +205,41 @@ class Trainer:
                 self._dropped += 1
                 if self._dropped % _DROPS_A_COLLECTION == 0:
                     _memory.release()
-            specs = self.dataset.specs
-            built = self._unused.pop(key, None) or self.graph.build(
-                preset(values), specs, self.seed
-            )
-            batch_size = self._smaller_batches.get(key, self.batch_size)
-            plan = self.kernels.prepare(built.model, training=True)
-            learner = Learner(built, plan, specs, self._feed(built, plan), batch_size, self.rows)
+            built, plan = self._prepared(values)
+            size = self._smaller_batches.get(key, self.batch_size)
+            size += -size % plan.replicas.count
+            feed = self._feed(built, plan)
+            learner = Learner(built, plan, self.dataset.specs, feed, size, self.rows)
             learner.setup_seconds = time.monotonic() - start
         self._learners[key] = learner
         return learner
 
+    def _prepared(self, values: Values) -> tuple[Candidate, Plan]:
+        """Only gradient steps are shared among devices, and only while all is well with them."""
+
+        def build() -> Candidate:
+            return self.graph.build(preset(values), self.dataset.specs, self.seed)
+
+        built = self._unused.pop(architecture(values), None) or build()
+        plan = self.kernels.prepare(built.model, training=True)
+        if self.replicas is ONE or built.recipe is None or plan.cpu or plan.spill or plan.eager:
+            return built, plan
+        with self.replicas.scope():
+            built = build()
+        self.replicas.adapt(built.model)
+        plan = self.kernels.prepare(built.model, training=True)
+        return built, dataclasses.replace(plan, replicas=self.replicas)
+
     def _feed(self, candidate: Candidate, plan: Plan) -> Feed:
         names = (*candidate.columns, *targets_of(self.dataset.specs), "weight")
-        if names not in self._feeds:
+        if (key := (plan.replicas, *names)) not in self._feeds:
             columns = dict(self.dataset.source.columns)
             columns |= {part.name: self.features.of(part) for part in candidate.frozen}
             source = ArraySource({name: columns[name] for name in names})
             placed = sum(feed.source.nbytes for feed in self._feeds.values() if not feed.streams)
             streams = placed + source.nbytes > self._room
-            self._feeds[names] = Feed(source, streams=streams, cpu=plan.cpu)
-        return self._feeds[names]
+            self._feeds[key] = Feed(source, plan, streams=streams)
+        return self._feeds[key]
 
     def _recipe(self, values: Values, batch_size: int) -> Recipe:
         return self.graph.recipes.build(preset(values)).at_batch_size(batch_size)
@@ -235,7 +258,7 @@ class Trainer:
         common = [epoch for epoch in runs[0].marks if all(epoch in run.marks for run in runs)]
         options: list[Sequence[Outcome | None]] = [[run.kept for run in runs]]
         options += [[run.marks[epoch] for run in runs] for epoch in common]
-        if common and not self._callbacks:  # which may have put weights of their choice in place
+        if common and not self.callbacks:  # which may have put weights of their choice in place
             best = min(options, key=lambda kept: self.scorer.rank(self._score(runs, kept)[1]))
             for run, outcome in zip(runs, best, strict=True):
                 run.kept = outcome
@@ -269,9 +292,8 @@ class Trainer:
                 result.weights, result.predictions = [k.weights for k in kept], predictions
 
 
-def _suitable_batch(rows: int, kernels: Kernels) -> int:
+def _suitable_batch(rows: int, most: int) -> int:
     """As large as the device likes, while an epoch still has enough steps to learn in."""
-    most = 512 if kernels.gpu else 128
     return int(min(most, max(32, 2 ** math.floor(math.log2(max(rows / 40, 1))))))
 
 
@@ -279,12 +301,3 @@ def _active(hp: HyperParameters) -> HyperParameters:
     """Drop the values that the build did not ask for."""
     hp.values = {h.name: hp.values[h.name] for h in hp.space if hp.is_active(h)}
     return hp
-
-
-def _key(values: Values) -> str:
-    return json.dumps(values, sort_keys=True, default=repr)
-
-
-def _architecture(values: Values) -> str:
-    """The same for candidates that can share a compiled step."""
-    return _key({name: value for name, value in values.items() if name not in RATES})

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from fastak.training import Description, Trainer
+from fastak.training import Description, Readiness, Trainer
 from fastak.tuners._trials import Ledger, Trial
 
 
@@ -28,10 +29,19 @@ class Costs:
     """Counted operations at an assumed rate, corrected by the nearest trial that has been timed.
 
     Without `measured` there is no correction, so the estimates are the same in every run.
+    `readiness` is that of the trainer that the next job would go to.
     """
 
-    def __init__(self, trainer: Trainer, ledger: Ledger, *, measured: bool) -> None:
+    def __init__(
+        self,
+        trainer: Trainer,
+        ledger: Ledger,
+        readiness: Callable[[], Readiness],
+        *,
+        measured: bool,
+    ) -> None:
         self._trainer, self._ledger, self._measured = trainer, ledger, measured
+        self._readiness = readiness
 
     def seconds(self, candidate: Description, epochs: float) -> float:
         return self._before(candidate) + (1 if candidate.solved else epochs) * self.epoch(candidate)
@@ -53,7 +63,7 @@ class Costs:
         return seconds * len(self._trainer.dataset.folds)
 
     def setup(self, candidate: Description) -> float:
-        if self._measured and self._trainer.is_compiled(candidate.values):
+        if self._measured and self._readiness().has_compiled(candidate.values):
             return 0.0
         compiled = [
             t for t in self._timed if t.setup_seconds > 0.05 and t.solved == candidate.solved
@@ -65,12 +75,12 @@ class Costs:
 
     def frozen(self, candidate: Description, *, afresh: bool = False) -> float:
         """Seconds for those of its frozen features that are still to be computed."""
-        features, rows = self._trainer.features, len(self._trainer.dataset.source)
+        ready, rows = self._readiness(), len(self._trainer.dataset.source)
         work = sum(part.work for part in candidate.frozen) * rows
         if not self._measured:
             return work / self._device.rate
-        left = work if afresh else features.work_left(candidate.frozen)
-        return left / (features.rate or self._device.rate)
+        done = sum(part.work * ready.features.get(part.name, 0) for part in candidate.frozen)
+        return (work if afresh else work - done) / (ready.feature_rate or self._device.rate)
 
     def _before(self, candidate: Description) -> float:
         return self.setup(candidate) + self.frozen(candidate)

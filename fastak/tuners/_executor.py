@@ -1,36 +1,85 @@
-"""Where trials run."""
+"""Where trials run: here, or with `_ray.OnRay` in other processes."""
 
 from __future__ import annotations
 
 from collections import deque
 from typing import Protocol
 
-from fastak.training import Job, Progress, Result, Trainer
+from fastak.backend import Kernels
+from fastak.training import Job, Progress, Readiness, Result, Trainer
+
+
+class NoWorkers(RuntimeError):
+    """Nothing is left to run jobs on."""
 
 
 class Executor(Protocol):
+    """
+    Attributes:
+        kernels: To build candidates with in this process.
+        trainer: The one given to `start`, which describes candidates.
+        workers: How many jobs it is worth having submitted at a time.
+        place: What to tell the user of where they run, if that is not here.
+        closing_seconds: To keep back from a time limit for `close`.
+    """
+
+    kernels: Kernels
+    trainer: Trainer
+    workers: int
+    place: str
+    closing_seconds: float
+
+    @property
+    def pending(self) -> int:
+        """Jobs whose results have not been taken yet."""
+
+    def start(self, trainer: Trainer) -> None: ...
+
+    def readiness(self) -> Readiness:
+        """Of the trainer that the next job will go to."""
+
     def submit(self, job: Job, progress: Progress) -> None: ...
 
-    def next_result(self) -> tuple[Job, Result]:
-        """Wait for one of the submitted jobs to end."""
+    def next_result(self, *, in_order: bool) -> tuple[Job, Result]:
+        """Wait for any of the pending jobs to end, or with `in_order` for the oldest."""
 
-    def close(self) -> None: ...
+    def interrupt(self) -> None:
+        """Have the pending jobs end as soon as they can, with what they have so far."""
+
+    def close(self) -> None:
+        """A second call does nothing."""
 
 
 class Serial:
     """In this process, one job after the other."""
 
-    def __init__(self, trainer: Trainer) -> None:
-        self._trainer = trainer
+    trainer: Trainer
+    workers, place, closing_seconds = 1, "", 0.0
+
+    def __init__(self, kernels: Kernels) -> None:
+        self.kernels = kernels
         self._waiting: deque[tuple[Job, Progress]] = deque()
+
+    @property
+    def pending(self) -> int:
+        return len(self._waiting)
+
+    def start(self, trainer: Trainer) -> None:
+        self.trainer = trainer
+
+    def readiness(self) -> Readiness:
+        return self.trainer.readiness()
 
     def submit(self, job: Job, progress: Progress) -> None:
         self._waiting.append((job, progress))
 
-    def next_result(self) -> tuple[Job, Result]:
+    def next_result(self, *, in_order: bool) -> tuple[Job, Result]:
         job, progress = self._waiting.popleft()
-        return job, self._trainer.run(job, progress)
+        return job, self.trainer.run(job, progress)
+
+    def interrupt(self) -> None:
+        self._waiting.clear()
 
     def close(self) -> None:
-        self._waiting.clear()
-        self._trainer.close()
+        if hasattr(self, "trainer"):
+            self.trainer.close()

@@ -17,6 +17,7 @@ from fastak.tuners import _portfolio
 from fastak.tuners._greedy import START, Policy
 from fastak.tuners._portfolio import VARIANTS, moved, neighbours
 from fastak.tuners._situation import Proposal, Share, Situation
+from fastak.tuners._trials import RUNNING
 
 _HALF_CLAIM = 0.05  # a family that trails by this much of what the best has learned gets half
 _LATER_NETWORKS = 0.3  # the claim of an untried network, once another has been tried
@@ -43,7 +44,7 @@ def propose(situation: Situation, seed: int) -> Proposal | None:
 def _claims(situation: Situation, starts: Mapping[str, Description]) -> dict[str, float]:
     """For the families that have been tried, and the first that has not."""
     ledger = situation.ledger
-    tried = {t.family for t in ledger.trials if t.status != "interrupted"}
+    tried = {t.family for t in ledger.begun if t.status != "interrupted"}
     losses = {t.family: t.loss for t in reversed(ledger.ranked(ledger.trials)) if t.whole}
     best = min(losses.values(), default=0.0)
     learned = max(min(ledger.baseline_loss - best, 10 * abs(best)), 1e-12)
@@ -53,13 +54,13 @@ def _claims(situation: Situation, starts: Mapping[str, Description]) -> dict[str
             gap = (losses.get(family, math.inf) - best) / learned
             claims[family] = max(1 / (1 + (gap / _HALF_CLAIM) ** 2), 0.01)
         elif not claims.keys() - tried:
-            second = not start.solved and any(not trial.solved for trial in ledger.trials)
+            second = not start.solved and any(not trial.solved for trial in ledger.begun)
             claims[family] = _LATER_NETWORKS if second else 1.0
     return claims
 
 
 def _spent(situation: Situation, family: str) -> float:
-    own = [t for t in situation.ledger.trials if t.family == family and t.status != "interrupted"]
+    own = [t for t in situation.ledger.begun if t.family == family and t.status != "interrupted"]
     return sum(trial.seconds for trial in own) if situation.budget.timed else len(own)
 
 
@@ -84,7 +85,7 @@ def _next_solved(share: Share, seed: int) -> Proposal | None:
 def _ways_on(share: Share, seed: int) -> Iterator[tuple[str, Mapping[str, Any]]]:
     """The family's start; its variants, each from the best so far; and then single notches."""
     yield START, share.start.values
-    ranked = share.situation.ledger.ranked(share.trials)
+    ranked = share.situation.ledger.ranked([t for t in share.trials if t.status != RUNNING])
     best = share.situation.describe(ranked[0].values or {}) if ranked else share.start
     uses = Counter(trial.step for trial in share.trials)
     yield from ((move, moved(best, move)) for move in VARIANTS if not uses[move])

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 from fastak import _checks
 from fastak.serving import Member
-from fastak.training import Trainer
 from fastak.tuners import _delivery
 from fastak.tuners._budget import Budget
 from fastak.tuners._events import Listener
-from fastak.tuners._executor import Serial
+from fastak.tuners._executor import Executor
 from fastak.tuners._search import Search
 from fastak.tuners._situation import Situation
 from fastak.tuners._store import Store
@@ -38,7 +37,7 @@ class Options:
 
 
 def search(
-    trainer: Trainer,
+    executor: Executor,
     tuner: Tuner,
     budget: Budget,
     store: Store,
@@ -46,15 +45,15 @@ def search(
     options: Options,
 ) -> tuple[list[Trial], list[Member], list[Member]]:
     """The leaderboard's rows, best first; the members of the first; and the other kept trials."""
-    ledger = Ledger(trainer.scorer.rank)
-    situation = Situation(trainer, ledger, budget, options.epochs, options.max_model_size)
+    ledger = Ledger(executor.trainer.scorer.rank)
+    situation = Situation(executor, ledger, budget, options.epochs, options.max_model_size)
     if budget.timed:
         finishing = _BLEND_SECONDS + _SAVE_SECONDS * (store.folder is not None)
-        budget.reserved = min(finishing, budget.seconds / 10)
+        budget.reserved = min(finishing, budget.seconds / 10) + executor.closing_seconds
         if options.refit:  # enough even if the winner has had all of the search's time
             budget.reserved += budget.seconds * situation.refit_ratio / (1 + situation.refit_ratio)
-    with contextlib.closing(Serial(trainer)) as executor:
-        loop = Search(situation, executor, store, listener)
+    with contextlib.closing(executor):
+        loop = Search(situation, store, listener)
         loop.run(tuner)
         rows, members = _delivery.choose(situation, ensemble=options.ensemble, refit=options.refit)
         if options.refit and not loop.interrupted:
@@ -72,10 +71,10 @@ def search(
 
 
 def retrain(
-    trainer: Trainer, members: list[Member], budget: Budget, listener: Listener
+    executor: Executor, members: list[Member], budget: Budget, listener: Listener
 ) -> list[Member]:
-    situation = Situation(trainer, Ledger(trainer.scorer.rank), budget)
-    with contextlib.closing(Serial(trainer)) as executor:
+    situation = Situation(executor, Ledger(executor.trainer.scorer.rank), budget)
+    with contextlib.closing(executor):
         listener.retraining_started(situation)
-        loop = Search(situation, executor, Store(None), listener)
+        loop = Search(situation, Store(None), listener)
         return _delivery.train_again(situation, members, loop.execute)

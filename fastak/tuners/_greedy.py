@@ -17,7 +17,7 @@ from fastak.blocks._recipe import RATES
 from fastak.training import Description
 from fastak.tuners._portfolio import REGULARISERS, SIZES, SMALLEST, moved, neighbours
 from fastak.tuners._situation import Proposal, Share
-from fastak.tuners._trials import Trial
+from fastak.tuners._trials import RUNNING, Trial
 
 START, LONG = "start", "long"
 
@@ -58,8 +58,12 @@ class Policy:
             self.spare_trials -= max(1, (situation.budget.max_trials or 0) * share.fraction // 5)
 
     def propose(self) -> Proposal | None:
+        probing = [t for t in self.trials if t.status == RUNNING and t.step != LONG]
+        if probing and self.spare_trials <= 0:
+            return None  # the last trials wait to learn what deserves them
         if not any(trial.whole for trial in self.trials):
-            return self._opening()
+            beside = probing and (self._portfolio_move(probing[0]) or self._local_move(probing[0]))
+            return beside or self._opening()
         long = self._promotion()
         if long and self.spare_trials <= 0:
             return long
@@ -155,7 +159,7 @@ class Policy:
                     return found
         return found
 
-    def _local_move(self, lead: Trial, long: Proposal | None) -> Proposal | None:
+    def _local_move(self, lead: Trial, long: Proposal | None = None) -> Proposal | None:
         origin = self._describe(lead)
         if not self._has_time_for_local_move(origin, long):
             return None
@@ -204,7 +208,7 @@ class Policy:
         best = self.ledger.ranked(self.trials)[0]
         promoted = [t.values for t in self.trials if t.step == LONG and t.status != "interrupted"]
         probes = [self.lead, *self.ledger.ranked(self.probes)[:_PROMOTED]]
-        deserving = [t for t in probes if t and t.values not in promoted]
+        deserving = [t for t in probes if t and self._values(t) not in promoted]
         if all(t.parent != best.name for t in self.trials) and best not in deserving:
             # Behind the lead's own long run, but ahead of those of the runners-up.
             deserving.insert(self.lead in deserving, best)
@@ -252,7 +256,16 @@ class Policy:
                 yield candidate
 
     def _describe(self, trial: Trial) -> Description:
-        return self.situation.describe(trial.values or {})
+        return self.situation.describe(self._values(trial))
+
+    def _values(self, trial: Trial) -> Mapping[str, Any]:
+        """Probes that ran side by side could not build on each other, so the lead gathers them."""
+        values = trial.values or {}
+        if trial is self.lead and self.situation.executor.workers > 1:
+            for move in (move for move in REGULARISERS if move in self.accepted):
+                origin = self.situation.describe(values)
+                values = self.situation.describe(moved(origin, move)).values
+        return values
 
     def _is_cheap(self, candidate: Description, share: float = _PROBE_SHARE) -> bool:
         if share == _PROBE_SHARE and not self.situation.budget.timed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import itertools
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,6 @@ from keras_tuner.src.engine import oracle as internals
 
 from fastak.tuners._situation import Proposal
 
-_WORKER = "fastak"
 # How each oracle was when it first came, so that a user's can serve more than one search.
 _PRISTINE: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
@@ -30,6 +30,7 @@ class Asker:
         space: keras_tuner.HyperParameters,
     ) -> None:
         self.oracle = oracle
+        self._asked: set[str] = set()
         if oracle in _PRISTINE:
             vars(oracle).update(_copy(_PRISTINE[oracle], oracle))
         else:
@@ -38,11 +39,19 @@ class Asker:
         oracle.update_space(space)
 
     def ask(self) -> tuple[str, Proposal] | None:
-        """The oracle's name for the next trial, and the trial; None if it has no more."""
+        """The oracle's name for the next trial, and the trial; None if it has none for now.
+
+        An oracle gives one trial at a time to each worker. Those that were running when a search
+        was cut off are still theirs, and come first.
+        """
+        ongoing = self.oracle.ongoing_trials
+        left = (worker for worker, trial in ongoing.items() if trial.trial_id not in self._asked)
+        idle = (name for n in itertools.count() if (name := f"fastak-{n}") not in ongoing)
         with self._tamed():
-            trial = self.oracle.create_trial(_WORKER)
+            trial = self.oracle.create_trial(next(itertools.chain(left, idle)))
         if trial.status != trials.TrialStatus.RUNNING:
             return None
+        self._asked.add(trial.trial_id)
         return trial.trial_id, Proposal.from_values(trial.hyperparameters.values)
 
     def tell(

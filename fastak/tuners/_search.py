@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import math
+from collections.abc import Callable
 
 import keras_tuner
 
@@ -13,16 +14,16 @@ from fastak.blocks._block import GraphError
 from fastak.blocks._networks import Unavailable
 from fastak.training import Description, Job, Result
 from fastak.tuners._events import Listener
-from fastak.tuners._executor import Executor
+from fastak.tuners._executor import NoWorkers
 from fastak.tuners._oracles import Asker
+from fastak.tuners._planning import is_too_slow, job_for
 from fastak.tuners._situation import Proposal, Situation
 from fastak.tuners._store import Store
-from fastak.tuners._trials import Trained, Trial
+from fastak.tuners._trials import RUNNING, Trained, Trial
 from fastak.tuners._tuners import Tuner
 
 _MOST_FAILURES = 10  # in a row, before the search is given up
 _MOST_SKIPS = 50  # candidates in a row that are too large or too slow to run
-_SHARES = 6  # of a time limit, for tuners that do not say how long a trial is
 
 
 class Search:
@@ -32,12 +33,11 @@ class Search:
         interrupted: Ctrl-C ended it.
     """
 
-    def __init__(
-        self, situation: Situation, executor: Executor, store: Store, listener: Listener
-    ) -> None:
+    def __init__(self, situation: Situation, store: Store, listener: Listener) -> None:
         self.situation, self.ledger, self.budget = situation, situation.ledger, situation.budget
-        self.executor, self.store, self.listener = executor, store, listener
+        self.executor, self.store, self.listener = situation.executor, store, listener
         self.interrupted = False
+        self._endings: dict[int, Callable[[Result], None]] = {}  # by the id of a submitted job
         self._errors: list[BaseException] = []
         self._unavailable: Unavailable | None = None
         self._failures = self._skips = 0
@@ -46,18 +46,43 @@ class Search:
         """Afterwards the ledger holds a model, or this has raised."""
         asker = self._begin(tuner)
         try:
-            while self._goes_on() and (asked := asker.ask()):
-                self._trial(asker, *asked)
+            while True:
+                while self._has_room() and (asked := asker.ask()):
+                    self._launch(asker, *asked)
+                if not self._endings:
+                    break
+                self._collect()
         except KeyboardInterrupt:
             self.interrupted = True
+            with contextlib.suppress(KeyboardInterrupt, NoWorkers):  # a second one does not wait
+                self.executor.interrupt()
+                while self.executor.pending:
+                    self._collect()
+        except NoWorkers as error:
+            if not self.ledger.has_model:
+                raise
+            _checks.warn(f"The search ended early. {error}")
+        self.ledger.running.clear()
         self._conclude()
 
     def execute(self, job: Job, title: str) -> Result:
-        self.executor.submit(
-            job, functools.partial(self.listener.progressed, title, len(job.folds))
-        )
-        result = self.executor.next_result()[1]
-        self.interrupted |= result.status == "interrupted"
+        """Run a job that is no trial, while none is running."""
+        results: list[Result] = []
+        self._submit(job, title, results.append)
+        self._collect()
+        return results[0]
+
+    def _submit(self, job: Job, title: str, ending: Callable[[Result], None]) -> None:
+        self._endings[id(job)] = ending
+        progress = functools.partial(self.listener.progressed, title, len(job.folds))
+        self.executor.submit(job, progress)
+
+    def _collect(self) -> None:
+        # Without a time limit, which trial happens to end first must not steer the search.
+        job, result = self.executor.next_result(in_order=not self.budget.timed)
+        if result.status == "interrupted":
+            self.interrupted = True
+            self.executor.interrupt()
         if result.error is not None:
             insists = self.situation.trainer.kernels.choice == "cudnn"
             # A warning is raised only if the user has asked for that.
@@ -65,7 +90,7 @@ class Search:
                 insists and classify(result.error) is Fault.CUDNN
             ):
                 raise result.error
-        return result
+        self._endings.pop(id(job))(result)
 
     def _begin(self, tuner: Tuner) -> Asker:
         trainer, default = self.situation.trainer, self.situation.describe({})
@@ -89,42 +114,58 @@ class Search:
             self.listener.trial_ended(self.ledger.rows[-1])
         return asker
 
-    def _goes_on(self) -> bool:
+    def _has_room(self) -> bool:
+        """For one more trial, now."""
         if self.interrupted or self._failures >= _MOST_FAILURES or self._skips > _MOST_SKIPS:
             return False
+        if len(self._endings) >= self.executor.workers:
+            return False
         # However short the limit, the search goes on until it has one trained model to deliver.
-        return self.situation.trials_left > 0 and (self.budget.left > 0 or self._owes_a_model)
+        owes_a_model = not self.ledger.has_model and not self._endings and self._failures < 2
+        return self.situation.trials_left > 0 and (self.budget.left > 0 or owes_a_model)
 
-    @property
-    def _owes_a_model(self) -> bool:
-        return not self.ledger.has_model and self._failures < 2
-
-    def _trial(self, asker: Asker, oracle_id: str, proposal: Proposal) -> None:
-        candidate = self.situation.describe(proposal.values)
+    def _launch(self, asker: Asker, oracle_id: str, proposal: Proposal) -> None:
+        situation = self.situation
+        candidate = situation.describe(proposal.values)
         promotable = [] if candidate.solved else self.ledger.trials
         parent = next((t for t in promotable if t.oracle_id == proposal.trial_id), None)
+        parent = parent if parent and parent.name in self.ledger.models else None
         trial = Trial(
-            str(len(self.ledger.trials) + 1),
-            status="failed",
+            self.ledger.next_name,
+            status=RUNNING,
             values=candidate.values,
             oracle_id=oracle_id,
             step=proposal.step,
-            parent=parent.name if parent and parent.name in self.ledger.models else None,
-            parameters=self.situation.size(candidate),
+            parent=parent.name if parent else None,
+            total_epochs=parent.total_epochs if parent else 0.0,
+            parameters=situation.size(candidate),
             layers=candidate.layers,
             work=candidate.work,
             family=candidate.family,
             solved=candidate.solved,
         )
+        ending = functools.partial(self._end, asker, trial, candidate)
+        # The default tuner minds the cost itself; and of any other, something has to be run.
+        minded = bool(proposal.step) or self._skips >= _MOST_SKIPS
         if candidate.error is not None:
-            result = Result("failed", candidate.error)
-        elif self._is_beyond_reach(candidate, proposal) or not self._fetch(candidate):
-            result = Result("stopped")
+            ending(Result("failed", candidate.error))
+        elif (
+            not situation.fits(candidate)
+            or (not minded and is_too_slow(situation, candidate, proposal))
+            or not self._fetch(candidate)
+        ):
+            ending(Result("stopped"))
         else:
-            result = self.execute(self._job(trial, candidate, proposal), f"trial {trial.name}")
+            job = job_for(situation, trial, candidate, proposal)
+            trial.seconds = min(job.seconds, situation.costs.seconds(candidate, job.epochs))
+            self.ledger.running.append(trial)
+            self._submit(job, f"trial {trial.name}", ending)
 
+    def _end(self, asker: Asker, trial: Trial, candidate: Description, result: Result) -> None:
+        self.ledger.running = [other for other in self.ledger.running if other is not trial]
+        oracle_id = str(trial.oracle_id)
         if result.status == "interrupted" and not result.weights:
-            return  # what is on disk does not know of it, so it runs again on resuming
+            return  # the oracle is not told of it, so it runs again on resuming
         if result.status == "stopped" and not result.scores:
             # It never trained, so it is no trial. A bad score steers the oracle elsewhere.
             self._skips += 1
@@ -132,7 +173,6 @@ class Search:
             return
         self._skips = 0
         self._failures = (self._failures + 1) * (result.status == "failed")
-        trial.total_epochs = parent.total_epochs if parent and trial.parent else 0.0
         self._record(trial, result, sum(part.parameters for part in candidate.frozen))
         score = result.scores.get(self.situation.trainer.scorer.objective)
         asker.tell(oracle_id, candidate.hp, score, trial.reason)
@@ -148,56 +188,6 @@ class Search:
             self._unavailable = error
             return False
         return True
-
-    def _is_beyond_reach(self, candidate: Description, proposal: Proposal) -> bool:
-        if not self.situation.fits(candidate):
-            return True
-        if proposal.step or self._skips >= _MOST_SKIPS:  # the default tuner minds the cost itself
-            return False
-        if not self.ledger.has_model and self.budget.spent > self.budget.seconds / 4:
-            return False
-        epochs = min(proposal.epochs or math.inf, self.situation.probe_epochs)
-        least = self.situation.costs.seconds(self.situation.describe({}), epochs)
-        room = min(max(self._share, 2 * least), max(self.budget.allowance, least))
-        return self.situation.costs.seconds(candidate, epochs) > room
-
-    @property
-    def _share(self) -> float:
-        """Seconds for a trial of a tuner that does not plan its spending."""
-        if not self.budget.timed:
-            return self.budget.allowance
-        return self.budget.seconds / min(_SHARES, self.budget.max_trials or _SHARES)
-
-    def _job(self, trial: Trial, candidate: Description, proposal: Proposal) -> Job:
-        situation = self.situation
-        weights = self.ledger.models[trial.parent].weights if trial.parent else None
-        seconds = proposal.seconds or math.inf
-        if candidate.solved:
-            epochs, seconds = 1.0, seconds if proposal.step else 2 * self._share
-            seconds = seconds if self.budget.timed else math.inf
-        elif proposal.epochs:
-            done = proposal.initial_epoch if weights else 0
-            epochs = min(proposal.epochs - done, situation.epochs or math.inf)
-        elif situation.epochs:
-            epochs = situation.epochs
-        else:
-            reach = math.floor(situation.costs.epochs_in(candidate, self._share))
-            epochs = min(max(reach, situation.probe_epochs), situation.long_epochs)
-            if self.budget.timed:  # in case the estimate is far off
-                seconds = 1.25 * max(self._share, situation.costs.seconds(candidate, epochs))
-        return Job(
-            candidate.values,
-            situation.trainer.dataset.folds,
-            epochs,
-            seconds=min(seconds, self.budget.left),
-            # Probes see the rows in the same order, so that they differ by their values alone.
-            seed=situation.trainer.seed + (int(trial.name) if weights else 0),
-            weights=weights,
-            bars=proposal.bars,
-            insist=not self.ledger.has_model,
-            overtime=max(self.budget.left - seconds, 0) if seconds < math.inf else 0,
-            room=situation.room(candidate),
-        )
 
     def _record(self, trial: Trial, result: Result, frozen_parameters: int = 0) -> None:
         for name in ("status", "scores", "history", "checkpoints", "epochs"):

@@ -12,6 +12,7 @@ from fastak.blocks._graph import BASELINE
 from fastak.training import Description, Trainer
 from fastak.tuners._budget import Budget
 from fastak.tuners._costs import Costs
+from fastak.tuners._executor import Executor
 from fastak.tuners._trials import Ledger, Trial
 
 _PROBE_STEPS = 400  # enough for candidates to differ; a probe is whole epochs of at least this
@@ -23,15 +24,19 @@ _MOST_PROBE_EPOCHS = 30
 class Situation:
     """`epochs` and `max_model_size` are the user's."""
 
-    trainer: Trainer
+    executor: Executor
     ledger: Ledger
     budget: Budget
     epochs: int | None = None
     max_model_size: int | None = None
 
+    @property
+    def trainer(self) -> Trainer:
+        return self.executor.trainer
+
     @functools.cached_property
     def costs(self) -> Costs:
-        return Costs(self.trainer, self.ledger, measured=self.budget.timed)
+        return Costs(self.trainer, self.ledger, self.executor.readiness, measured=self.budget.timed)
 
     @functools.cached_property
     def probe_epochs(self) -> float:
@@ -48,7 +53,8 @@ class Situation:
 
     @property
     def trials_left(self) -> float:
-        return self.budget.trials_left(self.ledger.trials, self.ledger.baseline_loss)
+        trials = self.ledger.begun if self.budget.max_trials else self.ledger.trials
+        return self.budget.trials_left(trials, self.ledger.baseline_loss)
 
     def describe(self, values: Mapping[str, Any]) -> Description:
         return self.trainer.describe(dict(values))
@@ -97,12 +103,13 @@ class Share:
 
     @property
     def trials(self) -> list[Trial]:
-        return [t for t in self.situation.ledger.trials if t.family == self.start.family]
+        return [t for t in self.situation.ledger.begun if t.family == self.start.family]
 
     @property
     def allowance(self) -> float:
         budget = self.situation.budget
-        return budget.allowance * (self.fraction if budget.timed else 1)
+        of_all_workers = min(self.fraction * self.situation.executor.workers, 1)
+        return budget.allowance * (of_all_workers if budget.timed else 1)
 
     @property
     def trials_left(self) -> float:

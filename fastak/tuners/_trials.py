@@ -13,6 +13,7 @@ import numpy as np
 from fastak.training import Weights
 
 BLEND = "blend"
+RUNNING = "running"  # the status of a trial that has no result yet; it is never stored
 _KEPT = 6  # models, besides the baselines, the latest, and the best of each family
 
 
@@ -89,11 +90,21 @@ class Ledger:
     def __init__(self, rank: Callable[[Mapping[str, float]], tuple[float, float]]) -> None:
         self._rank = rank
         self.rows: list[Trial] = []  # in the order in which they ended, the baselines first
+        self.running: list[Trial] = []  # their `seconds` are estimates
         self.models: dict[str, Trained] = {}
 
     @property
     def trials(self) -> list[Trial]:
         return [trial for trial in self.rows if not trial.is_baseline]
+
+    @property
+    def begun(self) -> list[Trial]:
+        """The trials that have ended and those that are running, in the order of their start."""
+        return sorted([*self.trials, *self.running], key=lambda trial: int(trial.name))
+
+    @property
+    def next_name(self) -> str:
+        return str(max((int(trial.name) for trial in self.begun), default=0) + 1)
 
     @property
     def baseline_loss(self) -> float:

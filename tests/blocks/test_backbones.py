@@ -11,7 +11,16 @@ from fastak.blocks import _networks
 from fastak.blocks._graph import preset
 from fastak.training import Job, _features
 from fastak.tuners import _costs
-from tests.helpers import QUICK, numpy, only_tensorflow, real_data, stripes, trainer_for, trials_of
+from tests.helpers import (
+    QUICK,
+    numpy,
+    only_tensorflow,
+    real_data,
+    serial,
+    stripes,
+    trainer_for,
+    trials_of,
+)
 
 PHOTOS = stripes(24, (64, 64, 3), classes=2)[0]
 PHOTOS[::2, ::4] = 255
@@ -166,7 +175,9 @@ def test_the_resolution_shrinks_to_fit_the_budget(monkeypatch, rate, resolution)
     monkeypatch.setattr(_costs, "_CPU", _costs._Device(rate, 0, 0))
     trainer = trainer_for(ak.ImageClassifier(), PHOTOS, LABELS)
     ledger = _trials.Ledger(trainer.scorer.rank)
-    starts = _portfolio.families(_situation.Situation(trainer, ledger, _budget.Budget(40, None)))
+    starts = _portfolio.families(
+        _situation.Situation(serial(trainer), ledger, _budget.Budget(40, None))
+    )
     values = starts["pretrained"].values if "pretrained" in starts else {}
     assert values.get("image_block/pretrained/resolution") == resolution
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import fastak as ak
+from fastak.backend import Plan
 from fastak.data import ArraySource, _room
 from fastak.data._gathered import Gathered
 from fastak.training import Job, _feeds, _trainer
@@ -40,7 +41,7 @@ def test_the_next_chunk_is_loaded_while_this_one_is_in_use(monkeypatch):
 
     ahead = threading.Event()
     monkeypatch.setattr(_feeds, "_CHUNK_BYTES", 16)
-    feed = _feeds.Feed(Watched({"x": np.arange(10, dtype="float32")}), streams=True)
+    feed = _feeds.Feed(Watched({"x": np.arange(10, dtype="float32")}), Plan(), streams=True)
     batches = feed.over(np.array([[5, 1], [~5, 0], [9, ~2]], "int32"))
     data, places = batches.at(1)
     assert (batches.reach(1), places.tolist()) == (1, [[~2, 0]])

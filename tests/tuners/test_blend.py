@@ -6,7 +6,7 @@ from fastak.tuners._blend import blend
 from fastak.tuners._budget import Budget
 from fastak.tuners._situation import Situation
 from fastak.tuners._trials import Ledger, Trained, Trial
-from tests.helpers import small, trainer_for
+from tests.helpers import serial, small, trainer_for
 
 ROWS = 100
 # The rows that choose a blend under seed 0; the others check it.
@@ -23,7 +23,7 @@ def blend_of(*errors, max_model_size=None):
             Trial(str(number), "completed", True, scores=scores, parameters=10),
             Trained([], predictions),
         )
-    return blend(Situation(trainer, ledger, Budget(None, 1), max_model_size=max_model_size))
+    return blend(Situation(serial(trainer), ledger, Budget(None, 1), max_model_size=max_model_size))
 
 
 def test_it_finds_the_shares_whose_errors_cancel():

@@ -6,6 +6,7 @@ import pytest
 import fastak as ak
 from fastak.blocks._graph import BASELINE
 from fastak.training import Result, Trainer
+from fastak.tuners._executor import Serial
 
 X, Y = np.zeros((50_000, 16, 16), "uint8"), np.arange(50_000) % 2
 FLIP, SHIFT = (
@@ -13,11 +14,29 @@ FLIP, SHIFT = (
 )
 
 
+class SideBySide(Serial):
+    """Runs each job at once, and then turns the clock back to when it began."""
+
+    def __init__(self, kernels, workers, clock):
+        super().__init__(kernels)
+        self.workers, self.clock, self.ends = workers, clock, []
+
+    def submit(self, job, progress):
+        start, result = self.clock.now, self.trainer.run(job, progress)
+        self.ends.append((self.clock.now, id(job), job, result))
+        self.clock.now = start
+
+    def next_result(self, *, in_order):
+        self.ends.remove(first := self.ends[0] if in_order else min(self.ends))
+        self.clock.now = max(self.clock.now, first[0])
+        return first[2:]
+
+
 @pytest.fixture
 def search(clock, monkeypatch):
     """Loss falls with size and epochs, and mirroring multiplies it by `flip`."""
 
-    def search(*, flip=1.0, speed=1.0, **arguments):
+    def search(*, flip=1.0, speed=1.0, workers=1, **arguments):
         jobs = []
 
         def run(trainer, job, progress):
@@ -43,6 +62,12 @@ def search(clock, monkeypatch):
             )
 
         monkeypatch.setattr(Trainer, "run", run)
+        if workers > 1:
+            monkeypatch.setattr(
+                ak.AutoModel,
+                "_executor",
+                lambda _, kernels, __: SideBySide(kernels, workers, clock),
+            )
         start = clock.now
         estimator = ak.ImageClassifier(seed=0, verbose=0, ensemble=False, **arguments).fit(X, Y)
         trials = sorted((t for t in estimator._state.rows if t.values), key=lambda t: int(t.name))
@@ -88,3 +113,24 @@ def test_other_tuners_skip_what_they_cannot_afford(search):
     assert len(trials) >= 5
     assert seconds <= 122
     assert min(trial.epochs for trial in trials[:-1]) >= 1
+
+
+@pytest.mark.parametrize(("flip", "kept"), [(1.05, True), (1.6, False)])
+def test_workers_stay_busy_and_the_best_run_has_every_move_that_was_accepted(search, flip, kept):
+    trials, _, seconds = search(time_limit=300, flip=flip, workers=3)
+    assert seconds <= 300
+    assert sum(trial.seconds for trial in trials) > 0.85 * 3 * 300
+    assert [trial.step for trial in trials[:3]] == ["start", "flip", "shift"]
+    probes = [str(trial.values) for trial in trials if trial.step != "long"]
+    assert len(set(probes)) == len(probes)
+    longs = [trial for trial in trials if trial.step == "long"]
+    largest = max(longs, key=lambda trial: trial.work)
+    assert (largest.values[FLIP], largest.values[SHIFT]) == (kept, 0.05)
+
+
+@pytest.mark.parametrize("tuner", ["greedy", "random", "hyperband", "bayesian"])
+def test_workers_run_max_trials_and_no_more(search, tuner):
+    trials, jobs, _ = search(max_trials=6, workers=4, tuner=tuner)
+    assert [trial.name for trial in trials] == list("123456")
+    assert len(jobs) == 6
+    assert tuner != "greedy" or trials[-1].step == "long"
