@@ -15,7 +15,8 @@ ip link set nowhere up
 ip route add default via 192.0.2.1
 "$@"
 """
-# The processes have a namespace too, so that none outlives the command.
+# The processes have a namespace too, so that none outlives the command, and a session, so that a
+# signal to their process group reaches nobody outside.
 _UNSHARE = [
     "unshare",
     "--map-root-user",
@@ -25,7 +26,7 @@ _UNSHARE = [
     "--kill-child",
     "--mount-proc",
 ]
-PREFIX = [*_UNSHARE, "sh", "-c", _SETUP, "sh"]
+PREFIX = [*_UNSHARE, "setsid", "--wait", "sh", "-c", _SETUP, "sh"]
 
 
 @functools.cache
