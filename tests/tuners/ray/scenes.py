@@ -145,10 +145,10 @@ def two_nodes():
 
     from fastak.tuners._ray._cluster import confined
 
+    os.environ["RAY_TMPDIR"] = scratch = tempfile.mkdtemp(prefix="ray-", dir="/tmp")
     with confined():
         settings = {"num_cpus": 1, "object_store_memory": 100 << 20, "include_dashboard": False}
-        head = settings | {"temp_dir": tempfile.mkdtemp(prefix="ray-", dir="/tmp")}
-        cluster = Cluster(initialize_head=True, head_node_args=head)
+        cluster = Cluster(initialize_head=True, head_node_args=settings)
         second = cluster.add_node(**settings)
         ray.init(cluster.address, log_to_driver=False)
     node, driver = second.node_id, os.getpid()
@@ -178,7 +178,7 @@ def two_nodes():
     finally:
         ray.shutdown()
         cluster.shutdown()
-        shutil.rmtree(head["temp_dir"], ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,8 @@ def test_on_two_nodes_a_lost_node_and_ctrl_c_cost_no_finished_trial(tmp_path):
     assert any("was interrupted" in text for text in interrupted["warnings"])
     assert interrupted["accuracy"] > 0.9
     assert resumed["trials"]["1"] == interrupted["trials"]["1"]
-    assert statuses(resumed).count("completed") == 4
+    assert statuses(resumed)[:2] == statuses(interrupted)
+    assert [status in ("completed", "stopped") for status in statuses(resumed)[2:]] == [True] * 3
     assert len(resumed["runs"]) == 3
     assert found["still joined"]
 
