@@ -12,10 +12,7 @@ from fastak.backend._plan import Gpu, Plan
 from fastak.backend._precision import keep_float32, mixed_precision
 from fastak.backend._replicas import ONE, Replicas
 from fastak.backend._switch import sublayers
-from fastak.backend._tuning import spare_single_rows
 from fastak.backend._variables import assign, resizable
-
-spare_single_rows()
 
 __all__ = [
     "ONE",

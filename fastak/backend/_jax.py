@@ -25,7 +25,7 @@ NAME = "JAX"
 REINSTALL = 'pip install --upgrade "jax[cuda12]"'
 RUNS_WITHOUT_XLA = False
 SPILLS_TO = "the CPU"
-fused_batch_norm = None
+Adam = keras.optimizers.Adam
 Seeds = keras.random.SeedGenerator
 
 
@@ -179,6 +179,10 @@ def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
     with keras.StatelessScope():
         program = str(jax.make_jaxpr(lambda *xs: function(*xs))(*examples))  # not a cached trace
     return set(re.findall(r"\b(conv_general_dilated|rnn_fwd|dot_product_attention_fwd)", program))
+
+
+def tune_for_cpu(model: keras.Model) -> str | None:
+    return None
 
 
 def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from fastak import _checks
-from fastak.backend import _probe, _switch, _tuning
+from fastak.backend import _probe, _switch
 from fastak.backend._faults import FallbackWarning, Fault, cause, classify
 from fastak.backend._framework import framework
 from fastak.backend._fusion import fusion
@@ -110,8 +110,9 @@ class Kernels:
             _switch.use_generic(model)
         elif self.rung is Rung.CPU:
             _switch.use_generic_recurrence(model)
+        precision = gpu.precision if gpu else None
         if training and gpu is None and not generic:
-            _tuning.tune_for_cpu(model)
+            precision = framework.tune_for_cpu(model)
         spill = generic and gpu is not None and self._has_leftovers(model)
         fuse = self._xla and (findings.xla or gpu is None)
         convolutions = "convolution" in families and not generic
@@ -127,7 +128,7 @@ class Kernels:
             fuse=fuse,
             cpu=self.rung is Rung.CPU,
             spill=spill,
-            precision=gpu.precision if gpu and not spill else None,
+            precision=None if spill else precision,
         )
 
     def protect(self, core: keras.Model, model: keras.Model) -> keras.Model:

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from fastak.backend import _tensorflow_replicas
+from fastak.backend import _tensorflow_cpu, _tensorflow_replicas
 from fastak.backend._plan import Gpu, Plan, Step
 from fastak.backend._replicas import ONE, Replicas
 
@@ -20,10 +20,13 @@ NAME = "TensorFlow"
 REINSTALL = 'pip install --upgrade "tensorflow[and-cuda]"'
 RUNS_WITHOUT_XLA = True
 SPILLS_TO = "the CPU"
-fused_batch_norm: Any = tf.compat.v1.nn.fused_batch_norm  # None where `_tuning` has nothing to gain
+Adam: Any = _tensorflow_cpu.Adam
 Seeds: Any = _tensorflow_replicas.Seeds  # a generator that gives each replica its own numbers
 
 _CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
+
+tune_for_cpu = _tensorflow_cpu.tune_for_cpu
+_tensorflow_cpu.spare_single_rows()
 
 
 def versions() -> dict[str, str]:

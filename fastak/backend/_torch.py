@@ -18,7 +18,7 @@ NAME = "PyTorch"
 REINSTALL = "pip install --upgrade --force-reinstall torch"
 RUNS_WITHOUT_XLA = True
 SPILLS_TO = "PyTorch's own kernels"
-fused_batch_norm = None
+Adam = keras.optimizers.Adam
 Seeds = keras.random.SeedGenerator
 
 _CUDNN_FUNCTIONS = ("conv1d", "conv2d", "conv3d", "conv_transpose", "batch_norm", "lstm", "gru")
@@ -121,6 +121,10 @@ def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
     with spilling(), torch.no_grad(), Watcher():
         function(*map(place, examples))
     return {name for name in called if name.startswith(_CUDNN_FUNCTIONS)}
+
+
+def tune_for_cpu(model: keras.Model) -> str | None:
+    return None
 
 
 def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import keras
 from keras import ops
+
+from fastak.backend import framework
+from fastak.layers._base import register
 
 _RATE = 12.5  # of an orthogonal update, relative to Adam's
 _MOMENTUM = 0.7
@@ -13,7 +15,8 @@ _ITERATIONS = 3
 _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # pushes every singular value towards 1
 
 
-class ConvolutionMuon(keras.optimizers.Adam):
+@register
+class ConvolutionMuon(framework.Adam):
     """Keras's own Muon leaves every kernel that is not a matrix to Adam."""
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:

@@ -10,6 +10,7 @@ from keras_tuner import HyperParameters
 from keras_tuner.engine.hyperparameters import HyperParameter
 
 from fastak import _checks
+from fastak.backend import framework
 from fastak.blocks._block import choose, extremes
 from fastak.blocks._context import building
 from fastak.blocks._muon import ConvolutionMuon
@@ -17,7 +18,7 @@ from fastak.blocks._muon import ConvolutionMuon
 # These can change without a new compilation.
 RATES = ("learning_rate", "weight_decay")
 
-_ADAPTIVE = ("adam", "adamw", "nadam", "adamax", "lamb")
+_ADAPTIVE = ("muon", "adam", "adamw", "nadam", "adamax", "lamb")
 
 
 def slowed(model: keras.Model, factor: float) -> keras.Model:
@@ -51,12 +52,12 @@ class Recipe:
         if not isinstance(self.optimizer, str):
             return type(self.optimizer).from_config(self.optimizer.get_config())
         name = self.optimizer.lower()
-        if name == "muon":
-            return ConvolutionMuon(beta_2=0.99)
         # A short memory for the second moment suits short runs. The trainer does the decay.
         config: dict[str, Any] = {"beta_2": 0.99} if name in _ADAPTIVE else {}
+        if name in ("muon", "adam", "adamw"):
+            return (ConvolutionMuon if name == "muon" else framework.Adam)(**config)
         config |= {"momentum": 0.9, "nesterov": True} if name == "sgd" else {}
-        return keras.optimizers.get({"class_name": name.replace("adamw", "adam"), "config": config})
+        return keras.optimizers.get({"class_name": name, "config": config})
 
 
 @dataclass(frozen=True)
