@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 export PIP_DISABLE_PIP_VERSION_CHECK = 1
 
-.PHONY: demo test test-slow test-jax test-torch lint check-install clean
+.PHONY: bench demo test test-slow test-jax test-torch lint check-install clean
 
 demo: .venv/ready
 	.venv/bin/python examples/quickstart.py $(DATA)
@@ -31,6 +31,10 @@ lint: .venv/ready-to-test
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# Takes about three hours. SUITES="speed keras" runs some of it.
+bench: .venv/ready-to-test
+	.venv/bin/python benchmarks/run.py "$(DATA)" $(SUITES)
 
 check-install: .venv/ready
 	bash .ci/check-install

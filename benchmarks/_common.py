@@ -19,7 +19,14 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))  # so that a plain checkout will do
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+LOG = "FASTAK_BENCHMARK_LOG"
+SEEDS = (0, 1, 2)
+IMAGES = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 _MARK = "RESULT "
+
+
+def image_file(folder: str | Path, name: str = "mnist") -> Path:
+    return Path(folder, name, f"{name}.npz").resolve()
 
 
 def load(path: str | Path) -> tuple[np.ndarray, ...]:
@@ -54,14 +61,18 @@ def memory_gb(field: str = "VmHWM") -> float:
     return int(status[field].split()[0]) * 1024 / 1e9
 
 
+class Took(float):
+    """What a call returns to `medians` if only that many of its seconds count."""
+
+
 def medians(calls: dict[str, Callable[[], Any]], rounds: int = 9) -> dict[str, float]:
     """Warm seconds for each call. They take turns, so that a noisy spell hits all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(1 + rounds):
         for name, call in calls.items():
             start = time.perf_counter()
-            call()
-            seconds[name].append(time.perf_counter() - start)
+            found = call()
+            seconds[name].append(found if isinstance(found, Took) else time.perf_counter() - start)
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 
@@ -71,11 +82,30 @@ def spread(values: Sequence[float], form: str) -> str:
 
 def header(title: str) -> None:
     installed = {d.name.lower(): d.version for d in metadata.distributions()}
-    versions = [f"{n} {installed[n]}" for n in ("keras", "tensorflow", "jax") if n in installed]
-    machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
-    print(f"# {title}\n{machine}, {', '.join(versions)}", flush=True)
+    versions = {n: installed[n] for n in ("keras", "tensorflow", "jax") if n in installed}
+    versions = {"Python": platform.python_version()} | versions
+    hardware = f"{os.cpu_count()} cores of {_processor()}"
+    print(f"# {title}\n{hardware}; {', '.join(map(' '.join, versions.items()))}", flush=True)
+    record(title=title, hardware=hardware, versions=versions)
 
 
 def report(work: str, measured: str, target: str = "", met: bool | None = None) -> None:
+    """A row of the table. One whose `work` is indented is a detail, and stays out of the docs."""
     verdict = "" if met is None else f" | target {target}: {'met' if met else 'MISSED'}"
     print(f"{work}: {measured}{verdict}", flush=True)
+    record(work=work, measured=measured, target=str(target), met=None if met is None else bool(met))
+
+
+def record(**facts: Any) -> None:
+    """Tell `run.py`, if that is who started this script."""
+    if LOG in os.environ:
+        with open(os.environ[LOG], "a") as file:
+            print(json.dumps(facts), file=file)
+
+
+def _processor() -> str:
+    path = Path("/proc/cpuinfo")
+    lines = path.read_text().splitlines() if path.exists() else []
+    facts = {name.strip(): value.strip() for name, _, value in (x.partition(":") for x in lines)}
+    widest = [f for f in ("avx2", "avx512f", "avx512_bf16") if f in facts.get("flags", "").split()]
+    return " with ".join([facts.get("model name", platform.machine()), *widest[-1:]])

@@ -1,14 +1,17 @@
 """Compiled steps and epochs to time, on the device that is there."""
 
-import keras
 import numpy as np
-from keras import ops
+from _common import Took
+from _fit_fastak import EpochTimer
 
 import fastak as ak
 from fastak.backend import Kernels, Plan, _switch, framework
 from fastak.blocks._graph import Graph
 from fastak.data import Splitting, read
 from fastak.training import Job, Scorer, Trainer
+
+import keras  # isort: skip (after fastak, which chooses TensorFlow's CPU kernels)
+from keras import ops  # isort: skip
 
 NETWORKS = {
     "Conv2D, 32x32x32": lambda: [
@@ -51,15 +54,23 @@ def training_step(model, x, *, xla, steps=1):
     return lambda: framework.fetch(run(data, zeros, zeros, np.int32(steps)))
 
 
-def epoch(x, y, *, augment=False, kernels="auto"):
+class Epoch:
     """A call that trains the first candidate for an epoch, and validates it."""
-    graph = Graph(*ak.ImageClassifier(augment=augment)._ends())
-    dataset = read(x, y, graph.wiring.inputs, graph.heads, splitting=Splitting(), seed=0)
-    trainer = Trainer(graph, dataset, Scorer(graph.heads, dataset.specs), Kernels(kernels), seed=0)
 
-    def call():
-        result = trainer.run(Job(trainer.describe({}).values, dataset.folds, epochs=1))
-        if result.error:
-            raise result.error
+    def __init__(self, x, y, *, augment=False, kernels="auto", seed=0):
+        graph = Graph(*ak.ImageClassifier(augment=augment)._ends())
+        dataset = read(x, y, graph.wiring.inputs, graph.heads, splitting=Splitting(), seed=seed)
+        scorer = Scorer(graph.heads, dataset.specs)
+        self.trainer = Trainer(graph, dataset, scorer, Kernels(kernels), seed=seed)
+        self.job = Job(self.trainer.describe({}).values, dataset.folds, epochs=1)
 
-    return call
+    def __call__(self):
+        """The seconds of the epoch alone, without what a trial does before its first."""
+        self.trainer.callbacks = [timer := EpochTimer()]
+        if error := self.trainer.run(self.job).error:
+            raise error
+        return Took(sum(timer.seconds))
+
+    @property
+    def model(self):
+        return self.trainer._learner(self.job.values).model

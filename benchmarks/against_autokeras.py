@@ -1,22 +1,29 @@
-"""fastak and AutoKeras 3.0 side by side: an epoch, the time to an accuracy, and memory.
+"""fastak and AutoKeras 3.0 side by side: the time to an accuracy, an epoch, and memory.
 
-Usage: python benchmarks/against_autokeras.py mnist.npz fashion_mnist.npz
+Usage: python benchmarks/against_autokeras.py DATA_FOLDER [NAME...]
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 
-from _common import HERE, header, in_fresh_process, report, spread
+from _common import (
+    HERE,
+    IMAGES,
+    SEEDS,
+    header,
+    image_file,
+    in_fresh_process,
+    record,
+    report,
+    spread,
+)
 
-# For each data set: fastak's accuracy, AutoKeras's, how many times sooner, and fastak's limits.
-GOALS = {
-    "MNIST": (0.99, 0.989, 15, (6, 8, 10, 12, 14, 17, 20, 30)),
-    "Fashion-MNIST": (0.914, 0.914, 8, (12, 15, 18, 21, 25, 30, 40)),
-}
-SEEDS = (0, 1, 2)
+# fastak's accuracy, AutoKeras's, and how many times sooner fastak is to have it.
+GOALS = {"mnist": (0.99, 0.989, 25), "fashion_mnist": (0.914, 0.914, 12), "cifar10": (0.7, 0.7, 12)}
+LIMITS = (4, 5, 6.5, 8, 10, 13, 16, 20, 25, 32)
 
 
 def autokeras_python(folder):
@@ -29,76 +36,85 @@ def autokeras_python(folder):
     return python
 
 
+def our_runs(name, data):
+    """Raises the limit until the median seed reaches the accuracy. Returns that limit's runs."""
+    ladder = []
+    for limit in LIMITS:
+        task = {"data": data, "time_limit": limit}
+        ladder.append([in_fresh_process("_fit_fastak.py", seed=seed, **task) for seed in SEEDS])
+        accuracies = [run["accuracy"] for run in ladder[-1]]
+        report(f"  {IMAGES[name]}, time_limit={limit}", spread(accuracies, ".2%"))
+        if median(accuracies) >= GOALS[name][0]:
+            break
+    for seed, runs in zip(SEEDS, zip(*ladder, strict=True), strict=True):
+        curve = [(run["seconds"], run["accuracy"]) for run in runs]
+        record(data=IMAGES[name], who="fastak", seed=seed, curve=curve)
+    return ladder[-1]
+
+
+def their_runs(name, data, python, most_seconds):
+    runs, task = [], {"data": data, "target": GOALS[name][1], "most_seconds": most_seconds}
+    for seed in SEEDS:  # plus one, since KerasTuner takes 0 for no seed
+        runs.append(in_fresh_process("_fit_autokeras.py", python=python, seed=seed + 1, **task))
+        curve = runs[-1]["curve"]
+        report("  AutoKeras", ", ".join(f"{a:.2%} at {s:.0f} s" for s, a in curve))
+        record(data=IMAGES[name], who="AutoKeras", seed=seed, curve=curve)
+    return runs
+
+
+def compare_times(name, ours, theirs):
+    goal, their_goal, factor = GOALS[name]
+    seconds, accuracies = ([run[key] for run in ours] for key in ("seconds", "accuracy"))
+    their_seconds, their_accuracies = zip(*(run["curve"][-1] for run in theirs), strict=True)
+    stopped = sum(accuracy < their_goal for accuracy in their_accuracies)
+    ratio = median(their_seconds) / median(seconds)
+    measured = (
+        f"**{'At least ' * bool(stopped)}{ratio:.0f} times sooner.** "
+        f"{spread(accuracies, '.2%')} in {median(seconds):.1f} s, against "
+        f"{median(their_accuracies):.2%} in {spread(their_seconds, '.0f')} s"
+    )
+    measured += f"; {stopped} of its runs were stopped short of {their_goal:.1%}" * bool(stopped)
+    met = median(accuracies) >= goal and ratio >= factor
+    report(f"{IMAGES[name]} to {goal:.1%}", measured, f"{factor} times", met)
+
+
 def compare_epochs(data, theirs):
     """The first epoch of each, which compiles, is left out."""
-    their_epoch = statistics.median(theirs["epoch_seconds"][1:] or theirs["epoch_seconds"])
-    for api, functional in (("task", False), ("functional", True)):
+    their_epoch = median(s for run in theirs for s in run["epoch_seconds"][1:] or [float("nan")])
+    for api, functional in (("`ImageClassifier`", False), ("the functional API", True)):
         ours = in_fresh_process(
             "_fit_fastak.py", data=data, functional=functional, epochs=4, max_trials=1, seed=0
         )
-        epoch = statistics.median(ours["epoch_seconds"][1:])
+        epoch = median(ours["epoch_seconds"][1:])
         measured = (
-            f"{epoch:.1f} s against {their_epoch:.1f} s, {their_epoch / epoch:.1f} times faster"
+            f"{their_epoch / epoch:.0f} times faster: {epoch:.1f} s against {their_epoch:.1f} s"
         )
-        report(f"MNIST epoch, {api} API", measured, "7 times", their_epoch / epoch >= 7)
-
-
-def time_to_accuracy(name, data, theirs):
-    """Raises the limit until the median seed reaches the accuracy. Returns that limit's runs."""
-    goal, their_goal, factor, limits = GOALS[name]
-    for limit in limits:
-        runs = [
-            in_fresh_process("_fit_fastak.py", data=data, time_limit=limit, seed=s) for s in SEEDS
-        ]
-        accuracies = [run["accuracy"] for run in runs]
-        report(f"  {name}, time_limit={limit}", spread(accuracies, ".2%"))
-        if reached := statistics.median(accuracies) >= goal:
-            break
-    seconds = statistics.median(run["seconds"] for run in runs)
-    their_seconds, their_accuracy = theirs["curve"][-1]
-    note = "" if their_accuracy >= their_goal else f" (it was stopped short of {their_goal:.1%})"
-    measured = (
-        f"{statistics.median(accuracies):.2%} in {seconds:.1f} s against {their_accuracy:.2%} in "
-        f"{their_seconds:.0f} s{note}, {their_seconds / seconds:.1f} times sooner"
-    )
-    report(
-        f"{name} to {goal:.1%}",
-        measured,
-        f"{factor} times",
-        reached and their_seconds / seconds >= factor,
-    )
-    return runs
+        report(f"An MNIST epoch, {api}", measured, "7 times", their_epoch / epoch >= 7)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mnist")
-    parser.add_argument("fashion_mnist", nargs="?")
+    parser.add_argument("folder")
+    parser.add_argument("names", nargs="*", default=list(GOALS))
     parser.add_argument("--venv", type=Path, default=HERE.parent / ".venv-autokeras")
-    parser.add_argument("--patience", type=float, default=400, help="seconds to give AutoKeras")
+    parser.add_argument(
+        "--patience", type=float, default=4, help="stop AutoKeras at this many times the target"
+    )
     arguments = parser.parse_args()
     python = autokeras_python(arguments.venv)
 
     header("fastak against AutoKeras 3.0")
-    for name, data in zip(GOALS, (arguments.mnist, arguments.fashion_mnist), strict=True):
-        if data is None:
-            continue
-        task = {
-            "data": data,
-            "target": GOALS[name][1],
-            "most_seconds": arguments.patience,
-            "seed": 1,
-        }
-        theirs = in_fresh_process("_fit_autokeras.py", python=python, **task)
-        report(
-            f"  {name}, AutoKeras", ", ".join(f"{a:.2%} at {s:.0f} s" for s, a in theirs["curve"])
-        )
-        runs = time_to_accuracy(name, data, theirs)
-        if name == "MNIST":
+    for name in arguments.names:
+        data = image_file(arguments.folder, name)
+        ours = our_runs(name, data)
+        most = arguments.patience * GOALS[name][2] * median(run["seconds"] for run in ours)
+        theirs = their_runs(name, data, python, most)
+        compare_times(name, ours, theirs)
+        if name == "mnist":
             compare_epochs(data, theirs)
-            peak = max(run["peak_gb"] for run in runs)
-            measured = f"{peak:.2f} GB against {theirs['peak_gb']:.2f} GB"
-            report("Peak memory on MNIST", measured, "less", peak < min(theirs["peak_gb"], 1.7))
+            peak, their_peak = (median(run["peak_gb"] for run in runs) for runs in (ours, theirs))
+            measured = f"{peak:.2f} GB against {their_peak:.2f} GB"
+            report("Peak memory on MNIST", measured, "less", peak < min(their_peak, 1.7))
 
 
 if __name__ == "__main__":

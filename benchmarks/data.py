@@ -50,7 +50,7 @@ def episodes(data):
         next(iter(tf.data.Dataset.choose_from_datasets(each, chosen).batch(80)))
 
     report(
-        "  one shuffled tf.data dataset a class, 1,429 classes",
+        "The same with a shuffled `tf.data` dataset a class, for 1,429 classes",
         f"{timed(lambda: per_class(1429)):.1f} s",
     )
 

@@ -1,17 +1,18 @@
 """The parts on their own: augmentation, a warm prediction, and the generic kernels.
 
-Usage: python benchmarks/parts.py mnist.npz
+Usage: python benchmarks/parts.py DATA_FOLDER
 """
 
 import sys
 
-import keras
 import numpy as np
-from _common import header, load, medians, report
-from _steps import NETWORKS, epoch, stock_and_generic, training_step
+from _common import header, image_file, load, medians, report
+from _steps import NETWORKS, Epoch, stock_and_generic, training_step
 
 import fastak as ak
 from fastak.backend import Plan, framework
+
+import keras  # isort: skip (after fastak, which chooses TensorFlow's CPU kernels)
 
 ALL_CHANGES = ak.ImageAugmentation(0.1, False, True, 0.05, 0.1, 0.0, cutout_factor=0.0)
 
@@ -52,7 +53,7 @@ def augmentation(side, crop, batch):
 
 def augmented_epoch(x, y):
     seconds = medians(
-        {"plain": epoch(x, y), "augmented": epoch(x, y, augment=ALL_CHANGES)}, rounds=5
+        {"plain": Epoch(x, y), "augmented": Epoch(x, y, augment=ALL_CHANGES)}, rounds=5
     )
     extra = seconds["augmented"] / seconds["plain"] - 1
     measured = f"{seconds['augmented']:.2f} s against {seconds['plain']:.2f} s, {extra:+.0%}"
@@ -85,9 +86,9 @@ def generic_kernels(name, layers):
         )
 
 
-def main(mnist):
+def main(folder):
     header(f"Parts, on {framework.NAME}")
-    x, y, _, _ = load(mnist)
+    x, y, _, _ = load(image_file(folder))
     augmentation(256, 224, batch=32)
     augmentation(32, 32, batch=256)
     for name, layers in NETWORKS.items():

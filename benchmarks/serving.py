@@ -17,12 +17,12 @@ import fastak as ak
 
 def fitted(name, data):
     """An estimator as a search of 20 s delivers it, blend and folds included, and rows for it."""
-    if name == "images":
+    if name == "MNIST":
         x, y, rows, _ = load(data / "mnist" / "mnist.npz")
         return ak.ImageClassifier(time_limit=20, seed=0, verbose=0).fit(x, y), rows
     file, target, kind = {
-        "large table": ("california_housing/housing.csv.gz", "median_house_value", "Regressor"),
-        "small table": ("telco_churn/Telco-Customer-Churn.csv", "Churn", "Classifier"),
+        "California": ("california_housing/housing.csv.gz", "median_house_value", "Regressor"),
+        "Telco": ("telco_churn/Telco-Customer-Churn.csv", "Churn", "Classifier"),
     }[name]
     frame = pd.read_csv(data / file, na_values=" ")
     model = getattr(ak, f"StructuredData{kind}")(time_limit=20, seed=0, verbose=0)
@@ -49,19 +49,25 @@ def measure(path, many=False):
 
 def main(data):
     header("Serving, each in a new process")
-    for name, limit in {"images": 0.005, "large table": 0.015, "small table": 0.015}.items():
+    for name, limit in {"MNIST": 0.005, "California": 0.015, "Telco": 0.015}.items():
         model, rows = fitted(name, data)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.fastak")
             model.save(path)
             pd.to_pickle(rows, f"{path}.rows")
-            found = in_fresh_process("serving.py", path=path, many=name != "small table")
-        print(f"{name}: {len(model.export_model().layers)} layers")
-        report("  load and first prediction", f"{found['first']:.2f} s", "3 s", found["first"] < 3)
+            found = in_fresh_process("serving.py", path=path, many=name != "Telco")
+        report(
+            f"{name}, load and first prediction",
+            f"{found['first']:.2f} s",
+            "3 s",
+            found["first"] < 3,
+        )
         warm = found["warm"]
-        report("  a warm row", f"{warm * 1e3:.1f} ms", f"{limit * 1e3:g} ms", warm < limit)
+        report(f"{name}, a warm row", f"{warm * 1e3:.1f} ms", f"{limit * 1e3:g} ms", warm < limit)
         if "growth" in found:
-            report("  a million rows", f"{found['seconds']:.0f} s, {found['growth']:+.2f} GB")
+            report(
+                f"{name}, a million rows", f"{found['seconds']:.0f} s, {found['growth']:+.2f} GB"
+            )
 
 
 if __name__ == "__main__":
