@@ -20,9 +20,8 @@ def table(result):
         target = {None: "", True: row["target"], False: f"{row['target']}: **missed**"}[row["met"]]
         lines.append(f"| {row['work']} | {row['measured']} | {target} |")
     versions = ", ".join(map(" ".join, result["versions"].items()))
-    return "\n".join(
-        [*lines, "", f"`{result['command']}` on {result['hardware']}; {versions}.\n\n"]
-    )
+    source = f"`{result['command']}` on {result['hardware']}; {versions}."
+    return "\n".join([*lines, "", source, "", ""])
 
 
 def plot(curves, path):

@@ -57,7 +57,7 @@ def theirs(kind, x, y, seed, batch_size=128, *, on_host=False):
         first += [layers.RandomTranslation(SHIFT, SHIFT), layers.RandomRotation(TURN)]
     last = layers.Dense(int(y.max()) + 1, activation="softmax")
     model = keras.Sequential(
-        [keras.Input(x.shape[1:]), *first * (not on_host), *BODIES[kind](), last]
+        [keras.Input(x.shape[1:]), *(() if on_host else first), *BODIES[kind](), last]
     )
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
     return _steady(model, x, y, batch_size, _OneByOne if on_host else None)

@@ -41,7 +41,7 @@ def main(folder):
         for kind, pairs in found.items():
             ours, theirs = map(median, zip(*pairs, strict=True))
             ratios, least = [b / a for a, b in pairs], 3 if kind == "table" else 1
-            measured = f"{spread(ratios, '.1f')} times faster: {ours:.3f} s against {theirs:.3f} s"
+            measured = f"{spread(ratios, '.2f')} times faster: {ours:.3f} s against {theirs:.3f} s"
             target = "3 times" if least > 1 else "faster"
             report(f"{WORK[kind]}, {name}", measured, target, median(ratios) > least)
 

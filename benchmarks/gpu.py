@@ -8,8 +8,13 @@ runs small, and its figures say nothing about one.
 
 import importlib.util
 import os
+import shutil
+import statistics
+import subprocess
 import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +26,15 @@ if importlib.util.find_spec("tensorflow") is None:
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
+import _stock
 import keras
-from _steps import NETWORKS, epoch, stock_and_generic, training_step
+from _steps import NETWORKS, Epoch, stock_and_generic, training_step
 
-from fastak.backend import framework
+import fastak as ak
+from fastak.backend import Plan, framework
 
+GOALS = {"H100": 0.3, "T4": 2.0}  # seconds for an epoch
+LAST_START = 360  # seconds, so that the whole ends within 8 minutes
 RECURRENT = {
     "Bidirectional LSTM, 128x32": lambda: [
         keras.Input((128, 32)),
@@ -41,14 +50,75 @@ def generated(rows):
     return x, y
 
 
-def epochs(x, y, rounds):
+def epochs(x, y, gpu):
     calls = {
-        "plain": epoch(x, y),
-        "with augmentation": epoch(x, y, augment=True),
-        "on generic kernels": epoch(x, y, kernels="generic"),
+        "plain": Epoch(x, y),
+        "with augmentation": Epoch(x, y, augment=True),
+        "on generic kernels": Epoch(x, y, kernels="generic"),
     }
-    for name, seconds in medians(calls, rounds).items():
-        report(f"An epoch of {len(x):,} images, {name}", f"{seconds:.3f} s")
+    goal = next((seconds for name, seconds in GOALS.items() if gpu and name in gpu.name), None)
+    for name, seconds in medians(calls, rounds=5 if gpu else 1).items():
+        met = seconds < goal if goal and name == "plain" else None
+        report(f"An epoch of {len(x):,} images, {name}", f"{seconds:.3f} s", f"{goal} s", met)
+    report("GPU utilisation over such epochs", utilisation(calls["plain"]) if gpu else "no GPU")
+
+
+def utilisation(work, seconds=5):
+    """The share of the time in which a kernel was running, as the driver samples it."""
+    if not shutil.which("nvidia-smi"):
+        return "unknown without nvidia-smi"
+    device = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    query = ["--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=200"]
+    command = ["nvidia-smi", f"--id={device}", *query]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sampler:
+        end = time.monotonic() + seconds
+        try:
+            while time.monotonic() < end:
+                work()
+        finally:
+            sampler.terminate()
+        samples = [int(word) for word in sampler.stdout.read().split() if word.isdigit()]
+    return f"{statistics.median(samples):.0f}%" if samples else "not reported by this GPU"
+
+
+def against_keras(x, y, batch):
+    task = "images", x[..., None], y, 0, batch
+    seconds = {
+        "fastak": _stock.ours(*task),
+        "stock Keras and its layers": _stock.theirs(*task),
+        "stock Keras, image by image on the host": _stock.theirs(*task, on_host=True),
+    }
+    for name, found in seconds.items():
+        measured = f"{found:.3f} s, {found / seconds['fastak']:.1f} times fastak's"
+        report(f"An augmented epoch of one network, {name}", measured)
+
+
+def time_to_99(mnist, limits):
+    work = "A whole fit to 99% on MNIST's test rows"
+    if not mnist:
+        report(work, "needs mnist.npz")
+        return
+    for limit in limits:
+        run = in_fresh_process("_fit_fastak.py", data=mnist, time_limit=limit, seed=0)
+        if reached := run["accuracy"] >= 0.99:
+            break
+    report(work, f"{run['accuracy']:.2%} in {run['seconds']:.1f} s", "99%", reached)
+
+
+def augmentation(batch, steps):
+    """Many batches a dispatch, as in training, and only a number comes back."""
+    layer = ak.layers.Augment(crop=(224, 224), rotation=0.05, flip="horizontal", zoom=0.1)
+    images = np.random.default_rng(0).integers(0, 256, (batch, 256, 256, 3), "uint8")
+    layer.build(images.shape)
+
+    def step(data, rows, tick):
+        return [keras.ops.mean(layer(data, training=True))]
+
+    run = framework.compile_steps(step, layer.variables, Plan())
+    data, zeros = framework.place(images), np.zeros(steps, "int32")
+    calls = {"": lambda: framework.fetch(run(data, zeros, zeros, np.int32(steps)))}
+    rate = batch * steps / medians(calls, 3)[""]
+    report("Cropping, rotating, flipping and zooming 256x256x3", f"{rate:,.0f} images a second")
 
 
 def stock_against_generic(batch, steps):
@@ -93,20 +163,36 @@ def without_cudnn(x, y):
         }
         run = in_fresh_process("_fit_fastak.py", env=env, data=data, epochs=2, max_trials=1, seed=0)
     measured = f"finished in {run['seconds']:.1f} s on {run['kernels']!r} kernels"
-    if run["kernels"] == "cudnn":
-        measured += ": cuDNN loaded after all, so this shows nothing"
+    if run["kernels"] == "cudnn" or not framework.gpus():
+        measured += " (cuDNN was not needed or loaded after all, so this shows nothing)"
     report("With cuDNN made unloadable", f"{measured}, training accuracy {run['accuracy']:.1%}")
 
 
 def main(mnist=None):
-    gpus = framework.gpus()
-    header(f"{gpus[0].name if gpus else 'No GPU: a small run on the CPU'}, with {framework.NAME}")
-    rows = 60_000 if gpus else 3000
+    start, gpu = time.monotonic(), next(iter(framework.gpus()), None)
+    header(f"{gpu.name if gpu else 'No GPU: a small run on the CPU'}, with {framework.NAME}")
+    rows = 60_000 if gpu else 1200
     x, y = (array[:rows] for array in (load(mnist)[:2] if mnist else generated(rows)))
-    epochs(x, y, rounds=5 if gpus else 1)
-    stock_against_generic(*((256, 20) if gpus else (4, 1)))
-    without_cudnn(x[:6000], y[:6000])
+    parts = {
+        epochs: (x, y, gpu),
+        without_cudnn: (x[:6000], y[:6000]),
+        stock_against_generic: (256, 20) if gpu else (4, 1),
+        augmentation: (256, 20) if gpu else (4, 1),
+        time_to_99: (mnist, (5, 10, 20) if gpu else (10,)),
+        against_keras: (x, y, 512 if gpu else 128),
+    }
+    unfinished = []
+    for part, arguments in parts.items():
+        try:
+            if time.monotonic() - start > LAST_START:
+                raise TimeoutError(f"No part starts after {LAST_START} s.")
+            part(*arguments)
+        except Exception:  # the other parts are still worth having
+            traceback.print_exc()
+            unfinished.append(part.__name__)
+    report("In all", f"{time.monotonic() - start:.0f} s")
+    return f"Not finished: {', '.join(unfinished)}" if unfinished else 0
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.exit(main(*sys.argv[1:]))

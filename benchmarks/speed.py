@@ -45,7 +45,7 @@ def first_step(folder, seed):
     class Enough(BaseException):
         pass
 
-    def stop(*arguments):
+    def stop(batch, logs):
         raise Enough
 
     x, y, *_ = load(image_file(folder))
