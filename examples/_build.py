@@ -1,5 +1,6 @@
 """Writes each notebook from the script of its name, which is its source."""
 
+import re
 from pathlib import Path
 
 import jupytext
@@ -14,8 +15,9 @@ def sources():
 
 def notebook_text(source):
     notebook, setup = jupytext.read(source), jupytext.read(HERE / "_setup.py").cells[1:]
-    (place,) = (i for i, c in enumerate(notebook.cells) if c.source.startswith("from _setup "))
-    notebook.cells[place : place + 1] = setup
+    title, first, *rest = notebook.cells
+    first.source = re.sub("from _setup import .*\n", "", first.source)
+    notebook.cells = [title, *setup, first, *rest]
     notebook.metadata = {"kernelspec": KERNEL}
     for number, cell in enumerate(notebook.cells):
         cell.id, cell.metadata = f"cell-{number}", {}
