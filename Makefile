@@ -5,7 +5,8 @@ TORCH ?= torch==2.13.0
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 export PIP_DISABLE_PIP_VERSION_CHECK = 1
 
-.PHONY: bench demo test test-slow test-jax test-torch lint check-install clean
+.PHONY: demo test test-slow test-jax test-torch test-oldest test-manual lint check-install
+.PHONY: manual notebooks bench clean
 
 demo: .venv/ready
 	.venv/bin/python examples/quickstart.py $(DATA)
@@ -26,6 +27,22 @@ test-torch: .venv-torch/ready
 		tests/drop_in/test_tutorials.py tests/serving/test_stored.py tests/tasks/test_every_task.py \
 		tests/data/test_streams.py tests/serving/test_export.py::test_another_backend_says_to_save_and_load
 
+# With every dependency at the lowest version that setup.cfg allows: what leans on them most.
+ON_OLDEST = data reporting tasks/test_photos.py layers/test_solved.py drop_in/test_sklearn.py \
+	serving/test_stored.py
+test-oldest: .venv-oldest/ready
+	KERAS_BACKEND=tensorflow .venv-oldest/bin/python $(PYTEST) $(ON_OLDEST:%=tests/%)
+
+# The notebooks, and the code in the docs.
+test-manual: manual
+	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) tests/manual
+
+manual: .venv/ready-to-test
+	.venv/bin/mkdocs build --strict
+
+notebooks: .venv/ready-to-test
+	.venv/bin/python examples/_build.py
+
 lint: .venv/ready-to-test
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
@@ -40,7 +57,7 @@ check-install: .venv/ready
 	bash .ci/check-install
 
 clean:
-	rm -rf .venv .venv-jax .venv-torch .venv-autokeras build dist fastak.egg-info
+	rm -rf .venv .venv-* build dist site fastak.egg-info
 
 .venv/ready: setup.cfg
 	$(PYTHON) -m venv .venv
@@ -49,11 +66,17 @@ clean:
 
 # With JAX as well, so that the tests can move a saved model from one backend to the other.
 .venv/ready-to-test: .venv/ready
-	.venv/bin/pip install --quiet --editable '.[export,jax,lint,pretrained,ray,test]'
+	.venv/bin/pip install --quiet --editable '.[export,jax,lint,manual,pretrained,ray,test]'
+	touch $@
+
+.venv-oldest/ready: setup.cfg
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python .ci/requirements.py export pretrained test | sed 's/>=/==/' > $(@D)/wanted.txt
+	$(@D)/bin/pip install --quiet --requirement $(@D)/wanted.txt
 	touch $@
 
 # Everything but TensorFlow.
-.venv-jax/ready: BACKEND = 'jax>=0.10'
+.venv-jax/ready: BACKEND = 'jax>=0.10.2'
 .venv-torch/ready: BACKEND = '$(TORCH)'
 .venv-jax/ready .venv-torch/ready: setup.cfg
 	$(PYTHON) -m venv $(@D)

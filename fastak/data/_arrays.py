@@ -43,7 +43,7 @@ def as_numeric(data: Any, name: str) -> np.ndarray:
 
 
 def as_column(array: np.ndarray, name: str) -> np.ndarray | Gathered:
-    """As `as_numbers`, except that a large array is cast only when its rows are read."""
+    """Finite numbers. uint8 stays; the rest is float32, or if large is cast as rows are read."""
     if array.dtype in (np.uint8, np.bool_):
         return array.view(np.uint8)
     _check_finite(array, name, allow_nan=False)
