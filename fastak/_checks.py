@@ -9,7 +9,7 @@ import math
 import numbers
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
 from fastak import _keywords
@@ -81,6 +81,16 @@ def between(name: str, value: Any, low: float, high: float = math.inf) -> None:
     if not low < float(value) < high:
         rule = f"finite and above {low}" if high == math.inf else f"between {low} and {high}"
         raise ValueError(f"{name} must be {rule}, but is {value!r}.")
+
+
+def size(name: str, value: Any) -> tuple[int, int]:
+    """One number or two as `(height, width)`."""
+    sides = tuple(value) if isinstance(value, Sequence) else (value, value)
+    if len(sides) != 2 or None in sides:
+        raise ValueError(f"{name} must be a number or (height, width), but is {value!r}.")
+    for side in sides:
+        integer(name, side)
+    return int(sides[0]), int(sides[1])
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

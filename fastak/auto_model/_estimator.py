@@ -7,17 +7,17 @@ import dataclasses
 import os
 import secrets
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import keras
 
 from fastak import _checks, reporting
 from fastak.auto_model._fitted import Fitted, examples_of, predictor_of
+from fastak.auto_model._folders import project_folder, search_name
 from fastak.auto_model._params import Unset
 from fastak.auto_model._results import Results
 from fastak.backend import ONE, Kernels, framework
-from fastak.blocks._graph import Graph, preset
+from fastak.blocks._graph import Graph
 from fastak.blocks._wiring import wire
 from fastak.data import Dataset, Splitting, read
 from fastak.data._streams import MOST_SECONDS, Stream, as_stream
@@ -27,7 +27,6 @@ from fastak.tuners import _fit
 from fastak.tuners._budget import Budget
 from fastak.tuners._events import Listener
 from fastak.tuners._executor import Executor, Serial
-from fastak.tuners._key import key
 from fastak.tuners._store import Store
 from fastak.tuners._tuners import Tuner, make_tuner
 
@@ -168,6 +167,7 @@ class AutoModel(Results):
         splitting = _splitting(split, validation_split, groups, validation_data)
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
         settings = self._settings(batch_size, callbacks)
+        project = project_folder(self.directory, self.project_name)
         limits = {"batch_size": batch_size, "seconds": min(budget.seconds, MOST_SECONDS)}
         x = as_stream(x, "steps_per_epoch", steps_per_epoch, **limits)
         validation_data = as_stream(validation_data, "validation_steps", validation_steps, **limits)
@@ -179,15 +179,15 @@ class AutoModel(Results):
                 splitting=splitting,
                 seed=seed,
                 validation_data=validation_data,
-                decoding=self._decoding(listener),
+                decoding=Decoding(project and project / "photos", listener.decoded),
                 **weights,
             )
         with contextlib.ExitStack() as stack:
             stack.callback(listener.close)
             executor = stack.enter_context(contextlib.closing(self._executor(kernels, listener)))
             scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold)
-            training = splitting, batch_size, epochs
-            folder = self._folder(graph, dataset, scorer, executor.kernels, training)
+            parts = graph, dataset, scorer, executor.kernels, (splitting, batch_size, epochs)
+            folder = project and project / search_name(self, *parts)
             store = stack.enter_context(Store(folder, overwrite=self.overwrite))
             seed, folds = store.settle(seed, dataset.folds)
             dataset = dataclasses.replace(dataset, folds=folds)
@@ -310,41 +310,6 @@ class AutoModel(Results):
             )
         size = batch_size and int(batch_size)
         return {"batch_size": size, "callbacks": listed, "replicas": replicas}
-
-    def _decoding(self, listener: Listener) -> Decoding:
-        project = self._project()
-        return Decoding(project and project / "photos", listener.decoded)
-
-    def _project(self) -> Path | None:
-        if self.directory is None and isinstance(self.project_name, Unset):
-            return None
-        if not isinstance(self.directory, str | os.PathLike | None):
-            raise TypeError(f"directory must be a path, but is {self.directory!r}.")
-        if not isinstance(self.project_name, str):
-            raise TypeError(f"project_name must be a string, but is {self.project_name!r}.")
-        return Path(self.directory or ".", self.project_name).expanduser().absolute()
-
-    def _folder(
-        self, graph: Graph, dataset: Dataset, scorer: Scorer, kernels: Kernels, training: Any
-    ) -> Path | None:
-        if (project := self._project()) is None:
-            return None
-        # What the default build asks for and makes shows a change in fastak's own blocks.
-        space, shapes = preset({}), []
-        with contextlib.suppress(Exception):  # the search reports it
-            model = kernels.run(lambda: graph.build(space, dataset.specs, 0)).model
-            shapes = [tuple(weight.shape) for weight in model.weights]
-        name = key(
-            (dataset.source.fingerprint(), dataset.specs.to_json()),
-            # Validation data is appended to the source, so where it starts counts too.
-            len(dataset.scored_rows) if training[0] is None else None,
-            (graph.wiring.inputs, graph.wiring.outputs, graph.recipes, graph.models),
-            *graph.wiring.steps,
-            (space.get_config(), shapes, self.max_model_size),
-            (scorer.objective, scorer.direction, self._threshold),
-            (make_tuner(self._tuner_argument), self.seed, training),
-        )
-        return project / name
 
 
 class GraphAutoModel(AutoModel):

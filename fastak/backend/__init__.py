@@ -12,7 +12,7 @@ from fastak.backend._plan import Gpu, Plan
 from fastak.backend._precision import keep_float32, mixed_precision
 from fastak.backend._replicas import ONE, Replicas
 from fastak.backend._switch import sublayers
-from fastak.backend._variables import assign, resizable
+from fastak.backend._variables import assign, caching_layers, resizable, set_weights
 
 __all__ = [
     "ONE",
@@ -24,12 +24,14 @@ __all__ = [
     "Plan",
     "Replicas",
     "assign",
+    "caching_layers",
     "classify",
     "framework",
     "fused",
     "keep_float32",
     "mixed_precision",
     "resizable",
+    "set_weights",
     "sublayers",
     "tensorflow_serving",
 ]

@@ -1,9 +1,13 @@
-"""Variables whose shape is known only once they have been learned, such as those of a forest."""
+"""Setting weights, of which some, such as a forest's, have no shape until they are learned."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import keras
 import numpy as np
+
+from fastak.backend._switch import sublayers
 
 
 def resizable(variable: keras.Variable) -> keras.Variable:
@@ -18,3 +22,15 @@ def assign(variable: keras.Variable, value: np.ndarray) -> None:
         variable._initialize(keras.ops.convert_to_tensor(value, variable.dtype))
     else:
         variable.assign(value)
+
+
+def set_weights(model: keras.Model, weights: Sequence[np.ndarray]) -> None:
+    for variable, value in zip(model.weights, weights, strict=True):
+        assign(variable, value)
+    for layer in caching_layers(model):
+        layer.finalize_state()
+
+
+def caching_layers(model: keras.Model) -> list[keras.Layer]:
+    """Layers such as Keras's `Normalization`, which bake their weights into a compiled function."""
+    return [layer for layer in sublayers(model) if hasattr(layer, "finalize_state")]

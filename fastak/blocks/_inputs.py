@@ -21,7 +21,6 @@ from fastak.data import ArraySpec, ImageSpec, InputSpec, TableSpec, TextSpec, _t
 from fastak.data._arrays import as_array
 from fastak.data.photos import open_photos
 from fastak.layers import Resizing
-from fastak.layers._augment import size
 from fastak.layers._preprocessing import CastToFloat32
 
 
@@ -70,7 +69,7 @@ class ImageInput(Input):
     ) -> None:
         super().__init__(name)
         if image_size is not None:
-            size("image_size", image_size)
+            _checks.size("image_size", image_size)
         _checks.one_of("resize", resize, ("crop", "pad", "stretch"))
         self.image_size = image_size
         self.resize = resize
@@ -79,7 +78,7 @@ class ImageInput(Input):
         return open_photos(data, name)
 
     def _inspect(self, data: Any, name: str) -> InputSpec:
-        sides = None if self.image_size is None else size("image_size", self.image_size)
+        sides = None if self.image_size is None else _checks.size("image_size", self.image_size)
         return ImageSpec.infer(data, name, sides, self.resize)
 
     def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> KerasTensor:

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, layers
 
+from fastak.backend import set_weights
 from fastak.blocks import _cost, _resnet
 
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -92,9 +93,7 @@ class Network:
         return self._weights
 
     def load_into(self, model: keras.Model) -> keras.Model:
-        model.set_weights(self.fetch())
-        for layer in model.layers:
-            getattr(layer, "finalize_state", lambda: None)()
+        set_weights(model, self.fetch())
         return model
 
     def _read(self, say: Say) -> list[np.ndarray]:

@@ -42,21 +42,17 @@ def as_numeric(data: Any, name: str) -> np.ndarray:
     return array if array.dtype.kind in "biuf" else as_floats(array, name, "float32")
 
 
-def as_column(array: np.ndarray, name: str) -> np.ndarray | Gathered:
+def as_column(array: np.ndarray, name: str, *, allow_nan: bool = False) -> np.ndarray | Gathered:
     """Finite numbers. uint8 stays; the rest is float32, or if large is cast as rows are read."""
     if array.dtype in (np.uint8, np.bool_):
         return array.view(np.uint8)
-    _check_finite(array, name, allow_nan=False)
+    _check_finite(array, name, allow_nan)
     return joined([array], "float32")
 
 
 def as_numbers(data: Any, name: str, *, allow_nan: bool = False) -> np.ndarray:
-    """Finite numbers in the dtype they are stored in: uint8 stays, and the rest is float32."""
-    array = as_numeric(data, name)
-    if array.dtype in (np.uint8, np.bool_):
-        return array.view(np.uint8)
-    _check_finite(array, name, allow_nan)
-    return as_floats(array, name, "float32")
+    """As `as_column`, from anything, and always whole."""
+    return as_column(as_numeric(data, name), name, allow_nan=allow_nan)[:]
 
 
 def _check_finite(array: np.ndarray, name: str, allow_nan: bool) -> None:

@@ -14,10 +14,9 @@ from PIL import Image
 
 from fastak import _checks
 from fastak.data._folders import Listing, listing
-from fastak.data.photos import Framing, PhotoColumn
+from fastak.data.photos import Framing
 from fastak.data.photos._decoding import SUFFIXES, UNREAD
 from fastak.data.tables._encoding import as_utf8
-from fastak.layers._augment import size
 
 _CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 _FILTERS = {
@@ -95,14 +94,13 @@ def image_dataset_from_directory(
     _checks.one_of("color_mode", color_mode, _CHANNELS)
     _checks.one_of("interpolation", interpolation, _FILTERS)
     framing = Framing(
-        *size("image_size", image_size), _CHANNELS[color_mode], "stretch", _FILTERS[interpolation]
+        *_checks.size("image_size", image_size),
+        _CHANNELS[color_mode],
+        "stretch",
+        _FILTERS[interpolation],
     )
-
-    def load(paths: Sequence[str]) -> np.ndarray:
-        return PhotoColumn(paths, framing, (len(paths), *framing.shape))[:]
-
     files = listing(directory, SUFFIXES, "directory", UNREAD)
-    return _dataset(files, load, batch_size, shuffle, seed, validation_split, subset)
+    return _dataset(files, framing.read, batch_size, shuffle, seed, validation_split, subset)
 
 
 @_checks.strict

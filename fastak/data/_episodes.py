@@ -10,7 +10,6 @@ import numpy as np
 
 from fastak import _checks
 from fastak.data._episode_sources import Classes, source_of
-from fastak.layers._augment import size
 
 Count = int | tuple[int, int]
 
@@ -60,7 +59,7 @@ class Episodes(Iterator[tuple[Episode, int]]):
         if not listed:
             raise ValueError("sources is empty. Pass a list of (x, y) pairs or folders.")
         self._shares = _cumulative(weights, len(listed))
-        frame = None if image_size is None else size("image_size", image_size)
+        frame = None if image_size is None else _checks.size("image_size", image_size)
         needed, self._sources = self._shots[1] + self._queries, list[Classes]()
         for number, wanted in enumerate(_for_each(classes, len(listed))):
             name = f"sources[{number}]"

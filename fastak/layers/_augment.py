@@ -101,7 +101,7 @@ class Augment(RandomImageLayer):
             raise ValueError(f"cutout must be from 0 to 1, but is {cutout!r}.")
         across = translation if width_translation is None else width_translation
         warp = Warp(
-            crop=None if crop is None else size("crop", crop),
+            crop=None if crop is None else _checks.size("crop", crop),
             shift_y=span("translation", translation),
             shift_x=span("width_translation", across),
             turn=span("rotation", rotation),
@@ -141,16 +141,6 @@ def span(name: str, factor: Any, limit: float = 1.0) -> Range:
     if not -limit <= low <= high <= limit:
         raise ValueError(f"{name} must be a rising range within ±{limit}, but is {factor!r}.")
     return low, high
-
-
-def size(name: str, value: Any) -> tuple[int, int]:
-    """One number or two as `(height, width)`."""
-    sides = tuple(value) if isinstance(value, Sequence) else (value, value)
-    if len(sides) != 2 or None in sides:
-        raise ValueError(f"{name} must be a number or (height, width), but is {value!r}.")
-    for side in sides:
-        _checks.integer(name, side)
-    return int(sides[0]), int(sides[1])
 
 
 def flips(name: str, mode: str) -> dict[str, Any]:

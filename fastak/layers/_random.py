@@ -9,7 +9,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from fastak.layers._augment import Factor, RandomImageLayer, flips, sampling, size, span
+from fastak import _checks
+from fastak.layers._augment import Factor, RandomImageLayer, flips, sampling, span
 from fastak.layers._base import register
 from fastak.layers._warp import Warp
 
@@ -26,7 +27,7 @@ class RandomCrop(RandomImageLayer):
         data_format: str | None = None,
         **kwargs: Any,
     ) -> None:
-        warp = Warp(crop=size("height and width", (height, width)))
+        warp = Warp(crop=_checks.size("height and width", (height, width)))
         super().__init__(warp, seed, data_format, **kwargs)
         self.height = height
         self.width = width

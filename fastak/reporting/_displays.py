@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 import sys
 import time
 from typing import Any
@@ -30,7 +31,7 @@ class Log:
 
     def line(self, text: str) -> None:
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(_inert(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
     def status(self, text: str, fraction: float) -> None:
         self.line(f"  ... {text}")
@@ -47,7 +48,7 @@ class Terminal(Log):
         self._live = Live(console=console, auto_refresh=False, transient=True)
 
     def line(self, text: str) -> None:
-        self._live.console.print(Text(text))  # as Text, a name in brackets is not read as markup
+        self._live.console.print(Text(_inert(text)))  # as Text, brackets are not read as markup
 
     def status(self, text: str, fraction: float) -> None:
         row = Table.grid(padding=(0, 1))
@@ -89,6 +90,11 @@ class Notebook(Log):
             self._handle = display(bundle, raw=True, display_id=True)
         else:
             self._handle.update(bundle, raw=True)
+
+
+def _inert(text: str) -> str:
+    """A column's name may hold a control character, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def display_for(verbose: Any) -> Log | None:

@@ -42,4 +42,6 @@ def to_html(title: str, board: pd.DataFrame, objective: str) -> str:
     formats = {"score": "{:.5g}".format, "seconds": "{:.1f}".format, "epochs": "{:.3g}".format}
     table = top[varied].to_html(index=False, na_rep="", formatters=formats)
     more = f", the best {len(top)} of {len(board)} rows" if len(board) > len(top) else ""
-    return f"<p><b>{html.escape(title)}</b>: by val_{html.escape(objective)}{more}</p>{table}"
+    heading = f"<p><b>{html.escape(title)}</b>: by val_{html.escape(objective)}{more}</p>"
+    # A notebook would set whatever lies between two dollar signs as a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}</div>'

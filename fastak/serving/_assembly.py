@@ -11,12 +11,13 @@ from typing import Any
 import keras
 from keras import KerasTensor, ops
 
+from fastak.backend import set_weights
 from fastak.blocks._frozen import repeated
 from fastak.blocks._graph import Graph, Values, preset, single
 from fastak.data import Specs
 from fastak.layers._base import Layer
 from fastak.layers._outputs import WeightedMean
-from fastak.training import Weights, set_weights
+from fastak.training import Weights
 
 
 @dataclass(frozen=True)

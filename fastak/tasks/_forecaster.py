@@ -15,6 +15,7 @@ from fastak.blocks._forecast import HistoryInput
 from fastak.blocks._forecast_head import ForecastHead
 from fastak.blocks._graph import Graph
 from fastak.data import Dataset, series
+from fastak.data.series import for_forecasting
 
 _DEFAULT_LOSS = Unset("mean_squared_error")
 
@@ -140,7 +141,7 @@ class TimeseriesForecaster(AutoModel):
             y: Takes the place of the stored history.
             future: The covariates that are known in advance, for the rows after the history alone.
         """
-        origins = series.for_forecasting(self._spec, self._history, x, y, future)
+        origins = for_forecasting(self._spec, self._history, x, y, future)
         values, quantiles = self._forecasts(origins, batch_size, verbose)
         form = self._spec.format
         if not form.times:
@@ -168,7 +169,7 @@ class TimeseriesForecaster(AutoModel):
             raise ValueError("This forecaster has no quantiles. Fit one with quantiles=[0.1, 0.9].")
         if self._spec.format.times:
             return self.predict(x, y, future=future, batch_size=batch_size, verbose=verbose)
-        origins = series.for_forecasting(self._spec, self._history, x, y, future)
+        origins = for_forecasting(self._spec, self._history, x, y, future)
         return self._forecasts(origins, batch_size, verbose)[1][0]
 
     @_checks.strict
@@ -228,7 +229,7 @@ class TimeseriesForecaster(AutoModel):
         Args:
             series: The label of one, or a list. Unset, the first few are drawn.
         """
-        origins = self._to_draw(x, y, future, series)
+        origins = for_forecasting(self._spec, self._history, x, y, future).of_series(series)
         return reporting.plot_forecast(
             origins, *self._forecasts(origins, None, 0), self._target.quantiles
         )
@@ -238,7 +239,7 @@ class TimeseriesForecaster(AutoModel):
         self, x: Any = None, y: Any = None, *, future: Any = None, strings: bool = False
     ) -> Any:
         """What the exported model takes to give `predict`'s forecast, with one row a series."""
-        origins = series.for_forecasting(self._spec, self._history, x, y, future)
+        origins = for_forecasting(self._spec, self._history, x, y, future)
         return self._as_taken(origins.inputs(), strings)
 
     @property
@@ -268,9 +269,6 @@ class TimeseriesForecaster(AutoModel):
 
     def _scored(self, x: Any, y: Any) -> series.Origins:
         return series.for_scoring(self._spec, self._history, self._spec.format.read(x, y), "y")
-
-    def _to_draw(self, x: Any, y: Any, future: Any, labels: Any) -> series.Origins:
-        return series.for_forecasting(self._spec, self._history, x, y, future).of_series(labels)
 
     def _forecasts(
         self, origins: series.Origins, batch_size: int | None, verbose: int | None

@@ -3,7 +3,6 @@
 from fastak.training._jobs import Description, Job, Progress, Readiness, Result, Weights
 from fastak.training._scoring import Scorer
 from fastak.training._trainer import Trainer
-from fastak.training._weights import set_weights
 
 __all__ = [
     "Description",
@@ -14,5 +13,4 @@ __all__ = [
     "Scorer",
     "Trainer",
     "Weights",
-    "set_weights",
 ]

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import Plan, assign, framework, mixed_precision, sublayers
+from fastak.backend import Plan, assign, caching_layers, framework, mixed_precision, sublayers
 from fastak.blocks._graph import Candidate, single
 from fastak.blocks._recipe import rate_of
 from fastak.data import Specs, in_order, targets_of
@@ -21,7 +21,6 @@ from fastak.training import _resident
 from fastak.training._feeds import Batches, Feed
 from fastak.training._pace import TICKS, Speed
 from fastak.training._teacher import Teacher
-from fastak.training._weights import caching_layers
 
 CAPACITY = 256  # the most steps in one dispatch
 # Training scores come from this many rows an epoch, which bounds what the device sends back.

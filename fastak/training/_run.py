@@ -12,6 +12,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from fastak.backend import set_weights
 from fastak.blocks._graph import BASELINE
 from fastak.blocks._recipe import Recipe
 from fastak.data import Dataset, Fold
@@ -19,7 +20,6 @@ from fastak.training._jobs import Job, Progress, Weights
 from fastak.training._learner import CAPACITY, Learner, State
 from fastak.training._pace import Pace
 from fastak.training._scoring import Scorer
-from fastak.training._weights import set_weights
 
 _SETTLING_STEPS = 20
 _LEAST_SECONDS = 0.75  # what a job that insists gets, over all its folds

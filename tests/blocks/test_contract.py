@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 import fastak as ak
+from fastak.backend import set_weights
 from fastak.blocks._graph import preset, single
 from fastak.data import inputs_of
-from fastak.training import Job, set_weights
+from fastak.training import Job
 from tests.helpers import BACKEND, numpy, reviews, trainer_for
 
 IMAGE, SEQUENCE, VECTOR = (10, 6, 3), (7, 2), (5,)

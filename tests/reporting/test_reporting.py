@@ -4,6 +4,7 @@ import sys
 import types
 
 import keras
+import pandas as pd
 import pytest
 from rich.console import Console
 
@@ -74,3 +75,13 @@ def test_plot_search(classifier):
     timeline, curves = classifier.plot_search().axes
     assert list(timeline.lines[0].get_ydata()) == [classifier.leaderboard()["score"][0]]
     assert list(curves.lines[0].get_ydata()) == classifier.history["val_loss"]
+
+
+def test_a_column_name_is_shown_and_never_obeyed(capsys):
+    name = "\x1b[2J<i>$a$"
+    frame = pd.DataFrame({"x": X[:, 0], name: 1})
+    model = ak.StructuredDataClassifier(column_types={name: "ignore"}, max_trials=1, seed=0)
+    model.fit(frame, Y, validation_split=0.25)
+    assert r"ignoring \x1b[2J<i>$a$" in capsys.readouterr().out
+    assert "&lt;i&gt;$a$" in model._repr_html_()
+    assert "<i>" not in model._repr_html_()

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.backend import Gpu, framework
+from fastak.backend import Gpu, framework, set_weights
 from fastak.blocks._graph import preset
 from fastak.data import Splitting
-from fastak.training import Job, set_weights
+from fastak.training import Job
 from tests.helpers import QUICK, Small, clusters, numpy, small, stripes, trainer_for
 
 

@@ -44,6 +44,11 @@ class Framing:
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels
 
+    def read(self, paths: Sequence[str]) -> np.ndarray:
+        pixels = np.empty((len(paths), *self.shape), "uint8")
+        self.decode(paths, pixels)
+        return pixels
+
     def decode(self, paths: Sequence[str], into: Sequence[np.ndarray] | np.ndarray) -> None:
         """Fill each of `into` from its file, on all cores. An error names the files that failed."""
 

@@ -35,9 +35,7 @@ class PhotoColumn:
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         paths = self.paths[rows] if isinstance(rows, slice) else [self.paths[i] for i in rows]
-        pixels = np.empty((len(paths), *self.framing.shape), "uint8")
-        self.framing.decode(paths, pixels)
-        return pixels.reshape(len(paths), *self.shape[1:])
+        return self.framing.read(paths).reshape(len(paths), *self.shape[1:])
 
 
 @_checks.strict

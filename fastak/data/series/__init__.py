@@ -1,8 +1,9 @@
 """From series, as arrays or as a long table, to windows round the origins of forecasts. Private."""
 
-from fastak.data.series._fitting import Request, read_series
+from fastak.data.series._fitting import read_series
 from fastak.data.series._history import History
 from fastak.data.series._origins import Origins, for_forecasting, for_scoring, future_rows
+from fastak.data.series._request import Request
 from fastak.data.series._specs import ForecastSpec, HistorySpec
 
 __all__ = [

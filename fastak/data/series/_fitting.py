@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import numbers
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +21,7 @@ from fastak.data.series._format import Format, labels_of, take_targets, times_of
 from fastak.data.series._history import History
 from fastak.data.series._origins import for_scoring, with_targets
 from fastak.data.series._panel import GIVEN, Panel, spans
+from fastak.data.series._request import Request, listed
 from fastak.data.series._season import detect_season
 from fastak.data.series._specs import ForecastSpec, HistorySpec, fill
 from fastak.data.tables import Cells, Column, select
@@ -32,53 +31,6 @@ _MOST_SCORED = 4_000_000  # numbers in one trial's predictions, unless the user 
 _CYCLES = (1.0, 7.0, 365.25)
 
 
-@dataclass(frozen=True)
-class Request:
-    """The forecaster's arguments of the same names."""
-
-    output_dim: int | None
-    column_names: Sequence[str] | None
-    column_types: Mapping[str, str] | None
-    lookback: int | None
-    predict_from: int
-    predict_until: int | None
-    quantiles: Sequence[float] | None
-    missing_values: Any
-    past_columns: Any
-    static_columns: Any
-    time_column: Any
-    series_column: str | None
-    freq: Any
-    fill_gaps: float | None
-    read_options: Mapping[str, Any] | None
-
-    def __post_init__(self) -> None:
-        for name in ("output_dim", "lookback", "predict_from", "predict_until"):
-            _checks.integer(name, getattr(self, name))
-        if self.last < self.first:
-            raise ValueError(
-                f"predict_until={self.last} is before predict_from={self.first}. It must be at "
-                f"least {self.first}, or unset for that step alone."
-            )
-        for level in _listed(self.quantiles):
-            _checks.between("Each of quantiles", level, 0, 1)
-        if self.fill_gaps is not None and not (
-            isinstance(self.fill_gaps, numbers.Real) and math.isfinite(self.fill_gaps)
-        ):
-            raise TypeError(f"fill_gaps must be a number, such as 0, but is {self.fill_gaps!r}.")
-        for name in ("series_column", "freq", "fill_gaps"):
-            if self.time_column is None and getattr(self, name) is not None:
-                raise ValueError(f"{name} needs time_column, which is not set.")
-
-    @property
-    def first(self) -> int:
-        return int(self.predict_from or 1)
-
-    @property
-    def last(self) -> int:
-        return int(self.predict_until or self.first)
-
-
 def read_series(
     x: Any, y: Any, request: Request, *, splitting: Splitting | None, validation_data: Any = None
 ) -> Dataset:
@@ -86,7 +38,7 @@ def read_series(
     form, rows = _understand(x, y, request)
     spec, panel = _specify(form, rows, request)
     history = History.of(panel, spec)
-    levels = tuple(sorted({float(level) for level in _listed(request.quantiles)}))
+    levels = tuple(sorted({float(level) for level in listed(request.quantiles)}))
     target = ForecastSpec(len(spec.ahead), len(form.targets), levels, spec.many)
     train = everything = _training_origins(spec, panel, panel.lasts)
     scored, scales = train[:0], history.scales
@@ -138,7 +90,7 @@ def _understand(x: Any, y: Any, request: Request) -> tuple[Format, pd.DataFrame]
     form = Format(names, (), None, False, Clock(), (), (), cells.missing_values, cells.read_options)
     if table is not None:
         form = _with_times(form, table, request) if request.time_column is not None else form
-        placing = [column.name for column in form.times] + _listed(form.series)
+        placing = [column.name for column in form.times] + listed(form.series)
         rest = table.frame.drop(columns=placing)
         types = {
             k: v for k, v in (request.column_types or {}).items() if k not in (*placing, *names)
@@ -159,7 +111,7 @@ def _understand(x: Any, y: Any, request: Request) -> tuple[Format, pd.DataFrame]
 
 
 def _with_times(form: Format, table: Table, request: Request) -> Format:
-    found = select(table.frame, _listed(request.time_column), "x")
+    found = select(table.frame, listed(request.time_column), "x")
     frame, cells = pd.concat(found, axis=1), Cells((), form.read_options)
     numeric = pd.to_numeric(found[0].dropna().astype(object), errors="coerce").notna().all()
     counted = len(found) == 1 and cells.infer(frame, "x")[0].type != "date" and bool(numeric)
@@ -275,12 +227,8 @@ def _stride(least: float, season: int) -> int:
     return next(n for n in range(stride, stride + season + 1) if math.gcd(n, season) == 1)
 
 
-def _listed(given: Any) -> list[Any]:
-    return [] if given is None else list(given) if pd.api.types.is_list_like(given) else [given]
-
-
 def _names(table: Table, given: Any) -> list[str]:
-    return [str(series.name) for series in select(table.frame, list(map(str, _listed(given))), "x")]
+    return [str(series.name) for series in select(table.frame, list(map(str, listed(given))), "x")]
 
 
 def _matched(form: Format, given: Any) -> list[Column]:

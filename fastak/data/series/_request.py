@@ -1,0 +1,64 @@
+"""What the user asks of a forecaster, checked."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from fastak import _checks
+
+
+@dataclass(frozen=True)
+class Request:
+    """The forecaster's arguments of the same names."""
+
+    output_dim: int | None
+    column_names: Sequence[str] | None
+    column_types: Mapping[str, str] | None
+    lookback: int | None
+    predict_from: int
+    predict_until: int | None
+    quantiles: Sequence[float] | None
+    missing_values: Any
+    past_columns: Any
+    static_columns: Any
+    time_column: Any
+    series_column: str | None
+    freq: Any
+    fill_gaps: float | None
+    read_options: Mapping[str, Any] | None
+
+    def __post_init__(self) -> None:
+        for name in ("output_dim", "lookback", "predict_from", "predict_until"):
+            _checks.integer(name, getattr(self, name))
+        if self.last < self.first:
+            raise ValueError(
+                f"predict_until={self.last} is before predict_from={self.first}. It must be at "
+                f"least {self.first}, or unset for that step alone."
+            )
+        for level in listed(self.quantiles):
+            _checks.between("Each of quantiles", level, 0, 1)
+        if self.fill_gaps is not None and not (
+            isinstance(self.fill_gaps, numbers.Real) and math.isfinite(self.fill_gaps)
+        ):
+            raise TypeError(f"fill_gaps must be a number, such as 0, but is {self.fill_gaps!r}.")
+        for name in ("series_column", "freq", "fill_gaps"):
+            if self.time_column is None and getattr(self, name) is not None:
+                raise ValueError(f"{name} needs time_column, which is not set.")
+
+    @property
+    def first(self) -> int:
+        return int(self.predict_from or 1)
+
+    @property
+    def last(self) -> int:
+        return int(self.predict_until or self.first)
+
+
+def listed(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if pd.api.types.is_list_like(given) else [given]
