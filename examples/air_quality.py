@@ -5,7 +5,6 @@
 # humidity, `AH`, with a band that says how sure the forecast is.
 
 # %%
-# %%
 import matplotlib.pyplot as plt
 import pandas as pd
 from _setup import SCALE, ak, fetch

@@ -6,7 +6,6 @@
 # ones from alphabets that it has never seen. `ak.Episodes` feeds a plain Keras loop.
 
 # %%
-# %%
 import time
 
 import matplotlib.pyplot as plt

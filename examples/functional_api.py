@@ -5,7 +5,6 @@
 # has. The digits (Alpaydin and Kaynak) come with scikit-learn.
 
 # %%
-# %%
 import matplotlib.pyplot as plt
 from _setup import SCALE, ak, keras
 from sklearn.datasets import load_digits

@@ -5,7 +5,6 @@
 # A CPU will do. For a GPU in Colab, choose *Runtime > Change runtime type*.
 
 # %%
-# %%
 import matplotlib.pyplot as plt
 import numpy as np
 from _setup import SCALE, ak, fetch

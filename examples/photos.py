@@ -6,7 +6,6 @@
 # took from ImageNet.
 
 # %%
-# %%
 import matplotlib.pyplot as plt
 import numpy as np
 from _setup import SCALE, ak, fetch

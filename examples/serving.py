@@ -6,7 +6,6 @@
 # backend, which is the default.
 
 # %%
-# %%
 import matplotlib.pyplot as plt
 import pandas as pd
 import tensorflow as tf

@@ -5,7 +5,6 @@
 # categories and `?` for gaps, and none of that needs preparing.
 
 # %%
-# %%
 import matplotlib.pyplot as plt
 import pandas as pd
 from _setup import SCALE, ak, fetch

@@ -5,7 +5,6 @@
 # in any script.
 
 # %%
-# %%
 import matplotlib.pyplot as plt
 from _setup import SCALE, ak, fetch
 from sklearn.metrics import ConfusionMatrixDisplay

@@ -43,8 +43,9 @@ def test_without_fastak_data_a_file_comes_out_of_its_makers_archive(tmp_path, mo
     with zipfile.ZipFile(tmp_path / "air+quality.zip", "w") as archive:
         archive.writestr("inner/rows.csv", "a,b")
     monkeypatch.delenv("FASTAK_DATA", raising=False)
-    monkeypatch.setenv("KERAS_HOME", str(tmp_path / "keras"))
+    monkeypatch.setattr("keras.src.backend.config.keras_home", lambda: str(tmp_path / "keras"))
     monkeypatch.syspath_prepend(ROOT / "examples")
     fetch, url = importlib.import_module("_setup").fetch, f"file://{tmp_path}/air+quality.zip"
     assert fetch("absent", url, "inner/rows.csv").read_text() == "a,b"
-    assert zipfile.is_zipfile(fetch("absent", url))
+    (tmp_path / "plain.csv").write_text("c,d")
+    assert fetch("absent", f"file://{tmp_path}/plain.csv").read_text() == "c,d"
