@@ -37,6 +37,7 @@ outputs = [ak.ClassificationHead(name="digit")(both), ak.RegressionHead(name="in
 
 model = ak.GraphAutoModel(images, outputs, time_limit=40 * SCALE, seed=0)
 model.fit(x[:1500], [label[:1500], ink[:1500]], validation_split=0.2)
+model.leaderboard().iloc[:, :6]
 
 # %%
 model.evaluate(x[1500:], [label[1500:], ink[1500:]], return_dict=True)

@@ -21,11 +21,11 @@ for message, (_, spam) in zip(new, model.predict_proba(new), strict=True):
     print(f"{spam:6.1%} spam: {message}")
 
 # %% [markdown]
-# Losing a real message is worse than seeing spam, so ask for more certainty. That takes no new fit.
+# A lower `threshold` catches more spam, at the risk of losing real messages. It takes no new fit.
 
 # %%
 figure, pair = plt.subplots(1, 2, figsize=(8, 3.6), layout="constrained")
-for axes, threshold in zip(pair, (0.5, 0.95), strict=True):
+for axes, threshold in zip(pair, (0.5, 0.1), strict=True):
     model.threshold = threshold
     answers = model.predict(messages[:1000]).ravel()
     style = {"ax": axes, "cmap": "Blues", "colorbar": False}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -132,6 +133,9 @@ class TimmResNet(Network):
         return weights
 
     def _download(self, say: Say) -> Path:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "IProgress not found")  # tqdm's, in a notebook
+            from huggingface_hub import file_download  # noqa: F401
         import huggingface_hub as hub
 
         repository = f"timm/{self.name}.a1_in1k"

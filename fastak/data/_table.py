@@ -169,7 +169,7 @@ class TableSpec(InputSpec):
         return encoded
 
     def schema(self) -> pd.DataFrame:
-        rows = [dataclasses.astuple(column) for column in self.columns]
+        rows = [(c.name, c.type, c.format or "", c.reason) for c in self.columns]
         return pd.DataFrame(rows, columns=["column", "type", "format", "reason"]).set_index(
             "column"
         )

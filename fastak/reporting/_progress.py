@@ -12,6 +12,7 @@ import keras
 
 from fastak.reporting._displays import Log, display_for
 from fastak.tuners._events import Listener
+from fastak.tuners._greedy import LONG, START
 from fastak.tuners._situation import Situation
 from fastak.tuners._trials import BLEND, Trial
 
@@ -88,30 +89,32 @@ class _Narrator(Listener):
 
     def trial_ended(self, trial: Trial) -> None:
         if trial.is_baseline:
-            self._display.line(f"{trial.name:<9} {self._scores(trial)}")
+            self._display.line(f"{trial.name:<{self._width}} {self._scores(trial)}")
             return
         origin = f" from trial {trial.parent}" if trial.parent else ""
         length = "" if trial.solved else f"{trial.epochs:.3g} epochs{origin}"
-        what = ", ".join(filter(None, (self._scores(trial), trial.family, length)))
+        move = "" if trial.step in ("", START, LONG) else f"trying {trial.step.split('/')[-1]}"
+        what = ", ".join(filter(None, (self._scores(trial), trial.family, length, move)))
         parts = [f"{what}, {trial.seconds:.1f} s"]
         if trial.status == "failed":
             parts = [f"failed: {trial.reason.splitlines()[0][:200]}"]
         elif trial.status != "completed":
             parts[0] += f", {trial.status}"
-        self._display.line(f"trial {trial.name:<3} " + " | ".join([*parts, *self._standing()]))
+        title = f"trial {trial.name}".ljust(self._width)
+        self._display.line(f"{title} {' | '.join([*parts, *self._standing()])}")
 
     def delivered(self, trial: Trial) -> None:
         what = f"a blend, {trial.reason}" if trial.name == BLEND else f"trial {trial.name}"
-        self._display.line(
-            f"Done in {self._situation.budget.elapsed:.1f} s: {self._scores(trial)} with "
-            f"{f'the {trial.name}' if trial.is_baseline else what}"
-        )
+        what = f"no trial, but {trial.name}" if trial.is_baseline else what
+        seconds = self._situation.budget.elapsed
+        self._display.line(f"Done in {seconds:.1f} s: {self._scores(trial)} with {what}")
 
     def close(self) -> None:
         self._display.close()
 
     def _begin(self, situation: Situation, work: str) -> None:
         self._situation = situation
+        self._width = max(map(len, ["trial 100", *situation.trainer.graph.baselines]))
         kernels = situation.trainer.kernels
         device = f"{kernels.gpu.name} ({kernels.name} kernels)" if kernels.gpu else "the CPU"
         if (count := situation.trainer.replicas.count) > 1:
@@ -120,14 +123,22 @@ class _Narrator(Listener):
         self._display.line(f"fastak on {device} with {keras.backend.backend()}: {work}")
 
     def _scores(self, trial: Trial) -> str:
-        scorer = self._situation.trainer.scorer
-        names = list(dict.fromkeys([scorer.objective, *scorer.listed]))[:2]
-        return " ".join(f"val_{n} {trial.scores[n]:#.4g}" for n in names if n in trial.scores)
+        """The objective, and the first other score that is not just a loss again."""
+        scorer, scores = self._situation.trainer.scorer, trial.scores
+        losses = [score for name, score in scores.items() if name.endswith("loss")]
+        others = [name for name in scorer.listed if scores.get(name) not in losses]
+        names = list(dict.fromkeys([scorer.objective, "loss", *others]))[:2]
+        return " ".join(f"val_{name} {_number(scores[name])}" for name in names if name in scores)
 
     def _standing(self) -> list[str]:
         budget, objective = self._situation.budget, self._situation.trainer.scorer.objective
         best = [t for t in self._situation.ledger.ranked()[:1] if t.whole]
-        parts = [f"best {trial.scores[objective]:#.4g}" for trial in best]
+        parts = [f"best {_number(trial.scores[objective])}" for trial in best]
         if (running := len(self._situation.ledger.running)) > 1:
             parts.insert(0, f"{running} running")
         return parts + [f"{max(budget.seconds - budget.spent, 0):.0f} s left"] * budget.timed
+
+
+def _number(score: float) -> str:
+    """Four digits, with the zeros that keep lines aligned."""
+    return f"{score:#.4g}".removesuffix(".")

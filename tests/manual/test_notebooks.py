@@ -36,7 +36,7 @@ def test_it_runs_quietly_and_ends_with_a_picture(source, tmp_path, monkeypatch):
     assert "image/png" in notebook.cells[-1].outputs[-1].data
     printed = "".join(output.get("text", "") for output in outputs)
     assert re.search(r"fastak [\d.]+, tensorflow, [cg]pu:0", printed)
-    assert not re.search("(?i)retracing|deprecat|FutureWarning", printed)
+    assert not re.search("(?i)retracing|deprecat|FutureWarning|IProgress", printed)
 
 
 def test_without_fastak_data_a_file_comes_out_of_its_makers_archive(tmp_path, monkeypatch):

@@ -15,6 +15,13 @@ from fastak import _checks
 
 _DAY = 86_400_000_000  # microseconds
 _DAYS = {"microsecond": 1 / _DAY, "business_day": 1.4, "month": 30.44, "month_end": 30.44}
+_LENGTHS = {
+    _DAY: "day",
+    _DAY // 24: "hour",
+    60_000_000: "minute",
+    10**6: "second",
+    1: "microsecond",
+}
 _MONTHS = {
     "month": {offsets.MonthBegin: 1, offsets.QuarterBegin: 3, offsets.YearBegin: 12},
     "month_end": {offsets.MonthEnd: 1, offsets.QuarterEnd: 3, offsets.YearEnd: 12},
@@ -90,9 +97,8 @@ class Clock:
 
     def __str__(self) -> str:
         if self.unit == "microsecond":
-            return (
-                str(pd.Timedelta(self.step, "us")).removeprefix("0 days ").removesuffix(" 00:00:00")
-            )
+            length, name = next(unit for unit in _LENGTHS.items() if self.step % unit[0] == 0)
+            return f"{self.step // length} {name}{'s' * (self.step > length)}"
         return f"{self.step}" + f" {self.unit.replace('_', ' ')}(s)" * (self.unit != "count")
 
     def _wall(self, times: np.ndarray) -> np.ndarray:
