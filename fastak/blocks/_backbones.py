@@ -16,7 +16,7 @@ from keras_tuner.engine.hyperparameters import HyperParameter
 from fastak import _checks
 from fastak.backend import keep_float32
 from fastak.blocks._block import Block, GraphError, check_arguments
-from fastak.blocks._context import building
+from fastak.blocks._context import building, seeded
 from fastak.blocks._frozen import Frozen, inputs_behind, repeated
 from fastak.blocks._heads import Handoff
 from fastak.blocks._networks import Application, Network, TimmResNet
@@ -93,6 +93,7 @@ class Backbone(Block):
                 (raw,) = inputs_behind([pixels.tensor])
                 before, outline = keras.Model(raw, pixels.tensor), network.outline(shape)
 
+                @seeded()
                 def apply(raw: KerasTensor) -> KerasTensor:
                     model = network.load_into(network.build(shape))
                     model.trainable = False

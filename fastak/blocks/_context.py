@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -56,6 +57,17 @@ def building(context: Context | None = None) -> Iterator[Context]:
         yield context
     finally:
         _current.reset(token)
+
+
+@contextlib.contextmanager
+def seeded(seed: int = 0) -> Iterator[None]:
+    """Keras draws the seeds of new layers from Python's generator, which is the caller's."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)
 
 
 def next_name(thing: object, used: Counter[str]) -> str:

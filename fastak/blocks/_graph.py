@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
-import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +12,7 @@ from keras_tuner import HyperParameters
 
 from fastak import _checks
 from fastak.blocks._block import GraphError
-from fastak.blocks._context import Context, building
+from fastak.blocks._context import Context, building, seeded
 from fastak.blocks._frozen import Frozen, inputs_behind
 from fastak.blocks._heads import Ending, Handoff, Head
 from fastak.blocks._networks import Network
@@ -114,7 +112,7 @@ class Graph:
             return Candidate(model, model, list(raw), solvers=solvers)
 
         endings: dict[int, Ending] = {}
-        with _seeded(seed), building(Context(self.models, networks=self.networks)) as context:
+        with seeded(seed), building(Context(self.models, networks=self.networks)) as context:
             tensors = [node._prepare(x, spec) for (node, spec), x in zip(nodes, parts, strict=True)]
             for block, sources in self.wiring.steps:
                 number = len(tensors)
@@ -217,14 +215,3 @@ def _tensor(block: Any, built: Any) -> Any:
     if len(tensors) != 1 or not isinstance(tensors[0], keras.KerasTensor | Handoff):
         raise GraphError(f"{type(block).__name__}.build must return one tensor, not {built!r}.")
     return tensors[0]
-
-
-@contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Keras draws the seeds of initialisers and dropout from Python's generator."""
-    state = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(state)

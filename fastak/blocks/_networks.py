@@ -14,6 +14,7 @@ from keras import KerasTensor, layers
 
 from fastak.backend import set_weights
 from fastak.blocks import _cost, _resnet
+from fastak.blocks._context import seeded
 
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 _HUB_FILE = "model.safetensors"
@@ -76,7 +77,8 @@ class Network:
         """A folder that lacks them is bad input. Any other failure raises `Unavailable`."""
         if self._weights is None and self.error is None:
             try:
-                self._weights = self._read(say)
+                with seeded():
+                    self._weights = self._read(say)
             except ImportError as error:
                 self.error = Unavailable(
                     f"Pretrained weights need {error.name}: pip install huggingface_hub safetensors"

@@ -16,6 +16,7 @@ import numpy as np
 
 from fastak import _files
 from fastak._version import __version__
+from fastak.blocks._context import seeded
 
 FORMAT = 1
 _RECORD, _MODEL = "fastak.json", "model.keras"
@@ -66,6 +67,7 @@ def read(path: Path) -> tuple[dict[str, Any], bytes, dict[str, np.ndarray]]:
             ) from None
 
 
+@seeded()
 def load_model(
     content: bytes, custom_objects: Mapping[str, Any], *, trusted: bool = False
 ) -> keras.Model:
