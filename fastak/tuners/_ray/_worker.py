@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import traceback
 import warnings
 from collections.abc import Mapping
@@ -41,7 +42,8 @@ class Worker:
         for key, network in networks.items():
             vars(self._trainer.graph.networks.setdefault(key, network)).update(vars(network))
         with warnings.catch_warnings(record=True) as caught:
-            result = self._trainer.run(job, self._progressed)
+            # A copy, since Ray's arrays are read-only.
+            result = self._trainer.run(copy.deepcopy(job), self._progressed)
         self._position = None
         result.error = result.error and _portable(result.error)
         heard = [(str(warning.message), warning.category) for warning in caught]
@@ -61,8 +63,8 @@ def _portable(error: BaseException) -> BaseException:
     """An error that can be unpickled, with its traceback as a note."""
     note = "On the worker:\n" + "".join(traceback.format_exception(error))
     try:
-        copy = cloudpickle.loads(cloudpickle.dumps(error))
+        twin = cloudpickle.loads(cloudpickle.dumps(error))
     except Exception:
-        copy = RuntimeError(f"{type(error).__name__}: {error}")
-    copy.add_note(note)
-    return copy
+        twin = RuntimeError(f"{type(error).__name__}: {error}")
+    twin.add_note(note)
+    return twin

@@ -181,6 +181,25 @@ def two_nodes():
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def tasks():
+    """Small data, so in folds. Each gives its trials' scores on Ray, and then here."""
+    from fastak.tuners._ray._cluster import joined
+    from tests.serving.models import sales, shop
+
+    long = {"predict_until": 3, "time_column": "day", "series_column": "shop"}
+    fits = [
+        (ak.StructuredDataRegressor(max_trials=3, refit=True), *shop()),
+        (ak.TimeseriesForecaster(max_trials=2, **long), sales(), "units"),
+    ]
+
+    def scores(model, x, y, workers):
+        model.set_params(seed=0, parallel_trials=workers).fit(x, y, epochs=3)
+        return model.leaderboard().set_index("trial")["score"].to_dict()
+
+    with joined(1):
+        return [[scores(*fit, workers) for workers in (1, None)] for fit in fits]
+
+
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
     (FOLDER / "found.json").write_text(json.dumps(globals()[sys.argv[1]]()))

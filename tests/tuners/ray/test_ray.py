@@ -86,6 +86,14 @@ def test_on_two_nodes_a_lost_node_and_ctrl_c_cost_no_finished_trial(tmp_path):
     assert found["still joined"]
 
 
+@pytest.mark.slow
+def test_tables_and_forecasts_score_on_ray_as_they_do_here(tmp_path):
+    found, _ = play("tasks", tmp_path)
+    for there, here in found:
+        assert {"1", "2"} <= here.keys()
+        assert there == pytest.approx(here, rel=1e-3)
+
+
 class Doubling(keras.Layer):
     def call(self, x):
         return 2 * x
