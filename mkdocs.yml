@@ -6,6 +6,8 @@ theme:
   name: readthedocs
   highlightjs: false
 
+extra_css: [site.css]
+
 validation:
   omitted_files: warn
   unrecognized_links: warn

@@ -46,6 +46,7 @@ class AutoModel(Results):
         objective: The score that ranks models: a name, or a `keras_tuner.Objective`.
         tuner: "greedy", "random", "hyperband" or "bayesian", their classes, or a KerasTuner oracle.
         overwrite: Start afresh, even if the folder holds this search.
+        seed: Decides the split, the initial weights and the search. Unset, one is drawn.
         max_model_size: The most parameters in the delivered model, all its members counted.
         time_limit: Seconds for the whole `fit`. With neither limit it ends within 300 s.
         models: The families of model to search, such as `["cnn"]`.

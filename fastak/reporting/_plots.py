@@ -22,11 +22,15 @@ def plot_search(rows: Sequence[Trial], objective: str, direction: str) -> Any:
     _timeline(timeline, trials, objective, direction)
     for blend in (t for t in rows if t.name == BLEND):
         timeline.plot(blend.ended, blend.scores[objective], "*", markersize=14, label=BLEND)
-    for trial in trials[:_CURVES]:
+    for number, trial in enumerate(trials[:_CURVES]):
         scores = trial.history.get(f"val_{objective}", [])
         epochs = np.minimum(np.arange(1, len(scores) + 1), trial.epochs)
-        origin = f", from {trial.parent}" if trial.parent else ""
-        curves.plot(epochs, scores, ".-", label=f"trial {trial.name}{origin}")
+        words = f"trial {trial.name}", trial.family, trial.parent and f"from {trial.parent}"
+        style = {"color": f"C{number}", "label": ", ".join(filter(None, words))}
+        if trial.solved:  # it has no curve, only a level to compare with
+            curves.axhline(trial.scores[objective], linestyle="--", linewidth=1, **style)
+        else:
+            curves.plot(epochs, scores, ".-", **style)
 
     # The baseline is far from the rest, and would squash them together if it were drawn.
     notes = [f" ({t.name}: {t.scores[objective]:.4g})" for t in rows if t.is_baseline and t.whole]

@@ -105,7 +105,8 @@ class _Narrator(Listener):
 
     def delivered(self, trial: Trial) -> None:
         what = f"a blend, {trial.reason}" if trial.name == BLEND else f"trial {trial.name}"
-        what = f"no trial, but {trial.name}" if trial.is_baseline else what
+        if trial.is_baseline:
+            what = f"the baseline {trial.name}".removesuffix(" baseline")
         seconds = self._situation.budget.elapsed
         self._display.line(f"Done in {seconds:.1f} s: {self._scores(trial)} with {what}")
 

@@ -60,7 +60,7 @@ def givens(page):
 if __name__ == "__main__":
     budget, page = _estimator.Budget, Path(sys.argv[1])
     _estimator.Budget = lambda seconds, trials: budget(None, min(trials or 1, 2))
-    names = givens(page)
+    names = givens(page) | {"__name__": "__main__"}
     for number, sample in enumerate(samples(page), 1):
         exec(compile(sample, f"{page.name}, sample {number}", "exec"), names)
     print(f"Ran {number} sample(s)")

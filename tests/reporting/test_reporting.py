@@ -9,7 +9,9 @@ import pytest
 from rich.console import Console
 
 import fastak as ak
+from fastak import reporting
 from fastak.reporting import _displays
+from fastak.tuners._trials import Trial
 from tests.helpers import BACKEND, QUICK, clusters, small
 
 X, Y = clusters()
@@ -85,3 +87,14 @@ def test_a_column_name_is_shown_and_never_obeyed(capsys):
     assert r"ignoring \x1b[2J<i>$a$" in capsys.readouterr().out
     assert "&lt;i&gt;$a$" in model._repr_html_()
     assert "<i>" not in model._repr_html_()
+
+
+def test_a_notebook_shows_hyperparameters_under_short_names():
+    names = ["block/a/units", "block/b/units", "block/rate", "block/score"]
+    rows = [
+        Trial(str(n), "completed", values=dict.fromkeys(names, n), parameters=1000) for n in (1, 2)
+    ]
+    board = reporting.leaderboard([*rows, Trial("baseline", "completed")], "loss")
+    page = reporting.to_html("", board, "loss")
+    assert re.findall("<th>(.*)</th>", page)[6:] == ["a/units", "b/units", "rate", "block/score"]
+    assert re.findall("<td>(.*)</td>", page)[5:10] == ["1,000", "1", "1", "1", "1"]
