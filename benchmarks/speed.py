@@ -93,12 +93,7 @@ def first_candidates(folder, seed):
     series = pd.read_csv(Path(folder, "ett/ETTh1.csv.gz")).iloc[:, 1:].to_numpy()
     one = {"max_trials": 1, "seed": seed, "verbose": 0}
     fits = {
-        "Images (MNIST, 3 epochs)": (
-            ak.ImageClassifier(**one),
-            *load(image_file(folder))[:2],
-            None,
-            3,
-        ),
+        "Images (MNIST, 3 epochs)": (ak.ImageClassifier(**one), *load(image_file(folder))[:2], 3),
         "A table (Adult)": (ak.StructuredDataClassifier(**one), *split(folder, "adult")[:2]),
         "Text (SST-2)": (ak.TextClassifier(**one), *split(folder, "sst2")[:2]),
         "A forecast (ETTh1)": (ak.TimeseriesForecaster(predict_until=96, **one), None, series),

@@ -38,7 +38,7 @@ def leaderboard(rows: Sequence[Trial], objective: str) -> pd.DataFrame:
 def to_html(title: str, board: pd.DataFrame, objective: str) -> str:
     """The top rows, with only the hyperparameters in which they differ."""
     top = board.head(_SHOWN_ROWS)
-    varied = [c for c in top if c in _FIXED or top[c].nunique() > 1]
+    varied = [c for c in top.columns if c in _FIXED or top[c].nunique() > 1]
     formats = {"score": "{:.5g}", "seconds": "{:.1f}", "epochs": "{:.3g}", "parameters": "{:,}"}
     table = (
         top[varied]
