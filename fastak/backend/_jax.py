@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 
+from fastak.backend import _initial
 from fastak.backend._plan import Gpu, Plan, Step
 from fastak.backend._replicas import ONE, Replicas
 
@@ -27,6 +28,7 @@ RUNS_WITHOUT_XLA = False
 SPILLS_TO = "the CPU"
 Adam = keras.optimizers.Adam
 Seeds = keras.random.SeedGenerator
+initialising = _initial.on_host
 
 
 def versions() -> dict[str, str]:

@@ -25,6 +25,7 @@ Seeds: Any = _tensorflow_replicas.Seeds  # a generator that gives each replica i
 
 _CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
 
+initialising: Any = contextlib.nullcontext  # new weights are made within this
 tune_for_cpu = _tensorflow_cpu.tune_for_cpu
 _tensorflow_cpu.spare_single_rows()
 

@@ -20,6 +20,7 @@ RUNS_WITHOUT_XLA = True
 SPILLS_TO = "PyTorch's own kernels"
 Adam = keras.optimizers.Adam
 Seeds = keras.random.SeedGenerator
+initialising = contextlib.nullcontext
 
 _CUDNN_FUNCTIONS = ("conv1d", "conv2d", "conv3d", "conv_transpose", "batch_norm", "lstm", "gru")
 

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from fastak.backend import framework
+
 
 @dataclass
 class Context:
@@ -61,11 +63,12 @@ def building(context: Context | None = None) -> Iterator[Context]:
 
 @contextlib.contextmanager
 def seeded(seed: int = 0) -> Iterator[None]:
-    """Keras draws the seeds of new layers from Python's generator, which is the caller's."""
+    """For making layers. Keras seeds them from Python's generator, which is the caller's."""
     state = random.getstate()
     random.seed(seed)
     try:
-        yield
+        with framework.initialising():
+            yield
     finally:
         random.setstate(state)
 

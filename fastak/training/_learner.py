@@ -59,7 +59,7 @@ class Learner:
         if candidate.recipe is None:
             self.plan = dataclasses.replace(plan, xla=False, brief=True)
         else:
-            with plan.replicas.scope():
+            with plan.replicas.scope(), framework.initialising():
                 self.optimizer = self._inner = candidate.recipe.make_optimizer()
                 if plan.precision == "mixed_float16":
                     self.optimizer = keras.optimizers.LossScaleOptimizer(self._inner)
