@@ -53,6 +53,6 @@ def test_it_trains_and_a_message_says_so(layer):
             return layer()(inputs[0])
 
     with pytest.warns(ak.FallbackWarning, match="XLA cannot compile") as caught:
-        model = small(Block()).fit(*clusters(), **QUICK)
+        model = small(Block()).fit(*clusters(), **QUICK | {"epochs": 20})
     assert sum(warning.category is ak.FallbackWarning for warning in caught) == 1
     assert model.score(*clusters()) > 0.9

@@ -145,7 +145,7 @@ def test_the_blend_is_one_model_and_evaluate_reproduces_its_score(tmp_path):
     x = np.random.default_rng(0).normal(size=(600, 3))
     y, validation = x[:300].sum(1), (x[300:], x[300:].sum(1))
     arguments = {"block": OneColumn(), "head": ak.RegressionHead(), "max_trials": 3}
-    estimator = small(**arguments).fit(x[:300], y, epochs=5, validation_data=validation)
+    estimator = small(**arguments).fit(x[:300], y, epochs=15, validation_data=validation)
     top, single = (estimator.leaderboard().iloc[row] for row in (0, 1))
     assert top["trial"] == "blend"
     assert top["score"] < 0.85 * single["score"]
@@ -155,7 +155,9 @@ def test_the_blend_is_one_model_and_evaluate_reproduces_its_score(tmp_path):
     np.testing.assert_allclose(
         ak.load(tmp_path / "blend").predict(x), estimator.predict(x), atol=1e-6
     )
-    alone = small(**arguments, ensemble=False).fit(x[:300], y, epochs=5, validation_data=validation)
+    alone = small(**arguments, ensemble=False).fit(
+        x[:300], y, epochs=15, validation_data=validation
+    )
     assert alone.evaluate(*validation)[0] == pytest.approx(single["score"], rel=1e-5)
 
 
