@@ -7,9 +7,9 @@ PLOT = "docs/accuracy.svg"
 
 
 def publish(name, result, root):
-    between = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    between = re.compile(f"(<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     for page in (root / path for path in PAGES):
-        page.write_text(between.sub(lambda _: table(result), page.read_text()))
+        page.write_text(between.sub(lambda found: found[1] + table(result), page.read_text()))
     if result["curves"]:
         plot(result["curves"], root / PLOT)
 

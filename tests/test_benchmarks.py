@@ -24,7 +24,7 @@ def test_a_suite_rewrites_its_own_table_and_shows_a_miss(tmp_path, monkeypatch, 
     for name in ("docs", "benchmarks"):
         (tmp_path / name).mkdir()
     for name in ("docs/benchmarks.md", "README.md"):
-        (tmp_path / name).write_text(PAGE)
+        (tmp_path / name).write_text(PAGE.replace("old\n", "") if "README" in name else PAGE)
     (tmp_path / "benchmarks/good.py").write_text(SCRIPT)
     (tmp_path / "benchmarks/bad.py").write_text(SCRIPT + "raise SystemExit(1)")
     monkeypatch.setattr(run, "HERE", tmp_path / "benchmarks")
@@ -37,6 +37,7 @@ def test_a_suite_rewrites_its_own_table_and_shows_a_miss(tmp_path, monkeypatch, 
         "| Quick | 1 s | 2 s |\n| Slow | 3 s | 2 s: **missed** |\n\n`python benchmarks/good" in page
     )
     assert [word in page for word in ("old", "hidden", "kept", "keras 3.")] == [0, 0, 1, 1]
+    assert (tmp_path / "README.md").read_text() == page  # whose table had been empty
     assert "hidden" in (tmp_path / "benchmarks/results/one.json").read_text()
     assert "Digits" in (tmp_path / "docs/accuracy.svg").read_text()
 
