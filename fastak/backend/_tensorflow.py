@@ -25,7 +25,6 @@ Seeds: Any = _tensorflow_replicas.Seeds  # a generator that gives each replica i
 
 _CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
 
-initialising: Any = contextlib.nullcontext  # new weights are made within this
 tune_for_cpu = _tensorflow_cpu.tune_for_cpu
 _tensorflow_cpu.spare_single_rows()
 
@@ -42,6 +41,15 @@ def versions() -> dict[str, str]:
 def gpus() -> list[Gpu]:
     details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
     return [Gpu(d.get("device_name", "GPU"), d.get("compute_capability")) for d in details]
+
+
+def initialising() -> contextlib.AbstractContextManager[Any]:
+    """New weights are made within this, all under one name. Their Keras names stay as they are.
+
+    TensorFlow builds a kernel of 44 kB for each name and shape that a variable has, and never
+    frees it. Keras numbers its layers, so every model would bring new names.
+    """
+    return tf.variable_creator_scope(lambda make, **given: make(**given | {"name": "weight/"}))
 
 
 def on_cpu() -> contextlib.AbstractContextManager[Any]:

@@ -92,3 +92,23 @@ def test_a_checkpoint_opens_with_its_optimizer(optimizer, tmp_path):
     model = ak.ImageClassifier(max_trials=1, optimizer=optimizer, seed=0, verbose=0)
     model.fit(*stripes(200), epochs=3, validation_split=0.2, callbacks=[keep])
     assert int(keras.models.load_model(tmp_path / "kept.keras").optimizer.iterations) > 0
+
+
+@only_tensorflow
+def test_building_a_model_again_asks_for_no_new_kernel_to_make_its_variables(monkeypatch):
+    from tensorflow.python.ops import gen_resource_variable_ops as variable_ops
+
+    asked, stock = [], variable_ops.var_handle_op
+
+    def recorded(**given):
+        asked[-1].add((given["debug_name"], tuple(given["shape"])))
+        return stock(**given)
+
+    model = ak.ImageClassifier()
+    trainers = [trainer_for(model, *stripes(40)) for _ in range(2)]
+    monkeypatch.setattr(variable_ops, "var_handle_op", recorded)
+    for trainer in trainers:
+        asked.append(set())
+        trainer._learner(trainer.describe({}).values)
+    assert len(asked[0]) > 3
+    assert asked[1] == asked[0]
