@@ -1,11 +1,12 @@
 # Each target sets up the virtual environment that it needs. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
 PYTEST = -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+JAX ?= jax
 TORCH ?= torch==2.13.0
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 export PIP_DISABLE_PIP_VERSION_CHECK = 1
 
-.PHONY: demo test test-slow test-jax test-torch test-oldest test-manual lint check-install
+.PHONY: demo test test-slow test-jax test-torch test-cuda test-oldest test-manual lint check-install
 .PHONY: manual notebooks bench clean
 
 demo: .venv/ready
@@ -26,6 +27,10 @@ test-torch: .venv-torch/ready
 	KERAS_BACKEND=torch .venv-torch/bin/python $(PYTEST) tests/backend tests/layers tests/blocks/test_contract.py \
 		tests/drop_in/test_tutorials.py tests/serving/test_stored.py tests/tasks/test_every_task.py \
 		tests/data/test_streams.py tests/serving/test_export.py::test_another_backend_says_to_save_and_load
+
+# Compiles every family's training step for a T4 and an H100, and needs neither.
+test-cuda: .venv-cuda/ready
+	KERAS_BACKEND=jax JAX_PLATFORMS=cpu PYTHONPATH=.venv-cuda .venv/bin/python $(PYTEST) tests/cuda
 
 # With every dependency at the lowest version that setup.cfg allows: what leans on them most.
 ON_OLDEST = data reporting tasks/test_photos.py layers/test_solved.py drop_in/test_sklearn.py \
@@ -50,7 +55,7 @@ lint: .venv/ready-to-test
 	.venv/bin/lint-imports
 
 # Takes about three hours. SUITES="speed keras" runs some of it.
-bench: .venv/ready-to-test
+bench: .venv-cuda/ready
 	.venv/bin/python benchmarks/run.py "$(DATA)" $(SUITES)
 
 check-install: .venv/ready
@@ -69,6 +74,13 @@ clean:
 	.venv/bin/pip install --quiet --editable '.[export,jax,lint,manual,pretrained,ray,test]'
 	touch $@
 
+# JAX's CUDA compiler alone, in a folder of its own: in .venv, JAX would look for a GPU.
+.venv-cuda/ready: .venv/ready-to-test
+	version=$$(.venv/bin/python -c 'import jaxlib; print(jaxlib.__version__)'); \
+	.venv/bin/pip install --quiet --upgrade --no-deps --target $(@D) \
+		jax-cuda12-pjrt==$$version jax-cuda12-plugin==$$version nvidia-cuda-nvcc-cu12
+	touch $@
+
 .venv-oldest/ready: setup.cfg
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python .ci/requirements.py export pretrained test | sed 's/>=/==/' > $(@D)/wanted.txt
@@ -76,7 +88,7 @@ clean:
 	touch $@
 
 # Everything but TensorFlow.
-.venv-jax/ready: BACKEND = 'jax>=0.10.2'
+.venv-jax/ready: BACKEND = '$(JAX)'
 .venv-torch/ready: BACKEND = '$(TORCH)'
 .venv-jax/ready .venv-torch/ready: setup.cfg
 	$(PYTHON) -m venv $(@D)

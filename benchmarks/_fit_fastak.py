@@ -45,6 +45,7 @@ def measure(data, functional=False, epochs=None, **arguments):
         "epoch_seconds": timer.seconds,
         "peak_gb": memory_gb(),
         "kernels": model.kernels_,
+        "trials": int(model.leaderboard()["trial"].str.isdigit().sum()),
         "leaderboard": model.leaderboard().to_csv(),
     }
 

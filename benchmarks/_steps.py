@@ -45,10 +45,12 @@ def training_step(model, x, *, xla, steps=1):
             loss = ops.mean(ops.square(model(data, training=True)))
             return loss, [loss]
 
-        return framework.descend(objective, model, optimizer)
+        gradients, report = framework.differentiate(objective, model)
+        framework.apply(optimizer, gradients, model)
+        return report
 
     if keras.backend.backend() == "jax":  # there, `xla` only chooses a compiled loop over steps
-        xla = bool(framework.gpus())
+        xla = False
     run = framework.compile_steps(step, [*model.variables, *optimizer.variables], Plan(xla=xla))
     data, zeros = framework.place(x), np.zeros(steps, "int32")
     return lambda: framework.fetch(run(data, zeros, zeros, np.int32(steps)))

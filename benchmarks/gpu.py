@@ -22,16 +22,14 @@ from _common import header, in_fresh_process, load, medians, report
 
 if importlib.util.find_spec("tensorflow") is None:
     os.environ.setdefault("KERAS_BACKEND", "jax")
-# Otherwise this process would take the whole GPU, and leave none for the one that it starts.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 import _stock
-import keras
 from _steps import NETWORKS, Epoch, stock_and_generic, training_step
 
 import fastak as ak
 from fastak.backend import Plan, framework
+
+import keras  # isort: skip (after fastak, which sets how the framework starts)
 
 GOALS = {"H100": 0.3, "T4": 2.0}  # seconds for an epoch
 LAST_START = 360  # seconds, so that the whole ends within 8 minutes
@@ -103,6 +101,18 @@ def time_to_99(mnist, limits):
         if reached := run["accuracy"] >= 0.99:
             break
     report(work, f"{run['accuracy']:.2%} in {run['seconds']:.1f} s", "99%", reached)
+
+
+def autotuning(x, y, seconds):
+    """XLA times each new convolution's algorithms, which a short limit may not win back."""
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder, "data.npz")
+        np.savez(data, x_train=x[1000:], y_train=y[1000:], x_test=x[:1000], y_test=y[:1000])
+        for name, flag in {"with": "", "without": "--xla_gpu_autotune_level=0"}.items():
+            env = {"XLA_FLAGS": f"{os.getenv('XLA_FLAGS', '')} {flag}".strip()}
+            run = in_fresh_process("_fit_fastak.py", env=env, data=data, time_limit=seconds, seed=0)
+            measured = f"{run['accuracy']:.2%} after {run['trials']} trial(s)"
+            report(f"A fit of {seconds} s, {name} autotuning", measured)
 
 
 def augmentation(batch, steps):
@@ -179,6 +189,7 @@ def main(mnist=None):
         stock_against_generic: (256, 20) if gpu else (4, 1),
         augmentation: (256, 20) if gpu else (4, 1),
         time_to_99: (mnist, (5, 10, 20) if gpu else (10,)),
+        autotuning: (x, y, 15 if gpu else 2),
         against_keras: (x, y, 512 if gpu else 128),
     }
     unfinished = []

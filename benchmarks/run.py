@@ -30,6 +30,7 @@ SUITES = {
     "scaling": ["scaling.py", DATA],
     "tabular": ["tabular.py", DATA],
     "forecasting": ["forecasting.py", DATA],
+    "kernels": ["kernels.py"],
 }
 
 

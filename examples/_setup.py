@@ -35,4 +35,7 @@ import fastak as ak
 
 import keras  # isort: skip (after fastak, which chooses TensorFlow's CPU kernels)
 
-print(f"fastak {ak.__version__}, {keras.backend.backend()},", *keras.distribution.list_devices())
+devices = keras.distribution.list_devices()
+print(f"fastak {ak.__version__}, {keras.backend.backend()},", *devices)
+if any(device.lower().startswith("gpu") for device in devices):
+    SCALE *= 3  # compiling a model takes several times as long for a GPU

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.backend import Gpu, _ladder, framework
+from fastak.backend import Gpu, device_status, framework
 from tests.helpers import BACKEND, QUICK, stripes
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -31,7 +31,7 @@ elif BACKEND == "jax":
 def _working_device():
     """What one test finds out about the device does not reach the next."""
     yield
-    vars(_ladder.findings).update(vars(_ladder.Findings()))
+    device_status.reset()
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
+import os
 import platform
 
 import pytest
 
-from tests.helpers import only_tensorflow, run_python
+from fastak import _startup
+from tests.helpers import only_tensorflow, run_python, start_python
 
 SCRIPT = """
 import os, fastak
@@ -20,3 +22,24 @@ def test_onednn_is_on_unless_the_user_says_otherwise(setting, printed, monkeypat
     if setting:
         monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", setting)
     assert run_python("-c", SCRIPT).strip() == printed
+
+
+@pytest.mark.parametrize(
+    ("chosen", "added"),
+    [
+        ({}, {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
+        ({"TF_FORCE_GPU_ALLOW_GROWTH": "false", "XLA_PYTHON_CLIENT_MEM_FRACTION": ".5"}, {}),
+    ],
+)
+def test_gpu_memory_is_taken_as_needed_unless_the_user_has_chosen(chosen, added, monkeypatch):
+    assert "TF_FORCE_GPU_ALLOW_GROWTH" in os.environ  # by the import
+    monkeypatch.setattr(os, "environ", dict(chosen))
+    _startup._share_gpu_memory()
+    assert os.environ == chosen | added
+
+
+@pytest.mark.slow
+def test_an_old_keras_that_is_still_loaded_asks_for_a_restart():
+    script = "import keras; keras.__version__ = '3.13.2'; import fastak"
+    errors = start_python("-c", script).communicate(timeout=300)[1]
+    assert "still runs 3.13.2, which it imported earlier. Restart Python" in errors

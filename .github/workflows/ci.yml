@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 4 * * 1"
 
 permissions:
   contents: read
@@ -17,7 +19,15 @@ jobs:
       fail-fast: false
       matrix:
         target:
-          [test, test-slow, lint, test-jax, test-torch, test-oldest, test-manual, check-install]
+          - test
+          - test-slow
+          - lint
+          - test-jax
+          - test-torch
+          - test-cuda
+          - test-oldest
+          - test-manual
+          - check-install
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -26,3 +36,18 @@ jobs:
       - name: Allow the network namespaces that Ray's tests run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make ${{ matrix.target }}
+
+  # setup.cfg holds Keras and Ray to one minor release. This tells whether it can move on.
+  newest:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make .venv/ready-to-test
+      - run: .venv/bin/pip install --upgrade keras ray tensorflow jax
+      - run: make test test-slow

@@ -16,7 +16,7 @@ from fastak.auto_model._fitted import Fitted, examples_of, predictor_of
 from fastak.auto_model._folders import project_folder, search_name
 from fastak.auto_model._params import Unset
 from fastak.auto_model._results import Results
-from fastak.backend import ONE, Kernels, framework
+from fastak.backend import ONE, Kernels, framework, warn_of_unseen_gpu
 from fastak.blocks._graph import Graph
 from fastak.blocks._wiring import wire
 from fastak.data import Dataset, Splitting, read
@@ -291,6 +291,7 @@ class AutoModel(Results):
 
     def _executor(self, kernels: Kernels, listener: Listener) -> Executor:
         if self.parallel_trials is None:
+            warn_of_unseen_gpu()
             return Serial(kernels)
         from fastak.tuners._ray import OnRay  # importing Ray takes a second, if it is there at all
 

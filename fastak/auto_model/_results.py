@@ -171,7 +171,7 @@ class Results(Params):
     @property
     def kernels_(self) -> str:
         """What the model now runs on: "cudnn", "generic" or "cpu"."""
-        return self._fitted.predictor.kernels.name
+        return self._fitted.predictor.kernels_name
 
     @property
     def history(self) -> dict[str, list[float]]:

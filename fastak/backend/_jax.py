@@ -18,17 +18,19 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 
-from fastak.backend import _initial
+from fastak.backend import _initial, _jax_rnn, _machine
 from fastak.backend._plan import Gpu, Plan, Step
 from fastak.backend._replicas import ONE, Replicas
 
 NAME = "JAX"
-REINSTALL = 'pip install --upgrade "jax[cuda12]"'
+CUDA_ON_WINDOWS = False
 RUNS_WITHOUT_XLA = False
 SPILLS_TO = "the CPU"
 Adam = keras.optimizers.Adam
 Seeds = keras.random.SeedGenerator
 initialising = _initial.on_host
+tune_for_gpu = _jax_rnn.tune_for_gpu
+reaches_cudnn = _jax_rnn.reaches_cudnn
 
 
 def versions() -> dict[str, str]:
@@ -36,12 +38,41 @@ def versions() -> dict[str, str]:
     return {name: installed[name] for name in sorted(installed) if re.match("jax(lib|-|$)", name)}
 
 
+def version_conflicts() -> list[str]:
+    found = versions()
+    return [
+        f"{name} is {version}, and jaxlib {found['jaxlib']} uses no plugin of another version. "
+        f"`{cuda_install_command()}` installs the right one."
+        for name, version in found.items()
+        if re.fullmatch(r"jax.cuda\d+.plugin", name) and version != found.get("jaxlib", version)
+    ]
+
+
+def cuda_install_command() -> str:
+    cuda = 13 if any("cuda13" in name for name in versions()) else 12
+    return f'pip install "jax[cuda{cuda}]=={jax.__version__}"'
+
+
+def hides_gpus() -> bool:
+    return jax.config.jax_platforms == "cpu"
+
+
+def allows_xla() -> bool:
+    return True
+
+
+@functools.cache
+def _devices() -> list[Any]:
+    with _machine.quiet_without_gpu():
+        return list(jax.local_devices())
+
+
 def gpus() -> list[Gpu]:
     def describe(device: Any) -> Gpu:
         cuda = re.fullmatch(r"(\d+)\.(\d+)", str(getattr(device, "compute_capability", "")))
         return Gpu(device.device_kind, (int(cuda[1]), int(cuda[2])) if cuda else None)
 
-    return [describe(device) for device in jax.local_devices() if device.platform != "cpu"]
+    return [describe(device) for device in _devices() if device.platform != "cpu"]
 
 
 def on_cpu() -> contextlib.AbstractContextManager[Any]:
@@ -90,60 +121,90 @@ def fetch(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [np.array(array) for array in jax.device_get(list(tensors))]
 
 
-def descend(
-    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model, optimizer: keras.Optimizer
-) -> list[Any]:
-    variables = model.trainable_variables
-    others = [*model.non_trainable_variables, *optimizer.variables]
+def differentiate(
+    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+) -> tuple[list[Any], list[Any]]:
+    variables, others = model.trainable_variables, model.non_trainable_variables
 
     def pure(values: list[Any]) -> tuple[Any, Any]:
         mapping = [*zip(variables, values, strict=True), *((v, v.value) for v in others)]
         with keras.StatelessScope(mapping, collect_losses=True) as scope:
             loss, report = objective()
-            loss = optimizer.scale_loss(loss)
         return loss, (report, [scope.get_current_value(v) for v in others])
 
     gradients, (report, state) = jax.grad(pure, has_aux=True)(_values(variables))
     _assign(others, state)
+    return gradients, report
+
+
+def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+    variables = model.trainable_variables
     values, slots = optimizer.stateless_apply(
         _values(optimizer.variables), gradients, _values(variables)
     )
     _assign([*variables, *optimizer.variables], [*values, *slots])
-    return report
+
+
+class Steps:
+    """Compiled training steps, whose reports stay on the device until the last step is done.
+
+    Attributes:
+        program: The jitted function, of `carry(...)`, the data, the indices, the ticks and the
+            count. It takes that many steps if the plan compiles the loop, and otherwise one.
+    """
+
+    def __init__(self, step: Step, variables: Sequence[Any], plan: Plan) -> None:
+        self._variables, self._plan = variables, plan
+        self._one = jax.jit(purify(step, variables))
+        self._reports: list[Any] | None = None
+        # State that came back divided among devices would make the next call compile again.
+        layout = plan.replicas.whole if isinstance(plan.replicas, _Sharded) else None
+        function = self._loop if plan.xla else self._advance
+        self.program = jax.jit(function, donate_argnums=0, out_shardings=layout)
+
+    def __call__(self, data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+        with _scope(self._plan):
+            arguments = jax.device_put((self.carry(data, indices, ticks), indices, ticks, count))
+            data, carry, *schedule = _moved((data, *arguments), self._plan)
+            for _ in range(1 if self._plan.xla else count):
+                carry = self.program(carry, data, *schedule)
+            _assign(self._variables, carry[0])
+            return carry[1]
+
+    def carry(self, data: Any, indices: Any, ticks: Any) -> tuple[Any, list[Any], Any]:
+        """The variables' values, room for each step's report, and the number of the next step."""
+        state = _values(self._variables)
+        if self._reports is None:
+            self._reports = jax.eval_shape(self._one, state, data, indices[0], ticks[0])[1]
+        rows = [np.zeros((len(indices), *r.shape), r.dtype) for r in self._reports]
+        return state, rows, np.int32(0)
+
+    def _advance(self, carry: Any, data: Any, indices: Any, ticks: Any, count: Any) -> Any:
+        state, rows, i = carry
+        row = functools.partial(jax.lax.dynamic_index_in_dim, index=i, keepdims=False)
+        state, report = self._one(state, data, row(indices), row(ticks))
+        write = functools.partial(jax.lax.dynamic_update_index_in_dim, index=i, axis=0)
+        return state, list(map(write, rows, report)), i + 1
+
+    def _loop(self, carry: Any, data: Any, indices: Any, ticks: Any, count: Any) -> Any:
+        def body(carry: Any) -> Any:
+            return self._advance(carry, data, indices, ticks, count)
+
+        return jax.lax.while_loop(lambda carry: carry[2] < count, body, carry)
 
 
 def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
-    # State that came back divided among devices would make the next call compile again.
-    layout = plan.replicas.whole if isinstance(plan.replicas, _Sharded) else None
-    jit = functools.partial(jax.jit, donate_argnums=0, out_shardings=layout)
-    one = jit(purify(step, variables))
-
-    @jit
-    def loop(state: Any, data: Any, indices: Any, ticks: Any, count: Any) -> tuple[Any, Any]:
-        _, reported = jax.eval_shape(one, state, data, indices[0], ticks[0])
-        rows = [jnp.zeros((len(indices), *r.shape), r.dtype) for r in reported]
-
-        def body(i: Any, carry: tuple[Any, list[Any]]) -> tuple[Any, list[Any]]:
-            state, report = one(carry[0], data, indices[i], ticks[i])
-            return state, [row.at[i].set(v) for row, v in zip(carry[1], report, strict=True)]
-
-        return jax.lax.fori_loop(0, count, body, (state, rows))
-
-    def run(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+    def eagerly(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+        one, reports = purify(step, variables), []
         with _scope(plan):
             state, data = _moved((_values(variables), data), plan)
-            if plan.xla:
-                state, rows = loop(state, data, *jax.device_put((indices, ticks, count)))
-            else:
-                reports = []
-                for i in range(count):
-                    state, report = one(state, data, *jax.device_put((indices[i], ticks[i])))
-                    reports.append(report)
-                rows = [np.stack(row) for row in zip(*jax.device_get(reports), strict=True)]
+            for i in range(count):
+                state, report = one(state, data, *jax.device_put((indices[i], ticks[i])))
+                reports.append(report)
             _assign(variables, state)
-            return rows
+            return [jnp.stack(rows) for rows in zip(*reports, strict=True)]
 
-    return run
+    return eagerly if plan.eager else Steps(step, variables, plan)
 
 
 def compile_call(
@@ -176,6 +237,10 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.jit(function, static_argnames=tuple(_keywords(function)))
 
 
+def integer_arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
 def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
     # XLA generates its own code for pooling and batch normalisation.
     with keras.StatelessScope():
@@ -188,8 +253,10 @@ def tune_for_cpu(model: keras.Model) -> str | None:
 
 
 def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
-    # On a CPU, a convolution inside a compiled loop is an order of magnitude slower.
-    return gpu or not convolutions
+    # On a CPU, a convolution inside a compiled loop is an order of magnitude slower. On a GPU, a
+    # loop of varying length waits for the host after every step, and steps that Python queues
+    # wait for nothing.
+    return not (gpu or convolutions)
 
 
 def _keywords(function: Callable[..., Any]) -> Sequence[str]:

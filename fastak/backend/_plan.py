@@ -30,8 +30,10 @@ class Plan:
     """How the compiled functions of one model run.
 
     Attributes:
-        xla: Compile the whole step. JAX always does; False there loops over steps in Python.
+        xla: Compile the whole step. JAX always does; there it says that the loop over steps is
+            compiled too.
         fuse: Let layers that gain from XLA use it by themselves, in a step that does not.
+        gpu: The work goes to a GPU.
         cpu: Run on the CPU, even if there is a GPU.
         spill: Run the operations that need cuDNN on the CPU. JAX cannot split a program, so
             there the whole model goes.
@@ -44,6 +46,7 @@ class Plan:
 
     xla: bool = True
     fuse: bool = True
+    gpu: bool = False
     cpu: bool = False
     spill: bool = False
     precision: str | None = None

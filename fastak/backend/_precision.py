@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import keras
 from keras import layers
 
-from fastak.backend._switch import CONVOLUTIONS, POOLINGS
+from fastak.backend._switch import CONVOLUTIONS, POOLINGS, sublayers
 
 # Exact types: a user's subclass may hold float32 constants of its own. Recurrent layers are left
 # out because JAX's cuDNN LSTM is float32 only.
@@ -25,6 +25,15 @@ _HALF_SAFE = {
     layers.Dropout,
     layers.Flatten,
 }
+# Their outputs are of about unit size. fastak's own layers of this kind set `scales_inputs`.
+_SCALING = (
+    layers.BatchNormalization,
+    layers.Embedding,
+    layers.LayerNormalization,
+    layers.Normalization,
+    layers.Rescaling,
+    layers.RNN,
+)
 
 
 def keep_float32(layer: keras.Layer) -> keras.Layer:
@@ -36,12 +45,14 @@ def keep_float32(layer: keras.Layer) -> keras.Layer:
 @contextlib.contextmanager
 def mixed_precision(model: keras.Model, policy: str | None) -> Iterator[None]:
     """Switch the model's layers to `policy` in place, and back again."""
+    exposed = _fed_unscaled(model) if policy == "mixed_float16" else set()
     switched = [
         layer
         for layer in (_visible(model) if policy else ())
         if type(layer) in _HALF_SAFE
         and layer.dtype_policy.name == "float32"
         and not getattr(layer, "_fastak_float32", False)
+        and id(layer) not in exposed
     ]
     for layer in switched:
         layer.dtype_policy = policy
@@ -59,3 +70,20 @@ def _visible(model: keras.Model) -> Iterator[keras.Layer]:
             yield from _visible(layer)
         else:
             yield layer
+
+
+def _fed_unscaled(model: keras.Model) -> set[int]:
+    """The ids of the layers that an input reaches before anything has scaled it.
+
+    float16 ends at 65,504, which a column of prices exceeds.
+    """
+    unscaled, exposed = {id(x) for x in model.inputs}, set[int]()
+    for depth in sorted(model._nodes_by_depth, reverse=True):
+        for node in model._nodes_by_depth[depth]:
+            if not any(id(x) in unscaled for x in node.input_tensors):
+                continue
+            inside = sublayers(node.operation) if isinstance(node.operation, keras.Layer) else []
+            exposed.update(map(id, inside))
+            if not any(isinstance(x, _SCALING) or getattr(x, "scales_inputs", 0) for x in inside):
+                unscaled.update(map(id, node.output_tensors))
+    return exposed

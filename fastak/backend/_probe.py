@@ -1,6 +1,7 @@
 """Finds out whether a family of kernels works, by running it compiled, forward and backward.
 
 An eager call proves nothing: Keras catches a cuDNN error there, and misses it in a compiled step.
+The step has a softmax and Adam because XLA links libdevice only into programs that call it.
 """
 
 from __future__ import annotations
@@ -42,21 +43,26 @@ def probe(family: str, *, generic: bool, xla: bool) -> Exception | None:
     try:
         model = keras.Sequential([keras.Input((8, 4)), *FAMILIES[family]()])
         if generic:
-            _switch.use_generic(model)
-        optimizer = keras.optimizers.SGD()
+            _switch.use_generic(model, FAMILIES)
+        optimizer = framework.Adam()
         optimizer.build(model.trainable_variables)
 
         def step(data: Any, indices: Any, tick: Any) -> list[Any]:
             def objective() -> tuple[Any, list[Any]]:
-                loss = ops.mean(model(framework.gather(data, indices), training=True))
+                logits = model(framework.gather(data, indices), training=True)
+                loss = -ops.mean(ops.log_softmax(logits)[..., 0])
                 return loss, [loss]
 
-            return framework.descend(objective, model, optimizer)
+            gradients, report = framework.differentiate(objective, model)
+            framework.apply(optimizer, gradients, model)
+            return report
 
-        plan = Plan(xla=xla and all(layer.supports_jit for layer in _switch.sublayers(model)))
+        able = all(layer.supports_jit for layer in _switch.sublayers(model))
+        whole = framework.prefers_xla(gpu=True, convolutions=True, supports_jit=able)
+        plan = Plan(xla=xla and whole, fuse=xla)
         run = framework.compile_steps(step, [*model.variables, *optimizer.variables], plan)
         data = framework.place(np.ones((2, 8, 4), "float32"))
         framework.fetch(run(data, np.zeros((1, 2), "int32"), np.zeros(1, "int32"), np.int32(1)))
     except Exception as error:
-        return error
+        return error.with_traceback(None)  # whose frames would keep the model on the device
     return None

@@ -7,7 +7,7 @@ of a layer's config, so a switched model saves as a stock one.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -31,7 +31,17 @@ def sublayers(layer: keras.Layer) -> list[keras.Layer]:
     return list(layer._flatten_layers())
 
 
-def use_generic(model: keras.Model) -> None:
+def use_generic(
+    model: keras.Model, families: Collection[str] = ("convolution", "recurrent")
+) -> None:
+    """Take the layers of these families of kernels off cuDNN."""
+    if "convolution" in families:
+        _use_generic_convolutions(model)
+    if "recurrent" in families:
+        _use_generic_recurrence(model)
+
+
+def _use_generic_convolutions(model: keras.Model) -> None:
     for layer in sublayers(model):
         stock = next((c for c in (*CONVOLUTIONS, *POOLINGS) if isinstance(layer, c)), None)
         if stock is None:
@@ -43,10 +53,9 @@ def use_generic(model: keras.Model) -> None:
             override(layer, "convolution_op", functools.partial(_convolution_op, layer))
         if type(layer).call is stock.call and not own_op:
             override(layer, "call", _generic_call(layer))
-    use_generic_recurrence(model)
 
 
-def use_generic_recurrence(model: keras.Model) -> None:
+def _use_generic_recurrence(model: keras.Model) -> None:
     for layer in sublayers(model):
         if isinstance(layer, RECURRENT):
             layer.use_cudnn = False

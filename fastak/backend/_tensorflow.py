@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +12,14 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from keras.src.trainers.trainer import model_supports_jit
 
-from fastak.backend import _tensorflow_cpu, _tensorflow_replicas
+from fastak.backend import _machine, _tensorflow_cpu, _tensorflow_replicas
 from fastak.backend._plan import Gpu, Plan, Step
 from fastak.backend._replicas import ONE, Replicas
 
 NAME = "TensorFlow"
-REINSTALL = 'pip install --upgrade "tensorflow[and-cuda]"'
+CUDA_ON_WINDOWS = False
 RUNS_WITHOUT_XLA = True
 SPILLS_TO = "the CPU"
 Adam: Any = _tensorflow_cpu.Adam
@@ -25,22 +27,50 @@ Seeds: Any = _tensorflow_replicas.Seeds  # a generator that gives each replica i
 
 _CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
 
+_GATHERED_ON_GPU = ("bool", "float16", "float32", "float64", "int64")  # as tensors, by GatherV2
+
+# The plan of the function that is being traced, if its int32 arithmetic needs a place of its own.
+_placing: contextvars.ContextVar[Plan | None] = contextvars.ContextVar("placing", default=None)
+
 tune_for_cpu = _tensorflow_cpu.tune_for_cpu
 _tensorflow_cpu.spare_single_rows()
 
 
 def versions() -> dict[str, str]:
-    built = tf.sysconfig.get_build_info()
-    return {
-        "tensorflow": tf.__version__,
-        "built for CUDA": str(built.get("cuda_version", "no")),
-        "built for cuDNN": str(built.get("cudnn_version", "no")),
-    }
+    cuda = "yes" if tf.sysconfig.get_build_info()["is_cuda_build"] else "no"
+    return {"tensorflow": tf.__version__, "built for CUDA": cuda}
+
+
+def version_conflicts() -> list[str]:
+    """What is known to be wrong with the installed packages, a sentence each."""
+    return []
+
+
+def cuda_install_command() -> str:
+    """Names the installed version, so that pip adds CUDA's libraries and upgrades nothing."""
+    return f'pip install "tensorflow[and-cuda]=={tf.__version__}"'
 
 
 def gpus() -> list[Gpu]:
+    _find_devices()
     details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
     return [Gpu(d.get("device_name", "GPU"), d.get("compute_capability")) for d in details]
+
+
+@functools.cache
+def _find_devices() -> None:
+    with _machine.quiet_without_gpu():
+        tf.config.list_physical_devices()
+
+
+def hides_gpus() -> bool:
+    """Whether the program has told the framework to use none of the GPUs that it found."""
+    return bool(tf.config.list_physical_devices("GPU")) and not gpus()
+
+
+def allows_xla() -> bool:
+    """On a GPU. Keras rules it out with deterministic operations, and on Apple's Metal."""
+    return bool(model_supports_jit(keras.layers.Identity(name="any")))
 
 
 def initialising() -> contextlib.AbstractContextManager[Any]:
@@ -80,6 +110,11 @@ def replicas(strategy: Any) -> Replicas:
 
 
 def place(array: np.ndarray) -> Any:
+    """Copy an array to the default device, in a form that `gather` can read there."""
+    if array.dtype.name not in _GATHERED_ON_GPU and gpus():
+        # For the other dtypes only variables have a GPU gather. A tensor would be copied to the
+        # host, whole, by every step that XLA does not compile.
+        return tf.Variable(array, trainable=False, name="column")
     # A new tensor stays on the host until an operation copies it to the default device.
     return tf.identity(tf.convert_to_tensor(array))
 
@@ -92,20 +127,21 @@ def fetch(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [np.asarray(tensor.numpy()) for tensor in tensors]
 
 
-def descend(
-    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model, optimizer: keras.Optimizer
-) -> list[Any]:
-    """Take one optimiser step on the first thing `objective` returns, and pass the second on."""
-    variables = model.trainable_variables
+def differentiate(
+    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+) -> tuple[list[Any], list[Any]]:
+    """The gradients of the first thing that `objective` returns, and the second as it is."""
     with tf.GradientTape() as tape:
         loss, report = objective()
-        loss = optimizer.scale_loss(loss)
         if tf.distribute.has_strategy():  # the optimiser sums the replicas' gradients
             loss = loss / tf.distribute.get_strategy().num_replicas_in_sync
-    zero = tf.UnconnectedGradients.ZERO
-    gradients = tape.gradient(loss, [v.value for v in variables], unconnected_gradients=zero)
-    optimizer.apply(gradients, variables)
-    return report
+    variables, zero = [v.value for v in model.trainable_variables], tf.UnconnectedGradients.ZERO
+    return tape.gradient(loss, variables, unconnected_gradients=zero), report
+
+
+def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+    """Take one step of the optimiser."""
+    optimizer.apply(gradients, model.trainable_variables)
 
 
 def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
@@ -143,7 +179,7 @@ def compile_call(
 
     def eagerly(*args: Any) -> list[Any]:
         with on_cpu() if plan.cpu or plan.spill else contextlib.nullcontext():
-            return function(*tf.nest.map_structure(tf.convert_to_tensor, args))
+            return function(*_tensors(args))
 
     if plan.eager or (plan.brief and not (plan.cpu or plan.spill)):
         return eagerly
@@ -170,6 +206,34 @@ def _fused(function: Callable[..., Any], **settings: Any) -> Any:
     return tf.function(bound, jit_compile=True, autograph=False)
 
 
+def integer_arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function that computes in int32, so that it runs on one side of the bus.
+
+    Outside XLA, TensorFlow keeps most int32 operations on the host and a few on the GPU, with a
+    copy at each change. So there the function is compiled by itself, or else left to the host.
+    """
+
+    @functools.wraps(function)
+    def placed(*args: Any) -> Any:
+        plan = _placing.get()
+        if plan is None:
+            return function(*args)
+        call = functools.partial(function, *args)
+        with _placed(None), contextlib.nullcontext() if plan.fuse else on_cpu():
+            return tf.function(call, jit_compile=True, autograph=False)() if plan.fuse else call()
+
+    return placed
+
+
+def tune_for_gpu(model: keras.Model) -> None:
+    """Switch layers in place to forms that give the same results sooner on a GPU."""
+
+
+def reaches_cudnn(layer: keras.Layer) -> bool:
+    """Whether a recurrent layer runs as cuDNN's kernel, and not as a loop."""
+    return not layer.supports_jit  # Keras clears that when it chooses cuDNN
+
+
 def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
     """The operations in a trace of `function` that would use cuDNN on a GPU."""
     with _quiet_tracing():
@@ -184,12 +248,30 @@ def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
 
 
 def _function(function: Callable[..., Any], plan: Plan) -> Any:
+    whole = plan.xla and plan.replicas is ONE  # XLA cannot compile a step that spans devices
+
     def traced(*args: Any) -> Any:
-        with spilling() if plan.spill else contextlib.nullcontext():
+        device = spilling() if plan.spill else contextlib.nullcontext()
+        with device, _placed(plan if plan.gpu and not whole else None):
             return function(*args)
 
-    # XLA cannot compile a step that spans devices.
-    return tf.function(traced, jit_compile=plan.xla and plan.replicas is ONE, autograph=False)
+    return tf.function(traced, jit_compile=whole, autograph=False)
+
+
+@contextlib.contextmanager
+def _placed(plan: Plan | None) -> Iterator[None]:
+    token = _placing.set(plan)
+    try:
+        yield
+    finally:
+        _placing.reset(token)
+
+
+def _tensors(arguments: Any) -> Any:
+    """Variables stay as they are: converting one would read all of it."""
+    return tf.nest.map_structure(
+        lambda x: x if isinstance(x, tf.Variable) else tf.convert_to_tensor(x), arguments
+    )
 
 
 class _Compiled:
@@ -202,7 +284,7 @@ class _Compiled:
 
     def __call__(self, *args: Any) -> list[Any]:
         with self._scope():
-            args = tf.nest.map_structure(tf.convert_to_tensor, args)
+            args = _tensors(args)
             key = tuple((tuple(a.shape), a.dtype) for a in tf.nest.flatten(args))
             if key not in self._traces:
                 with _quiet_tracing():

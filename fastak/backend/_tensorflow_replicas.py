@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 from collections.abc import Callable
 from typing import Any
 
@@ -51,11 +52,19 @@ class Replicated(Replicas):
 
     def run(self, update: Callable[[Any], list[Any]], batch: Any) -> list[Any]:
         def own(context: Any) -> Any:
-            number = context.replica_id_in_sync_group
-            return tf.nest.map_structure(lambda x: tf.split(x, self.count)[number], batch)
+            size = tf.nest.flatten(batch)[0].shape[0] // self.count
+            first = context.replica_id_in_sync_group * size
+            # Slices, since `tf.split` has no GPU kernel for uint8.
+            return tf.nest.map_structure(lambda x: x[first : first + size], batch)
 
         rows = self._strategy.experimental_distribute_values_from_function(own)
-        found = self._strategy.run(tf.autograph.experimental.do_not_convert(update), (rows,))
+        context = contextvars.copy_context()  # each replica is traced in a thread of its own
+
+        @tf.autograph.experimental.do_not_convert
+        def replica(rows: Any) -> list[Any]:
+            return context.copy().run(update, rows)
+
+        found = self._strategy.run(replica, (rows,))
         return [
             tf.concat(parts, 0) if parts[0].shape.rank else tf.add_n(parts) / self.count
             for parts in map(self._strategy.experimental_local_results, found)

@@ -15,7 +15,7 @@ from fastak.backend._plan import Gpu, Plan, Step
 from fastak.backend._replicas import ONE, Replicas
 
 NAME = "PyTorch"
-REINSTALL = "pip install --upgrade --force-reinstall torch"
+CUDA_ON_WINDOWS = True
 RUNS_WITHOUT_XLA = True
 SPILLS_TO = "PyTorch's own kernels"
 Adam = keras.optimizers.Adam
@@ -28,6 +28,22 @@ _CUDNN_FUNCTIONS = ("conv1d", "conv2d", "conv3d", "conv_transpose", "batch_norm"
 def versions() -> dict[str, str]:
     # Asking for cuDNN's version would load it.
     return {"torch": torch.__version__, "built for CUDA": torch.version.cuda or "no"}
+
+
+def version_conflicts() -> list[str]:
+    return [] if torch.version.cuda else ["This is a CPU build of PyTorch. Install a CUDA build."]
+
+
+def cuda_install_command() -> str:
+    return f"pip install --force-reinstall torch=={torch.__version__.partition('+')[0]}"
+
+
+def hides_gpus() -> bool:
+    return False
+
+
+def allows_xla() -> bool:
+    return False
 
 
 def gpus() -> list[Gpu]:
@@ -74,17 +90,18 @@ def fetch(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [tensor.detach().to("cpu", copy=True).numpy() for tensor in tensors]
 
 
-def descend(
-    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model, optimizer: keras.Optimizer
-) -> list[Any]:
-    variables = model.trainable_variables
+def differentiate(
+    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+) -> tuple[list[Any], list[Any]]:
     with torch.enable_grad():
         loss, report = objective()
-        gradients = torch.autograd.grad(
-            optimizer.scale_loss(loss), [v.value for v in variables], materialize_grads=True
-        )
-    optimizer.apply(list(gradients), variables)
-    return [tensor.detach() for tensor in report]
+        variables = [v.value for v in model.trainable_variables]
+        gradients = torch.autograd.grad(loss, variables, materialize_grads=True)
+    return list(gradients), [tensor.detach() for tensor in report]
+
+
+def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+    optimizer.apply(gradients, model.trainable_variables)
 
 
 def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
@@ -109,6 +126,18 @@ def compile_call(
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
+
+
+def integer_arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+def tune_for_gpu(model: keras.Model) -> None:
+    pass
+
+
+def reaches_cudnn(layer: keras.Layer) -> bool:
+    return bool(getattr(layer, "use_cudnn", False))
 
 
 def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 import platform
-import shutil
-import subprocess
+import re
 import warnings
 from collections.abc import Iterator
+from importlib import metadata
 
 import keras
 import keras_tuner
 
 from fastak._version import __version__
-from fastak.backend import _probe
+from fastak.backend import _advice, _machine, _probe
+from fastak.backend._device import device_status
 from fastak.backend._faults import FallbackWarning, cause
 from fastak.backend._framework import framework
-from fastak.backend._ladder import Kernels, findings
+from fastak.backend._ladder import Kernels
+from fastak.backend._lightgbm import lightgbm_problem
 
 
 def report() -> Iterator[str]:
@@ -24,14 +26,15 @@ def report() -> Iterator[str]:
     yield "Versions"
     versions = {
         "fastak": __version__,
-        "python": platform.python_version(),
+        "python": f"{platform.python_version()} on {_machine.system()}",
         "keras": f"{keras.__version__} on {framework.NAME}",
         "keras-tuner": keras_tuner.__version__,
         **framework.versions(),
+        **_nvidia_packages(),
     }
     yield from (f"  {name}: {version}" for name, version in versions.items())
 
-    seen, installed = [gpu.name for gpu in framework.gpus()], installed_gpus()
+    seen, installed = [gpu.name for gpu in framework.gpus()], _installed_gpus()
     yield "Devices"
     yield f"  CPU: {os.cpu_count()} cores"
     yield f"  GPUs that the NVIDIA driver lists: {', '.join(installed) or 'none'}"
@@ -40,26 +43,28 @@ def report() -> Iterator[str]:
     yield f"Probes (one compiled training step each, on the {'GPU' if seen else 'CPU'})"
     for generic in (False, True):
         for family in _probe.FAMILIES:
-            error = _probe.probe(family, generic=generic, xla=True)
+            error = _probe.probe(family, generic=generic, xla=framework.allows_xla())
             result = "ok" if error is None else f"FAILED ({cause(error)})"
             yield f"  {family}, {'generic' if generic else 'stock'} kernels: {result}"
 
     yield f"Kernels in use: {_rung()}"
+    trees = lightgbm_problem()
+    yield f"LightGBM: {'FAILED' if trees else 'ok'}"
     yield "Advice"
-    yield from (f"  {line}" for line in _advice(bool(seen), bool(installed)))
+    advice = [*_gpu_advice(bool(seen), bool(installed)), *[f"{trees}."] * bool(trees)]
+    yield from (f"  {line}" for line in advice)
 
 
-def installed_gpus() -> list[str]:
-    """The GPUs in the machine according to the driver, whatever the framework makes of them."""
-    program = shutil.which("nvidia-smi")
-    if program is None:
-        return []
-    query = [program, "--query-gpu=name,driver_version", "--format=csv,noheader"]
+def _nvidia_packages() -> dict[str, str]:
+    found = {d.name: d.version for d in metadata.distributions() if re.match("nvidia[-_]", d.name)}
+    return dict(sorted(found.items())) or {"NVIDIA's libraries from pip": "none"}
+
+
+def _installed_gpus() -> list[str]:
     try:
-        listed = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True)
-    except (OSError, subprocess.SubprocessError) as error:
-        return [f"unknown, nvidia-smi failed ({type(error).__name__})"]
-    return [line.replace(", ", " with driver ") for line in listed.stdout.splitlines() if line]
+        return _machine.installed_gpus()
+    except OSError as error:
+        return [f"unknown, {error}"]
 
 
 def _rung() -> str:
@@ -76,22 +81,26 @@ def _rung() -> str:
     return kernels.name
 
 
-def _advice(seen: bool, installed: bool) -> Iterator[str]:
-    if seen and not findings.cause:
+def _gpu_advice(seen: bool, installed: bool) -> Iterator[str]:
+    if seen and not device_status.cause:
         yield "None: the GPU and cuDNN work."
-    elif seen:
-        yield "cuDNN does not work, so training is slower than it could be."
-        yield f"Install the cuDNN that {framework.NAME} was built for: {framework.REINSTALL}"
-        yield "If LD_LIBRARY_PATH leads to another cuDNN, unset it: that one is loaded first."
-        yield "If another process holds the GPU's memory, cuDNN cannot start either."
+        return
+    if seen:
+        yield f"{_advice.problem(device_status.fault)}, so training is slower than it could be."
+        yield _advice.cure(device_status.fault)
+        yield "If LD_LIBRARY_PATH leads to other CUDA libraries, unset it: they are loaded first."
+        yield "If another process holds the GPU's memory, they cannot start either."
     elif installed:
         yield f"This machine has a GPU, but {framework.NAME} does not see it; fastak uses the CPU."
-        yield f"Install the CUDA libraries: {framework.REINSTALL}"
+        yield _advice.cure(None)
         for name in ("CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS", "LD_LIBRARY_PATH"):
             if name in os.environ:
                 yield f"{name} is {os.environ[name]!r}, which may hide it; try unsetting that."
         yield "Check that nvidia-smi runs, and that the driver is new enough for that CUDA."
     else:
         yield "No GPU was found, so fastak uses the CPU."
-        yield "If there should be one, install its driver; in a container, pass the GPU through;"
-        yield "in Colab, choose Runtime > Change runtime type."
+        if _machine.system() in ("Linux", "WSL2"):
+            yield "If there is one, install its driver; in a container, pass the GPU through."
+        yield _advice.cure(None)
+    if seen or installed:
+        yield from framework.version_conflicts()

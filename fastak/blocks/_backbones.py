@@ -76,7 +76,7 @@ class Backbone(Block):
         """Frozen features are computed once, so `augment` applies to fine-tuning only."""
         with building() as context, hp.name_scope(family):
             kind, name = self._network(hp)
-            network = context.network(kind, name, self._folder)
+            network = context.need(kind, name, self._folder)
             pixels, pooled = Pixels.of(x), bool(context.targets)
             shape = self._shape(hp, x, network)
 

@@ -25,7 +25,7 @@ class Context:
         targets: Those of the heads that the block being built feeds, if it feeds nothing else.
         moves: The portfolio: for each named move, the values that it gives to hyperparameters.
         open: The blocks whose `build` is running, each with the names given out inside it.
-        networks: The graph's pretrained networks, which outlive a build. `needs` are this one's.
+        dependencies: The graph's, which outlive a build. `needs` are this one's.
         frozen: The parts that the candidate leaves out, by name.
         tuned: The models in the candidate that start from a network's weights, each after it.
     """
@@ -37,13 +37,13 @@ class Context:
     targets: Sequence[Any] = ()
     moves: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
     open: list[tuple[object, Counter[str]]] = field(default_factory=list)
-    networks: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+    dependencies: dict[tuple[Any, ...], Any] = field(default_factory=dict)
     needs: list[Any] = field(default_factory=list)
     frozen: dict[str, Any] = field(default_factory=dict)
     tuned: list[tuple[Any, Any]] = field(default_factory=list)
 
-    def network(self, kind: Any, *arguments: Any) -> Any:
-        self.needs.append(self.networks.setdefault(arguments, kind(*arguments)))
+    def need(self, kind: Any, *arguments: Any) -> Any:
+        self.needs.append(self.dependencies.setdefault((kind, *arguments), kind(*arguments)))
         return self.needs[-1]
 
 

@@ -13,6 +13,7 @@ from keras_tuner import HyperParameters
 from fastak import _checks
 from fastak.blocks._block import GraphError
 from fastak.blocks._context import Context, building, seeded
+from fastak.blocks._dependencies import Dependency
 from fastak.blocks._frozen import Frozen, inputs_behind
 from fastak.blocks._heads import Ending, Handoff, Head
 from fastak.blocks._networks import Network
@@ -50,7 +51,7 @@ class Candidate:
     family: str = ""
     sampler: Sampler = field(default_factory=ShuffledRows)
     moves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    needs: Sequence[Network] = ()
+    needs: Sequence[Dependency] = ()
     frozen: Sequence[Frozen] = ()
     tuned: Sequence[tuple[Network, keras.Model]] = ()
 
@@ -67,7 +68,7 @@ class Graph:
     ) -> None:
         self.wiring = wire(inputs, outputs)
         self.recipes = RecipeSpace(optimizer, learning_rate)
-        self.networks: dict[tuple[Any, ...], Network] = {}
+        self.dependencies: dict[tuple[Any, ...], Dependency] = {}
         self.models = [models] if isinstance(models, str) else models
         if self.models is not None and not self.models:
             raise ValueError("models is empty. Name a family, or leave it unset to search all.")
@@ -112,7 +113,10 @@ class Graph:
             return Candidate(model, model, list(raw), solvers=solvers)
 
         endings: dict[int, Ending] = {}
-        with seeded(seed), building(Context(self.models, networks=self.networks)) as context:
+        with (
+            seeded(seed),
+            building(Context(self.models, dependencies=self.dependencies)) as context,
+        ):
             tensors = [node._prepare(x, spec) for (node, spec), x in zip(nodes, parts, strict=True)]
             for block, sources in self.wiring.steps:
                 number = len(tensors)

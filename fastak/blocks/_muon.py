@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from keras import ops
 
 from fastak.backend import framework
@@ -37,8 +38,12 @@ def _orthogonal(x: Any) -> Any:
     if x.shape[0] < x.shape[1]:
         return ops.transpose(_orthogonal(ops.transpose(x)))
     first, third, fifth = _POLYNOMIAL
+    # With the square completed, an iteration is three cuBLAS calls and nothing in between: each can
+    # scale its product, or add a constant matrix to it.
+    shift, identity = third / (2 * fifth), np.eye(x.shape[1])
+    shifted, rest = (ops.array(k * identity, x.dtype) for k in (shift, first / fifth - shift**2))
     x = x / (ops.sqrt(ops.sum(ops.square(x))) + 1e-12)
     for _ in range(_ITERATIONS):
-        gram = ops.matmul(ops.transpose(x), x)
-        x = first * x + ops.matmul(x, third * gram + fifth * ops.matmul(gram, gram))
+        gram = ops.matmul(ops.transpose(x), x) + shifted
+        x = fifth * ops.matmul(x, ops.matmul(gram, gram) + rest)
     return x

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,19 +11,18 @@ import keras
 import numpy as np
 from keras import KerasTensor, layers
 
-from fastak.backend import set_weights
+from fastak.backend import framework, set_weights
 from fastak.blocks import _cost, _resnet
 from fastak.blocks._context import seeded
+from fastak.blocks._dependencies import Dependency, Say, Unavailable
 
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 _HUB_FILE = "model.safetensors"
 _MEGABYTES = {18: 47, 50: 102}
-
-Say = Callable[[str], None]
-
-
-class Unavailable(OSError):
-    """Pretrained weights could not be had."""
+_REVISIONS = {
+    18: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    50: "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
 
 
 @dataclass(frozen=True)
@@ -39,22 +37,22 @@ class Outline:
 _outlines: dict[tuple[str, tuple[int, ...]], Outline] = {}  # building takes up to seconds
 
 
-class Network:
+class Network(Dependency):
     """One for each `name` and `folder` in a graph, so that its weights are read once.
 
     Attributes:
         name: "resnet18" or "resnet50", or that of a class in `keras.applications`.
         scaling: What pixels from 0 to 1 are multiplied by, and what is then added.
         smallest: The side of the smallest images that it takes.
-        error: Why its weights could not be had, once that has been found out.
     """
 
     scaling: tuple[Any, Any]
     smallest = 32
+    downloads = True
+    alternative = "Or pass pretrained=False, or a folder."
 
     def __init__(self, name: str, folder: Path | None) -> None:
         self.name, self.folder = name, folder
-        self.error: Unavailable | None = None
         self._weights: list[np.ndarray] | None = None
 
     def build(self, shape: tuple[int | None, ...]) -> keras.Model:
@@ -77,7 +75,7 @@ class Network:
         """A folder that lacks them is bad input. Any other failure raises `Unavailable`."""
         if self._weights is None and self.error is None:
             try:
-                with seeded():
+                with seeded(), framework.on_cpu():  # reading must not depend on a working GPU
                     self._weights = self._read(say)
             except ImportError as error:
                 self.error = Unavailable(
@@ -140,16 +138,22 @@ class TimmResNet(Network):
             from huggingface_hub import file_download  # noqa: F401
         import huggingface_hub as hub
 
-        repository = f"timm/{self.name}.a1_in1k"
-        if isinstance(cached := hub.try_to_load_from_cache(repository, _HUB_FILE), str):
+        repository, revision = f"timm/{self.name}.a1_in1k", _REVISIONS[self._depth]
+        file = {"repo_id": repository, "filename": _HUB_FILE, "revision": revision}
+        if isinstance(cached := hub.try_to_load_from_cache(**file), str):
             return Path(cached)
-        # Offline this fails at once, where the download would retry for half a minute.
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE), timeout=10)
+        # Without `token=False` the client looks for one, which in Colab opens a dialog.
+        try:
+            # Offline this fails at once, where the download would retry for half a minute.
+            hub.get_hf_file_metadata(hub.hf_hub_url(**file), token=False, timeout=10)
+        except hub.errors.HfHubHTTPError as error:
+            if error.response.status_code != 429 and error.response.status_code < 500:
+                raise
         say(
             f"Downloading {repository} ({_MEGABYTES[self._depth]} MB) from the Hugging Face hub; "
             "pretrained=False does without"
         )
-        return Path(hub.hf_hub_download(repository, _HUB_FILE))
+        return Path(hub.hf_hub_download(**file, token=False))
 
 
 class Application(Network):

@@ -12,6 +12,7 @@ from fastak import _checks
 from fastak.backend import keep_float32
 from fastak.blocks._block import Block, GraphError, check_arguments
 from fastak.blocks._context import building
+from fastak.blocks._dependencies import LightGBM
 from fastak.blocks._heads import Handoff
 from fastak.blocks._parsed import Table, side_by_side
 from fastak.blocks._parts import Bool, Str, dense, drop, flatten
@@ -89,6 +90,8 @@ class StructuredDataBlock(_TableBlock):
             return self._network(hp, table, filled, for_heads=outputs > 0)
 
     def _trees(self, hp: HyperParameters, table: Table) -> Handoff:
+        with building() as context:
+            context.need(LightGBM)
         depth = self._choose(hp, "max_depth", [6, 2, 3, 4, 8, 10], tiny=3, shallow=3, deep=10)
         settings = {
             "max_depth": depth,

@@ -30,6 +30,9 @@ class Layer(keras.Layer):
     """Computes in float32 whatever the global policy is, since 300,000 overflows float16.
 
     Its config is its constructor's arguments, which it keeps under the same names.
+
+    Attributes:
+        scales_inputs: Its outputs are of about unit size, so the layers after it may use float16.
     """
 
     def __init__(self, **kwargs: Any) -> None:

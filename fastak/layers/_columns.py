@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from fastak.backend import framework
 from fastak.layers._base import Layer, Shape, register
 
 CALENDAR = ("time", "month", "day", "weekday", "hour", "day of the year")
@@ -17,6 +18,7 @@ CALENDAR = ("time", "month", "day", "weekday", "hour", "day of the year")
 class Calendar(Layer):
     """From (..., dates, 2), days since 1970 and seconds since midnight, to each's `CALENDAR`."""
 
+    @framework.integer_arithmetic
     def call(self, dates: Any) -> Any:
         days, seconds = dates[..., 0], dates[..., 1]
         gap = ops.isnan(days)
@@ -67,6 +69,10 @@ class RobustScale(Layer):
         scale: False only fills the gaps.
     """
 
+    @property
+    def scales_inputs(self) -> bool:
+        return self.scale
+
     def __init__(self, scale: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.scale = scale
@@ -95,6 +101,8 @@ class RobustScale(Layer):
 @register
 class GapFlags(Layer):
     """1 where one of `columns` has a gap, and 0 elsewhere."""
+
+    scales_inputs = True
 
     def __init__(self, columns: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)

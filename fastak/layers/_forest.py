@@ -56,6 +56,7 @@ class Forest(Solved):
         nodes = dict.fromkeys(("feature", "child", "threshold", "value"), (1,))
         self._add_arrays(roots=(self.outputs, 1), bias=(self.outputs,), means=(1, 1), **nodes)
 
+    @framework.integer_arithmetic
     def call(self, inputs: Mapping[str, Any]) -> Any:
         parts = [ops.clip(inputs["numbers"], -_FAR, _FAR)] if "numbers" in inputs else []
         parts = [ops.where(ops.isnan(inputs["numbers"]), np.nan, part) for part in parts]

@@ -61,6 +61,7 @@ class Linear(Solved):
         kernel = (self._fixed + 1, self.outputs)
         self._add_arrays(keys=(1,), rarity=(1,), kernel=kernel, bias=(self.outputs,))
 
+    @framework.integer_arithmetic
     def call(self, inputs: Mapping[str, Any]) -> Any:
         kernel, total = ops.convert_to_tensor(self.kernel), ops.convert_to_tensor(self.bias)
         if "dense" in inputs:

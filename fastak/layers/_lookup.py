@@ -25,6 +25,7 @@ _FEW = 32
 class HashBytes(Layer):
     """One 31-bit number for each string. The empty string's is 0."""
 
+    @framework.integer_arithmetic
     def call(self, strings: Any) -> Any:
         x = ops.cast(strings[..., :CATEGORY_BYTES], "int32")
         halves = []
@@ -65,6 +66,7 @@ class Lookup(Layer):
         self.keys.assign(np.concatenate([keys for keys, _ in found]))
         self.ids.assign(np.concatenate([ids for _, ids in found]))
 
+    @framework.integer_arithmetic
     def call(self, hashes: Any) -> Any:
         ends = np.cumsum(self.sizes)
         place, known = find(integers(self.keys), hashes, ends - self.sizes, ends)
@@ -83,6 +85,7 @@ class TokenLookup(Lookup):
     def adapt(self, hashes: np.ndarray) -> None:
         super().adapt(hashes[hashes > 0][:, None])
 
+    @framework.integer_arithmetic
     def call(self, hashes: Any) -> Any:
         return ops.where(hashes > 0, super().call(hashes) + 1, 0)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from keras import layers, ops
 
+from fastak.backend import framework
 from fastak.layers._base import Layer, Shape, register
 
 
@@ -27,11 +28,9 @@ class Pack(ExplicitMask):
     """Moves each row's real steps to the front. An all-padding row gets one step of zeros."""
 
     def call(self, sequences: Any, present: Any) -> tuple[Any, Any]:
-        order = ops.argsort(_slots(present), axis=1)
-        packed = ops.take_along_axis(_zeroed(sequences, present), order[..., None], axis=1)
-        lengths = ops.sum(ops.cast(present, "int32"), axis=1, keepdims=True)
-        steps = ops.cumsum(ops.ones_like(present, dtype="int32"), axis=1)
-        return packed, steps <= ops.maximum(lengths, 1)
+        order, packed_mask = _packing(present)
+        zeroed = _zeroed(sequences, present)
+        return ops.take_along_axis(zeroed, order[..., None], axis=1), packed_mask
 
     def compute_output_spec(self, sequences: Any, present: Any) -> tuple[Any, Any]:
         return _like(sequences), _like(present)
@@ -105,6 +104,15 @@ class MaskedBidirectional(_PassesMask, layers.Bidirectional):
     pass
 
 
+@framework.integer_arithmetic
+def _packing(present: Any) -> tuple[Any, Any]:
+    """The step that goes to each place, and the mask of the packed steps."""
+    lengths = ops.sum(ops.cast(present, "int32"), axis=1, keepdims=True)
+    steps = ops.cumsum(ops.ones_like(present, dtype="int32"), axis=1)
+    return ops.argsort(_slots(present), axis=1), steps <= ops.maximum(lengths, 1)
+
+
+@framework.integer_arithmetic
 def _slots(present: Any) -> Any:
     """Where each step goes: real ones first, in their order, and then the padding."""
     real = ops.cast(present, "int32")

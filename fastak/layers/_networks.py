@@ -19,6 +19,7 @@ class ColumnEmbedding(Layer):
     """A vector for each of `Lookup`'s ids, side by side. That of an unknown category is zero."""
 
     looks_up = True
+    scales_inputs = True
 
     def __init__(self, sizes: Sequence[int], width: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -37,6 +37,8 @@ class ExpandLastDim(Layer):
 class ToColour(Layer):
     """Takes pixels by `scale` and `offset` to 0..1, and by `gain` and `bias` to a network's RGB."""
 
+    scales_inputs = True
+
     def __init__(self, scale: float, offset: float, gain: Any, bias: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.scale = scale
@@ -67,6 +69,8 @@ class Standardize(Layer):
     Unlike `keras.layers.Normalization` it reads its weights on each call, so a compiled function
     sees a later `adapt`, and exporters see constants.
     """
+
+    scales_inputs = True
 
     def __init__(self, axis: int | Sequence[int] | None = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)

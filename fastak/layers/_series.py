@@ -41,6 +41,8 @@ class WindowScale(Layer):
             and "window" its own deviation too.
     """
 
+    scales_inputs = True
+
     def __init__(self, mode: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.mode = mode
@@ -158,6 +160,8 @@ class Cycles(Layer):
     It takes (rows, 1, 2): the days since 1970 and the second of the day.
     """
 
+    scales_inputs = True
+
     def __init__(self, days: Sequence[float], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.days = tuple(days)
@@ -175,6 +179,8 @@ class Cycles(Layer):
 @register
 class OneHot(Layer):
     """A flag for each of the first `sizes` of `Lookup`'s ids, column after column."""
+
+    scales_inputs = True
 
     def __init__(self, sizes: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -51,6 +51,7 @@ class _Numbers(Layer):
 class Characters(_Numbers):
     """The first code points, in lower case, with full-width forms and all spaces made plain."""
 
+    @framework.integer_arithmetic
     def call(self, strings: Any) -> Any:
         x = ops.cast(strings[:, : 4 * self.length], "int32")
         padded = ops.pad(x, ((0, 0), (0, 3))) % 64
@@ -70,6 +71,7 @@ class Characters(_Numbers):
 class Words(_Numbers):
     """A hash of each of the first words in `Characters`' output."""
 
+    @framework.integer_arithmetic
     def call(self, points: Any) -> Any:
         present = points > 0x20
         joins = framework.gather(ops.convert_to_tensor(_joiners()), ops.minimum(points, _TABLED))
@@ -97,6 +99,7 @@ class NGrams(Layer):
         self.shortest = shortest
         self.longest = longest
 
+    @framework.integer_arithmetic
     def call(self, symbols: Any) -> Any:
         padded, length = ops.pad(symbols, ((0, 0), (0, self.longest))), symbols.shape[1]
         hashes, found = 1_234_567, []
@@ -116,6 +119,7 @@ class TfIdf(Layer):
     """From `TokenLookup`'s ids to a unit vector of the `size` tokens, weighted by their rarity."""
 
     adapt_rows = 20_000
+    scales_inputs = True
 
     def __init__(self, size: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -128,6 +132,7 @@ class TfIdf(Layer):
         counts = np.bincount(ids_once(ids).reshape(-1), minlength=self.size + 2)[2:]
         self.rarity.assign(rarity(counts, len(ids)))
 
+    @framework.integer_arithmetic
     def call(self, ids: Any) -> Any:
         counts = _collect(ops.ones_like(ids), ids, self.size + 2)[:, 2:]
         return unit_rows(ops.where(counts > 0, ops.convert_to_tensor(self.rarity), 0.0))

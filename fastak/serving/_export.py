@@ -52,7 +52,10 @@ def export(
     _check_place(path, folder=not form.suffix)
 
     batches: list[Batch] = [_examples.made_up(ports, _MADE_UP_ROWS)] + [rows] * bool(rows)
-    expected: list[Batch] = [predictor.outputs(batch) for batch in batches]
+    # From compute capability 8.0, a GPU rounds the operands of float32 products to 10 bits.
+    exact = Predictor(specs, predictor.factory, predictor.kernels.on_cpu())
+    reference = predictor if exact.kernels is predictor.kernels else exact
+    expected: list[Batch] = [reference.outputs(batch) for batch in batches]
     for several in (batches, expected):  # a converter may have fixed the batch size
         several.append([array[:1] for array in several[0]])
     with (

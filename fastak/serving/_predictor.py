@@ -12,16 +12,7 @@ import keras
 import numpy as np
 
 from fastak import _checks
-from fastak.backend import (
-    FallbackWarning,
-    Fault,
-    Kernels,
-    Plan,
-    classify,
-    framework,
-    sublayers,
-    tensorflow_serving,
-)
+from fastak.backend import BatchLimit, Kernels, Plan, framework, sublayers, tensorflow_serving
 from fastak.blocks._graph import single
 from fastak.data import Specs, Values
 from fastak.serving import _file
@@ -45,6 +36,13 @@ class Predictor:
         self._functions: dict[Plan, Callable[..., list[Any]]] = {}
         self._longest = _LENGTHS[-1]  # lowered when memory runs out
 
+    @property
+    def kernels_name(self) -> str:
+        """What the model really runs on."""
+        if not self.kernels.gpu:
+            return self.kernels.name
+        return self.kernels.run(lambda: self.kernels.name_for(*self._prepared()))
+
     def outputs(
         self,
         inputs: Sequence[Values],
@@ -53,26 +51,20 @@ class Predictor:
     ) -> list[np.ndarray]:
         """Probabilities or values, one array a head, for encoded `inputs`."""
         _checks.integer("batch_size", batch_size)
-        rows, done = len(inputs[0]), 0
-        most = min(
-            batch_size or rows * 8, _MOST_NUMBERS // sum(math.prod(x.shape[1:]) for x in inputs)
-        )
-        batches = []
+        rows, done, batches = len(inputs[0]), 0, []
+        numbers = sum(math.prod(x.shape[1:]) for x in inputs)
+        most = _length_within(min(batch_size or rows * 8, _MOST_NUMBERS // numbers, self._longest))
+        limit = BatchLimit(min(next((n for n in _LENGTHS if n >= rows), most), most))
+
+        def attempt() -> list[np.ndarray]:
+            length = limit.size = _length_within(limit.size)
+            batch = [x[done : done + length] for x in inputs]
+            return self._batch(batch, length, many=rows >= _ROWS_FOR_XLA)
+
         while done < rows:
-            allowed = [n for n in _LENGTHS if n <= min(most, self._longest)] or [1]
-            length = next((n for n in allowed if n >= rows), allowed[-1])
-            try:
-                batch = [x[done : done + length] for x in inputs]
-                batches.append(self._batch(batch, length, many=rows >= _ROWS_FOR_XLA))
-            except Exception as error:
-                if classify(error) is not Fault.MEMORY or length == 1:
-                    raise
-                self._longest = length - 1
-                _checks.warn(
-                    f"The device ran out of memory on {length} rows. Going on with fewer.",
-                    FallbackWarning,
-                )
-                continue
+            size = limit.size
+            batches.append(self.kernels.run(attempt, limit))
+            self._longest = limit.size if limit.size < size else self._longest
             done += len(batches[-1][0])
             progress(done, rows)
         return [np.concatenate(head) for head in zip(*batches, strict=True)]
@@ -106,17 +98,23 @@ class Predictor:
         rows = len(inputs[0])
         if rows < length:
             inputs = [x[np.arange(length) % rows] for x in inputs]
-        found = self.kernels.run(lambda: framework.fetch(self._function(many)(*inputs)))
-        return [output[:rows] for output in found]
+        return [output[:rows] for output in framework.fetch(self._function(many)(*inputs))]
+
+    def _prepared(self) -> tuple[keras.Model, Plan]:
+        """Call this within `kernels.run`."""
+        if self._built is None or self._built[0] != self.kernels.state:
+            self._built, self._functions = None, {}
+            model, kernels = self.factory(), self.kernels
+            if kernels.gpu and not _has_network(model):
+                kernels = kernels.on_cpu()
+                model = kernels.run(self.factory)
+            self._built = self.kernels.state, model, kernels.prepare(model)
+        return self._built[1:]
 
     def _function(self, many: bool) -> Callable[..., list[Any]]:
-        if self._built is None or self._built[0] != self.kernels.state:
-            model = self.factory()
-            plan = self.kernels.prepare(model)
-            self._built, self._functions = (self.kernels.state, model, plan), {}
-        _, model, plan = self._built
+        model, plan = self._prepared()
         if framework.RUNS_WITHOUT_XLA and not many:
-            plan = dataclasses.replace(plan, xla=False)
+            plan = dataclasses.replace(plan, xla=False, fuse=False)
 
         def forward(*inputs: Any) -> list[Any]:
             return keras.tree.flatten(model(single(inputs), training=False))
@@ -124,6 +122,16 @@ class Predictor:
         if plan not in self._functions:
             self._functions[plan] = framework.compile_call(forward, model.variables, plan)
         return self._functions[plan]
+
+
+def _length_within(rows: int) -> int:
+    return max(n for n in _LENGTHS if n <= max(rows, 1))
+
+
+def _has_network(model: keras.Model) -> bool:
+    """Without one it is trees or a linear model, whose int32 work is quicker on a CPU."""
+    frozen = any(isinstance(layer, keras.Model) for layer in model.layers)
+    return frozen or bool(model.trainable_weights)
 
 
 def _is_users(code: Any) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fastak import _startup
 from fastak.backend import tensorflow_serving
 
 Run = Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]  # outputs in the model's order
@@ -30,8 +31,11 @@ class Format:
             p for module, p in self.needs.items() if not importlib.util.find_spec(module)
         ]:
             raise ImportError(
-                f"format={name!r} needs more packages: pip install {' '.join(missing)}"
+                f"format={name!r} needs more packages: pip install {' '.join(missing)}. Save the "
+                "model first, and restart Python afterwards: they may replace protobuf."
             )
+        if self.needs:
+            _startup.check_not_replaced("protobuf", "google.protobuf")
 
 
 def _numbered(run: Run) -> Run:

@@ -12,11 +12,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import Kernels, framework
+from fastak.backend import BatchLimit, Kernels, framework
 from fastak.blocks._frozen import Frozen
 from fastak.data import Source, _room
 
-_BATCH = 16
+_CPU_BATCH, _GPU_BATCH = 16, 128  # each is read back, so a GPU needs more to keep it busy
 _TIMED_BATCHES = 3  # before the pace is trusted
 
 
@@ -39,6 +39,7 @@ class Features:
     def __init__(self, source: Source, kernels: Kernels) -> None:
         self._source, self._kernels = source, kernels
         self._columns: dict[str, _Column] = {}
+        self._limit = BatchLimit(_GPU_BATCH if kernels.gpu else _CPU_BATCH)
         self.rate = 0.0
 
     @property
@@ -58,25 +59,29 @@ class Features:
             values = _room.scratch((rows, *frozen.stand_in.shape[1:]), "float32", "The features")
             self._columns[frozen.name] = _Column(values)
         column = self._columns[frozen.name]
-        if column.done == rows:
-            return column.values
+        if column.done < rows:
+            self._kernels.run(lambda: self._compute(frozen, deadline, progress), self._limit)
+        return column.values
 
+    def _compute(
+        self, frozen: Frozen, deadline: float, progress: Callable[[int, int], None]
+    ) -> None:
+        rows, column, size = len(self._source), self._columns[frozen.name], self._limit.size
         forward, seconds = self._compile(frozen), []
         while column.done < rows:
-            some = np.arange(column.done, min(column.done + _BATCH, rows))
+            some = np.arange(column.done, min(column.done + size, rows))
             start = time.monotonic()
-            batch = self._source.take(np.resize(some, min(_BATCH, rows)), frozen.column)
+            batch = self._source.take(np.resize(some, min(size, rows)), frozen.column)
             column.values[some] = framework.fetch(forward(*batch.values()))[0][: len(some)]
             column.done += len(some)
             seconds.append(time.monotonic() - start)
             progress(column.done, rows)
             if len(seconds) >= _TIMED_BATCHES:
                 each = max(float(np.median(seconds[1:][-20:])), 1e-9)  # the first compiles
-                self.rate = frozen.work * _BATCH / each
-                left = math.ceil((rows - column.done) / _BATCH)
+                self.rate = frozen.work * size / each
+                left = math.ceil((rows - column.done) / size)
                 if left and time.monotonic() + left * each > deadline:
                     raise OutOfTime
-        return column.values
 
     def _compile(self, frozen: Frozen) -> Callable[..., list[Any]]:
         raw = keras.Input(frozen.raw.shape[1:], dtype=frozen.raw.dtype)

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 from keras_tuner import HyperParameters
 
+from fastak.blocks._dependencies import Dependency
 from fastak.blocks._frozen import Frozen
 from fastak.blocks._graph import Values
-from fastak.blocks._networks import Network
 from fastak.blocks._recipe import RATES
 from fastak.data import Fold
 
@@ -88,7 +88,7 @@ class Description:
         moves: The portfolio's moves from here; see `fastak.blocks._block.choose`.
         work: Operations for one row of one training step, as `blocks._cost` counts them.
         solved: It takes no gradient steps. One run, counted as one epoch, is then all it needs.
-        needs: The pretrained networks whose weights it takes.
+        needs: What it takes from outside, such as pretrained weights.
         frozen: As in `Candidate`. Their parameters are not among `parameters`.
         error: Why the build failed, if it did. `hp` then holds what it had asked for so far.
     """
@@ -100,7 +100,7 @@ class Description:
     work: float = 0.0
     family: str = ""
     solved: bool = False
-    needs: Sequence[Network] = ()
+    needs: Sequence[Dependency] = ()
     frozen: Sequence[Frozen] = ()
     error: Exception | None = None
 

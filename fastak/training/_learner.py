@@ -6,23 +6,32 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import Plan, assign, caching_layers, framework, mixed_precision, sublayers
+from fastak.backend import (
+    LossScale,
+    Plan,
+    assign,
+    caching_layers,
+    framework,
+    mixed_precision,
+    sublayers,
+)
 from fastak.blocks._graph import Candidate, single
 from fastak.blocks._recipe import rate_of
 from fastak.data import Specs, in_order, targets_of
+from fastak.layers._base import INT
 from fastak.training import _resident
 from fastak.training._feeds import Batches, Feed
 from fastak.training._pace import TICKS, Speed
 from fastak.training._teacher import Teacher
 
-CAPACITY = 256  # the most steps in one dispatch
+_CAPACITY = 256  # the most steps in one dispatch
 # Training scores come from this many rows an epoch, which bounds what the device sends back.
 _WATCHED_ROWS, _WATCHED_NUMBERS = 8192, 1 << 20
 
@@ -32,6 +41,7 @@ State = tuple[list[np.ndarray], list[np.ndarray]]  # the model's variables, and 
 class Learner:
     """
     Attributes:
+        capacity: The most steps in one call of `train`.
         watched: How many rows of each batch `train` returns predictions for.
     """
 
@@ -44,7 +54,9 @@ class Learner:
         self.feed = feed
         self.batch_size = batch_size
         watched = min(_WATCHED_ROWS, _WATCHED_NUMBERS / sum(spec.width for spec in specs.targets))
-        self.watched = min(batch_size, math.ceil(watched / math.ceil(rows / batch_size)))
+        steps = math.ceil(rows / batch_size)
+        self.capacity = min(_CAPACITY, steps + 1)  # another fold may have a few more rows
+        self.watched = min(batch_size, math.ceil(watched / steps))
         self.speed = Speed()
         self.teacher = Teacher(candidate, plan)
         self.setup_seconds = 0.0  # compiling; whoever reads this resets it
@@ -60,18 +72,17 @@ class Learner:
             self.plan = dataclasses.replace(plan, xla=False, brief=True)
         else:
             with plan.replicas.scope(), framework.initialising():
-                self.optimizer = self._inner = candidate.recipe.make_optimizer()
-                if plan.precision == "mixed_float16":
-                    self.optimizer = keras.optimizers.LossScaleOptimizer(self._inner)
+                self.optimizer = candidate.recipe.make_optimizer()
                 self.optimizer.build(self.model.trainable_variables)
                 self._decay = keras.Variable(np.float32(0), trainable=False, name="weight_decay")
-            self._slots = [*self._inner.variables, self._decay]
+                self._scale = LossScale()  # in every snapshot, since a fallback may end float16
+            self._slots = [*self.optimizer.variables, self._decay, self._scale.variable]
         self._initial = self.snapshot()
 
     def reset(self, learning_rate: float, weight_decay: float) -> None:
         self.restore(self._initial)
         if self.trains:
-            self._inner.learning_rate.assign(learning_rate)
+            self.optimizer.learning_rate.assign(learning_rate)
             self._decay.assign(weight_decay)
 
     def snapshot(self) -> State:
@@ -101,9 +112,9 @@ class Learner:
         """One dispatch. Returns each step's loss, then each head's watched predictions."""
         start, count = time.monotonic(), len(ticks)
         data, ahead = batches.at(step)
-        indices = np.zeros((CAPACITY, *ahead.shape[1:]), "int32")
+        indices = np.zeros((self.capacity, *ahead.shape[1:]), "int32")
         indices[:count] = ahead[:count]
-        ticks = np.pad(ticks, (0, CAPACITY - count))
+        ticks = np.pad(ticks, (0, self.capacity - count))
         found = framework.fetch(self._steps(data, indices, ticks, np.int32(count)))
         if not self._was_cold("train", start):
             self.speed.record(time.monotonic() - start, count)
@@ -129,7 +140,7 @@ class Learner:
 
     @functools.cached_property
     def _steps(self) -> Callable[..., list[Any]]:
-        return framework.compile_steps(self._step, self.step_variables, self.plan)
+        return framework.compile_steps(self._step, [*self._variables, *self._slots], self.plan)
 
     @functools.cached_property
     def _forward(self) -> Callable[..., list[Any]]:
@@ -139,27 +150,31 @@ class Learner:
 
         return framework.compile_call(forward, self._variables, self.plan)
 
-    @property
-    def step_variables(self) -> Sequence[Any]:
-        return [*self._variables, *self.optimizer.variables, self._decay]
-
     def _step(self, data: Any, indices: Any, tick: Any) -> list[Any]:
+        indices = ops.cast(indices, INT)
         padding = indices < 0
         rows = ops.where(padding, -1 - indices, indices)
         weights = ops.where(padding, 0.0, framework.gather(data["weight"], rows))
         targets = [_resident.take(data[name], rows) for name in targets_of(self._specs)]
         # The optimiser's rate is the schedule's peak between steps, so callbacks can set it.
-        peak = ops.copy(ops.convert_to_tensor(self._inner.learning_rate))
+        peak = ops.copy(ops.convert_to_tensor(self.optimizer.learning_rate))
         rate = peak * (ops.cast(tick, "float32") / TICKS)
-        self._inner.learning_rate.assign(rate)
+        self.optimizer.learning_rate.assign(rate)
         batch = self._inputs(data, rows), targets, weights
         loss, *outputs = self.plan.replicas.run(functools.partial(self._update, rate), batch)
-        self._inner.learning_rate.assign(peak)
+        self.optimizer.learning_rate.assign(peak)
+        if self._scales_loss:
+            self._scale.update(finite=outputs.pop())
         return [loss, *(output[: self.watched] for output in outputs)]
+
+    @property
+    def _scales_loss(self) -> bool:
+        return self.plan.precision == "mixed_float16"
 
     def _update(self, rate: Any, batch: Any) -> list[Any]:
         """One replica's part of a step."""
         network, (inputs, targets, weights) = self.candidate.learner, batch
+        factor = self.optimizer.scale_loss(self._scale.factor if self._scales_loss else 1.0)
 
         def objective() -> tuple[Any, list[Any]]:
             with mixed_precision(network, self.plan.precision):
@@ -168,14 +183,18 @@ class Learner:
             heads = zip(self.candidate.losses, targets, raws, outputs, strict=True)
             loss = ops.mean(sum(loss(*tensors) for loss, *tensors in heads) * weights)
             loss = loss + sum(ops.sum(ops.cast(penalty, "float32")) for penalty in network.losses)
-            return loss, [loss, *outputs]
+            return loss * factor, [loss, *outputs]
 
         slow = [
             (w, ops.copy(ops.convert_to_tensor(w)))
             for w in network.trainable_variables
             if rate_of(w) != 1
         ]
-        report = framework.descend(objective, network, self.optimizer)
+        gradients, report = framework.differentiate(objective, network)
+        if self._scales_loss:
+            gradients, finite = self._scale.unscaled(gradients)
+            report = [*report, finite]
+        framework.apply(self.optimizer, gradients, network)
         for weight in network.trainable_variables:
             if len(weight.shape) > 1:
                 weight.assign(weight * ops.cast(1 - rate * self._decay, weight.dtype))

@@ -12,12 +12,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from fastak.backend import set_weights
+from fastak.backend import Float16Overflow, set_weights
 from fastak.blocks._graph import BASELINE
 from fastak.blocks._recipe import Recipe
 from fastak.data import Dataset, Fold
 from fastak.training._jobs import Job, Progress, Weights
-from fastak.training._learner import CAPACITY, Learner, State
+from fastak.training._learner import Learner, State
 from fastak.training._pace import Pace
 from fastak.training._scoring import Scorer
 
@@ -98,6 +98,11 @@ class Run:
         if self._callbacks:  # one of them may have put other weights in place
             self._keep(self._outcome(learner, learner.snapshot()))
 
+    def detach(self) -> None:
+        """Have the callbacks let go of the model, until the next `advance`."""
+        for holder in [self._hooks, *self._callbacks] if self._hooks else ():
+            keras.callbacks.Callback.set_model(holder, None)  # their own methods need a model
+
     @property
     def _is_too_late(self) -> bool:
         begun = self.job.insist or self._fold or self.kept
@@ -127,7 +132,7 @@ class Run:
         while self.position == epoch and not learner.model.stop_training:
             if self.job.insist and self._fold == epoch == 0 and step <= 1:  # the first compiles
                 self.pace.deadline = max(self.pace.deadline, time.monotonic() + _LEAST_SECONDS)
-            most = min(CAPACITY, fed.reach(step))
+            most = min(learner.capacity, fed.reach(step))
             ticks = self.pace.next(epoch, step, len(batches), learner.speed, most)
             if not len(ticks):
                 break
@@ -136,7 +141,7 @@ class Run:
             self._hooks.on_train_batch_begin(step)
             losses, *outputs = learner.train(fed, step, ticks)
             if not np.isfinite(losses).all():
-                raise FloatingPointError(f"The loss became {losses[-1]} in epoch {epoch + 1}.")
+                raise _divergence(learner)(f"The loss became {losses[-1]} in epoch {epoch + 1}.")
             if self._soft_deadline is not None and epoch == step == 0:  # all is compiled now
                 late = self._soft_deadline + learner.setup_seconds
                 self.pace.deadline = min(self.pace.deadline, late)
@@ -162,8 +167,9 @@ class Run:
             count, step = int(min(_SETTLING_STEPS, room)), 0
             fed = learner.feed.over(batches[np.arange(count) % len(batches)])
             while step < count:
-                learner.train(fed, step, np.zeros(fed.reach(step), "int32"))
-                step += fed.reach(step)
+                ticks = np.zeros(min(fed.reach(step), learner.capacity), "int32")
+                learner.train(fed, step, ticks)
+                step += len(ticks)
 
     def _end_epoch(
         self, learner: Learner, epoch: int, position: float, logs: dict[str, float]
@@ -194,7 +200,7 @@ class Run:
         if len(self._validation):
             predictions = learner.predict(self._validation, self._batch(learner))
         if not all(np.isfinite(array).all() for array in predictions or weights):
-            raise FloatingPointError("The model's predictions or weights are not finite.")
+            raise _divergence(learner)("The model's predictions or weights are not finite.")
         if predictions:
             scores = self._scorer(self._targets, predictions)
             for name in ("loss", self._scorer.objective):
@@ -254,3 +260,7 @@ class Run:
         )
         self._hooks._async_train = False  # a thread gains nothing at one call a dispatch
         self._hooks.on_train_begin()
+
+
+def _divergence(learner: Learner) -> type[FloatingPointError]:
+    return Float16Overflow if learner.plan.precision == "mixed_float16" else FloatingPointError

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import time
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,13 +14,20 @@ import keras
 import numpy as np
 from keras_tuner import HyperParameters
 
-from fastak import _checks
-from fastak.backend import ONE, FallbackWarning, Fault, Kernels, Plan, Replicas, classify, sublayers
+from fastak.backend import (
+    ONE,
+    BatchLimit,
+    Kernels,
+    Plan,
+    Replicas,
+    device_status,
+    release_memory,
+    sublayers,
+)
 from fastak.blocks import _cost
 from fastak.blocks._graph import BASELINE, Candidate, Graph, Values, preset
 from fastak.blocks._recipe import Recipe
 from fastak.data import ArraySource, Dataset, _room, targets_of
-from fastak.training import _memory
 from fastak.training._features import Features, OutOfTime
 from fastak.training._feeds import Feed
 from fastak.training._jobs import (
@@ -66,10 +74,11 @@ class Trainer:
         self._learners: dict[str, Learner] = {}  # the most recently used comes last
         self._smaller_batches: dict[str, int] = {}
         self._dropped = 0
+        self._upload_seconds = 0.0
         self._feeds: dict[tuple[Any, ...], Feed] = {}  # by the devices and columns of models
         self._room = _room.room()  # for data on the device
         self.features = Features(dataset.source, kernels)
-        self._built_for = kernels.state
+        self._built_for, self._cpu_kernels = kernels.state, kernels.on_cpu()
 
     def describe(self, values: dict[str, Any]) -> Description:
         """Build a candidate without compiling it. An error in that is returned, not raised."""
@@ -101,7 +110,7 @@ class Trainer:
 
     def run(self, job: Job, progress: Progress = lambda done, planned, unit="": None) -> Result:
         """Whatever goes wrong in a job is part of its result."""
-        start = time.monotonic()
+        start, paid_before = time.monotonic(), self._one_time_seconds
         result, runs = Result(), list[Run]()
         try:
             self._compute_features(job, start + job.seconds + job.overtime, progress)
@@ -124,8 +133,9 @@ class Trainer:
         except Exception as error:
             result.status, result.error = "failed", error
             self._learners.pop(architecture(job.values), None)
+            traceback.clear_frames(error.__traceback__)  # which hold the model on the device
         self._summarise([run for run in runs if run.kept], result)
-        result.seconds = time.monotonic() - start
+        result.seconds = time.monotonic() - start - (self._one_time_seconds - paid_before)
         return result
 
     def close(self) -> None:
@@ -133,6 +143,13 @@ class Trainer:
         self._learners.clear()
         self._unused.clear()
         self._feeds.clear()
+        if self.kernels.gpu:  # the host's can wait for the collector
+            release_memory()
+
+    @property
+    def _one_time_seconds(self) -> float:
+        """Probes and uploads serve every later job too, so they say nothing of one's cost."""
+        return device_status.probe_seconds + self._upload_seconds
 
     def _build_first(self, hp: HyperParameters) -> Candidate:
         built = self.graph.build(hp, self.dataset.specs, self.seed)
@@ -145,7 +162,7 @@ class Trainer:
         deadline = math.inf if job.insist and self.features.rate else deadline
         report = functools.partial(progress, unit="images")
         for part in () if BASELINE in job.values else self.describe(dict(job.values)).frozen:
-            self.kernels.run(functools.partial(self.features.of, part, deadline, report))
+            self.features.of(part, deadline, report)
 
     def _start(self, job: Job, fold: int, deadline: float, progress: Progress) -> Run:
         folds = len(job.folds)
@@ -159,13 +176,21 @@ class Trainer:
     def _advance(self, run: Run, result: Result) -> None:
         values, key = run.job.values, architecture(run.job.values)
 
+        def drop() -> None:
+            run.detach()
+            self._learners.clear()
+            self._unused.clear()
+
+        limit = BatchLimit(self._smaller_batches.get(key, self.batch_size), drop, self._stream)
+
         def attempt() -> None:
+            self._smaller_batches[key], paid_before = limit.size, self._one_time_seconds
             learner = self._learner(values)
-            start = time.monotonic()
+            start, shared = time.monotonic(), self._one_time_seconds - paid_before
             try:
                 run.advance(learner, self._recipe(values, learner.batch_size))
             finally:
-                result.setup_seconds += learner.setup_seconds
+                result.setup_seconds += learner.setup_seconds - shared
                 learner.setup_seconds = 0.0
             steps = math.ceil(self.rows / learner.batch_size)
             if not learner.trains:
@@ -173,25 +198,20 @@ class Trainer:
             elif learner.speed.step:
                 result.row_seconds = (learner.speed.step * steps + learner.speed.pause) / self.rows
 
-        while True:
-            try:
-                return self.kernels.run(attempt)
-            except Exception as error:
-                size = self._smaller_batches.get(key, self.batch_size)
-                if classify(error) is not Fault.MEMORY or size == 1:
-                    raise
-            self._learners.clear()
-            if self._room > _LITTLE_DATA and self.dataset.source.nbytes > _LITTLE_DATA:
-                self._room = _LITTLE_DATA  # streaming it may leave room enough for the model
-                self._feeds.clear()
-                continue
-            self._smaller_batches[key] = size // 2
-            if size == self.batch_size:
-                _checks.warn(
-                    f"The device ran out of memory at batch_size={size}. Going on with half of "
-                    "it, or less if need be, for the models that do not fit.",
-                    FallbackWarning,
-                )
+        self._kernels_for(values).run(attempt, limit)
+
+    def _kernels_for(self, values: Values) -> Kernels:
+        """Trees and linear models are fitted on the host, and their int32 work suits no GPU."""
+        solved = BASELINE in values or self.describe(dict(values)).solved
+        return self._cpu_kernels if solved else self.kernels
+
+    def _stream(self) -> bool:
+        """Stop holding large data on the device, which may leave room enough for the model."""
+        if self._room <= _LITTLE_DATA or self.dataset.source.nbytes <= _LITTLE_DATA:
+            return False
+        self._room = _LITTLE_DATA
+        self._feeds.clear()
+        return True
 
     def _learner(self, values: Values) -> Learner:
         if self._built_for != self.kernels.state:
@@ -204,9 +224,9 @@ class Trainer:
                 del self._learners[old]
                 self._dropped += 1
                 if self._dropped % _DROPS_A_COLLECTION == 0:
-                    _memory.release()
-            built, plan = self._prepared(values)
+                    release_memory()
             size = self._smaller_batches.get(key, self.batch_size)
+            built, plan = self._prepared(values, size)
             size += -size % plan.replicas.count
             feed = self._feed(built, plan)
             learner = Learner(built, plan, self.dataset.specs, feed, size, self.rows)
@@ -214,31 +234,35 @@ class Trainer:
         self._learners[key] = learner
         return learner
 
-    def _prepared(self, values: Values) -> tuple[Candidate, Plan]:
+    def _prepared(self, values: Values, batch_size: int) -> tuple[Candidate, Plan]:
         """Only gradient steps are shared among devices, and only while all is well with them."""
 
         def build() -> Candidate:
             return self.graph.build(preset(values), self.dataset.specs, self.seed)
 
-        built = self._unused.pop(architecture(values), None) or build()
-        plan = self.kernels.prepare(built.model, training=True)
+        kernels, described = self._kernels_for(values), self._unused.pop(architecture(values), None)
+        built = described if described and kernels is self.kernels else build()
+        flops = _cost.work(built.model) * batch_size / self.replicas.count
+        plan = kernels.prepare(built.model, step_flops=flops)
         if self.replicas is ONE or built.recipe is None or plan.cpu or plan.spill or plan.eager:
             return built, plan
         with self.replicas.scope():
             built = build()
         self.replicas.adapt(built.model)
-        plan = self.kernels.prepare(built.model, training=True)
+        plan = kernels.prepare(built.model, step_flops=flops)
         return built, dataclasses.replace(plan, replicas=self.replicas)
 
     def _feed(self, candidate: Candidate, plan: Plan) -> Feed:
         names = (*candidate.columns, *targets_of(self.dataset.specs), "weight")
-        if (key := (plan.replicas, *names)) not in self._feeds:
+        if (key := (plan.replicas, plan.cpu, *names)) not in self._feeds:
             columns = dict(self.dataset.source.columns)
             columns |= {part.name: self.features.of(part) for part in candidate.frozen}
             source = ArraySource({name: columns[name] for name in names})
-            placed = sum(feed.source.nbytes for feed in self._feeds.values() if not feed.streams)
-            streams = placed + source.nbytes > self._room
+            held = [f for k, f in self._feeds.items() if k[1] == plan.cpu and not f.streams]
+            streams = sum(feed.source.nbytes for feed in held) + source.nbytes > self._room
+            start = time.monotonic()
             self._feeds[key] = Feed(source, plan, streams=streams)
+            self._upload_seconds += time.monotonic() - start
         return self._feeds[key]
 
     def _recipe(self, values: Values, batch_size: int) -> Recipe:

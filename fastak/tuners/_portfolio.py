@@ -87,7 +87,7 @@ def _shrunk(candidate: Description, situation: Situation) -> Description:
         return [d for d in built if not d.error and d.parameters < candidate.parameters]
 
     # No notch makes much of a difference to a pretrained network's size.
-    while not situation.fits(candidate) and not candidate.needs:
+    while not situation.fits(candidate) and not any(need.downloads for need in candidate.needs):
         tiny, near = candidate.moves.get(SMALLEST, {}), list(neighbours(candidate))
         likely = [{**candidate.values, name: value} for name, value in tiny.items()]
         likely += [values for name, values in near if name in tiny]

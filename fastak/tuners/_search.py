@@ -9,9 +9,9 @@ from collections.abc import Callable
 import keras_tuner
 
 from fastak import _checks
-from fastak.backend import Fault, classify
+from fastak.backend import GPU_FAULTS, classify
 from fastak.blocks._block import GraphError
-from fastak.blocks._networks import Unavailable
+from fastak.blocks._dependencies import Dependency, Unavailable
 from fastak.training import Description, Job, Result
 from fastak.tuners._events import Listener
 from fastak.tuners._executor import NoWorkers
@@ -39,7 +39,6 @@ class Search:
         self.interrupted = False
         self._endings: dict[int, Callable[[Result], None]] = {}  # by the id of a submitted job
         self._errors: list[BaseException] = []
-        self._unavailable: Unavailable | None = None
         self._failures = self._skips = 0
 
     def run(self, tuner: Tuner) -> None:
@@ -87,7 +86,7 @@ class Search:
             insists = self.situation.trainer.kernels.choice == "cudnn"
             # A warning is raised only if the user has asked for that.
             if isinstance(result.error, Warning) or (
-                insists and classify(result.error) is Fault.CUDNN
+                insists and classify(result.error) in GPU_FAULTS
             ):
                 raise result.error
         self._endings.pop(id(job))(result)
@@ -180,14 +179,17 @@ class Search:
         self.listener.trial_ended(trial)
 
     def _fetch(self, candidate: Description) -> bool:
-        """Whether the pretrained weights that it takes could be had."""
+        """Whether its dependencies could be had."""
         try:
-            for network in candidate.needs:
-                network.fetch(self.listener.said)
-        except Unavailable as error:
-            self._unavailable = error
+            for need in candidate.needs:
+                need.fetch(self.listener.said)
+        except Unavailable:
             return False
         return True
+
+    @property
+    def _unavailable(self) -> list[Dependency]:
+        return [d for d in self.situation.trainer.graph.dependencies.values() if d.error]
 
     def _record(self, trial: Trial, result: Result, frozen_parameters: int = 0) -> None:
         for name in ("status", "scores", "history", "checkpoints", "epochs"):
@@ -224,8 +226,8 @@ class Search:
                 f"{len(failed)} of {len(trials)} trials failed; leaderboard() gives each one's "
                 f"reason. The first: {failed[0].reason}"
             )
-        if self._unavailable:
-            _checks.warn(f"{self._unavailable}. The search went on without it.")
+        for dependency in self._unavailable:
+            _checks.warn(f"{dependency.error}. The search went on without it.")
         if self.interrupted or not budget.timed or budget.earlier:
             return
         first = next(trial for trial in trials if trial.whole)
@@ -246,8 +248,8 @@ class Search:
     def _why_no_model(self, failed: list[Trial]) -> Exception:
         if failed:
             return RuntimeError(f"All {len(failed)} trials failed. The first: {failed[0].reason}")
-        if self._unavailable:
-            return Unavailable(f"{self._unavailable}. Or pass pretrained=False, or a folder.")
+        for dependency in self._unavailable:
+            return Unavailable(f"{dependency.error}. {dependency.alternative}")
         if self.situation.max_model_size:
             folds = len(self.situation.trainer.dataset.folds)
             hint = f" Each counts {folds} times, once a fold; validation_split makes that 1."

@@ -88,9 +88,10 @@ class Situation:
         )
 
     def can_have(self, candidate: Description) -> bool:
-        """After one download has failed, no other is tried."""
-        offline = any(network.error for network in self.trainer.graph.networks.values())
-        return not offline or all(network.is_fetched for network in candidate.needs)
+        """Whether its dependencies may be had. After one download has failed, none is tried."""
+        offline = any(d.error and d.downloads for d in self.trainer.graph.dependencies.values())
+        wanted = [need for need in candidate.needs if not need.is_fetched]
+        return not any(need.error or (need.downloads and offline) for need in wanted)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,41 @@
+import re
+import sys
+import types
+import warnings
+
 import keras
 import pytest
 
-from fastak.backend import _probe, doctor
-from tests.helpers import run_python
+import fastak as ak
+from fastak.backend import _machine, _probe, doctor, framework
+from tests.helpers import (
+    BACKEND,
+    QUICK,
+    clusters,
+    only_jax,
+    only_tensorflow,
+    run_python,
+    small,
+    start_python,
+    trials_of,
+)
+
+
+@pytest.fixture
+def report(monkeypatch):
+    monkeypatch.setattr(_probe, "probe", lambda *args, **kwargs: None)
+    return lambda: "\n".join(doctor.report())
+
+
+@pytest.fixture
+def unseen_gpu(monkeypatch, tmp_path):
+    program = tmp_path / "nvidia-smi"
+    program.write_text("#!/bin/sh\necho 'Tesla T4, 550.54'\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for name in ("CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(framework, "gpus", list)
 
 
 def test_the_command_prints_versions_devices_probes_and_the_rung():
@@ -12,21 +45,94 @@ def test_the_command_prints_versions_devices_probes_and_the_rung():
     assert "Kernels in use: c" in output
 
 
-def test_a_gpu_that_the_backend_does_not_see(monkeypatch, tmp_path):
-    program = tmp_path / "nvidia-smi"
-    program.write_text("#!/bin/sh\necho 'Tesla T4, 550.54'\n")
-    program.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
+@pytest.mark.slow
+def test_a_machine_without_a_gpu_hears_nothing_of_cuda(monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    script = "from tests.helpers import *; small(verbose=1).fit(*clusters(), **QUICK)"
+    output, errors = start_python("-c", script).communicate(timeout=300)
+    assert "fastak on the CPU" in output
+    assert not re.search(r"cuInit|CUDA.error|Could not find cuda", errors, re.IGNORECASE), errors
+
+
+@pytest.mark.usefixtures("unseen_gpu")
+def test_a_gpu_that_the_backend_does_not_see(monkeypatch, report):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr(_probe, "probe", lambda *args, **kwargs: None)
-    report = "\n".join(doctor.report())
-    for part in (
+    parts = (
         "Tesla T4 with driver 550.54",
         "does not see it",
         "pip install",
         "CUDA_VISIBLE_DEVICES",
-    ):
-        assert part in report
+    )
+    assert [part for part in parts if part not in report()] == []
+
+
+@pytest.mark.usefixtures("unseen_gpu")
+def test_fit_says_once_that_a_gpu_goes_unused_unless_that_is_meant(monkeypatch):
+    with monkeypatch.context() as meant, warnings.catch_warnings(action="error"):
+        meant.setenv("CUDA_VISIBLE_DEVICES", "-1")
+        small().fit(*clusters(), **QUICK)
+    with pytest.warns(ak.FallbackWarning, match=r"has a GPU \(Tesla T4.*does not see it") as record:
+        small().fit(*clusters(), **QUICK).fit(*clusters(), **QUICK)
+    assert len(record) == 1
+
+
+@pytest.mark.parametrize(
+    ("platform", "release", "colab", "said", "unsaid"),
+    [
+        ("linux", "6.1.0", False, "pip install", "WSL2"),
+        ("linux", "6.1.0", True, "Change runtime type", "pip install"),
+        ("linux", "5.15-microsoft-standard-WSL2", False, "driver belongs on Windows", "Colab"),
+        ("darwin", "24.0", False, "no CUDA build for macOS", "pip install"),
+        ("win32", "11", False, "pip install" if BACKEND == "torch" else "inside WSL2", "Colab"),
+    ],
+)
+def test_the_cure_is_the_platforms_own(platform, release, colab, said, unsaid, monkeypatch, report):
+    monkeypatch.setattr(_machine, "sys", types.SimpleNamespace(platform=platform))
+    monkeypatch.setattr(_machine.platform, "release", lambda: release)
+    monkeypatch.delenv("COLAB_RELEASE_TAG", raising=False)
+    if colab:
+        monkeypatch.setenv("COLAB_RELEASE_TAG", "release-colab")
+    advice = report().partition("Advice")[2]
+    assert said in advice
+    assert unsaid not in advice
+    assert "--upgrade" not in advice
+
+
+@only_tensorflow
+def test_tensorflows_build_and_version_are_told_truly(report):
+    import tensorflow as tf
+
+    assert f"built for CUDA: {'yes' if tf.test.is_built_with_cuda() else 'no'}" in report()
+    assert f'"tensorflow[and-cuda]=={tf.__version__}"' in report()
+
+
+@only_jax
+@pytest.mark.usefixtures("unseen_gpu")
+@pytest.mark.parametrize("plugin", ["0.7.2", "0.10.2"])
+def test_a_plugin_of_another_version_than_jaxlib_is_named(plugin, monkeypatch, report):
+    versions = {"jaxlib": "0.10.2", "jax-cuda12-plugin": plugin}
+    monkeypatch.setattr("fastak.backend._jax.versions", lambda: versions)
+    assert ("uses no plugin of another version" in report()) == (plugin == "0.7.2")
+
+
+def test_without_libomp_a_table_is_fitted_by_the_other_families(monkeypatch, report):
+    class Unloadable:
+        def find_spec(self, name, *arguments):
+            if name == "lightgbm":
+                raise OSError("dlopen(lib_lightgbm.dylib): Library not loaded: libomp.dylib")
+
+    monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [Unloadable(), *sys.meta_path])
+    monkeypatch.setattr(_machine, "system", lambda: "macOS")
+    x, y = clusters()
+    with pytest.warns(UserWarning, match="brew install libomp.*went on without") as record:
+        model = ak.StructuredDataClassifier(max_trials=1, seed=0, verbose=0).fit(x, y, **QUICK)
+    assert len(record) == 1
+    assert list(trials_of(model)["status"]) == ["completed"]
+    assert model.score(x, y) > 0.9
+    with pytest.raises(OSError, match="brew install libomp"):
+        ak.StructuredDataClassifier(models=["trees"], verbose=0).fit(x, y)
+    assert re.search("LightGBM: FAILED.*brew install libomp", report(), re.DOTALL)
 
 
 @pytest.mark.parametrize(("generic_works", "rung"), [(True, "generic"), (False, "cpu")])

@@ -1,16 +1,18 @@
 """Training and predicting through device faults."""
 
+import gc
 import warnings
+import weakref
 
 import keras
 import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.backend import Fault, _probe, classify, framework
+from fastak.backend import Fault, _probe, classify, device_status, framework
 from fastak.training._learner import Learner
+from tests.backend.faults import CUDNN, INSTALLATION, MEMORY, NO_ALGORITHM, XLA, fallbacks, fault
 from tests.helpers import (
-    BACKEND,
     QUICK,
     Small,
     clusters,
@@ -20,49 +22,6 @@ from tests.helpers import (
     stripes,
     trials_of,
 )
-
-# Each message, with the class that TensorFlow raises it in. JAX has one class for all.
-CUDNN = {
-    "FAILED_PRECONDITION: DNN library initialization failed.": "FailedPreconditionError",
-    "No DNN in stream executor.": "UnimplementedError",
-    "No DNN support for stream": "InternalError",
-    "Dnn is not supported": "InvalidArgumentError",
-    "DNN library is not found.": "UnimplementedError",
-    "Fail to find the dnn implementation.": "UnknownError",
-    "Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR": "InternalError",
-    "Loaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.3.0.": "InternalError",
-    "Failed to get convolution algorithm.": "UnknownError",
-    "No algorithm worked!": "NotFoundError",
-    "INTERNAL: All algorithms tried for (f32[1]) custom-call failed.": "InternalError",
-    "Autotuning failed for HLO: %cudnn-conv": "InternalError",
-    "UNKNOWN: Failed to determine best cudnn convolution algorithm": "UnknownError",
-    "Failed to call DoRnnForward with model config": "InternalError",
-    "Failed to call DoRnnBackward with model config": "InternalError",
-    "No OpKernel was registered to support Op 'CudnnRNNV3'": "InvalidArgumentError",
-    "cuDNN version incompatibility: PyTorch was compiled against (9, 1, 0)": "UnknownError",
-    "Unable to find a valid cuDNN algorithm to run convolution": "UnknownError",
-    "GET was unable to find an engine to execute this computation": "UnknownError",
-}
-MEMORY = {
-    "OOM when allocating tensor with shape[64,512]": "ResourceExhaustedError",
-    "failed to allocate memory": "ResourceExhaustedError",
-    "Dst tensor is not initialized.": "InternalError",
-    "RESOURCE_EXHAUSTED: Out of memory in cudnn": "ResourceExhaustedError",
-}
-XLA = {"Detected unsupported operations when trying to compile graph": "InvalidArgumentError"}
-NO_ALGORITHM = "Failed to get convolution algorithm."
-
-
-def fault(message):
-    if BACKEND == "torch":
-        return RuntimeError(message)
-    if BACKEND == "jax":
-        import jax
-
-        return jax.errors.JaxRuntimeError(message)
-    import tensorflow as tf
-
-    return getattr(tf.errors, (CUDNN | MEMORY | XLA)[message])(None, None, message)
 
 
 @pytest.fixture
@@ -100,10 +59,6 @@ def undisturbed():
     return small().fit(*clusters(), **QUICK)
 
 
-def fallbacks(record):
-    return [str(w.message) for w in record if w.category is ak.FallbackWarning]
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("message", [*CUDNN, *XLA])
 def test_a_fault_in_mid_training_loses_nothing(message, fail_in_training, undisturbed):
@@ -117,26 +72,182 @@ def test_a_fault_in_mid_training_loses_nothing(message, fail_in_training, undist
     assert estimator.history["val_loss"] == pytest.approx(undisturbed.history["val_loss"], rel=1e-3)
 
 
-def test_a_second_fault_leads_to_the_cpu_and_a_third_is_an_error(pretend_gpu, fail_in_training):
-    fail_in_training(*[fault(NO_ALGORITHM)] * 2)
+@pytest.fixture
+def fail_on_the_gpu(monkeypatch, pretend_gpu):
+    """Every training step fails unless it is on the CPU. The probes do not show that."""
+
+    def arrange(message, spared=lambda learner: learner.plan.cpu):
+        train = Learner.train
+
+        def failing(learner, *arguments):
+            if not spared(learner):
+                raise fault(message)
+            return train(learner, *arguments)
+
+        monkeypatch.setattr(Learner, "train", failing)
+        monkeypatch.setattr(_probe, "probe", lambda *arguments, **how: None)
+
+    return arrange
+
+
+@pytest.fixture
+def fail_probes(monkeypatch, pretend_gpu):
+    """`broken` is given a probe's family, and whether it has generic kernels and XLA."""
+
+    def arrange(message, broken):
+        def probe(family, *, generic, xla):
+            return fault(message) if broken(family, generic, xla) else None
+
+        monkeypatch.setattr(_probe, "probe", probe)
+
+    return arrange
+
+
+def fitted_with_one_warning(estimator, x, y, **settings):
     with pytest.warns(ak.FallbackWarning) as record:
-        estimator = small().fit(*clusters(), **QUICK)
-    assert ["generic kernels" in w for w in fallbacks(record)] == [True, False]
+        estimator.fit(x, y, **QUICK | settings)
+    (warning,) = fallbacks(record)
+    assert estimator.score(x, y) > 0.9
+    return warning
+
+
+def convolutional(**arguments):
+    x, y = stripes()
+    return small(ak.ConvBlock(filters=4), learning_rate=0.01, **arguments), x / 255, y
+
+
+@pytest.mark.parametrize(
+    "message",
+    [pytest.param(m, marks=() if "libdevice" in m else pytest.mark.slow) for m in INSTALLATION],
+)
+def test_a_broken_installation_ends_on_the_cpu_and_is_named(message, fail_on_the_gpu):
+    fail_on_the_gpu(message)
+    estimator = small()
+    warning = fitted_with_one_warning(estimator, *clusters())
+    assert all(part in warning for part in (message, INSTALLATION[message], "on the CPU"))
+    assert ("cuDNN" in warning) == (message in CUDNN)
+    assert ("nvidia-cuda-nvcc" in warning) == ("ptxas" in INSTALLATION[message])
     assert estimator.kernels_ == "cpu"
     assert estimator.export_model().predict(clusters()[0], verbose=0).shape == (120, 3)
-    fail_in_training(fault(NO_ALGORITHM))
-    with pytest.raises(RuntimeError, match=NO_ALGORITHM):
+
+
+def test_a_fault_that_the_cpu_has_too_is_an_error(fail_on_the_gpu):
+    fail_on_the_gpu(NO_ALGORITHM, spared=lambda learner: False)
+    with pytest.warns(ak.FallbackWarning), pytest.raises(RuntimeError, match=NO_ALGORITHM):
         small().fit(*clusters(), **QUICK)
+
+
+@pytest.mark.parametrize("family", _probe.FAMILIES)
+def test_every_probe_needs_libdevice_as_a_real_step_does(family, monkeypatch):
+    called = set()
+
+    def spy(name):
+        stock = getattr(keras.ops, name)
+        monkeypatch.setattr(keras.ops, name, lambda *a, **k: called.add(name) or stock(*a, **k))
+
+    spy("log_softmax")
+    apply = framework.apply
+    monkeypatch.setattr(framework, "apply", lambda o, *a: called.add(type(o)) or apply(o, *a))
+    assert _probe.probe(family, generic=False, xla=True) is None
+    assert called == {"log_softmax", framework.Adam}
+
+
+@only_tensorflow
+def test_a_broken_xla_costs_no_cudnn(fail_probes):
+    fail_probes("Something that nobody has listed", lambda family, generic, xla: xla)
+    estimator, x, y = convolutional()
+    warning = fitted_with_one_warning(estimator, x, y)
+    assert warning.startswith("XLA does not work on this GPU")
+    assert estimator.kernels_ == "cudnn"
+
+
+@only_tensorflow
+def test_deterministic_operations_do_without_xla(fail_probes, monkeypatch):
+    from tensorflow.python.framework import config
+
+    fail_probes("GPU MaxPool gradient ops", lambda family, generic, xla: xla)
+    monkeypatch.setattr(config, "is_op_determinism_enabled", lambda: True)
+    estimator, x, y = convolutional()
+    with warnings.catch_warnings(action="error", category=ak.FallbackWarning):
+        assert estimator.fit(x, y, **QUICK).kernels_ == "cudnn"
+
+
+def test_a_broken_rnn_leaves_convolutions_on_cudnn(fail_probes):
+    message = "Fail to find the dnn implementation."
+    fail_probes(message, lambda family, generic, xla: family == "recurrent" and not generic)
+    estimator, x, y = convolutional()
+    recurrent = small(ak.RNNBlock(bidirectional=True, layer_type="lstm"))
+    assert "for recurrent layers" in fitted_with_one_warning(recurrent, x, y)
+    assert recurrent.kernels_ == "generic"
+    assert estimator.fit(x, y, **QUICK).kernels_ == "cudnn"
+    assert framework.cudnn_operations(estimator.export_model(), x.astype("float32"))
+
+
+def test_a_probe_that_lacks_memory_once_costs_nothing(fail_probes):
+    failures = [True]
+    fail_probes("failed to allocate memory", lambda *probe: failures and failures.pop())
+    with warnings.catch_warnings(action="error", category=ak.FallbackWarning):
+        assert small().fit(*clusters(), **QUICK).kernels_ == "cudnn"
+    assert not failures
+
+
+def test_a_full_gpu_is_blamed_on_memory_and_tried_again_by_the_next_fit(fail_probes):
+    fail_probes("failed to allocate memory", lambda *probe: True)
+    estimator = small()
+    warning = fitted_with_one_warning(estimator, *clusters())
+    assert warning.startswith("The GPU has no memory free")
+    assert estimator.kernels_ == "cpu"
+    fail_probes("", lambda *probe: False)
+    assert small().fit(*clusters(), **QUICK).kernels_ == "cudnn"
+
+
+def test_a_cudnn_call_that_lacks_workspace_halves_the_batch(fail_on_the_gpu):
+    fail_on_the_gpu("Failed to call DoRnnForward", spared=lambda learner: learner.batch_size <= 8)
+    estimator = small()
+    warning = fitted_with_one_warning(estimator, *clusters(), batch_size=32)
+    assert "out of memory at batch_size=32" in warning
+    assert (estimator.kernels_, device_status.fallbacks.generic) == ("cudnn", frozenset())
+
+
+@only_tensorflow
+def test_tensorflow_says_by_the_class_alone_that_memory_ran_out():
+    import tensorflow as tf
+
+    assert classify(tf.errors.ResourceExhaustedError(None, None, "Graph error")) is Fault.MEMORY
 
 
 @pytest.mark.parametrize("message", MEMORY)
 def test_running_out_of_memory_halves_the_batch(message, fail_in_training):
     steps = fail_in_training(fault(message))
-    with pytest.warns(ak.FallbackWarning, match="out of memory at batch_size=30"):
-        estimator = small().fit(*clusters(), batch_size=30, **QUICK)
+    estimator = small()
+    warning = fitted_with_one_warning(estimator, *clusters(), batch_size=30)
+    assert "out of memory at batch_size=30" in warning
     assert sum(steps) == 2 * 3 + 6 * 6
     assert estimator.kernels_ == "cpu"
     assert estimator.score(*clusters()) > 0.95
+
+
+def test_a_model_that_ran_out_of_memory_is_gone_before_the_next_is_made(
+    fail_on_the_gpu, monkeypatch
+):
+    fail_on_the_gpu("OOM when allocating", spared=lambda learner: learner.batch_size <= 8)
+    made, alive, start = [], [], Learner.__init__
+
+    def watched(learner, candidate, *arguments):
+        start(learner, candidate, *arguments)
+        if learner.trains:
+            alive.append(sum(variable() is not None for variable in made))
+            made.extend(map(weakref.ref, [*learner.model.variables, *learner.optimizer.variables]))
+
+    monkeypatch.setattr(Learner, "__init__", watched)
+    gc.disable()  # as good as off in a real search, where few objects hold much memory
+    try:
+        with pytest.warns(ak.FallbackWarning, match="out of memory"):
+            small().fit(*clusters(), batch_size=32, **QUICK)
+        alive.append(sum(variable() is not None for variable in made))
+    finally:
+        gc.enable()
+    assert alive == [0, 0, 0, 0]
 
 
 def test_a_candidate_that_never_fits_fails_alone(monkeypatch):
@@ -170,8 +281,8 @@ def test_kernels_cudnn_raises_rather_than_falls_back(monkeypatch, fail_in_traini
     with pytest.raises(RuntimeError, match="sees no GPU"):
         small(kernels="cudnn").fit(*clusters())
     request.getfixturevalue("pretend_gpu")
-    error = fault(NO_ALGORITHM)
-    fail_in_training(error)
+    error = fault("Fail to find the dnn implementation.")
+    fail_in_training(*[error] * 2)
     with pytest.raises(type(error)):
         small(kernels="cudnn", max_trials=3).fit(*clusters(), **QUICK)
 
@@ -275,5 +386,5 @@ def test_predict_goes_on_with_fewer_rows_when_memory_runs_out(undisturbed, monke
         return fetch(tensors)
 
     monkeypatch.setattr(framework, "fetch", limited)
-    with pytest.warns(ak.FallbackWarning, match="out of memory on 512 rows"):
+    with pytest.warns(ak.FallbackWarning, match="out of memory at batch_size=512"):
         np.testing.assert_allclose(estimator.predict_proba(x), expected, atol=1e-5)

@@ -1,4 +1,7 @@
+import http.server
 import json
+import re
+import threading
 from pathlib import Path
 
 import keras
@@ -14,8 +17,10 @@ from fastak.tuners import _costs
 from tests.helpers import (
     QUICK,
     numpy,
+    only_jax,
     only_tensorflow,
     real_data,
+    run_python,
     serial,
     stripes,
     trainer_for,
@@ -42,12 +47,12 @@ def hub_file(depth):
 
 @pytest.fixture
 def offline(monkeypatch):
-    def refuse(*arguments):
+    def refuse(**arguments):
         tries.append(arguments)
         raise ConnectionError("no route")
 
     tries = []
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *arguments: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda **file: None)
     monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", lambda *arguments, **how: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     return tries
@@ -187,3 +192,56 @@ def test_fifty_photos_are_enough(weights):
     folder = real_data("ants_bees")
     model = ak.ImageClassifier(max_trials=1, seed=0, verbose=0).fit(folder / "train")
     assert model.score(folder / "val") >= 20 / 24
+
+
+@only_jax
+def test_weights_are_read_though_the_default_device_compiles_nothing(weights, monkeypatch):
+    import jax
+    from jax._src import compiler
+
+    broken, stock = jax.devices()[1], compiler.compile_or_get_cached
+
+    def compile_for(backend, computation, devices, *arguments):
+        if broken in devices:
+            raise jax.errors.JaxRuntimeError("RET_CHECK failure dnn_support != nullptr")
+        return stock(backend, computation, devices, *arguments)
+
+    monkeypatch.setattr(compiler, "compile_or_get_cached", compile_for)
+    with jax.default_device(broken):
+        with pytest.raises(jax.errors.JaxRuntimeError):
+            jax.numpy.ones((3, 5, 7)) + 1
+        assert len(_networks.TimmResNet("resnet18", weights).fetch()) == 100
+
+
+@pytest.mark.slow
+def test_a_download_is_anonymous_and_pinned_and_outlasts_a_busy_hub(monkeypatch, tmp_path):
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append((self.path, self.headers.get("Authorization")))
+            self.send_response(200 if len(requests) > 1 else 503)
+            self.send_header("X-Repo-Commit", self.path.split("/")[-2])
+            self.send_header("ETag", '"abc"')
+            self.send_header("Content-Length", "7")
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(b"weights")
+
+    requests = []
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+        script = f"from {_networks.__name__} import TimmResNet as T; "
+        script += "print(T('resnet18', None)._download(len).read_text())"
+        try:
+            assert run_python("-c", script).strip() == "weights"
+        finally:
+            server.shutdown()
+    files = {request for request in requests if request[0].endswith("model.safetensors")}
+    ((path, token),) = files
+    assert re.fullmatch("/timm/resnet18.a1_in1k/resolve/[0-9a-f]{40}/model.safetensors", path)
+    assert token is None

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import fastak as ak
+from fastak.backend import framework
 from fastak.serving import _export
 from tests.helpers import BACKEND, QUICK, clusters, only_tensorflow, run_python, small
 from tests.serving.models import MODELS, answers, assert_close, shop
@@ -163,3 +164,35 @@ def test_another_backend_says_to_save_and_load(classifier, tmp_path):
     for call in (lambda: classifier.export(tmp_path / "m"), lambda: classifier.export_model(True)):
         with pytest.raises(RuntimeError, match=r"save\(path\).*KERAS_BACKEND=tensorflow"):
             call()
+
+
+@only_tensorflow
+def test_a_gpu_that_rounds_its_products_does_not_fail_the_check(pretend_gpu, monkeypatch, tmp_path):
+    """As TF32 does, from compute capability 8.0."""
+    import tensorflow as tf
+
+    def rounded(x):
+        return tf.cast(tf.cast(x, "float16"), x.dtype)  # which has the same 10 bits
+
+    def on_ampere(function, variables, plan):
+        def call(*inputs):
+            with monkeypatch.context() as patch:
+                patch.setattr(keras.src.ops, "matmul", lambda *xs: tf.matmul(*map(rounded, xs)))
+                return function(*inputs)
+
+        return compile_call(function if plan.cpu else call, variables, plan)
+
+    x, y = clusters(noise=1.5)
+    exact = small().fit(x, y, **QUICK).predict_proba(x)
+    model, compile_call = small().fit(x, y, **QUICK), framework.compile_call
+    monkeypatch.setattr(framework, "compile_call", on_ampere)
+    assert np.abs(model.predict_proba(x) - exact).max() > 2e-4
+    model.export(tmp_path / "model")
+    assert (tmp_path / "model" / "saved_model.pb").is_file()
+
+
+@only_tensorflow
+def test_a_protobuf_that_was_replaced_asks_for_a_restart(monkeypatch, tmp_path):
+    monkeypatch.setattr("google.protobuf.__version__", "5.29.5")
+    with pytest.raises(ImportError, match="still runs 5.29.5.*Restart Python"):
+        stored("image_regressor").export(tmp_path / "model.onnx", format="onnx")

@@ -1,13 +1,17 @@
 """What makes training fast on a GPU, checked without one."""
 
 import re
+import types
 
+import keras
 import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.backend import framework
-from fastak.training import Job
+from fastak.backend import Gpu, _device, _probe, device_status, framework
+from fastak.backend._ladder import Elsewhere
+from fastak.blocks._graph import preset
+from fastak.training import Job, _features, _trainer
 from fastak.training._learner import Learner
 from tests.helpers import BACKEND, only_jax, only_tensorflow, stripes, trainer_for
 
@@ -23,7 +27,7 @@ def trainer(pretend_gpu):
 @pytest.fixture
 def learner(trainer):
     learner = trainer.kernels.run(lambda: trainer._learner(trainer.describe({}).values))
-    assert learner.plan.xla
+    assert learner.plan.xla or BACKEND == "jax"  # where Python queues the compiled steps
     assert any(isinstance(layer, ak.layers.Augment) for layer in learner.model.layers)
     return learner
 
@@ -44,8 +48,9 @@ def test_the_whole_step_compiles_under_xla(learner):
 def test_the_whole_step_lowers_for_cuda_with_no_host_callback(learner):
     import jax
 
-    step = jax.jit(framework.purify(learner._step, learner.step_variables))
-    state = [variable.value for variable in learner.step_variables]
+    variables = [*learner._variables, *learner._slots]
+    step = jax.jit(framework.purify(learner._step, variables))
+    state = [variable.value for variable in variables]
     traced = step.trace(state, learner.feed._data, *STEP_ARGUMENTS)
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.convolution" in program
@@ -96,3 +101,41 @@ def test_an_epoch_sends_only_indices_and_reads_back_once_a_dispatch(trainer, mon
     assert {array.dtype.name for arrays in sent for array in arrays} == {"int32"}
     assert sum(count for *_, count in sent) == 2 * (20 + 20)  # to train, and to settle batch norm
     assert len(sent) < 40
+
+
+def test_probes_and_the_upload_are_charged_to_no_model(trainer, clock, monkeypatch):
+    def slow(function):
+        def call(*arguments, **keywords):
+            clock.now += 8
+            return function(*arguments, **keywords)
+
+        return call
+
+    monkeypatch.setattr(_device, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(_probe, "probe", slow(lambda *arguments, **how: None))
+    monkeypatch.setattr(_trainer, "Feed", slow(_trainer.Feed))
+    result = trainer.run(Job(trainer.describe({}).values, trainer.dataset.folds, epochs=1))
+    assert clock.now > 3 * 8
+    assert result.setup_seconds == pytest.approx(clock.compiling, abs=0.1)
+    assert result.seconds == pytest.approx(clock.now - 3 * 8)
+
+
+def test_a_process_that_only_builds_records_no_probe(trainer, monkeypatch):
+    monkeypatch.setattr(_probe, "probe", lambda *arguments, **how: pytest.fail("probed"))
+    kernels = trainer.kernels = Elsewhere("auto", Gpu("T4", (7, 5)))
+    model = trainer.graph.build(preset({}), trainer.dataset.specs, 0).model
+    kernels.run(lambda: kernels.prepare(model))
+    assert not device_status.probed
+
+
+def test_frozen_features_go_to_a_gpu_in_large_batches(trainer, monkeypatch):
+    def forward(images):
+        sizes.append(len(images))
+        return [keras.ops.zeros((len(images), 2))]
+
+    sizes = []
+    monkeypatch.setattr(_features.Features, "_compile", lambda *arguments: forward)
+    column = next(iter(trainer.dataset.source.columns))
+    frozen = types.SimpleNamespace(name="net", column=column, work=1, stand_in=keras.Input((2,)))
+    assert trainer.features.of(frozen).shape == (400, 2)
+    assert sizes == [128] * 4

@@ -3,7 +3,7 @@
 import importlib.util
 
 if importlib.util.find_spec("ray") is None:
-    raise ImportError('parallel_trials needs Ray: pip install "ray>=2.61,<3"')
+    raise ImportError('parallel_trials needs Ray: pip install "ray>=2.61,<2.62"')
 
 from fastak.tuners._ray._executor import OnRay
 

@@ -46,7 +46,7 @@ class _Seat:
     task: _Task | None = None
     poll: Any = None
     polled: float = 0.0
-    networks: set[Any] = field(default_factory=set)
+    dependencies: set[Any] = field(default_factory=set)
 
 
 class OnRay:
@@ -135,9 +135,9 @@ class OnRay:
                 self._send(idle.pop(0), task, job)
 
     def _send(self, seat: _Seat, task: _Task, job: Job) -> None:
-        networks = self.trainer.graph.networks.items()
-        new = {key: n for key, n in networks if n.is_fetched and key not in seat.networks}
-        seat.networks |= new.keys()
+        known = self.trainer.graph.dependencies.items()
+        new = {key: d for key, d in known if d.is_fetched and key not in seat.dependencies}
+        seat.dependencies |= new.keys()
         seat.call, seat.task, seat.poll = seat.actor.run.remote(job, new), task, None
         seat.polled = time.monotonic()
 

@@ -12,7 +12,7 @@ from typing import Any
 from ray import cloudpickle
 
 from fastak.backend import Kernels
-from fastak.blocks._networks import Network
+from fastak.blocks._dependencies import Dependency
 from fastak.data import Dataset
 from fastak.training import Job, Readiness, Result, Trainer
 
@@ -37,10 +37,10 @@ class Worker:
         arguments = cloudpickle.loads(settings)
         self._trainer = Trainer(dataset=dataset, kernels=Kernels(kernels), **arguments)
 
-    def run(self, job: Job, networks: Mapping[Any, Network]) -> Report:
-        """`networks` bring the pretrained weights that the driver has newly fetched."""
-        for key, network in networks.items():
-            vars(self._trainer.graph.networks.setdefault(key, network)).update(vars(network))
+    def run(self, job: Job, fetched: Mapping[Any, Dependency]) -> Report:
+        """`fetched` brings what the driver has newly got, such as pretrained weights."""
+        for key, new in fetched.items():
+            vars(self._trainer.graph.dependencies.setdefault(key, new)).update(vars(new))
         with warnings.catch_warnings(record=True) as caught:
             # A copy, since Ray's arrays are read-only.
             result = self._trainer.run(copy.deepcopy(job), self._progressed)

@@ -1,0 +1,49 @@
+"""Counts what each family's training step launches on a T4 and an H100. It needs no GPU.
+
+Usage: python benchmarks/kernels.py [FAMILY [GPU]]
+
+With a family, it lists that step's kernels one by one. These are counts, never times: nothing runs.
+`make .venv-cuda/ready` installs what it needs.
+"""
+
+import collections
+import os
+import sys
+
+from _common import HERE, header, report
+
+os.environ.update(KERAS_BACKEND="jax", JAX_PLATFORMS="cpu")
+sys.path.insert(0, str(HERE.parent / ".venv-cuda"))
+
+from _cuda import GPUS, count
+from _families import FAMILIES, SOLVED
+
+
+def summary(counts):
+    purposes = collections.Counter(kernel.purpose for kernel in counts.kernels)
+    shares = ", ".join(f"{n} {purpose}" for purpose, n in sorted(purposes.items()))
+    return (
+        f"{len(counts.kernels)} kernels ({shares}), {counts.library_calls.total()} of them library "
+        f"calls; {counts.copies} copies; {counts.loops} loops; {counts.waits} waits; "
+        f"{counts.operations / 1e9:.2f} GFLOP in {counts.precision}; {counts.bytes / 1e6:,.0f} MB "
+        f"moved; {counts.memory / 1e6:,.0f} MB at the peak"
+    )
+
+
+def main(family=None, gpu="T4"):
+    header("What a step of 512 rows launches: counts, and no times")
+    if family:
+        counts = count(family, gpu)
+        for kernel in counts.kernels:
+            origin = kernel.origin.split("/", 2)[-1] or "added by XLA"
+            print(f"{kernel.purpose:14}{kernel.library or 'fusion':33}{origin}: {kernel.result}")
+        report(f"{family}, {gpu}", summary(counts))
+        return
+    for name in (name for name in FAMILIES if name not in SOLVED):
+        for gpu in GPUS:
+            counts = count(name, gpu)
+            report(f"{name}, {gpu}", summary(counts), "no wait", not counts.waits)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

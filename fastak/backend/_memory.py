@@ -1,0 +1,34 @@
+"""Giving memory back, and doing with less of it."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+def release_memory() -> None:
+    """Free the host and device memory of models that are no longer needed. Takes about 0.3 s.
+
+    Models and traced graphs are reference cycles that hold megabytes in few Python objects, so the
+    collector would rarely run by itself. glibc then keeps what is freed until it is asked for it.
+    """
+    gc.collect()
+    with contextlib.suppress(OSError, AttributeError):  # another C library
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+
+
+@dataclass
+class BatchLimit:
+    """The most rows to put on the device at a time. `Kernels.run` lowers it when memory runs out.
+
+    Attributes:
+        drop: Lets go of whatever was built for the old size.
+        economise: Tries to save memory in another way first, and says whether it did.
+    """
+
+    size: int
+    drop: Callable[[], None] = lambda: None
+    economise: Callable[[], bool] = lambda: False

@@ -1,0 +1,52 @@
+"""What a candidate needs from outside the process, and a search can do without."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from fastak.backend import lightgbm_problem
+
+Say = Callable[[str], None]
+
+
+class Unavailable(OSError):
+    """A dependency could not be had."""
+
+
+class Dependency:
+    """One for each kind and arguments in a graph, so that it is fetched once.
+
+    Attributes:
+        error: Why it could not be had, once that has been found out.
+        downloads: It comes over the network, so that if one such fails, all would.
+        alternative: A sentence on how to do without it.
+    """
+
+    error: Unavailable | None = None
+    downloads = False
+    alternative = ""
+
+    @property
+    def is_fetched(self) -> bool:
+        raise NotImplementedError
+
+    def fetch(self, say: Say = lambda message: None) -> Any:
+        """Make it ready for use, or raise `Unavailable`."""
+        raise NotImplementedError
+
+
+class LightGBM(Dependency):
+    alternative = "Or search other models than 'trees'."
+    _is_loaded = False
+
+    @property
+    def is_fetched(self) -> bool:
+        return self._is_loaded
+
+    def fetch(self, say: Say = lambda message: None) -> None:
+        if not self._is_loaded and self.error is None:
+            problem = lightgbm_problem()
+            self.error, self._is_loaded = Unavailable(problem) if problem else None, not problem
+        if self.error:
+            raise self.error

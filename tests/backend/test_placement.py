@@ -1,0 +1,127 @@
+"""Where TensorFlow would run every family's step, validation pass and predictor, on every rung."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from _families import FAMILIES, SOLVED, trainer_of
+
+from fastak.backend import Gpu, Kernels, _probe, device_status, framework
+from fastak.backend._device import CUDNN_FAMILIES, Fallbacks
+from fastak.data import inputs_of
+from fastak.serving import Member, Predictor, assemble
+from fastak.training import Job
+from tests.helpers import only_tensorflow
+
+pytestmark = only_tensorflow
+
+RUNGS = {
+    "cudnn": Fallbacks(),
+    "cudnn without XLA": Fallbacks(no_xla=True),
+    "generic": Fallbacks(CUDNN_FAMILIES),
+    "generic without XLA": Fallbacks(CUDNN_FAMILIES, no_xla=True),
+    "replicas": Fallbacks(),
+}
+QUICK = [("MNIST", "generic without XLA"), ("Text RNN", "cudnn"), ("Forecast RNN", "cudnn")]
+CASES = [
+    pytest.param(family, rung, marks=() if (family, rung) in QUICK else pytest.mark.slow)
+    for family in FAMILIES
+    for rung in RUNGS
+    if family not in SOLVED
+]
+MOST_CROSSINGS = 16
+
+
+@pytest.fixture
+def traced(monkeypatch):
+    """With a T4 pretended, compiled functions are traced, placed, and not run."""
+    import tensorflow as tf
+
+    from fastak.backend import _tensorflow
+    from tests.backend.placement import place
+
+    class Placed(Exception):
+        pass
+
+    def trace(compiled, *arguments):
+        arguments = _tensorflow._tensors(arguments)
+        resident = len(tf.nest.flatten(arguments[0])) if isinstance(arguments[0], dict) else 0
+        raise Placed(place(compiled._function.get_concrete_function(*arguments), resident))
+
+    def placement_of(call):
+        tracing = mock.patch.object(_tensorflow._Compiled, "__call__", trace)
+        with tracing, pytest.raises(Placed) as raised:
+            call()
+        return raised.value.args[0]
+
+    monkeypatch.setattr(framework, "gpus", lambda: [Gpu("T4", (7, 5))])
+    monkeypatch.setattr(_probe, "probe", lambda *arguments, **how: None)
+    monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
+    return placement_of
+
+
+@pytest.mark.parametrize(("family", "rung"), CASES)
+def test_nothing_that_reads_resident_data_falls_to_the_host(family, rung, traced):
+    import tensorflow as tf
+
+    device_status.fallbacks, settings = RUNGS[rung], {}
+    if rung == "replicas":
+        settings["replicas"] = framework.replicas(
+            tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        )
+    trainer = trainer_of(family, 400, **settings)
+    run, values, rows = trainer.kernels.run, trainer.describe({}).values, np.arange(32)
+    learner = run(lambda: trainer._learner(values))
+    batches = learner.feed.over(rows[None].astype("int32"))
+    predictor = Predictor(trainer.dataset.specs, lambda: learner.model, trainer.kernels)
+    inputs = trainer.dataset.source.take(rows, *inputs_of(trainer.dataset.specs)).values()
+
+    step = traced(lambda: run(lambda: learner.train(batches, 0, np.zeros(1, "int32"))))
+    validation = traced(lambda: run(lambda: learner.predict(rows, 32)))
+    prediction = traced(lambda: predictor.outputs(list(inputs))) if not settings else validation
+    print(
+        "X",
+        family,
+        rung,
+        dict(+step.crossings),
+        validation.crossings.total(),
+        prediction.crossings.total(),
+    )
+    for found in (step, validation):
+        assert found.resident_on_host == []
+        assert found.resident_reads
+    assert ("CudnnRNNV3" in step.types) == (family.endswith("RNN") and "generic" not in rung)
+    for found in (step, validation, prediction):
+        assert found.crossings.total() <= MOST_CROSSINGS * (1 + bool(settings)), found.crossings
+
+
+@pytest.mark.parametrize(
+    "family", [pytest.param(f, marks=pytest.mark.slow) if "Res" in f else f for f in SOLVED]
+)
+def test_trees_and_linear_models_stay_on_the_cpu(family, traced):
+    trainer = trainer_of(family, 40 if "Res" in family else 400)
+    values, specs = trainer.describe({}).values, trainer.dataset.specs
+    result = trainer.run(Job(values, trainer.dataset.folds, 1))
+    assert result.error is None
+    assert trainer._learner(values).plan.cpu
+
+    members = [Member(values, 1.0, 1, result.weights)]
+    predictor = Predictor(specs, lambda: assemble(trainer.graph, specs, members), Kernels())
+    assert predictor.kernels_name == ("cudnn" if "Res" in family else "cpu")
+    if "Res" in family:
+        inputs = list(trainer.dataset.source.take(np.arange(8), *inputs_of(specs)).values())
+        assert traced(lambda: predictor.outputs(inputs)).crossings.total() <= MOST_CROSSINGS
+
+
+def test_the_registry_test_sees_a_gather_that_would_fall_to_the_host():
+    import tensorflow as tf
+
+    from tests.backend.placement import place
+
+    gather = tf.function(lambda column, rows: tf.gather(column, rows + 1))
+    found = {
+        dtype: place(gather.get_concrete_function(tf.zeros(9, dtype), tf.zeros(3, "int32")), 1)
+        for dtype in ("uint8", "float32")
+    }
+    assert found["uint8"].resident_on_host == ["GatherV2 of uint8"]
+    assert (found["float32"].resident_on_host, found["float32"].crossings.total()) == ([], 1)

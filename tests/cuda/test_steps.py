@@ -1,0 +1,30 @@
+"""Each family's real training step, compiled for GPUs that are not there. `make test-cuda`."""
+
+import pytest
+from _cuda import GPUS, count
+from _families import FAMILIES, SOLVED
+
+# What the step of the first release launched on a T4, on the same data.
+RELEASE_KERNELS = {"MNIST": 102, "Table network": 60}
+LARGE = ("ResNet", "Xception", "EfficientNet", "Fine-tuned ResNet-18")
+
+
+@pytest.mark.parametrize("gpu", GPUS)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in SOLVED])
+def test_a_step_compiles_and_never_waits_for_the_host(family, gpu):
+    counts = count(family, gpu)
+    assert (counts.waits, counts.loops) == (0, 0)
+    half = {"T4": "float16", "H100": "bfloat16"}[gpu]
+    assert counts.precision == (half if family in LARGE else "float32")
+    assert ("cudnn_rnn_bwd_ffi" in counts.library_calls) == family.endswith("RNN")
+    convolves = family.endswith("CNN") or family in ("MNIST", "CIFAR-10, augmented", *LARGE)
+    assert ("cudnn$convBackwardFilter" in counts.library_calls) == convolves
+    if gpu == "T4" and family in RELEASE_KERNELS:
+        assert len(counts.kernels) <= 0.75 * RELEASE_KERNELS[family]
+
+
+def test_a_gru_is_a_loop_of_fixed_length_with_its_inputs_projected_outside():
+    counts = count("Text RNN", "T4", layer_type="gru", bidirectional=False)
+    assert (counts.waits, counts.loops) == (0, 2)  # forward and backward
+    products = [k for k in counts.kernels if k.library and "/while/" in k.origin]
+    assert len(products) == 3  # the state's, and its two gradients
