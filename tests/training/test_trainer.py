@@ -93,6 +93,7 @@ def test_a_weak_run_stops_at_half_time_or_after_a_fold():
 @pytest.mark.parametrize("capability", [(7, 5), (9, 0)])
 def test_mixed_precision_trains_and_leaves_a_float32_model(capability, monkeypatch):
     monkeypatch.setattr(framework, "gpus", lambda: [Gpu("Pretend GPU", capability)])
+    monkeypatch.setattr("fastak.backend._ladder._MIN_FLOPS_FOR_HALF_PRECISION", 1)
     seen = set()
 
     class Watch(keras.layers.Identity):
@@ -105,7 +106,7 @@ def test_mixed_precision_trains_and_leaves_a_float32_model(capability, monkeypat
 
     class Watched(Small):
         def build(self, hp, inputs):
-            return Watch()(super().build(hp, inputs))
+            return Watch()(super().build(hp, [keras.layers.Rescaling(1.0)(inputs[0])]))
 
     x, y = clusters()
     estimator = small(Watched()).fit(x, y, **QUICK)
