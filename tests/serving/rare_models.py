@@ -1,0 +1,72 @@
+"""Estimators that between them hold the layers which those of `models.py` lack."""
+
+import warnings
+
+import keras
+import numpy as np
+import pandas as pd
+
+import fastak as ak
+from tests.helpers import clusters, reviews, stripes
+from tests.serving.models import HOLDOUT, SEARCH, shop
+
+
+class Distorting(ak.Block):
+    def build(self, hp, inputs):
+        colour = keras.saving.get_registered_object("fastak>ToColour")  # as before a backbone
+        x = inputs[0]
+        for layer in (
+            ak.layers.RandomCrop(7, 7),
+            ak.layers.RandomFlip("horizontal"),
+            ak.layers.RandomContrast(0.1),
+            ak.layers.RandomRotation(0.01),
+            ak.layers.RandomTranslation(0.01, 0.01),
+            ak.layers.RandomZoom(0.01),
+            colour(1 / 255, 0.0, 2.0, -1.0),
+        ):
+            x = layer(x)
+        return keras.layers.Flatten()(x)
+
+
+def _fit(node, blocks, x, y, **arguments):
+    output = node
+    for block in (*blocks, ak.ClassificationHead()):
+        output = block(output)
+    model = ak.AutoModel(node, output, **SEARCH | {"learning_rate": 0.02} | arguments)
+    return model.fit(x, y, epochs=8, **HOLDOUT)
+
+
+def _table_network():
+    block = ak.StructuredDataBlock(block_type="mlp")
+    block.members, block.num_units, block.bins = 4, 16, 8  # as the search chooses for a larger one
+    x, y = shop()
+    return _fit(ak.StructuredDataInput(), [block], x.drop(columns="review"), y > 17e3)
+
+
+def _baseline():
+    with warnings.catch_warnings(action="ignore"):  # that no trial beat it
+        x, y = np.ones((120, 4), "float32"), np.arange(120) % 4 == 0
+        return _fit(ak.Input(), [ak.DenseBlock(1, 4, False)], x, y, learning_rate=1e-9)
+
+
+def _naive():
+    model = ak.TimeseriesForecaster(lookback=14, predict_until=3, quantiles=[0.1, 0.9], **SEARCH)
+    with warnings.catch_warnings(action="ignore"):
+        return model.fit(y=WEEKS)
+
+
+WEEKS = pd.Series(np.tile([3.0, 9, 4, 1, 7, 20, 18], 20), pd.date_range("2024-01-01", periods=140))
+_GRU = [ak.Embedding(embedding_dim=4), ak.RNNBlock(True, False, 1, "gru")]
+_TEXTS = reviews(4, 1)[0]
+# For each: how to fit it, and rows to predict.
+RARE = {
+    "table_network": (_table_network, shop(20, 1)[0].drop(columns="review")),
+    "baseline": (_baseline, clusters(3)[0]),
+    "transformer": (
+        lambda: _fit(ak.TextInput(), [ak.Transformer(embedding_dim=8, dense_dim=8)], *reviews()),
+        _TEXTS,
+    ),
+    "masked_gru": (lambda: _fit(ak.TextInput(), _GRU, *reviews()), _TEXTS),
+    "image_layers": (lambda: _fit(ak.ImageInput(), [Distorting()], *stripes()), stripes(5)[0]),
+    "naive_forecaster": (_naive, WEEKS),
+}
