@@ -2,12 +2,14 @@
 
 from unittest import mock
 
+import keras
 import numpy as np
 import pytest
 from _families import FAMILIES, SOLVED, trainer_of
 
 from fastak.backend import Gpu, Kernels, _probe, device_status, framework
 from fastak.backend._device import CUDNN_FAMILIES, Fallbacks
+from fastak.blocks._networks import Application
 from fastak.data import inputs_of
 from fastak.serving import Member, Predictor, assemble
 from fastak.training import Job
@@ -29,7 +31,10 @@ CASES = [
     for rung in RUNGS
     if family not in SOLVED
 ]
-MOST_CROSSINGS = 16
+# Tensors of one batch that cross the bus in a step, for each replica. For a masked cuDNN RNN, Keras
+# adds those of checking the mask and counting its steps.
+MOST_CROSSINGS, MOST_WITH_MASKED_CUDNN = 15, 30
+_FIRST_LAYERS = 47
 
 
 @pytest.fixture
@@ -54,6 +59,16 @@ def traced(monkeypatch):
             call()
         return raised.value.args[0]
 
+    def shortened(network, *arguments):
+        """The rest of these networks repeats the same layers, and takes minutes to trace."""
+        whole = build(network, *arguments)
+        short = keras.Model(whole.input, whole.layers[_FIRST_LAYERS].output)
+        kinds = [{type(layer) for layer in model.layers} for model in (short, whole)]
+        assert kinds[0] == kinds[1]
+        return short
+
+    build = Application.build
+    monkeypatch.setattr(Application, "build", shortened)
     monkeypatch.setattr(framework, "gpus", lambda: [Gpu("T4", (7, 5))])
     monkeypatch.setattr(_probe, "probe", lambda *arguments, **how: None)
     monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
@@ -79,20 +94,14 @@ def test_nothing_that_reads_resident_data_falls_to_the_host(family, rung, traced
     step = traced(lambda: run(lambda: learner.train(batches, 0, np.zeros(1, "int32"))))
     validation = traced(lambda: run(lambda: learner.predict(rows, 32)))
     prediction = traced(lambda: predictor.outputs(list(inputs))) if not settings else validation
-    print(
-        "X",
-        family,
-        rung,
-        dict(+step.crossings),
-        validation.crossings.total(),
-        prediction.crossings.total(),
-    )
     for found in (step, validation):
         assert found.resident_on_host == []
         assert found.resident_reads
     assert ("CudnnRNNV3" in step.types) == (family.endswith("RNN") and "generic" not in rung)
+    masked = family == "Text RNN" and "generic" not in rung
+    most = MOST_WITH_MASKED_CUDNN if masked else MOST_CROSSINGS
     for found in (step, validation, prediction):
-        assert found.crossings.total() <= MOST_CROSSINGS * (1 + bool(settings)), found.crossings
+        assert found.crossings.total() <= most * (1 + bool(settings)), found.crossings
 
 
 @pytest.mark.parametrize(
@@ -120,7 +129,7 @@ def test_the_registry_test_sees_a_gather_that_would_fall_to_the_host():
 
     gather = tf.function(lambda column, rows: tf.gather(column, rows + 1))
     found = {
-        dtype: place(gather.get_concrete_function(tf.zeros(9, dtype), tf.zeros(3, "int32")), 1)
+        dtype: place(gather.get_concrete_function(tf.zeros(9, dtype), tf.zeros(99, "int32")), 1)
         for dtype in ("uint8", "float32")
     }
     assert found["uint8"].resident_on_host == ["GatherV2 of uint8"]
