@@ -19,7 +19,7 @@ test-slow: .venv/ready-to-test
 	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) -m slow
 
 # Without what is about files, arguments and exports, and would run the same on any backend.
-NOT_ON_JAX = data/photos data/tables drop_in serving/test_export.py tuners/test_store.py
+NOT_ON_JAX = data/photos data/tables drop_in serving/test_export.py tuners/storage/test_store.py
 test-jax: .venv-jax/ready
 	KERAS_BACKEND=jax .venv-jax/bin/python $(PYTEST) $(NOT_ON_JAX:%=--ignore=tests/%)
 
@@ -33,7 +33,7 @@ test-cuda: .venv-cuda/ready
 	KERAS_BACKEND=jax JAX_PLATFORMS=cpu PYTHONPATH=.venv-cuda .venv/bin/python $(PYTEST) tests/cuda
 
 # With every dependency at the lowest version that setup.cfg allows: what leans on them most.
-ON_OLDEST = data reporting tasks/test_photos.py layers/test_solved.py drop_in/test_sklearn.py \
+ON_OLDEST = data reporting tasks/test_photos.py layers/test_estimators.py drop_in/test_sklearn.py \
 	serving/test_stored.py
 test-oldest: .venv-oldest/ready
 	KERAS_BACKEND=tensorflow .venv-oldest/bin/python $(PYTEST) $(ON_OLDEST:%=tests/%)

@@ -197,7 +197,7 @@ def _pretending(gpu):
     sizes = "jaxlib.gpu_rnn.compute_rnn_workspace_reserve_space_sizes"
     with (
         mock.patch.object(framework, "gpus", return_value=[Gpu(gpu, GPUS[gpu]["capability"])]),
-        mock.patch("fastak.backend._probe.probe", return_value=None),
+        mock.patch("fastak.backend.fallback._self_test.probe", return_value=None),
         mock.patch("keras.src.backend.jax.rnn._is_gpu_available", return_value=True),
         mock.patch(sizes, return_value=(4, 4), create=True),
     ):

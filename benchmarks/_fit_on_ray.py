@@ -12,7 +12,7 @@ ROWS = 6000
 def measure(data, workers, seconds):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:workers])
     import fastak as ak  # after that, since TensorFlow counts the cores as it loads
-    from fastak.tuners._trials import Ledger
+    from fastak.tuners._history import Ledger
 
     from keras_tuner.engine.hyperparameters import Float  # isort: skip
 

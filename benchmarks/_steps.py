@@ -5,8 +5,9 @@ from _common import Took
 from _fit_fastak import EpochTimer
 
 import fastak as ak
-from fastak.backend import Kernels, Plan, _switch, framework
-from fastak.blocks._graph import Graph
+from fastak.backend import Kernels, Plan, framework
+from fastak.backend.kernels import _switch
+from fastak.blocks.graph._graph import Graph
 from fastak.data import Splitting, read
 from fastak.training import Job, Scorer, Trainer
 

@@ -15,7 +15,7 @@ from _common import header, load, medians, report
 
 import fastak as ak
 from fastak.backend import Kernels, Plan, framework
-from fastak.blocks._graph import Graph
+from fastak.blocks.graph._graph import Graph
 from fastak.data import Splitting, read
 from fastak.training import Job, Scorer, Trainer
 

@@ -13,7 +13,7 @@ import torch
 from _common import HERE, header, report
 
 import fastak as ak
-from fastak.blocks._networks import TimmResNet
+from fastak.blocks.pretrained._timm import TimmResNet
 from fastak.layers._preprocessing import ToColour
 
 

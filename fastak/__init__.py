@@ -37,10 +37,13 @@ from fastak.blocks import (
     Transformer,
     XceptionBlock,
 )
-from fastak.data._directories import image_dataset_from_directory, text_dataset_from_directory
-from fastak.data._episodes import Episodes
-from fastak.data.photos import list_images
-from fastak.layers._preprocessing import CastToFloat32, ExpandLastDim
+from fastak.data import (
+    Episodes,
+    image_dataset_from_directory,
+    list_images,
+    text_dataset_from_directory,
+)
+from fastak.layers import CastToFloat32, ExpandLastDim
 from fastak.tasks import (
     ImageClassifier,
     ImageRegressor,

@@ -14,7 +14,7 @@ import fastak as ak
 from fastak.backend import Kernels
 from fastak.data import Splitting, read
 from fastak.training import Scorer, Trainer
-from fastak.tuners._executor import Serial
+from fastak.tuners.executors._local import Serial
 
 ROOT = Path(__file__).parent.parent
 BACKEND = keras.backend.backend()

@@ -1,5 +1,5 @@
 """The estimator that every task is a preset of."""
 
-from fastak.auto_model._estimator import AutoModel, GraphAutoModel
-
-__all__ = ["AutoModel", "GraphAutoModel"]
+from fastak.auto_model._estimator import AutoModel, Callbacks, Folder, GraphAutoModel
+from fastak.auto_model._params import Unset
+from fastak.auto_model._state import read_state

@@ -7,28 +7,33 @@ import dataclasses
 import os
 import secrets
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import keras
 
 from fastak import _checks, reporting
-from fastak.auto_model._fitted import Fitted, examples_of, predictor_of
-from fastak.auto_model._folders import project_folder, search_name
 from fastak.auto_model._params import Unset
-from fastak.auto_model._results import Results
+from fastak.auto_model._predict import Results
+from fastak.auto_model._state import Fitted, examples_of, predictor_of
 from fastak.backend import ONE, Kernels, framework, warn_of_unseen_gpu
-from fastak.blocks._graph import Graph
-from fastak.blocks._wiring import wire
-from fastak.data import Dataset, Splitting, read
-from fastak.data._streams import MOST_SECONDS, Stream, as_stream
+from fastak.blocks import Graph, wire
+from fastak.data import MOST_SECONDS, Dataset, Splitting, Stream, as_stream, read
 from fastak.data.photos import Decoding
 from fastak.training import Scorer, Trainer
-from fastak.tuners import _fit
-from fastak.tuners._budget import Budget
-from fastak.tuners._events import Listener
-from fastak.tuners._executor import Executor, Serial
-from fastak.tuners._store import Store
-from fastak.tuners._tuners import Tuner, make_tuner
+from fastak.tuners import (
+    Budget,
+    Executor,
+    Listener,
+    Options,
+    Serial,
+    Store,
+    Tuner,
+    make_tuner,
+    retrain,
+    search,
+    search_name,
+)
 
 Callbacks = Sequence[keras.callbacks.Callback] | None
 Folder = str | os.PathLike[str] | None
@@ -156,7 +161,7 @@ class AutoModel(Results):
             validation_steps: The same for `validation_data`.
         """
         budget = Budget(self.time_limit if time_limit is None else time_limit, self.max_trials)
-        options = _fit.Options(epochs, self.max_model_size, self.ensemble, self.refit)
+        options = Options(epochs, self.max_model_size, self.ensemble, self.refit)
         listener = reporting.listener_for(self.verbose if verbose is None else verbose)
         tuner, graph, kernels = make_tuner(self._tuner_argument), self._graph(), self._kernels()
         _checks.integer("seed", self.seed, minimum=0)
@@ -194,7 +199,7 @@ class AutoModel(Results):
             dataset = dataclasses.replace(dataset, folds=folds)
             executor.start(Trainer(graph, dataset, scorer, executor.kernels, seed=seed, **settings))
             self._tuner = tuner
-            rows, members, others = _fit.search(executor, tuner, budget, store, listener, options)
+            rows, members, others = search(executor, tuner, budget, store, listener, options)
             self._state = Fitted(
                 arguments=self.get_params() | {"distribution_strategy": None},
                 heads=graph.heads,
@@ -252,7 +257,7 @@ class AutoModel(Results):
             executor.start(
                 Trainer(graph, dataset, scorer, executor.kernels, seed=fitted.seed, **settings)
             )
-            members = _fit.retrain(executor, list(fitted.members), budget, listener)
+            members = retrain(executor, list(fitted.members), budget, listener)
         predictor = predictor_of(graph, dataset.specs, members, kernels)
         self._state = dataclasses.replace(
             fitted,
@@ -293,7 +298,9 @@ class AutoModel(Results):
         if self.parallel_trials is None:
             warn_of_unseen_gpu()
             return Serial(kernels)
-        from fastak.tuners._ray import OnRay  # importing Ray takes a second, if it is there at all
+        from fastak.tuners.executors.ray import (
+            OnRay,  # importing Ray takes a second, if it is there at all
+        )
 
         return OnRay(int(self.parallel_trials), kernels.choice, listener.said)
 
@@ -334,3 +341,13 @@ def _is_empty(data: Any) -> bool:
     if isinstance(stream := as_stream(data), Stream):
         return stream.length == 0
     return getattr(data, "shape", ())[:1] == (0,)
+
+
+def project_folder(directory: Any, project_name: Any) -> Path | None:
+    if directory is None and isinstance(project_name, Unset):
+        return None
+    if not isinstance(directory, str | os.PathLike | None):
+        raise TypeError(f"directory must be a path, but is {directory!r}.")
+    if not isinstance(project_name, str):
+        raise TypeError(f"project_name must be a string, but is {project_name!r}.")
+    return Path(directory or ".", project_name).expanduser().absolute()

@@ -4,46 +4,22 @@
 imports those libraries. The rest of this package decides how a built model runs on it.
 """
 
-from fastak.backend._device import device_status
-from fastak.backend._faults import GPU_FAULTS, FallbackWarning, Fault, Float16Overflow, classify
+from fastak.backend._config import Gpu, Plan
 from fastak.backend._framework import framework, tensorflow_serving
 from fastak.backend._fusion import fused
-from fastak.backend._ladder import Elsewhere, Kernels, warn_of_unseen_gpu
 from fastak.backend._lightgbm import lightgbm_problem
 from fastak.backend._loss_scale import LossScale
 from fastak.backend._memory import BatchLimit, release_memory
-from fastak.backend._plan import Gpu, Plan
+from fastak.backend._parallel import ONE, Replicas
 from fastak.backend._precision import keep_float32, mixed_precision
-from fastak.backend._replicas import ONE, Replicas
-from fastak.backend._switch import sublayers
 from fastak.backend._variables import assign, caching_layers, resizable, set_weights
-
-__all__ = [
-    "GPU_FAULTS",
-    "ONE",
-    "BatchLimit",
-    "Elsewhere",
-    "FallbackWarning",
-    "Fault",
-    "Float16Overflow",
-    "Gpu",
-    "Kernels",
-    "LossScale",
-    "Plan",
-    "Replicas",
-    "assign",
-    "caching_layers",
-    "classify",
-    "device_status",
-    "framework",
-    "fused",
-    "keep_float32",
-    "lightgbm_problem",
-    "mixed_precision",
-    "release_memory",
-    "resizable",
-    "set_weights",
-    "sublayers",
-    "tensorflow_serving",
-    "warn_of_unseen_gpu",
-]
+from fastak.backend.fallback._faults import (
+    GPU_FAULTS,
+    FallbackWarning,
+    Fault,
+    Float16Overflow,
+    classify,
+)
+from fastak.backend.fallback._manager import Elsewhere, Kernels, warn_of_unseen_gpu
+from fastak.backend.fallback._status import device_status
+from fastak.backend.kernels._switch import sublayers

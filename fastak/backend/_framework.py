@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 if TYPE_CHECKING or keras.backend.backend() == "tensorflow":
-    from fastak.backend import _tensorflow as framework
+    from fastak.backend.tensorflow import _core as framework
 elif keras.backend.backend() == "jax":
-    from fastak.backend import _jax as framework
+    from fastak.backend.jax import _core as framework
 elif keras.backend.backend() == "torch":
-    from fastak.backend import _torch as framework
+    from fastak.backend.torch import _core as framework
 else:
     raise ImportError(
         f"fastak cannot train on Keras's {keras.backend.backend()!r} backend. Set KERAS_BACKEND to "
@@ -26,9 +26,9 @@ def tensorflow_serving(what: str = "This") -> Any:
             f"{what} needs TensorFlow, but Keras runs on {framework.NAME}. Call save(path) here, "
             "and then fastak.load(path) in a process with KERAS_BACKEND=tensorflow."
         )
-    from fastak.backend import _tensorflow_serving
+    from fastak.backend.tensorflow import _serving
 
-    return _tensorflow_serving
+    return _serving
 
 
 __all__ = ["framework", "tensorflow_serving"]

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import keras
 from keras import layers
 
-from fastak.backend._switch import CONVOLUTIONS, POOLINGS, sublayers
+from fastak.backend.kernels._switch import CONVOLUTIONS, POOLINGS, sublayers
 
 # Exact types: a user's subclass may hold float32 constants of its own. Recurrent layers are left
 # out because JAX's cuDNN LSTM is float32 only.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
-from fastak.backend._switch import sublayers
+from fastak.backend.kernels._switch import sublayers
 
 
 def resizable(variable: keras.Variable) -> keras.Variable:

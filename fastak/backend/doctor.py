@@ -13,12 +13,13 @@ import keras
 import keras_tuner
 
 from fastak._version import __version__
-from fastak.backend import _advice, _machine, _probe
-from fastak.backend._device import device_status
-from fastak.backend._faults import FallbackWarning, cause
+from fastak.backend import _machine
 from fastak.backend._framework import framework
-from fastak.backend._ladder import Kernels
 from fastak.backend._lightgbm import lightgbm_problem
+from fastak.backend.fallback import _advice, _self_test
+from fastak.backend.fallback._faults import FallbackWarning, cause
+from fastak.backend.fallback._manager import Kernels
+from fastak.backend.fallback._status import device_status
 
 
 def report() -> Iterator[str]:
@@ -42,8 +43,8 @@ def report() -> Iterator[str]:
 
     yield f"Probes (one compiled training step each, on the {'GPU' if seen else 'CPU'})"
     for generic in (False, True):
-        for family in _probe.FAMILIES:
-            error = _probe.probe(family, generic=generic, xla=framework.allows_xla())
+        for family in _self_test.FAMILIES:
+            error = _self_test.probe(family, generic=generic, xla=framework.allows_xla())
             result = "ok" if error is None else f"FAILED ({cause(error)})"
             yield f"  {family}, {'generic' if generic else 'stock'} kernels: {result}"
 
@@ -72,7 +73,7 @@ def _rung() -> str:
     kernels = Kernels()
 
     def attempt() -> None:
-        stack = [layer for family in _probe.FAMILIES.values() for layer in family()]
+        stack = [layer for family in _self_test.FAMILIES.values() for layer in family()]
         kernels.prepare(keras.Sequential([keras.Input((8, 4)), *stack]))
 
     with warnings.catch_warnings():

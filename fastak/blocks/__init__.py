@@ -1,22 +1,38 @@
 """Inputs, blocks and heads: search spaces that build Keras layers."""
 
-from fastak.blocks._augmentation import ImageAugmentation
-from fastak.blocks._backbones import EfficientNetBlock, ResNetBlock, XceptionBlock
-from fastak.blocks._block import Block, Node
-from fastak.blocks._conv import ConvBlock
-from fastak.blocks._dense import DenseBlock
-from fastak.blocks._heads import ClassificationHead, Head, RegressionHead
-from fastak.blocks._image import ImageBlock
-from fastak.blocks._inputs import ImageInput, Input, StructuredDataInput, TextInput
-from fastak.blocks._merge import Merge
-from fastak.blocks._normalization import Normalization
-from fastak.blocks._reductions import Flatten, SpatialReduction, TemporalReduction
-from fastak.blocks._rnn import RNNBlock
-from fastak.blocks._series import TimeseriesBlock, TimeseriesInput
-from fastak.blocks._table import CategoricalToNumerical, StructuredDataBlock
-from fastak.blocks._text import TextBlock
-from fastak.blocks._tokens import Embedding, TextToIntSequence, TextToNgramVector
-from fastak.blocks._transformer import Transformer
+from fastak.blocks.basic._conv import ConvBlock
+from fastak.blocks.basic._dense import DenseBlock
+from fastak.blocks.basic._input import Input
+from fastak.blocks.basic._merge import Merge
+from fastak.blocks.basic._normalization import Normalization
+from fastak.blocks.basic._reductions import Flatten, SpatialReduction, TemporalReduction
+from fastak.blocks.basic._rnn import RNNBlock
+from fastak.blocks.core._block import FAMILY, Block, GraphError, Node
+from fastak.blocks.core._dependencies import Dependency, Unavailable
+from fastak.blocks.core._flops import work
+from fastak.blocks.core._frozen import Frozen
+from fastak.blocks.core._helpers import rate_of
+from fastak.blocks.graph._graph import BASELINE, Candidate, Graph, input_names, preset
+from fastak.blocks.graph._recipe import RATES, Recipe
+from fastak.blocks.graph._topology import wire
+from fastak.blocks.heads import _losses as losses
+from fastak.blocks.heads._base import Head
+from fastak.blocks.heads._classification import ClassificationHead
+from fastak.blocks.heads._regression import RegressionHead
+from fastak.blocks.image._augmentation import ImageAugmentation
+from fastak.blocks.image._backbones import EfficientNetBlock, ResNetBlock, XceptionBlock
+from fastak.blocks.image._block import ImageBlock
+from fastak.blocks.image._input import ImageInput
+from fastak.blocks.series._block import TimeseriesBlock
+from fastak.blocks.series._forecast import HistoryInput
+from fastak.blocks.series._forecast_head import ForecastHead
+from fastak.blocks.series._input import TimeseriesInput
+from fastak.blocks.tabular._block import CategoricalToNumerical, StructuredDataBlock
+from fastak.blocks.tabular._input import StructuredDataInput
+from fastak.blocks.text._block import TextBlock
+from fastak.blocks.text._input import TextInput
+from fastak.blocks.text._tokens import Embedding, TextToIntSequence, TextToNgramVector
+from fastak.blocks.text._transformer import Transformer
 
 __all__ = [
     "Block",

@@ -1,40 +1,26 @@
 """From the user's arrays to rows that can be indexed. Private."""
 
-from fastak.data._dataset import Dataset, encode_inputs, encode_rows, inputs_of, read, targets_of
-from fastak.data._image import ImageSpec
+from fastak.data._dataset import Dataset, inputs_of, targets_of
+from fastak.data._read import encode_inputs, encode_rows, read
 from fastak.data._samplers import Sampler, ShuffledRows, in_order
-from fastak.data._sources import ArraySource, Source, Values
-from fastak.data._specs import ArraySpec, InputSpec, Spec, Specs
 from fastak.data._splits import Fold, Splitting
-from fastak.data._strings import Strings
-from fastak.data._table import TableSpec
-from fastak.data._targets import LabelSpec, TargetSpec, ValueSpec
-from fastak.data._text import TextSpec
-
-__all__ = [
-    "ArraySource",
-    "ArraySpec",
-    "Dataset",
-    "Fold",
-    "ImageSpec",
-    "InputSpec",
-    "LabelSpec",
-    "Sampler",
-    "ShuffledRows",
-    "Source",
-    "Spec",
-    "Specs",
-    "Splitting",
-    "Strings",
-    "TableSpec",
-    "TargetSpec",
-    "TextSpec",
-    "ValueSpec",
-    "Values",
-    "encode_inputs",
-    "encode_rows",
-    "in_order",
-    "inputs_of",
-    "read",
-    "targets_of",
-]
+from fastak.data.columns._arrays import as_array
+from fastak.data.columns._concatenated import Gathered
+from fastak.data.columns._memory import room, scratch
+from fastak.data.columns._sources import ArraySource, Source, Values
+from fastak.data.columns._strings import Strings
+from fastak.data.columns._windows import Windows
+from fastak.data.episodes._episodes import Episodes
+from fastak.data.loaders._directories import (
+    image_dataset_from_directory,
+    text_dataset_from_directory,
+)
+from fastak.data.loaders._streams import MOST_SECONDS, Stream, as_stream
+from fastak.data.photos._files import list_images
+from fastak.data.specs._base import ArraySpec, InputSpec, Spec, Specs
+from fastak.data.specs._image import ImageSpec
+from fastak.data.specs._sequence import SequenceSpec
+from fastak.data.specs._table import RawTable, TableSpec, cells_of
+from fastak.data.specs._targets import UNSEEN, LabelSpec, TargetSpec, ValueSpec
+from fastak.data.specs._text import LONGEST, Extent, TextSpec, open_text
+from fastak.data.tables.cells._values import MISSING

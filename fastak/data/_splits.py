@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastak import _checks
-from fastak.data._arrays import as_array
+from fastak.data.columns._arrays import as_array
 
 FOLDS = 5
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastak.data._arrays import as_numbers
-from fastak.data._targets import LabelSpec, TargetSpec
+from fastak.data.columns._arrays import as_numbers
+from fastak.data.specs._targets import LabelSpec, TargetSpec
 
 Targets = Sequence[tuple[TargetSpec, np.ndarray]]
 

@@ -1,7 +1,14 @@
 """Image layers for any Keras model. All draw per image, and compile under XLA."""
 
-from fastak.layers._augment import Augment
-from fastak.layers._random import (
+from fastak.layers._base import INT, Layer, register
+from fastak.layers._estimators._autoregression import Autoregression
+from fastak.layers._estimators._base import Lesson
+from fastak.layers._estimators._extrapolation import Naive
+from fastak.layers._estimators._forest import Forest
+from fastak.layers._estimators._linear import Linear
+from fastak.layers._functional import repeated, seeded, single
+from fastak.layers._image._augment import Augment, RandomImageLayer
+from fastak.layers._image._random import (
     RandomContrast,
     RandomCrop,
     RandomFlip,
@@ -9,7 +16,33 @@ from fastak.layers._random import (
     RandomTranslation,
     RandomZoom,
 )
-from fastak.layers._resizing import Resizing
+from fastak.layers._image._resizing import Resizing
+from fastak.layers._image._whitening import WhitenedConv2D
+from fastak.layers._masking import (
+    MaskedBidirectional,
+    MaskedGRU,
+    MaskedLSTM,
+    MaskedPooling,
+    Pack,
+    Unpack,
+    ZeroPadding,
+)
+from fastak.layers._outputs import Constant, MemberMean, Probabilities, Unscale, WeightedMean
+from fastak.layers._preprocessing import CastToFloat32, ExpandLastDim, Standardize, ToColour
+from fastak.layers._series._scaling import Adjust, Cycles, OneHot, Restore, Root, WindowScale
+from fastak.layers._tabular._columns import (
+    CALENDAR,
+    Bins,
+    Calendar,
+    GapFlags,
+    Recentre,
+    RobustScale,
+)
+from fastak.layers._tabular._embeddings import ColumnEmbedding, Members
+from fastak.layers._tabular._lookup import CATEGORY_BYTES, HashBytes, Lookup, TokenLookup
+from fastak.layers._tabular._string_inputs import CellModel, IsoDates, Narrow, StringBytes
+from fastak.layers._text._attention import Positions, Residual, SelfAttention
+from fastak.layers._text._tokens import LONERS, SPACES, Characters, NGrams, TfIdf, Words
 
 __all__ = [
     "Augment",

@@ -9,8 +9,8 @@ import numpy as np
 from keras import ops
 
 from fastak.layers._base import Layer, Shape, register
+from fastak.layers._estimators._base import Lesson
 from fastak.layers._preprocessing import moments
-from fastak.layers._solved import Lesson
 
 
 @register

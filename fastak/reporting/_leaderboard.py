@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from fastak.tuners._trials import Trial
+from fastak._records import Trial
 
 _FIXED = ("trial", "status", "score", "seconds", "epochs", "parameters")
 _SHOWN_ROWS = 12

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fastak._records import BLEND, Trial
 from fastak.data.series import Origins
-from fastak.tuners._trials import BLEND, Trial
 
 _CURVES = 5
 _PANELS = 6

@@ -10,11 +10,9 @@ from typing import Any
 
 import keras
 
+from fastak._records import BLEND, Trial
 from fastak.reporting._displays import Log, display_for
-from fastak.tuners._events import Listener
-from fastak.tuners._greedy import LONG, START
-from fastak.tuners._situation import Situation
-from fastak.tuners._trials import BLEND, Trial
+from fastak.tuners import LONG, START, Listener, Situation
 
 _QUIET_SECONDS = 2.0  # a prediction that is done sooner shows nothing
 

@@ -1,7 +1,7 @@
 """A trained model at work: predicting, and the saved file. Private."""
 
-from fastak.serving._answers import Answers
-from fastak.serving._assembly import Member, assemble
+from fastak.serving import _file as saved_file
+from fastak.serving._decoder import Answers
 from fastak.serving._predictor import Predictor
-
-__all__ = ["Answers", "Member", "Predictor", "assemble"]
+from fastak.serving._strings import as_strings
+from fastak.serving.export._export import export

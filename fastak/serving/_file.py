@@ -16,7 +16,7 @@ import numpy as np
 
 from fastak import _files
 from fastak._version import __version__
-from fastak.blocks._context import seeded
+from fastak.layers import seeded
 
 FORMAT = 1
 _RECORD, _MODEL = "fastak.json", "model.keras"

@@ -13,8 +13,8 @@ import numpy as np
 
 from fastak import _checks
 from fastak.backend import BatchLimit, Kernels, Plan, framework, sublayers, tensorflow_serving
-from fastak.blocks._graph import single
 from fastak.data import Specs, Values
+from fastak.layers import single
 from fastak.serving import _file
 from fastak.serving._strings import with_strings
 

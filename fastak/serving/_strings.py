@@ -11,14 +11,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.blocks._frozen import repeated
-from fastak.blocks._graph import single
-from fastak.data import Specs
+from fastak.data import MISSING, Specs
 from fastak.data.tables import Cells, Column
-from fastak.data.tables._values import MISSING
-from fastak.layers._cells import CellModel, IsoDates, Narrow, StringBytes
-from fastak.layers._lookup import CATEGORY_BYTES
-from fastak.serving._ports import Port, ports_of
+from fastak.layers import CATEGORY_BYTES, CellModel, IsoDates, Narrow, StringBytes, repeated, single
+from fastak.serving._signature import Port, ports_of
 
 Rules = list[tuple[str, str]]
 _BLANK = r"[\s\x00\x0b\x{85}\x{200b}\x{feff}\p{Z}]+"
@@ -96,7 +92,7 @@ def _blanking(texts: Any, flags: str = "") -> Rules:
 
 
 def _spelling(form: str | None) -> Rules:
-    """As `fastak.data.tables._categories.category` spells them."""
+    """As `fastak.data.tables.cells._categories.category` spells them."""
     rules = [("(?i)^true$", "True"), ("(?i)^false$", "False")]
     rules += [(r"^(-?(?:0|[1-9]\d*))\.0*$", r"\1"), (r"^(-?(?:0|[1-9]\d*)\.\d*[1-9])0+$", r"\1")]
     if form == "boolean":

@@ -8,12 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fastak import _checks, reporting
-from fastak.auto_model._estimator import AutoModel, Callbacks, Folder
-from fastak.auto_model._params import Unset
-from fastak.blocks import TimeseriesBlock
-from fastak.blocks._forecast import HistoryInput
-from fastak.blocks._forecast_head import ForecastHead
-from fastak.blocks._graph import Graph
+from fastak.auto_model import AutoModel, Callbacks, Folder, Unset
+from fastak.blocks import ForecastHead, Graph, HistoryInput, TimeseriesBlock
 from fastak.data import Dataset, series
 from fastak.data.series import for_forecasting
 

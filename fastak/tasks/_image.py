@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastak import _checks
-from fastak.auto_model._estimator import Folder
-from fastak.auto_model._params import Unset
+from fastak.auto_model import Folder, Unset
 from fastak.blocks import ImageAugmentation, ImageBlock, ImageInput
 from fastak.tasks._task import Classifier, Regressor, Task
 

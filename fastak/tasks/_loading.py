@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from fastak import _checks, tuners
-from fastak.auto_model import AutoModel, GraphAutoModel, _fitted
+from fastak.auto_model import AutoModel, GraphAutoModel, read_state
 from fastak.backend import Kernels
 from fastak.tasks._forecaster import TimeseriesForecaster
 from fastak.tasks._image import ImageClassifier, ImageRegressor
 from fastak.tasks._table import StructuredDataClassifier, StructuredDataRegressor
 from fastak.tasks._text import TextClassifier, TextRegressor
-from fastak.tuners._store import BEST, INDEX
+from fastak.tuners import BEST, INDEX
 
 _ESTIMATORS: dict[str, type[AutoModel]] = {
     kind.__name__: kind
@@ -48,7 +48,7 @@ def load(
     """
     file = Path(path).expanduser()
     file = _best_in(file) if file.is_dir() else file
-    name, fitted = _fitted.read(file, {**_TUNERS, **(custom_objects or {})}, Kernels(kernels))
+    name, fitted = read_state(file, {**_TUNERS, **(custom_objects or {})}, Kernels(kernels))
     if name not in _ESTIMATORS:
         raise ValueError(f"{file} holds a {name}, which this release lacks. Upgrade fastak.")
     return _ESTIMATORS[name]._restore(fitted)

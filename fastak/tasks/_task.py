@@ -5,7 +5,7 @@ from typing import Any, Self
 import keras
 
 from fastak import _checks
-from fastak.auto_model._estimator import AutoModel, Callbacks
+from fastak.auto_model import AutoModel, Callbacks
 from fastak.blocks import ClassificationHead, Head, RegressionHead
 
 

@@ -1,16 +1,7 @@
 """The one trainer: runs a job, scores it, and recovers from device faults. Private."""
 
-from fastak.training._jobs import Description, Job, Progress, Readiness, Result, Weights
-from fastak.training._scoring import Scorer
+from fastak._records import Weights
+from fastak.training._assembly import assemble
+from fastak.training._messages import Description, Job, Progress, Readiness, Result
 from fastak.training._trainer import Trainer
-
-__all__ = [
-    "Description",
-    "Job",
-    "Progress",
-    "Readiness",
-    "Result",
-    "Scorer",
-    "Trainer",
-    "Weights",
-]
+from fastak.training.metrics._scorer import Scorer

@@ -14,6 +14,7 @@ import keras
 import numpy as np
 from keras_tuner import HyperParameters
 
+from fastak._records import Values
 from fastak.backend import (
     ONE,
     BatchLimit,
@@ -24,13 +25,11 @@ from fastak.backend import (
     release_memory,
     sublayers,
 )
-from fastak.blocks import _cost
-from fastak.blocks._graph import BASELINE, Candidate, Graph, Values, preset
-from fastak.blocks._recipe import Recipe
-from fastak.data import ArraySource, Dataset, _room, targets_of
-from fastak.training._features import Features, OutOfTime
-from fastak.training._feeds import Feed
-from fastak.training._jobs import (
+from fastak.blocks import BASELINE, Candidate, Graph, Recipe, preset, work
+from fastak.data import ArraySource, Dataset, room, targets_of
+from fastak.training._compiled import Learner
+from fastak.training._fold import Outcome, Run
+from fastak.training._messages import (
     Description,
     Job,
     Progress,
@@ -39,10 +38,10 @@ from fastak.training._jobs import (
     architecture,
     key_of,
 )
-from fastak.training._learner import Learner
-from fastak.training._pace import Pace
-from fastak.training._run import Outcome, Run
-from fastak.training._scoring import Scorer
+from fastak.training._schedule import Pace
+from fastak.training.device._dataset import Feed
+from fastak.training.device._feature_cache import Features, OutOfTime
+from fastak.training.metrics._scorer import Scorer
 
 _COMPILED_MODELS = 3  # kept for promotions and for changes of rate; each holds device memory
 _DROPS_A_COLLECTION = 4
@@ -76,7 +75,7 @@ class Trainer:
         self._dropped = 0
         self._upload_seconds = 0.0
         self._feeds: dict[tuple[Any, ...], Feed] = {}  # by the devices and columns of models
-        self._room = _room.room()  # for data on the device
+        self._room = room()  # for data on the device
         self.features = Features(dataset.source, kernels)
         self._built_for, self._cpu_kernels = kernels.state, kernels.on_cpu()
 
@@ -91,7 +90,7 @@ class Trainer:
                 description = Description(_active(hp), error=error)
             else:
                 model = built.model
-                size = model.count_params(), len(sublayers(model)), _cost.work(model)
+                size = model.count_params(), len(sublayers(model)), work(model)
                 description = Description(
                     _active(hp),
                     built.moves,
@@ -242,7 +241,7 @@ class Trainer:
 
         kernels, described = self._kernels_for(values), self._unused.pop(architecture(values), None)
         built = described if described and kernels is self.kernels else build()
-        flops = _cost.work(built.model) * batch_size / self.replicas.count
+        flops = work(built.model) * batch_size / self.replicas.count
         plan = kernels.prepare(built.model, step_flops=flops)
         if self.replicas is ONE or built.recipe is None or plan.cpu or plan.spill or plan.eager:
             return built, plan

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from fastak import _checks
-from fastak.tuners._trials import Trial
+from fastak._records import Trial
 
 _DEFAULT_SECONDS = 290.0  # with room to spare under the promised 300
 # With neither limit set, the search ends after this many trials in a row that have not lowered the

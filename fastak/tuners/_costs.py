@@ -7,8 +7,9 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fastak._records import Trial
 from fastak.training import Description, Readiness, Trainer
-from fastak.tuners._trials import Ledger, Trial
+from fastak.tuners._history import Ledger
 
 
 @dataclass(frozen=True)

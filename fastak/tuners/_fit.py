@@ -6,16 +6,16 @@ import contextlib
 from dataclasses import dataclass
 
 from fastak import _checks
-from fastak.serving import Member
-from fastak.tuners import _delivery
+from fastak._records import Member, Trial
+from fastak.tuners import _selection
 from fastak.tuners._budget import Budget
-from fastak.tuners._events import Listener
-from fastak.tuners._executor import Executor
+from fastak.tuners._callbacks import Listener
+from fastak.tuners._history import Ledger
 from fastak.tuners._search import Search
-from fastak.tuners._situation import Situation
-from fastak.tuners._store import Store
-from fastak.tuners._trials import Ledger, Trial
-from fastak.tuners._tuners import Tuner
+from fastak.tuners._state import Situation
+from fastak.tuners.executors._base import Executor
+from fastak.tuners.storage._folder import Store
+from fastak.tuners.strategies._base import Tuner
 
 _BLEND_SECONDS, _SAVE_SECONDS = 0.2, 1.0
 
@@ -55,10 +55,10 @@ def search(
     with contextlib.closing(executor):
         loop = Search(situation, store, listener)
         loop.run(tuner)
-        rows, members = _delivery.choose(situation, ensemble=options.ensemble, refit=options.refit)
+        rows, members = _selection.choose(situation, ensemble=options.ensemble, refit=options.refit)
         if options.refit and not loop.interrupted:
             try:
-                members = _delivery.train_again(situation, members, loop.execute)
+                members = _selection.train_again(situation, members, loop.execute)
             except Warning:
                 raise
             except (Exception, KeyboardInterrupt) as error:
@@ -67,7 +67,7 @@ def search(
                 )
     listener.delivered(rows[0])
     others = [t for t in rows[1:] if t.name in ledger.models and not t.is_baseline]
-    return rows, members, [_delivery.member_of(situation, trial) for trial in others]
+    return rows, members, [_selection.member_of(situation, trial) for trial in others]
 
 
 def retrain(
@@ -77,4 +77,4 @@ def retrain(
     with contextlib.closing(executor):
         listener.retraining_started(situation)
         loop = Search(situation, Store(None), listener)
-        return _delivery.train_again(situation, members, loop.execute)
+        return _selection.train_again(situation, members, loop.execute)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
+from fastak._records import Trial
 from fastak.training import Description, Job
-from fastak.tuners._situation import Proposal, Situation
-from fastak.tuners._trials import Trial
+from fastak.tuners._state import Proposal, Situation
 
 _SHARES = 6  # of a time limit, for tuners that do not say how long a trial is
 

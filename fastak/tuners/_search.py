@@ -9,18 +9,18 @@ from collections.abc import Callable
 import keras_tuner
 
 from fastak import _checks
+from fastak._records import RUNNING, Trial
 from fastak.backend import GPU_FAULTS, classify
-from fastak.blocks._block import GraphError
-from fastak.blocks._dependencies import Dependency, Unavailable
+from fastak.blocks import Dependency, GraphError, Unavailable
 from fastak.training import Description, Job, Result
-from fastak.tuners._events import Listener
-from fastak.tuners._executor import NoWorkers
-from fastak.tuners._oracles import Asker
+from fastak.tuners._callbacks import Listener
+from fastak.tuners._history import Trained
 from fastak.tuners._planning import is_too_slow, job_for
-from fastak.tuners._situation import Proposal, Situation
-from fastak.tuners._store import Store
-from fastak.tuners._trials import RUNNING, Trained, Trial
-from fastak.tuners._tuners import Tuner
+from fastak.tuners._state import Proposal, Situation
+from fastak.tuners.executors._base import NoWorkers
+from fastak.tuners.storage._folder import Store
+from fastak.tuners.strategies._base import Tuner
+from fastak.tuners.strategies._oracle_adapter import Asker
 
 _MOST_FAILURES = 10  # in a row, before the search is given up
 _MOST_SKIPS = 50  # candidates in a row that are too large or too slow to run

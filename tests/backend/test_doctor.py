@@ -7,7 +7,8 @@ import keras
 import pytest
 
 import fastak as ak
-from fastak.backend import _machine, _probe, doctor, framework
+from fastak.backend import _machine, doctor, framework
+from fastak.backend.fallback import _self_test
 from tests.helpers import (
     BACKEND,
     QUICK,
@@ -23,7 +24,7 @@ from tests.helpers import (
 
 @pytest.fixture
 def report(monkeypatch):
-    monkeypatch.setattr(_probe, "probe", lambda *args, **kwargs: None)
+    monkeypatch.setattr(_self_test, "probe", lambda *args, **kwargs: None)
     return lambda: "\n".join(doctor.report())
 
 
@@ -111,7 +112,7 @@ def test_tensorflows_build_and_version_are_told_truly(report):
 @pytest.mark.parametrize("plugin", ["0.7.2", "0.10.2"])
 def test_a_plugin_of_another_version_than_jaxlib_is_named(plugin, monkeypatch, report):
     versions = {"jaxlib": "0.10.2", "jax-cuda12-plugin": plugin}
-    monkeypatch.setattr("fastak.backend._jax.versions", lambda: versions)
+    monkeypatch.setattr("fastak.backend.jax._core.versions", lambda: versions)
     assert ("uses no plugin of another version" in report()) == (plugin == "0.7.2")
 
 
@@ -141,7 +142,7 @@ def test_a_broken_cudnn(generic_works, rung, pretend_gpu, monkeypatch):
         works = generic_works and (generic or family == "dense")
         return None if works else RuntimeError("DNN library initialization failed")
 
-    monkeypatch.setattr(_probe, "probe", probe)
+    monkeypatch.setattr(_self_test, "probe", probe)
     report = "\n".join(doctor.report())
     assert "convolution, stock kernels: FAILED (RuntimeError: DNN library" in report
     assert f"Kernels in use: {rung}" in report

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from keras import layers, ops
 
-from fastak.backend import _switch, framework
+from fastak.backend import framework
+from fastak.backend.kernels import _switch
 from tests.helpers import BACKEND, numpy
 
 SEQUENCE, IMAGE = (11, 4), (9, 8, 4)

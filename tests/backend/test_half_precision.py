@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.backend import Gpu, LossScale, _ladder, _probe, framework
+from fastak.backend import Gpu, LossScale, framework
+from fastak.backend.fallback import _manager, _self_test
 from fastak.training import Job
 from tests.helpers import QUICK, Small, clusters, numpy, small, trainer_for
 
@@ -15,12 +16,12 @@ from tests.helpers import QUICK, Small, clusters, numpy, small, trainer_for
 @pytest.fixture(autouse=True)
 def _t4(monkeypatch):
     monkeypatch.setattr(framework, "gpus", lambda: [Gpu("T4", (7, 5))])
-    monkeypatch.setattr(_probe, "probe", lambda *arguments, **how: None)
+    monkeypatch.setattr(_self_test, "probe", lambda *arguments, **how: None)
 
 
 @pytest.fixture
 def _whatever_the_size(monkeypatch):
-    monkeypatch.setattr(_ladder, "_MIN_FLOPS_FOR_HALF_PRECISION", 1)
+    monkeypatch.setattr(_manager, "_MIN_FLOPS_FOR_HALF_PRECISION", 1)
 
 
 def learner_of(trainer):

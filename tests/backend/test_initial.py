@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pytest
 
-from fastak.backend import _initial
+from fastak.backend.jax import _initializers
 from tests.helpers import numpy
 
 SHAPE = (300, 200)
@@ -18,7 +18,7 @@ SHAPE = (300, 200)
 def test_numpy_draws_from_the_distribution_that_keras_does(name):
     config = {"seed": 1} if hasattr(keras.initializers.get(name), "seed") else {}
     initializer = type(keras.initializers.get(name))(**config)
-    with _initial.on_host():
+    with _initializers.on_host():
         ours, again = initializer(SHAPE, "float32"), initializer(SHAPE, "float32")
     theirs = initializer(SHAPE, "float32")
     assert (type(ours), ours.dtype, ours.shape) == (np.ndarray, np.float32, SHAPE)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.backend import _probe, framework
+from fastak.backend import framework
+from fastak.backend.fallback import _self_test
 from tests.helpers import QUICK, numpy, only_jax, reviews
 
 pytestmark = only_jax
@@ -30,7 +31,7 @@ def cudnn_calls(monkeypatch, pretend_gpu):
     calls = []
     monkeypatch.setattr(rnn, "lstm", lstm)
     monkeypatch.setattr("keras.src.backend.jax.rnn._is_gpu_available", lambda: True)
-    monkeypatch.setattr(_probe, "probe", lambda *arguments, **how: None)
+    monkeypatch.setattr(_self_test, "probe", lambda *arguments, **how: None)
     return calls
 
 

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 from _families import FAMILIES, SOLVED, trainer_of
 
-from fastak.backend import Gpu, Kernels, _probe, device_status, framework
-from fastak.backend._device import CUDNN_FAMILIES, Fallbacks
-from fastak.blocks._networks import Application
+from fastak._records import Member
+from fastak.backend import Gpu, Kernels, device_status, framework
+from fastak.backend.fallback import _self_test
+from fastak.backend.fallback._status import CUDNN_FAMILIES, Fallbacks
+from fastak.blocks.pretrained._applications import Application
 from fastak.data import inputs_of
-from fastak.serving import Member, Predictor, assemble
+from fastak.serving import Predictor
 from fastak.training import Job
+from fastak.training._assembly import assemble
 from tests.helpers import only_tensorflow
 
 pytestmark = only_tensorflow
@@ -42,19 +45,19 @@ def traced(monkeypatch):
     """With a T4 pretended, compiled functions are traced, placed, and not run."""
     import tensorflow as tf
 
-    from fastak.backend import _tensorflow
+    from fastak.backend.tensorflow import _core
     from tests.backend.placement import place
 
     class Placed(Exception):
         pass
 
     def trace(compiled, *arguments):
-        arguments = _tensorflow._tensors(arguments)
+        arguments = _core._tensors(arguments)
         resident = len(tf.nest.flatten(arguments[0])) if isinstance(arguments[0], dict) else 0
         raise Placed(place(compiled._function.get_concrete_function(*arguments), resident))
 
     def placement_of(call):
-        tracing = mock.patch.object(_tensorflow._Compiled, "__call__", trace)
+        tracing = mock.patch.object(_core._Compiled, "__call__", trace)
         with tracing, pytest.raises(Placed) as raised:
             call()
         return raised.value.args[0]
@@ -70,7 +73,7 @@ def traced(monkeypatch):
     build = Application.build
     monkeypatch.setattr(Application, "build", shortened)
     monkeypatch.setattr(framework, "gpus", lambda: [Gpu("T4", (7, 5))])
-    monkeypatch.setattr(_probe, "probe", lambda *arguments, **how: None)
+    monkeypatch.setattr(_self_test, "probe", lambda *arguments, **how: None)
     monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
     return placement_of
 

@@ -70,10 +70,10 @@ def test_adam_in_one_kernel_takes_the_steps_of_keras_own(xla):
 def test_wide_convolutions_train_in_bfloat16_where_the_cpu_has_it(
     able, filters, separable, precision, monkeypatch
 ):
-    from fastak.backend import _tensorflow_cpu
+    from fastak.backend.tensorflow import _cpu
 
-    really = _tensorflow_cpu._has_bfloat16()
-    monkeypatch.setattr(_tensorflow_cpu, "_has_bfloat16", lambda: able)
+    really = _cpu._has_bfloat16()
+    monkeypatch.setattr(_cpu, "_has_bfloat16", lambda: able)
     node = ak.ImageInput()
     block = ak.ConvBlock(3, 1, 2, filters, True, separable, 0.1, use_batchnorm=True)
     model = ak.AutoModel(node, ak.ClassificationHead()(block(ak.Normalization()(node))))

@@ -10,9 +10,10 @@ import pytest
 from safetensors.numpy import load_file
 
 import fastak as ak
-from fastak.blocks import _networks
-from fastak.blocks._graph import preset
-from fastak.training import Job, _features
+from fastak.blocks.graph._graph import preset
+from fastak.blocks.pretrained import _base
+from fastak.training import Job
+from fastak.training.device import _feature_cache
 from fastak.tuners import _costs
 from tests.helpers import (
     QUICK,
@@ -40,7 +41,7 @@ def weights():
 
 def hub_file(depth):
     try:
-        return _networks.TimmResNet(f"resnet{depth}", None)._download(print)
+        return _base.TimmResNet(f"resnet{depth}", None)._download(print)
     except Exception as error:
         pytest.skip(f"the hub cannot be reached: {error!r}")
 
@@ -97,8 +98,10 @@ def test_a_new_backbone_keeps_small_images_small_and_their_detail(kind):
 
 @pytest.mark.slow
 def test_frozen_features_are_computed_and_delivered_once(weights, monkeypatch, tmp_path):
-    made, compile_ = [], _features.Features._compile
-    monkeypatch.setattr(_features.Features, "_compile", lambda *a: made.append(1) or compile_(*a))
+    made, compile_ = [], _feature_cache.Features._compile
+    monkeypatch.setattr(
+        _feature_cache.Features, "_compile", lambda *a: made.append(1) or compile_(*a)
+    )
     blocks = ak.Normalization(), ak.ResNetBlock(pretrained=weights), ak.DenseBlock()
     trainer = trainer_for(around(*blocks), PHOTOS, LABELS)
     for units in (16, 32):
@@ -118,7 +121,7 @@ def test_fine_tuning_moves_the_pretrained_weights_a_little(weights):
     model = around(ak.ImageBlock(pretrained=weights), models=["fine_tuned"])
     model.fit(PHOTOS[:, :32, :32], LABELS, epochs=2, batch_size=9, validation_split=0.25)
     (backbone,) = (x for x in model.export_model().layers if isinstance(x, keras.Model))
-    start = _networks.TimmResNet("resnet18", weights).fetch()
+    start = _base.TimmResNet("resnet18", weights).fetch()
     moves = [
         np.abs(new - old).max() for new, old in zip(backbone.get_weights(), start, strict=True)
     ]
@@ -175,13 +178,14 @@ def test_only_photos_are_offered_pretrained_weights_unless_told():
 
 @pytest.mark.parametrize(("rate", "resolution"), [(2e9, 128), (5e8, 64), (1e8, None)])
 def test_the_resolution_shrinks_to_fit_the_budget(monkeypatch, rate, resolution):
-    from fastak.tuners import _budget, _portfolio, _situation, _trials
+    from fastak.tuners import _budget, _history, _state
+    from fastak.tuners.strategies.greedy import _portfolio
 
     monkeypatch.setattr(_costs, "_CPU", _costs._Device(rate, 0, 0))
     trainer = trainer_for(ak.ImageClassifier(), PHOTOS, LABELS)
-    ledger = _trials.Ledger(trainer.scorer.rank)
+    ledger = _history.Ledger(trainer.scorer.rank)
     starts = _portfolio.families(
-        _situation.Situation(serial(trainer), ledger, _budget.Budget(40, None))
+        _state.Situation(serial(trainer), ledger, _budget.Budget(40, None))
     )
     values = starts["pretrained"].values if "pretrained" in starts else {}
     assert values.get("image_block/pretrained/resolution") == resolution
@@ -210,7 +214,7 @@ def test_weights_are_read_though_the_default_device_compiles_nothing(weights, mo
     with jax.default_device(broken):
         with pytest.raises(jax.errors.JaxRuntimeError):
             jax.numpy.ones((3, 5, 7)) + 1
-        assert len(_networks.TimmResNet("resnet18", weights).fetch()) == 100
+        assert len(_base.TimmResNet("resnet18", weights).fetch()) == 100
 
 
 @pytest.mark.slow
@@ -235,7 +239,7 @@ def test_a_download_is_anonymous_and_pinned_and_outlasts_a_busy_hub(monkeypatch,
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setenv("HF_TOKEN", "hf_made_up")
-        script = f"from {_networks.__name__} import TimmResNet as T; "
+        script = f"from {_base.__name__} import TimmResNet as T; "
         script += "print(T('resnet18', None)._download(len).read_text())"
         try:
             assert run_python("-c", script).strip() == "weights"

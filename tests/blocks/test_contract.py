@@ -7,8 +7,9 @@ import pytest
 
 import fastak as ak
 from fastak.backend import set_weights
-from fastak.blocks._graph import preset, single
+from fastak.blocks.graph._graph import preset
 from fastak.data import inputs_of
+from fastak.layers._functional import single
 from fastak.training import Job
 from tests.helpers import BACKEND, numpy, reviews, trainer_for
 

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pytest
 
-from fastak.blocks import _muon
+from fastak.blocks.graph import _muon
 from tests.helpers import numpy
 
 

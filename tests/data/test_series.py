@@ -10,7 +10,7 @@ import pytest
 from fastak.backend import framework
 from fastak.data import Specs, Splitting, series
 from fastak.data.series._season import detect_season
-from fastak.training import _resident
+from fastak.training.device import _columns
 from tests.helpers import numpy
 
 
@@ -42,9 +42,9 @@ def test_windows_hold_the_right_rows_on_the_host_and_on_the_device():
     np.testing.assert_array_equal(found["y0"][:, :2, 0], [[202, gap], [206, gap], [1005, gap]])
     np.testing.assert_array_equal(found["x0known_numbers"][1, :, 0], [1, gap, 2, 3, gap])
     assert bytes(found["x0past_categories"][1, :, 0, 0]) == b"c\0a"
-    for name, column in _resident.place(dataset.source).items():
+    for name, column in _columns.place(dataset.source).items():
         np.testing.assert_array_equal(
-            numpy(_resident.take(column, framework.place(rows))), found[name]
+            numpy(_columns.take(column, framework.place(rows))), found[name]
         )
 
 

@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 
 import fastak as ak
-from fastak.data import _room, _streams, encode_inputs, read
+from fastak.data import encode_inputs, read
+from fastak.data.columns import _memory
+from fastak.data.loaders import _streams
 from tests.helpers import (
     QUICK,
     clusters,
@@ -169,7 +171,7 @@ def test_steps_are_refused_for_arrays():
 
 def test_a_large_stream_is_spooled_to_a_file(monkeypatch):
     x, y = stripes()
-    monkeypatch.setattr(_room, "room", lambda: 2000)
+    monkeypatch.setattr(_memory, "room", lambda: 2000)
     found = _streams.Stream(Batches(x, y)).read("x", [(2, 3)], labelled=True)
     assert isinstance(found[0], np.memmap)
     np.testing.assert_equal(found, (x, y, None))

@@ -5,7 +5,7 @@ import pytest
 
 from fastak.backend import framework
 from fastak.data import ArraySource, Strings, TextSpec
-from fastak.training import _resident
+from fastak.training.device import _columns
 from tests.helpers import numpy
 
 
@@ -24,10 +24,8 @@ def test_strings_come_back_the_same_on_the_host_and_on_the_device():
     rows = rng.permutation(45).astype("int32")
     assert (short.width, joined.width) == (4, 64)
     assert decoded(joined[rows][:, 0]) == [wanted[i] for i in rows]
-    placed = _resident.place(ArraySource({"x": joined}))["x"]
-    np.testing.assert_array_equal(
-        numpy(_resident.take(placed, framework.place(rows))), joined[rows]
-    )
+    placed = _columns.place(ArraySource({"x": joined}))["x"]
+    np.testing.assert_array_equal(numpy(_columns.take(placed, framework.place(rows))), joined[rows])
 
 
 @pytest.mark.parametrize("max_length", [None, 60_000])

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from fastak import layers
 from fastak.backend import Plan, framework
-from fastak.layers import _augment
+from fastak.layers._image import _augment
 from tests.helpers import BACKEND, numpy
 
 IMAGES = np.random.default_rng(0).uniform(0, 255, (4, 12, 16, 3)).astype("float32")

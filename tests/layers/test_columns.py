@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastak.data._table import _in_two, days_and_seconds
-from fastak.layers._columns import Bins, Calendar, Recentre, RobustScale
+from fastak.data.specs._table import _in_two, days_and_seconds
+from fastak.layers._tabular._columns import Bins, Calendar, Recentre, RobustScale
 from tests.helpers import numpy
 
 

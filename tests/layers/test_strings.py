@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from fastak.data._text import _WORD
-from fastak.layers._lookup import HashBytes, Lookup, TokenLookup
-from fastak.layers._tokens import Characters, NGrams, TfIdf, Words
+from fastak.data.specs._text import _WORD
+from fastak.layers._tabular._lookup import HashBytes, Lookup, TokenLookup
+from fastak.layers._text._tokens import Characters, NGrams, TfIdf, Words
 from tests.helpers import as_bytes, numpy
 
 TEXTS = [

@@ -1,8 +1,8 @@
 import numpy as np
 from keras import ops
 
-from fastak.blocks._muon import _orthogonal
-from fastak.layers._whitening import WhitenedConv2D
+from fastak.blocks.graph._muon import _orthogonal
+from fastak.layers._image._whitening import WhitenedConv2D
 from tests.helpers import numpy
 
 

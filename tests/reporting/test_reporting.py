@@ -10,8 +10,8 @@ from rich.console import Console
 
 import fastak as ak
 from fastak import reporting
+from fastak._records import Trial
 from fastak.reporting import _displays
-from fastak.tuners._trials import Trial
 from tests.helpers import BACKEND, QUICK, clusters, small
 
 X, Y = clusters()

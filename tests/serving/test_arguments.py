@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import fastak as ak
-from fastak.blocks._wiring import wire
-from fastak.serving._arguments import decode, encode
+from fastak.auto_model._arguments import decode, encode
+from fastak.blocks.graph._topology import wire
 from tests.helpers import Small
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import fastak as ak
 from fastak.backend import framework
-from fastak.serving import _export
+from fastak.serving.export import _export
 from tests.helpers import BACKEND, QUICK, clusters, only_tensorflow, run_python, small
 from tests.serving.models import MODELS, answers, assert_close, shop
 from tests.serving.test_file import Applying

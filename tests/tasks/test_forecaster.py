@@ -8,7 +8,7 @@ import pytest
 
 import fastak as ak
 from fastak.backend import Kernels
-from fastak.blocks._graph import preset
+from fastak.blocks.graph._graph import preset
 from fastak.data import Splitting, inputs_of
 from fastak.data.tables import read_table
 from fastak.training import Job, Scorer, Trainer

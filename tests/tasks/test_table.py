@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fastak as ak
-from fastak.blocks._graph import preset
+from fastak.blocks.graph._graph import preset
 from fastak.training import Job
 from tests.helpers import BACKEND, numpy, run_python, stripes, trainer_for, trials_of
 

@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.backend import Gpu, _device, _probe, device_status, framework
-from fastak.backend._ladder import Elsewhere
-from fastak.blocks._graph import preset
-from fastak.training import Job, _features, _trainer
-from fastak.training._learner import Learner
+from fastak.backend import Gpu, device_status, framework
+from fastak.backend.fallback import _self_test, _status
+from fastak.backend.fallback._manager import Elsewhere
+from fastak.blocks.graph._graph import preset
+from fastak.training import Job, _trainer
+from fastak.training._compiled import Learner
+from fastak.training.device import _feature_cache
 from tests.helpers import BACKEND, only_jax, only_tensorflow, stripes, trainer_for
 
 AUGMENTATION = ak.ImageAugmentation(0.1, True, True, 0.1, 0.1, 0.1, cutout_factor=0.2)
@@ -111,8 +113,8 @@ def test_probes_and_the_upload_are_charged_to_no_model(trainer, clock, monkeypat
 
         return call
 
-    monkeypatch.setattr(_device, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(_probe, "probe", slow(lambda *arguments, **how: None))
+    monkeypatch.setattr(_status, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(_self_test, "probe", slow(lambda *arguments, **how: None))
     monkeypatch.setattr(_trainer, "Feed", slow(_trainer.Feed))
     result = trainer.run(Job(trainer.describe({}).values, trainer.dataset.folds, epochs=1))
     assert clock.now > 3 * 8
@@ -121,7 +123,7 @@ def test_probes_and_the_upload_are_charged_to_no_model(trainer, clock, monkeypat
 
 
 def test_a_process_that_only_builds_records_no_probe(trainer, monkeypatch):
-    monkeypatch.setattr(_probe, "probe", lambda *arguments, **how: pytest.fail("probed"))
+    monkeypatch.setattr(_self_test, "probe", lambda *arguments, **how: pytest.fail("probed"))
     kernels = trainer.kernels = Elsewhere("auto", Gpu("T4", (7, 5)))
     model = trainer.graph.build(preset({}), trainer.dataset.specs, 0).model
     kernels.run(lambda: kernels.prepare(model))
@@ -134,7 +136,7 @@ def test_frozen_features_go_to_a_gpu_in_large_batches(trainer, monkeypatch):
         return [keras.ops.zeros((len(images), 2))]
 
     sizes = []
-    monkeypatch.setattr(_features.Features, "_compile", lambda *arguments: forward)
+    monkeypatch.setattr(_feature_cache.Features, "_compile", lambda *arguments: forward)
     column = next(iter(trainer.dataset.source.columns))
     frozen = types.SimpleNamespace(name="net", column=column, work=1, stand_in=keras.Input((2,)))
     assert trainer.features.of(frozen).shape == (400, 2)

@@ -4,7 +4,7 @@ import pytest
 
 import fastak as ak
 from fastak.backend import Gpu, framework, set_weights
-from fastak.blocks._graph import preset
+from fastak.blocks.graph._graph import preset
 from fastak.data import Splitting
 from fastak.training import Job
 from tests.helpers import QUICK, Small, clusters, numpy, small, stripes, trainer_for
@@ -93,7 +93,7 @@ def test_a_weak_run_stops_at_half_time_or_after_a_fold():
 @pytest.mark.parametrize("capability", [(7, 5), (9, 0)])
 def test_mixed_precision_trains_and_leaves_a_float32_model(capability, monkeypatch):
     monkeypatch.setattr(framework, "gpus", lambda: [Gpu("Pretend GPU", capability)])
-    monkeypatch.setattr("fastak.backend._ladder._MIN_FLOPS_FOR_HALF_PRECISION", 1)
+    monkeypatch.setattr("fastak.backend.fallback._manager._MIN_FLOPS_FOR_HALF_PRECISION", 1)
     seen = set()
 
     class Watch(keras.layers.Identity):

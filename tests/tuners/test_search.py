@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.training._learner import Learner
+from fastak.training._compiled import Learner
 from tests.helpers import QUICK, Runs, clusters, run_python, small, trials_of
 
 X, Y = clusters()

@@ -12,7 +12,7 @@ import filelock
 import numpy as np
 
 from fastak import _checks, _files
-from fastak.data import _room
+from fastak.data.columns import _memory
 from fastak.data.photos._files import PhotoColumn
 
 _VERSION = 1  # of what decoding gives
@@ -37,7 +37,9 @@ class Decoding:
                 return self._stored(column, self.folder, role).reshape(column.shape)
             except OSError as error:
                 _checks.warn(f"Cannot keep the decoded photos in {self.folder} ({error}).")
-        pixels = _room.scratch((len(column), *column.framing.shape), "uint8", "The decoded photos")
+        pixels = _memory.scratch(
+            (len(column), *column.framing.shape), "uint8", "The decoded photos"
+        )
         self._decode(column, range(len(column)), pixels)
         return pixels.reshape(column.shape)
 
@@ -52,7 +54,7 @@ class Decoding:
             return old["pixels"]
 
         folder.mkdir(parents=True, exist_ok=True)
-        _room.check_disk(folder, len(paths) * row.itemsize, "The decoded photos")
+        _memory.check_disk(folder, len(paths) * row.itemsize, "The decoded photos")
         try:
             with filelock.FileLock(folder / ".lock", blocking=False):
                 for draft in folder.glob(

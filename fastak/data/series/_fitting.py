@@ -12,10 +12,8 @@ import pandas as pd
 
 from fastak import _checks
 from fastak.data._dataset import Dataset, inputs_of
-from fastak.data._sources import ArraySource
-from fastak.data._specs import Specs
 from fastak.data._splits import Fold, Splitting
-from fastak.data._table import Table, TableSpec, cells_of
+from fastak.data.columns._sources import ArraySource
 from fastak.data.series._clock import Clock
 from fastak.data.series._format import Format, labels_of, take_targets, times_of
 from fastak.data.series._history import History
@@ -24,6 +22,8 @@ from fastak.data.series._panel import GIVEN, Panel, spans
 from fastak.data.series._request import Request, listed
 from fastak.data.series._season import detect_season
 from fastak.data.series._specs import ForecastSpec, HistorySpec, fill
+from fastak.data.specs._base import Specs
+from fastak.data.specs._table import RawTable, TableSpec, cells_of
 from fastak.data.tables import Cells, Column, select
 
 _LONGEST_SEARCHED = 512
@@ -79,7 +79,7 @@ def _understand(x: Any, y: Any, request: Request) -> tuple[Format, pd.DataFrame]
         raise ValueError(
             "time_column, past_columns and static_columns name columns of x, which is None."
         )
-    table = None if x is None else Table.read(x, "x", cells, column_names=request.column_names)
+    table = None if x is None else RawTable.read(x, "x", cells, column_names=request.column_names)
     names, targets = take_targets(table, y, cells)
     if request.output_dim not in (None, len(names)):
         raise ValueError(
@@ -96,7 +96,7 @@ def _understand(x: Any, y: Any, request: Request) -> tuple[Format, pd.DataFrame]
             k: v for k, v in (request.column_types or {}).items() if k not in (*placing, *names)
         }
         columns = (
-            Table(rest, cells, table.layout).typed("x", types, in_time=True)
+            RawTable(rest, cells, table.layout).typed("x", types, in_time=True)
             if rest.shape[1]
             else ()
         )
@@ -110,7 +110,7 @@ def _understand(x: Any, y: Any, request: Request) -> tuple[Format, pd.DataFrame]
     return form, form.rows(table, targets)
 
 
-def _with_times(form: Format, table: Table, request: Request) -> Format:
+def _with_times(form: Format, table: RawTable, request: Request) -> Format:
     found = select(table.frame, listed(request.time_column), "x")
     frame, cells = pd.concat(found, axis=1), Cells((), form.read_options)
     numeric = pd.to_numeric(found[0].dropna().astype(object), errors="coerce").notna().all()
@@ -156,7 +156,7 @@ def _specify(form: Format, rows: pd.DataFrame, request: Request) -> tuple[Histor
     wanted = min(max(14 * season, 6 * request.last, 64), max(_LONGEST_SEARCHED, 2 * season))
     window = request.lookback or max(min(wanted, max((longest - 2 * request.last) // 3, season)), 1)
 
-    given = Table(
+    given = RawTable(
         panel.frame.loc[panel.frame[GIVEN], [c.name for c in form.covariates]], Cells(), ()
     )
     past, static = (
@@ -181,11 +181,11 @@ def _specify(form: Format, rows: pd.DataFrame, request: Request) -> tuple[Histor
     ), panel
 
 
-def _table(given: Table, columns: Sequence[Column]) -> TableSpec | None:
+def _table(given: RawTable, columns: Sequence[Column]) -> TableSpec | None:
     if not columns:
         return None
     types = {column.name: column.type for column in columns}
-    return TableSpec.infer(Table.read(given.frame[list(types)], "x", Cells()), "x", types)
+    return TableSpec.infer(RawTable.read(given.frame[list(types)], "x", Cells()), "x", types)
 
 
 def _training_origins(spec: HistorySpec, panel: Panel, lasts: np.ndarray) -> np.ndarray:
@@ -227,11 +227,11 @@ def _stride(least: float, season: int) -> int:
     return next(n for n in range(stride, stride + season + 1) if math.gcd(n, season) == 1)
 
 
-def _names(table: Table, given: Any) -> list[str]:
+def _names(table: RawTable, given: Any) -> list[str]:
     return [str(series.name) for series in select(table.frame, list(map(str, listed(given))), "x")]
 
 
 def _matched(form: Format, given: Any) -> list[Column]:
     header = pd.DataFrame(columns=[name for layout in form.layouts[:1] for name in layout])
-    names = _names(Table(header, Cells(), ()), given)
+    names = _names(RawTable(header, Cells(), ()), given)
     return [column for column in form.covariates if column.name in names]

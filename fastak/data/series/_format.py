@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak.data._arrays import as_array
-from fastak.data._naming import Named
-from fastak.data._table import Table
+from fastak.data._target_selection import Named
+from fastak.data.columns._arrays import as_array
 from fastak.data.series._clock import Clock
 from fastak.data.series._panel import GIVEN, SERIES, TICK
+from fastak.data.specs._table import RawTable
 from fastak.data.tables import Cells, Column, read_table, select
 
 
@@ -55,8 +55,8 @@ class Format:
     def cells(self) -> Cells:
         return Cells(self.missing_values, self.read_options)
 
-    def open(self, x: Any, name: str) -> Table | None:
-        return None if x is None else Table.read(x, name, self.cells, expected=self.layouts)
+    def open(self, x: Any, name: str) -> RawTable | None:
+        return None if x is None else RawTable.read(x, name, self.cells, expected=self.layouts)
 
     def read(self, x: Any, y: Any, where: str = "") -> pd.DataFrame:
         """Rows with their targets, which are in `x` under their names if `y` is None."""
@@ -69,7 +69,7 @@ class Format:
 
     def rows(
         self,
-        table: Table | None,
+        table: RawTable | None,
         targets: np.ndarray | None,
         where: str = "",
         *,
@@ -109,7 +109,7 @@ class Format:
 
 
 def take_targets(
-    table: Table | None, y: Any, cells: Cells, where: str = ""
+    table: RawTable | None, y: Any, cells: Cells, where: str = ""
 ) -> tuple[tuple[str, ...], np.ndarray]:
     """The targets' names and values. Those that `y` names are taken out of `table`."""
     name = f"{where}y"
@@ -133,7 +133,7 @@ def take_targets(
     return names, values
 
 
-def times_of(table: Table, columns: Sequence[Column], name: str) -> np.ndarray:
+def times_of(table: RawTable, columns: Sequence[Column], name: str) -> np.ndarray:
     """Whole numbers, or datetime64[us] in UTC."""
     found = select(table.frame, [column.name for column in columns], name)
     cells = Cells((), table.cells.read_options)  # a marker for missing readings is a fine time
@@ -152,7 +152,7 @@ def times_of(table: Table, columns: Sequence[Column], name: str) -> np.ndarray:
     return times if columns[0].type == "date" else times.astype("int64")
 
 
-def labels_of(table: Table, column: str, name: str) -> np.ndarray:
+def labels_of(table: RawTable, column: str, name: str) -> np.ndarray:
     (series,) = select(table.frame, [column], name)
     codes, labels = pd.factorize(Cells().targets(series, name, "labels"))
     if (codes < 0).any():

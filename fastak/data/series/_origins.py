@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastak import _checks
-from fastak.data._windows import Picked, Windows
+from fastak.data.columns._windows import Picked, Windows
 from fastak.data.series._history import History
 from fastak.data.series._panel import GIVEN, SERIES, TICK, Panel, spans
 from fastak.data.series._specs import ForecastSpec, HistorySpec, bounds_of

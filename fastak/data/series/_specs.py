@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from fastak.data._sequence import over_steps
-from fastak.data._specs import InputSpec, Layout, Spec
-from fastak.data._table import TableSpec, days_and_seconds
-from fastak.data._targets import TargetSpec
-from fastak.data._windows import Windows
+from fastak.data.columns._windows import Windows
 from fastak.data.series._format import Format
 from fastak.data.series._panel import Panel
+from fastak.data.specs._base import InputSpec, Layout, Spec
+from fastak.data.specs._sequence import over_steps
+from fastak.data.specs._table import TableSpec, days_and_seconds
+from fastak.data.specs._targets import TargetSpec
 
 ROLES = ("known", "past", "static")
 

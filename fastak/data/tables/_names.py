@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fastak._checks import suggestion
-from fastak.data.tables._values import clean
+from fastak.data.tables.cells._values import clean
 
 _FILLER = re.compile(r"[\s_]+")
 

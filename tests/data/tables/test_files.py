@@ -7,7 +7,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fastak.data.tables import Cells, _limits, _records, is_path, read_table
+from fastak.data.tables import Cells, _limits, is_path, read_table
+from fastak.data.tables.files import _records
 from tests.data.tables.reading import cells_of, converted
 
 TABLE = {"a": [1, 2, 3], "b": ["x", "y", "x"], "c": [1.5, 2.5, 4.0]}

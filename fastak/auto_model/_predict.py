@@ -1,0 +1,256 @@
+"""What a fitted estimator can do."""
+
+from __future__ import annotations
+
+import copy
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from fastak import _checks, reporting
+from fastak.auto_model._params import Params
+from fastak.auto_model._state import Fitted
+from fastak.blocks import ClassificationHead, input_names, wire
+from fastak.data import (
+    LabelSpec,
+    TableSpec,
+    Values,
+    as_stream,
+    encode_inputs,
+    encode_rows,
+    inputs_of,
+    targets_of,
+)
+from fastak.layers import single
+from fastak.serving import Answers, as_strings, export
+from fastak.training import Scorer
+
+
+def _classifies(estimator: Results) -> bool:
+    fitted = estimator._state
+    heads = fitted.heads if fitted else wire(*estimator._ends()).heads
+    return any(isinstance(head, ClassificationHead) for head in heads)
+
+
+class Results(Params):
+    threshold: float = 0.5
+    verbose: int | bool
+    _state: Fitted | None = None
+
+    @_checks.strict
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | None = None,
+        *,
+        steps: int | None = None,
+    ) -> Any:
+        """One answer for each row of `x`, or a list of such arrays if there are several heads.
+
+        Labels and single values have shape `(n, 1)`, and labels keep the type that they had in
+        `y`. One-hot and multi-label targets give rows of 0 and 1.
+
+        Args:
+            batch_size: The most rows to put on the device at a time.
+            steps: The most batches to read, if `x` is a dataset or a generator.
+        """
+        inputs = self._inputs(as_stream(x, steps=steps, batch_size=batch_size))
+        return single(self._answers.decode(self._outputs(inputs, batch_size, verbose)))
+
+    @available_if(_classifies)
+    @_checks.strict
+    def predict_proba(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | None = None,
+        *,
+        steps: int | None = None,
+    ) -> Any:
+        """Probabilities of shape `(n, classes)` in the order of `classes_`, for each such head."""
+        inputs = self._inputs(as_stream(x, steps=steps, batch_size=batch_size))
+        outputs = self._outputs(inputs, batch_size, verbose)
+        pairs = zip(self._fitted.predictor.specs.targets, outputs, strict=True)
+        return single([output for spec, output in pairs if isinstance(spec, LabelSpec)])
+
+    @_checks.strict
+    def evaluate(
+        self,
+        x: Any,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | None = None,
+        *,
+        return_dict: bool = False,
+        steps: int | None = None,
+    ) -> Any:
+        """`[loss, *metrics]` in the targets' units, or a dict of them by name."""
+        scorer = Scorer(self._fitted.heads, self._fitted.predictor.specs, threshold=self._threshold)
+        x = as_stream(x, steps=steps, batch_size=batch_size)
+        scores = scorer(*self._compare(x, y, batch_size, verbose))
+        return scores if return_dict else list(scores.values())
+
+    @_checks.strict
+    def score(self, x: Any, y: Any = None) -> float:
+        """Accuracy or R², as in scikit-learn. For several heads, the mean of theirs."""
+        return self._answers.score(*self._compare(x, y, None, None))
+
+    @_checks.strict
+    def export_model(self, strings: bool = False) -> keras.Model:
+        """A new Keras model from raw inputs to probabilities or values, on the kernels in force.
+
+        Args:
+            strings: Take text, categories and dates as strings, and a table as a dict of its
+                columns. Such a model runs on TensorFlow only.
+        """
+        _checks.flag("strings", strings)
+        return self._fitted.predictor.export(strings)
+
+    @_checks.strict
+    def model_inputs(self, x: Any, *, strings: bool = False) -> Any:
+        """`x`, checked and in the form that `export_model(strings)` takes."""
+        return self._as_taken(self._inputs(x), strings)
+
+    @_checks.strict
+    def export(
+        self, path: str | os.PathLike[str], format: str | None = None, *, strings: bool = False
+    ) -> None:
+        """Write the model for a runtime that knows nothing of fastak, and JSON that describes it.
+
+        It is kept only if that runtime gives `predict`'s answers. This needs TensorFlow's backend.
+
+        Args:
+            format: "saved_model", "onnx" or "litert". Unset, it follows from the path's suffix.
+            strings: As in `export_model`, for a SavedModel.
+        """
+        _checks.flag("strings", strings)
+        fitted, place = self._fitted, Path(path).expanduser().absolute()
+        export(fitted.predictor, self._answers, place, format, strings, fitted.examples)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for `fastak.load`. If that fails, what was at `path` is still there."""
+        path = Path(path).expanduser()
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError(f"save takes a file's path in a folder that exists, but got {path}.")
+        name = next(k.__name__ for k in type(self).__mro__ if k.__module__.startswith("fastak."))
+        self._fitted.write(path, name, self._threshold)
+
+    def leaderboard(self) -> pd.DataFrame:
+        """One row a trial, best first; the first row is the model that `predict` uses."""
+        return reporting.leaderboard(self._fitted.rows, self._fitted.objective)
+
+    def plot_search(self) -> Any:
+        """A matplotlib figure of score against time, and of the best trials' learning curves."""
+        fitted = self._fitted
+        return reporting.plot_search(fitted.rows, fitted.objective, fitted.direction)
+
+    @property
+    def classes_(self) -> Any:
+        """The sorted labels; a list of them if there are several classification heads."""
+        specs = [s for s in self._fitted.predictor.specs.targets if isinstance(s, LabelSpec)]
+        if not specs:
+            raise AttributeError(f"This {type(self).__name__} has no classes: it predicts numbers.")
+        return single([spec.labels for spec in specs])
+
+    @property
+    def schema_(self) -> Any:
+        """A DataFrame of how each column of the table was understood; a list for several tables."""
+        specs = [s for s in self._fitted.predictor.specs.inputs if isinstance(s, TableSpec)]
+        if not specs:
+            raise AttributeError(f"This {type(self).__name__} has no schema: it takes no table.")
+        return single([spec.schema() for spec in specs])
+
+    @property
+    def kernels_(self) -> str:
+        """What the model now runs on: "cudnn", "generic" or "cpu"."""
+        return self._fitted.predictor.kernels_name
+
+    @property
+    def history(self) -> dict[str, list[float]]:
+        """The best trial's scores by epoch; with cross-validation, the mean of the folds'."""
+        rows = self._fitted.rows
+        best = next((t for t in rows if t.history), rows[0])
+        found = best.history or {f"val_{name}": [score] for name, score in best.scores.items()}
+        return {name: list(scores) for name, scores in found.items()}
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn import utils
+
+        classifies = _classifies(self)
+        return utils.Tags(
+            estimator_type="classifier" if classifies else "regressor",
+            target_tags=utils.TargetTags(required=True, multi_output=True),
+            classifier_tags=utils.ClassifierTags(multi_label=True) if classifies else None,
+            regressor_tags=None if classifies else utils.RegressorTags(),
+            input_tags=utils.InputTags(three_d_array=True, string=True, allow_nan=True),
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
+
+    def _repr_html_(self) -> str | None:
+        if self._state is None:
+            return None
+        return reporting.to_html(repr(self), self.leaderboard(), self._state.objective)
+
+    def _ends(self) -> tuple[Any, Any]:
+        """The graph's inputs and outputs."""
+        raise NotImplementedError
+
+    def _as_fitted(self) -> Self:
+        """A copy with the arguments that `fit` saw, whatever has been set since."""
+        earlier = copy.copy(self)
+        earlier._keep(self._fitted.arguments)
+        return earlier
+
+    @property
+    def _fitted(self) -> Fitted:
+        if self._state is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._state
+
+    @property
+    def _threshold(self) -> float:
+        if (
+            not isinstance(self.threshold, int | float | np.floating)
+            or not 0 <= self.threshold <= 1
+        ):
+            raise ValueError(f"threshold must be from 0 to 1, but is {self.threshold!r}.")
+        return float(self.threshold)
+
+    @property
+    def _answers(self) -> Answers:
+        return Answers(self._fitted.heads, self._fitted.predictor.specs.targets, self._threshold)
+
+    def _inputs(self, x: Any) -> list[Values]:
+        return encode_inputs(self._fitted.predictor.specs, x)
+
+    def _as_taken(self, inputs: list[Values], strings: bool) -> Any:
+        arrays, specs = [np.array(column[:]) for column in inputs], self._fitted.predictor.specs
+        if not strings:
+            return single(arrays)
+        nodes = wire(*self._as_fitted()._ends()).inputs
+        return as_strings(arrays, specs, input_names(nodes, specs))
+
+    def _outputs(
+        self, inputs: list[Values], batch_size: int | None, verbose: int | None
+    ) -> list[np.ndarray]:
+        with reporting.row_counter(self.verbose if verbose is None else verbose) as count:
+            return self._fitted.predictor.outputs(inputs, batch_size, count)
+
+    def _compare(
+        self, x: Any, y: Any, batch_size: int | None, verbose: int | None
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """The encoded targets and the model's outputs, for the rows that have a target."""
+        specs = self._fitted.predictor.specs
+        columns, usable = encode_rows(specs, x, y)
+        outputs = self._outputs([columns[name] for name in inputs_of(specs)], batch_size, verbose)
+        targets = [columns[name][usable] for name in targets_of(specs)]
+        return targets, [output[usable] for output in outputs]

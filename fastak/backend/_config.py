@@ -1,0 +1,55 @@
+"""Plain descriptions of the hardware, and of how one model runs on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from fastak.backend._parallel import ONE, Replicas
+
+# A train step: (data, row indices, schedule tick) -> a flat list of tensors.
+Step: TypeAlias = Callable[[Any, Any, Any], list[Any]]
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    capability: tuple[int, int] | None  # CUDA's; None on other makers' hardware
+
+    @property
+    def precision(self) -> str | None:
+        """The mixed precision that this GPU has tensor cores for."""
+        if self.capability is None or self.capability < (7, 0):
+            return None
+        return "mixed_bfloat16" if self.capability >= (8, 0) else "mixed_float16"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How the compiled functions of one model run.
+
+    Attributes:
+        xla: Compile the whole step. JAX always does; there it says that the loop over steps is
+            compiled too.
+        fuse: Let layers that gain from XLA use it by themselves, in a step that does not.
+        gpu: The work goes to a GPU.
+        cpu: Run on the CPU, even if there is a GPU.
+        spill: Run the operations that need cuDNN on the CPU. JAX cannot split a program, so
+            there the whole model goes.
+        precision: The dtype policy of the train step, if it is not float32.
+        brief: The model is called only a few times, so tracing it would not pay. JAX compiles it
+            all the same, or it would compile each operation by itself.
+        eager: Trace nothing, because some layer cannot be traced.
+        replicas: The devices that share each training step.
+    """
+
+    xla: bool = True
+    fuse: bool = True
+    gpu: bool = False
+    cpu: bool = False
+    spill: bool = False
+    precision: str | None = None
+    brief: bool = False
+    eager: bool = False
+    replicas: Replicas = ONE

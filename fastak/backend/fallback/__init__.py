@@ -1,0 +1,1 @@
+"""Recovery from device faults: cuDNN, then generic kernels, then the CPU."""

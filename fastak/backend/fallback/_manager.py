@@ -1,0 +1,405 @@
+"""Runs work on the best kernels that still work: cuDNN, then generic kernels, then the CPU."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import traceback
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import keras
+import numpy as np
+
+from fastak import _checks
+from fastak.backend import _machine
+from fastak.backend._config import Gpu, Plan
+from fastak.backend._framework import framework
+from fastak.backend._fusion import fusion
+from fastak.backend._memory import BatchLimit, release_memory
+from fastak.backend.fallback import _advice, _self_test
+from fastak.backend.fallback._faults import GPU_FAULTS, FallbackWarning, Fault, cause, classify
+from fastak.backend.fallback._status import CUDNN_FAMILIES, Fallbacks, device_status, explanation
+from fastak.backend.kernels import _switch
+
+_T = TypeVar("_T")
+
+# Half precision adds 10 to 25 kernels to a step, for casts and loss scaling, so it cannot pay
+# where launching kernels is most of the time. This is about 1 ms of a T4's float32 arithmetic.
+_MIN_FLOPS_FOR_HALF_PRECISION = 5e9
+_MAX_HALVINGS_FOR_CUDNN = 3  # each costs a compilation, and an eighth of a workspace should fit
+
+
+class _Changed(Exception):
+    """A probe changed the kernels, so what was built for the old ones has to be built again."""
+
+
+@dataclass
+class _Incident:
+    """What one call of `Kernels.run` has tried. Its cause is known only once something helps.
+
+    Attributes:
+        size: Of the batch, before it was lowered.
+        error: The first fault of the GPU that the probes do not show.
+        fell_back: The fallbacks were changed because of that error.
+        overflow: The error for which float16 was given up.
+    """
+
+    limit: BatchLimit
+    size: int
+    error: Exception | None = None
+    fell_back: bool = False
+    overflow: Exception | None = None
+    halvings: int = 0
+
+
+class Kernels:
+    """Runs work on the best kernels that `choice` allows and the device can still manage."""
+
+    _xla = True  # cleared by a model that XLA cannot compile
+    _eager = False  # set by one that cannot even be traced
+    _float16 = True  # cleared by one that overflows it
+    _cpu = False  # set for work that is better off there, and by a GPU whose memory is taken
+
+    def __init__(self, choice: str = "auto") -> None:
+        _checks.one_of("kernels", choice, ("auto", "cudnn", "generic"))
+        self.choice = choice
+
+    @property
+    def gpu(self) -> Gpu | None:
+        """The GPU that work now goes to."""
+        return None if self._on_cpu else next(iter(framework.gpus()), None)
+
+    @property
+    def name(self) -> str:
+        """The kernels in force, for a model that is not known: "cudnn", "generic" or "cpu"."""
+        if self._generic and not self._on_cpu:
+            return "generic"
+        return "cudnn" if self.gpu else "cpu"
+
+    @property
+    def state(self) -> tuple[Any, ...]:
+        """Changes whenever models that were prepared earlier have to be built again."""
+        return device_status.fallbacks, self._xla, self._eager, self._float16, self._cpu
+
+    def on_cpu(self) -> Kernels:
+        """Kernels that leave the GPU alone. Without a GPU, these very ones."""
+        if not self.gpu:
+            return self
+        twin = copy.copy(self)
+        twin._cpu = True
+        return twin
+
+    def run(self, attempt: Callable[[], _T], limit: BatchLimit | None = None) -> _T:
+        """Call `attempt`, and again after each device fault for as long as a fallback is left.
+
+        Any other error passes straight through, and so does a lack of memory without a `limit`.
+        """
+        self.check()
+        limit = limit or BatchLimit(1)
+        incident = _Incident(limit, limit.size)
+        while True:
+            try:
+                self._verify(["dense"])
+                with self._scope():
+                    result = attempt()
+                break
+            except _Changed:
+                pass
+            except Exception as error:
+                if not self._recover(error, incident):
+                    self._conclude(incident, solved=False)
+                    raise
+                _forget_frames(error)
+            limit.drop()
+            release_memory()
+        self._conclude(incident, solved=True)
+        return result
+
+    def check(self) -> None:
+        """Refuse `kernels="cudnn"` where it is already known that cuDNN cannot be had."""
+        fallbacks = device_status.fallbacks
+        if self.choice == "cudnn" and (fallbacks.generic or fallbacks.cpu or not framework.gpus()):
+            reason = device_status.cause or f"{framework.NAME} sees no GPU"
+            raise RuntimeError(
+                f"kernels='cudnn', but cuDNN cannot be used ({reason}). "
+                "Pass kernels='auto' to go on without it, or run `python -m fastak doctor`."
+            )
+
+    def prepare(self, model: keras.Model, *, step_flops: float | None = None) -> Plan:
+        """Switch `model` to the kernels in force and say how to run it. Call this within `run`.
+
+        `step_flops` says that it is going to be trained, and what one step then costs.
+        """
+        families, training = _self_test.families_in(model), step_flops is not None
+        self._verify(families)
+        gpu, generic = self.gpu, self._generic
+        _switch.use_generic(model, {"recurrent"} if self._on_cpu else generic)
+        precision = self._precision(step_flops or 0.0)
+        if gpu:
+            framework.tune_for_gpu(model)
+        elif training and not generic:
+            precision = framework.tune_for_cpu(model)
+        spill = gpu is not None and self._has_leftovers(model, generic)
+        if spill:
+            _switch.use_generic(model, {"recurrent"})  # cuDNN's RNN has no kernel for the CPU
+        fuse = self._xla and (gpu is None or self._xla_works)
+        convolutions = "convolution" in families and (self._on_cpu or "convolution" not in generic)
+        prefers = functools.partial(framework.prefers_xla, gpu=bool(gpu), convolutions=convolutions)
+        unable = [layer for layer in _switch.sublayers(model) if not layer.supports_jit]
+        xla = prefers(supports_jit=not unable)
+        named = {type(x).__name__ for x in unable if not isinstance(x, keras.layers.RNN)}
+        if named and training and not xla and prefers(supports_jit=True):  # an RNN has chosen cuDNN
+            names = ", ".join(sorted(named))
+            device_status.announce(f"XLA cannot compile {names}. Going on without XLA.")
+        return Plan(
+            xla=xla and fuse and not spill,
+            eager=self._eager,
+            fuse=fuse,
+            gpu=gpu is not None,
+            cpu=self._on_cpu,
+            spill=spill,
+            precision=None if spill else precision,
+        )
+
+    def protect(self, core: keras.Model, model: keras.Model) -> keras.Model:
+        """Prepare `model`, which has the layers of `core`, so that it needs no more from us."""
+        plan = self.prepare(core)
+        if plan.cpu or plan.spill:
+            _switch.confine(model, framework.on_cpu if plan.cpu else framework.spilling)
+        if framework.RUNS_WITHOUT_XLA and (plan.cpu or plan.spill or not plan.fuse):
+            model.supports_jit = model.jit_compile = False
+        model.run_eagerly = plan.eager
+        return model
+
+    def name_for(self, model: keras.Model, plan: Plan) -> str:
+        """The kernels that a prepared model really runs on. Call this within `run`."""
+        families = _self_test.families_in(model)
+        if plan.cpu or (plan.spill and not framework.RUNS_WITHOUT_XLA):
+            return "cpu"
+        if not (self.gpu and families):
+            return self.name
+        recurrent = [x for x in _switch.sublayers(model) if isinstance(x, keras.layers.RNN)]
+        loops = not all(map(framework.reaches_cudnn, recurrent))
+        return "generic" if loops or self._generic.intersection(families) else "cudnn"
+
+    @property
+    def _on_cpu(self) -> bool:
+        return self._cpu or device_status.fallbacks.cpu
+
+    @property
+    def _generic(self) -> frozenset[str]:
+        return CUDNN_FAMILIES if self.choice == "generic" else device_status.fallbacks.generic
+
+    @property
+    def _xla_works(self) -> bool:
+        return not device_status.fallbacks.no_xla and framework.allows_xla()
+
+    def _precision(self, step_flops: float) -> str | None:
+        offered = self.gpu.precision if self.gpu else None
+        safe = self._float16 or offered != "mixed_float16"
+        return offered if safe and step_flops >= _MIN_FLOPS_FOR_HALF_PRECISION else None
+
+    @contextlib.contextmanager
+    def _scope(self) -> Iterator[None]:
+        device = framework.on_cpu() if self._on_cpu else contextlib.nullcontext()
+        with device, fusion(self._xla and (self.gpu is None or self._xla_works)):
+            yield
+
+    def _verify(self, families: Collection[str]) -> None:
+        """Probe those of `families` that have not passed yet. Free without a GPU."""
+        for family in families if self.gpu else ():
+            way = family, family in self._generic
+            if way in device_status.probed:
+                continue
+            probe = functools.partial(device_status.probe, *way, self._xla_works)
+            error = probe()
+            if error is not None and classify(error) is Fault.MEMORY:
+                release_memory()
+                error = probe()
+            if error is not None:
+                self._fall_back_by_probes(error)
+                raise _Changed
+            device_status.probed.add(way)
+
+    def _fall_back_by_probes(self, error: Exception) -> None:
+        if classify(error) is Fault.MEMORY:  # which may pass, so it is not held against the GPU
+            self._allow(Fallbacks(cpu=True), error)
+            self._cpu, device_status.fault, device_status.cause = True, Fault.MEMORY, cause(error)
+            device_status.announce(explanation(Fault.MEMORY, error, Fallbacks(cpu=True)))
+            return
+        device_status.probed.clear()
+        found = device_status.diagnose(self._generic)
+        if found != device_status.fallbacks:
+            self._allow(found, error)
+            device_status.fallbacks = found
+            device_status.blame(error)
+
+    def _allow(self, fallbacks: Fallbacks, error: Exception) -> None:
+        if self.choice == "cudnn" and (fallbacks.generic or fallbacks.cpu):
+            device_status.probed.clear()
+            raise error
+
+    def _recover(self, error: Exception, incident: _Incident) -> bool:
+        """Change something that may avoid `error`, if there is such a thing."""
+        fault = classify(error)
+        if fault is Fault.MEMORY:
+            return self._use_less_memory(error, incident)
+        if fault is Fault.OVERFLOW and self._float16:
+            self._float16, incident.overflow = False, error
+            return True
+        if fault is Fault.XLA and self._xla:
+            self._xla = False
+            device_status.announce(
+                f"XLA cannot compile this model ({cause(error)}). Going on without XLA."
+            )
+            return True
+        if fault is Fault.TRACING and not self._eager:
+            self._xla, self._eager = False, True
+            device_status.announce(
+                f"XLA cannot compile this model, nor can it be traced ({cause(error)}). Going on "
+                "one operation at a time, which is much slower."
+            )
+            return True
+        return fault in GPU_FAULTS and not self._on_cpu and self._fall_back(error, incident)
+
+    def _use_less_memory(self, error: Exception, incident: _Incident) -> bool:
+        limit = incident.limit
+        if limit.economise():
+            return True
+        if limit.size == incident.size > 1:
+            _warn_of_memory(error, incident.size)
+        limit.size //= 2
+        if limit.size:
+            return True
+        limit.size = 1
+        return False
+
+    def _fall_back(self, error: Exception, incident: _Incident) -> bool:
+        """The probes choose the fallback. If they all pass, each is tried on the real work."""
+        before, limit = device_status.fallbacks, incident.limit
+        if self.gpu and incident.error is None:
+            _forget_frames(error)
+            limit.drop()
+            release_memory()
+            self._fall_back_by_probes(error)
+            if device_status.fallbacks != before:
+                return True
+        incident.error = incident.error or error
+        may_lack_memory = classify(error) is Fault.CUDNN_LAUNCH and not incident.fell_back
+        if self.gpu and may_lack_memory and incident.halvings < _MAX_HALVINGS_FOR_CUDNN:
+            incident.halvings += 1
+            if limit.size > 1:
+                limit.size //= 2
+                return True
+        if incident.halvings:
+            limit.size, incident.halvings = incident.size, 0
+        found = self._next_fallbacks(error)
+        if self.choice == "cudnn" and (found.generic or found.cpu):
+            return False
+        device_status.fallbacks, incident.fell_back = found, True
+        device_status.probed.clear()
+        return True
+
+    def _next_fallbacks(self, error: Exception) -> Fallbacks:
+        now, fault = device_status.fallbacks, classify(error)
+        suspects = {"recurrent"} if "rnn" in cause(error).lower() else set()
+        suspects |= {"convolution"} if "conv" in cause(error).lower() else set()
+        generic = [
+            dataclasses.replace(now, generic=now.generic | families)
+            for families in (suspects, CUDNN_FAMILIES)
+            if not families <= self._generic
+        ]
+        no_xla = [dataclasses.replace(now, no_xla=True)]
+        no_xla *= bool(self.gpu) and framework.RUNS_WITHOUT_XLA and self._xla_works
+        options: dict[Fault | None, list[Fallbacks]] = {
+            Fault.CUDNN: generic + no_xla,
+            Fault.CUDNN_LAUNCH: generic + no_xla,
+            Fault.AUTOTUNER: no_xla + generic,
+            Fault.TOOLKIT: no_xla,
+        }
+        return [*options.get(fault, ()), dataclasses.replace(now, cpu=True)][0]
+
+    def _conclude(self, incident: _Incident, *, solved: bool) -> None:
+        """Give the one warning that the incident's end explains."""
+        if incident.overflow is not None:
+            self._float16 = not solved  # a model that diverges in float32 too says nothing of it
+            if solved:
+                _checks.warn(
+                    f"Numbers grew too large for float16 ({incident.overflow}) Going on in "
+                    "float32, which is slower. Inputs that are scaled to about 1 avoid this.",
+                    FallbackWarning,
+                )
+        if incident.error is not None and incident.fell_back:
+            device_status.blame(incident.error)
+        elif incident.error is not None and solved:
+            _warn_of_memory(incident.error, incident.size)
+
+    def _has_leftovers(self, model: keras.Model, generic: Collection[str]) -> bool:
+        """Whether the model still calls cuDNN for a family that has been taken off it."""
+        if not generic:
+            return False
+        examples = [np.zeros([n or 32 for n in (1, *x.shape[1:])], x.dtype) for x in model.inputs]
+        found = framework.cudnn_operations(
+            lambda *xs: model(xs[0] if len(xs) == 1 else list(xs)), *examples
+        )
+        left = sorted(name for name in found if _family_of(name) in generic)
+        if left:
+            device_status.announce(
+                f"{', '.join(left)} has no generic form, so it runs on {framework.SPILLS_TO}."
+            )
+        return bool(left)
+
+
+class Elsewhere(Kernels):
+    """For a process that only builds candidates, and leaves its GPUs to those that train them."""
+
+    def __init__(self, choice: str, gpu: Gpu | None) -> None:
+        super().__init__(choice)
+        self._gpu = gpu
+
+    @property
+    def gpu(self) -> Gpu | None:
+        return self._gpu
+
+    def run(self, attempt: Callable[[], _T], limit: BatchLimit | None = None) -> _T:
+        with framework.on_cpu():
+            return attempt()
+
+    def _verify(self, families: Collection[str]) -> None:
+        """A probe on this process's CPU would say nothing of a GPU."""
+
+
+def warn_of_unseen_gpu() -> None:
+    """Say, once a process, that the driver lists a GPU which the backend does not see."""
+    if framework.gpus() or framework.hides_gpus() or _machine.gpu_is_hidden():
+        return
+    with contextlib.suppress(OSError):  # as on Colab without a GPU
+        if installed := _machine.installed_gpus():
+            device_status.announce(
+                f"This machine has a GPU ({installed[0]}), but {framework.NAME} does not see it, "
+                f"so fastak uses the CPU. {_advice.cure(None)} `python -m fastak doctor` says more."
+            )
+
+
+def _forget_frames(error: BaseException | None) -> None:
+    """An error's frames hold the failed model, and so the memory that the next attempt needs."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+
+
+def _family_of(operation: str) -> str:
+    recurrent = any(word in operation.lower() for word in ("rnn", "lstm", "gru"))
+    return "recurrent" if recurrent else "convolution"
+
+
+def _warn_of_memory(error: Exception, size: int) -> None:
+    _checks.warn(
+        f"The device ran out of memory at batch_size={size} ({cause(error)}). Going on with half "
+        "of it, or less if need be, for the models that do not fit.",
+        FallbackWarning,
+    )

@@ -1,0 +1,68 @@
+"""Finds out whether a family of kernels works, by running it compiled, forward and backward.
+
+An eager call proves nothing: Keras catches a cuDNN error there, and misses it in a compiled step.
+The step has a softmax and Adam because XLA links libdevice only into programs that call it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from fastak.backend._config import Plan
+from fastak.backend._framework import framework
+from fastak.backend.kernels import _switch
+
+# Constant weights leave the random state alone.
+_FIXED = {"kernel_initializer": "ones"}
+_RECURRENT = {**_FIXED, "recurrent_initializer": "ones", "return_sequences": True, "seed": 0}
+
+FAMILIES: dict[str, Callable[[], list[keras.Layer]]] = {
+    "dense": lambda: [layers.Dense(8, **_FIXED)],
+    "convolution": lambda: [layers.Conv1D(8, 3, **_FIXED), layers.MaxPooling1D()],
+    "recurrent": lambda: [layers.LSTM(8, **_RECURRENT), layers.GRU(8, **_RECURRENT)],
+}
+
+
+def families_in(model: keras.Model) -> list[str]:
+    """The families, besides "dense", that a model needs."""
+    found = _switch.sublayers(model)
+    kinds = {
+        "convolution": (*_switch.CONVOLUTIONS, *_switch.POOLINGS),
+        "recurrent": _switch.RECURRENT,
+    }
+    return [name for name, kind in kinds.items() if any(isinstance(x, kind) for x in found)]
+
+
+def probe(family: str, *, generic: bool, xla: bool) -> Exception | None:
+    """Take one training step on the default device, and return the error if there is one."""
+    try:
+        model = keras.Sequential([keras.Input((8, 4)), *FAMILIES[family]()])
+        if generic:
+            _switch.use_generic(model, FAMILIES)
+        optimizer = framework.Adam()
+        optimizer.build(model.trainable_variables)
+
+        def step(data: Any, indices: Any, tick: Any) -> list[Any]:
+            def objective() -> tuple[Any, list[Any]]:
+                logits = model(framework.gather(data, indices), training=True)
+                loss = -ops.mean(ops.log_softmax(logits)[..., 0])
+                return loss, [loss]
+
+            gradients, report = framework.differentiate(objective, model)
+            framework.apply(optimizer, gradients, model)
+            return report
+
+        able = all(layer.supports_jit for layer in _switch.sublayers(model))
+        whole = framework.prefers_xla(gpu=True, convolutions=True, supports_jit=able)
+        plan = Plan(xla=xla and whole, fuse=xla)
+        run = framework.compile_steps(step, [*model.variables, *optimizer.variables], plan)
+        data = framework.place(np.ones((2, 8, 4), "float32"))
+        framework.fetch(run(data, np.zeros((1, 2), "int32"), np.zeros(1, "int32"), np.int32(1)))
+    except Exception as error:
+        return error.with_traceback(None)  # whose frames would keep the model on the device
+    return None

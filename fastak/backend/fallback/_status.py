@@ -1,0 +1,115 @@
+"""What this process knows to be broken on its GPU, and how it finds that out."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from fastak import _checks
+from fastak.backend._framework import framework
+from fastak.backend.fallback import _advice, _self_test
+from fastak.backend.fallback._faults import GPU_FAULTS, FallbackWarning, Fault, cause, classify
+
+CUDNN_FAMILIES = frozenset(_self_test.FAMILIES) - {"dense"}
+
+
+@dataclass(frozen=True)
+class Fallbacks:
+    """What has been given up on the GPU.
+
+    Attributes:
+        generic: The families of kernels that do without cuDNN.
+        no_xla: XLA does not work there. A broken cuDNN can take it down too.
+        cpu: Nothing works there.
+    """
+
+    generic: frozenset[str] = frozenset()
+    no_xla: bool = False
+    cpu: bool = False
+
+    def __str__(self) -> str:
+        if self.cpu:
+            return "on the CPU (kernels_='cpu')"
+        if not self.generic:
+            return "with cuDNN, but without XLA"
+        which = "" if self.generic == CUDNN_FAMILIES else f" for {min(self.generic)} layers"
+        return f"with generic kernels{which} (kernels_='generic'){' and no XLA' * self.no_xla}"
+
+
+@dataclass
+class DeviceStatus:
+    """One instance lasts as long as the process.
+
+    Attributes:
+        fault: What the fallbacks are due to, if that could be told, and `cause` the error's words.
+        probed: The families that have passed a probe under the fallbacks, each with whether it
+            was on generic kernels.
+        probe_seconds: All the time that probes have taken.
+        announced: The warnings that have been given.
+    """
+
+    fallbacks: Fallbacks = Fallbacks()
+    fault: Fault | None = None
+    cause: str = ""
+    probed: set[tuple[str, bool]] = field(default_factory=set)
+    probe_seconds: float = 0.0
+    announced: set[str] = field(default_factory=set)
+
+    def reset(self) -> None:
+        vars(self).update(vars(DeviceStatus()))
+
+    def probe(self, family: str, generic: bool, xla: bool) -> Exception | None:
+        start = time.monotonic()
+        try:
+            return _self_test.probe(family, generic=generic, xla=xla and framework.allows_xla())
+        finally:
+            self.probe_seconds += time.monotonic() - start
+
+    def diagnose(self, generic: Collection[str]) -> Fallbacks:
+        """The fewest further fallbacks with which every family passes. `generic` are given."""
+        found = self.fallbacks
+        for family in _self_test.FAMILIES:
+            is_generic = family in generic or family in found.generic
+            kernels = (
+                (False, True) if family in CUDNN_FAMILIES and not is_generic else (is_generic,)
+            )
+            xlas = (True, False)[found.no_xla : 1 + framework.RUNS_WITHOUT_XLA]
+            ways = itertools.product(kernels, xlas)
+            way = next((way for way in ways if self.probe(family, *way) is None), None)
+            if way is None:
+                return Fallbacks(found.generic, found.no_xla, cpu=True)
+            self.probed.add((family, way[0]))
+            lost = {family} if way[0] and not is_generic else set()
+            found = Fallbacks(found.generic | lost, no_xla=not way[1])
+        return found
+
+    def blame(self, error: Exception) -> None:
+        """Record `error` as the cause of the fallbacks, and warn of both.
+
+        Where the error does not say what is broken, the fallback that helped does.
+        """
+        fault, fallbacks = classify(error), self.fallbacks
+        if not (fallbacks.cpu or fallbacks.generic):
+            fault = fault if fault in (Fault.TOOLKIT, Fault.AUTOTUNER) else Fault.XLA
+        elif fault not in GPU_FAULTS:
+            fault = None if fallbacks.cpu else Fault.CUDNN
+        self.fault, self.cause = fault, cause(error)
+        self.announce(explanation(fault, error, fallbacks))
+
+    def announce(self, message: str) -> None:
+        """Warn, once a process."""
+        if message not in self.announced:
+            self.announced.add(message)
+            _checks.warn(message, FallbackWarning)
+
+
+device_status = DeviceStatus()
+
+
+def explanation(fault: Fault | None, error: Exception, fallbacks: Fallbacks) -> str:
+    return (
+        f"{_advice.problem(fault)} ({cause(error)}). Going on {fallbacks}: the results are the "
+        f"same, and slower to get. {_advice.cure(fault)} `python -m fastak doctor` checks it."
+    )

@@ -1,0 +1,287 @@
+"""JAX's side of the backend seam. `_tensorflow.py` defines and documents the same functions.
+
+Callers write stateful Keras code. The functions here make it pure, by running it in a
+`StatelessScope` over the variables it names, and write the new values back afterwards.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib.metadata
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import keras
+import numpy as np
+
+from fastak.backend import _machine
+from fastak.backend._config import Gpu, Plan, Step
+from fastak.backend._parallel import ONE, Replicas
+from fastak.backend.jax import _initializers, _rnn
+
+NAME = "JAX"
+CUDA_ON_WINDOWS = False
+RUNS_WITHOUT_XLA = False
+SPILLS_TO = "the CPU"
+Adam = keras.optimizers.Adam
+Seeds = keras.random.SeedGenerator
+initialising = _initializers.on_host
+tune_for_gpu = _rnn.tune_for_gpu
+reaches_cudnn = _rnn.reaches_cudnn
+
+
+def versions() -> dict[str, str]:
+    installed = {d.name: d.version for d in importlib.metadata.distributions()}
+    return {name: installed[name] for name in sorted(installed) if re.match("jax(lib|-|$)", name)}
+
+
+def version_conflicts() -> list[str]:
+    found = versions()
+    return [
+        f"{name} is {version}, and jaxlib {found['jaxlib']} uses no plugin of another version. "
+        f"`{cuda_install_command()}` installs the right one."
+        for name, version in found.items()
+        if re.fullmatch(r"jax.cuda\d+.plugin", name) and version != found.get("jaxlib", version)
+    ]
+
+
+def cuda_install_command() -> str:
+    cuda = 13 if any("cuda13" in name for name in versions()) else 12
+    return f'pip install "jax[cuda{cuda}]=={jax.__version__}"'
+
+
+def hides_gpus() -> bool:
+    return jax.config.jax_platforms == "cpu"
+
+
+def allows_xla() -> bool:
+    return True
+
+
+@functools.cache
+def _devices() -> list[Any]:
+    with _machine.quiet_without_gpu():
+        return list(jax.local_devices())
+
+
+def gpus() -> list[Gpu]:
+    def describe(device: Any) -> Gpu:
+        cuda = re.fullmatch(r"(\d+)\.(\d+)", str(getattr(device, "compute_capability", "")))
+        return Gpu(device.device_kind, (int(cuda[1]), int(cuda[2])) if cuda else None)
+
+    return [describe(device) for device in _devices() if device.platform != "cpu"]
+
+
+def on_cpu() -> contextlib.AbstractContextManager[Any]:
+    return jax.default_device(jax.devices("cpu")[0])
+
+
+spilling = on_cpu
+
+
+def replicas(strategy: Any) -> Replicas:
+    if strategy is None:
+        return ONE
+    if not isinstance(strategy, keras.distribution.DataParallel) or strategy.num_processes > 1:
+        raise TypeError(
+            "On JAX, distribution_strategy must be a keras.distribution.DataParallel within one "
+            f"process, but is {strategy!r}. For several machines, use parallel_trials."
+        )
+    return _Sharded(strategy.device_mesh.backend_mesh.devices.ravel())
+
+
+class _Sharded(Replicas):
+    """The step stays one program over the whole batch, and XLA divides its work by rows."""
+
+    def __init__(self, devices: np.ndarray) -> None:
+        mesh, self.count = jax.sharding.Mesh(devices, ("batch",)), len(devices)
+        self.whole = jax.NamedSharding(mesh, jax.P())
+        self._by_row = jax.NamedSharding(mesh, jax.P("batch"))
+
+    def share(self, arrays: Any) -> Any:
+        return jax.device_put(arrays, self.whole)
+
+    def run(self, update: Callable[[Any], list[Any]], batch: Any) -> list[Any]:
+        return update(jax.lax.with_sharding_constraint(batch, self._by_row))
+
+
+def place(array: np.ndarray) -> Any:
+    return jax.device_put(array)
+
+
+def gather(array: Any, indices: Any) -> Any:
+    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def fetch(tensors: Sequence[Any]) -> list[np.ndarray]:
+    # Copies, because on a CPU a view would die with the buffer when that is donated.
+    return [np.array(array) for array in jax.device_get(list(tensors))]
+
+
+def differentiate(
+    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+) -> tuple[list[Any], list[Any]]:
+    variables, others = model.trainable_variables, model.non_trainable_variables
+
+    def pure(values: list[Any]) -> tuple[Any, Any]:
+        mapping = [*zip(variables, values, strict=True), *((v, v.value) for v in others)]
+        with keras.StatelessScope(mapping, collect_losses=True) as scope:
+            loss, report = objective()
+        return loss, (report, [scope.get_current_value(v) for v in others])
+
+    gradients, (report, state) = jax.grad(pure, has_aux=True)(_values(variables))
+    _assign(others, state)
+    return gradients, report
+
+
+def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+    variables = model.trainable_variables
+    values, slots = optimizer.stateless_apply(
+        _values(optimizer.variables), gradients, _values(variables)
+    )
+    _assign([*variables, *optimizer.variables], [*values, *slots])
+
+
+class Steps:
+    """Compiled training steps, whose reports stay on the device until the last step is done.
+
+    Attributes:
+        program: The jitted function, of `carry(...)`, the data, the indices, the ticks and the
+            count. It takes that many steps if the plan compiles the loop, and otherwise one.
+    """
+
+    def __init__(self, step: Step, variables: Sequence[Any], plan: Plan) -> None:
+        self._variables, self._plan = variables, plan
+        self._one = jax.jit(purify(step, variables))
+        self._reports: list[Any] | None = None
+        # State that came back divided among devices would make the next call compile again.
+        layout = plan.replicas.whole if isinstance(plan.replicas, _Sharded) else None
+        function = self._loop if plan.xla else self._advance
+        self.program = jax.jit(function, donate_argnums=0, out_shardings=layout)
+
+    def __call__(self, data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+        with _scope(self._plan):
+            arguments = jax.device_put((self.carry(data, indices, ticks), indices, ticks, count))
+            data, carry, *schedule = _moved((data, *arguments), self._plan)
+            for _ in range(1 if self._plan.xla else count):
+                carry = self.program(carry, data, *schedule)
+            _assign(self._variables, carry[0])
+            return carry[1]
+
+    def carry(self, data: Any, indices: Any, ticks: Any) -> tuple[Any, list[Any], Any]:
+        """The variables' values, room for each step's report, and the number of the next step."""
+        state = _values(self._variables)
+        if self._reports is None:
+            self._reports = jax.eval_shape(self._one, state, data, indices[0], ticks[0])[1]
+        rows = [np.zeros((len(indices), *r.shape), r.dtype) for r in self._reports]
+        return state, rows, np.int32(0)
+
+    def _advance(self, carry: Any, data: Any, indices: Any, ticks: Any, count: Any) -> Any:
+        state, rows, i = carry
+        row = functools.partial(jax.lax.dynamic_index_in_dim, index=i, keepdims=False)
+        state, report = self._one(state, data, row(indices), row(ticks))
+        write = functools.partial(jax.lax.dynamic_update_index_in_dim, index=i, axis=0)
+        return state, list(map(write, rows, report)), i + 1
+
+    def _loop(self, carry: Any, data: Any, indices: Any, ticks: Any, count: Any) -> Any:
+        def body(carry: Any) -> Any:
+            return self._advance(carry, data, indices, ticks, count)
+
+        return jax.lax.while_loop(lambda carry: carry[2] < count, body, carry)
+
+
+def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
+    def eagerly(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+        one, reports = purify(step, variables), []
+        with _scope(plan):
+            state, data = _moved((_values(variables), data), plan)
+            for i in range(count):
+                state, report = one(state, data, *jax.device_put((indices[i], ticks[i])))
+                reports.append(report)
+            _assign(variables, state)
+            return [jnp.stack(rows) for rows in zip(*reports, strict=True)]
+
+    return eagerly if plan.eager else Steps(step, variables, plan)
+
+
+def compile_call(
+    function: Callable[..., list[Any]], variables: Sequence[Any], plan: Plan
+) -> Callable[..., list[Any]]:
+    pure = purify(function, variables)
+    compiled = jax.jit(lambda *args: pure(*args)[1])
+
+    def run(*args: Any) -> list[Any]:
+        with _scope(plan):
+            return compiled(*_moved((_values(variables), *jax.device_put(args)), plan))
+
+    return run
+
+
+def purify(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
+    """Turn `function(*args)` into `(state, *args) -> (state, result)`."""
+
+    def pure(state: list[Any], *args: Any) -> tuple[list[Any], Any]:
+        with keras.StatelessScope(zip(variables, state, strict=True)) as scope:
+            result = function(*args)
+        return [scope.get_current_value(v) for v in variables], result
+
+    return pure
+
+
+@functools.cache
+def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keyword arguments are static, as Python values are for `tf.function`."""
+    return jax.jit(function, static_argnames=tuple(_keywords(function)))
+
+
+def integer_arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
+    # XLA generates its own code for pooling and batch normalisation.
+    with keras.StatelessScope():
+        program = str(jax.make_jaxpr(lambda *xs: function(*xs))(*examples))  # not a cached trace
+    return set(re.findall(r"\b(conv_general_dilated|rnn_fwd|dot_product_attention_fwd)", program))
+
+
+def tune_for_cpu(model: keras.Model) -> str | None:
+    return None
+
+
+def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
+    # On a CPU, a convolution inside a compiled loop is an order of magnitude slower. On a GPU, a
+    # loop of varying length waits for the host after every step, and steps that Python queues
+    # wait for nothing.
+    return not (gpu or convolutions)
+
+
+def _keywords(function: Callable[..., Any]) -> Sequence[str]:
+    code = function.__code__
+    return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+
+
+@contextlib.contextmanager
+def _scope(plan: Plan) -> Iterator[None]:
+    device = on_cpu() if plan.cpu or plan.spill else contextlib.nullcontext()
+    with device, jax.disable_jit() if plan.eager else contextlib.nullcontext():
+        yield
+
+
+def _moved(arrays: Any, plan: Plan) -> Any:
+    if plan.cpu or plan.spill:
+        return jax.device_put(arrays, jax.devices("cpu")[0])
+    return plan.replicas.share(arrays)
+
+
+def _values(variables: Sequence[Any]) -> list[Any]:
+    return [variable.value for variable in variables]
+
+
+def _assign(variables: Sequence[Any], values: Sequence[Any]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)

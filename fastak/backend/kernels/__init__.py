@@ -1,0 +1,1 @@
+"""Convolution and pooling without cuDNN, and switching a model to them."""

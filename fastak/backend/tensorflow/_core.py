@@ -1,0 +1,307 @@
+"""TensorFlow's side of the backend seam. `_jax.py` and `_torch.py` define the same functions."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras.src.trainers.trainer import model_supports_jit
+
+from fastak.backend import _machine
+from fastak.backend._config import Gpu, Plan, Step
+from fastak.backend._parallel import ONE, Replicas
+from fastak.backend.tensorflow import _cpu, _parallel
+
+NAME = "TensorFlow"
+CUDA_ON_WINDOWS = False
+RUNS_WITHOUT_XLA = True
+SPILLS_TO = "the CPU"
+Adam: Any = _cpu.Adam
+Seeds: Any = _parallel.Seeds  # a generator that gives each replica its own numbers
+
+_CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
+
+_GATHERED_ON_GPU = ("bool", "float16", "float32", "float64", "int64")  # as tensors, by GatherV2
+
+# The plan of the function that is being traced, if its int32 arithmetic needs a place of its own.
+_placing: contextvars.ContextVar[Plan | None] = contextvars.ContextVar("placing", default=None)
+
+tune_for_cpu = _cpu.tune_for_cpu
+_cpu.spare_single_rows()
+
+
+def versions() -> dict[str, str]:
+    cuda = "yes" if tf.sysconfig.get_build_info()["is_cuda_build"] else "no"
+    return {"tensorflow": tf.__version__, "built for CUDA": cuda}
+
+
+def version_conflicts() -> list[str]:
+    """What is known to be wrong with the installed packages, a sentence each."""
+    return []
+
+
+def cuda_install_command() -> str:
+    """Names the installed version, so that pip adds CUDA's libraries and upgrades nothing."""
+    return f'pip install "tensorflow[and-cuda]=={tf.__version__}"'
+
+
+def gpus() -> list[Gpu]:
+    _find_devices()
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [Gpu(d.get("device_name", "GPU"), d.get("compute_capability")) for d in details]
+
+
+@functools.cache
+def _find_devices() -> None:
+    with _machine.quiet_without_gpu():
+        tf.config.list_physical_devices()
+
+
+def hides_gpus() -> bool:
+    """Whether the program has told the framework to use none of the GPUs that it found."""
+    return bool(tf.config.list_physical_devices("GPU")) and not gpus()
+
+
+def allows_xla() -> bool:
+    """On a GPU. Keras rules it out with deterministic operations, and on Apple's Metal."""
+    return bool(model_supports_jit(keras.layers.Identity(name="any")))
+
+
+def initialising() -> contextlib.AbstractContextManager[Any]:
+    """New weights are made within this, all under one name. Their Keras names stay as they are.
+
+    TensorFlow builds a kernel of 44 kB for each name and shape that a variable has, and never
+    frees it. Keras numbers its layers, so every model would bring new names.
+    """
+    return tf.variable_creator_scope(lambda make, **given: make(**given | {"name": "weight/"}))
+
+
+def on_cpu() -> contextlib.AbstractContextManager[Any]:
+    return tf.device("CPU:0")
+
+
+@contextlib.contextmanager
+def spilling() -> Iterator[None]:
+    """Put the operations that need cuDNN on the CPU; outside a graph, put all of them there."""
+
+    def device(op: Any) -> str:
+        return "/device:CPU:0" if op.type.startswith(_CUDNN_OPS) else op.device
+
+    with on_cpu() if tf.executing_eagerly() else tf.compat.v1.device(device):
+        yield
+
+
+def replicas(strategy: Any) -> Replicas:
+    """`strategy` is the user's `distribution_strategy`."""
+    if tf.distribute.has_strategy():
+        raise RuntimeError(
+            "fit was called inside a strategy's scope. Call it outside, and pass the strategy as "
+            "distribution_strategy=."
+        )
+    if strategy is None or strategy is tf.distribute.get_strategy():
+        return ONE
+    return _parallel.Replicated(strategy)
+
+
+def place(array: np.ndarray) -> Any:
+    """Copy an array to the default device, in a form that `gather` can read there."""
+    if array.dtype.name not in _GATHERED_ON_GPU and gpus():
+        # For the other dtypes only variables have a GPU gather. A tensor would be copied to the
+        # host, whole, by every step that XLA does not compile.
+        return tf.Variable(array, trainable=False, name="column")
+    # A new tensor stays on the host until an operation copies it to the default device.
+    return tf.identity(tf.convert_to_tensor(array))
+
+
+def gather(array: Any, indices: Any) -> Any:
+    return tf.gather(array, indices)
+
+
+def fetch(tensors: Sequence[Any]) -> list[np.ndarray]:
+    return [np.asarray(tensor.numpy()) for tensor in tensors]
+
+
+def differentiate(
+    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+) -> tuple[list[Any], list[Any]]:
+    """The gradients of the first thing that `objective` returns, and the second as it is."""
+    with tf.GradientTape() as tape:
+        loss, report = objective()
+        if tf.distribute.has_strategy():  # the optimiser sums the replicas' gradients
+            loss = loss / tf.distribute.get_strategy().num_replicas_in_sync
+    variables, zero = [v.value for v in model.trainable_variables], tf.UnconnectedGradients.ZERO
+    return tape.gradient(loss, variables, unconnected_gradients=zero), report
+
+
+def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+    """Take one step of the optimiser."""
+    optimizer.apply(gradients, model.trainable_variables)
+
+
+def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
+    """Compile `(data, indices, ticks, count)`, which runs `step` on the first `count` rows.
+
+    Each result has one row a step. The loop itself stays outside XLA, so that the step is
+    compiled once whatever `count` is.
+    """
+    one = _function(step, plan)
+
+    def eagerly(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+        reports = [step(data, indices[i], ticks[i]) for i in range(int(count))]
+        return [tf.stack(rows) for rows in zip(*reports, strict=True)]
+
+    def loop(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+        reported = one.get_concrete_function(data, indices[0], ticks[0]).structured_outputs
+        rows = [tf.TensorArray(r.dtype, count, element_shape=r.shape) for r in reported]
+
+        def body(i: Any, rows: list[Any]) -> tuple[Any, list[Any]]:
+            report = one(data, indices[i], ticks[i])
+            return i + 1, [row.write(i, value) for row, value in zip(rows, report, strict=True)]
+
+        _, rows = tf.while_loop(lambda i, _: i < count, body, (0, rows), parallel_iterations=1)
+        return [row.stack() for row in rows]
+
+    if plan.eager:
+        return compile_call(eagerly, variables, plan)
+    return _Compiled(tf.function(loop, autograph=False), plan)
+
+
+def compile_call(
+    function: Callable[..., list[Any]], variables: Sequence[Any], plan: Plan
+) -> Callable[..., list[Any]]:
+    """Compile a function that reads `variables` and changes none, once for each input shape."""
+
+    def eagerly(*args: Any) -> list[Any]:
+        with on_cpu() if plan.cpu or plan.spill else contextlib.nullcontext():
+            return function(*_tensors(args))
+
+    if plan.eager or (plan.brief and not (plan.cpu or plan.spill)):
+        return eagerly
+    return _Compiled(_function(function, plan), plan)
+
+
+def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a pure function with XLA, for use inside a step that may not be."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with _quiet_tracing():
+            return _fused(function, **kwargs)(*args)
+
+    return call
+
+
+@functools.cache
+def _fused(function: Callable[..., Any], **settings: Any) -> Any:
+    """Every model in the process shares one compilation a shape, which XLA never frees.
+
+    `tf.function`'s own cache holds settings weakly, so it would compile equal ones again.
+    """
+    bound = functools.partial(function, **settings)
+    return tf.function(bound, jit_compile=True, autograph=False)
+
+
+def integer_arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function that computes in int32, so that it runs on one side of the bus.
+
+    Outside XLA, TensorFlow keeps most int32 operations on the host and a few on the GPU, with a
+    copy at each change. So there the function is compiled by itself, or else left to the host.
+    """
+
+    @functools.wraps(function)
+    def placed(*args: Any) -> Any:
+        plan = _placing.get()
+        if plan is None:
+            return function(*args)
+        call = functools.partial(function, *args)
+        with _placed(None), contextlib.nullcontext() if plan.fuse else on_cpu():
+            return tf.function(call, jit_compile=True, autograph=False)() if plan.fuse else call()
+
+    return placed
+
+
+def tune_for_gpu(model: keras.Model) -> None:
+    """Switch layers in place to forms that give the same results sooner on a GPU."""
+
+
+def reaches_cudnn(layer: keras.Layer) -> bool:
+    """Whether a recurrent layer runs as cuDNN's kernel, and not as a loop."""
+    return not layer.supports_jit  # Keras clears that when it chooses cuDNN
+
+
+def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
+    """The operations in a trace of `function` that would use cuDNN on a GPU."""
+    with _quiet_tracing():
+        graph = tf.function(function).get_concrete_function(*examples).graph.as_graph_def()
+    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+    return {node.op for node in nodes if node.op.startswith(_CUDNN_OPS)}
+
+
+def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
+    # On a CPU, XLA's stride-1 convolutions are slower than TensorFlow's own.
+    return supports_jit and (gpu or not convolutions)
+
+
+def _function(function: Callable[..., Any], plan: Plan) -> Any:
+    whole = plan.xla and plan.replicas is ONE  # XLA cannot compile a step that spans devices
+
+    def traced(*args: Any) -> Any:
+        device = spilling() if plan.spill else contextlib.nullcontext()
+        with device, _placed(plan if plan.gpu and not whole else None):
+            return function(*args)
+
+    return tf.function(traced, jit_compile=whole, autograph=False)
+
+
+@contextlib.contextmanager
+def _placed(plan: Plan | None) -> Iterator[None]:
+    token = _placing.set(plan)
+    try:
+        yield
+    finally:
+        _placing.reset(token)
+
+
+def _tensors(arguments: Any) -> Any:
+    """Variables stay as they are: converting one would read all of it."""
+    return tf.nest.map_structure(
+        lambda x: x if isinstance(x, tf.Variable) else tf.convert_to_tensor(x), arguments
+    )
+
+
+class _Compiled:
+    """Calls concrete functions directly, so that a warm call skips `tf.function`'s dispatch."""
+
+    def __init__(self, function: Any, plan: Plan) -> None:
+        self._function = function
+        self._scope = on_cpu if plan.cpu else contextlib.nullcontext
+        self._traces: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(self, *args: Any) -> list[Any]:
+        with self._scope():
+            args = _tensors(args)
+            key = tuple((tuple(a.shape), a.dtype) for a in tf.nest.flatten(args))
+            if key not in self._traces:
+                with _quiet_tracing():
+                    self._traces[key] = self._function.get_concrete_function(*args)
+            return self._traces[key](*args)
+
+
+@contextlib.contextmanager
+def _quiet_tracing() -> Iterator[None]:
+    """Drop TensorFlow's advice on retracing: a search traces each of its models on purpose."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        return "triggered tf.function retracing" not in str(record.msg)
+
+    tf.get_logger().addFilter(keep)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(keep)

@@ -1,0 +1,161 @@
+"""PyTorch's side of the backend seam, run eagerly. `_tensorflow.py` documents these functions."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import torch
+from keras import ops
+
+from fastak.backend._config import Gpu, Plan, Step
+from fastak.backend._parallel import ONE, Replicas
+
+NAME = "PyTorch"
+CUDA_ON_WINDOWS = True
+RUNS_WITHOUT_XLA = True
+SPILLS_TO = "PyTorch's own kernels"
+Adam = keras.optimizers.Adam
+Seeds = keras.random.SeedGenerator
+initialising = contextlib.nullcontext
+
+_CUDNN_FUNCTIONS = ("conv1d", "conv2d", "conv3d", "conv_transpose", "batch_norm", "lstm", "gru")
+
+
+def versions() -> dict[str, str]:
+    # Asking for cuDNN's version would load it.
+    return {"torch": torch.__version__, "built for CUDA": torch.version.cuda or "no"}
+
+
+def version_conflicts() -> list[str]:
+    return [] if torch.version.cuda else ["This is a CPU build of PyTorch. Install a CUDA build."]
+
+
+def cuda_install_command() -> str:
+    return f"pip install --force-reinstall torch=={torch.__version__.partition('+')[0]}"
+
+
+def hides_gpus() -> bool:
+    return False
+
+
+def allows_xla() -> bool:
+    return False
+
+
+def gpus() -> list[Gpu]:
+    cuda = torch.cuda
+    return [
+        Gpu(cuda.get_device_name(i), None if torch.version.hip else cuda.get_device_capability(i))
+        for i in range(cuda.device_count() if cuda.is_available() else 0)
+    ]
+
+
+def on_cpu() -> contextlib.AbstractContextManager[Any]:
+    return keras.device("cpu")
+
+
+@contextlib.contextmanager
+def spilling() -> Iterator[None]:
+    """PyTorch has a kernel of its own for each of cuDNN's, so nothing has to leave the GPU."""
+    before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = before
+
+
+def replicas(strategy: Any) -> Replicas:
+    if strategy is not None:
+        raise TypeError(
+            "distribution_strategy needs TensorFlow or JAX, but Keras runs on PyTorch. Set "
+            "KERAS_BACKEND, or use parallel_trials."
+        )
+    return ONE
+
+
+def place(array: np.ndarray) -> Any:
+    # A copy, since PyTorch takes no read-only array; and it cannot index with unsigned numbers.
+    return ops.convert_to_tensor(np.array(array, "int64" if array.dtype == np.uint32 else None))
+
+
+def gather(array: Any, indices: Any) -> Any:
+    return ops.convert_to_tensor(array)[ops.convert_to_tensor(indices).long()]
+
+
+def fetch(tensors: Sequence[Any]) -> list[np.ndarray]:
+    return [tensor.detach().to("cpu", copy=True).numpy() for tensor in tensors]
+
+
+def differentiate(
+    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+) -> tuple[list[Any], list[Any]]:
+    with torch.enable_grad():
+        loss, report = objective()
+        variables = [v.value for v in model.trainable_variables]
+        gradients = torch.autograd.grad(loss, variables, materialize_grads=True)
+    return list(gradients), [tensor.detach() for tensor in report]
+
+
+def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+    optimizer.apply(gradients, model.trainable_variables)
+
+
+def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
+    def loop(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+        reports = [step(data, indices[i], ticks[i]) for i in range(int(count))]
+        return [torch.stack(rows) for rows in zip(*reports, strict=True)]
+
+    return compile_call(loop, variables, plan)
+
+
+def compile_call(
+    function: Callable[..., list[Any]], variables: Sequence[Any], plan: Plan
+) -> Callable[..., list[Any]]:
+    scope = on_cpu if plan.cpu else spilling if plan.spill else contextlib.nullcontext
+
+    def run(*args: Any) -> list[Any]:
+        with scope(), torch.no_grad():
+            return function(*(place(a) if isinstance(a, np.ndarray) else a for a in args))
+
+    return run
+
+
+def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+def integer_arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+def tune_for_gpu(model: keras.Model) -> None:
+    pass
+
+
+def reaches_cudnn(layer: keras.Layer) -> bool:
+    return bool(getattr(layer, "use_cudnn", False))
+
+
+def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
+    called: set[str] = set()
+
+    class Watcher(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            called.add(getattr(func, "__name__", ""))
+            return func(*args, **kwargs or {})
+
+    with spilling(), torch.no_grad(), Watcher():
+        function(*map(place, examples))
+    return {name for name in called if name.startswith(_CUDNN_FUNCTIONS)}
+
+
+def tune_for_cpu(model: keras.Model) -> str | None:
+    return None
+
+
+def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
+    return False

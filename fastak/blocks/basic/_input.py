@@ -1,0 +1,39 @@
+"""Where data enters a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from keras import KerasTensor
+
+from fastak import _checks
+from fastak.blocks.basic._dense import DenseBlock
+from fastak.blocks.basic._normalization import Normalization
+from fastak.blocks.core._block import Block, Node
+from fastak.data import ArraySpec, InputSpec, as_array
+from fastak.layers import CastToFloat32
+
+
+class Input(Node):
+    """An array of numbers, of any rank."""
+
+    _row_ranks: tuple[int, ...] = ()
+
+    @_checks.strict
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name
+
+    def _open(self, data: Any, name: str) -> Any:
+        return data
+
+    def _inspect(self, data: Any, name: str) -> InputSpec:
+        return ArraySpec.infer(as_array(data, name))
+
+    def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> Any:
+        """From the model's inputs, by `spec.parts`, to a tensor or something `Parsed`."""
+        return CastToFloat32()(raw[""])
+
+    def _default_blocks(self) -> list[Block]:
+        """What stands between this input and the heads when the graph is left to fastak."""
+        return [Normalization(), DenseBlock()]

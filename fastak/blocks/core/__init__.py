@@ -1,0 +1,1 @@
+"""The base classes of a graph, and what all blocks share."""

@@ -1,0 +1,179 @@
+"""The base classes of a graph."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+from keras import KerasTensor
+from keras_tuner import HyperParameters
+from keras_tuner.engine.hyperparameters import HyperParameter
+
+from fastak import _checks
+from fastak.blocks.core._context import building, next_name
+
+FAMILY = "family:"  # starts the name of a move to another family
+
+
+class GraphError(ValueError):
+    """A fault in how the graph is wired, which no choice of hyperparameters can mend."""
+
+
+class Node:
+    """A tensor-to-be: an input, or what calling a block gives."""
+
+    _block: Block | None = None
+    _sources: tuple[Node, ...] = ()
+
+
+class Block:
+    """A search space of layers. Subclass it, and write `build`.
+
+    Args:
+        name: Prefixes the block's hyperparameters. Unset, it follows from its place in the graph.
+    """
+
+    name: str | None = None
+    _takes: type | None = (
+        None  # the kind of `Parsed` input that `build` can do without a tensor for
+    )
+
+    @_checks.strict
+    def __init__(self, *, name: str | None = None) -> None:
+        self.name = name
+
+    def __init_subclass__(cls) -> None:
+        if "build" in vars(cls):
+            cls.build = _in_name_scope(cls.build)  # type: ignore[method-assign]
+
+    def __call__(self, inputs: Node | Sequence[Node]) -> list[Node]:
+        """Connect the block to a node or to several, and return its output in a list."""
+        sources = keras.tree.flatten(inputs)
+        if not sources or not all(isinstance(source, Node) for source in sources):
+            raise TypeError(
+                f"{type(self).__name__} must be called on an input or on what another block "
+                f"returned, but got {inputs!r}. On tensors, call its build(hp, inputs)."
+            )
+        node = Node()
+        node._block, node._sources = self, tuple(sources)
+        return [node]
+
+    def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
+        """Apply Keras layers to the list `inputs`, taking each choice from `hp`."""
+        raise NotImplementedError(f"{type(self).__name__} must define build(self, hp, inputs).")
+
+    def _choose(self, hp: HyperParameters, name: str, options: Sequence[Any], **moves: Any) -> Any:
+        """The argument `name`, or a search among `options` if it is None or there is none."""
+        return choose(hp, name, getattr(self, name, None), options, **moves)
+
+    def _family(
+        self,
+        hp: HyperParameters,
+        offered: Sequence[str],
+        also: Sequence[str] = (),
+        name: str = "block_type",
+    ) -> str:
+        """The argument `name`, or a search in which each of `offered` gets its turn, in order."""
+        with building() as context:
+            context.families.update(offered)
+            allowed = [kind for kind in offered if kind in (context.models or offered)]
+            moves = {FAMILY + kind: kind for kind in offered}
+            family = self._choose(hp, name, allowed or offered, **moves)
+            context.chosen.append(family)
+        if family not in (*offered, *also):
+            raise GraphError(
+                f"{type(self).__name__} offers only {list(offered)} here, and not {family!r}, "
+                "which has to feed heads and nothing else. Trees also take at most 100 outputs."
+            )
+        return family
+
+    def _only(self, inputs: Any, *ranks: int, ids: bool = False) -> KerasTensor:
+        """The block's one input, checked to have one of `ranks`, the batch axis included."""
+        tensors = keras.tree.flatten(inputs)
+        title = f"{type(self).__name__}{f' {self.name!r}' if self.name else ''}"
+        if len(tensors) != 1:
+            raise GraphError(f"{title} takes one input, but got {len(tensors)}. Merge them first.")
+        if ranks and len(tensors[0].shape) not in ranks:
+            raise GraphError(
+                f"{title} takes a tensor of rank {' or '.join(map(str, ranks))}, counting the "
+                f"batch axis, but got shape {tuple(tensors[0].shape)}."
+            )
+        if not ids:
+            refuse_ids(tensors, title)
+        return tensors[0]
+
+
+def refuse_ids(tensors: Sequence[KerasTensor], title: str) -> None:
+    if any(hasattr(x, "_fastak_tokens") for x in tensors):
+        raise GraphError(
+            f"{title} takes numbers, but got a text's word ids. Put a TextBlock, an Embedding or a "
+            "TextToNgramVector before it."
+        )
+
+
+def choose(hp: HyperParameters, name: str, given: Any, options: Sequence[Any], **moves: Any) -> Any:
+    """`given` if it is a value, and otherwise what the search picks.
+
+    The first option is that of the first trial. Each keyword enters a value in the move of that
+    name in the portfolio; `fastak.tuners.strategies.greedy._portfolio` lists the moves.
+    """
+    if isinstance(given, HyperParameter):
+        config = {k: v for k, v in given.get_config().items() if k != "conditions"}
+        return getattr(hp, type(given).__name__)(**{**config, "name": name})
+    if given is not None:
+        return given
+    options = list(dict.fromkeys(options))
+    if len(options) == 1:
+        return options[0]
+    with building() as context:
+        for move, value in moves.items():
+            if value in options:
+                context.moves[move][hp._get_name(name)] = value
+    if isinstance(options[0], bool):
+        return hp.Boolean(name, default=options[0])
+    return hp.Choice(name, sorted(options), default=options[0])
+
+
+def extremes(hp: HyperParameter) -> list[Any]:
+    """The ends of a range, or all the values of anything else."""
+    return [hp.min_value, hp.max_value] if hasattr(hp, "min_value") else list(hp.values)
+
+
+def check_arguments(**arguments: tuple[Any, Any]) -> None:
+    """Check each `name=(value, rule)`. A rule is int, bool, float or the options."""
+    for name, (value, rule) in arguments.items():
+        if value is None:
+            continue
+        if isinstance(value, HyperParameter):
+            for possible in extremes(value):
+                check_arguments(**{name: (possible, rule)})
+        elif rule is int:
+            _checks.integer(name, value)
+        elif rule is bool and value not in (True, False):
+            raise TypeError(f"{name} must be True, False or None, but is {value!r}.")
+        elif rule is float and value != 0:
+            _checks.between(name, value, 0, 1)
+        elif isinstance(rule, tuple):
+            _checks.one_of(name, value, rule)
+
+
+def _in_name_scope(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep a block's hyperparameters apart from those of other blocks, nested ones included."""
+
+    @functools.wraps(build)
+    def scoped(self: Block, hp: HyperParameters, *args: Any, **kwargs: Any) -> Any:
+        with building() as context:
+            parent, used = context.open[-1] if context.open else (None, Counter())
+            if parent is self:  # super().build(...)
+                return build(self, hp, *args, **kwargs)
+            context.open.append((self, Counter()))
+            try:
+                with hp.name_scope(self.name or next_name(self, used)):
+                    return build(self, hp, *args, **kwargs)
+            finally:
+                context.open.pop()
+
+    return scoped

@@ -1,0 +1,66 @@
+"""What blocks share while one model is being built, without `build` having to pass it round."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Context:
+    """
+    Attributes:
+        models: The families that the user allows, or None for all.
+        families: The families that the blocks built so far have offered.
+        chosen: The family of each of those blocks that has a portfolio for every family.
+        convolves: One of those blocks trains convolutions over images from scratch.
+        targets: Those of the heads that the block being built feeds, if it feeds nothing else.
+        moves: The portfolio: for each named move, the values that it gives to hyperparameters.
+        open: The blocks whose `build` is running, each with the names given out inside it.
+        dependencies: The graph's, which outlive a build. `needs` are this one's.
+        frozen: The parts that the candidate leaves out, by name.
+        tuned: The models in the candidate that start from a network's weights, each after it.
+    """
+
+    models: Sequence[str] | None = None
+    families: set[str] = field(default_factory=set)
+    chosen: list[str] = field(default_factory=list)
+    convolves: bool = False
+    targets: Sequence[Any] = ()
+    moves: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    open: list[tuple[object, Counter[str]]] = field(default_factory=list)
+    dependencies: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+    needs: list[Any] = field(default_factory=list)
+    frozen: dict[str, Any] = field(default_factory=dict)
+    tuned: list[tuple[Any, Any]] = field(default_factory=list)
+
+    def need(self, kind: Any, *arguments: Any) -> Any:
+        self.needs.append(self.dependencies.setdefault((kind, *arguments), kind(*arguments)))
+        return self.needs[-1]
+
+
+_current: contextvars.ContextVar[Context | None] = contextvars.ContextVar("build", default=None)
+
+
+@contextlib.contextmanager
+def building(context: Context | None = None) -> Iterator[Context]:
+    """Enter `context`; without one, stay in the current context or start a blank one."""
+    context = context or _current.get() or Context()
+    token = _current.set(context)
+    try:
+        yield context
+    finally:
+        _current.reset(token)
+
+
+def next_name(thing: object, used: Counter[str]) -> str:
+    """`conv_block`, then `conv_block_2`, and so on."""
+    stem = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", type(thing).__name__)
+    stem = stem.lower().lstrip("_")
+    used[stem] += 1
+    return stem if used[stem] == 1 else f"{stem}_{used[stem]}"

@@ -1,0 +1,46 @@
+"""The part of a model that is dear to run and never changes, which candidates leave out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import keras
+from keras import KerasTensor
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """A candidate takes its output as an input. The delivered model has it once, for all members.
+
+    Attributes:
+        name: Of its column. Parts of the same name give the same output.
+        stand_in: The candidate's input for that output.
+        raw: The model's input that it starts from, whose column is `column`.
+        apply: Builds it on a tensor like `raw`, with new layers and its weights.
+        work: Operations for one row.
+    """
+
+    name: str
+    stand_in: KerasTensor
+    raw: KerasTensor
+    apply: Callable[[KerasTensor], KerasTensor]
+    work: float
+    parameters: int
+
+    @property
+    def column(self) -> str:
+        return self.raw._fastak_column
+
+
+def inputs_behind(tensors: Sequence[KerasTensor]) -> list[KerasTensor]:
+    """The `keras.Input`s that they depend on."""
+    found, seen, waiting = [], set(), list(tensors)
+    while waiting:
+        x = waiting.pop()
+        if id(x) not in seen and getattr(x, "_keras_history", None):
+            seen.add(id(x))
+            operation, index, _ = x._keras_history
+            found += [x] * isinstance(operation, keras.layers.InputLayer)
+            waiting += operation._inbound_nodes[index].input_tensors
+    return found

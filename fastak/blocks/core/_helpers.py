@@ -1,0 +1,73 @@
+"""Small pieces of network that several blocks use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import keras
+from keras import KerasTensor, layers
+from keras_tuner.engine.hyperparameters import HyperParameter
+
+from fastak.layers import ExpandLastDim, ZeroPadding
+
+# Block arguments: a value, a KerasTuner hyperparameter, or None to have it searched.
+Int: TypeAlias = int | HyperParameter | None
+Float: TypeAlias = float | HyperParameter | None
+Bool: TypeAlias = bool | HyperParameter | None
+Str: TypeAlias = str | HyperParameter | None
+
+LAST: dict[str, Any] = {"data_format": "channels_last"}  # whatever the user's Keras config says
+
+
+def mask_of(x: KerasTensor) -> KerasTensor | None:
+    """Which steps of a (batch, steps, features) tensor are real, if an earlier layer said."""
+    return getattr(x, "_keras_mask", None) if len(x.shape) == 3 else None
+
+
+def unmasked(x: KerasTensor) -> KerasTensor:
+    mask = mask_of(x)
+    return x if mask is None else ZeroPadding()(x, mask)
+
+
+def as_images(x: KerasTensor) -> KerasTensor:
+    return ExpandLastDim()(x) if len(x.shape) == 3 else x
+
+
+def flatten(x: KerasTensor) -> KerasTensor:
+    return x if len(x.shape) == 2 else layers.Flatten(**LAST)(unmasked(x))
+
+
+def features(x: KerasTensor) -> float:
+    """The size of one row; infinite if it is not fixed."""
+    return math.prod(math.inf if n is None else n for n in x.shape[1:])
+
+
+def activate(x: KerasTensor, batchnorm: bool) -> KerasTensor:
+    # Keras's momentum of 0.99 needs more steps to settle than a short run has.
+    x = layers.BatchNormalization(momentum=0.9)(x) if batchnorm else x
+    return layers.Activation("relu")(x)
+
+
+def dense(x: KerasTensor, units: int, batchnorm: bool) -> KerasTensor:
+    return activate(layers.Dense(units, use_bias=not batchnorm)(x), batchnorm)
+
+
+def drop(x: KerasTensor, rate: float) -> KerasTensor:
+    return layers.Dropout(rate)(x) if rate else x
+
+
+def side_by_side(tensors: Sequence[KerasTensor]) -> KerasTensor:
+    return tensors[0] if len(tensors) == 1 else layers.Concatenate()(list(tensors))
+
+
+def slowed(model: keras.Model, factor: float) -> keras.Model:
+    """Make each step of a model's weights `factor` times as long, whatever the optimiser."""
+    for weight in model.weights:
+        weight._fastak_rate = factor
+    return model
+
+
+def rate_of(weight: keras.Variable) -> float:
+    return getattr(weight, "_fastak_rate", 1)

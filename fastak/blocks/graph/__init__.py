@@ -1,0 +1,1 @@
+"""From connected blocks to whole models."""

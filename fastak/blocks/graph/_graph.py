@@ -1,0 +1,217 @@
+"""A search space of whole models, and the candidates that it builds."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+from keras_tuner import HyperParameters
+
+from fastak import _checks
+from fastak._records import Values
+from fastak.blocks.core._block import GraphError
+from fastak.blocks.core._context import Context, building
+from fastak.blocks.core._dependencies import Dependency
+from fastak.blocks.core._frozen import Frozen, inputs_behind
+from fastak.blocks.core._structured import Parsed
+from fastak.blocks.graph._recipe import Recipe, RecipeSpace
+from fastak.blocks.graph._topology import wire
+from fastak.blocks.heads._base import Ending, Handoff, Head
+from fastak.blocks.pretrained._base import Network
+from fastak.blocks.text._tensors import Text
+from fastak.data import Sampler, ShuffledRows, Specs, inputs_of
+from fastak.layers import seeded, single
+
+BASELINE = "fastak/baseline"  # the only value of a baseline, which is its name
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One point of the space, built.
+
+    Attributes:
+        model: From `columns` to probabilities or values. Without `frozen` it is what the user gets.
+        learner: The same layers, giving every head's raw tensor and then every head's output.
+        columns: The names of its inputs: some of the source's, and those of `frozen`.
+        losses: One for each head; see `Ending`.
+        recipe: None if there is nothing to learn by gradients.
+        solvers: The layers with `solve`, each after the number of its head.
+        moves: The portfolio's moves from here; see `choose`.
+        needs: As in `Context`, like `frozen` and `tuned`.
+    """
+
+    model: keras.Model
+    learner: keras.Model
+    columns: Sequence[str]
+    losses: Sequence[Callable[[Any, Any, Any], Any]] = ()
+    recipe: Recipe | None = None
+    solvers: Sequence[tuple[int, Any]] = ()
+    family: str = ""
+    sampler: Sampler = field(default_factory=ShuffledRows)
+    moves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    needs: Sequence[Dependency] = ()
+    frozen: Sequence[Frozen] = ()
+    tuned: Sequence[tuple[Network, keras.Model]] = ()
+
+
+class Graph:
+    def __init__(
+        self,
+        inputs: Any,
+        outputs: Any,
+        *,
+        models: Sequence[str] | None = None,
+        optimizer: Any = None,
+        learning_rate: float | None = None,
+    ) -> None:
+        self.wiring = wire(inputs, outputs)
+        self.recipes = RecipeSpace(optimizer, learning_rate)
+        self.dependencies: dict[tuple[Any, ...], Dependency] = {}
+        self.models = [models] if isinstance(models, str) else models
+        if self.models is not None and not self.models:
+            raise ValueError("models is empty. Name a family, or leave it unset to search all.")
+
+    @property
+    def heads(self) -> list[Head]:
+        return self.wiring.heads
+
+    @property
+    def baselines(self) -> dict[str, Values]:
+        return {name: {BASELINE: name} for name in self.heads[0]._baselines}
+
+    @property
+    def users_blocks(self) -> list[str | None]:
+        """The names of the blocks whose classes are not fastak's."""
+        blocks = [block for block, _ in self.wiring.steps]
+        return [block.name for block in blocks if not type(block).__module__.startswith("fastak.")]
+
+    def raw_inputs(self, specs: Specs) -> dict[str, keras.KerasTensor]:
+        """New inputs for the model that the user gets, by the names of their columns."""
+        layouts = (layout for spec in specs.inputs for layout in spec.parts.values())
+        named = zip(layouts, input_names(self.wiring.inputs, specs), strict=True)
+        made = [keras.Input(shape, dtype=dtype, name=name) for (shape, dtype), name in named]
+        for x, column in zip(made, inputs_of(specs), strict=True):
+            x._fastak_column = column
+        return dict(zip(inputs_of(specs), made, strict=True))
+
+    def build(self, hp: HyperParameters, specs: Specs, seed: int) -> Candidate:
+        """The same arguments give the same initial weights.
+
+        `hp` collects the hyperparameters that blocks ask for, even if one of them then fails.
+        """
+        nodes = list(zip(self.wiring.inputs, specs.inputs, strict=True))
+        raw = self.raw_inputs(specs)
+        waiting = iter(raw.values())
+        parts = [{part: next(waiting) for part in spec.parts} for spec in specs.inputs]
+        heads = dict(zip(self.wiring.outputs, self._bound_heads(specs), strict=True))
+        if BASELINE in hp.values:
+            built = [h._baseline(hp.values[BASELINE], parts, specs.inputs) for h in heads.values()]
+            model = _model(raw, [output for output, _ in built])
+            solvers = list(enumerate(layer for _, layer in built))
+            return Candidate(model, model, list(raw), solvers=solvers)
+
+        endings: dict[int, Ending] = {}
+        with (
+            seeded(seed),
+            building(Context(self.models, dependencies=self.dependencies)) as context,
+        ):
+            tensors = [node._prepare(x, spec) for (node, spec), x in zip(nodes, parts, strict=True)]
+            for block, sources in self.wiring.steps:
+                number = len(tensors)
+                block = heads.get(number, block)
+                context.targets = self._targets_fed(number, block, heads)
+                taken = [_as_taken(block, tensors[i]) for i in sources]
+                tensors.append(_tensor(block, block.build(hp, taken)))
+                if number in heads:
+                    with hp.name_scope(block.name):
+                        endings[number] = heads[number]._end(hp, tensors[-1])
+            ends = [endings[number] for number in heads]
+            outputs = [end.output for end in ends]
+            if context.frozen:
+                used = set(map(id, inputs_behind(outputs)))
+                raw |= {name: part.stand_in for name, part in context.frozen.items()}
+                raw = {name: x for name, x in raw.items() if id(x) in used}
+            model = _model(raw, outputs)
+            recipe = self.recipes.build(hp) if model.trainable_weights else None
+        self._check_families(context.families)
+        return Candidate(
+            model=model,
+            learner=_model(raw, [end.raw for end in ends] + outputs),
+            columns=list(raw),
+            losses=[end.loss for end in ends],
+            recipe=recipe,
+            solvers=[(head, layer) for head, end in enumerate(ends) for layer in end.solvers],
+            family="+".join(context.chosen),
+            moves=dict(context.moves),
+            needs=context.needs,
+            frozen=[part for name, part in context.frozen.items() if name in raw],
+            tuned=context.tuned,
+        )
+
+    def check_builds_afresh(self, first: Candidate, values: Values, specs: Specs) -> None:
+        """A layer that outlives `build` would carry what one trial learned into the next."""
+        if not self.users_blocks:
+            return
+        earlier = {id(weight) for weight in first.model.trainable_weights}
+        for weight in self.build(preset(values), specs, 0).model.trainable_weights:
+            if id(weight) in earlier:
+                raise GraphError(
+                    f"Every model would share the trainable weight {weight.path!r}. Create its "
+                    "layer inside the block's build, or set the layer's trainable to False."
+                )
+
+    def _targets_fed(self, number: int, block: Any, heads: Mapping[int, Head]) -> list[Any]:
+        """See `Context.targets`. A `Handoff` must never reach code of the user's."""
+        steps = enumerate(self.wiring.steps, len(self.wiring.inputs))
+        fed = [heads.get(later) for later, (_, sources) in steps if number in sources]
+        if all(part is not None and _is_ours(part) for part in (block, *fed)):
+            return [head._spec for head in fed if head]
+        return []
+
+    def _bound_heads(self, specs: Specs) -> Iterator[Head]:
+        for head, spec in zip(map(copy.copy, self.heads), specs.targets, strict=True):
+            head._spec = spec
+            yield head
+
+    def _check_families(self, offered: set[str]) -> None:
+        for family in self.models or ():
+            if family not in offered:
+                hint = _checks.suggestion(family, sorted(offered)) if offered else "Leave it unset."
+                raise GraphError(f"models names {family!r}, which no block here offers. {hint}")
+
+
+def input_names(nodes: Sequence[Any], specs: Specs) -> list[str]:
+    pairs = zip(nodes, specs.inputs, strict=True)
+    return [f"{n.name}_{part}" if part else n.name for n, spec in pairs for part in spec.parts]
+
+
+def preset(values: Values) -> HyperParameters:
+    """What `Graph.build` takes to build the point `values`."""
+    hp = HyperParameters()
+    hp.values = dict(values)
+    return hp
+
+
+def _model(inputs: Mapping[str, Any], outputs: Sequence[Any]) -> keras.Model:
+    return keras.Model(single(list(inputs.values())), single(outputs))
+
+
+def _is_ours(block: Any) -> bool:
+    return getattr(block.build, "__module__", "").startswith("fastak.blocks.")
+
+
+def _as_taken(block: Any, source: Any) -> Any:
+    if not isinstance(source, Parsed) or (type(source) is block._takes and _is_ours(block)):
+        return source
+    # Word ids are no numbers, and only a block of the user's could know what else to do with them.
+    return source.vectors() if isinstance(source, Text) and _is_ours(block) else source.tensor()
+
+
+def _tensor(block: Any, built: Any) -> Any:
+    tensors = keras.tree.flatten(built)
+    if len(tensors) != 1 or not isinstance(tensors[0], keras.KerasTensor | Handoff):
+        raise GraphError(f"{type(block).__name__}.build must return one tensor, not {built!r}.")
+    return tensors[0]

@@ -1,0 +1,49 @@
+"""Muon (Jordan et al., 2024) for the kernels of image convolutions, and Adam for all else."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from fastak.backend import framework
+from fastak.layers import register
+
+_RATE = 12.5  # of an orthogonal update, relative to Adam's
+_MOMENTUM = 0.7
+_ITERATIONS = 3
+_POLYNOMIAL = (3.4445, -4.775, 2.0315)  # pushes every singular value towards 1
+
+
+@register
+class ConvolutionMuon(framework.Adam):
+    """Keras's own Muon leaves every kernel that is not a matrix to Adam."""
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if len(variable.shape) != 4 or variable.shape[-1] == 1:  # a depthwise one has one column
+            super().update_step(gradient, variable, learning_rate)
+            return
+        momentum = self._momentums[self._get_variable_index(variable)]
+        gradient = ops.cast(gradient, variable.dtype)
+        moved = ops.multiply(momentum, _MOMENTUM) + gradient
+        self.assign(momentum, moved)
+        update = _orthogonal(ops.reshape(gradient + _MOMENTUM * moved, (-1, variable.shape[-1])))
+        rate = _RATE * ops.cast(learning_rate, variable.dtype)
+        self.assign_sub(variable, rate * ops.reshape(update, variable.shape))
+
+
+def _orthogonal(x: Any) -> Any:
+    """Roughly, by Newton-Schulz iteration on the smaller of its two Gram matrices."""
+    if x.shape[0] < x.shape[1]:
+        return ops.transpose(_orthogonal(ops.transpose(x)))
+    first, third, fifth = _POLYNOMIAL
+    # With the square completed, an iteration is three cuBLAS calls and nothing in between: each can
+    # scale its product, or add a constant matrix to it.
+    shift, identity = third / (2 * fifth), np.eye(x.shape[1])
+    shifted, rest = (ops.array(k * identity, x.dtype) for k in (shift, first / fifth - shift**2))
+    x = x / (ops.sqrt(ops.sum(ops.square(x))) + 1e-12)
+    for _ in range(_ITERATIONS):
+        gram = ops.matmul(ops.transpose(x), x) + shifted
+        x = fifth * ops.matmul(x, ops.matmul(gram, gram) + rest)
+    return x

@@ -1,0 +1,1 @@
+"""Heads: the blocks that meet the targets."""

@@ -1,0 +1,109 @@
+"""The base class of heads, and what a head takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from keras import KerasTensor, layers, ops
+from keras_tuner import HyperParameters
+
+from fastak import _checks
+from fastak.backend import keep_float32
+from fastak.blocks.basic._reductions import reduce
+from fastak.blocks.core._block import Block
+from fastak.blocks.core._helpers import Float, dense, drop
+from fastak.data import LabelSpec, TargetSpec
+from fastak.layers import Constant, MemberMean
+
+Loss = Callable[[Any, Any, Any], Any]  # from a batch of `(targets, raw, output)` to one loss a row
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """What a block returns in place of a tensor if it makes each head's raw tensor itself.
+
+    Attributes:
+        make: Takes `Solved`'s `units` and `task`. It may give a row for each member of an ensemble.
+    """
+
+    make: Callable[[int, str], KerasTensor]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """The last two tensors of a head, and how to train them.
+
+    Attributes:
+        raw: Logits, or standardised values.
+        output: Probabilities, or values in the user's units.
+        solvers: The layers that learn from the targets without gradients.
+    """
+
+    raw: KerasTensor
+    output: KerasTensor
+    loss: Loss
+    solvers: Sequence[Any]
+
+
+class Head(Block):
+    """The base class of `ClassificationHead` and `RegressionHead`."""
+
+    dropout: Float = None
+    _spec: Any  # set on the graph's own copy of the head
+    _baselines: ClassVar[Sequence[str]] = ("baseline",)  # their names on the leaderboard
+    _cells = "numbers"  # as `TargetSpec.cells`
+
+    @_checks.strict
+    def __init__(self, loss: Any = None, metrics: Any = None, *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.loss = loss
+        self.metrics = metrics
+
+    def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
+        if isinstance(inputs, list) and isinstance(inputs[0], Handoff):
+            labels = isinstance(self._spec, LabelSpec)
+            task = "classes" if self._has_class_ids else "flags" if labels else "values"
+            return inputs[0].make(self._spec.width, task)
+        x = self._only(inputs)
+        if len(x.shape) > 2:
+            x = reduce(hp, x)
+            # A flattened map needs a layer that combines its places; a pooled one does not.
+            units = self._choose(hp, "hidden_units", [128, 0, 32, 256], tiny=0, large=0, huge=0)
+            if units:
+                batchnorm = self._choose(hp, "use_batchnorm", [True, False], few_rows=False)
+                x = dense(x, units, batchnorm)
+        x = drop(x, self._choose(hp, "dropout", [0.0, 0.25, 0.5]))
+        return keep_float32(layers.Dense(self._spec.width, dtype="float32"))(x)
+
+    def _inspect(self, data: Any, name: str) -> TargetSpec:
+        raise NotImplementedError("Subclass ClassificationHead or RegressionHead, not Head.")
+
+    def _finish(self, hp: HyperParameters, name: str | None, solved: bool) -> tuple[Any, Loss]:
+        """The layer from the raw tensor to the output, and the loss."""
+        raise NotImplementedError
+
+    def _end(self, hp: HyperParameters, raw: KerasTensor) -> Ending:
+        maker, members = raw._keras_history.operation, len(raw.shape) == 3
+        last, loss = self._finish(hp, None if members else self.name, hasattr(maker, "solve"))
+        solvers = [layer for layer in (maker, last) if hasattr(layer, "solve")]
+        if not members:
+            return Ending(raw, last(raw), loss, solvers)
+
+        def members_loss(targets: Any, raws: Any, _: Any) -> Any:
+            """Each learns to answer by itself, or they would not differ."""
+            count, flat = raws.shape[1], ops.reshape(raws, (-1, raws.shape[2]))
+            each = loss(ops.repeat(targets, count, axis=0), flat, last(flat))
+            return ops.mean(ops.reshape(each, (-1, count)), axis=1)
+
+        return Ending(raw, MemberMean(name=self.name)(last(raw)), members_loss, solvers)
+
+    @property
+    def _has_class_ids(self) -> bool:
+        return isinstance(self._spec, LabelSpec) and self._spec.form != "multi_label"
+
+    def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
+        """The output, and the layer to solve, of the best answer that ignores the inputs."""
+        layer = Constant(self._spec.width, self._has_class_ids, name=self.name)
+        return layer([x for parts in raw for x in parts.values()]), layer

@@ -1,0 +1,71 @@
+"""The head for numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from keras import ops
+from keras_tuner import HyperParameters
+
+from fastak import _checks
+from fastak.blocks.core._block import check_arguments
+from fastak.blocks.core._helpers import Float
+from fastak.blocks.heads import _losses as losses
+from fastak.blocks.heads._base import Head, Loss
+from fastak.data import TargetSpec, ValueSpec
+from fastak.layers import Unscale
+
+
+class RegressionHead(Head):
+    """Predicts numbers, in any units: it trains on standardised targets and scales back.
+
+    Args:
+        output_dim: Checked against the targets.
+        loss: A Keras loss, its name, or a function of `(y_true, y_pred)` in the targets' units.
+        metrics: A list of the same. Unset, the mean squared error.
+    """
+
+    @_checks.strict
+    def __init__(
+        self,
+        output_dim: int | None = None,
+        loss: Any = "mean_squared_error",
+        metrics: Any = None,
+        dropout: Float = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(loss, metrics, name=name)
+        _checks.integer("output_dim", output_dim)
+        check_arguments(dropout=(dropout, float))
+        self.output_dim = output_dim
+        self.dropout = dropout
+
+    def _inspect(self, data: Any, name: str) -> TargetSpec:
+        spec = ValueSpec.infer(data, name)
+        if self.output_dim not in (None, spec.width):
+            raise ValueError(
+                f"output_dim={self.output_dim}, but {name} has {spec.width} column(s). "
+                "Leave output_dim unset."
+            )
+        return spec
+
+    @property
+    def _custom_loss(self) -> Any:
+        """None if the loss is the plain squared error."""
+        return None if self.loss is None or self.loss in losses.SQUARED_ERROR else self.loss
+
+    def _finish(self, hp: HyperParameters, name: str | None, solved: bool) -> tuple[Any, Loss]:
+        unscale = Unscale(name=name)
+
+        def loss(targets: Any, standardised: Any, values: Any) -> Any:
+            mean, deviation = map(ops.convert_to_tensor, (unscale.mean, unscale.deviation))
+            if self._custom_loss is None:
+                return ops.mean(ops.square(standardised - (targets - mean) / deviation), axis=1)
+            # Measured in the loss of an error of one deviation, so that no head drowns another.
+            custom = losses.resolve(self.loss)
+            unit = ops.abs(losses.per_row(custom, mean + deviation, mean))
+            unit = ops.where(ops.isfinite(unit) & (unit > 1e-30), unit, 1.0)
+            return losses.per_row(custom, targets, values) / unit
+
+        return unscale, loss

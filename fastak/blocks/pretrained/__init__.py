@@ -1,0 +1,1 @@
+"""Pretrained models, and where their weights come from."""

@@ -1,0 +1,93 @@
+"""The base classes of pretrained models."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from fastak.backend import framework, set_weights
+from fastak.blocks.core import _flops
+from fastak.blocks.core._dependencies import Dependency, Say, Unavailable
+from fastak.layers import seeded
+
+IMAGENET_MEAN, IMAGENET_DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+
+
+@dataclass(frozen=True)
+class Outline:
+    """`work` is for one image, without gradients."""
+
+    shape: tuple[int, ...]
+    parameters: int
+    work: float
+
+
+_outlines: dict[tuple[str, tuple[int, ...]], Outline] = {}  # building takes up to seconds
+
+
+class Network(Dependency):
+    """One for each `name` and `folder` in a graph, so that its weights are read once.
+
+    Attributes:
+        name: "resnet18" or "resnet50", or that of a class in `keras.applications`.
+        scaling: What pixels from 0 to 1 are multiplied by, and what is then added.
+        smallest: The side of the smallest images that it takes.
+    """
+
+    scaling: tuple[Any, Any]
+    smallest = 32
+    downloads = True
+    alternative = "Or pass pretrained=False, or a folder."
+
+    def __init__(self, name: str, folder: Path | None) -> None:
+        self.name, self.folder = name, folder
+        self._weights: list[np.ndarray] | None = None
+
+    def build(self, shape: tuple[int | None, ...]) -> keras.Model:
+        """Without its weights."""
+        raise NotImplementedError
+
+    def outline(self, shape: tuple[int, ...]) -> Outline:
+        if (self.name, shape) not in _outlines:
+            model = self.build(shape)
+            model.trainable = False
+            size = model.count_params(), _flops.layer_work(model)
+            _outlines[self.name, shape] = Outline(tuple(model.output.shape[1:]), *size)
+        return _outlines[self.name, shape]
+
+    @property
+    def is_fetched(self) -> bool:
+        return self._weights is not None
+
+    def fetch(self, say: Say = lambda message: None) -> list[np.ndarray]:
+        """A folder that lacks them is bad input. Any other failure raises `Unavailable`."""
+        if self._weights is None and self.error is None:
+            try:
+                with seeded(), framework.on_cpu():  # reading must not depend on a working GPU
+                    self._weights = self._read(say)
+            except ImportError as error:
+                self.error = Unavailable(
+                    f"Pretrained weights need {error.name}: pip install huggingface_hub safetensors"
+                )
+            except Exception as error:  # the clients have many kinds, and Keras raises Exception
+                reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
+                if self.folder is not None:
+                    raise ValueError(
+                        f"pretrained names {self.folder}, which holds no weights of {self.name} "
+                        f"that can be read ({reason})."
+                    ) from error
+                self.error = Unavailable(f"{self.name} could not be downloaded ({reason})")
+        if self._weights is None:
+            raise self.error or AssertionError
+        return self._weights
+
+    def load_into(self, model: keras.Model) -> keras.Model:
+        set_weights(model, self.fetch())
+        return model
+
+    def _read(self, say: Say) -> list[np.ndarray]:
+        raise NotImplementedError

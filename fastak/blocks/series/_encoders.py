@@ -1,0 +1,61 @@
+"""Networks that sum up a window of shape (rows, steps, features) in one vector a row."""
+
+from __future__ import annotations
+
+import math
+
+from keras import KerasTensor, layers
+from keras_tuner import HyperParameters
+
+from fastak.blocks.basic._rnn import RNNBlock
+from fastak.blocks.core._block import choose
+from fastak.blocks.core._helpers import LAST, drop, flatten
+
+_MOST_STEPS = 32  # longer windows are read in patches of several steps
+
+
+def encode(hp: HyperParameters, family: str, x: KerasTensor) -> KerasTensor:
+    if family == "mlp":
+        return perceive(hp, flatten(x))
+    x = _patches(x)
+    return RNNBlock().build(hp, [x]) if family == "rnn" else _convolve(hp, x)
+
+
+def perceive(hp: HyperParameters, x: KerasTensor) -> KerasTensor:
+    """A residual MLP along the last axis."""
+    sizes = {"tiny": 16, "small": 256, "medium": 256, "large": 512, "huge": 1024}
+    units = choose(hp, "num_units", None, [128, 16, 64, 256, 512, 1024], **sizes)
+    depth = choose(hp, "num_layers", None, [2, 1, 3, 4], tiny=1, medium=3, large=4, huge=4)
+    dropout = choose(hp, "dropout", None, [0.1, 0.0, 0.3])
+    x = layers.Dense(units, activation="relu")(x)
+    for _ in range(depth - 1):
+        x = layers.Add()([x, drop(layers.Dense(units, activation="relu")(x), dropout)])
+    return drop(x, dropout)
+
+
+def last(x: KerasTensor, steps: int) -> KerasTensor:
+    return x if steps >= x.shape[1] else layers.Cropping1D((x.shape[1] - steps, 0))(x)
+
+
+def lookback(hp: HyperParameters, window: int, fixed: bool) -> int:
+    options = [max(window // part, 1) for part in ((1,) if fixed else (1, 2, 4, 8))]
+    moves = {"shallow": options[len(options) // 4], "tiny": options[-1]}
+    return min(choose(hp, "lookback", None, options, **moves), window)
+
+
+def _patches(x: KerasTensor) -> KerasTensor:
+    size = math.ceil(x.shape[1] / _MOST_STEPS)
+    if size == 1:
+        return x
+    return layers.Reshape((-1, size * x.shape[2]))(last(x, x.shape[1] // size * size))
+
+
+def _convolve(hp: HyperParameters, x: KerasTensor) -> KerasTensor:
+    """Causal convolutions, dilated until the last step sees the whole window."""
+    filters = choose(hp, "filters", None, [32, 8, 64, 128], tiny=8, medium=64, large=64, huge=128)
+    dropout = choose(hp, "dropout", None, [0.1, 0.0, 0.3])
+    x = layers.Dense(filters)(x)
+    for level in range(max(math.ceil(math.log(x.shape[1], 3)), 1)):
+        settings = {"padding": "causal", "dilation_rate": 3**level, "activation": "relu"}
+        x = layers.Add()([x, drop(layers.Conv1D(filters, 3, **settings, **LAST)(x), dropout)])
+    return layers.Concatenate()([flatten(last(x, 4)), layers.GlobalAveragePooling1D(**LAST)(x)])

@@ -1,0 +1,167 @@
+"""A forecaster's models. Each network starts as the linear model, and learns what that misses."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from keras import KerasTensor, layers
+from keras_tuner import HyperParameters
+
+from fastak.backend import keep_float32
+from fastak.blocks.basic._input import Input
+from fastak.blocks.core._block import choose
+from fastak.blocks.core._context import building
+from fastak.blocks.core._helpers import flatten, side_by_side
+from fastak.blocks.core._structured import Parsed
+from fastak.blocks.heads._base import Handoff
+from fastak.blocks.series import _encoders as encoders
+from fastak.blocks.tabular._tensors import Table
+from fastak.data.series import HistorySpec
+from fastak.layers import Adjust, Autoregression, Cycles, Naive, Restore, Root, WindowScale
+
+_SHORT = 32  # a window's own mean is too noisy to forecast from if it has fewer rows
+
+
+@dataclass
+class History(Parsed):
+    raw: Mapping[str, KerasTensor]
+    spec: HistorySpec
+    fixed: bool = True  # the user chose the lookback
+
+    def table(self, role: str) -> Table | None:
+        spec = getattr(self.spec, role)
+        return spec and Table.of({part: self.raw[f"{role}_{part}"] for part in spec.parts}, spec)
+
+
+class HistoryInput(Input):
+    """What `read_series` made."""
+
+    def __init__(self, lookback: int | None) -> None:
+        super().__init__("series")
+        self.lookback = lookback
+
+    def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> History:
+        return History(raw, spec, self.lookback is not None)
+
+
+@dataclass(frozen=True)
+class Forecast(Handoff):
+    """`make` gives the model's output, whatever it is called with."""
+
+    solver: Any
+
+
+def naive(history: History, quantiles: Any, seasonal: bool) -> Forecast:
+    spec = history.spec
+    window = WindowScale("window" if spec.many else "centre")(history.raw["past_targets"])
+    season = spec.season if seasonal and spec.season <= spec.window else 1
+    layer = Naive(spec.ahead.tolist(), quantiles, season)
+    return _restored(layer(_without_level(window)), window, layer)
+
+
+def forecast(hp: HyperParameters, family: str, history: History) -> Forecast:
+    spec = history.spec
+    with building() as context:
+        (target,) = context.targets
+    lags = encoders.lookback(hp, spec.window, history.fixed)
+    modes = (
+        ["global", "centre", "window"] if spec.window < _SHORT else ["centre", "window", "global"]
+    )
+    mode = "window" if spec.many else choose(hp, "scaling", None, modes, deep=modes[1])
+    rooted = spec.amounts and choose(hp, "square_root", None, [True, False], deep=False)
+    targets = encoders.last(history.raw["past_targets"], lags)
+    window = WindowScale(mode)(Root()(targets) if rooted else targets)
+    known, past = (table and table.per_step() for table in map(history.table, ("known", "past")))
+    known = None if known is None else encoders.last(known, lags + target.steps)
+
+    inputs = {name: window[name] for name in ("history", "centre", "scale")}
+    if known is not None and choose(hp, "linear_covariates", None, [True, False], fine=False):
+        inputs |= {"covariates": known, "known": window["known"]}
+        if family != "linear":
+            inputs["further"] = _step_by_step(hp, known, window["history"].shape[-1])
+    robust = spec.many
+    if family == "linear":
+        robust = choose(hp, "robust", None, [robust, not robust], randomised=not robust)
+    linear = Autoregression(spec.ahead.tolist(), target.quantiles, mode != "global", robust, rooted)
+    start = linear(inputs)
+    if family == "linear":
+        return _restored(start, window, linear)
+
+    steps = [] if past is None else [encoders.last(past, lags)]
+    ahead = None
+    if known is not None:
+        steps.append(layers.Cropping1D((0, target.steps))(known))
+        ahead = encoders.last(known, target.steps)
+    change = _network(hp, family, window, steps, ahead, _context(history), start, spec.many)
+    return _restored(Adjust()([start, change]), window, linear)
+
+
+def _network(
+    hp: HyperParameters,
+    family: str,
+    window: Mapping[str, KerasTensor],
+    steps: list[KerasTensor],
+    ahead: KerasTensor | None,
+    context: list[KerasTensor],
+    start: KerasTensor,
+    many: bool,
+) -> KerasTensor:
+    """The change to `start`, from the covariates in `steps`, `ahead` and `context`."""
+    _, horizon, targets, outputs = start.shape
+    if steps:  # a few numbers a step are enough, and keep a long window affordable
+        steps = [layers.Dense(4, activation="tanh")(side_by_side(steps))]
+    if family == "mlp":
+        # One network serves all targets, each from its own past.
+        shared = [flatten(encoders.last(x, 2 * horizon + _SHORT)) for x in steps] + context
+        own = [layers.Permute((2, 1))(window["history"])]
+        own += [layers.Permute((2, 1))(window["known"]), window["level"]] if many else []
+        own += [layers.RepeatVector(targets)(side_by_side(shared))] if shared else []
+        state = encoders.perceive(hp, side_by_side(own))
+        change = layers.Reshape((targets, horizon, outputs))(_from_zero(horizon * outputs)(state))
+        change = layers.Permute((2, 1, 3))(change)
+    else:
+        x = side_by_side([window["history"], *[window["known"]] * many, *steps])
+        state = side_by_side(
+            [encoders.encode(hp, family, x), *[flatten(window["level"])] * many, *context]
+        )
+        state = layers.Dense(max(state.shape[-1], 64), activation="relu")(state)
+        change = layers.Reshape(start.shape[1:])(_from_zero(horizon * targets * outputs)(state))
+    if ahead is None:
+        return change
+
+    # What is known of a step acts on that step, in a way that the rest may alter.
+    summary = side_by_side([layers.Dense(16)(flatten(state)), flatten(window["level"])])
+    so_far = layers.Reshape((horizon, -1))(layers.Add()([start, change]))
+    x = side_by_side([ahead, so_far, layers.RepeatVector(horizon)(summary)])
+    more = layers.Reshape(start.shape[1:])(_step_by_step(hp, x, targets * outputs))
+    return layers.Add()([change, more])
+
+
+def _step_by_step(hp: HyperParameters, x: KerasTensor, outputs: int) -> KerasTensor:
+    units = choose(hp, "step_units", None, [32, 16, 64, 128], tiny=16, large=64, huge=128)
+    for _ in range(2):
+        x = layers.Dense(units, activation="silu")(x)
+    return _from_zero(outputs)(x)
+
+
+def _context(history: History) -> list[KerasTensor]:
+    static, cycles = history.table("static"), history.spec.cycles
+    found = [flatten(x) for x in (*static.filled(), *static.embedded())] if static else []
+    return found + ([Cycles(cycles)(history.raw["origin_time"])] if cycles else [])
+
+
+def _from_zero(units: int) -> Any:
+    return keep_float32(layers.Dense(units, kernel_initializer="zeros"))
+
+
+def _without_level(window: Mapping[str, KerasTensor]) -> dict[str, KerasTensor]:
+    return {name: x for name, x in window.items() if name != "level"}
+
+
+def _restored(scaled: KerasTensor, window: Mapping[str, KerasTensor], solver: Any) -> Forecast:
+    output = Restore(getattr(solver, "rooted", False), name="forecast")(
+        [scaled, window["centre"], window["scale"]]
+    )
+    return Forecast(lambda units, task: output, solver)

@@ -1,0 +1,77 @@
+"""Where a forecast meets its targets."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from keras import KerasTensor, layers, ops
+from keras_tuner import HyperParameters
+
+from fastak.blocks.heads import _losses as losses
+from fastak.blocks.heads._base import Ending, Head
+from fastak.blocks.series._forecast import History, naive
+
+# For each loss that is built in, the power of the error to train on.
+_POWERS = {"mase": 1, "wape": 1, "smape": 1, "pinball": 1, "rmsse": 2}
+_POWERS |= dict.fromkeys(losses.ABSOLUTE_ERROR, 1) | dict.fromkeys(losses.SQUARED_ERROR, 2)
+
+
+class ForecastHead(Head):
+    """With `loss` None, the search chooses between training on absolute and on squared errors."""
+
+    _baselines: ClassVar[Sequence[str]] = ("last_value", "seasonal_naive")
+
+    def build(self, hp: HyperParameters, inputs: Sequence[Any]) -> KerasTensor:
+        self._solver = inputs[0].solver
+        return inputs[0].make(self._spec.width, "values")
+
+    @property
+    def _custom_loss(self) -> Any:
+        return (
+            None
+            if self.loss is None or (isinstance(self.loss, str) and self.loss in _POWERS)
+            else self.loss
+        )
+
+    def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
+        found = naive(History(raw[0], specs[0]), self._spec.quantiles, name == "seasonal_naive")
+        return found.make(self._spec.width, "values"), found.solver
+
+    def _end(self, hp: HyperParameters, raw: KerasTensor) -> Ending:
+        spec, power = self._spec, None
+        if self.loss is None and raw._keras_history.operation.input[0] is not self._solver.output:
+            power = self._choose(hp, "error_power", [1, 2] if spec.many else [2, 1])
+        elif self._custom_loss is None:
+            power = _POWERS.get(self.loss, 2)
+
+        def loss(targets: Any, _: Any, output: Any) -> Any:
+            output = ops.reshape(output, (-1, spec.steps, spec.columns, 1 + len(spec.quantiles)))
+            known, unit = ops.logical_not(ops.isnan(targets[:, :-2])), targets[:, -1:]
+            actual = ops.where(known, targets[:, :-2], ops.stop_gradient(output[..., 0]) + unit)
+            errors = (actual[..., None] - output) / unit[..., None]
+            if power is None:
+                each = self._own_loss(actual, output[..., 0], unit)
+            else:
+                each = ops.abs(errors[..., 0]) if power == 1 else ops.square(errors[..., 0])
+            if spec.quantiles:
+                levels, errors = ops.array(spec.quantiles, "float32"), errors[..., 1:]
+                each = each + 2 * ops.mean(
+                    ops.maximum(errors * levels, errors * (levels - 1)), axis=-1
+                )
+            return ops.mean(ops.where(known, each, 0.0), axis=(1, 2))
+
+        return Ending(layers.Identity()(raw), raw, loss, [self._solver])
+
+    def _own_loss(self, actual: Any, forecast: Any, unit: Any) -> Any:
+        """For each value by itself, measured in the loss of an error of one `unit`."""
+        custom = losses.resolve(self.loss)
+
+        def of(predicted: Any) -> Any:
+            flat = losses.per_row(
+                custom, ops.reshape(actual, (-1, 1)), ops.reshape(predicted, (-1, 1))
+            )
+            return ops.reshape(flat, ops.shape(actual))
+
+        size = ops.stop_gradient(ops.mean(ops.abs(of(actual + unit)), axis=1, keepdims=True))
+        return of(forecast) / ops.where(ops.isfinite(size) & (size > 1e-30), size, 1.0)

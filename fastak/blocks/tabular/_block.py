@@ -1,0 +1,151 @@
+"""Blocks for tables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras import KerasTensor, layers
+from keras_tuner import HyperParameters
+
+from fastak import _checks
+from fastak.backend import keep_float32
+from fastak.blocks.core._block import Block, GraphError, check_arguments
+from fastak.blocks.core._context import building
+from fastak.blocks.core._dependencies import LightGBM
+from fastak.blocks.core._helpers import Bool, Str, dense, drop, flatten, side_by_side
+from fastak.blocks.heads._base import Handoff
+from fastak.blocks.tabular._tensors import Table
+from fastak.layers import Bins, Forest, Linear, Members
+
+_FAMILIES = ("trees", "linear", "mlp")
+_MOST_OUTPUTS_FOR_TREES = 100  # each needs trees of its own
+_MOST_EMBEDDED_NUMBERS = 200
+
+
+class _TableBlock(Block):
+    _takes = Table
+
+    def _table(self, inputs: Any) -> Table:
+        """Any other tensor counts as a table of numbers."""
+        return Table.origin(inputs) or Table(flatten(self._only(inputs)))
+
+
+class CategoricalToNumerical(_TableBlock):
+    """Makes one vector of a table's row: scaled numbers, flags for gaps, and learned embeddings.
+
+    It is what any other block gets when it is called on a `StructuredDataInput`.
+    """
+
+    def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
+        return self._table(inputs).tensor()
+
+
+class StructuredDataBlock(_TableBlock):
+    """Everything between a table and a head.
+
+    Args:
+        normalize: Scale the numbers for "linear" and "mlp". None means True.
+        block_type: "trees", "linear" or "mlp"; None means searched. The first two learn from the
+            targets without gradients, so they need the block to feed heads and nothing else.
+        categorical_encoding: False says that there are no categories, and is an error if there are.
+    """
+
+    @_checks.strict
+    def __init__(
+        self,
+        normalize: Bool = None,
+        *,
+        block_type: Str = None,
+        categorical_encoding: bool = True,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        check_arguments(normalize=(normalize, bool), block_type=(block_type, _FAMILIES))
+        _checks.flag("categorical_encoding", categorical_encoding)
+        self.normalize = normalize
+        self.block_type = block_type
+        self.categorical_encoding = categorical_encoding
+
+    def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> Any:
+        table = self._table(inputs)
+        if table.sizes and not self.categorical_encoding:
+            raise GraphError(
+                f"categorical_encoding is False, but the table has {len(table.sizes)} categorical "
+                "column(s), which cannot be read without it. Leave it unset."
+            )
+        with building() as context:
+            outputs = sum(spec.width for spec in context.targets)
+        possible = {"trees": 0 < outputs <= _MOST_OUTPUTS_FOR_TREES, "linear": outputs > 0}
+        family = self._family(hp, [name for name in _FAMILIES if possible.get(name, True)])
+        with hp.name_scope(family):
+            if family == "trees":
+                return self._trees(hp, table)
+            filled = table.filled(self._choose(hp, "normalize", [True]))
+            if family == "linear":
+                return self._linear(hp, table, filled)
+            return self._network(hp, table, filled, for_heads=outputs > 0)
+
+    def _trees(self, hp: HyperParameters, table: Table) -> Handoff:
+        with building() as context:
+            context.need(LightGBM)
+        depth = self._choose(hp, "max_depth", [6, 2, 3, 4, 8, 10], tiny=3, shallow=3, deep=10)
+        settings = {
+            "max_depth": depth,
+            "num_leaves": min(2**depth, 8 * depth),
+            "learning_rate": self._choose(hp, "shrinkage", [0.08, 0.02, 0.04], fine=0.04),
+            "feature_fraction": self._choose(hp, "column_share", [0.6, 0.3, 0.45, 0.8, 1.0]),
+            "bagging_fraction": self._choose(hp, "row_share", [0.9, 0.5, 0.7, 1.0]),
+            "min_data_in_leaf": self._choose(hp, "leaf_rows", [10, 2, 5, 20, 50], randomised=2),
+            "lambda_l2": self._choose(hp, "leaf_penalty", [1.0, 0.1, 10.0]),
+            "extra_trees": self._choose(hp, "random_splits", [False, True], randomised=True),
+            "max_bin": 511,
+        }
+        numbers = [text.vector(200, 1) for text in table.texts]
+        numbers += [] if table.numbers is None else [table.numbers]
+        found = _present(numbers=side_by_side(numbers) if numbers else None, ids=table.ids)
+        return Handoff(lambda units, task: Forest(units, task, table.sizes, settings)(found))
+
+    def _linear(self, hp: HyperParameters, table: Table, filled: list[KerasTensor]) -> Handoff:
+        if filled and (bins := self._choose(hp, "bins", [0, 4, 8, 16], deep=8)):
+            filled = [*filled, flatten(Bins(bins)(filled[0]))]
+        found = _present(dense=side_by_side(filled) if filled else None, ids=table.ids)
+        for number, text in enumerate(table.texts):
+            found |= {f"{kind}_{number}": bag for kind, bag in text.bags().items()}
+        contrast = bool(table.texts) and self._choose(hp, "contrast", [True, False], shallow=False)
+        return Handoff(lambda units, task: Linear(units, task, table.sizes, contrast)(found))
+
+    def _network(
+        self, hp: HyperParameters, table: Table, filled: list[KerasTensor], *, for_heads: bool
+    ) -> Any:
+        if filled and filled[0].shape[1] <= _MOST_EMBEDDED_NUMBERS:
+            count = filled[0].shape[1]
+            if bins := self._choose(hp, "bins", [32, 0, 8, 16, 64], tiny=0):
+                each = layers.EinsumDense("bnk,nkd->bnd", (count, 8 if count <= 50 else 2))
+                filled = [*filled, flatten(each(Bins(bins)(filled[0])))]
+        x = side_by_side([*filled, *table.embedded()])
+        members = (
+            self._choose(hp, "members", [1, 4, 8, 16], medium=4, large=8, huge=16)
+            if for_heads
+            else 1
+        )
+        depth = self._choose(
+            hp, "num_layers", [2, 1, 3], tiny=1, small=3, medium=3, large=3, huge=3
+        )
+        units = self._choose(hp, "num_units", [128, 16, 64, 256], tiny=16, large=256, huge=256)
+        dropout = self._choose(hp, "dropout", [0.1, 0.0, 0.25])
+        x = Members(members)(x) if members > 1 else x
+        for _ in range(depth):
+            x = drop(dense(x, units, batchnorm=False), dropout)
+        if members == 1:
+            return x
+
+        def own_heads(units: int, task: str) -> KerasTensor:
+            last = layers.EinsumDense("bmd,mdu->bmu", (members, units), bias_axes="mu")
+            return keep_float32(last)(x)
+
+        return Handoff(own_heads)
+
+
+def _present(**tensors: KerasTensor | None) -> dict[str, KerasTensor]:
+    return {name: x for name, x in tensors.items() if x is not None}

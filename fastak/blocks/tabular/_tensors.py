@@ -1,0 +1,83 @@
+"""A table inside a graph, before a block has chosen how to encode it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from keras import KerasTensor
+
+from fastak.blocks.core._helpers import side_by_side
+from fastak.blocks.core._structured import Parsed
+from fastak.blocks.text._tensors import Text, embed
+from fastak.data import TableSpec
+from fastak.layers import (
+    CALENDAR,
+    Calendar,
+    ColumnEmbedding,
+    GapFlags,
+    HashBytes,
+    Lookup,
+    MaskedPooling,
+    OneHot,
+    Recentre,
+    RobustScale,
+)
+
+_MOST_FLAGS = 32
+
+
+@dataclass
+class Table(Parsed):
+    """
+    Attributes:
+        numbers: With NaN for gaps. Dates are among them, as their `CALENDAR`.
+        gaps: The places in `numbers` that had gaps in training.
+        ids: Of the categories, each column's up to its entry in `sizes`.
+    """
+
+    numbers: KerasTensor | None
+    gaps: Sequence[int] = ()
+    ids: KerasTensor | None = None
+    sizes: Sequence[int] = ()
+    texts: Sequence[Text] = ()
+
+    @classmethod
+    def of(cls, raw: Mapping[str, KerasTensor], spec: TableSpec) -> Table:
+        numbers, gaps, place = [], [], 0
+        for part, layer in (("numbers", None), ("wide_numbers", Recentre), ("dates", Calendar)):
+            numbers += [layer()(raw[part]) if layer else raw[part]] if part in raw else []
+            for column in spec.groups.get(part, ()):
+                gaps += [place] * (column.name in spec.gaps)
+                place += len(CALENDAR) if part == "dates" else 1
+        ids = Lookup(spec.sizes)(HashBytes()(raw["categories"])) if spec.sizes else None
+        strings = [x for part, x in raw.items() if part.startswith("text")]
+        texts = [Text(*pair) for pair in zip(strings, spec.extents, strict=True)]
+        return cls(side_by_side(numbers) if numbers else None, gaps, ids, spec.sizes, texts)
+
+    def filled(self, scale: bool = True) -> list[KerasTensor]:
+        """The numbers without gaps, and the flags of where those were, as far as there are any."""
+        if self.numbers is None:
+            return []
+        flags = [GapFlags(self.gaps)(self.numbers)] if self.gaps else []
+        return [RobustScale(scale)(self.numbers), *flags]
+
+    def embedded(self, width: int = 8) -> list[KerasTensor]:
+        """Learned vectors for the categories and the texts."""
+        found = [] if self.ids is None else [ColumnEmbedding(self.sizes, width)(self.ids)]
+        for text in self.texts:
+            words = embed(text.ids(5000), 5000, 4 * width)
+            found.append(MaskedPooling(maximum=True)(words, words._keras_mask))
+        return found
+
+    def per_step(self) -> KerasTensor:
+        """For windows of rows, where flags are cheaper than embeddings, and need no training."""
+        flags = (
+            []
+            if self.ids is None
+            else [OneHot([min(n, _MOST_FLAGS) for n in self.sizes])(self.ids)]
+        )
+        return side_by_side([*self.filled(), *flags])
+
+    def _plain(self) -> KerasTensor:
+        return side_by_side([*self.filled(), *self.embedded()])

@@ -1,0 +1,52 @@
+"""A text inside a graph, before a block has chosen how to encode it."""
+
+from __future__ import annotations
+
+import keras
+from keras import KerasTensor, layers
+
+from fastak.blocks.core._structured import Parsed
+from fastak.data import Extent
+from fastak.layers import Characters, NGrams, TfIdf, TokenLookup, Words
+
+MAX_TOKENS = 20_000
+_MOST_STEPS = 512  # words that a network reads, unless it is told otherwise
+
+
+class Text(Parsed):
+    def __init__(self, strings: KerasTensor, extent: Extent) -> None:
+        self.characters = Characters(extent.characters)(strings)
+        self.extent = extent
+
+    def ids(self, max_tokens: int, length: int | None = None) -> KerasTensor:
+        """Word ids below `max_tokens`, with 0 for padding and 1 for an unknown word."""
+        size = max(min(max_tokens - 2, self.extent.vocabulary), 1)
+        words = Words(length or min(self.extent.words, _MOST_STEPS))(self.characters)
+        ids = TokenLookup([size])(words)
+        ids._fastak_tokens = size + 2
+        return ids
+
+    def vectors(self) -> KerasTensor:
+        return embed(self.ids(MAX_TOKENS), MAX_TOKENS, 32)
+
+    def grams(self, longest: int) -> KerasTensor:
+        return NGrams(1, longest)(Words(self.extent.words)(self.characters))
+
+    def bags(self, words: int = 2, characters: int = 5) -> dict[str, KerasTensor]:
+        """Hashes of runs of up to so many words and characters."""
+        spelled = {"characters": NGrams(2, characters)(self.characters)} if characters > 1 else {}
+        return {"words": self.grams(words), **spelled}
+
+    def vector(self, max_tokens: int, longest: int) -> KerasTensor:
+        size = min(max_tokens, self.extent.vocabulary * longest)
+        return TfIdf(size)(TokenLookup([size])(self.grams(longest)))
+
+    def _plain(self) -> KerasTensor:
+        return self.ids(MAX_TOKENS)
+
+
+def embed(ids: KerasTensor, tokens: int, width: int) -> KerasTensor:
+    """A vector a step, with 0 masked."""
+    start = keras.initializers.RandomNormal(stddev=0.1)
+    rows = getattr(ids, "_fastak_tokens", tokens)
+    return layers.Embedding(rows, width, start, mask_zero=True)(ids)

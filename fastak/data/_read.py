@@ -1,0 +1,214 @@
+"""The one reader: from `fit`'s arguments to specs, a source and folds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastak import _checks
+from fastak.data._dataset import Dataset, inputs_of, targets_of
+from fastak.data._splits import Fold, Splitting
+from fastak.data._target_selection import Named
+from fastak.data._weighting import row_weights
+from fastak.data.columns._concatenated import Gathered, joined
+from fastak.data.columns._sources import ArraySource, Values
+from fastak.data.loaders._directories import FolderDataset
+from fastak.data.loaders._streams import Ranks, Stream, as_stream
+from fastak.data.photos import Decoding, PhotoColumn
+from fastak.data.specs._base import InputSpec, Specs
+from fastak.data.specs._targets import TargetSpec
+
+Reader = Callable[[Any, str], Any]  # takes data, and the name to call it by in errors
+
+
+class InputNode(Protocol):
+    _row_ranks: Ranks  # as `InputSpec.row_ranks`
+
+    def _open(self, data: Any, name: str) -> Any:
+        """As `InputSpec.open`, before there is a spec."""
+
+    def _inspect(self, data: Any, name: str) -> InputSpec: ...
+
+
+class HeadNode(Protocol):
+    _cells: str  # as `TargetSpec.cells`
+
+    def _inspect(self, data: Any, name: str) -> TargetSpec: ...
+
+
+def read(
+    x: Any,
+    y: Any,
+    inputs: Sequence[InputNode],
+    heads: Sequence[HeadNode],
+    *,
+    splitting: Splitting | None,
+    seed: int,
+    validation_data: Any = None,
+    class_weight: Any = None,
+    sample_weight: Any = None,
+    decoding: Decoding | None = None,
+) -> Dataset:
+    """Without `splitting` or `validation_data`, every row trains."""
+    decoding = decoding or Decoding()
+    if isinstance(stream := as_stream(x), Stream):
+        x, y, own = _spooled(stream, y, [node._row_ranks for node in inputs], "x")
+        if own is not None and sample_weight is not None:
+            raise ValueError("x gives a weight for each row, so leave sample_weight unset.")
+        sample_weight = sample_weight if own is None else own
+        if not isinstance(stream.items, FolderDataset):
+            _checks.warn(
+                "x was read once, and every epoch shuffles those same rows, so any random step "
+                "inside it is frozen. Leave augmentation to the model, which draws it anew."
+            )
+    xs = _each([node._open for node in inputs], _parts(x, len(inputs), "x"))
+    named = Named(xs)
+    ys = _targets(y, [head._cells for head in heads], named, "y")
+    if splitting is not None:
+        splitting = replace(splitting, groups=named.take(splitting.groups, "strings"))
+    specs = Specs(
+        tuple(_each([node._inspect for node in inputs], xs).values()),
+        tuple(_each([head._inspect for head in heads], ys).values()),
+    )
+    columns, usable = _encode(specs, xs, ys, "")
+    del xs, named  # a table's cells can take more memory than all that follows
+    targets = [(s, columns[n]) for s, n in zip(specs.targets, targets_of(specs), strict=True)]
+    weights = row_weights(targets, usable, class_weight, sample_weight)
+    rows, columns = np.flatnonzero(usable), _decoded(columns, decoding, "training")
+    if validation_data is not None:
+        columns, scored = _append(specs, columns, validation_data, decoding)
+        weights = np.concatenate([weights, np.ones(len(scored), "float32")])
+        folds = [Fold(rows, len(usable) + np.flatnonzero(scored))]
+    elif splitting is None:
+        folds = [Fold(rows, rows[:0])]
+    else:
+        if splitting.method == "auto" and any(spec.ordered for spec in specs.inputs):
+            splitting = replace(splitting, method="tail")
+        found = (spec.strata(column[usable]) for spec, column in targets)
+        strata = next((s for s in found if s is not None), None)
+        folds = splitting.folds(usable, strata, seed, min(s.small_data for s in specs.inputs))
+    if not all(weights[fold.train].any() for fold in folds):
+        raise ValueError("The weights of all the rows left to train on are zero.")
+    return Dataset(specs, ArraySource({**columns, "weight": weights}), folds)
+
+
+def encode_inputs(specs: Specs, x: Any) -> list[Values]:
+    if isinstance(x := as_stream(x), Stream):
+        x = x.read("x", [spec.row_ranks for spec in specs.inputs], labelled=False)[0]
+    encoded = _each([spec.encode for spec in specs.inputs], _parts(x, len(specs.inputs), "x"))
+    return _flat(encoded)
+
+
+def encode_rows(specs: Specs, x: Any, y: Any, where: str = "") -> tuple[dict[str, Any], np.ndarray]:
+    """The columns of a source, and which of its rows have all their targets."""
+    if isinstance(x := as_stream(x), Stream):
+        x, y, weights = _spooled(x, y, [spec.row_ranks for spec in specs.inputs], f"{where}x")
+        if weights is not None:
+            _checks.warn(f"The weights in {where}x are not used: they affect training only.")
+    xs = _each([spec.open for spec in specs.inputs], _parts(x, len(specs.inputs), f"{where}x"))
+    ys = _targets(y, [spec.cells for spec in specs.targets], Named(xs), f"{where}y")
+    return _encode(specs, xs, ys, where)
+
+
+def _spooled(stream: Stream, y: Any, ranks: Sequence[Ranks], name: str) -> tuple[Any, Any, Any]:
+    x, own, weights = stream.read(name, ranks, labelled=y is None)
+    return x, own if y is None else y, weights
+
+
+def _decoded(columns: dict[str, Any], decoding: Decoding, role: str) -> dict[str, Any]:
+    return {
+        name: decoding(column, f"{role} {name}") if isinstance(column, PhotoColumn) else column
+        for name, column in columns.items()
+    }
+
+
+def _encode(
+    specs: Specs, xs: Mapping[str, Any], ys: Mapping[str, Any], where: str
+) -> tuple[dict[str, Any], np.ndarray]:
+    inputs = _each([spec.encode for spec in specs.inputs], xs)
+    targets = _each([spec.encode for spec in specs.targets], ys)
+    columns = _flat({**inputs, **targets})
+    usable = np.all([~np.isnan(t).reshape(len(t), -1).any(1) for t in targets.values()], axis=0)
+    if not usable.any():
+        raise ValueError(f"No row of {where}y has a target: all are NaN or None.")
+    if not usable.all():
+        count = f"{(~usable).sum()} of the {len(usable)} rows"
+        _checks.warn(f"Dropped {count} because {where}y has no target for them.")
+    return dict(zip([*inputs_of(specs), *targets_of(specs)], columns, strict=True)), usable
+
+
+def _parts(data: Any, count: int, name: str) -> dict[str, Any]:
+    """The data of each input or head, under the name that errors call it by."""
+    listed = isinstance(data, list | tuple)
+    if count == 1:
+        # A list of one array may be a wrapped batch, or a batch of one row: `_each` decides.
+        return {name: data}
+    if not listed or len(data) != count:
+        found = f"{len(data)} entries" if listed else f"type {type(data).__name__}"
+        raise ValueError(
+            f"{name} must be a list of {count} arrays, as in the graph, but has {found}."
+        )
+    return {f"{name}[{i}]": part for i, part in enumerate(data)}
+
+
+def _targets(y: Any, kinds: Sequence[str], named: Named, name: str) -> dict[str, Any]:
+    parts = zip(_parts(y, len(kinds), name).items(), kinds, strict=True)
+    return {name: named.targets(part, kind) for (name, part), kind in parts}
+
+
+def _each(readers: Sequence[Reader], parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Also accepts `[array]` where the graph has only one input or head."""
+
+    def apply(reader: Reader, data: Any, name: str) -> Any:
+        if isinstance(data, list | tuple) and len(data) == 1 and _is_batch(data[0]):
+            try:
+                return reader(data[0], name)
+            except ValueError:
+                pass
+        return reader(data, name)
+
+    return {n: apply(f, part, n) for f, (n, part) in zip(readers, parts.items(), strict=True)}
+
+
+def _is_batch(data: Any) -> bool:
+    return isinstance(data, list | tuple) or getattr(data, "ndim", 0) > 0
+
+
+def _flat(encoded: Mapping[str, Any]) -> list[Any]:
+    """The columns of all inputs or heads in one list, checked to be equally long."""
+    listed = {n: list(x.values()) if isinstance(x, dict) else [x] for n, x in encoded.items()}
+    if len({len(columns[0]) for columns in listed.values()}) > 1:
+        found = ", ".join(f"{name} has {len(columns[0])}" for name, columns in listed.items())
+        raise ValueError(f"The numbers of rows must be the same, but {found}.")
+    return [column for columns in listed.values() for column in columns]
+
+
+def _append(
+    specs: Specs, columns: dict[str, Any], validation_data: Any, decoding: Decoding
+) -> tuple[dict[str, Any], np.ndarray]:
+    if isinstance(as_stream(validation_data), Stream | str | os.PathLike):
+        validation_data = validation_data, None
+    if not isinstance(validation_data, list | tuple) or len(validation_data) != 2:
+        raise ValueError(
+            "validation_data must be a pair, (x, y), or a dataset or a folder that holds its own "
+            "labels. Weights affect training only."
+        )
+    x, y = validation_data
+    extra, usable = encode_rows(specs, x, y, where="validation_data's ")
+    extra = _decoded(extra, decoding, "validation")
+
+    def join(first: Any, second: Any) -> Values:
+        if not isinstance(first, np.ndarray | Gathered):
+            return first.followed_by(second)
+        if second.shape[1:] != first.shape[1:]:
+            raise ValueError(
+                f"The rows of validation_data have shape {second.shape[1:]}, but those of x "
+                f"have {first.shape[1:]}. Give both the same."
+            )
+        return joined([first, second])
+
+    return {name: join(columns[name], extra[name]) for name in columns}, usable

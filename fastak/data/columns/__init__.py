@@ -1,0 +1,1 @@
+"""The column types that rows are gathered from."""

@@ -1,0 +1,86 @@
+"""Turns what a user passes into a numeric array, or says why it cannot."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak.data.columns._concatenated import Gathered, joined
+
+_CHUNK = 1 << 22
+
+
+def as_array(data: Any, name: str) -> np.ndarray:
+    """An array with at least one row. It may share the caller's memory, so it is read-only."""
+    if data is None or isinstance(data, str | bytes | os.PathLike | dict):
+        raise TypeError(f"{name} must be an array, but is {_describe(data)}.")
+    try:
+        array = np.asarray(data)
+        if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
+            array = np.asarray(data, dtype=object)  # or NaN among strings would become "nan"
+    except ValueError:
+        raise ValueError(f"The rows of {name} differ in shape. Give them all one shape.") from None
+    if array.ndim == 0:
+        raise TypeError(f"{name} must be an array with one entry a row, but is {_describe(data)}.")
+    if len(array) == 0:
+        raise ValueError(f"{name} has no rows.")
+    if array.size == 0:
+        raise ValueError(f"The rows of {name} are empty: its shape is {array.shape}.")
+    if np.ma.is_masked(data):
+        array = np.where(np.ma.getmaskarray(data), np.array(None), array)
+    array = array.view()
+    array.flags.writeable = False
+    return array
+
+
+def as_numeric(data: Any, name: str) -> np.ndarray:
+    """Numbers of any dtype, so that an array of them is neither copied nor read."""
+    array = as_array(data, name)
+    return array if array.dtype.kind in "biuf" else as_floats(array, name, "float32")
+
+
+def as_column(array: np.ndarray, name: str, *, allow_nan: bool = False) -> np.ndarray | Gathered:
+    """Finite numbers. uint8 stays; the rest is float32, or if large is cast as rows are read."""
+    if array.dtype in (np.uint8, np.bool_):
+        return array.view(np.uint8)
+    _check_finite(array, name, allow_nan)
+    return joined([array], "float32")
+
+
+def as_numbers(data: Any, name: str, *, allow_nan: bool = False) -> np.ndarray:
+    """As `as_column`, from anything, and always whole."""
+    return as_column(as_numeric(data, name), name, allow_nan=allow_nan)[:]
+
+
+def _check_finite(array: np.ndarray, name: str, allow_nan: bool) -> None:
+    rows = max(1, _CHUNK // array[0].size)
+    for start in range(0, len(array) if array.dtype.kind == "f" else 0, rows):
+        chunk = as_floats(array[start : start + rows], name, "float32")
+        bad = np.isinf(chunk) if allow_nan else ~np.isfinite(chunk)
+        if bad.any():
+            place = tuple(np.argwhere(bad)[0])
+            what = "NaN" if np.isnan(chunk[place]) else "infinity (or a number beyond float32)"
+            raise ValueError(
+                f"{name} holds {what}, first in row {start + place[0]}. "
+                "Replace those values, or leave the rows out."
+            )
+
+
+def as_floats(array: np.ndarray, name: str, dtype: str) -> np.ndarray:
+    """Missing values become NaN."""
+    if array.dtype.kind in "cMm":
+        raise TypeError(f"{name} must hold real numbers, but its dtype is {array.dtype}.")
+    if array.dtype == object:
+        array = np.where(pd.isna(array), np.nan, array)
+    try:
+        with np.errstate(over="ignore"):
+            return array.astype(dtype, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold numbers, in rows of one shape: {error}.") from None
+
+
+def _describe(data: Any) -> str:
+    return "None" if data is None else f"a {type(data).__name__}"

@@ -1,0 +1,69 @@
+"""Where rows come from."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Mapping
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from fastak.data.columns._concatenated import Gathered
+from fastak.data.columns._strings import Strings
+from fastak.data.columns._windows import Windows
+
+Values: TypeAlias = np.ndarray | Gathered | Strings | Windows  # one column of a source
+
+
+class Source(Protocol):
+    """Named columns of equal length, read by index."""
+
+    def __len__(self) -> int: ...
+
+    @property
+    def columns(self) -> Mapping[str, Values]: ...
+
+    def take(self, indices: np.ndarray | slice, *names: str) -> dict[str, np.ndarray]:
+        """The rows at `indices`, of the columns in `names` or of all."""
+
+    @property
+    def nbytes(self) -> int:
+        """What the columns would take on the device."""
+
+    def fingerprint(self) -> str:
+        """Changes whenever any value does."""
+
+
+class ArraySource:
+    """Arrays, in memory or mapped from files."""
+
+    def __init__(self, columns: Mapping[str, Values]) -> None:
+        self.columns = dict(columns)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def take(self, indices: np.ndarray | slice, *names: str) -> dict[str, np.ndarray]:
+        return {name: self.columns[name][indices] for name in names or self.columns}
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (array for column in self.columns.values() for array in _arrays(column))
+        return sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for name, column in self.columns.items():
+            for array in _arrays(column):
+                digest.update(f"{name} {array.dtype} {array.shape}".encode())
+                rows = max(1, (1 << 24) // max(array[:1].nbytes, 1))
+                for start in range(0, len(array), rows):
+                    digest.update(np.ascontiguousarray(array[start : start + rows]).data)
+        return digest.hexdigest()
+
+
+def _arrays(column: Any) -> list[np.ndarray | Gathered]:
+    if isinstance(column, Strings | Windows):
+        return [array for part in vars(column).values() for array in _arrays(part)]
+    return [column] if isinstance(column, np.ndarray | Gathered) else []

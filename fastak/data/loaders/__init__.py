@@ -1,0 +1,1 @@
+"""Datasets, generators and class folders."""

@@ -1,0 +1,1 @@
+"""Specs: what was inferred about each input and target, and how to encode more of it."""

@@ -1,0 +1,125 @@
+"""What parsing found in each input. A spec is plain data, and part of the saved format."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from fastak.data.columns._arrays import as_column, as_numeric
+
+if TYPE_CHECKING:
+    from fastak.data.specs._table import TableSpec
+    from fastak.data.specs._targets import TargetSpec
+
+Layout = tuple[tuple[int | None, ...], str]  # of one row: its shape and dtype
+
+
+class Spec:
+    """A frozen dataclass whose fields are JSON values, registered under its `kind`."""
+
+    _kinds: ClassVar[dict[str, type[Spec]]] = {}
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            cls._kinds[cls.kind] = cls
+
+    def encode(self, data: Any, name: str) -> Any:
+        """Check that `data` is like what `fit` saw, and make a column of it, or a dict of them."""
+        raise NotImplementedError
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, **dataclasses.asdict(self)}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Any:
+        values = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+        return cls._kinds[str(values.pop("kind"))](**values)
+
+
+class InputSpec(Spec):
+    # Fewer rows than this are cross-validated. The best models of tables and text are cheap, and
+    # the mean of the folds' models, which has seen every row, is clearly better than one of them.
+    small_data: ClassVar[int] = 20_000
+    ordered: ClassVar[bool] = False  # rows follow each other in time, and so has a split to
+
+    @property
+    def parts(self) -> dict[str, Layout]:
+        """The model's inputs, by name; the only one has none. None stands for any length."""
+        raise NotImplementedError
+
+    @property
+    def row_ranks(self) -> tuple[int, ...]:
+        """Those that one row of the user's may have, which tell a stream's rows from batches."""
+        return (1,)
+
+    @property
+    def tables(self) -> dict[str, TableSpec]:
+        """Those whose parts are among `parts`, each under what their names then start with."""
+        return {}
+
+    def open(self, data: Any, name: str) -> Any:
+        """Read a table, or list a folder, so that targets can be taken from it before `encode`."""
+        return data
+
+    def summary(self) -> str:
+        """What the user should be told of how the input was understood."""
+        return ""
+
+
+@dataclass(frozen=True)
+class NumbersSpec(InputSpec):
+    # Below this, a holdout of a fifth is a few hundred rows, and a search would chase its noise.
+    small_data: ClassVar[int] = 2000
+    shape: tuple[int | None, ...]
+
+    @property
+    def parts(self) -> dict[str, Layout]:
+        return {"": (self.shape, "float32")}
+
+
+@dataclass(frozen=True)
+class ArraySpec(NumbersSpec):
+    """Numbers of any rank. A vector counts as one column."""
+
+    kind: ClassVar[str] = "array"
+
+    @classmethod
+    def infer(cls, array: np.ndarray) -> ArraySpec:
+        return cls(array.shape[1:] or (1,))
+
+    @property
+    def row_ranks(self) -> tuple[int, ...]:
+        return (0,) if self.shape == (1,) else (len(self.shape),)
+
+    def encode(self, data: Any, name: str) -> Any:
+        array = as_numeric(data, name)
+        array = array[:, None] if array.ndim == 1 else array
+        if array.shape[1:] != self.shape:
+            raise ValueError(
+                f"The model takes rows of shape {self.shape}, but {name} has shape "
+                f"{array.shape}. The first axis counts the rows."
+            )
+        return as_column(array, name)
+
+
+@dataclass(frozen=True)
+class Specs:
+    """The spec of each input and of each head, in the graph's order."""
+
+    inputs: tuple[InputSpec, ...]
+    targets: tuple[TargetSpec, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "inputs": [spec.to_json() for spec in self.inputs],
+            "targets": [spec.to_json() for spec in self.targets],
+        }
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Specs:
+        return cls(*(tuple(map(Spec.from_json, fields[key])) for key in ("inputs", "targets")))

@@ -1,0 +1,126 @@
+"""Images as an input: arrays, or files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastak.data.columns._arrays import as_array, as_column, as_floats, as_numeric
+from fastak.data.photos import Framing, PhotoColumn, Photos, open_photos
+from fastak.data.photos._decoding import MODES
+from fastak.data.specs._base import Layout, NumbersSpec
+
+_SAMPLE = 1 << 22  # numbers that tell the range of the pixels
+
+
+@dataclass(frozen=True)
+class ImageSpec(NumbersSpec):
+    """Images of shape (height, width), or (height, width, channels).
+
+    Attributes:
+        size: What they are resized to, by `resize`, if `shape` leaves their size open.
+        white: 255 or 1, if the pixels run from 0 to that.
+        from_files: They are then uint8 RGB.
+    """
+
+    kind: ClassVar[str] = "image"
+    size: tuple[int, int] | None = None
+    resize: str = "crop"
+    white: int | None = None
+    from_files: bool = False
+
+    @classmethod
+    def infer(cls, data: Any, name: str, size: tuple[int, int] | None, resize: str) -> ImageSpec:
+        if isinstance(data, Photos):
+            return cls((None, None, 3), size or data.suitable_size(), resize, 255, True)
+        array = as_array(data, name)
+        _check_rank(array, name)
+        if array.ndim == 4 and array.shape[1] in (1, 3) and min(array.shape[2:]) > 16:
+            raise ValueError(
+                f"{name} has shape {array.shape}, which looks channels-first. Images are "
+                f"(rows, height, width, channels): pass np.moveaxis({name}, 1, -1)."
+            )
+        shape = (None, None, *array.shape[3:]) if size else array.shape[1:]
+        return cls(shape, size, resize, _white(array, name))
+
+    @property
+    def parts(self) -> dict[str, Layout]:
+        return {"": (self.shape, "uint8" if self.from_files else "float32")}
+
+    @property
+    def row_ranks(self) -> tuple[int, ...]:
+        return (2, 3)
+
+    def open(self, data: Any, name: str) -> Any:
+        return open_photos(data, name)
+
+    def encode(self, data: Any, name: str) -> Any:
+        data = self.open(data, name)
+        if isinstance(data, Photos):
+            return self._files(data, name)
+        array = as_numeric(data, name)
+        height, width, channels = (*self.shape, 1)[:3]
+        if array.shape == self.shape:
+            hint = f"If it is one image, pass {name}[None]."
+        else:
+            hint = "Set image_size= to have images of any size resized."
+            _check_rank(array, name)
+        if self.from_files:
+            array = _like_files(array, name)
+        found = (*array.shape[1:], 1, 1)[:3]
+        if found[2] != channels and array.shape != self.shape:
+            raise ValueError(
+                f"The model takes images with {channels} channel(s), but {name} has shape "
+                f"{array.shape}, with {found[2]}. Convert them to what fit was given."
+            )
+        if height is not None and (found != (height, width, channels) or array.ndim < 3):
+            raise ValueError(
+                f"The model takes rows of shape {self.shape}, but {name} has shape "
+                f"{array.shape}. {hint}"
+            )
+        return as_column(array.reshape(len(array), *found[: len(self.shape)]), name)
+
+    def summary(self) -> str:
+        return "photos at {}x{} pixels".format(*self.size) if self.from_files and self.size else ""
+
+    def _files(self, photos: Photos, name: str) -> PhotoColumn:
+        channels = (*self.shape, 1)[2] or 0
+        if self.white != 255 or channels not in MODES:
+            raise ValueError(
+                f"{name} names image files, but the model was fitted on arrays that were not "
+                "pixels from 0 to 255 in 1, 3 or 4 channels. Pass arrays like those."
+            )
+        height, width = self.size or (self.shape[0] or 0, self.shape[1] or 0)
+        framing = Framing(height, width, channels, self.resize)
+        shape = (len(photos.paths), *framing.shape[: len(self.shape)])
+        return PhotoColumn(photos.paths, framing, shape)
+
+
+def _white(array: np.ndarray, name: str) -> int | None:
+    if array.dtype == np.uint8:
+        return 255
+    sample = as_floats(array[:: array.size // _SAMPLE + 1], name, "float32")
+    return next((top for top in (1, 255) if 0 <= sample.min() <= sample.max() <= top), None)
+
+
+def _like_files(array: np.ndarray, name: str) -> np.ndarray:
+    if array.dtype != np.uint8:
+        low, high = array.min(), array.max()
+        if not 0 <= low <= high <= 255 or 0 < high <= 1:
+            raise ValueError(
+                f"The model was fitted on image files, so it takes pixels from 0 to 255, but those "
+                f"of {name} run from {low:g} to {high:g}. Scale them."
+            )
+        array = np.rint(array).astype("uint8")
+    grey = array.shape[3:] in ((), (1,))
+    return np.repeat(array.reshape(*array.shape[:3], 1), 3, axis=3) if grey else array
+
+
+def _check_rank(array: np.ndarray, name: str) -> None:
+    if array.ndim not in (3, 4):
+        raise ValueError(
+            f"Images must have shape (rows, height, width) or (rows, height, width, channels), "
+            f"but {name} has shape {array.shape}, of rank {array.ndim}. Reshape it."
+        )

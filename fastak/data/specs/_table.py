@@ -1,0 +1,213 @@
+"""A table as an input: from typed columns to the arrays that the model takes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from fastak.data.columns._sources import Values
+from fastak.data.columns._strings import Strings
+from fastak.data.specs._base import InputSpec, Layout
+from fastak.data.specs._text import Extent
+from fastak.data.tables import Cells, Column, read_table, select
+from fastak.layers import CATEGORY_BYTES
+
+MOST_CATEGORIES = 10_000  # in one column; the rarer ones share one id
+_WIDTHS = (16, 32, 64, 128, CATEGORY_BYTES)
+_LARGEST = float(np.finfo("float32").max)
+
+
+@dataclass
+class RawTable:
+    """A table that has been read. It converts each column once, however often it is asked.
+
+    Attributes:
+        layout: Its columns as it came, before targets and groups were taken out of `frame`.
+    """
+
+    frame: pd.DataFrame
+    cells: Cells
+    layout: tuple[str, ...]
+    _converted: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, data: Any, name: str, cells: Cells, **how: Any) -> RawTable:
+        if isinstance(data, RawTable):
+            return data
+        frame = read_table(data, name, read_options=cells.read_options, **how)
+        return cls(frame, cells, tuple(frame.columns))
+
+    def typed(self, name: str, column_types: Any, *, in_time: bool = False) -> tuple[Column, ...]:
+        """`in_time` says that rows are read in windows, where a text counts as a category."""
+        if isinstance(column_types, Mapping):  # it may name the target, or the groups
+            taken = set(self.layout) - set(self.frame.columns)
+            column_types = {k: v for k, v in column_types.items() if k not in taken}
+        columns = self.cells.infer(self.frame, name, column_types)
+        kept = (c.type != "text" or not in_time for c in columns)
+        return tuple(
+            c if keep else dataclasses.replace(c, type="categorical")
+            for c, keep in zip(columns, kept, strict=True)
+        )
+
+    def values(self, columns: Sequence[Column], name: str) -> list[Any]:
+        convert = {"numerical": self.cells.numbers, "date": self.cells.dates}
+        found = select(self.frame, [column.name for column in columns], name)
+        for column, series in zip(columns, found, strict=True):
+            if column.name not in self._converted:
+                converter = convert.get(column.type, self.cells.strings)
+                self._converted[column.name] = converter(series, column, name)
+        return [self._converted[column.name] for column in columns]
+
+
+@dataclass(frozen=True)
+class TableSpec(InputSpec):
+    """
+    Attributes:
+        layouts: The orders that columns without names may come in.
+        sizes: For each categorical column, how many categories there are, a gap being one.
+        extents: For each text column.
+        wide: The numerical columns whose values float32 cannot tell apart.
+        gaps: The numerical and date columns that had gaps.
+    """
+
+    kind: ClassVar[str] = "table"
+    columns: tuple[Column, ...]
+    layouts: tuple[tuple[str, ...], ...]
+    missing_values: tuple[Any, ...]
+    read_options: Mapping[str, Any] | None
+    sizes: tuple[int, ...]
+    extents: tuple[Extent, ...]
+    wide: tuple[str, ...]
+    gaps: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for name, kind in (("columns", Column), ("extents", Extent)):
+            made = (kind(**x) if isinstance(x, dict) else x for x in getattr(self, name))
+            object.__setattr__(self, name, tuple(made))
+        object.__setattr__(self, "layouts", tuple(map(tuple, self.layouts)))
+
+    @classmethod
+    def infer(
+        cls, table: RawTable, name: str, column_types: Any, *, in_time: bool = False
+    ) -> TableSpec:
+        columns = table.typed(name, column_types, in_time=in_time)
+        used = [column for column in columns if column.type != "ignore"]
+        if not used:
+            reasons = ", ".join(f"{column.name!r} is {column.reason}" for column in columns[:5])
+            raise ValueError(
+                f"No column of {name} can be learned from: {reasons or 'it has only the target'}. "
+                "If one has been mistaken, give its type in column_types."
+            )
+        found = list(zip(used, table.values(used, name), strict=True))
+
+        def of(*types: str) -> list[tuple[str, Any]]:
+            return [(column.name, values) for column, values in found if column.type in types]
+
+        sizes = (len(values) + (codes < 0).any() for _, (codes, values) in of("categorical"))
+        return cls(
+            columns=columns,
+            layouts=tuple(dict.fromkeys((table.layout, tuple(table.frame.columns)))),
+            missing_values=table.cells.missing_values,
+            read_options=table.cells.read_options,
+            sizes=tuple(min(int(size), MOST_CATEGORIES) for size in sizes),
+            extents=tuple(Extent.of(texts, None) for _, texts in of("text")),
+            wide=tuple(column for column, values in of("numerical") if _is_wide(values)),
+            gaps=tuple(
+                column for column, values in of("numerical", "date") if pd.isna(values).any()
+            ),
+        )
+
+    @property
+    def groups(self) -> dict[str, list[Column]]:
+        """The columns of each of the model's inputs."""
+        named = {"numerical": "numbers", "date": "dates", "categorical": "categories"}
+        found: dict[str, list[Column]] = {"numbers": [], "wide_numbers": [], "dates": []}
+        texts = 0
+        for column in self.columns:
+            texts += column.type == "text"
+            part = "wide_numbers" if column.name in self.wide else named.get(column.type)
+            if column.type != "ignore":
+                found.setdefault(part or f"text_{texts}", []).append(column)
+        return {part: columns for part, columns in found.items() if columns}
+
+    @property
+    def parts(self) -> dict[str, Layout]:
+        def layout(part: str, count: int) -> Layout:
+            if part in ("numbers", "wide_numbers", "dates"):
+                return (count,) if part == "numbers" else (count, 2), "float32"
+            return (count, None) if part == "categories" else (None,), "uint8"
+
+        return {part: layout(part, len(columns)) for part, columns in self.groups.items()}
+
+    @property
+    def tables(self) -> dict[str, TableSpec]:
+        return {"": self}
+
+    def open(self, data: Any, name: str) -> RawTable:
+        cells = Cells(self.missing_values, self.read_options)
+        return RawTable.read(data, name, cells, expected=self.layouts)
+
+    def encode(self, data: Any, name: str) -> dict[str, Values]:
+        table, groups, extents = self.open(data, name), self.groups, iter(self.extents)
+        values = iter(table.values([column for group in groups.values() for column in group], name))
+        encoded: dict[str, Values] = {}
+        for part, columns in groups.items():
+            found = [next(values) for _ in columns]
+            if part == "categories":
+                encoded[part] = Strings.pack(found, _WIDTHS)
+            elif part.startswith("text"):
+                encoded[part] = next(extents).pack(found[0])
+            else:
+                split = {"numbers": _narrowed, "wide_numbers": _in_two, "dates": days_and_seconds}
+                encoded[part] = np.stack([split[part](column) for column in found], axis=1)
+        return encoded
+
+    def schema(self) -> pd.DataFrame:
+        rows = [(c.name, c.type, c.format or "", c.reason) for c in self.columns]
+        return pd.DataFrame(rows, columns=["column", "type", "format", "reason"]).set_index(
+            "column"
+        )
+
+    def summary(self) -> str:
+        counts = Counter(column.type for column in self.columns if column.type != "ignore")
+        ignored = [f"{c.name} ({c.reason})" for c in self.columns if c.type == "ignore"]
+        listed = ", ".join(ignored[:5]) + (f" and {len(ignored) - 5} more" if ignored[5:] else "")
+        kept = ", ".join(f"{count} {kind}" for kind, count in counts.items()) or "no"
+        return f"{kept} column(s)" + (f"; ignoring {listed}" if ignored else "")
+
+
+def cells_of(missing_values: Any, read_options: Any) -> Cells:
+    """From the user's arguments, as values that JSON can hold. One marker will do for a list."""
+    listed = missing_values if pd.api.types.is_list_like(missing_values) else [missing_values]
+    markers = [m.item() if isinstance(m, np.generic) else m for m in listed if not pd.isna(m)]
+    return Cells(tuple(str(m) if m in (np.inf, -np.inf) else m for m in markers), read_options)
+
+
+def days_and_seconds(dates: np.ndarray) -> np.ndarray:
+    """Since 1970 and since midnight, both of which float32 holds exactly."""
+    days = dates.astype("datetime64[D]")
+    since = (days - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+    return np.stack([since, (dates - days) / np.timedelta64(1, "s")], axis=-1).astype("float32")
+
+
+def _narrowed(numbers: np.ndarray) -> np.ndarray:
+    return np.clip(numbers, -_LARGEST, _LARGEST).astype("float32")
+
+
+def _in_two(numbers: np.ndarray) -> np.ndarray:
+    nearest = _narrowed(numbers)
+    return np.stack([nearest, _narrowed(numbers - nearest)], axis=-1)
+
+
+def _is_wide(numbers: np.ndarray) -> bool:
+    """Whether float32 would leave fewer than about a thousand steps across the usual values."""
+    sample = numbers[:: len(numbers) // 10_000 + 1]
+    finite = sample[np.abs(sample) < _LARGEST]
+    low, high = np.quantile(finite, [0.05, 0.95]) if len(finite) else (0, 0)
+    return bool(0 < high - low < 1e-4 * abs(high))

@@ -1,0 +1,243 @@
+"""What parsing found in each head's targets, and the way from predictions back to them.
+
+Encoded targets are float32, with NaN for a row that has none.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from fastak import _checks
+from fastak.data.columns._arrays import as_array, as_floats, as_numbers
+from fastak.data.specs._base import Spec
+
+UNSEEN = -1  # the id of a label that training never saw
+MOST_CLASSES = 25_000
+
+
+class TargetSpec(Spec):
+    @property
+    def width(self) -> int:
+        """How many numbers the model gives for one row."""
+        raise NotImplementedError
+
+    @property
+    def cells(self) -> str:
+        """What `Cells.targets` should make of a table's column."""
+        return "numbers"
+
+    def strata(self, encoded: np.ndarray) -> np.ndarray | None:
+        """A whole number for each row, which a split should spread evenly."""
+        return None
+
+
+@dataclass(frozen=True)
+class ValueSpec(TargetSpec):
+    """One or more numbers to regress."""
+
+    kind: ClassVar[str] = "value"
+    columns: int
+
+    @classmethod
+    def infer(cls, data: Any, name: str) -> ValueSpec:
+        return cls(_columns(as_array(data, name), name).shape[1])
+
+    @property
+    def width(self) -> int:
+        return self.columns
+
+    def encode(self, data: Any, name: str) -> np.ndarray:
+        array = _columns(as_numbers(data, name, allow_nan=True), name, self.columns)
+        return array.astype("float32", copy=False)
+
+
+@dataclass(frozen=True)
+class LabelSpec(TargetSpec):
+    """Class labels.
+
+    Attributes:
+        form: "labels" for one column, "one_hot", or "multi_label".
+        classes: The sorted labels; for the other forms, the column numbers.
+        dtype: What `predict` returns, so that labels keep the type they had.
+    """
+
+    kind: ClassVar[str] = "label"
+    form: str
+    classes: tuple[Any, ...]
+    dtype: str
+
+    @classmethod
+    def infer(cls, data: Any, name: str, *, multi_label: bool) -> LabelSpec:
+        array = _columns(as_array(data, name), name)
+        if array.shape[1] > 1 or multi_label:
+            form = "multi_label" if multi_label else "one_hot"
+            dtype = array.dtype.name if array.dtype.kind in "biuf" else "float32"
+            spec = cls(form, tuple(range(array.shape[1])), dtype)
+        else:
+            classes = _distinct(array[:, 0], name)
+            if array.dtype == object and not isinstance(classes[0], str | bytes):
+                dtype = np.array(classes).dtype.name
+            else:
+                dtype = array.dtype.name if array.dtype.kind in "biuf" else array.dtype.kind
+            spec = cls("labels", classes, dtype)
+        if not multi_label:
+            ids = spec.encode(data, name)
+            if len(seen := np.unique(ids[~np.isnan(ids)])) == 1:
+                raise ValueError(
+                    f"{name} holds only one class, {spec.classes[int(seen[0])]!r}. "
+                    "A classifier needs rows of at least two."
+                )
+        return spec
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+    @property
+    def cells(self) -> str:
+        return "strings" if isinstance(self.classes[0], str) else "labels"
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.array(self.classes, self.dtype if self.form == "labels" else None)
+
+    def index(self, label: Any, name: str) -> int:
+        if label not in self.classes:
+            shown = ", ".join(map(repr, self.classes[:10])) + (", ..." if self.width > 10 else "")
+            raise ValueError(f"{name} names {label!r}, which is not among the labels: {shown}.")
+        return self.classes.index(label)
+
+    def strata(self, encoded: np.ndarray) -> np.ndarray | None:
+        if self.form != "multi_label":
+            return encoded.astype("int64")
+        # Each row counts for its rarest label; rows with none form a group of their own.
+        rarity = np.where(encoded > 0, encoded.sum(0), np.inf)
+        return np.where(encoded.any(1), rarity.argmin(1), -1)
+
+    def encode(self, data: Any, name: str) -> np.ndarray:
+        """Class ids of shape (rows,), or 0 and 1 of shape (rows, classes) for multi-label."""
+        array = _columns(as_array(data, name), name, 1 if self.form == "labels" else self.width)
+        if self.form == "labels":
+            return self._ids(array[:, 0], name)
+        flags = as_floats(array, name, "float32")
+        missing = np.isnan(flags).any(1)
+        wrong = ~np.isin(flags, (0, 1)).all(1) & ~missing
+        if wrong.any():
+            raise ValueError(
+                f"{name} has {self.width} column(s) of classes, so it must hold only 0 and 1, but "
+                f"row {wrong.argmax()} is {flags[wrong.argmax()]}. For numbers, use a regressor."
+            )
+        if self.form == "multi_label":
+            return flags
+        if (wrong := (flags.sum(1) != 1) & ~missing).any():
+            raise ValueError(
+                f"A one-hot {name} has one 1 in each row, but row {wrong.argmax()} has "
+                f"{flags[wrong.argmax()].sum():.0f}. To allow several, set multi_label=True."
+            )
+        return np.where(missing, np.nan, flags.argmax(1)).astype("float32")
+
+    def decide(self, probabilities: np.ndarray, threshold: float, positive: int) -> np.ndarray:
+        """The model's choice, encoded like the targets."""
+        if self.form == "multi_label":
+            return probabilities > threshold
+        if self.width == 2:
+            return np.where(probabilities[:, positive] > threshold, positive, 1 - positive)
+        return probabilities.argmax(1)
+
+    def decode(self, decisions: np.ndarray) -> np.ndarray:
+        if self.form == "labels":
+            return self.labels[decisions][:, None]
+        if self.form == "one_hot":
+            decisions = decisions[:, None] == np.arange(self.width)
+        return decisions.astype(self.dtype)
+
+    def to_json(self) -> dict[str, Any]:
+        # JSON has no bytes; Latin-1 maps each byte to one character.
+        classes = [
+            {"bytes": c.decode("latin-1")} if isinstance(c, bytes) else c for c in self.classes
+        ]
+        return {**super().to_json(), "classes": classes}
+
+    def __post_init__(self) -> None:
+        classes = (c["bytes"].encode("latin-1") if isinstance(c, dict) else c for c in self.classes)
+        object.__setattr__(self, "classes", tuple(classes))
+
+    def _ids(self, column: np.ndarray, name: str) -> np.ndarray:
+        codes, found = pd.factorize(column.astype("float32") if column.dtype == "f2" else column)
+        known = {label: i for i, label in enumerate(self.classes)}
+        labels = [_plain(label) for label in found]
+        if labels and _family(labels[0]) != _family(self.classes[0]):
+            raise ValueError(
+                f"The labels in training were like {self.classes[0]!r}, but those of {name} are "
+                f"like {labels[0]!r}. Give them the same type."
+            )
+        ids = np.array([*(known.get(label, UNSEEN) for label in labels), np.nan], "float32")[codes]
+        if len(labels) > 1 and (unseen := ids == UNSEEN).mean() > 0.5:
+            _checks.warn(
+                f"{unseen.sum():,} of the {len(ids):,} labels in {name} were not seen in training, "
+                f"and count as wrong. One is {labels[codes[unseen.argmax()]]!r}, where training "
+                f"had {', '.join(map(repr, self.classes[:3]))}. Check that they are spelled alike."
+            )
+        return ids
+
+
+def _columns(array: np.ndarray, name: str, expected: int | None = None) -> np.ndarray:
+    if array.ndim > 2:
+        raise ValueError(f"{name} must have shape (rows,) or (rows, columns), not {array.shape}.")
+    array = array.reshape(len(array), -1)
+    if expected not in (None, array.shape[1]):
+        raise ValueError(
+            f"The targets in training had {expected} column(s), but {name} has {array.shape[1]}. "
+            "Give them in the same form."
+        )
+    return array
+
+
+def _distinct(column: np.ndarray, name: str) -> tuple[Any, ...]:
+    try:
+        labels = [_plain(label) for label in pd.unique(column[~pd.isna(column)].astype(object))]
+    except TypeError:
+        raise TypeError(f"Each label in {name} must be one number, string or boolean.") from None
+    if not labels:
+        raise ValueError(f"No row of {name} has a label.")
+    families = {_family(label) for label in labels}
+    if len(families) > 1 or None in families or column.dtype.kind in "Mm":
+        kinds = sorted({type(label).__name__ for label in labels})
+        raise TypeError(
+            f"The labels in {name} must be all numbers, all strings or all booleans, but their "
+            f"types are {kinds} (dtype {column.dtype}). Convert them, such as with astype(str)."
+        )
+    odd = next((x for x in labels if isinstance(x, float) and not x.is_integer()), None)
+    if odd is not None and (np.isinf(labels).any() or len(labels) > max(20, len(column) // 2)):
+        raise ValueError(
+            f"{name} holds {len(labels)} distinct numbers such as {odd}, or infinity, which are "
+            "not class labels. To predict a quantity, use a regressor."
+        )
+    # Whole numbers that are scattered, and often seen only once, are prices or counts.
+    if families == {float} and len(labels) > 100 and max(labels) - min(labels) > 2 * len(labels):
+        lone = (pd.Series(column).value_counts() == 1).sum()
+        if lone > len(labels) / 10:
+            raise ValueError(
+                f"{name} holds {len(labels):,} distinct numbers, {lone:,} of them in one row only. "
+                "To predict a quantity, use a regressor. If they are classes, pass them as strings."
+            )
+    if len(labels) > MOST_CLASSES:
+        raise ValueError(
+            f"{name} holds {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. Check that "
+            "it is the right column; to predict a quantity, use a regressor."
+        )
+    return tuple(sorted(labels))
+
+
+def _plain(label: Any) -> Any:
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def _family(label: Any) -> type | None:
+    if isinstance(label, bool | int | float):
+        return float
+    return next((kind for kind in (str, bytes) if isinstance(label, kind)), None)

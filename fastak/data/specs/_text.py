@@ -1,0 +1,155 @@
+"""Free text as an input."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from fastak.data.columns._sources import Values
+from fastak.data.columns._strings import Strings
+from fastak.data.specs._base import InputSpec, Layout
+from fastak.data.tables import Cells, Column, is_path, read_table, select
+from fastak.layers import LONERS, SPACES
+
+LONGEST = 65_536  # characters; the most that max_length may be
+_DEFAULT_LONGEST = 4096
+_SAMPLE = 2_000_000  # characters
+
+
+def _class_of(ranges: Sequence[tuple[int, int]]) -> str:
+    return "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in ranges)
+
+
+# As the `Words` layer splits, closely enough to size the layers that follow it.
+_WORD = re.compile(f"[^{_class_of((*SPACES, *LONERS))}]+|[^{_class_of(SPACES)}]")
+
+Texts = tuple[np.ndarray, Sequence[str]]  # as `Cells.strings` gives them
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much of each text is read.
+
+    Attributes:
+        vocabulary: About how many words there are to learn.
+    """
+
+    characters: int
+    words: int
+    vocabulary: int
+
+    @classmethod
+    def of(cls, texts: Texts, max_length: int | None) -> Extent:
+        """Without `max_length`, enough for 99 texts in 100."""
+        codes, values = texts
+        codes = np.random.default_rng(0).permutation(codes[codes >= 0])
+        lengths = np.array([*map(len, values), 0])[codes if len(codes) else [-1]]
+        characters = max_length or min(_enough(lengths, 0.99, 32, 64), _DEFAULT_LONGEST)
+        sampled = np.searchsorted(np.cumsum(np.minimum(lengths, characters)), _SAMPLE)
+        split = [_WORD.findall(values[code][:characters].lower()) for code in codes[:sampled]]
+        words = _enough([*map(len, split), 0], 1.0 if max_length else 0.99, 8, 16)
+        counts = Counter(word for text in split for word in text)
+        repeated = sum(count > 1 for count in counts.values())
+        growth = math.sqrt(max(len(codes), 1) / max(len(split), 1))  # Heaps's law
+        return cls(characters, min(words, characters), math.ceil(max(repeated * growth, 32)))
+
+    def pack(self, texts: Texts) -> Strings:
+        cut = [value[: self.characters] for value in texts[1]]
+        packed = Strings.pack([(texts[0], cut)], [n * self.characters for n in (1, 2, 3, 4)])
+        return dataclasses.replace(packed, codes=packed.codes[:, 0])
+
+
+@dataclass(frozen=True)
+class TextSpec(InputSpec):
+    """One text a row. `column` is its name, if it came from a table."""
+
+    kind: ClassVar[str] = "text"
+    extent: Extent
+    column: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.extent, dict):
+            object.__setattr__(self, "extent", Extent(**self.extent))
+
+    @classmethod
+    def infer(cls, data: Any, name: str, max_length: int | None) -> TextSpec:
+        series = _series(data, name, None)
+        texts = _texts(series, name)
+        if (texts[0] < 0).all():
+            raise ValueError(f"Every text in {name} is empty or missing.")
+        column = series.name if isinstance(data, pd.DataFrame) else None
+        return cls(Extent.of(texts, max_length), None if column is None else str(column))
+
+    @property
+    def parts(self) -> dict[str, Layout]:
+        return {"": ((None,), "uint8")}
+
+    @property
+    def row_ranks(self) -> tuple[int, ...]:
+        return (0,)
+
+    def open(self, data: Any, name: str) -> Any:
+        return open_text(data, name)
+
+    def encode(self, data: Any, name: str) -> Values:
+        return self.extent.pack(_texts(_series(self.open(data, name), name, self.column), name))
+
+    def summary(self) -> str:
+        return f"texts cut at {self.extent.characters:,} characters"
+
+
+def open_text(data: Any, name: str) -> Any:
+    """A file or a table as a DataFrame, and anything else as it is."""
+    if isinstance(data, str | bytes):
+        try:
+            return read_table(data, name)
+        except (OSError, TypeError):
+            raise TypeError(
+                f"{name} must be a list of texts or a table's path, but is one string that names "
+                f"no file. For one text, pass [{name}]."
+            ) from None
+    return read_table(data, name) if is_path(data) or isinstance(data, pd.DataFrame) else data
+
+
+def _series(data: Any, name: str, column: str | None) -> pd.Series:
+    if isinstance(data, pd.DataFrame):
+        if data.shape[1] == 1:
+            return data.iloc[:, 0]
+        if column is not None:
+            return select(data, [column], name)[0]
+        raise ValueError(
+            f"{name} must hold one text a row, but has the columns {list(data.columns)[:10]}. "
+            "Pass one of them, or use a StructuredData task, which reads text beside the rest."
+        )
+    if not isinstance(data, list | tuple | np.ndarray | pd.Series | pd.Index):
+        raise TypeError(f"{name} must be a list, array or Series of texts, not {type(data)}.")
+    # As objects, since a string dtype would give every text the room of the longest.
+    array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+    if array.ndim == 0 or array.size != len(array):
+        raise ValueError(f"{name} must hold one text a row, but has shape {array.shape}.")
+    if not len(array):
+        raise ValueError(f"{name} has no rows.")
+    return pd.Series(array.reshape(-1), dtype=object)
+
+
+def _texts(series: pd.Series, name: str) -> Texts:
+    cells = series[series.notna()]
+    if len(cells) and not any(isinstance(cell, str | bytes) for cell in cells):
+        raise TypeError(
+            f"{name} must hold strings or UTF-8 bytes, but row {cells.index[0]} is "
+            f"{cells.iloc[0]!r}. Pass the texts as they are: the model splits them itself."
+        )
+    return Cells().strings(series, Column(str(series.name or name), "text"), name)
+
+
+def _enough(lengths: Any, share: float, multiple: int, least: int) -> int:
+    covered = int(np.quantile(lengths, share, method="lower"))
+    return max(-(-covered // multiple) * multiple, least)

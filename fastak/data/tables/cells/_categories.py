@@ -1,0 +1,65 @@
+"""One spelling for each category, whichever type it arrives in."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from fastak.data.tables.cells._numbers import readings
+from fastak.data.tables.cells._values import is_missing
+
+BOOLEANS = {"true": True, "false": False}
+
+# A leading zero makes a code of it, and so does an exponent with no sign or point, as in "12E3".
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0*)?", re.ASCII)
+_FRACTION = re.compile(r"-?(?:0|[1-9]\d*)?(?:[.,]\d+(?:[eE][-+]?\d+)?|(?<=\d)e[-+]\d+)", re.ASCII)
+
+
+def category(value: Any, form: str | None = None, mark: str | None = None) -> str | None:
+    """The canonical spelling, or None for missing. `form` is the column's `format`."""
+    text = _from_text(value, mark) if isinstance(value, str) else _from_object(value)
+    if text is None or form is None:
+        return text
+    if form == "boolean":
+        return {"1": "True", "0": "False"}.get(text, text)
+    # Spreadsheets and `read_csv` drop the zeros in front of a postcode.
+    return text.zfill(len(form)) if text.isdecimal() and not form.strip("0") else text
+
+
+def category_format(categories: Sequence[str]) -> str | None:
+    if categories and all(text in ("True", "False") for text in categories):
+        return "boolean"
+    if all(map(str.isdecimal, categories)) and any(map(has_leading_zero, categories)):
+        lengths = set(map(len, categories))
+        return "0" * lengths.pop() if len(lengths) == 1 else None
+    return None
+
+
+def has_leading_zero(text: str) -> bool:
+    return len(text) > 1 and text[0] == "0" and text.isdecimal()
+
+
+def _from_text(text: str, mark: str | None) -> str | None:
+    if is_missing(text):
+        return None
+    if text[0] not in "0123456789-.":
+        return text.title() if len(text) < 6 and text.lower() in BOOLEANS else text
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    if _FRACTION.fullmatch(text) and ("," not in text or mark == ","):
+        number = readings(text)["," in text]
+        return text if number is None else _from_object(number)
+    return text
+
+
+def _from_object(value: Any) -> str | None:
+    if isinstance(value, decimal.Decimal):
+        return _from_text(format(value, "f"), None)
+    if isinstance(value, float):
+        return None if value != value else str(int(value)) if value.is_integer() else repr(value)
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value)

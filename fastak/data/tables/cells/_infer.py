@@ -1,0 +1,265 @@
+"""The type of each column, from its cells."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak._checks import one_of
+from fastak.data.tables import _limits
+from fastak.data.tables._names import hint, match
+from fastak.data.tables.cells._categories import category_format, has_leading_zero
+from fastak.data.tables.cells._column import COLUMN_TYPES, Column
+from fastak.data.tables.cells._dates import NAT, Dates, by_pattern, is_date
+from fastak.data.tables.cells._numbers import Numbers, parse_numbers, shared_unit
+from fastak.data.tables.cells._parser import MARK, Parser, refuse_doubt
+from fastak.data.tables.cells._values import Distinct, is_missing, place
+
+_SAMPLE = 200
+_FEWEST_IDS = 20  # in fewer rows, anything may be all distinct
+_EXACT = 2**53
+_ID_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uuid|key|index|idx)$|^id[\W_]|^(?:row|no\.?|nr\.?|#|unnamed: \d+)$"
+    r"|^row[ _]?(?:number|num|no)$|^(?:user|customer|order|row|item|record)id$)|[a-z]I[dD]$"
+)
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words.
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+
+
+def infer(
+    frame: pd.DataFrame, name: str, column_types: Mapping[str, str] | None, parser: Parser
+) -> tuple[Column, ...]:
+    wanted = _overrides(frame, name, column_types)
+    columns: dict[str, Column] = {}
+    doubtful = []
+    for label in frame.columns:
+        profile = _Profile(frame[label], name, parser)
+        columns[label] = profile.column(wanted.get(label))
+        if profile.leaves_open(columns[label].type):
+            doubtful.append(profile)
+    # What one column leaves open, the others may show.
+    shown = {(c.type, (c.format or "")[:3]) for c in columns.values()}
+    for profile in doubtful:
+        column = columns[profile.label]
+        choices = ("dmy", "mdy") if column.type == "date" else ("0.0", "0,0")
+        forms = [form for form in choices if (column.type, form) in shown]
+        form = column.format
+        if len(forms) == 1:
+            form = forms[0] + (form or "")[1:]
+        profile.verify(column.type, form)
+        columns[profile.label] = replace(column, format=form)
+    return tuple(columns.values())
+
+
+def _overrides(frame: pd.DataFrame, name: str, column_types: Any) -> dict[str, str]:
+    if column_types is None:
+        return {}
+    if not isinstance(column_types, Mapping):
+        raise TypeError(f"column_types must be a dict of names to types, but is {column_types!r}.")
+    present, wanted = frame.columns.tolist(), {}
+    for (label, kind), found in zip(
+        column_types.items(), match(column_types, present), strict=True
+    ):
+        if found is None:
+            raise ValueError(
+                f"column_types names {label!r}, which is not a column of {name}. "
+                + hint(label, present)
+            )
+        one_of(f"column_types[{label!r}]", kind, COLUMN_TYPES)
+        wanted[found] = kind
+    return wanted
+
+
+@dataclass
+class _Profile:
+    """One column, parsed in each way no more than once. A sample proposes; all cells decide."""
+
+    series: pd.Series
+    name: str
+    parser: Parser
+
+    @property
+    def label(self) -> str:
+        return str(self.series.name)
+
+    def column(self, wanted: str | None) -> Column:
+        if wanted == "ignore":
+            return Column(self.label, "ignore", reason="column_types")
+        kind = wanted or self._type()
+        if wanted is None and (reason := self._useless(kind)):
+            return Column(self.label, "ignore", reason=reason)
+        return Column(self.label, kind, self._format(kind))
+
+    def leaves_open(self, kind: str) -> bool:
+        if kind == "numerical" and self.typed is None:
+            return self.numbers.mark is None and any(
+                isinstance(v, str) and ("." in v or "," in v) for v in self.found.values
+            )
+        return kind == "date" and self.series.dtype.kind != "M" and self.dates.doubt is not None
+
+    def verify(self, kind: str, form: str | None) -> None:
+        if kind == "date":
+            refuse_doubt(self.parser.dates(self.found, form), self.found, self.series, self.name)
+        else:
+            parsed = self.parser.numbers(self.found, self.series, form)
+            refuse_doubt(parsed, self.found, self.series, self.name)
+
+    @cached_property
+    def typed(self) -> np.ndarray | None:
+        return self.parser.typed_numbers(self.series)
+
+    @cached_property
+    def found(self) -> Distinct:
+        return self.parser.distinct(self.series, self.name)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Rows for each value, and zero for those that mean missing."""
+        absent = [isinstance(v, str) and is_missing(v) for v in self.found.values]
+        return np.where(absent, 0, self.found.counts()).astype("int64")
+
+    @cached_property
+    def sample(self) -> list[Any]:
+        """The distinct values among evenly spaced cells that are not missing."""
+        codes = self.found.codes[self.found.spread(self.counts > 0, False)]
+        return [self.found.values[i] for i in np.unique(codes[:: len(codes) // _SAMPLE + 1])]
+
+    @cached_property
+    def unit(self) -> str:
+        return shared_unit(self.sample)
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        return self.parser.numbers(self.found, self.series, f"0 {self.unit}")
+
+    @cached_property
+    def dates(self) -> Dates:
+        return self.parser.dates(self.found, None)
+
+    @cached_property
+    def categories(self) -> list[str]:
+        return list(set(filter(None, self.parser.categories(self.found, self.series, None))))
+
+    def _type(self) -> str:
+        dtype = self.series.dtype
+        if dtype.kind == "b" or _is_coded(dtype):
+            return "categorical"
+        if dtype.kind == "M":
+            return "date"
+        if self.typed is not None and not self._is_formatted_date():
+            huge = (np.abs(self.typed) >= _EXACT).any() and self._is_integer()
+            return "categorical" if huge else "numerical"
+        if all(isinstance(value, bool) for value in self.sample):
+            return "categorical"
+        if self._sample_is_dates() and self._fits(self.dates.bad):
+            return "date"
+        bad = parse_numbers(self.sample, unit=self.unit).bad
+        if bad.mean() <= 0.5 and not self._is_digit_codes() and self._fits(self.numbers.bad):
+            return "numerical"
+        return "text" if self._is_text() else "categorical"
+
+    def _sample_is_dates(self) -> bool:
+        dated = np.array([is_date(value) for value in self.sample])
+        if pattern := self.parser.options.get("date_format"):
+            dated |= by_pattern(self.sample, pattern) != NAT
+        return bool(dated.mean() >= 0.5)
+
+    def _is_integer(self) -> bool:
+        return pd.api.types.infer_dtype(self.series) == "integer"
+
+    def _is_formatted_date(self) -> bool:
+        """Whether whole numbers are dates by a `date_format` such as "%Y%m%d"."""
+        pattern = self.parser.options.get("date_format")
+        if not pattern or not self._is_integer() or not self.sample:
+            return False
+        return bool((by_pattern(self.sample, pattern) != NAT).all())
+
+    def _fits(self, bad: np.ndarray) -> bool:
+        """Whether the cells that fail to parse are slips, and no sign of another type."""
+        rows, wrong = self.counts.sum(), self.counts[bad].sum()
+        kinds = np.count_nonzero(self.counts[~bad])
+        if kinds <= 10 and wrong > max(2, rows / 100):
+            return False  # classes such as 0, 1, 2 and "3+"
+        if kinds > 20 and bad.sum() <= 3:
+            return bool(wrong <= rows / 2)  # a word of the user's own for missing
+        return bool(wrong <= max(rows / 10, rows >= 4))
+
+    def _is_digit_codes(self) -> bool:
+        """Postcodes and long account numbers, which would lose digits as numbers."""
+        texts = [str(value) for value in self.sample]
+        if not all(map(str.isdecimal, texts)):
+            return False
+        padded = sum(map(has_leading_zero, texts))
+        if padded > len(texts) / 10 or any(len(t) > 16 or int(t) >= _EXACT for t in texts):
+            return True
+        return category_format(self.categories) is not None
+
+    def _is_text(self) -> bool:
+        texts = [value[:1000] for value in self.sample if isinstance(value, str)]
+        if not texts:
+            return False
+        words = np.mean([len(text.split()) + len(_UNSPACED.findall(text)) // 2 for text in texts])
+        kinds, rows = np.count_nonzero(self.counts), self.counts.sum()
+        if kinds > 0.9 * rows and rows >= _FEWEST_IDS:
+            return bool(words >= 1.5)
+        return bool(words >= 3 and kinds > rows / 2) or bool(words >= 5 and kinds > 50)
+
+    def _useless(self, kind: str) -> str:
+        if kind == "numerical":
+            values = self.typed
+            if values is None:
+                values = self.found.spread(self.numbers.values, np.nan)
+            gaps = np.isnan(values)
+            if gaps.any():
+                return "empty" if gaps.all() else ""
+            return "constant" if values.min() == values.max() else self._numeric_id(values)
+        if self.series.dtype.kind == "M":
+            kinds, rows = self.series.nunique(), self.series.count()
+        else:
+            rows = int(self.counts.sum())
+            kinds = len(self.categories) if kind == "categorical" else int((self.counts > 0).sum())
+        if kinds <= 1:
+            return "empty" if kinds == 0 else "constant" if rows == len(self.series) else ""
+        if kind != "categorical" or _is_coded(self.series.dtype):
+            return ""
+        return "an id" if kinds == rows >= max(_FEWEST_IDS, len(self.series) / 2) else ""
+
+    def _numeric_id(self, values: np.ndarray) -> str:
+        rows, low = len(values), values.min()
+        if rows < _FEWEST_IDS or not np.isfinite(low):
+            return ""
+        # Thirty years in a row are a feature, but hundreds of anything in a row are a counter.
+        counts_rows = values.max() - low == rows - 1 and (low in (0, 1) or rows > 300)
+        if not (counts_rows or _ID_NAME.search(self.label)) or (values != values.round()).any():
+            return ""
+        return "an id" if len(pd.unique(values)) == rows else ""
+
+    def _format(self, kind: str) -> str | None:
+        if kind == "numerical":
+            if self.typed is None:
+                mark, unit = self.numbers.mark, self.unit
+            else:
+                mark, unit = self.series.attrs.get(MARK), ""
+            return f"{f'0{mark}0' if mark else '0'} {unit}".strip() if mark or unit else None
+        if kind == "date":
+            return None if self.series.dtype.kind == "M" else self.dates.order
+        if kind != "categorical":
+            return None
+        if len(self.categories) > _limits.MAX_CATEGORIES:
+            raise ValueError(
+                f"{place(self.series, self.name)} has {len(self.categories):,} categories, and "
+                f"the limit is {_limits.MAX_CATEGORIES:,}. Make it 'text' or 'ignore' in "
+                "column_types."
+            )
+        return category_format(self.categories)
+
+
+def _is_coded(dtype: Any) -> bool:
+    """Whether the dtype is pandas's categorical, or Arrow's counterpart."""
+    return isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary<")

@@ -1,0 +1,135 @@
+"""Numbers as people write them."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastak.data.tables.cells._values import is_missing
+
+_CURRENCY = r"(?:(?:US|R)?[$€£¥₹₩₽₺₪฿])"
+_DRESSED = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+])? ?{_CURRENCY}? ?(?P<inner>-)?"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
+    rf"(?P<after>-)? ?(?:{_CURRENCY}|(?P<percent>%))?(?(open)\))"
+)
+_TYPOGRAPHY = str.maketrans(
+    {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
+)
+# The second form of grouping is India's: 12,34,567.
+_POINT = re.compile(
+    r"(\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.(\d*))?",
+)
+_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?")
+_GROUPING = str.maketrans("", "", ".,' ")
+_WITH_UNIT = re.compile(r".*\d ((?:[^\W\d_]|°)\S{0,7})")
+_LONGEST = 400
+
+
+def readings(text: str) -> tuple[float | None, float | None]:
+    """The number if the decimal mark is a point, and if it is a comma."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    if len(text) > _LONGEST or not (parts := _DRESSED.fullmatch(text)):
+        return None, None
+    negative = parts["open"] or parts["inner"] or parts["after"] or parts["sign"] == "-"
+
+    def read(pattern: re.Pattern[str]) -> float | None:
+        if not (found := pattern.fullmatch(parts["digits"])):
+            return None
+        number = float(f"{found[1].translate(_GROUPING)}.{found[2] or 0}{parts['exponent'] or ''}")
+        return (-number if negative else number) / (100 if parts["percent"] else 1)
+
+    return read(_POINT), read(_COMMA)
+
+
+def is_number(text: str) -> bool:
+    return readings(text) != (None, None)
+
+
+def marks_shown(columns: Iterable[Sequence[str]]) -> set[str]:
+    """The decimal marks that columns of numbers leave no doubt about."""
+    marks = set()
+    for cells in columns:
+        pairs = [readings(cell) for cell in cells if not is_missing(cell)]
+        if pairs.count((None, None)) <= len(pairs) / 5:
+            marks.add(_vote(pairs))
+    return {mark for mark in marks if mark}
+
+
+def shared_unit(values: Sequence[Any]) -> str:
+    """The unit after most of the numbers, if there is only one."""
+    texts = [v for v in values if isinstance(v, str) and not is_missing(v)]
+    found = (_WITH_UNIT.fullmatch(text) for text in texts if len(text) < _LONGEST)
+    units = Counter(unit[1] for unit in found if unit)
+    return next(iter(units)) if len(units) == 1 and units.total() > len(texts) / 2 else ""
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """What some values are as numbers.
+
+    Attributes:
+        bad: Which values are neither a number nor a spelling of missing.
+        mark: The decimal mark that was used, if any value has one.
+        doubt: A value such as "1,234" whose reading nothing settles.
+    """
+
+    values: np.ndarray
+    bad: np.ndarray
+    mark: str | None = None
+    doubt: str | None = None
+
+
+def parse_numbers(
+    values: Sequence[Any], *, forced: str | None = None, likely: str | None = None, unit: str = ""
+) -> Numbers:
+    """The decimal mark is `forced`, else what the values show, else `likely`."""
+    if unit:
+        values = [v.removesuffix(unit).rstrip() if isinstance(v, str) else v for v in values]
+    quick = [_quick(value) for value in values]
+    pairs = {
+        i: readings(values[i])
+        for i, number in enumerate(quick)
+        if number is None and isinstance(values[i], str)
+    }
+    mark = forced or _vote(pairs.values()) or likely
+    dotted = (i for i, v in enumerate(values) if i not in pairs and isinstance(v, str) and "." in v)
+    if mark == ",":
+        # Only now is it in question what Python made of "1.234".
+        pairs.update({i: readings(values[i]) for i in dotted})
+        mark = forced or _vote(pairs.values()) or likely
+    elif any(readings(values[i])[1] is None for i in dotted):
+        mark = "."
+    doubt = None
+    for i, (point, comma) in pairs.items():
+        first, second = (comma, point) if mark == "," else (point, comma)
+        quick[i] = first if forced or first is not None else second
+        if mark is None and point != comma and "," in values[i]:
+            doubt = doubt or values[i]
+    bad = np.array([number is None for number in quick], bool)
+    return Numbers(np.array(quick, "float64"), bad, mark, doubt)
+
+
+def _quick(value: Any) -> float | None:
+    if isinstance(value, str) and "_" in value:
+        return None
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        if isinstance(value, datetime.timedelta):
+            return value.total_seconds()
+        return math.nan if isinstance(value, str) and is_missing(value) else None
+
+
+def _vote(pairs: Iterable[tuple[float | None, float | None]]) -> str | None:
+    lead = sum((comma is None) - (point is None) for point, comma in pairs)
+    return None if lead == 0 else "." if lead > 0 else ","

@@ -1,0 +1,1 @@
+"""Layers that are fitted to the targets without gradients."""

@@ -1,0 +1,143 @@
+"""Forecasts by linear regression, in closed form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from fastak.layers._base import register
+from fastak.layers._estimators._base import Lesson
+from fastak.layers._estimators._extrapolation import Arrays, Extrapolation
+from fastak.layers._series._scaling import fill_gaps
+
+_PENALTIES = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
+
+
+@register
+class Autoregression(Extrapolation):
+    """Ridge regression from the lags to each step, shared by all targets and series.
+
+    With `covariates` among the inputs, which cover the window and the steps ahead, their effect on
+    each target is taken out of the history and put back into the forecast. So is a `further`
+    effect, which a network learns from zero.
+
+    Args:
+        centred: The history has had its own mean taken off, so the covariates should too.
+        robust: Count large errors less, as the absolute error does.
+        rooted: The history went through `Root`.
+    """
+
+    def __init__(
+        self,
+        ahead: Sequence[int],
+        quantiles: Sequence[float],
+        centred: bool,
+        robust: bool,
+        rooted: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(ahead, quantiles, **kwargs)
+        self.centred = centred
+        self.robust = robust
+        self.rooted = rooted
+
+    def build(self, input_shape: Mapping[str, Any]) -> None:
+        super().build(input_shape)
+        shape = (self._lags + 1, len(self.ahead))  # the last row is the bias
+        self.kernel = self.add_weight(shape, "zeros", trainable=False, name="kernel")
+        if "covariates" in input_shape:
+            shape = (input_shape["covariates"][-1], input_shape["history"][-1])
+            self.effects = self.add_weight(shape, "zeros", trainable=False, name="effects")
+
+    def solving_work(self) -> float:
+        return self._numbers * (3000 + 4 * self._lags)
+
+    def solve(self, lesson: Lesson) -> None:
+        inputs, wanted = self._read(lesson, self.rooted)
+        history, later, rows = inputs["history"], 0.0, lesson.rows
+        weights = inputs["scale"][:, 0] / lesson.targets[:, -1]  # makes errors count as in training
+        if self.rooted:
+            weights = weights * 2 * (inputs["centre"] + inputs["scale"])[:, 0]
+        kernel = np.zeros(self.kernel.shape, "float32")
+        # The effects are first found with all else as noise, and then again beside the lags.
+        for _ in range(2 if "covariates" in inputs else 1):
+            if "covariates" in inputs:
+                own = {name: x[:rows] for name, x in inputs.items()}
+                self.effects.assign(self._effects(own, wanted[:rows], weights[:rows], kernel))
+                tensors = {name: ops.convert_to_tensor(x) for name, x in inputs.items()}
+                history, later = map(ops.convert_to_numpy, self._unexplained(tensors))
+            x = np.pad(history.transpose(0, 2, 1), ((0, 0), (0, 0), (0, 1)), constant_values=1)
+            y = (wanted - later).transpose(0, 2, 1)
+            problem = (a.reshape(-1, a.shape[-1]) for a in (x, y, weights[..., None]))
+            kernel = self._ridge(*problem, rows=rows * x.shape[1], lesson=lesson)
+        self.kernel.assign(kernel)
+        if self.quantiles:
+            self._calibrate(inputs, wanted, lesson)
+
+    def _point(self, inputs: Mapping[str, Any]) -> Any:
+        history, later = self._unexplained(inputs)
+        kernel = ops.convert_to_tensor(self.kernel)
+        found = ops.matmul(ops.swapaxes(history, 1, 2), kernel[:-1]) + kernel[-1]
+        return ops.swapaxes(found, 1, 2) + later
+
+    def _unexplained(self, inputs: Mapping[str, Any]) -> tuple[Any, Any]:
+        """The history without the covariates' effect, and their effect on the steps ahead."""
+        if "covariates" not in inputs:
+            return inputs["history"], 0.0
+        effect = ops.matmul(inputs["covariates"], self.effects) + inputs.get("further", 0.0)
+        known = inputs["known"]
+        if self.centred:
+            total = ops.sum(effect[:, : self._lags] * known, axis=1, keepdims=True)
+            effect = effect - total / ops.maximum(ops.sum(known, axis=1, keepdims=True), 1.0)
+        rest = ops.where(known > 0, inputs["history"] - effect[:, : self._lags], np.nan)
+        return fill_gaps(rest, 0.0), effect[:, self._lags :]
+
+    def _ridge(
+        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, *, rows: int, lesson: Lesson
+    ) -> np.ndarray:
+        """Each pass fills the gaps in `y`, and weighs the rows, by the pass before."""
+        gaps, power = np.isnan(y), 1 if self.robust else 2
+        guess, trust = np.broadcast_to(x[:rows, -2:-1], y[:rows].shape), np.float32(1)
+        share = np.sqrt(1 - gaps[:rows].mean(1, keepdims=True, dtype="float32"))
+        for _ in range(2 if self.robust or gaps[:rows].any() else 1):
+            factor = weights[:rows] * share * trust
+            a, b = x[:rows] * factor, np.where(gaps[:rows], guess, y[:rows]) * factor
+            values, vectors = np.linalg.eigh((a.T @ a).astype("float64"))
+            values, turned = np.maximum(values, 0)[:, None], vectors.T @ (a.T @ b)
+            unit = max(values.sum() / rows, 1e-12)
+            kernels = [
+                (vectors @ (turned / (values + penalty * unit))).astype("float32")
+                for penalty in (_PENALTIES if lesson.held_out else (1.0,))
+            ]
+            errors = (np.abs((x[rows:] @ kernel - y[rows:]) * weights[rows:]) for kernel in kernels)
+            kernel = kernels[int(np.argmin([np.nansum(error**power) for error in errors]))]
+            guess = x[:rows] @ kernel
+            if self.robust:
+                size = np.abs(np.where(gaps[:rows], 0, guess - y[:rows]) * weights[:rows]).mean(1)
+                trust = (1 / np.sqrt(np.maximum(size, 0.5 * np.median(size) + 1e-12)))[:, None]
+        return kernel
+
+    def _effects(
+        self, inputs: Arrays, wanted: np.ndarray, weights: np.ndarray, kernel: np.ndarray
+    ) -> np.ndarray:
+        """For each target, ridge regression of what `kernel` leaves of it on the covariates."""
+        found, z, lags = [], inputs["covariates"], self._lags
+        for target in range(wanted.shape[-1]):
+            known = inputs["known"][..., target, None]
+            mean = (
+                known.swapaxes(1, 2)
+                @ z[:, :lags]
+                / np.maximum(known.sum(1, keepdims=True), 1)
+                * self.centred
+            )
+            a = z[:, lags:] - mean - kernel[:-1].T @ ((z[:, :lags] - mean) * known)
+            b = wanted[..., target] - inputs["history"][..., target] @ kernel[:-1] - kernel[-1]
+            factor = np.where(np.isnan(b), 0, weights[:, target, None])
+            a = (a * factor[..., None]).reshape(-1, z.shape[-1])
+            gram = (a.T @ a).astype("float64")
+            gram += np.eye(len(gram)) * (np.square(factor).sum() * (1e-4 + 1 / len(z)) + 1e-12)
+            found.append(np.linalg.solve(gram, a.T @ (np.nan_to_num(b) * factor).reshape(-1)))
+        return np.array(found, "float32").T

@@ -1,0 +1,95 @@
+"""Forecasts that are a function of the window: their base class, and the naive ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.layers._base import Layer, register
+from fastak.layers._estimators._base import Lesson
+from fastak.layers._series._scaling import forecast_spec
+
+_MOST_NUMBERS = 1 << 25  # in the sample of windows that is solved on
+Arrays = Mapping[str, np.ndarray]
+
+
+class Extrapolation(Layer):
+    """Takes `WindowScale`'s dict. Quantiles lie at fixed distances, those of its own errors.
+
+    Attributes:
+        solve_rows: How many windows it wants to learn from.
+    """
+
+    def __init__(self, ahead: Sequence[int], quantiles: Sequence[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.ahead = tuple(ahead)
+        self.quantiles = tuple(quantiles)
+
+    def build(self, input_shape: Mapping[str, Any]) -> None:
+        _, self._lags, targets = input_shape["history"]
+        size = sum(math.prod(shape[1:]) for shape in input_shape.values())
+        self._numbers = size + len(self.ahead) * targets
+        self.solve_rows = max(min(_MOST_NUMBERS // self._numbers, 100_000), 256)
+        shape = (len(self.ahead), targets, 1 + len(self.quantiles))
+        self.offsets = self.add_weight(shape, "zeros", trainable=False, name="offsets")
+
+    def call(self, inputs: Mapping[str, Any]) -> Any:
+        return self._point(inputs)[..., None] + self.offsets
+
+    def compute_output_spec(self, inputs: Mapping[str, Any]) -> Any:
+        return forecast_spec(inputs, len(self.ahead), len(self.quantiles))
+
+    def _point(self, inputs: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def _read(self, lesson: Lesson, rooted: bool = False) -> tuple[Arrays, np.ndarray]:
+        """The inputs, and the targets in their units."""
+        inputs = lesson.all_inputs()
+        targets = lesson.targets[:, :-2]
+        targets = np.sqrt(np.maximum(targets, 0)) if rooted else targets
+        return inputs, (targets - inputs["centre"]) / inputs["scale"]
+
+    def _calibrate(self, inputs: Arrays, wanted: np.ndarray, lesson: Lesson) -> None:
+        # The errors on the training rows are too small, unless those far outnumber the weights.
+        rows = np.arange(lesson.rows if lesson.held_out >= 100 else 0, len(wanted))[:4000]
+        some = keras.tree.map_structure(lambda x: ops.convert_to_tensor(x[rows]), dict(inputs))
+        errors = wanted[rows] - ops.convert_to_numpy(self._point(some))
+        errors[:, np.isnan(errors).all(0)] = 0
+        found = np.moveaxis(np.nanquantile(errors, self.quantiles, axis=0), 0, -1)
+        self.offsets.assign(np.pad(found, ((0, 0), (0, 0), (1, 0))).astype("float32"))
+
+
+@register
+class Naive(Extrapolation):
+    """Repeats the last `season` steps. For a gap it goes back whole seasons."""
+
+    def __init__(
+        self, ahead: Sequence[int], quantiles: Sequence[float], season: int, **kwargs: Any
+    ) -> None:
+        super().__init__(ahead, quantiles, **kwargs)
+        self.season = season
+
+    def build(self, input_shape: Mapping[str, Any]) -> None:
+        super().build(input_shape)
+        self.solve_rows = min(self.solve_rows, 4000)
+
+    def solve(self, lesson: Lesson) -> None:
+        if self.quantiles:
+            self._calibrate(*self._read(lesson), lesson)
+
+    def _point(self, inputs: Mapping[str, Any]) -> Any:
+        cycles = self._lags // self.season
+        shape = (-1, cycles, self.season, inputs["history"].shape[-1])
+        history, known = (
+            ops.reshape(inputs[name][:, -cycles * self.season :], shape)
+            for name in ("history", "known")
+        )
+        rank = known * cycles + ops.arange(cycles, dtype="float32")[:, None, None]
+        latest = ops.equal(rank, ops.max(rank, axis=1, keepdims=True))
+        season = ops.sum(ops.where(latest, history, 0.0), axis=1)
+        return ops.take(season, (np.array(self.ahead, "int32") - 1) % self.season, axis=1)

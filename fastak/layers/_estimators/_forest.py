@@ -1,0 +1,141 @@
+"""Boosted trees as a layer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from keras import ops
+
+from fastak.backend import framework
+from fastak.layers._base import INT, integers, register
+from fastak.layers._estimators import _lightgbm
+from fastak.layers._estimators._base import Lesson, Solved
+
+_NARROW = 32  # up to this many categories, a split picks one out; more go by their mean target
+_MOST_MEANS = 8
+_FAR = 1e38
+
+
+@register
+class Forest(Solved):
+    """Takes a dict of `numbers`, with NaN for gaps, and `Lookup`'s `ids`, or of one of the two.
+
+    All trees are walked at once, a level at a time. A node sends a row to `child`, or to the node
+    after that if its feature is above `threshold` (for a narrow category, equal to it). A leaf is
+    its own child. The features are there twice, with gaps as low and as high, so that a node says
+    where gaps go by the copy that it reads.
+
+    Args:
+        sizes: `Lookup`'s.
+        settings: LightGBM's parameters, `max_depth` and `learning_rate` among them.
+    """
+
+    _arrays: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("roots", "feature", "child"), INT),
+        **dict.fromkeys(("threshold", "value", "bias", "means"), "float32"),
+    }
+
+    def __init__(
+        self,
+        units: int,
+        task: str,
+        sizes: Sequence[int],
+        settings: Mapping[str, Any],
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(units, task, shapes, **kwargs)
+        self.sizes = tuple(sizes)
+        self.settings = dict(settings)
+
+    def build(self, input_shape: Mapping[str, Any]) -> None:
+        self._width = sum(shape[1] for shape in input_shape.values())
+        nodes = dict.fromkeys(("feature", "child", "threshold", "value"), (1,))
+        self._add_arrays(roots=(self.outputs, 1), bias=(self.outputs,), means=(1, 1), **nodes)
+
+    @framework.integer_arithmetic
+    def call(self, inputs: Mapping[str, Any]) -> Any:
+        parts = [ops.clip(inputs["numbers"], -_FAR, _FAR)] if "numbers" in inputs else []
+        parts = [ops.where(ops.isnan(inputs["numbers"]), np.nan, part) for part in parts]
+        if len(wide := self._columns(wide=True)):
+            ids = ops.take(inputs["ids"], wide, axis=1)
+            means = framework.gather(
+                ops.convert_to_tensor(self.means), ids + integers(self._starts())
+            )
+            parts += [
+                ops.cast(ids, "float32"),
+                ops.reshape(means, (-1, math.prod(means.shape[1:]))),
+            ]
+        if len(narrow := self._columns(wide=False)):
+            parts.append(ops.cast(ops.take(inputs["ids"], narrow, axis=1), "float32"))
+        x = ops.concatenate(parts, axis=1)
+        first_category = 2 * (x.shape[1] - len(narrow))
+        both = ops.stack([ops.where(ops.isnan(x), gap, x) for gap in (-3e38, 3e38)], axis=-1)
+        flat = ops.reshape(both, (-1,))
+        row = ops.arange(ops.shape(x)[0], dtype="int32")[:, None, None] * (2 * x.shape[1])
+
+        features, children = integers(self.feature), integers(self.child)
+        thresholds, values = map(ops.convert_to_tensor, (self.threshold, self.value))
+        node = ops.zeros_like(row) + integers(self.roots)
+        for _ in range(self.settings["max_depth"]):
+            feature, threshold = (framework.gather(a, node) for a in (features, thresholds))
+            found = framework.gather(flat, row + feature)
+            right = found > threshold
+            if len(narrow):
+                by_number = feature < first_category
+                right = (by_number & right) | (~by_number & ops.equal(found, threshold))
+            node = framework.gather(children, node) + ops.cast(right, "int32")
+        return self._widen(ops.sum(framework.gather(values, node), axis=-1) + self.bias)
+
+    def solving_work(self) -> float:
+        rounds = 20 / self.settings["learning_rate"] * self.outputs
+        return rounds * (self._width + 10) * 90 * math.log2(self.settings["num_leaves"])
+
+    def solve(self, lesson: Lesson) -> None:
+        inputs, wanted = lesson.all_inputs(), self._wanted(lesson)
+        parts = [np.clip(inputs.pop("numbers"), -_FAR, _FAR)] if "numbers" in inputs else []
+        means = np.zeros((1, 1))
+        if len(wide := self._columns(wide=True)):
+            ids = inputs["ids"][:, wide]
+            means, encoded = self._mean_targets(ids + self._starts(), wanted, lesson)
+            parts += [ids, encoded.reshape(len(ids), -1)]
+        narrow = self._columns(wide=False)
+        parts += [inputs["ids"][:, narrow]] if len(narrow) else []
+        x = np.concatenate(parts, axis=1, dtype="float32")
+        del parts, inputs
+        room = lesson.room - means.size
+        problem = _lightgbm.Problem(x, len(narrow), wanted, self.task, self.outputs)
+        self._hold(means=means, **_lightgbm.grow(problem, self.settings, lesson, room))
+
+    def _columns(self, *, wide: bool) -> np.ndarray:
+        return np.flatnonzero((np.array(self.sizes) > _NARROW) == wide).astype("int32")
+
+    def _starts(self) -> np.ndarray:
+        """Where each wide column's ids begin in `means`."""
+        sizes = np.array(self.sizes)[self._columns(wide=True)] + 1
+        return (np.cumsum(sizes) - sizes).astype("int32")
+
+    def _mean_targets(
+        self, places: np.ndarray, wanted: np.ndarray, lesson: Lesson
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each category's mean target; and each row's, which never counts the row's own target."""
+        if wanted.ndim == 1:
+            counts = np.bincount(wanted[: lesson.rows].astype("int64"))
+            wanted = wanted[:, None] == np.argsort(-counts, kind="stable")[:_MOST_MEANS]
+        centred = wanted[:, :_MOST_MEANS] - wanted[: lesson.rows, :_MOST_MEANS].mean(0)
+        size = int((np.array(self.sizes)[self._columns(wide=True)] + 1).sum())
+
+        def table(rows: np.ndarray) -> np.ndarray:
+            flat, repeats = places[rows].reshape(-1), places.shape[1]
+            sums = [np.bincount(flat, np.repeat(t, repeats), size) for t in centred[rows].T]
+            return (sums / (np.bincount(flat, minlength=size) + 10)).T.astype("float32")
+
+        rows = np.random.default_rng(lesson.seed).permutation(lesson.rows)
+        means = table(rows)
+        encoded = means[places]
+        for k in range(5):
+            encoded[rows[k::5]] = table(np.delete(rows, slice(k, None, 5)))[places[rows[k::5]]]
+        return means, encoded

@@ -1,0 +1,133 @@
+"""Ridge and logistic regression on sparse matrices, against the clock.
+
+scikit-learn's solvers cannot be stopped at a deadline, so this hands one objective to SciPy.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import optimize, sparse, special
+
+from fastak.layers._estimators._base import Lesson
+
+# Each is tried from the solution of the one before, until the checking rows' loss rises.
+_PENALTIES = tuple(100 * 3.0**-k for k in range(10))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`parts` stand side by side, and all but the first are bags. The rest is `Linear`'s."""
+
+    parts: Sequence[Any]
+    wanted: np.ndarray
+    task: str
+    outputs: int
+    contrast: bool
+
+
+def unit_rows(bag: Any, weights: np.ndarray, length: float) -> Any:
+    bag = sparse.csr_array((weights[bag.indices], bag.indices, bag.indptr), bag.shape)
+    norms = np.sqrt(np.maximum(bag.power(2).sum(axis=1), 1e-12))
+    bag.data *= np.repeat(length / norms, np.diff(bag.indptr))
+    return bag
+
+
+def fit(problem: Problem, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel and the bias, with the penalty that does best on the checking rows."""
+    x = sparse.hstack(problem.parts, "csr", "float32")
+    splits = lesson.splits()
+    fits = [_Fit(problem, x, lesson.weights, train) for train, _ in splits]
+    checks = [_Fit(problem, x, lesson.weights, check, plain=True) for _, check in splits]
+    deadline = lesson.until(1.0 if lesson.held_out else 0.7)
+    best = (np.inf, _PENALTIES[0], fits[0].solution, fits[0].weights)
+    for penalty in _PENALTIES:
+        for one in fits:
+            one.descend(penalty, deadline)
+        loss = sum(check.loss(one.weights)[0] for one, check in zip(fits, checks, strict=True))
+        if loss >= best[0] and penalty < 10:
+            break
+        best = min(best, (loss, penalty, fits[0].solution, fits[0].weights), key=lambda b: b[0])
+        if time.monotonic() > deadline:
+            break
+
+    _, penalty, solution, weights = best
+    if not lesson.held_out:
+        final = _Fit(problem, x, lesson.weights, np.arange(lesson.rows))
+        final.solution = solution
+        final.descend(penalty, lesson.deadline)
+        weights = final.weights
+    return weights[:-1], weights[-1]
+
+
+class _Fit:
+    """Some rows, and weights for them, with the bias as the last row."""
+
+    def __init__(
+        self, problem: Problem, x: Any, weights: np.ndarray, rows: np.ndarray, plain: bool = False
+    ) -> None:
+        self._task, self._x, self._row_weights = problem.task, x[rows], weights[rows, None]
+        self._wanted = problem.wanted[rows].astype("float32")
+        self._exclusive = self._wanted.ndim == 1
+        if self._exclusive:
+            self._wanted = self._wanted[:, None] == np.arange(problem.outputs)
+        self.solution = np.zeros((x.shape[1] + 1, problem.outputs))
+        # A weight is its solution times its scale, so one of a larger scale is penalised less.
+        self._scales = np.ones_like(self.solution)
+        self._scales[-1] = 5.0
+        if problem.contrast and not plain:
+            first = problem.parts[0].shape[1]
+            self._scales[first:-1] = self._contrasts(first)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return (self.solution * self._scales).astype("float32")
+
+    def loss(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """The summed loss, and its slope by each row's outputs."""
+        z = self._x @ weights[:-1] + weights[-1]
+        if self._task == "values":
+            slope = z - self._wanted
+            losses = slope**2 / 2
+        elif self._exclusive:
+            z = special.log_softmax(z, axis=1)
+            losses, slope = -z * self._wanted, np.exp(z) - self._wanted
+        else:
+            losses, slope = np.logaddexp(0, z) - z * self._wanted, special.expit(z) - self._wanted
+        return float((losses * self._row_weights).sum(dtype="float64")), slope * self._row_weights
+
+    def descend(self, penalty: float, deadline: float) -> None:
+        steps = 0
+
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            solution = flat.reshape(self.solution.shape)
+            loss, slope = self.loss((solution * self._scales).astype("float32"))
+            gradient = np.vstack([self._x.T @ slope, slope.sum(0)]) * self._scales
+            gradient[:-1] += penalty * solution[:-1]
+            return loss + penalty / 2 * np.square(solution[:-1]).sum(), gradient.reshape(-1)
+
+        def watch(intermediate_result: Any) -> None:
+            nonlocal steps
+            steps += 1
+            if steps >= 5 and time.monotonic() > deadline:
+                raise StopIteration
+
+        options = {"maxiter": 100, "maxcor": 6, "ftol": 1e-4 / 2, "gtol": 1e-4}
+        start = self.solution.reshape(-1)
+        found = optimize.minimize(
+            objective, start, jac=True, method="L-BFGS-B", callback=watch, options=options
+        )
+        self.solution = found.x.reshape(self.solution.shape)
+
+    def _contrasts(self, first: int) -> np.ndarray:
+        """Grows with the log ratio of a hash's frequency in rows with and without each output."""
+        present = self._x[:, first:]
+        present.data[:] = 1
+        sides = (self._wanted > 0).astype("float32")
+        inside, outside = (present.T @ side + 1 for side in (sides, 1 - sides))
+        ratio = np.log(inside / inside.sum(0)) - np.log(outside / outside.sum(0))
+        return 0.25 + np.abs(ratio)

@@ -1,0 +1,194 @@
+"""Grows trees with LightGBM, and reads them from its documented text format into arrays."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastak.layers._estimators._base import Lesson
+
+_MOST_TREES = 4000  # every prediction walks them all
+_FEWEST_ROUNDS = 10  # even when time is up
+_NEVER = 3.4e38  # a leaf's threshold, which no feature is above
+_FIXED = {
+    "verbose": -1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "boost_from_average": False,
+    "feature_pre_filter": False,
+    "max_cat_to_onehot": 256,  # so that a split picks one category
+    "min_data_in_bin": 1,
+    "bagging_freq": 1,
+}
+_CATEGORICAL, _DEFAULT_LEFT, _KNOWS_GAPS = 1, 2, 8  # bits of a node's decision_type
+
+Tree = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # feature, threshold, child, value
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The last `categories` columns of `x` hold ids. `wanted` is as `Solved._wanted` gives it."""
+
+    x: np.ndarray
+    categories: int
+    wanted: np.ndarray
+    task: str
+    outputs: int
+
+
+def grow(
+    problem: Problem, settings: Mapping[str, Any], lesson: Lesson, room: float
+) -> dict[str, np.ndarray]:
+    """`Forest`'s weights. The number of rounds is the one that does best on the checking rows."""
+    splits, rows = lesson.splits(), np.arange(lesson.rows)
+    growers = [_Grower(problem, settings, lesson, *split) for split in splits]
+    deadline = lesson.until(1.0 if lesson.held_out else 0.85 * len(splits) / (len(splits) + 1))
+    patience = round(3 / settings["learning_rate"])
+    most = max(_MOST_TREES // problem.outputs, 100)
+    losses: list[float] = []
+    best = 0
+    while len(losses) < min(best + patience, most) and _has_time(len(losses), deadline):
+        losses.append(sum(grower.advance() for grower in growers))
+        best = len(losses) if not best or losses[-1] < losses[best - 1] - 1e-6 else best
+
+    final = growers[0]
+    if not lesson.held_out:
+        final = _Grower(problem, settings, lesson, rows, rows[:0])
+        for done in range(best):
+            if _has_time(done, lesson.deadline):
+                final.advance()
+    return {"bias": final.bias, **_join(final.trees(best), problem.outputs, room)}
+
+
+def _has_time(rounds: int, deadline: float) -> bool:
+    return rounds < _FEWEST_ROUNDS or time.monotonic() < deadline
+
+
+class _Grower:
+    """One booster for classes, and otherwise one an output, all on the same rows."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Mapping[str, Any],
+        lesson: Lesson,
+        train: np.ndarray,
+        check: np.ndarray,
+    ) -> None:
+        import lightgbm
+
+        wanted, width = problem.wanted, problem.x.shape[1]
+        weights = np.maximum(lesson.weights, 1e-9)
+        parameters = {**settings, **_FIXED, "seed": lesson.seed % (1 << 31)}
+        parameters["min_data_in_leaf"] = min(settings["min_data_in_leaf"], len(train) // 12 + 1)
+        if len(train) < 50:
+            parameters["bagging_fraction"] = 1.0
+        if wanted.ndim == 1:
+            parameters |= {"objective": "multiclass", "num_class": problem.outputs}
+            totals = np.bincount(wanted[train].astype("int64"), weights[train], problem.outputs)
+            self.bias = np.log((totals + 0.1) / totals.sum())
+            tasks = [(wanted, self.bias)]
+        else:
+            self.bias = np.average(wanted[train], axis=0, weights=weights[train])
+            parameters["objective"] = "regression" if problem.task == "values" else "binary"
+            if problem.task != "values":
+                self.bias = np.log((self.bias + 1e-4) / (1 - self.bias + 1e-4))
+            tasks = list(zip(wanted.T, self.bias[:, None], strict=True))
+
+        def dataset(rows: np.ndarray, labels: np.ndarray, bias: np.ndarray, **more: Any) -> Any:
+            whole = rows[-1] - rows[0] == len(rows) - 1  # then a view will do
+            return lightgbm.Dataset(
+                problem.x[rows[0] : rows[-1] + 1] if whole else problem.x[rows],
+                np.ascontiguousarray(labels[rows], "float32"),
+                init_score=np.repeat(bias, len(rows)),
+                categorical_feature=list(range(width - problem.categories, width)),
+                params=parameters,
+                **more,
+            )
+
+        self._boosters = []
+        for labels, bias in tasks:
+            learned = dataset(train, labels, bias, weight=weights[train])
+            self._boosters.append(lightgbm.Booster(parameters, learned))
+            if len(check):
+                checked = dataset(check, labels, bias, weight=weights[check], reference=learned)
+                self._boosters[-1].add_valid(checked, "check")
+
+    def advance(self) -> float:
+        """One more round. Returns the loss on the checking rows."""
+        for booster in self._boosters:
+            booster.update()
+        return sum(score[2] for booster in self._boosters for score in booster.eval_valid())
+
+    def trees(self, rounds: int) -> list[list[Tree]]:
+        """For each output, its trees in the order in which they grew."""
+        found = []
+        for booster in self._boosters:
+            trees = read_trees(booster.model_to_string(num_iteration=rounds))
+            stride = booster.num_model_per_iteration()
+            found += [trees[k::stride] for k in range(stride)]
+        return found
+
+
+def read_trees(text: str) -> list[Tree]:
+    blocks = text.partition("\nend of trees")[0].split("\nTree=")[1:]
+    fields = (dict(line.split("=") for line in b.splitlines() if "=" in line) for b in blocks)
+    return [_read_tree({name: value.split() for name, value in f.items()}) for f in fields]
+
+
+def _read_tree(fields: Mapping[str, Sequence[str]]) -> Tree:
+    """The root is node 0, and the children of LightGBM's split `i` are nodes 2i+1 and 2i+2."""
+    leaves = np.array(fields["leaf_value"], "float64")
+    count = 2 * len(leaves) - 1
+    feature, threshold = np.zeros(count, "int64"), np.full(count, _NEVER, "float32")
+    child, value = np.arange(count), np.zeros(count)
+    if count == 1:
+        return feature, threshold, child, leaves
+
+    kind, column, left, right = (
+        np.array(fields[name], "int64")
+        for name in ("decision_type", "split_feature", "left_child", "right_child")
+    )
+    limit = np.clip(np.array(fields["threshold"], "float64"), -2e38, 2e38)
+    categorical = kind & _CATEGORICAL > 0
+    if categorical.any():  # the threshold then numbers a set of bits, of which one is set
+        words, ends = (list(map(int, fields[n])) for n in ("cat_threshold", "cat_boundaries"))
+        picked = [
+            32 * (b - a - 1) + words[b - 1].bit_length() - 1 for a, b in itertools.pairwise(ends)
+        ]
+        limit[categorical] = np.array(picked)[limit[categorical].astype("int64")]
+    # A column that had no gaps in training reads one as 0. The fuller side is a better guess.
+    sizes = np.array([*fields["internal_count"], *reversed(fields["leaf_count"])], "int64")
+    gaps_left = np.where(kind & _KNOWS_GAPS, kind & _DEFAULT_LEFT, sizes[left] >= sizes[right]) > 0
+
+    # LightGBM sends the picked category left, and writes leaf `j` as `~j`.
+    pairs = np.where(categorical, [right, left], [left, right]).T
+    origin = np.r_[0, pairs.reshape(-1)]
+    inner, split = origin >= 0, origin[origin >= 0]
+    rounded = limit.astype("float32")
+    rounded = np.where(rounded > limit, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    feature[inner], threshold[inner] = (2 * column + ~gaps_left)[split], rounded[split]
+    child[inner], value[~inner] = 2 * split + 1, leaves[~origin[~inner]]
+    return feature, threshold, child, value
+
+
+def _join(by_output: list[list[Tree]], outputs: int, room: float) -> dict[str, np.ndarray]:
+    """All trees in one list of nodes, as many rounds as fit in `room`. Node 0 is an empty leaf."""
+    trees = [_read_tree({"leaf_value": ["0"]})]
+    roots, nodes = [], 1
+    for number in range(max(map(len, by_output))):
+        grown = {k: own[number] for k, own in enumerate(by_output) if number < len(own)}
+        if 4 * (nodes + sum(len(t[0]) for t in grown.values())) + (number + 1) * outputs > room:
+            break
+        roots.append(np.zeros(outputs, "int64"))
+        for k, (feature, threshold, child, value) in grown.items():
+            trees.append((feature, threshold, child + nodes, value))
+            roots[-1][k], nodes = nodes, nodes + len(feature)
+    arrays = map(np.concatenate, zip(*trees, strict=True))
+    found = dict(zip(("feature", "threshold", "child", "value"), arrays, strict=True))
+    return found | {"roots": np.array(roots or [np.zeros(outputs, "int64")]).T}

@@ -1,0 +1,140 @@
+"""A linear model of numbers, categories and n-grams, as a layer."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from keras import ops
+
+from fastak.backend import framework
+from fastak.layers._base import INT, integers, register
+from fastak.layers._estimators._base import Lesson, Solved
+from fastak.layers._tabular._lookup import EMPTY, find
+from fastak.layers._text._tokens import MODULUS, ids_once, rarity, unit_rows
+
+_MOST_WEIGHTS = 2_000_000
+_MOST_ENTRIES = 100_000_000  # in the sparse matrix; beyond that, rows are left out
+_TEXT_SCALE = 3.0  # lets one penalty suit both a unit vector of n-grams and standardised numbers
+_SPAN = MODULUS + 1
+
+
+@register
+class Linear(Solved):
+    """Takes a dict of `dense` numbers, `Lookup`'s `ids`, and bags of hashes under any other names.
+
+    A bag counts each hash once, weighted by its rarity, and is scaled to one length. Its vocabulary
+    is that of the hashes in at least two training rows.
+
+    Args:
+        sizes: `Lookup`'s.
+        contrast: Also weight a hash by how unevenly it is spread over the classes (Wang and
+            Manning, 2012).
+    """
+
+    _arrays: ClassVar[Mapping[str, str]] = {
+        "keys": INT,
+        **dict.fromkeys(("rarity", "kernel", "bias"), "float32"),
+    }
+
+    def __init__(
+        self,
+        units: int,
+        task: str,
+        sizes: Sequence[int] = (),
+        contrast: bool = False,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(units, task, shapes, **kwargs)
+        self.sizes = tuple(sizes)
+        self.contrast = contrast
+
+    def build(self, input_shape: Mapping[str, Any]) -> None:
+        self._width = sum(shape[1] for shape in input_shape.values())
+        self._bags = tuple(sorted(input_shape.keys() - {"dense", "ids"}))
+        # The kernel's rows: the dense numbers, each column's ids from 0, and then the keys.
+        self._dense = input_shape["dense"][1] if "dense" in input_shape else 0
+        self._fixed = self._dense + sum(self.sizes) + len(self.sizes)
+        kernel = (self._fixed + 1, self.outputs)
+        self._add_arrays(keys=(1,), rarity=(1,), kernel=kernel, bias=(self.outputs,))
+
+    @framework.integer_arithmetic
+    def call(self, inputs: Mapping[str, Any]) -> Any:
+        kernel, total = ops.convert_to_tensor(self.kernel), ops.convert_to_tensor(self.bias)
+        if "dense" in inputs:
+            total = total + ops.matmul(inputs["dense"], kernel[: self._dense])
+        if "ids" in inputs:
+            total = total + ops.sum(
+                framework.gather(kernel, inputs["ids"] + integers(self._starts())), axis=1
+            )
+        for number, name in enumerate(self._bags):
+            hashes = ops.sort(inputs[name], axis=1)
+            first = hashes > ops.pad(hashes, ((0, 0), (1, 0)))[:, :-1]
+            place, known = find(integers(self.keys), hashes + number * _SPAN, 0, self.keys.shape[0])
+            values = framework.gather(ops.convert_to_tensor(self.rarity), place)
+            values = unit_rows(ops.where(first & known, values, 0.0)) * _TEXT_SCALE
+            rows = framework.gather(kernel, place + self._fixed)
+            total = total + ops.sum(values[..., None] * rows, axis=1)
+        return self._widen(total)
+
+    def solving_work(self) -> float:
+        return self._width * (10_000 + 6_000 * self.outputs)
+
+    def solve(self, lesson: Lesson) -> None:
+        from fastak.layers._estimators import _lbfgs
+
+        rows, fixed, bags = self._read(lesson)
+        wanted, lesson = self._wanted(lesson)[:rows], lesson.first(rows)
+        most = min(_MOST_WEIGHTS / self.outputs, lesson.room / (2 + self.outputs))
+        keys, rarities, parts = [], [], [fixed]
+        for number, bag in enumerate(bags):
+            counts = np.bincount(bag.indices[: bag.indptr[lesson.rows]], minlength=_SPAN)
+            kept = np.flatnonzero(counts >= (2 if lesson.rows > 50 else 1))
+            kept = np.sort(
+                kept[np.argsort(-counts[kept], kind="stable")][: max(int(most / len(bags)), 0)]
+            )
+            keys.append(kept + number * _SPAN)
+            rarities.append(rarity(counts[kept], lesson.rows))
+            parts.append(_lbfgs.unit_rows(bag[:, kept], rarities[-1], _TEXT_SCALE))
+        problem = _lbfgs.Problem(parts, wanted, self.task, self.outputs, self.contrast)
+        kernel, bias = _lbfgs.fit(problem, lesson)
+        self._hold(
+            keys=np.concatenate([*keys, [EMPTY]]),
+            rarity=np.concatenate([*rarities, [0.0]]),
+            kernel=np.pad(kernel, ((0, 1), (0, 0))),
+            bias=bias,
+        )
+
+    def _read(self, lesson: Lesson) -> tuple[int, Any, list[Any]]:
+        """How many rows were read; and their numbers and categories, and each bag, as matrices."""
+        from scipy import sparse
+
+        def marks(columns: np.ndarray, present: np.ndarray, width: int) -> Any:
+            starts = np.r_[0, np.cumsum(present.sum(1))]
+            ones = np.ones(starts[-1], "float32")
+            return sparse.csr_array((ones, columns[present], starts), (len(columns), width))
+
+        chunks, reached, entries, half_time = [], 0, 0, lesson.until(0.5)
+        for chunk in lesson.inputs():
+            count = len(next(iter(chunk.values())))
+            fixed = sparse.csr_array((count, self._fixed), dtype="float32")
+            if "ids" in chunk:
+                fixed = marks(chunk["ids"] + self._starts(), chunk["ids"] >= 0, self._fixed)
+            if "dense" in chunk:
+                dense = sparse.csr_array(chunk["dense"])
+                dense.resize(fixed.shape)
+                fixed = fixed + dense
+            hashes = [ids_once(chunk[name]) for name in self._bags]
+            chunks.append([fixed, *(marks(h, h > 0, _SPAN) for h in hashes)])
+            reached, entries = reached + count, entries + sum(m.nnz for m in chunks[-1])
+            if entries > _MOST_ENTRIES or time.monotonic() > half_time:
+                break
+        fixed, *bags = (sparse.vstack(pieces, "csr") for pieces in zip(*chunks, strict=True))
+        return reached, fixed, bags
+
+    def _starts(self) -> np.ndarray:
+        sizes = np.array(self.sizes) + 1
+        return (self._dense + np.cumsum(sizes) - sizes).astype("int32")

@@ -1,0 +1,1 @@
+"""Augmentation, resizing and whitening."""

@@ -1,0 +1,1 @@
+"""Layers for windows of time series."""

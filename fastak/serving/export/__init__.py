@@ -1,0 +1,1 @@
+"""Exports for other runtimes: SavedModel, ONNX and LiteRT."""

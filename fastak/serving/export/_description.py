@@ -1,0 +1,80 @@
+"""The JSON that goes with an export. docs/serving.md describes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import keras
+
+from fastak.data import ImageSpec, LabelSpec, TargetSpec
+from fastak.data.series import HistorySpec
+from fastak.serving._decoder import Answers
+from fastak.serving._signature import Port
+
+_ZEROS = "UTF-8, padded with zeros to any one length"
+# For what an input holds: how, and what stands for a gap; then the same if it takes strings.
+_ENCODINGS: dict[str, tuple[tuple[str, str | None], ...]] = {
+    "pixels": (("height, width and any channels", None),),
+    "array": (("numbers", None),),
+    "text": ((_ZEROS, "all zeros"), ("UTF-8", "the empty string")),
+    "categories": ((_ZEROS, "all zeros"), ("UTF-8", "the empty string")),
+    "numbers": (("numbers", "NaN"),),
+    "wide_numbers": (("the nearest float32, and what that lacks", "NaN"), ("numbers", "NaN")),
+    "dates": (
+        ("days since 1970-01-01 and seconds since midnight, in UTC", "NaN"),
+        ("ISO 8601, in UTC", "the empty string"),
+    ),
+}
+
+
+def inputs(ports: Sequence[Port], tensors: Sequence[Any], strings: bool) -> list[dict[str, Any]]:
+    described = (entry for port in ports for entry in _entries(port, strings))
+    return [{**_tensor(x.name, x), **entry} for x, entry in zip(tensors, described, strict=True)]
+
+
+def outputs(
+    answers: Answers, model: keras.Model, names: Sequence[str], ports: Sequence[Port]
+) -> list[dict[str, Any]]:
+    found = zip(names, model.outputs, answers.heads, answers.specs, strict=True)
+    return [
+        {**_tensor(name, x), "head": head.name, **_meaning(head, spec, answers.threshold, ports[0])}
+        for name, x, head, spec in found
+    ]
+
+
+def _tensor(name: str, x: Any) -> dict[str, Any]:
+    return {"name": name, "dtype": x.dtype, "shape": list(x.shape)}
+
+
+def _entries(port: Port, strings: bool) -> Iterator[Mapping[str, Any]]:
+    encoding, missing = _ENCODINGS[port.holds][-1 if strings else 0]
+    entry: dict[str, Any] = {"holds": port.holds, "encoding": encoding, "missing": missing}
+    if isinstance(port.spec, ImageSpec):
+        entry["range"] = port.spec.white and [0, port.spec.white]
+    if isinstance(port.spec, HistorySpec) and port.holds == "array":
+        entry |= {"missing": "NaN", "columns": list(port.spec.format.targets)}
+    names = [column.name for column in port.columns]
+    for some in [[name] for name in names] if strings and names else [names]:
+        yield {**entry, "columns": some} if some else entry
+
+
+def _meaning(head: Any, spec: TargetSpec, threshold: float, first: Port) -> dict[str, Any]:
+    if isinstance(spec, LabelSpec):
+        binary = spec.width == 2 and spec.form != "multi_label"
+        classes = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in spec.classes]
+        return {
+            "holds": "probabilities",
+            "classes": classes,
+            "multi_label": spec.form == "multi_label",
+            "threshold": threshold if binary or spec.form == "multi_label" else None,
+            "positive": classes[head._positive(spec)] if binary else None,
+        }
+    if not isinstance(first.spec, HistorySpec):
+        return {"holds": "values"}
+    return {
+        "holds": "forecasts",
+        "steps": first.spec.ahead.tolist(),
+        "columns": list(first.spec.format.targets),
+        "quantiles": list(getattr(spec, "quantiles", ())),
+    }

@@ -1,0 +1,36 @@
+"""Made-up inputs to check an export on, since a saved file holds none of the user's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastak.serving._signature import Port
+
+_WORDS = ("the", "a", "not", "good", "it", "1", "Yes", "no", "de", "的", "é", "!")
+
+
+def made_up(ports: Sequence[Port], rows: int) -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
+    shapes = ([n or 47 + 6 * axis for axis, n in enumerate(port.shape)] for port in ports)
+    return [_one(port, (rows, *shape), rng) for port, shape in zip(ports, shapes, strict=True)]
+
+
+def _one(port: Port, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    if port.holds in ("text", "categories"):
+        counts = rng.integers(0, 2 if port.holds == "categories" else 8, shape[:-1])
+        strings = [" ".join(rng.choice(_WORDS, count)).encode() for count in counts.ravel()]
+        return np.array(strings, f"S{shape[-1]}").view("uint8").reshape(shape)
+    if port.holds == "pixels":
+        white = getattr(port.spec, "white", None) or 1
+        return (rng.random(shape) * white).astype(port.dtype)
+    if port.holds == "array":
+        return rng.normal(size=shape).astype(port.dtype)
+    cells = shape if port.holds == "numbers" else (*shape[:-1], 1)
+    if port.holds == "dates":
+        x = rng.integers(0, [20_000, 86_400], shape).astype("float32")
+    else:  # of many sizes, so that some are like the real ones
+        x = (rng.exponential(size=cells) * 10.0 ** rng.integers(-1, 6, cells)).astype("float32")
+        x = x if port.holds == "numbers" else np.concatenate([x, np.zeros_like(x)], axis=-1)
+    return np.where(rng.random(cells) < 0.1 * bool(port.cells), np.float32("nan"), x)

@@ -1,0 +1,215 @@
+"""Writes a model for another runtime, and keeps it only if that runtime gives the same answers."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import json
+import logging
+import os
+import re
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak import _checks, _files
+from fastak._version import __version__
+from fastak.backend import framework, sublayers, tensorflow_serving
+from fastak.layers import RandomImageLayer, repeated, single
+from fastak.serving import _strings
+from fastak.serving._decoder import Answers
+from fastak.serving._predictor import Predictor
+from fastak.serving._signature import ports_of
+from fastak.serving.export import _description, _examples
+from fastak.serving.export._runtimes import FORMATS, Format
+
+TOLERANCE = 1e-4  # of 1, or of the largest value if that is more
+_MADE_UP_ROWS = 7
+_DESCRIPTION = "fastak.json"  # in a SavedModel's folder
+_SAVED_MODEL = {_DESCRIPTION, "saved_model.pb", "fingerprint.pb", "variables", "assets"}
+
+Batch = Sequence[np.ndarray]
+
+
+def export(
+    predictor: Predictor, answers: Answers, path: Path, name: Any, strings: bool, rows: Batch
+) -> None:
+    """`rows` are real inputs to check on, besides made-up ones; there may be none."""
+    name = name or next((n for n, f in FORMATS.items() if f.suffix == path.suffix), "saved_model")
+    _checks.one_of("format", name, FORMATS)
+    tensorflow_serving("export")
+    form, specs, ports = FORMATS[name], predictor.specs, ports_of(predictor.specs)
+    form.check_installed(name)
+    if strings and form.suffix:
+        raise ValueError(f"strings=True is for format='saved_model'; {name!r} takes them as bytes.")
+    _check_place(path, folder=not form.suffix)
+
+    batches: list[Batch] = [_examples.made_up(ports, _MADE_UP_ROWS)] + [rows] * bool(rows)
+    # From compute capability 8.0, a GPU rounds the operands of float32 products to 10 bits.
+    exact = Predictor(specs, predictor.factory, predictor.kernels.on_cpu())
+    reference = predictor if exact.kernels is predictor.kernels else exact
+    expected: list[Batch] = [reference.outputs(batch) for batch in batches]
+    for several in (batches, expected):  # a converter may have fixed the batch size
+        several.append([array[:1] for array in several[0]])
+    with (
+        framework.on_cpu(),
+        tempfile.TemporaryDirectory(_files.DRAFT_SUFFIX, ".", path.parent) as at,
+    ):
+        model = _for_inference(predictor.factory(), unroll=name == "litert")
+        if strings:
+            names = [x.name for x in model.inputs]
+            model = _strings.with_strings(model, specs)
+            batches = [_listed(_strings.as_strings(batch, specs, names)) for batch in batches]
+        model, draft = _plainly_named(model), Path(at, f"model{form.suffix}")
+        try:
+            outputs = _convert(model, form, draft, batches, expected)
+        except Exception as error:
+            raise ValueError(
+                f"{_culprit(model, form, Path(at), batches)} cannot be exported as {name!r} "
+                f"({_reason(error)}). Nothing was written. Try another format, or narrow models=."
+            ) from error
+        description = {
+            "format": name,
+            "fastak": __version__,
+            "inputs": _description.inputs(ports, model.inputs, strings),
+            "outputs": _description.outputs(answers, model, outputs, ports),
+        }
+        _keep(draft, path, json.dumps(description, indent=1))
+
+
+def _check_place(path: Path, *, folder: bool) -> None:
+    if not path.parent.is_dir():
+        raise ValueError(f"export takes a path in a folder that exists, but got {path}.")
+    if path.exists() and path.is_dir() != folder:
+        raise ValueError(f"This format is a {'folder' if folder else 'file'}, but {path} is not.")
+    if path.is_dir() and (foreign := set(os.listdir(path)) - _SAVED_MODEL):
+        raise ValueError(f"{path} holds {min(foreign)!r}, which would be lost. Name a new folder.")
+
+
+def _keep(draft: Path, path: Path, description: str) -> None:
+    if draft.is_file():
+        with _files.atomic(path.with_name(f"{path.name}.json")) as file:
+            file.write(description.encode())
+            os.replace(draft, path)
+        return
+    (draft / _DESCRIPTION).write_text(description)
+    old = draft.with_name("old")  # which goes with the temporary folder
+    if path.exists():
+        path.rename(old)
+    try:
+        draft.rename(path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            old.rename(path)
+        raise
+
+
+def _for_inference(model: keras.Model, *, unroll: bool) -> keras.Model:
+    """Without its random layers, whose state converters take for variables."""
+
+    def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        idle = isinstance(layer, RandomImageLayer) and layer._warp.crop is None
+        return args[0] if idle or type(layer) is keras.layers.Dropout else layer(*args, **kwargs)
+
+    for layer in sublayers(model):
+        if isinstance(layer, keras.layers.RNN):
+            layer.use_cudnn = False
+            layer.unroll |= unroll  # LiteRT's runtime refuses the loop that its converter writes
+    return keras.Model(model.input, single(repeated(model, model.inputs, call)))
+
+
+def _plainly_named(model: keras.Model) -> keras.Model:
+    """With a list of inputs, under names that no converter changes."""
+    given, inputs = _listed(model.input), {}
+    for number, x in enumerate(given):
+        name = re.sub("[^a-z0-9]+", "_", x.name.lower()).strip("_")
+        while not name[:1].isalpha() or name in inputs:
+            name = f"input_{number}_{name}".rstrip("_")
+        inputs[name] = keras.Input(x.shape[1:], dtype=x.dtype, name=name)
+    new = dict(zip(map(id, given), inputs.values(), strict=True))
+    outputs = repeated(model, [new[id(x)] for x in model.inputs])
+    return keras.Model(single(list(inputs.values())), single(outputs))
+
+
+def _listed(inputs: Any) -> list[Any]:
+    return list(inputs.values()) if isinstance(inputs, dict) else keras.tree.flatten(inputs)
+
+
+def _convert(
+    model: keras.Model,
+    form: Format,
+    path: Path,
+    batches: Sequence[Batch],
+    expected: Sequence[Batch],
+) -> list[str]:
+    """Write it, run it, and compare. Returns the names of the outputs."""
+    model._called = True  # Keras asks for that, though a functional model knows its inputs
+    with _quiet():
+        model.export(str(path), form.keras_name, verbose=False, **form.settings())
+        run = form.open(path)
+    for batch, wanted in zip(batches, expected, strict=True):
+        feed = zip(model.inputs, batch, strict=True)
+        found = run({x.name: a if x.dtype == "string" else a.astype(x.dtype) for x, a in feed})
+        for output, right in zip(found.values(), wanted, strict=True):
+            bound = TOLERANCE * np.abs(right[np.isfinite(right)]).max(initial=1)
+            if output.shape != right.shape:
+                raise ArithmeticError(f"it gives shape {output.shape}, and not {right.shape}")
+            if not np.allclose(output, right, rtol=0, atol=bound, equal_nan=True):
+                raise ArithmeticError(f"its answers are off by {np.abs(output - right).max():.2g}")
+    return list(found)
+
+
+def _culprit(model: keras.Model, form: Format, folder: Path, batches: Sequence[Batch]) -> str:
+    """The first layer with which the start of the model fails, found by halving."""
+    steps: list[tuple[Any, list[Any]]] = []
+
+    def record(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        result = layer(*args, **kwargs)
+        steps.append((layer, keras.tree.flatten(result)))
+        return result
+
+    def fails(last: int) -> bool:
+        numeric = [x for x in model.inputs if x.dtype != "string"]
+        tensors = [*numeric, *(x for _, made in steps[: last + 1] for x in made)]
+        try:
+            start = keras.Model(model.input, [ops.cast(x, "float32") * 1.0 for x in tensors])
+            fed = (keras.tree.map_structure(ops.convert_to_tensor, single(b)) for b in batches)
+            expected = [framework.fetch(keras.tree.flatten(start(x))) for x in fed]
+            _convert(start, form, folder / f"start_{last}{form.suffix}", batches, expected)
+        except Exception:
+            return True
+        return False
+
+    repeated(model, model.inputs, record)
+    first = bisect.bisect_left(range(len(steps)), True, key=fails)
+    if first == len(steps):
+        return "This model"
+    return f"The layer {steps[first][0].name!r} ({type(steps[first][0]).__name__})"
+
+
+def _reason(error: Exception) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [repr(error)]
+    lacking = (line for line in lines if re.match("(Custom|TF Select) ops: ", line))  # LiteRT's
+    return next(lacking, lines[0])[:300]
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The converters log what they skip and go on, so only running the result tells anything."""
+    loggers = [logging.getLogger(name) for name in ("absl", "tensorflow", "tf2onnx")]
+    levels = [logger.level for logger in loggers]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for logger in loggers:
+            logger.setLevel(logging.CRITICAL + 1)
+        try:
+            yield
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)

@@ -1,0 +1,66 @@
+"""Puts trained weights back into one Keras model."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import KerasTensor, ops
+
+from fastak._records import Member
+from fastak.backend import set_weights
+from fastak.blocks import Graph, preset
+from fastak.data import Specs
+from fastak.layers import Layer, WeightedMean, repeated, single
+
+
+def assemble(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model:
+    """What the members compute alike, such as a text's words or frozen features, is done once."""
+    built, shares = [], list[float]()
+    for member in members:
+        for weights in member.weights:
+            built.append(graph.build(preset(member.values), specs, seed=len(shares)))
+            set_weights(built[-1].model, weights)
+            shares.append(member.share / len(member.weights))
+    if len(built) == 1 and not built[0].frozen:
+        return built[0].model
+
+    tensors = graph.raw_inputs(specs)
+    raw, shared, answers = list(tensors.values()), _Shared(), []
+    for number, candidate in enumerate(built, 1):
+        for part in candidate.frozen:
+            if part.name not in tensors:
+                tensors[part.name] = part.apply(tensors[part.column])
+        for step in candidate.model.operations if len(built) > 1 else ():
+            step.name = f"member_{number}_{step.name}"
+        answers.append(repeated(candidate.model, [tensors[c] for c in candidate.columns], shared))
+    if len(built) == 1:
+        return keras.Model(single(raw), single(answers[0]))
+    outputs = [
+        WeightedMean(shares, name=head.name)(list(own))
+        for head, own in zip(graph.heads, zip(*answers, strict=True), strict=True)
+    ]
+    return keras.Model(single(raw), single(outputs))
+
+
+class _Shared:
+    """Calls a layer, unless one of fastak's that is just like it has had the same tensors."""
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(layer, Layer) or layer.trainable_weights:
+            return layer(*args, **kwargs)
+        settings = json.dumps({**layer.get_config(), "name": ""}, sort_keys=True, default=repr)
+        arrays = map(ops.convert_to_numpy, layer.weights)
+        weights = tuple(hashlib.blake2b(array.tobytes()).digest() for array in arrays)
+        given = keras.tree.flatten((args, kwargs))
+        taken = tuple(id(x) if isinstance(x, KerasTensor) else repr(x) for x in given)
+        key = type(layer), settings, weights, taken
+        if key not in self._results:
+            self._results[key] = layer(*args, **kwargs)
+        return self._results[key]

@@ -1,0 +1,98 @@
+"""Weights that are learned from the training rows without gradients."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.backend import Plan, framework
+from fastak.blocks import Candidate
+from fastak.data import Fold, Source, Specs, targets_of
+from fastak.layers import Lesson
+
+# Statistics come from a sample of this many numbers, which pins them down closely enough. A layer
+# that needs more, such as a vocabulary, says how many rows in `adapt_rows`.
+_SAMPLE, _LARGEST_SAMPLE = 1 << 21, 1 << 26
+_FEWEST_ROWS = 256
+_CHUNK = 1 << 22  # numbers on the device at a time
+
+
+class Teacher:
+    """For one candidate. What it compiles for the first fold serves the others."""
+
+    def __init__(self, candidate: Candidate, plan: Plan) -> None:
+        self._candidate, self._plan = candidate, dataclasses.replace(plan, xla=False, brief=True)
+        self._upstreams: dict[int, Callable[..., list[Any]]] = {}
+
+    def teach(self, source: Source, specs: Specs, fold: Fold, **limits: Any) -> None:
+        """Call `adapt` in graph order, and then each head's `solve`.
+
+        They learn from the fold's training rows. `solve` may use its validation rows to tell when
+        to stop. `limits` are `Lesson`'s, for all of the solving together.
+        """
+        rng, solvers = np.random.default_rng(0), self._candidate.solvers
+        rows, checking = rng.permutation(fold.train), rng.permutation(fold.validation)
+        for network, model in self._candidate.tuned:
+            network.load_into(model)
+        size = _numbers([source.columns[name] for name in self._candidate.columns])
+        for layer in filter(_is_adaptable, self._candidate.model.layers):
+            count = min(getattr(layer, "adapt_rows", _SAMPLE // size), _LARGEST_SAMPLE // size)
+            sample = np.sort(rows[: max(count, min(_FEWEST_ROWS, 4 * _SAMPLE // size + 1))])
+            layer.adapt(np.concatenate(list(self._inputs(layer, source, sample))))
+            if hasattr(layer, "finalize_state"):
+                self._upstreams.clear()
+
+        for done, (head, layer) in enumerate(solvers):
+            most = getattr(layer, "solve_rows", None)
+            held_out = checking[: most and most // 4]
+            shown = np.concatenate([rows[:most], held_out])
+            weights, targets = source.take(shown, "weight", targets_of(specs)[head]).values()
+            inputs = functools.partial(self._inputs, layer, source, shown)
+            lesson = Lesson(inputs, weights, targets, len(held_out), **limits)
+            dear = sum(hasattr(later, "solving_work") for _, later in solvers[done:])
+            layer.solve(lesson.share(1 / max(dear, 1)))
+
+    def _inputs(self, layer: keras.Layer, source: Source, rows: np.ndarray) -> Iterator[Any]:
+        """What reaches `layer` for `rows`, in chunks of one length that suits the device."""
+        taken = layer._inbound_nodes[0].arguments.args[0]  # `layer.input` would flatten a dict
+        names = self._candidate.columns
+        size = _numbers([*(source.columns[n] for n in names), *keras.tree.flatten(taken)])
+        most = min(len(source), max(2 * len(rows), _FEWEST_ROWS))
+        length = max(min(_CHUNK // size, most), 1)
+        if id(layer) not in self._upstreams:
+            self._upstreams[id(layer)] = self._compile(taken)
+        for start in range(0, len(rows), length):
+            some = rows[start : start + length]
+            chunk = source.take(np.resize(some, length), *names).values()
+            found = framework.fetch(self._upstreams[id(layer)](*chunk))
+            yield keras.tree.pack_sequence_as(taken, [x[: len(some)] for x in found])
+
+    def _compile(self, tensors: Any) -> Callable[..., list[Any]]:
+        raws = self._candidate.model.inputs
+        upstream = keras.Function(raws, keras.tree.flatten(tensors))
+
+        def run(*chunk: Any) -> list[Any]:
+            return upstream([ops.cast(x, raw.dtype) for x, raw in zip(chunk, raws, strict=True)])
+
+        variables = {
+            id(v): v for step in upstream.operations for v in getattr(step, "variables", ())
+        }
+        return framework.compile_call(run, list(variables.values()), self._plan)
+
+
+def _numbers(columns: list[Any]) -> int:
+    """In one row of all of them."""
+    return sum(math.prod(n or 1 for n in column.shape[1:]) for column in columns)
+
+
+def _is_adaptable(layer: Any) -> bool:
+    """What a layer learns has to be in its weights, or a rebuilt model would lack it."""
+    given = getattr(layer, "input_mean", None) is not None
+    return hasattr(layer, "adapt") and bool(layer.weights) and not given

@@ -1,0 +1,76 @@
+"""Scores of forecasts. They count the known targets alone."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastak.blocks import losses
+from fastak.data.series import ForecastSpec
+from fastak.training.metrics._heads import ERRORS, HeadMetrics, Metric
+
+Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # of actual, forecast and scale
+
+
+def _smape(actual: np.ndarray, forecast: np.ndarray, scale: np.ndarray) -> float:
+    size = np.abs(actual) + np.abs(forecast)
+    return 200 * (np.abs(actual - forecast) / np.where(size > 0, size, 1)).mean()
+
+
+_MEASURES: dict[str, Measure] = {
+    "mase": lambda actual, forecast, scale: (np.abs(actual - forecast) / scale).mean(),
+    "rmsse": lambda actual, forecast, scale: np.square((actual - forecast) / scale).mean() ** 0.5,
+    "wape": lambda actual, forecast, _: (
+        np.abs(actual - forecast).sum() / (np.abs(actual).sum() or 1)
+    ),
+    "smape": _smape,
+}
+
+
+class ForecastMetrics(HeadMetrics):
+    def __init__(self, head: Any, spec: ForecastSpec) -> None:
+        super().__init__(head, spec, 0.5)
+        self._spec = spec
+        self._names = [*ERRORS, *_MEASURES, "pinball"]
+
+    @property
+    def loss(self) -> Metric:
+        """With many series, a plain error is scaled, or the largest would pick the winner."""
+        given = self._head.loss
+        if self._head._custom_loss is not None:
+            return Metric("loss", self._from_keras(losses.resolve(given), "loss").compute, "min")
+        if self._spec.many and given in (None, *losses.ABSOLUTE_ERROR, *losses.SQUARED_ERROR):
+            given = "rmsse" if given in losses.SQUARED_ERROR else "mase"
+        return Metric("loss", self.get(given or "mse").compute, "min")
+
+    def _built_in(self, name: str) -> Metric | None:
+        if name == "pinball":
+            if not self._spec.quantiles:
+                raise ValueError("pinball scores quantiles, and there are none. Pass quantiles=.")
+            return Metric(name, self._pinball, "min")
+        if name in _MEASURES:
+            return Metric(name, functools.partial(self._over_known, _MEASURES[name]), "min")
+        plain = super()._built_in(name)
+        return plain and self._masked(plain)
+
+    def _from_keras(self, metric: Any, name: str) -> Metric:
+        return self._masked(super()._from_keras(metric, name))
+
+    def _masked(self, plain: Metric) -> Metric:
+        def measure(actual: np.ndarray, forecast: np.ndarray, scale: np.ndarray) -> float:
+            return plain.compute(actual[:, None], forecast[:, None].astype("float32"))
+
+        return Metric(plain.name, functools.partial(self._over_known, measure), plain.direction)
+
+    def _over_known(self, measure: Measure, targets: np.ndarray, outputs: np.ndarray) -> float:
+        actual, forecast = targets[:, :-2], self._spec.split(outputs)[0]
+        known, scale = ~np.isnan(actual), np.broadcast_to(targets[:, -2:-1], actual.shape)
+        return float(measure(actual[known], forecast[known].astype("float64"), scale[known]))
+
+    def _pinball(self, targets: np.ndarray, outputs: np.ndarray) -> float:
+        errors = targets[:, :-2, :, None].astype("float64") - self._spec.split(outputs)[1]
+        levels = np.array(self._spec.quantiles)
+        return float(np.nanmean(np.maximum(errors * levels, errors * (levels - 1))))

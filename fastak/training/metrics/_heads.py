@@ -1,0 +1,210 @@
+"""Losses and metrics as functions of one head's encoded targets and predictions.
+
+The common ones are NumPy, which costs a search microseconds. Keras computes the rest.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+from keras_tuner.engine.metrics_tracking import infer_metric_direction
+
+from fastak import _checks
+from fastak.backend import framework
+from fastak.blocks import ClassificationHead, losses
+from fastak.data import UNSEEN, LabelSpec, TargetSpec
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    compute: Callable[[np.ndarray, np.ndarray], float]
+    direction: str | None  # "min" or "max"; None if nothing tells
+
+
+@dataclass(frozen=True)
+class _Classes:
+    """Metrics of a classification head. An unseen label is one that the model always misses."""
+
+    spec: LabelSpec
+    positive: int
+    threshold: float
+
+    def crossentropy(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
+        given = probabilities.astype("float64")
+        if self.spec.form == "multi_label":
+            right = np.where(targets > 0, given, 1 - given)
+        else:
+            ids = targets.astype("int64")
+            right = np.where(ids == UNSEEN, 0.0, given[np.arange(len(ids)), ids])
+        return -np.log(np.clip(right, losses.EPSILON, 1.0)).mean()
+
+    def accuracy(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
+        return (self._decide(probabilities) == targets).mean()
+
+    def balanced_accuracy(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
+        def mean_recall(truth: np.ndarray, decided: np.ndarray) -> float:
+            _, groups, sizes = np.unique(truth, return_inverse=True, return_counts=True)
+            return (np.bincount(groups, truth == decided) / sizes).mean()
+
+        decided = self._decide(probabilities).reshape(len(targets), -1)
+        return float(np.mean(list(map(mean_recall, targets.reshape(decided.shape).T, decided.T))))
+
+    def f1(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
+        truth, decided = self._flags(targets), self._flags(self._decide(probabilities))
+        either = truth.sum(0) + decided.sum(0)
+        hits = (truth & decided).sum(0)
+        return (2 * hits[either > 0] / either[either > 0]).mean() if either.any() else 0.0
+
+    def auc(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
+        def area(hits: np.ndarray, misses: np.ndarray) -> float:
+            above = np.cumsum(hits) - hits / 2
+            return (above * misses).sum() / (hits.sum() * misses.sum())
+
+        return self._over_curves(area, targets, probabilities, undefined=0.5)
+
+    def pr_auc(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
+        def average_precision(hits: np.ndarray, misses: np.ndarray) -> float:
+            return (hits * np.cumsum(hits) / np.cumsum(hits + misses)).sum() / hits.sum()
+
+        chance = float(self._flags(targets).mean())
+        return self._over_curves(average_precision, targets, probabilities, undefined=chance)
+
+    def _over_curves(
+        self, area: Callable[..., float], targets: np.ndarray, scores: np.ndarray, undefined: float
+    ) -> float:
+        """The mean of `area` over the classes that some rows have and others lack."""
+        areas = []
+        for truth, score in zip(self._flags(targets).T, scores[:, self._columns].T, strict=True):
+            if truth.any() and not truth.all():
+                level = np.unique(-score, return_inverse=True)[1]
+                areas.append(area(np.bincount(level, truth), np.bincount(level, ~truth)))
+        return float(np.mean(areas)) if areas else undefined
+
+    @property
+    def _columns(self) -> np.ndarray:
+        binary = self.spec.width == 2 and self.spec.form != "multi_label"
+        return np.array([self.positive]) if binary else np.arange(self.spec.width)
+
+    def _flags(self, encoded: np.ndarray) -> np.ndarray:
+        return encoded > 0 if encoded.ndim == 2 else encoded[:, None] == self._columns
+
+    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.spec.decide(probabilities, self.threshold, self.positive)
+
+
+def _squared_error(targets: np.ndarray, values: np.ndarray) -> float:
+    return np.square(values.astype("float64") - targets).mean()
+
+
+def _absolute_error(targets: np.ndarray, values: np.ndarray) -> float:
+    return np.abs(values.astype("float64") - targets).mean()
+
+
+def _root_squared_error(targets: np.ndarray, values: np.ndarray) -> float:
+    return _squared_error(targets, values) ** 0.5
+
+
+ERRORS = {
+    **dict.fromkeys(losses.SQUARED_ERROR, _squared_error),
+    **dict.fromkeys(losses.ABSOLUTE_ERROR, _absolute_error),
+    **dict.fromkeys(("root_mean_squared_error", "rmse"), _root_squared_error),
+}
+_ACCURACY = ("acc", "binary_accuracy", "categorical_accuracy", "sparse_categorical_accuracy")
+_OF_CLASSES = ("accuracy", "balanced_accuracy", "f1", "auc", "pr_auc")
+
+
+class HeadMetrics:
+    """Makes `Metric`s for one head."""
+
+    def __init__(self, head: Any, spec: TargetSpec, threshold: float) -> None:
+        self._head = head
+        self._classes: _Classes | None = None
+        if isinstance(head, ClassificationHead) and isinstance(spec, LabelSpec):
+            self._classes = _Classes(spec, head._positive(spec), threshold)
+        self._names = list(_OF_CLASSES if self._classes else ERRORS)
+
+    @property
+    def loss(self) -> Metric:
+        if self._head._custom_loss is None:
+            plain = self._classes.crossentropy if self._classes else _squared_error
+            return Metric("loss", plain, "min")
+        loss = losses.resolve(self._head._custom_loss)
+        return Metric("loss", functools.partial(self._with_keras, loss), "min")
+
+    @property
+    def listed(self) -> list[Metric]:
+        given = self._head.metrics
+        if given is None:
+            given = ["accuracy" if self._classes else "mean_squared_error"]
+        return [
+            self.get(metric) for metric in (given if isinstance(given, list | tuple) else [given])
+        ]
+
+    def get(self, metric: Any) -> Metric:
+        """From a name, a function, or a Keras metric or loss."""
+        if isinstance(metric, str):
+            return self._built_in(metric) or self._from_keras(self._look_up(metric), metric)
+        metric = metric() if isinstance(metric, type) else metric
+        if not callable(metric):
+            raise TypeError(
+                f"A metric must be a name, a function or a Keras metric, not {metric!r}."
+            )
+        function = metric.func if isinstance(metric, functools.partial) else metric
+        name = getattr(function, "name", None) or getattr(function, "__name__", None)
+        return self._from_keras(metric, name or type(metric).__name__)
+
+    def _built_in(self, name: str) -> Metric | None:
+        if self._classes is None:
+            if name in _OF_CLASSES or name in _ACCURACY:
+                raise ValueError(
+                    f"The metric {name!r} is for classes, but this head is a regressor."
+                )
+            return Metric(name, ERRORS[name], "min") if name in ERRORS else None
+        if name in losses.CROSS_ENTROPY:
+            return Metric(name, self._classes.crossentropy, "min")
+        method = "accuracy" if name in _ACCURACY else name
+        return (
+            Metric(name, getattr(self._classes, method), "max") if method in _OF_CLASSES else None
+        )
+
+    def _look_up(self, name: str) -> Any:
+        for module in (keras.metrics, keras.losses):
+            try:
+                return module.get(name)
+            except ValueError:
+                continue
+        known = [*self._names, *(n for n in dir(keras.metrics) if n.islower() and "_" in n[1:-2])]
+        raise ValueError(f"The metric {name!r} is unknown. {_checks.suggestion(name, known)}")
+
+    def _from_keras(self, metric: Any, name: str) -> Metric:
+        direction: str | None
+        if isinstance(metric, keras.Loss):
+            direction = "min"
+        else:
+            direction = {"up": "max", "down": "min"}.get(getattr(metric, "_direction", ""), "")
+            stock = getattr(metric, "__module__", "").startswith("keras.")
+            direction = direction or (infer_metric_direction(metric) if stock else None)
+        return Metric(name, functools.partial(self._with_keras, metric), direction)
+
+    def _with_keras(self, measure: Any, targets: np.ndarray, predictions: np.ndarray) -> float:
+        if self._classes and targets.ndim == 1:
+            targets = np.where(targets == UNSEEN, predictions.argmin(1), targets)
+        with framework.on_cpu():
+            pair = ops.convert_to_tensor(targets, "float32"), ops.convert_to_tensor(predictions)
+            if self._classes:
+                pair = losses.arrange(measure, self._classes.spec, self._classes.positive, *pair)
+        if isinstance(measure, keras.Metric):  # its variables live on the default device
+            measure.reset_state()
+            measure.update_state(*pair)
+            value = measure.result()
+        else:
+            with framework.on_cpu():
+                value = measure.call(*pair) if isinstance(measure, keras.Loss) else measure(*pair)
+        return float(np.mean(ops.convert_to_numpy(value), dtype="float64"))

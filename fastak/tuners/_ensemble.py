@@ -1,0 +1,98 @@
+"""Looks for a weighted mean of the best trials that beats the best one, from their predictions."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from fastak._records import BLEND, Trial
+from fastak.tuners._state import Situation
+
+_FEWEST_ROWS = 40  # half choose, and half check
+_ROUNDS = 12
+_MOST_NUMBERS = 100_000  # in the predictions that choose
+# Each member is a model a fold, and all of them run in every `predict`.
+_MOST_MEMBERS, _MOST_CROSS_VALIDATED_MEMBERS = 5, 3
+
+
+def blend(
+    situation: Situation, refit_seconds: float = math.inf
+) -> tuple[Trial, dict[str, float]] | None:
+    """The blend's row and each member's share, if it gains on rows that did not choose it.
+
+    Training all of its members again has to fit in `refit_seconds`.
+    """
+    ledger, dataset, scorer = situation.ledger, situation.trainer.dataset, situation.trainer.scorer
+    pool = {t.name: t for t in ledger.ranked() if t.name in ledger.models}
+    best, targets = next(iter(pool)), dataset.targets(dataset.scored_rows)
+    pool = {name: trial for name, trial in pool.items() if not trial.is_baseline}
+    if best not in pool or len(pool) < 2 or len(targets[0]) < _FEWEST_ROWS:
+        return None
+    everything = np.arange(len(targets[0]))
+    rng = np.random.default_rng(situation.trainer.seed)
+    ordered = any(spec.ordered for spec in dataset.specs.inputs)  # neighbours are then too alike
+    choosing, checking = np.array_split(everything if ordered else rng.permutation(everything), 2)
+    choosing = rng.permutation(choosing)[
+        : max(_MOST_NUMBERS // sum(s.width for s in dataset.specs.targets), _FEWEST_ROWS)
+    ]
+    most = _MOST_MEMBERS if len(dataset.folds) == 1 else _MOST_CROSS_VALIDATED_MEMBERS
+
+    def mean(votes: Mapping[str, int], rows: np.ndarray) -> list[np.ndarray]:
+        total = sum(votes.values())
+        return [
+            np.sum(
+                [
+                    ledger.models[name].predictions[head][rows] * (n / total)
+                    for name, n in votes.items()
+                ],
+                axis=0,
+            )
+            for head in range(len(targets))
+        ]
+
+    def rank(votes: Mapping[str, int], rows: np.ndarray) -> tuple[float, float]:
+        pair = [head[rows] for head in targets], mean(votes, rows)
+        found = scorer.rank({name: scorer.one(name, *pair) for name in {"loss", scorer.objective}})
+        return found if np.isfinite(found).all() else (math.inf, math.inf)
+
+    def size(votes: Mapping[str, int]) -> int:
+        return sum(pool[name].parameters for name in votes)
+
+    def is_allowed(votes: Mapping[str, int]) -> bool:
+        if votes.keys() == path[-1].keys():
+            return True
+        costs = (
+            situation.refit_seconds(pool[name].values or {}, pool[name].total_epochs)
+            for name in votes
+        )
+        return (
+            len(votes) <= most
+            and size(votes) <= (situation.max_model_size or math.inf)
+            and (refit_seconds == math.inf or sum(costs) <= refit_seconds)
+        )
+
+    # Adding to a mean of few takes large strides, so a round that loses may still lead to a gain.
+    path = [Counter([best])]
+    for _ in range(_ROUNDS):
+        options = [path[-1] + Counter([name]) for name in pool]
+        path.append(min(filter(is_allowed, options), key=lambda votes: rank(votes, choosing)))
+    votes = min(path, key=lambda votes: rank(votes, choosing))
+    if len(votes) == 1 or any(
+        rank(votes, rows) >= rank(path[0], rows) for rows in (checking, everything)
+    ):
+        return None
+
+    shares = {name: count / votes.total() for name, count in votes.most_common()}
+    row = Trial(
+        BLEND,
+        "completed",
+        whole=True,
+        scores=scorer(targets, mean(votes, everything)),
+        ended=situation.budget.spent,
+        parameters=size(votes),
+        reason=" + ".join(f"{share:.2f} of trial {name}" for name, share in shares.items()),
+    )
+    return row, shares

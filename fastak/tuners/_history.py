@@ -1,0 +1,72 @@
+"""The record of a search."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastak._records import Trial
+from fastak.training import Weights
+
+_KEPT = 6  # models, besides the baselines, the latest, and the best of each family
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What is kept of the best trials: one set of weights a fold, and one array a head."""
+
+    weights: Sequence[Weights]
+    predictions: Sequence[np.ndarray]
+
+
+class Ledger:
+    """All the trials so far, and the models of the few that may yet be needed."""
+
+    def __init__(self, rank: Callable[[Mapping[str, float]], tuple[float, float]]) -> None:
+        self._rank = rank
+        self.rows: list[Trial] = []  # in the order in which they ended, the baselines first
+        self.running: list[Trial] = []  # their `seconds` are estimates
+        self.models: dict[str, Trained] = {}
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for trial in self.rows if not trial.is_baseline]
+
+    @property
+    def begun(self) -> list[Trial]:
+        """The trials that have ended and those that are running, in the order of their start."""
+        return sorted([*self.trials, *self.running], key=lambda trial: int(trial.name))
+
+    @property
+    def next_name(self) -> str:
+        return str(max((int(trial.name) for trial in self.begun), default=0) + 1)
+
+    @property
+    def baseline_loss(self) -> float:
+        return self.rows[0].loss if self.rows and self.rows[0].whole else math.inf
+
+    @property
+    def has_model(self) -> bool:
+        return any(trial.whole for trial in self.trials)
+
+    def ranked(self, trials: Sequence[Trial] | None = None) -> list[Trial]:
+        """Best first. A score on only some of the folds is not comparable, so it comes later."""
+
+        def place(trial: Trial) -> tuple[Any, ...]:
+            return not trial.whole, self._rank(trial.scores) if trial.scores else (math.inf,)
+
+        return sorted(self.rows if trials is None else trials, key=place)
+
+    def add(self, trial: Trial, model: Trained | None) -> None:
+        if model is not None:
+            self.models[trial.name] = model
+        self.rows.append(trial)
+        ranked = self.ranked(self.trials)
+        leaders = {t.family: t.name for t in reversed(ranked)}.values()
+        wanted = {trial.name, *leaders, *(t.name for t in ranked[:_KEPT])}
+        wanted |= {t.name for t in self.rows if t.is_baseline}
+        self.models = {name: kept for name, kept in self.models.items() if name in wanted}

@@ -1,0 +1,49 @@
+"""The interface between the search loop and where trials run."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from fastak.backend import Kernels
+from fastak.training import Job, Progress, Readiness, Result, Trainer
+
+
+class NoWorkers(RuntimeError):
+    """Nothing is left to run jobs on."""
+
+
+class Executor(Protocol):
+    """
+    Attributes:
+        kernels: To build candidates with in this process.
+        trainer: The one given to `start`, which describes candidates.
+        workers: How many jobs it is worth having submitted at a time.
+        place: What to tell the user of where they run, if that is not here.
+        closing_seconds: To keep back from a time limit for `close`.
+    """
+
+    kernels: Kernels
+    trainer: Trainer
+    workers: int
+    place: str
+    closing_seconds: float
+
+    @property
+    def pending(self) -> int:
+        """Jobs whose results have not been taken yet."""
+
+    def start(self, trainer: Trainer) -> None: ...
+
+    def readiness(self) -> Readiness:
+        """Of the trainer that the next job will go to."""
+
+    def submit(self, job: Job, progress: Progress) -> None: ...
+
+    def next_result(self, *, in_order: bool) -> tuple[Job, Result]:
+        """Wait for any of the pending jobs to end, or with `in_order` for the oldest."""
+
+    def interrupt(self) -> None:
+        """Have the pending jobs end as soon as they can, with what they have so far."""
+
+    def close(self) -> None:
+        """A second call does nothing."""

@@ -1,0 +1,72 @@
+"""What a worker needs of the driver's search, in a form that survives the trip."""
+
+from __future__ import annotations
+
+import copyreg
+import dataclasses
+import inspect
+import io
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras.src.utils import tracking
+from ray import cloudpickle
+
+from fastak.backend import sublayers
+from fastak.data import ArraySource, Dataset, Gathered
+from fastak.training import Trainer
+
+_PLAIN = {tracking.TrackedList: list, tracking.TrackedDict: dict, tracking.TrackedSet: set}
+
+
+def data_of(trainer: Trainer) -> Dataset:
+    """Ray shares plain arrays among a node's workers, and would copy a mapped one for each."""
+
+    def plain(column: Any) -> Any:
+        if isinstance(column, Gathered):
+            return Gathered(list(map(plain, column.parts)), column.dtype)
+        return np.asarray(column) if isinstance(column, np.ndarray) else column
+
+    columns = {name: plain(column) for name, column in trainer.dataset.source.columns.items()}
+    return dataclasses.replace(trainer.dataset, source=ArraySource(columns), history={})
+
+
+def settings_of(trainer: Trainer) -> bytes:
+    """The rest of `Trainer`'s arguments, with the user's own code."""
+    names = ("graph", "scorer", "seed", "batch_size", "callbacks")
+    file = io.BytesIO()
+    try:
+        _Pickler(file).dump({name: getattr(trainer, name) for name in names})
+    except Exception as error:
+        raise TypeError(
+            "parallel_trials sends blocks, losses, metrics and callbacks to other processes, but "
+            f"one of them cannot be pickled ({error}). Open files, locks and connections inside "
+            "the method that uses them."
+        ) from error
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.CloudPickler):
+    """Keras pickles its objects by name and config, which loses the user's classes and settings."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) in _PLAIN:
+            plain = _PLAIN[type(value)]
+            return plain, (plain(value),)
+        if isinstance(value, keras.Metric | keras.Loss):
+            return copyreg.__newobj__, (type(value),), vars(value)  # type: ignore[attr-defined]
+        if isinstance(value, keras.Optimizer):
+            return type(value).from_config, (value.get_config(),)
+        if isinstance(value, keras.Layer):
+            parts = (p for x in sublayers(value) for p in (type(x), *vars(x).values()))
+            code = [p for p in parts if inspect.isclass(p) or inspect.isfunction(p)]
+            own = {p.__name__: p for p in code if not p.__module__.startswith("keras.")}
+            return _revived, (*value.__reduce__(), own)
+        return super().reducer_override(value)
+
+
+def _revived(load: Callable[..., Any], arguments: tuple[Any, ...], own: dict[str, Any]) -> Any:
+    with keras.saving.custom_object_scope(own):
+        return load(*arguments)

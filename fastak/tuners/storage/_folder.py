@@ -1,0 +1,184 @@
+"""The search folder, and the only code that writes to it. See docs/formats.md."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from fastak import _checks, _files
+from fastak._records import Trial
+from fastak._version import __version__
+from fastak.data import Fold
+from fastak.tuners._history import Ledger, Trained
+
+FORMAT = 1
+INDEX, BEST = "search.json", "best.fastak"
+_SPLIT = "split.npz"
+_MODELS = r"trial_(\d+|baseline|last_value|seasonal_naive)\.npz"
+_DRAFTS = r"\.\w+" + re.escape(_files.DRAFT_SUFFIX)
+_DAMAGE = (zipfile.BadZipFile, *_files.DAMAGE)
+
+
+class Store:
+    """Without a folder it keeps nothing. A disk that refuses a write costs a warning, and no more.
+
+    Writing the index is what commits a trial: the files that it names are written before it, and
+    those that it no longer names are removed after it.
+    """
+
+    def __init__(self, folder: Path | None, *, overwrite: bool = False) -> None:
+        self.folder = folder
+        self._overwrite = overwrite
+        self._lock: filelock.BaseFileLock | None = None
+        self._index: dict[str, Any] = {}
+        self._written: set[str] = set()
+        self._complained = False
+
+    def __enter__(self) -> Store:
+        if self.folder is None:
+            return self
+        with self._disk():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                lock = filelock.FileLock(self.folder / ".lock")
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                _checks.warn(
+                    f"Another search is running in {self.folder}. This one starts from its "
+                    "finished trials, and leaves the folder to it; use save() to keep the model."
+                )
+            else:
+                self._lock = lock
+                self._remove(_DRAFTS)
+                if self._overwrite:
+                    self._remove(re.escape(INDEX))  # first, so that it never names what is gone
+                    self._remove("|".join((re.escape(BEST), re.escape(_SPLIT), _MODELS)))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._lock is not None:
+            self._lock.release()
+            self._lock = None
+
+    def settle(self, seed: int, folds: Sequence[Fold]) -> tuple[int, Sequence[Fold]]:
+        """The seed and the split to search with: the stored ones, or else these."""
+        self._index, self._folds = {"seed": seed}, folds
+        if self.folder is None or self._overwrite or not (self.folder / INDEX).is_file():
+            return seed, folds
+        try:
+            self._index = json.loads((self.folder / INDEX).read_bytes())
+            _files.check_format(self._index["format"], FORMAT, self.folder)
+            self._index["trials"] = [Trial.from_json(row) for row in self._index["trials"]]
+            parts = _read_arrays(self.folder / _SPLIT)
+            self._folds = [Fold(*parts[f"fold{k}"]) for k in range(len(parts))]
+            self._written.add(_SPLIT)
+            return self._index["seed"], self._folds
+        except _files.NewerFormat:
+            raise
+        except _DAMAGE as error:
+            raise ValueError(
+                f"The search in {self.folder} is damaged ({type(error).__name__}: {error}). "
+                "Pass overwrite=True to start it afresh."
+            ) from None
+
+    def restore(self, ledger: Ledger) -> tuple[float, dict[str, Any] | None]:
+        """Fill the ledger. Returns the seconds spent so far, and the oracle's state."""
+        if self.folder is None or "trials" not in self._index:
+            return 0.0, None
+        ledger.rows = self._index["trials"]
+        for name in self._index["models"]:
+            path = self.folder / _file_of(name)
+            try:
+                parts = _read_arrays(path)
+                weights = [parts[f"fold{k}"] for k in range(len(self._folds))]
+                ledger.models[name] = Trained(weights, parts["predictions"])
+                self._written.add(path.name)
+            except _DAMAGE:
+                _checks.warn(f"{path} is missing or damaged, so that trial cannot be delivered.")
+        for trial in ledger.ranked():  # the best that can be delivered has to come first
+            if trial.name in ledger.models:
+                break
+            trial.whole, trial.reason = False, trial.reason or "Its weights were lost."
+        return self._index["seconds"], self._index["oracle"]
+
+    def commit(self, ledger: Ledger, seconds: float, oracle: Callable[[], dict[str, Any]]) -> None:
+        if self.folder is None or self._lock is None:
+            return
+        index = {
+            "format": FORMAT,
+            "fastak": __version__,
+            "seed": self._index["seed"],
+            "seconds": seconds,
+            "trials": [trial.to_json() for trial in ledger.rows],
+            "models": list(ledger.models),
+            "oracle": oracle(),
+        }
+        files = {_SPLIT: _by_fold([(fold.train, fold.validation) for fold in self._folds])}
+        for name, model in ledger.models.items():
+            files[_file_of(name)] = {**_by_fold(model.weights), "predictions": model.predictions}
+        with self._disk():
+            for name in files.keys() - self._written:
+                _write_arrays(self.folder / name, files[name])
+                self._written.add(name)
+            with _files.atomic(self.folder / INDEX) as file:
+                file.write(json.dumps(index, default=lambda number: number.item()).encode())
+            self._remove(_MODELS, keep=files)
+
+    def keep_best(self, save: Callable[[Path], None]) -> None:
+        """A saved estimator opens in any later release, whatever has become of the space."""
+        if self.folder is None or self._lock is None:
+            return
+        try:
+            with self._disk():
+                save(self.folder / BEST)
+        except (NotImplementedError, TypeError, ValueError) as error:
+            _checks.warn(f"The trials are stored, but {BEST} could not be written: {error}")
+
+    def _remove(self, pattern: str, keep: Any = ()) -> None:
+        for path in self.folder.iterdir() if self.folder else ():
+            if re.fullmatch(pattern, path.name) and path.name not in keep:
+                path.unlink()
+
+    @contextlib.contextmanager
+    def _disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not self._complained:
+                self._complained = True
+                _checks.warn(
+                    f"Cannot write to {self.folder} ({error.strerror or error}). The search goes "
+                    "on in memory; use save() to keep the model somewhere else."
+                )
+
+
+def _file_of(trial: str) -> str:
+    return f"trial_{trial}.npz"
+
+
+def _by_fold(groups: Sequence[Sequence[np.ndarray]]) -> dict[str, Sequence[np.ndarray]]:
+    return {f"fold{k}": arrays for k, arrays in enumerate(groups)}
+
+
+def _write_arrays(path: Path, groups: dict[str, Sequence[np.ndarray]]) -> None:
+    named: dict[str, Any] = {
+        f"{group}_{i}": array for group, arrays in groups.items() for i, array in enumerate(arrays)
+    }
+    with _files.atomic(path) as file:
+        np.savez(file, **named)
+
+
+def _read_arrays(path: Path) -> dict[str, list[np.ndarray]]:
+    groups: dict[str, list[np.ndarray]] = {}
+    with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
+        for name in archive.files:  # in the order in which they were written
+            groups.setdefault(name.rpartition("_")[0], []).append(archive[name])
+    return groups

@@ -1,0 +1,1 @@
+"""The values of `tuner=`: each decides which trial comes next."""

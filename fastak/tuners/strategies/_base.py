@@ -1,0 +1,110 @@
+"""The base class of tuners, with KerasTuner's methods for a search that has ended."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import keras_tuner
+from sklearn.exceptions import NotFittedError
+
+from fastak import _checks
+from fastak._records import Trial
+from fastak.tuners._state import Situation
+
+
+@dataclass(frozen=True)
+class Findings:
+    """
+    Attributes:
+        rows: The leaderboard's, best first.
+        models: Each makes one: first the delivered model, and then the other trials that were kept.
+    """
+
+    rows: Sequence[Trial]
+    objective: keras_tuner.Objective
+    models: Sequence[Callable[[], keras.Model]]
+
+
+class Summaries:
+    oracle: keras_tuner.Oracle | None = None
+    _findings: Findings | None = None
+
+    @_checks.strict
+    def get_best_hyperparameters(self, num_trials: int = 1) -> list[keras_tuner.HyperParameters]:
+        """Those of the best trials, best first. A blend and a baseline have none."""
+        found = []
+        for trial in self._best(num_trials):
+            found.append(keras_tuner.HyperParameters())
+            for name, value in (trial.values or {}).items():
+                found[-1].Fixed(name, value)
+        return found
+
+    @_checks.strict
+    def get_best_models(self, num_models: int = 1) -> list[keras.Model]:
+        """What `export_model` gives, and then the next trials, as far as their weights are kept.
+
+        A search keeps about six. A loaded estimator has only the first.
+        """
+        _checks.integer("num_models", num_models)
+        return [make() for make in self._found.models[:num_models]]
+
+    @_checks.strict
+    def results_summary(self, num_trials: int = 10) -> None:
+        """Print the best trials' scores and hyperparameters."""
+        trials, objective = self._best(num_trials), self._found.objective
+        print(
+            f"Results summary: the best {len(trials)} by {objective.name} ({objective.direction})"
+        )
+        for trial in trials:
+            print(f"\nTrial {trial.name}: {trial.scores[objective.name.removeprefix('val_')]:.6g}")
+            for name, value in (trial.values or {}).items():
+                print(f"  {name}: {value}")
+
+    @_checks.strict
+    def search_space_summary(self, extended: bool = False) -> None:
+        """Print the hyperparameters that the search has met; `extended` adds their conditions."""
+        if self.oracle is None:
+            raise NotFittedError("The space depends on the data. Call fit in this process first.")
+        space = [hp for hp in self.oracle.get_space().space if not hp.name.startswith("tuner/")]
+        print(f"Search space summary: {len(space)} hyperparameter(s)")
+        for hp in space:
+            hidden = ("name", "ordered") if extended else ("name", "ordered", "conditions")
+            config = {key: v for key, v in hp.get_config().items() if key not in hidden}
+            print(f"  {hp.name} ({type(hp).__name__}): {config}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An oracle refers to its search, which refers to the data."""
+        return {}
+
+    def _best(self, count: int) -> list[Trial]:
+        _checks.integer("num_trials", count)
+        return [t for t in self._found.rows if t.values is not None and t.scores][:count]
+
+    @property
+    def _found(self) -> Findings:
+        if self._findings is None:
+            raise NotFittedError("No search has ended yet. Call fit first.")
+        return self._findings
+
+
+class Tuner(Summaries):
+    """An estimator's `.tuner`. Pass a subclass as `tuner=`; there is no need to make one.
+
+    Attributes:
+        oracle: The KerasTuner oracle of the running or the last search; None before the first.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if args or kwargs:
+            raise TypeError(
+                f"{type(self).__name__} takes no arguments: pass the class as tuner=, and give the "
+                "estimator its objective, max_trials and seed. For other settings, pass a "
+                "KerasTuner oracle as tuner=."
+            )
+
+    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
+        """`settings` are `objective` and `seed`."""
+        raise NotImplementedError

@@ -1,0 +1,62 @@
+"""The tuners that KerasTuner's oracles drive."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any
+
+import keras_tuner
+import numpy as np
+from keras_tuner import oracles
+
+from fastak.tuners._state import Situation
+from fastak.tuners.strategies._base import Tuner
+
+
+class RandomSearch(Tuner):
+    """Random points of the space, each with an even share of the budget."""
+
+    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
+        return oracles.RandomSearchOracle(max_trials=None, **settings)
+
+
+class Hyperband(Tuner):
+    """Many random points for a short time, and the best of them for longer."""
+
+    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
+        reach = situation.costs.epochs_in(situation.describe({}), situation.budget.allowance / 10)
+        longest = situation.epochs or math.ceil(min(max(reach, 3), situation.long_epochs))
+        return oracles.HyperbandOracle(max_epochs=longest, hyperband_iterations=10**6, **settings)
+
+
+class BayesianOptimization(Tuner):
+    """A few random points, and then those that a Gaussian process expects the most from."""
+
+    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
+        return _BayesianOracle(max_trials=None, num_initial_points=4, **settings)
+
+
+class _BayesianOracle(oracles.BayesianOptimizationOracle):
+    """Picks the most promising of many random points, in milliseconds.
+
+    KerasTuner's own 50 gradient searches take seconds, during which the time limit can pass, and
+    in a space of choices they often end on a point that has been tried.
+    """
+
+    def populate_space(self, trial_id: str) -> dict[str, Any]:
+        if sum(t.status == "COMPLETED" for t in self.trials.values()) < self.num_initial_points:
+            return self._random_populate_space()
+        seen, scores = self._vectorize_trials()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # a length scale at its bound is expected on few points
+            self.gpr.set_params(n_restarts_optimizer=1).fit(seen, scores)
+            rng = np.random.default_rng([self.seed, len(self.trials)])
+            fresh = rng.random((1000, seen.shape[1]))
+            kept = rng.random(fresh.shape) < rng.random((len(fresh), 1))
+            points = np.where(kept, seen[scores.argmin()], fresh)
+            mean, deviation = self.gpr.predict(points, return_std=True)
+        for point in points[np.argsort(mean - self.beta * deviation, kind="stable")[:50]]:
+            if not self._duplicate(values := self._vector_to_values(point)):
+                return {"status": "RUNNING", "values": values}
+        return self._random_populate_space()

@@ -1,0 +1,33 @@
+"""The default tuner, as a KerasTuner oracle."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import keras_tuner
+
+from fastak.tuners._state import Situation
+from fastak.tuners.strategies._base import Tuner
+from fastak.tuners.strategies.greedy._families import propose
+
+
+class Greedy(Tuner):
+    """The default: short runs choose augmentation and size, and long runs get most of the time."""
+
+    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
+        return _GreedyOracle(situation, **settings)
+
+
+class _GreedyOracle(keras_tuner.Oracle):
+    def __init__(self, situation: Situation, **settings: Any) -> None:
+        super().__init__(**settings)
+        # The oracle outlives the search, and the data must not.
+        self._situation = weakref.ref(situation)
+
+    def populate_space(self, trial_id: str) -> dict[str, Any]:
+        situation = self._situation()
+        proposal = situation and propose(situation, self.seed)
+        if not proposal:
+            return {"status": "STOPPED"}
+        return {"status": "RUNNING", "values": proposal.to_values()}

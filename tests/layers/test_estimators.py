@@ -1,0 +1,105 @@
+"""Layers that learn from targets without gradients."""
+
+import lightgbm
+import numpy as np
+import pytest
+
+from fastak.layers._estimators._base import Lesson
+from fastak.layers._estimators._forest import Forest
+from fastak.layers._estimators._linear import Linear
+from tests.helpers import numpy
+
+SETTINGS = {"max_depth": 5, "num_leaves": 12, "learning_rate": 0.3, "min_data_in_leaf": 3}
+
+
+def solved(layer, inputs, targets, weights=None, **lesson):
+    layer.build({name: (None, x.shape[1]) for name, x in inputs.items()})
+    weights = np.ones(len(targets), "float32") if weights is None else weights
+    layer.solve(Lesson(lambda: iter([dict(inputs)]), weights, targets.astype("float32"), **lesson))
+    return layer
+
+
+def table(rows=600):
+    rng = np.random.default_rng(0)
+    numbers, ids = rng.normal(size=(rows, 3)).astype("float32"), rng.integers(0, 33, (rows, 1))
+    numbers[rng.random(rows) < 0.2, 0] = np.nan
+    signal = (
+        np.nan_to_num(numbers[:, 0], nan=2) + numbers[:, 1] + 3 * np.isin(ids[:, 0], (0, 7, 32))
+    )
+    return {"numbers": numbers, "ids": ids.astype("int32")}, signal + rng.normal(0, 0.3, rows)
+
+
+@pytest.mark.parametrize(
+    ("task", "units"), [("classes", 2), ("classes", 3), ("flags", 2), ("values", 2)]
+)
+def test_the_forest_gives_what_lightgbm_gives(task, units, monkeypatch):
+    inputs, signal = table()
+    targets = {
+        "classes": np.digitize(signal, [0, 2][: units - 1]),
+        "flags": signal[:, None] > [0, 2],
+        "values": np.c_[signal, signal**2],
+    }[task]
+    grown, to_string = [], lightgbm.Booster.model_to_string
+
+    def noted(booster, num_iteration=None):
+        grown.append((booster, num_iteration))
+        return to_string(booster, num_iteration)
+
+    monkeypatch.setattr(lightgbm.Booster, "model_to_string", noted)
+    layer = solved(Forest(units, task, [32], SETTINGS), inputs, targets, held_out=100)
+    x = np.c_[inputs["numbers"], inputs["ids"]].astype("float32")
+    wanted = np.column_stack(
+        [b.predict(x, num_iteration=n, raw_score=True) for b, n in list(grown)]
+    )
+    assert wanted.std() > 0.5
+    found = numpy(layer(inputs))[:, -wanted.shape[1] :] - numpy(layer.bias)
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+def test_many_categories_are_learned_without_learning_their_noise():
+    rng = np.random.default_rng(0)
+    ids, effects = rng.integers(1, [100, 1000], (3000, 2)).astype("int32"), rng.normal(size=100)
+    targets = (effects[ids[:, 0]] + rng.normal(0, 0.5, 3000))[:, None]
+    layer = Forest(1, "values", [100, 1000], SETTINGS)
+    solved(layer, {"ids": ids[:2000]}, targets[:2000])
+    found = numpy(layer({"ids": ids[2000:]}))[:, 0]
+    assert np.corrcoef(found, effects[ids[2000:, 0]])[0, 1] > 0.95
+
+
+def test_a_forest_keeps_to_its_room_and_gives_a_model_when_time_is_up():
+    inputs, signal = table()
+    free, tight, late = (
+        solved(Forest(1, "values", [32], SETTINGS), inputs, signal[:, None], **limit)
+        for limit in ({}, {"room": 400}, {"deadline": 0.0})
+    )
+    assert 200 < tight.count_params() <= 410 < free.count_params()
+    assert late.roots.shape == (1, 10)
+
+
+@pytest.mark.parametrize("contrast", [False, True])
+def test_the_linear_layer_computes_what_it_was_solved_for(contrast, monkeypatch):
+    from scipy import sparse
+
+    from fastak.layers._estimators import _lbfgs
+
+    rng, seen, fit = np.random.default_rng(0), [], _lbfgs.fit
+    words = rng.integers(0, 60, (400, 8)).astype("int32")  # with repeats, and 0 as padding
+    inputs = {"dense": rng.normal(size=(400, 2)).astype("float32"), "ids": words[:, :1] % 4}
+    inputs |= {"words": words, "more": words[:, ::-1] // 2}
+    labels = np.where((words == 5).any(1) | (words == 6).any(1), 2, inputs["dense"][:, 0] > 0)
+    monkeypatch.setattr(_lbfgs, "fit", lambda *both: seen.append(both[0]) or fit(*both))
+    layer = solved(Linear(3, "classes", [3], contrast), inputs, labels, held_out=100)
+
+    found = numpy(layer(inputs))
+    wanted = sparse.hstack(seen[0].parts) @ numpy(layer.kernel)[:-1] + numpy(layer.bias)
+    np.testing.assert_allclose(found, wanted, atol=1e-3)
+    assert (found.argmax(1) == labels)[300:].mean() > 0.9
+
+
+@pytest.mark.parametrize("kind", ["forest", "linear"])
+def test_weights_count(kind):
+    labels, x = np.arange(200) % 2, np.zeros((200, 1), "float32")
+    layer = Forest(2, "classes", [], SETTINGS) if kind == "forest" else Linear(2, "classes")
+    inputs = {"numbers" if kind == "forest" else "dense": x}
+    solved(layer, inputs, labels, np.where(labels, 1.5, 0.5).astype("float32"))
+    assert numpy(layer(inputs))[0] == pytest.approx([0, np.log(3)], abs=0.05)

@@ -1,0 +1,40 @@
+"""How the default tuner divides its budget, against a trainer that only pretends to train."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import fastak as ak
+from fastak.blocks.graph._graph import BASELINE
+from fastak.training import Result, Trainer
+
+X = np.random.default_rng(0).normal(size=(30_000, 2))
+
+
+@pytest.mark.parametrize("winner", ["trees", "mlp"])
+def test_every_family_is_tried_and_the_best_gets_the_most(winner, clock, monkeypatch):
+    def run(trainer, job, progress):
+        scored = np.full((len(trainer.dataset.scored_rows), 2), 0.5, "float32")
+        if BASELINE in job.values:
+            return Result(scores={"loss": 1.0}, weights=[[]], predictions=[scored])
+        candidate = trainer.describe(job.values)
+        epochs = 1 if candidate.solved else min(job.epochs, job.seconds / 2)
+        clock.now += 2 * epochs
+        loss = 0.3 if candidate.family == winner else 0.45
+        timing = {"epochs": epochs, "seconds": 2 * epochs, "row_seconds": 2 / trainer.rows}
+        return Result(
+            scores={"loss": loss}, best_epoch=epochs, weights=[[]], predictions=[scored], **timing
+        )
+
+    monkeypatch.setattr(Trainer, "run", run)
+    model = ak.StructuredDataClassifier(time_limit=36, seed=0, verbose=0, ensemble=False)
+    rows = model.fit(X, X[:, 0] > 0)._state.rows
+    trials = sorted((trial for trial in rows if trial.values), key=lambda trial: int(trial.name))
+    spent = Counter()
+    for trial in trials:
+        spent[trial.family] += trial.seconds
+    assert [trial.family for trial in trials[:3]] == ["trees", "linear", "mlp"]
+    assert spent[winner] > 0.6 * spent.total()
+    assert spent.total() <= 36
+    assert all(trial.parent is None for trial in trials if trial.solved)
