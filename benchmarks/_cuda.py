@@ -119,21 +119,29 @@ def count(family, gpu, rows=ROWS, **values):
         trainer = trainer_of(family, rows)
         first = trainer.describe({}).values
         first |= {name: v for name in first for end, v in values.items() if name.endswith(end)}
-        learner = trainer.kernels.run(lambda: trainer._learner(trainer.describe(first).values))
-        indices = np.zeros((learner.capacity, learner.batch_size), "int32")
-        data, ticks = learner.feed._data, indices[:, 0]
-        arguments = learner._steps.carry(data, indices, ticks), data, indices, ticks, ticks[0]
+        compiled = trainer.kernels.run(
+            lambda: trainer._compiled_model(trainer.describe(first).values)
+        )
+        indices = np.zeros((compiled.capacity, compiled.batch_size), "int32")
+        data, lr_factors = compiled.data._data, indices[:, 0]
+        arguments = (
+            compiled._steps.carry(data, indices, lr_factors),
+            data,
+            indices,
+            lr_factors,
+            lr_factors[0],
+        )
         where = jax.sharding.SingleDeviceSharding(_device(gpu))
         shapes = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=where), arguments
         )
-        lowered = learner._steps.program.lower(*shapes)
-        compiled = lowered.compile()
-    memory = compiled.memory_analysis()
+        lowered = compiled._steps.program.lower(*shapes)
+        executable = lowered.compile()
+    memory = executable.memory_analysis()
     resident = sum(array.nbytes for array in jax.tree.leaves(data))
     return Counts(
-        precision=(learner.plan.precision or "float32").removeprefix("mixed_"),
-        **_launches(compiled.as_text()),
+        precision=(compiled.config.precision or "float32").removeprefix("mixed_"),
+        **_launches(executable.as_text()),
         operations=_operations(lowered),
         memory=memory.argument_size_in_bytes + memory.temp_size_in_bytes - resident,
     )
@@ -197,7 +205,7 @@ def _pretending(gpu):
     sizes = "jaxlib.gpu_rnn.compute_rnn_workspace_reserve_space_sizes"
     with (
         mock.patch.object(framework, "gpus", return_value=[Gpu(gpu, GPUS[gpu]["capability"])]),
-        mock.patch("fastak.backend.fallback._self_test.probe", return_value=None),
+        mock.patch("fastak.backend.fallback._self_test.self_test", return_value=None),
         mock.patch("keras.src.backend.jax.rnn._is_gpu_available", return_value=True),
         mock.patch(sizes, return_value=(4, 4), create=True),
     ):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import fastak as ak
-from fastak.backend import Kernels
+from fastak.backend import KernelManager
 from fastak.data import Splitting
 from fastak.training import Scorer, Trainer
 
@@ -65,8 +65,8 @@ FAMILIES = {
     "Forecast RNN": (_FORECASTER, "rnn", series),
 }
 # These take no gradient steps.
-SOLVED = [name for name, (_, family, _) in FAMILIES.items() if family in ("trees", "linear")]
-SOLVED.append("Frozen ResNet-18")
+GRADIENT_FREE = [name for name, (_, family, _) in FAMILIES.items() if family in ("trees", "linear")]
+GRADIENT_FREE.append("Frozen ResNet-18")
 
 
 def trainer_of(name, rows, kernels="auto", **settings):
@@ -75,4 +75,4 @@ def trainer_of(name, rows, kernels="auto", **settings):
     graph = estimator._graph()
     dataset = estimator._read(graph, *data(rows), splitting=Splitting(fraction=0.2), seed=0)
     scorer = Scorer(graph.heads, dataset.specs)
-    return Trainer(graph, dataset, scorer, Kernels(kernels), seed=0, **settings)
+    return Trainer(graph, dataset, scorer, KernelManager(kernels), seed=0, **settings)

@@ -12,17 +12,17 @@ ROWS = 6000
 def measure(data, workers, seconds):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:workers])
     import fastak as ak  # after that, since TensorFlow counts the cores as it loads
-    from fastak.tuners._history import Ledger
+    from fastak.tuners._history import TrialHistory
 
     from keras_tuner.engine.hyperparameters import Float  # isort: skip
 
-    driver, add = [], Ledger.add
+    driver, add = [], TrialHistory.add
 
     def timed(*arguments):
         driver.append(time.process_time())
         add(*arguments)
 
-    Ledger.add = timed
+    TrialHistory.add = timed
     x, y, *_ = load(data)
     node = ak.ImageInput()
     block = ak.ConvBlock(

@@ -5,11 +5,11 @@ from _common import Took
 from _fit_fastak import EpochTimer
 
 import fastak as ak
-from fastak.backend import Kernels, Plan, framework
+from fastak.backend import ExecutionConfig, KernelManager, framework
 from fastak.backend.kernels import _switch
 from fastak.blocks.graph._graph import Graph
 from fastak.data import Splitting, read
-from fastak.training import Job, Scorer, Trainer
+from fastak.training import Scorer, Trainer, TrainRequest
 
 import keras  # isort: skip (after fastak, which chooses TensorFlow's CPU kernels)
 from keras import ops  # isort: skip
@@ -41,7 +41,7 @@ def training_step(model, x, *, xla, steps=1):
     optimizer = keras.optimizers.SGD(1e-9)
     optimizer.build(model.trainable_variables)
 
-    def step(data, indices, tick):
+    def step(data, indices, lr_factor):
         def objective():
             loss = ops.mean(ops.square(model(data, training=True)))
             return loss, [loss]
@@ -52,20 +52,22 @@ def training_step(model, x, *, xla, steps=1):
 
     if keras.backend.backend() == "jax":  # there, `xla` only chooses a compiled loop over steps
         xla = False
-    run = framework.compile_steps(step, [*model.variables, *optimizer.variables], Plan(xla=xla))
-    data, zeros = framework.place(x), np.zeros(steps, "int32")
-    return lambda: framework.fetch(run(data, zeros, zeros, np.int32(steps)))
+    run = framework.compile_steps(
+        step, [*model.variables, *optimizer.variables], ExecutionConfig(xla=xla)
+    )
+    data, zeros = framework.to_device(x), np.zeros(steps, "int32")
+    return lambda: framework.to_host(run(data, zeros, zeros, np.int32(steps)))
 
 
 class Epoch:
     """A call that trains the first candidate for an epoch, and validates it."""
 
     def __init__(self, x, y, *, augment=False, kernels="auto", seed=0):
-        graph = Graph(*ak.ImageClassifier(augment=augment)._ends())
-        dataset = read(x, y, graph.wiring.inputs, graph.heads, splitting=Splitting(), seed=seed)
+        graph = Graph(*ak.ImageClassifier(augment=augment)._build_graph())
+        dataset = read(x, y, graph.topology.inputs, graph.heads, splitting=Splitting(), seed=seed)
         scorer = Scorer(graph.heads, dataset.specs)
-        self.trainer = Trainer(graph, dataset, scorer, Kernels(kernels), seed=seed)
-        self.job = Job(self.trainer.describe({}).values, dataset.folds, epochs=1)
+        self.trainer = Trainer(graph, dataset, scorer, KernelManager(kernels), seed=seed)
+        self.job = TrainRequest(self.trainer.describe({}).values, dataset.folds, epochs=1)
 
     def __call__(self):
         """The seconds of the epoch alone, without what a trial does before its first."""
@@ -76,4 +78,4 @@ class Epoch:
 
     @property
     def model(self):
-        return self.trainer._learner(self.job.values).model
+        return self.trainer._compiled_model(self.job.values).model

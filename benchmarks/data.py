@@ -14,10 +14,10 @@ import numpy as np
 from _common import header, load, medians, report
 
 import fastak as ak
-from fastak.backend import Kernels, Plan, framework
+from fastak.backend import ExecutionConfig, KernelManager, framework
 from fastak.blocks.graph._graph import Graph
 from fastak.data import Splitting, read
-from fastak.training import Job, Scorer, Trainer
+from fastak.training import Scorer, Trainer, TrainRequest
 
 import keras  # isort: skip (after fastak, which chooses TensorFlow's CPU kernels)
 
@@ -73,7 +73,7 @@ def augmentation(data):
         )
 
     images = np.random.default_rng(0).integers(0, 256, (256, 256, 256, 3), dtype="uint8")
-    resident, rows = framework.place(images), tf.data.Dataset.from_tensor_slices(images)
+    resident, rows = framework.to_device(images), tf.data.Dataset.from_tensor_slices(images)
     resize = ak.layers.Resizing(256, 256)
     augment = ak.layers.Augment(crop=(224, 224), rotation=0.05, flip="horizontal", zoom=0.1)
 
@@ -81,7 +81,7 @@ def augmentation(data):
         return [augment(resize(framework.gather(source, batch)), training=True)]
 
     # As in a training step with convolutions on a CPU, where only the augmentation is under XLA.
-    compiled = framework.compile_call(ours, augment.variables, Plan(xla=False))
+    compiled = framework.compile_call(ours, augment.variables, ExecutionConfig(xla=False))
     for size in (32, 64, 128, 256):
         one, many, threads = stock(), stock(), tf.data.AUTOTUNE
         before = rows.map(lambda x, f=one: f(x[None], training=True)[0], threads).batch(size)
@@ -108,13 +108,15 @@ def streaming(data):
         np.save(Path(folder, "x.npy"), x)
         mapped, calls = np.load(Path(folder, "x.npy"), mmap_mode="r"), {}
         for name in ("resident", "streamed"):
-            graph = Graph(*ak.ImageClassifier()._ends())
+            graph = Graph(*ak.ImageClassifier()._build_graph())
             dataset = read(
-                mapped, y, graph.wiring.inputs, graph.heads, splitting=Splitting(), seed=0
+                mapped, y, graph.topology.inputs, graph.heads, splitting=Splitting(), seed=0
             )
-            trainer = Trainer(graph, dataset, Scorer(graph.heads, dataset.specs), Kernels(), seed=0)
+            trainer = Trainer(
+                graph, dataset, Scorer(graph.heads, dataset.specs), KernelManager(), seed=0
+            )
             trainer._room *= name == "resident"
-            calls[name] = lambda t=trainer: t.run(Job({}, t.dataset.folds, epochs=1))
+            calls[name] = lambda t=trainer: t.run(TrainRequest({}, t.dataset.folds, epochs=1))
         seconds = medians(calls, rounds=3)
     extra = seconds["streamed"] / seconds["resident"] - 1
     measured = f"{seconds['streamed']:.2f} s against {seconds['resident']:.2f} s, {extra:+.0%}"

@@ -27,7 +27,7 @@ import _stock
 from _steps import NETWORKS, Epoch, stock_and_generic, training_step
 
 import fastak as ak
-from fastak.backend import Plan, framework
+from fastak.backend import ExecutionConfig, framework
 
 import keras  # isort: skip (after fastak, which sets how the framework starts)
 
@@ -121,12 +121,12 @@ def augmentation(batch, steps):
     images = np.random.default_rng(0).integers(0, 256, (batch, 256, 256, 3), "uint8")
     layer.build(images.shape)
 
-    def step(data, rows, tick):
+    def step(data, rows, lr_factor):
         return [keras.ops.mean(layer(data, training=True))]
 
-    run = framework.compile_steps(step, layer.variables, Plan())
-    data, zeros = framework.place(images), np.zeros(steps, "int32")
-    calls = {"": lambda: framework.fetch(run(data, zeros, zeros, np.int32(steps)))}
+    run = framework.compile_steps(step, layer.variables, ExecutionConfig())
+    data, zeros = framework.to_device(images), np.zeros(steps, "int32")
+    calls = {"": lambda: framework.to_host(run(data, zeros, zeros, np.int32(steps)))}
     rate = batch * steps / medians(calls, 3)[""]
     report("Cropping, rotating, flipping and zooming 256x256x3", f"{rate:,.0f} images a second")
 

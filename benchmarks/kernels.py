@@ -16,7 +16,7 @@ os.environ.update(KERAS_BACKEND="jax", JAX_PLATFORMS="cpu")
 sys.path.insert(0, str(HERE.parent / ".venv-cuda"))
 
 from _cuda import GPUS, count
-from _families import FAMILIES, SOLVED
+from _families import FAMILIES, GRADIENT_FREE
 
 
 def summary(counts):
@@ -39,7 +39,7 @@ def main(family=None, gpu="T4"):
             print(f"{kernel.purpose:14}{kernel.library or 'fusion':33}{origin}: {kernel.result}")
         report(f"{family}, {gpu}", summary(counts))
         return
-    for name in (name for name in FAMILIES if name not in SOLVED):
+    for name in (name for name in FAMILIES if name not in GRADIENT_FREE):
         for gpu in GPUS:
             counts = count(name, gpu)
             report(f"{name}, {gpu}", summary(counts), "no wait", not counts.waits)

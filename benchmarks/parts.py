@@ -10,7 +10,7 @@ from _common import header, image_file, load, medians, report
 from _steps import NETWORKS, Epoch, stock_and_generic, training_step
 
 import fastak as ak
-from fastak.backend import Plan, framework
+from fastak.backend import ExecutionConfig, framework
 
 import keras  # isort: skip (after fastak, which chooses TensorFlow's CPU kernels)
 
@@ -32,7 +32,9 @@ def augmentation(side, crop, batch):
     ][side == crop :]
     changes = {"translation": 0.1, "rotation": 0.05, "flip": "horizontal", "zoom": 0.1}
     fused = [ak.layers.Augment(crop=(crop, crop) if crop < side else None, **changes)]
-    x = framework.place(np.random.default_rng(0).integers(0, 256, (batch, side, side, 3), "uint8"))
+    x = framework.to_device(
+        np.random.default_rng(0).integers(0, 256, (batch, side, side, 3), "uint8")
+    )
 
     def compiled(layers):
         def apply(x):
@@ -42,8 +44,8 @@ def augmentation(side, crop, batch):
 
         apply(x)
         variables = [variable for layer in layers for variable in layer.variables]
-        call = framework.compile_call(apply, variables, Plan(xla=False))
-        return lambda: framework.fetch(call(x))
+        call = framework.compile_call(apply, variables, ExecutionConfig(xla=False))
+        return lambda: framework.to_host(call(x))
 
     seconds = medians({"stock": compiled(stock), "fused": compiled(fused)}, rounds=15)
     ratio = seconds["stock"] / seconds["fused"]

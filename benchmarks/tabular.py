@@ -33,9 +33,9 @@ UNNAMED = {"adult": 15, "sst2": 2, "sms": 2}
 
 def split(folder, name):
     """`x` and `y` for training and then for testing, as fastak's reader types them."""
-    from fastak.data.tables import Cells, read_table
+    from fastak.data.tables import ColumnConverter, read_table
 
-    path, cells = Path(folder, SETS[name][0]), Cells()
+    path, cells = Path(folder, SETS[name][0]), ColumnConverter()
     names = [str(i) for i in range(UNNAMED[name])] if name in UNNAMED else None
     paths = [path, path.with_name(TESTS[name])] if name in TESTS else [path]
     frames = [read_table(file, "x", column_names=names) for file in paths]
@@ -107,7 +107,7 @@ def start_up(rows):
     words = np.array([f"kind {i}" for i in range(200)], object)
     columns = {f"n{i}": rng.normal(size=rows) for i in range(80)}
     columns |= {f"c{i}": words[rng.integers(0, 3 + 6 * i, rows)] for i in range(32)}
-    x, _search.job_for, start = pd.DataFrame(columns, copy=False), stop, time.monotonic()
+    x, _search.request_for, start = pd.DataFrame(columns, copy=False), stop, time.monotonic()
     try:
         ak.StructuredDataClassifier(verbose=0).fit(x, x["n0"] * x["n1"] > 0)
     except TimeoutError:

@@ -20,28 +20,28 @@ class Trial:
 
     Attributes:
         name: "1", "2" and so on, or BLEND, or a baseline's name.
-        whole: The scores are of a deliverable model, on all the validation rows.
+        is_complete: The scores are of a deliverable model, on all the validation rows.
         values: Of the hyperparameters; None for a baseline and the blend.
-        step: Why the default tuner proposed it.
+        origin: Why the default tuner proposed it.
         parent: The trial whose weights it started from.
         total_epochs: Up to the weights that were kept, its parents' included.
         ended: When, in the seconds that the search had spent.
         parameters: Of the deliverable model, so of all folds.
         reason: Why it failed; for the blend, what it is made of.
 
-    The rest are as in `Result` and `Description`.
+    The rest are as in `TrainResult` and `CandidateInfo`.
     """
 
     name: str
     status: str
-    whole: bool = False
+    is_complete: bool = False
     values: dict[str, Any] | None = None
     oracle_id: str | None = None
-    step: str = ""
+    origin: str = ""
     parent: str | None = None
     scores: dict[str, float] = field(default_factory=dict)
     history: dict[str, list[float]] = field(default_factory=dict)
-    checkpoints: list[float] = field(default_factory=list)
+    intermediate_losses: list[float] = field(default_factory=list)
     epochs: float = 0.0
     total_epochs: float = 0.0
     seconds: float = 0.0
@@ -50,9 +50,9 @@ class Trial:
     ended: float = 0.0
     parameters: int = 0
     layers: int = 0
-    work: float = 0.0
+    flops: float = 0.0
     family: str = ""
-    solved: bool = False
+    gradient_free: bool = False
     reason: str = ""
 
     @property
@@ -95,13 +95,13 @@ class Member:
     """One configuration in the delivered model.
 
     Attributes:
-        share: Of the answer. The members' shares add up to 1.
+        weight: Of the answer. The members' shares add up to 1.
         epochs: How long it took to get these weights, counting the trials that it started from.
         weights: One set a fold; the folds' models are averaged.
     """
 
-    values: Values
-    share: float
+    values: HyperparameterValues
+    weight: float
     epochs: float
     weights: Sequence[Weights] = ()
 
@@ -110,4 +110,4 @@ Weights = Sequence[np.ndarray]  # as `get_weights` gives them
 
 
 # Hyperparameter values by name. Those left out take their defaults.
-Values = Mapping[str, Any]
+HyperparameterValues = Mapping[str, Any]

@@ -55,9 +55,9 @@ def clock(monkeypatch):
     def compile_timed_steps(*arguments):
         steps, owed = compile_steps(*arguments), [clock.compiling]
 
-        def run(data, indices, ticks, count):
+        def run(data, indices, lr_factors, count):
             clock.now += int(count) * clock.step + (owed.pop() if owed else 0)
-            return steps(data, indices, ticks, count)
+            return steps(data, indices, lr_factors, count)
 
         return run
 

@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 
 import fastak as ak
-from fastak.backend import Kernels
+from fastak.backend import KernelManager
 from fastak.data import Splitting, read
 from fastak.training import Scorer, Trainer
-from fastak.tuners.executors._local import Serial
+from fastak.tuners.executors._local import LocalExecutor
 
 ROOT = Path(__file__).parent.parent
 BACKEND = keras.backend.backend()
@@ -73,17 +73,17 @@ def trainer_for(estimator, x, y, *, splitting=None, kernels="auto", **settings):
     dataset = read(
         x,
         y,
-        graph.wiring.inputs,
+        graph.topology.inputs,
         graph.heads,
         splitting=splitting or Splitting(fraction=0.25),
         seed=0,
     )
     scorer = Scorer(graph.heads, dataset.specs)
-    return Trainer(graph, dataset, scorer, Kernels(kernels), seed=0, **settings)
+    return Trainer(graph, dataset, scorer, KernelManager(kernels), seed=0, **settings)
 
 
 def serial(trainer):
-    executor = Serial(trainer.kernels)
+    executor = LocalExecutor(trainer.kernels)
     executor.start(trainer)
     return executor
 

@@ -14,20 +14,20 @@ import keras
 
 from fastak import _checks, reporting
 from fastak.auto_model._params import Unset
-from fastak.auto_model._predict import Results
-from fastak.auto_model._state import Fitted, examples_of, predictor_of
-from fastak.backend import ONE, Kernels, framework, warn_of_unseen_gpu
-from fastak.blocks import Graph, wire
-from fastak.data import MOST_SECONDS, Dataset, Splitting, Stream, as_stream, read
+from fastak.auto_model._predict import PredictMixin
+from fastak.auto_model._state import FittedState, examples_of, predictor_of
+from fastak.backend import SINGLE_DEVICE, KernelManager, framework, warn_of_unseen_gpu
+from fastak.blocks import Graph, sort_graph
+from fastak.data import MAX_SECONDS, Dataset, Splitting, Stream, as_stream, read
 from fastak.data.photos import Decoding
 from fastak.training import Scorer, Trainer
 from fastak.tuners import (
     Budget,
     Executor,
-    Listener,
-    Options,
-    Serial,
-    Store,
+    LocalExecutor,
+    SearchCallback,
+    SearchOptions,
+    SearchStorage,
     Tuner,
     make_tuner,
     retrain,
@@ -39,7 +39,7 @@ Callbacks = Sequence[keras.callbacks.Callback] | None
 Folder = str | os.PathLike[str] | None
 
 
-class AutoModel(Results):
+class AutoModel(PredictMixin):
     """Searches a graph of blocks for the best model, and then predicts with it.
 
     Args:
@@ -115,13 +115,13 @@ class AutoModel(Results):
         threshold: float = 0.5,
     ) -> None:
         self._keep(locals())
-        wire(inputs, outputs)
+        sort_graph(inputs, outputs)
 
     @property
     def tuner(self) -> Tuner:
         """The running or the last search."""
         tuner = self._tuner or make_tuner(self._tuner_argument)
-        tuner._findings = self._state.findings if self._state else None
+        tuner._results = self._state.results if self._state else None
         return tuner
 
     @_checks.strict
@@ -161,8 +161,8 @@ class AutoModel(Results):
             validation_steps: The same for `validation_data`.
         """
         budget = Budget(self.time_limit if time_limit is None else time_limit, self.max_trials)
-        options = Options(epochs, self.max_model_size, self.ensemble, self.refit)
-        listener = reporting.listener_for(self.verbose if verbose is None else verbose)
+        options = SearchOptions(epochs, self.max_model_size, self.ensemble, self.refit)
+        reporter = reporting.reporter_for(self.verbose if verbose is None else verbose)
         tuner, graph, kernels = make_tuner(self._tuner_argument), self._graph(), self._kernels()
         _checks.integer("seed", self.seed, minimum=0)
         _checks.flag("overwrite", self.overwrite)
@@ -174,10 +174,10 @@ class AutoModel(Results):
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
         settings = self._settings(batch_size, callbacks)
         project = project_folder(self.directory, self.project_name)
-        limits = {"batch_size": batch_size, "seconds": min(budget.seconds, MOST_SECONDS)}
+        limits = {"batch_size": batch_size, "seconds": min(budget.seconds, MAX_SECONDS)}
         x = as_stream(x, "steps_per_epoch", steps_per_epoch, **limits)
         validation_data = as_stream(validation_data, "validation_steps", validation_steps, **limits)
-        with contextlib.closing(listener):
+        with contextlib.closing(reporter):
             dataset = self._read(
                 graph,
                 x,
@@ -185,22 +185,22 @@ class AutoModel(Results):
                 splitting=splitting,
                 seed=seed,
                 validation_data=validation_data,
-                decoding=Decoding(project and project / "photos", listener.decoded),
+                decoding=Decoding(project and project / "photos", reporter.on_photo_decoded),
                 **weights,
             )
         with contextlib.ExitStack() as stack:
-            stack.callback(listener.close)
-            executor = stack.enter_context(contextlib.closing(self._executor(kernels, listener)))
+            stack.callback(reporter.close)
+            executor = stack.enter_context(contextlib.closing(self._executor(kernels, reporter)))
             scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold)
             parts = graph, dataset, scorer, executor.kernels, (splitting, batch_size, epochs)
             folder = project and project / search_name(self, *parts)
-            store = stack.enter_context(Store(folder, overwrite=self.overwrite))
-            seed, folds = store.settle(seed, dataset.folds)
+            storage = stack.enter_context(SearchStorage(folder, overwrite=self.overwrite))
+            seed, folds = storage.load_or_init(seed, dataset.folds)
             dataset = dataclasses.replace(dataset, folds=folds)
             executor.start(Trainer(graph, dataset, scorer, executor.kernels, seed=seed, **settings))
             self._tuner = tuner
-            rows, members, others = search(executor, tuner, budget, store, listener, options)
-            self._state = Fitted(
+            rows, members, others = search(executor, tuner, budget, storage, reporter, options)
+            self._state = FittedState(
                 arguments=self.get_params() | {"distribution_strategy": None},
                 heads=graph.heads,
                 predictor=predictor_of(graph, dataset.specs, members, kernels),
@@ -214,7 +214,7 @@ class AutoModel(Results):
                 examples=examples_of(dataset),
                 runners_up=[predictor_of(graph, dataset.specs, [m], kernels) for m in others],
             )
-            store.keep_best(self.save)
+            storage.save_best(self.save)
         return self
 
     @_checks.strict
@@ -237,13 +237,13 @@ class AutoModel(Results):
         """
         fitted = self._fitted
         budget = Budget(time_limit, len(fitted.members))
-        listener = reporting.listener_for(self.verbose if verbose is None else verbose)
+        reporter = reporting.reporter_for(self.verbose if verbose is None else verbose)
         earlier = self._as_fitted()
         graph, kernels = earlier._graph(), self._kernels()
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
         x = as_stream(x, "steps_per_epoch", steps_per_epoch, batch_size=batch_size)
-        with contextlib.closing(listener):
-            decoding = Decoding(progress=listener.decoded)
+        with contextlib.closing(reporter):
+            decoding = Decoding(progress=reporter.on_photo_decoded)
             dataset = earlier._read(
                 graph, x, y, splitting=None, seed=fitted.seed, decoding=decoding, **weights
             )
@@ -251,13 +251,13 @@ class AutoModel(Results):
         size = fitted.batch_size if batch_size is None else batch_size
         settings = self._settings(size, callbacks)
         with (
-            contextlib.closing(self._executor(kernels, listener)) as executor,
-            contextlib.closing(listener),
+            contextlib.closing(self._executor(kernels, reporter)) as executor,
+            contextlib.closing(reporter),
         ):
             executor.start(
                 Trainer(graph, dataset, scorer, executor.kernels, seed=fitted.seed, **settings)
             )
-            members = retrain(executor, list(fitted.members), budget, listener)
+            members = retrain(executor, list(fitted.members), budget, reporter)
         predictor = predictor_of(graph, dataset.specs, members, kernels)
         self._state = dataclasses.replace(
             fitted,
@@ -270,39 +270,41 @@ class AutoModel(Results):
         return self
 
     @classmethod
-    def _restore(cls, fitted: Fitted) -> Self:
+    def _restore(cls, fitted: FittedState) -> Self:
         estimator = cls(**fitted.arguments)
-        estimator._state = dataclasses.replace(fitted, heads=wire(*estimator._ends()).heads)
+        estimator._state = dataclasses.replace(
+            fitted, heads=sort_graph(*estimator._build_graph()).heads
+        )
         return estimator
 
-    def _ends(self) -> tuple[Any, Any]:
+    def _build_graph(self) -> tuple[Any, Any]:
         return self.inputs, self.outputs
 
     def _graph(self) -> Graph:
         return Graph(
-            *self._ends(),
+            *self._build_graph(),
             models=self.models,
             optimizer=self.optimizer,
             learning_rate=self.learning_rate,
         )
 
     def _read(self, graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:
-        return read(x, y, graph.wiring.inputs, graph.heads, **arguments)
+        return read(x, y, graph.topology.inputs, graph.heads, **arguments)
 
-    def _kernels(self) -> Kernels:
-        kernels = Kernels(self.kernels)
+    def _kernels(self) -> KernelManager:
+        kernels = KernelManager(self.kernels)
         kernels.check()
         return kernels
 
-    def _executor(self, kernels: Kernels, listener: Listener) -> Executor:
+    def _executor(self, kernels: KernelManager, reporter: SearchCallback) -> Executor:
         if self.parallel_trials is None:
             warn_of_unseen_gpu()
-            return Serial(kernels)
+            return LocalExecutor(kernels)
         from fastak.tuners.executors.ray import (
-            OnRay,  # importing Ray takes a second, if it is there at all
+            RayExecutor,  # importing Ray takes a second, if it is there at all
         )
 
-        return OnRay(int(self.parallel_trials), kernels.choice, listener.said)
+        return RayExecutor(int(self.parallel_trials), kernels.choice, reporter.on_message)
 
     def _settings(self, batch_size: int | None, callbacks: Callbacks) -> dict[str, Any]:
         """The trainer's keywords."""
@@ -312,7 +314,7 @@ class AutoModel(Results):
         if not all(isinstance(callback, keras.callbacks.Callback) for callback in listed):
             raise TypeError(f"callbacks must be a list of Keras callbacks, but is {callbacks!r}.")
         replicas = framework.replicas(self.distribution_strategy)
-        if replicas is not ONE and self.parallel_trials is not None:
+        if replicas is not SINGLE_DEVICE and self.parallel_trials is not None:
             raise ValueError(
                 "parallel_trials gives each trial one device, and distribution_strategy gives it "
                 "several. Pass one of them."

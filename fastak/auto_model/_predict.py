@@ -15,12 +15,12 @@ from sklearn.utils.metaestimators import available_if
 
 from fastak import _checks, reporting
 from fastak.auto_model._params import Params
-from fastak.auto_model._state import Fitted
-from fastak.blocks import ClassificationHead, input_names, wire
+from fastak.auto_model._state import FittedState
+from fastak.blocks import ClassificationHead, input_names, sort_graph
 from fastak.data import (
+    ColumnData,
     LabelSpec,
     TableSpec,
-    Values,
     as_stream,
     encode_inputs,
     encode_rows,
@@ -28,20 +28,20 @@ from fastak.data import (
     targets_of,
 )
 from fastak.layers import single
-from fastak.serving import Answers, as_strings, export
+from fastak.serving import OutputDecoder, as_strings, export
 from fastak.training import Scorer
 
 
-def _classifies(estimator: Results) -> bool:
+def _classifies(estimator: PredictMixin) -> bool:
     fitted = estimator._state
-    heads = fitted.heads if fitted else wire(*estimator._ends()).heads
+    heads = fitted.heads if fitted else sort_graph(*estimator._build_graph()).heads
     return any(isinstance(head, ClassificationHead) for head in heads)
 
 
-class Results(Params):
+class PredictMixin(Params):
     threshold: float = 0.5
     verbose: int | bool
-    _state: Fitted | None = None
+    _state: FittedState | None = None
 
     @_checks.strict
     def predict(
@@ -62,7 +62,7 @@ class Results(Params):
             steps: The most batches to read, if `x` is a dataset or a generator.
         """
         inputs = self._inputs(as_stream(x, steps=steps, batch_size=batch_size))
-        return single(self._answers.decode(self._outputs(inputs, batch_size, verbose)))
+        return single(self._decoder.decode(self._outputs(inputs, batch_size, verbose)))
 
     @available_if(_classifies)
     @_checks.strict
@@ -100,7 +100,7 @@ class Results(Params):
     @_checks.strict
     def score(self, x: Any, y: Any = None) -> float:
         """Accuracy or R², as in scikit-learn. For several heads, the mean of theirs."""
-        return self._answers.score(*self._compare(x, y, None, None))
+        return self._decoder.score(*self._compare(x, y, None, None))
 
     @_checks.strict
     def export_model(self, strings: bool = False) -> keras.Model:
@@ -132,7 +132,7 @@ class Results(Params):
         """
         _checks.flag("strings", strings)
         fitted, place = self._fitted, Path(path).expanduser().absolute()
-        export(fitted.predictor, self._answers, place, format, strings, fitted.examples)
+        export(fitted.predictor, self._decoder, place, format, strings, fitted.examples)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for `fastak.load`. If that fails, what was at `path` is still there."""
@@ -200,7 +200,7 @@ class Results(Params):
             return None
         return reporting.to_html(repr(self), self.leaderboard(), self._state.objective)
 
-    def _ends(self) -> tuple[Any, Any]:
+    def _build_graph(self) -> tuple[Any, Any]:
         """The graph's inputs and outputs."""
         raise NotImplementedError
 
@@ -211,7 +211,7 @@ class Results(Params):
         return earlier
 
     @property
-    def _fitted(self) -> Fitted:
+    def _fitted(self) -> FittedState:
         if self._state is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
@@ -226,21 +226,23 @@ class Results(Params):
         return float(self.threshold)
 
     @property
-    def _answers(self) -> Answers:
-        return Answers(self._fitted.heads, self._fitted.predictor.specs.targets, self._threshold)
+    def _decoder(self) -> OutputDecoder:
+        return OutputDecoder(
+            self._fitted.heads, self._fitted.predictor.specs.targets, self._threshold
+        )
 
-    def _inputs(self, x: Any) -> list[Values]:
+    def _inputs(self, x: Any) -> list[ColumnData]:
         return encode_inputs(self._fitted.predictor.specs, x)
 
-    def _as_taken(self, inputs: list[Values], strings: bool) -> Any:
+    def _as_taken(self, inputs: list[ColumnData], strings: bool) -> Any:
         arrays, specs = [np.array(column[:]) for column in inputs], self._fitted.predictor.specs
         if not strings:
             return single(arrays)
-        nodes = wire(*self._as_fitted()._ends()).inputs
+        nodes = sort_graph(*self._as_fitted()._build_graph()).inputs
         return as_strings(arrays, specs, input_names(nodes, specs))
 
     def _outputs(
-        self, inputs: list[Values], batch_size: int | None, verbose: int | None
+        self, inputs: list[ColumnData], batch_size: int | None, verbose: int | None
     ) -> list[np.ndarray]:
         with reporting.row_counter(self.verbose if verbose is None else verbose) as count:
             return self._fitted.predictor.outputs(inputs, batch_size, count)

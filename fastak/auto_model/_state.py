@@ -15,16 +15,16 @@ import numpy as np
 from fastak._records import Member, Trial
 from fastak.auto_model import _arguments
 from fastak.auto_model._params import Unset
-from fastak.backend import Kernels
+from fastak.backend import KernelManager
 from fastak.blocks import Graph
 from fastak.data import Dataset, Specs, inputs_of
 from fastak.serving import Predictor, saved_file
 from fastak.training import assemble
-from fastak.tuners import Findings
+from fastak.tuners import SearchResults
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedState:
     """
     Attributes:
         arguments: The constructor's, as they were in `fit`.
@@ -49,9 +49,9 @@ class Fitted:
     examples: Sequence[np.ndarray] = ()
 
     @property
-    def findings(self) -> Findings:
+    def results(self) -> SearchResults:
         objective = keras_tuner.Objective(f"val_{self.objective}", self.direction)
-        return Findings(
+        return SearchResults(
             self.rows, objective, [p.export for p in (self.predictor, *self.runners_up)]
         )
 
@@ -74,7 +74,7 @@ class Fitted:
             "specs": self.predictor.specs.to_json(),
             "trials": [trial.to_json() for trial in self.rows],
             "members": [
-                {"values": m.values, "share": m.share, "epochs": m.epochs} for m in self.members
+                {"values": m.values, "share": m.weight, "epochs": m.epochs} for m in self.members
             ],
             **{name: getattr(self, name) for name in _PLAIN},
         }
@@ -94,12 +94,14 @@ def examples_of(dataset: Dataset) -> list[np.ndarray]:
 
 
 def predictor_of(
-    graph: Graph, specs: Specs, members: Sequence[Member], kernels: Kernels
+    graph: Graph, specs: Specs, members: Sequence[Member], kernels: KernelManager
 ) -> Predictor:
     return Predictor(specs, functools.partial(assemble, graph, specs, members), kernels)
 
 
-def read_state(path: Path, known: Mapping[str, Any], kernels: Kernels) -> tuple[str, Fitted]:
+def read_state(
+    path: Path, known: Mapping[str, Any], kernels: KernelManager
+) -> tuple[str, FittedState]:
     """The estimator's class name, and its state. The heads are left for the estimator to add."""
     record, content, history = saved_file.read(path)
     # Built now, so that a missing class is reported by `load`; the first use then takes this one.
@@ -109,7 +111,7 @@ def read_state(path: Path, known: Mapping[str, Any], kernels: Kernels) -> tuple[
         return built.pop() if built else saved_file.load_model(content, known)
 
     try:
-        return record["estimator"], Fitted(
+        return record["estimator"], FittedState(
             arguments=_arguments.decode(record["arguments"], known) | {"kernels": kernels.choice},
             heads=(),
             history=history,

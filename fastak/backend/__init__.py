@@ -4,13 +4,13 @@
 imports those libraries. The rest of this package decides how a built model runs on it.
 """
 
-from fastak.backend._config import Gpu, Plan
+from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework, tensorflow_serving
 from fastak.backend._fusion import fused
 from fastak.backend._lightgbm import lightgbm_problem
 from fastak.backend._loss_scale import LossScale
 from fastak.backend._memory import BatchLimit, release_memory
-from fastak.backend._parallel import ONE, Replicas
+from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 from fastak.backend._precision import keep_float32, mixed_precision
 from fastak.backend._variables import assign, caching_layers, resizable, set_weights
 from fastak.backend.fallback._faults import (
@@ -20,6 +20,6 @@ from fastak.backend.fallback._faults import (
     Float16Overflow,
     classify,
 )
-from fastak.backend.fallback._manager import Elsewhere, Kernels, warn_of_unseen_gpu
+from fastak.backend.fallback._manager import BuildOnlyKernels, KernelManager, warn_of_unseen_gpu
 from fastak.backend.fallback._status import device_status
 from fastak.backend.kernels._switch import sublayers

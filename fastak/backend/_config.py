@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from fastak.backend._parallel import ONE, Replicas
+from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 
 # A train step: (data, row indices, schedule tick) -> a flat list of tensors.
 Step: TypeAlias = Callable[[Any, Any, Any], list[Any]]
@@ -26,7 +26,7 @@ class Gpu:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExecutionConfig:
     """How the compiled functions of one model run.
 
     Attributes:
@@ -35,10 +35,10 @@ class Plan:
         fuse: Let layers that gain from XLA use it by themselves, in a step that does not.
         gpu: The work goes to a GPU.
         cpu: Run on the CPU, even if there is a GPU.
-        spill: Run the operations that need cuDNN on the CPU. JAX cannot split a program, so
+        cpu_offload: Run the operations that need cuDNN on the CPU. JAX cannot split a program, so
             there the whole model goes.
         precision: The dtype policy of the train step, if it is not float32.
-        brief: The model is called only a few times, so tracing it would not pay. JAX compiles it
+        skip_tracing: The model is called only a few times, so tracing it would not pay. JAX compiles it
             all the same, or it would compile each operation by itself.
         eager: Trace nothing, because some layer cannot be traced.
         replicas: The devices that share each training step.
@@ -48,8 +48,8 @@ class Plan:
     fuse: bool = True
     gpu: bool = False
     cpu: bool = False
-    spill: bool = False
+    cpu_offload: bool = False
     precision: str | None = None
-    brief: bool = False
+    skip_tracing: bool = False
     eager: bool = False
-    replicas: Replicas = ONE
+    replicas: DataParallel = SINGLE_DEVICE

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 
-class Replicas:
+class DataParallel:
     """One device, which needs nothing done."""
 
     count = 1
@@ -30,4 +30,4 @@ class Replicas:
         return update(batch)
 
 
-ONE = Replicas()
+SINGLE_DEVICE = DataParallel()

@@ -18,7 +18,7 @@ from fastak.backend._framework import framework
 from fastak.backend._lightgbm import lightgbm_problem
 from fastak.backend.fallback import _advice, _self_test
 from fastak.backend.fallback._faults import FallbackWarning, cause
-from fastak.backend.fallback._manager import Kernels
+from fastak.backend.fallback._manager import KernelManager
 from fastak.backend.fallback._status import device_status
 
 
@@ -43,10 +43,10 @@ def report() -> Iterator[str]:
 
     yield f"Probes (one compiled training step each, on the {'GPU' if seen else 'CPU'})"
     for generic in (False, True):
-        for family in _self_test.FAMILIES:
-            error = _self_test.probe(family, generic=generic, xla=framework.allows_xla())
+        for kind in _self_test.KERNEL_KINDS:
+            error = _self_test.self_test(kind, generic=generic, xla=framework.allows_xla())
             result = "ok" if error is None else f"FAILED ({cause(error)})"
-            yield f"  {family}, {'generic' if generic else 'stock'} kernels: {result}"
+            yield f"  {kind}, {'generic' if generic else 'stock'} kernels: {result}"
 
     yield f"Kernels in use: {_rung()}"
     trees = lightgbm_problem()
@@ -70,10 +70,10 @@ def _installed_gpus() -> list[str]:
 
 def _rung() -> str:
     """Where the ladder ends for a model that uses every family."""
-    kernels = Kernels()
+    kernels = KernelManager()
 
     def attempt() -> None:
-        stack = [layer for family in _self_test.FAMILIES.values() for layer in family()]
+        stack = [layer for kind in _self_test.KERNEL_KINDS.values() for layer in kind()]
         kernels.prepare(keras.Sequential([keras.Input((8, 4)), *stack]))
 
     with warnings.catch_warnings():

@@ -9,12 +9,18 @@ from fastak.blocks.basic._reductions import Flatten, SpatialReduction, TemporalR
 from fastak.blocks.basic._rnn import RNNBlock
 from fastak.blocks.core._block import FAMILY, Block, GraphError, Node
 from fastak.blocks.core._dependencies import Dependency, Unavailable
-from fastak.blocks.core._flops import work
-from fastak.blocks.core._frozen import Frozen
-from fastak.blocks.core._helpers import rate_of
-from fastak.blocks.graph._graph import BASELINE, Candidate, Graph, input_names, preset
-from fastak.blocks.graph._recipe import RATES, Recipe
-from fastak.blocks.graph._topology import wire
+from fastak.blocks.core._flops import training_flops
+from fastak.blocks.core._frozen import FrozenBackbone
+from fastak.blocks.core._helpers import lr_multiplier
+from fastak.blocks.graph._graph import (
+    BASELINE,
+    Candidate,
+    Graph,
+    fixed_hyperparameters,
+    input_names,
+)
+from fastak.blocks.graph._recipe import TRACED_HYPERPARAMETERS, Recipe
+from fastak.blocks.graph._topology import sort_graph
 from fastak.blocks.heads import _losses as losses
 from fastak.blocks.heads._base import Head
 from fastak.blocks.heads._classification import ClassificationHead

@@ -5,22 +5,22 @@ from fastak.data._read import encode_inputs, encode_rows, read
 from fastak.data._samplers import Sampler, ShuffledRows, in_order
 from fastak.data._splits import Fold, Splitting
 from fastak.data.columns._arrays import as_array
-from fastak.data.columns._concatenated import Gathered
-from fastak.data.columns._memory import room, scratch
-from fastak.data.columns._sources import ArraySource, Source, Values
-from fastak.data.columns._strings import Strings
-from fastak.data.columns._windows import Windows
+from fastak.data.columns._concatenated import ConcatenatedArray
+from fastak.data.columns._memory import allocate, memory_budget
+from fastak.data.columns._sources import ColumnData, Source
+from fastak.data.columns._strings import StringColumn
+from fastak.data.columns._windows import WindowColumn
 from fastak.data.episodes._episodes import Episodes
 from fastak.data.loaders._directories import (
     image_dataset_from_directory,
     text_dataset_from_directory,
 )
-from fastak.data.loaders._streams import MOST_SECONDS, Stream, as_stream
+from fastak.data.loaders._streams import MAX_SECONDS, Stream, as_stream
 from fastak.data.photos._files import list_images
 from fastak.data.specs._base import ArraySpec, InputSpec, Spec, Specs
 from fastak.data.specs._image import ImageSpec
 from fastak.data.specs._sequence import SequenceSpec
 from fastak.data.specs._table import RawTable, TableSpec, cells_of
 from fastak.data.specs._targets import UNSEEN, LabelSpec, TargetSpec, ValueSpec
-from fastak.data.specs._text import LONGEST, Extent, TextSpec, open_text
+from fastak.data.specs._text import LONGEST, TextSpec, TextStats, open_text
 from fastak.data.tables.cells._values import MISSING

@@ -12,10 +12,10 @@ import numpy as np
 from fastak import _checks
 from fastak.data._dataset import Dataset, inputs_of, targets_of
 from fastak.data._splits import Fold, Splitting
-from fastak.data._target_selection import Named
+from fastak.data._target_selection import TargetSelector
 from fastak.data._weighting import row_weights
-from fastak.data.columns._concatenated import Gathered, joined
-from fastak.data.columns._sources import ArraySource, Values
+from fastak.data.columns._concatenated import ConcatenatedArray, joined
+from fastak.data.columns._sources import ColumnData, Source
 from fastak.data.loaders._directories import FolderDataset
 from fastak.data.loaders._streams import Ranks, Stream, as_stream
 from fastak.data.photos import Decoding, PhotoColumn
@@ -66,7 +66,7 @@ def read(
                 "inside it is frozen. Leave augmentation to the model, which draws it anew."
             )
     xs = _each([node._open for node in inputs], _parts(x, len(inputs), "x"))
-    named = Named(xs)
+    named = TargetSelector(xs)
     ys = _targets(y, [head._cells for head in heads], named, "y")
     if splitting is not None:
         splitting = replace(splitting, groups=named.take(splitting.groups, "strings"))
@@ -93,10 +93,10 @@ def read(
         folds = splitting.folds(usable, strata, seed, min(s.small_data for s in specs.inputs))
     if not all(weights[fold.train].any() for fold in folds):
         raise ValueError("The weights of all the rows left to train on are zero.")
-    return Dataset(specs, ArraySource({**columns, "weight": weights}), folds)
+    return Dataset(specs, Source({**columns, "weight": weights}), folds)
 
 
-def encode_inputs(specs: Specs, x: Any) -> list[Values]:
+def encode_inputs(specs: Specs, x: Any) -> list[ColumnData]:
     if isinstance(x := as_stream(x), Stream):
         x = x.read("x", [spec.row_ranks for spec in specs.inputs], labelled=False)[0]
     encoded = _each([spec.encode for spec in specs.inputs], _parts(x, len(specs.inputs), "x"))
@@ -110,7 +110,7 @@ def encode_rows(specs: Specs, x: Any, y: Any, where: str = "") -> tuple[dict[str
         if weights is not None:
             _checks.warn(f"The weights in {where}x are not used: they affect training only.")
     xs = _each([spec.open for spec in specs.inputs], _parts(x, len(specs.inputs), f"{where}x"))
-    ys = _targets(y, [spec.cells for spec in specs.targets], Named(xs), f"{where}y")
+    ys = _targets(y, [spec.cells for spec in specs.targets], TargetSelector(xs), f"{where}y")
     return _encode(specs, xs, ys, where)
 
 
@@ -155,7 +155,7 @@ def _parts(data: Any, count: int, name: str) -> dict[str, Any]:
     return {f"{name}[{i}]": part for i, part in enumerate(data)}
 
 
-def _targets(y: Any, kinds: Sequence[str], named: Named, name: str) -> dict[str, Any]:
+def _targets(y: Any, kinds: Sequence[str], named: TargetSelector, name: str) -> dict[str, Any]:
     parts = zip(_parts(y, len(kinds), name).items(), kinds, strict=True)
     return {name: named.targets(part, kind) for (name, part), kind in parts}
 
@@ -201,8 +201,8 @@ def _append(
     extra, usable = encode_rows(specs, x, y, where="validation_data's ")
     extra = _decoded(extra, decoding, "validation")
 
-    def join(first: Any, second: Any) -> Values:
-        if not isinstance(first, np.ndarray | Gathered):
+    def join(first: Any, second: Any) -> ColumnData:
+        if not isinstance(first, np.ndarray | ConcatenatedArray):
             return first.followed_by(second)
         if second.shape[1:] != first.shape[1:]:
             raise ValueError(

@@ -10,10 +10,10 @@ import pandas as pd
 
 from fastak.data.photos import Photos
 from fastak.data.specs._table import RawTable
-from fastak.data.tables import Cells, select
+from fastak.data.tables import ColumnConverter, select
 
 
-class Named:
+class TargetSelector:
     """Takes columns out of the first table among the opened `inputs`, so they are no features."""
 
     def __init__(self, inputs: dict[str, Any]) -> None:
@@ -22,12 +22,14 @@ class Named:
         self._name = next(tables, "")
 
     def take(self, given: Any, kind: str) -> Any:
-        """The columns that `given` names, read as `Cells.targets` does; or else `given` itself."""
+        """The columns that `given` names, read as `ColumnConverter.targets` does; or else `given` itself."""
         if not self._name or not self.is_names(given):
             return given
         table, names = self._inputs[self._name], [given] if isinstance(given, str) else given
         frame, cells = (
-            (table.frame, table.cells) if isinstance(table, RawTable) else (table, Cells())
+            (table.frame, table.cells)
+            if isinstance(table, RawTable)
+            else (table, ColumnConverter())
         )
         found = select(frame, names, self._name)
         rest = frame.drop(columns=[series.name for series in found])

@@ -2,11 +2,11 @@
 
 from fastak.layers._base import INT, Layer, register
 from fastak.layers._estimators._autoregression import Autoregression
-from fastak.layers._estimators._base import Lesson
+from fastak.layers._estimators._base import FitData
 from fastak.layers._estimators._extrapolation import Naive
 from fastak.layers._estimators._forest import Forest
 from fastak.layers._estimators._linear import Linear
-from fastak.layers._functional import repeated, seeded, single
+from fastak.layers._functional import reapply, seeded, single
 from fastak.layers._image._augment import Augment, RandomImageLayer
 from fastak.layers._image._random import (
     RandomContrast,

@@ -18,7 +18,7 @@ def single(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else list(items)
 
 
-def repeated(
+def reapply(
     model: keras.Model, inputs: Sequence[KerasTensor], call: Callable[..., Any] | None = None
 ) -> list[KerasTensor]:
     """A model's own layers on other inputs, not nested. `call(layer, ...)` may step in for each."""

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from fastak.layers._base import Layer, Shape, register
-from fastak.layers._estimators._base import Lesson
+from fastak.layers._estimators._base import FitData
 from fastak.layers._preprocessing import moments
 
 
@@ -48,8 +48,8 @@ class Unscale(Layer):
         self.mean = self.add_weight(shape, "zeros", trainable=False, name="mean")
         self.deviation = self.add_weight(shape, "ones", trainable=False, name="deviation")
 
-    def solve(self, lesson: Lesson) -> None:
-        mean, deviation = moments(lesson.targets[: lesson.rows], (0,))
+    def fit_targets(self, data: FitData) -> None:
+        mean, deviation = moments(data.targets[: data.rows], (0,))
         self.mean.assign(mean.astype("float32"))
         self.deviation.assign(deviation.astype("float32"))
 
@@ -72,8 +72,8 @@ class Constant(Layer):
     def build(self, input_shape: Any) -> None:
         self.value = self.add_weight((1, self.units), "zeros", trainable=False, name="value")
 
-    def solve(self, lesson: Lesson) -> None:
-        targets, weights = lesson.targets[: lesson.rows], lesson.weights[: lesson.rows]
+    def fit_targets(self, data: FitData) -> None:
+        targets, weights = data.targets[: data.rows], data.weights[: data.rows]
         if self.class_ids:
             total = np.bincount(targets.astype("int64"), weights, minlength=self.units)
         else:

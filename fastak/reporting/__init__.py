@@ -2,4 +2,4 @@
 
 from fastak.reporting._leaderboard import leaderboard, to_html
 from fastak.reporting._plots import plot_forecast, plot_search
-from fastak.reporting._progress import listener_for, row_counter
+from fastak.reporting._progress import reporter_for, row_counter

@@ -18,7 +18,7 @@ _PANELS = 6
 def plot_search(rows: Sequence[Trial], objective: str, direction: str) -> Any:
     """`rows` are best first."""
     figure, (timeline, curves) = _pyplot().subplots(1, 2, figsize=(11, 4), layout="constrained")
-    trials = [t for t in rows if t.whole and t.values is not None]
+    trials = [t for t in rows if t.is_complete and t.values is not None]
     _timeline(timeline, trials, objective, direction)
     for blend in (t for t in rows if t.name == BLEND):
         timeline.plot(blend.ended, blend.scores[objective], "*", markersize=14, label=BLEND)
@@ -27,13 +27,15 @@ def plot_search(rows: Sequence[Trial], objective: str, direction: str) -> Any:
         epochs = np.minimum(np.arange(1, len(scores) + 1), trial.epochs)
         words = f"trial {trial.name}", trial.family, trial.parent and f"from {trial.parent}"
         style = {"color": f"C{number}", "label": ", ".join(filter(None, words))}
-        if trial.solved:  # it has no curve, only a level to compare with
+        if trial.gradient_free:  # it has no curve, only a level to compare with
             curves.axhline(trial.scores[objective], linestyle="--", linewidth=1, **style)
         else:
             curves.plot(epochs, scores, ".-", **style)
 
     # The baseline is far from the rest, and would squash them together if it were drawn.
-    notes = [f" ({t.name}: {t.scores[objective]:.4g})" for t in rows if t.is_baseline and t.whole]
+    notes = [
+        f" ({t.name}: {t.scores[objective]:.4g})" for t in rows if t.is_baseline and t.is_complete
+    ]
     timeline.set(title="Score against time" + "".join(notes[:1]), xlabel="seconds", xlim=(0, None))
     curves.set(title="Learning curves of the best trials", xlabel="epoch")
     for axes in (timeline, curves):
@@ -85,4 +87,4 @@ def _timeline(axes: Any, trials: list[Trial], objective: str, direction: str) ->
     times, scores = [t.ended for t in in_turn], [t.scores[objective] for t in in_turn]
     best = (np.minimum if direction == "min" else np.maximum).accumulate(scores)
     axes.plot(times, scores, "o", color="0.6", label="trial")
-    axes.step(times, best, where="post", label="best so far")
+    axes.origin(times, best, where="post", label="best so far")

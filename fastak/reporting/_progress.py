@@ -12,14 +12,14 @@ import keras
 
 from fastak._records import BLEND, Trial
 from fastak.reporting._displays import Log, display_for
-from fastak.tuners import LONG, START, Listener, Situation
+from fastak.tuners import FULL, START, SearchCallback, SearchState
 
 _QUIET_SECONDS = 2.0  # a prediction that is done sooner shows nothing
 
 
-def listener_for(verbose: Any) -> Listener:
+def reporter_for(verbose: Any) -> SearchCallback:
     display = display_for(verbose)
-    return Listener() if display is None else _Narrator(display)
+    return SearchCallback() if display is None else ProgressReporter(display)
 
 
 @contextlib.contextmanager
@@ -40,36 +40,38 @@ def row_counter(verbose: Any) -> Iterator[Callable[[int, int], None]]:
             display.close()
 
 
-class _Narrator(Listener):
+class ProgressReporter(SearchCallback):
     def __init__(self, display: Log) -> None:
         self._display = display
 
-    def search_started(self, situation: Situation) -> None:
-        dataset, budget = situation.trainer.dataset, situation.budget
+    def on_search_begin(self, state: SearchState) -> None:
+        dataset, budget = state.trainer.dataset, state.budget
         rows = f"{len(dataset.folds[0].train):,} rows, and {len(dataset.scored_rows):,} to validate"
         if len(dataset.folds) > 1:
             rows = f"{len(dataset.unsplit().folds[0].train):,} rows in {len(dataset.folds)} folds"
-        limits = [f"{budget.seconds:g} s"] * budget.timed
+        limits = [f"{budget.seconds:g} s"] * budget.has_time_limit
         limits += [f"{budget.max_trials} trial(s)"] * bool(budget.max_trials)
-        self._begin(situation, f"{rows}; at most {' or '.join(limits)}")
+        self._begin(state, f"{rows}; at most {' or '.join(limits)}")
         for summary in filter(None, (spec.summary() for spec in dataset.specs.inputs)):
             self._display.line(f"Reading {summary}")
-        if earlier := situation.ledger.trials:
-            self._display.line(f"Resuming after {len(earlier)} trial(s) and {budget.earlier:.0f} s")
+        if earlier := state.history.trials:
+            self._display.line(
+                f"Resuming after {len(earlier)} trial(s) and {budget.resumed_seconds:.0f} s"
+            )
 
-    def retraining_started(self, situation: Situation) -> None:
-        self._begin(situation, f"retraining on {situation.trainer.rows:,} rows")
+    def on_retrain_begin(self, state: SearchState) -> None:
+        self._begin(state, f"retraining on {state.trainer.rows:,} rows")
 
-    def decoded(self, done: int, files: int) -> None:
+    def on_photo_decoded(self, done: int, files: int) -> None:
         if done == files:
             self._display.line(f"Decoded {files:,} photo(s)")
         elif self._display.is_due():
             self._display.status(f"decoding {done:,} of {files:,} photos", done / files)
 
-    def said(self, message: str) -> None:
+    def on_message(self, message: str) -> None:
         self._display.line(message)
 
-    def progressed(
+    def on_progress(
         self, title: str, folds: int, done: float, planned: float, unit: str = "epochs"
     ) -> None:
         if not planned or not self._display.is_due():
@@ -85,14 +87,16 @@ class _Narrator(Listener):
             epoch = f"{title}, {where}epoch {done - (fold - 1) * each:.1f}/{each:.3g}"
             self._display.status(" | ".join([epoch, *self._standing()]), done / planned)
 
-    def trial_ended(self, trial: Trial) -> None:
+    def on_trial_end(self, trial: Trial) -> None:
         if trial.is_baseline:
             self._display.line(f"{trial.name:<{self._width}} {self._scores(trial)}")
             return
         origin = f" from trial {trial.parent}" if trial.parent else ""
-        length = "" if trial.solved else f"{trial.epochs:.3g} epochs{origin}"
-        move = "" if trial.step in ("", START, LONG) else f"trying {trial.step.split('/')[-1]}"
-        what = ", ".join(filter(None, (self._scores(trial), trial.family, length, move)))
+        length = "" if trial.gradient_free else f"{trial.epochs:.3g} epochs{origin}"
+        preset = (
+            "" if trial.origin in ("", START, FULL) else f"trying {trial.origin.split('/')[-1]}"
+        )
+        what = ", ".join(filter(None, (self._scores(trial), trial.family, length, preset)))
         parts = [f"{what}, {trial.seconds:.1f} s"]
         if trial.status == "failed":
             parts = [f"failed: {trial.reason.splitlines()[0][:200]}"]
@@ -101,41 +105,43 @@ class _Narrator(Listener):
         title = f"trial {trial.name}".ljust(self._width)
         self._display.line(f"{title} {' | '.join([*parts, *self._standing()])}")
 
-    def delivered(self, trial: Trial) -> None:
+    def on_search_end(self, trial: Trial) -> None:
         what = f"a blend, {trial.reason}" if trial.name == BLEND else f"trial {trial.name}"
         if trial.is_baseline:
             what = f"the baseline {trial.name}".removesuffix(" baseline")
-        seconds = self._situation.budget.elapsed
+        seconds = self._state.budget.elapsed
         self._display.line(f"Done in {seconds:.1f} s: {self._scores(trial)} with {what}")
 
     def close(self) -> None:
         self._display.close()
 
-    def _begin(self, situation: Situation, work: str) -> None:
-        self._situation = situation
-        self._width = max(map(len, ["trial 100", *situation.trainer.graph.baselines]))
-        kernels = situation.trainer.kernels
+    def _begin(self, state: SearchState, work: str) -> None:
+        self._state = state
+        self._width = max(map(len, ["trial 100", *state.trainer.graph.baselines]))
+        kernels = state.trainer.kernels
         device = f"{kernels.gpu.name} ({kernels.name} kernels)" if kernels.gpu else "the CPU"
-        if (count := situation.trainer.replicas.count) > 1:
+        if (count := state.trainer.replicas.count) > 1:
             device = f"{count} replicas of {device}"
-        device = situation.executor.place or device
+        device = state.executor.place or device
         self._display.line(f"fastak on {device} with {keras.backend.backend()}: {work}")
 
     def _scores(self, trial: Trial) -> str:
         """The objective, and the first other score that is not just a loss again."""
-        scorer, scores = self._situation.trainer.scorer, trial.scores
+        scorer, scores = self._state.trainer.scorer, trial.scores
         losses = [score for name, score in scores.items() if name.endswith("loss")]
         others = [name for name in scorer.listed if scores.get(name) not in losses]
         names = list(dict.fromkeys([scorer.objective, "loss", *others]))[:2]
         return " ".join(f"val_{name} {_number(scores[name])}" for name in names if name in scores)
 
     def _standing(self) -> list[str]:
-        budget, objective = self._situation.budget, self._situation.trainer.scorer.objective
-        best = [t for t in self._situation.ledger.ranked()[:1] if t.whole]
+        budget, objective = self._state.budget, self._state.trainer.scorer.objective
+        best = [t for t in self._state.history.ranked()[:1] if t.is_complete]
         parts = [f"best {_number(trial.scores[objective])}" for trial in best]
-        if (running := len(self._situation.ledger.running)) > 1:
+        if (running := len(self._state.history.running)) > 1:
             parts.insert(0, f"{running} running")
-        return parts + [f"{max(budget.seconds - budget.spent, 0):.0f} s left"] * budget.timed
+        return (
+            parts + [f"{max(budget.seconds - budget.spent, 0):.0f} s left"] * budget.has_time_limit
+        )
 
 
 def _number(score: float) -> str:

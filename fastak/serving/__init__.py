@@ -1,7 +1,7 @@
 """A trained model at work: predicting, and the saved file. Private."""
 
 from fastak.serving import _file as saved_file
-from fastak.serving._decoder import Answers
+from fastak.serving._decoder import OutputDecoder
 from fastak.serving._predictor import Predictor
 from fastak.serving._strings import as_strings
 from fastak.serving.export._export import export

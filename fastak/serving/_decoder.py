@@ -12,7 +12,7 @@ from fastak.data import LabelSpec, TargetSpec
 
 
 @dataclass(frozen=True)
-class Answers:
+class OutputDecoder:
     heads: Sequence[Any]
     specs: Sequence[TargetSpec]
     threshold: float

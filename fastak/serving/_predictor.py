@@ -12,15 +12,22 @@ import keras
 import numpy as np
 
 from fastak import _checks
-from fastak.backend import BatchLimit, Kernels, Plan, framework, sublayers, tensorflow_serving
-from fastak.data import Specs, Values
+from fastak.backend import (
+    BatchLimit,
+    ExecutionConfig,
+    KernelManager,
+    framework,
+    sublayers,
+    tensorflow_serving,
+)
+from fastak.data import ColumnData, Specs
 from fastak.layers import single
 from fastak.serving import _file
 from fastak.serving._strings import with_strings
 
 # Batches are padded to one of these lengths, so that there are this few compilations.
 _LENGTHS = (1, 8, 64, 512)
-_MOST_NUMBERS = 1 << 22  # in one batch of inputs
+_MAX_NUMBERS = 1 << 22  # in one batch of inputs
 _ROWS_FOR_XLA = 100_000  # on fewer, its seconds of compiling are not won back
 _CODE = ("activation", "function")  # where Keras's layers keep a function
 
@@ -28,12 +35,16 @@ _CODE = ("activation", "function")  # where Keras's layers keep a function
 class Predictor:
     """`factory` builds the model afresh, on stock kernels. It is first called when it is needed."""
 
-    def __init__(self, specs: Specs, factory: Callable[[], keras.Model], kernels: Kernels) -> None:
+    def __init__(
+        self, specs: Specs, factory: Callable[[], keras.Model], kernels: KernelManager
+    ) -> None:
         self.specs = specs
         self.factory = factory
         self.kernels = kernels
-        self._built: tuple[Any, keras.Model, Plan] | None = None  # after the kernels' state
-        self._functions: dict[Plan, Callable[..., list[Any]]] = {}
+        self._built: tuple[Any, keras.Model, ExecutionConfig] | None = (
+            None  # after the kernels' state
+        )
+        self._functions: dict[ExecutionConfig, Callable[..., list[Any]]] = {}
         self._longest = _LENGTHS[-1]  # lowered when memory runs out
 
     @property
@@ -45,7 +56,7 @@ class Predictor:
 
     def outputs(
         self,
-        inputs: Sequence[Values],
+        inputs: Sequence[ColumnData],
         batch_size: int | None = None,
         progress: Callable[[int, int], None] = lambda done, rows: None,
     ) -> list[np.ndarray]:
@@ -53,7 +64,7 @@ class Predictor:
         _checks.integer("batch_size", batch_size)
         rows, done, batches = len(inputs[0]), 0, []
         numbers = sum(math.prod(x.shape[1:]) for x in inputs)
-        most = _length_within(min(batch_size or rows * 8, _MOST_NUMBERS // numbers, self._longest))
+        most = _length_within(min(batch_size or rows * 8, _MAX_NUMBERS // numbers, self._longest))
         limit = BatchLimit(min(next((n for n in _LENGTHS if n >= rows), most), most))
 
         def attempt() -> list[np.ndarray]:
@@ -76,7 +87,7 @@ class Predictor:
 
         def make() -> keras.Model:
             model = self.factory()
-            return self.kernels.protect(
+            return self.kernels.prepare_for_export(
                 model, with_strings(model, self.specs) if strings else model
             )
 
@@ -92,15 +103,15 @@ class Predictor:
         ]
         known = {c.__name__: c for c in code if _is_users(c)}
         factory = functools.partial(_file.load_model, _file.content_of(model), known, trusted=True)
-        return Predictor, (self.specs, factory, Kernels(self.kernels.choice))
+        return Predictor, (self.specs, factory, KernelManager(self.kernels.choice))
 
     def _batch(self, inputs: list[np.ndarray], length: int, many: bool) -> list[np.ndarray]:
         rows = len(inputs[0])
         if rows < length:
             inputs = [x[np.arange(length) % rows] for x in inputs]
-        return [output[:rows] for output in framework.fetch(self._function(many)(*inputs))]
+        return [output[:rows] for output in framework.to_host(self._function(many)(*inputs))]
 
-    def _prepared(self) -> tuple[keras.Model, Plan]:
+    def _prepared(self) -> tuple[keras.Model, ExecutionConfig]:
         """Call this within `kernels.run`."""
         if self._built is None or self._built[0] != self.kernels.state:
             self._built, self._functions = None, {}
@@ -112,16 +123,16 @@ class Predictor:
         return self._built[1:]
 
     def _function(self, many: bool) -> Callable[..., list[Any]]:
-        model, plan = self._prepared()
+        model, config = self._prepared()
         if framework.RUNS_WITHOUT_XLA and not many:
-            plan = dataclasses.replace(plan, xla=False, fuse=False)
+            config = dataclasses.replace(config, xla=False, fuse=False)
 
         def forward(*inputs: Any) -> list[Any]:
             return keras.tree.flatten(model(single(inputs), training=False))
 
-        if plan not in self._functions:
-            self._functions[plan] = framework.compile_call(forward, model.variables, plan)
-        return self._functions[plan]
+        if config not in self._functions:
+            self._functions[config] = framework.compile_call(forward, model.variables, config)
+        return self._functions[config]
 
 
 def _length_within(rows: int) -> int:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fastak.data import ImageSpec, InputSpec, Specs, TextSpec
-from fastak.data.tables import Cells, Column
+from fastak.data.tables import Column, ColumnConverter
 
 _ORIGIN = Column("origin_time", "date")
 
 
 @dataclass(frozen=True)
-class Port:
+class InputSignature:
     """
     Attributes:
         holds: "pixels", "array", "text", or a kind of table part: "numbers", "wide_numbers",
@@ -27,7 +27,7 @@ class Port:
     dtype: str
     spec: InputSpec
     columns: Sequence[Column] = ()
-    cells: Cells | None = None
+    cells: ColumnConverter | None = None
     characters: int = 0
 
     @property
@@ -35,26 +35,33 @@ class Port:
         return -1 if self.holds == "numbers" else -2
 
 
-def ports_of(specs: Specs) -> list[Port]:
+def signatures_of(specs: Specs) -> list[InputSignature]:
     """In the order of the model's inputs."""
-    ports = []
+    signatures = []
     for spec in specs.inputs:
         tabled = {}
         for prefix, table in spec.tables.items():
-            cells, extents = Cells(table.missing_values, table.read_options), iter(table.extents)
+            cells, extents = (
+                ColumnConverter(table.missing_values, table.read_options),
+                iter(table.extents),
+            )
             for part, columns in table.groups.items():
                 characters = next(extents).characters if part.startswith("text") else 0
                 tabled[prefix + part] = "text" if characters else part, columns, cells, characters
         for part, (shape, dtype) in spec.parts.items():
             if part in tabled:
                 holds, *rest = tabled[part]
-                ports.append(Port(holds, shape, dtype, spec, *rest))  # type: ignore[arg-type]
+                signatures.append(InputSignature(holds, shape, dtype, spec, *rest))  # type: ignore[arg-type]
             elif isinstance(spec, TextSpec):
-                ports.append(Port("text", shape, dtype, spec, characters=spec.extent.characters))
-            elif part == _ORIGIN.name:
-                ports.append(Port("dates", shape, dtype, spec, [_ORIGIN]))
-            else:
-                ports.append(
-                    Port("pixels" if isinstance(spec, ImageSpec) else "array", shape, dtype, spec)
+                signatures.append(
+                    InputSignature("text", shape, dtype, spec, characters=spec.extent.characters)
                 )
-    return ports
+            elif part == _ORIGIN.name:
+                signatures.append(InputSignature("dates", shape, dtype, spec, [_ORIGIN]))
+            else:
+                signatures.append(
+                    InputSignature(
+                        "pixels" if isinstance(spec, ImageSpec) else "array", shape, dtype, spec
+                    )
+                )
+    return signatures

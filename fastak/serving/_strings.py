@@ -12,9 +12,9 @@ import numpy as np
 from keras import ops
 
 from fastak.data import MISSING, Specs
-from fastak.data.tables import Cells, Column
-from fastak.layers import CATEGORY_BYTES, CellModel, IsoDates, Narrow, StringBytes, repeated, single
-from fastak.serving._signature import Port, ports_of
+from fastak.data.tables import Column, ColumnConverter
+from fastak.layers import CATEGORY_BYTES, CellModel, IsoDates, Narrow, StringBytes, reapply, single
+from fastak.serving._signature import InputSignature, signatures_of
 
 Rules = list[tuple[str, str]]
 _BLANK = r"[\s\x00\x0b\x{85}\x{200b}\x{feff}\p{Z}]+"
@@ -22,67 +22,77 @@ _CLEAN = [(f"^{_BLANK}|{_BLANK}$", ""), (r"[\x00\x{a0}]", " ")]
 
 
 def with_strings(model: keras.Model, specs: Specs) -> keras.Model:
-    ports = ports_of(specs)
-    keys = iter(keys_of(ports, [x.name for x in model.inputs]))
+    signatures = signatures_of(specs)
+    keys = iter(keys_of(signatures, [x.name for x in model.inputs]))
     inputs, joined = {}, []
-    for port in ports:
+    for signature in signatures:
         cells = []
-        for column in port.columns or [None]:  # type: ignore[list-item]
-            shape, dtype, layer = _reader(port, column)
+        for column in signature.columns or [None]:  # type: ignore[list-item]
+            shape, dtype, layer = _reader(signature, column)
             key = next(keys)
             inputs[key] = keras.Input(shape, dtype=dtype, name=key)
             cells.append(layer(inputs[key]) if layer else inputs[key])
-        stacked = port.columns and port.holds != "text"
-        joined.append(ops.stack(cells, axis=port.axis) if stacked else cells[0])
-    return CellModel(_structure(ports, inputs), single(repeated(model, joined)))
+        stacked = signature.columns and signature.holds != "text"
+        joined.append(ops.stack(cells, axis=signature.axis) if stacked else cells[0])
+    return CellModel(_structure(signatures, inputs), single(reapply(model, joined)))
 
 
 def as_strings(arrays: Sequence[np.ndarray], specs: Specs, names: Sequence[str]) -> Any:
     """The inputs of `with_strings`, from those of the plain model, whose names are `names`."""
-    ports, cells = ports_of(specs), []
-    for port, x in zip(ports, arrays, strict=True):
-        if port.holds in ("text", "categories"):
+    signatures, cells = signatures_of(specs), []
+    for signature, x in zip(signatures, arrays, strict=True):
+        if signature.holds in ("text", "categories"):
             x = np.ascontiguousarray(x).view(f"S{x.shape[-1]}")[..., 0]
             x = np.char.decode(x, "utf-8", "ignore").astype(object)
-        elif port.holds == "dates":
+        elif signature.holds == "dates":
             times = (x.astype("float64") @ [86_400, 1]).astype("datetime64[s]")
             x = np.where(np.isnat(times), "", np.datetime_as_string(times)).astype(object)
-        elif port.columns:
-            x = x.astype("float64").sum(-1) if port.holds == "wide_numbers" else x.astype("float64")
-        cells += list(np.moveaxis(x, -1, 0)) if port.columns and port.holds != "text" else [x]
-    return _structure(ports, dict(zip(keys_of(ports, names), cells, strict=True)))
+        elif signature.columns:
+            x = (
+                x.astype("float64").sum(-1)
+                if signature.holds == "wide_numbers"
+                else x.astype("float64")
+            )
+        cells += (
+            list(np.moveaxis(x, -1, 0)) if signature.columns and signature.holds != "text" else [x]
+        )
+    return _structure(signatures, dict(zip(keys_of(signatures, names), cells, strict=True)))
 
 
-def keys_of(ports: Sequence[Port], names: Sequence[str]) -> list[str]:
+def keys_of(signatures: Sequence[InputSignature], names: Sequence[str]) -> list[str]:
     """A column goes by its own name, after that of its input if another has the same."""
     pairs = [
         (name, column.name.replace("/", "_") if column else name)  # Keras allows no "/"
-        for port, name in zip(ports, names, strict=True)
-        for column in port.columns or [None]  # type: ignore[list-item]
+        for signature, name in zip(signatures, names, strict=True)
+        for column in signature.columns or [None]  # type: ignore[list-item]
     ]
     uses = Counter(key for _, key in pairs)
     return [key if uses[key] == 1 or key == name else f"{name}_{key}" for name, key in pairs]
 
 
-def _structure(ports: Sequence[Port], inputs: dict[str, Any]) -> Any:
-    return inputs if any(port.columns for port in ports) else single(list(inputs.values()))
+def _structure(signatures: Sequence[InputSignature], inputs: dict[str, Any]) -> Any:
+    return (
+        inputs
+        if any(signature.columns for signature in signatures)
+        else single(list(inputs.values()))
+    )
 
 
-def _reader(port: Port, column: Column | None) -> tuple[tuple[Any, ...], str, Any]:
+def _reader(signature: InputSignature, column: Column | None) -> tuple[tuple[Any, ...], str, Any]:
     """The shape and dtype of an input, and the layer that makes the port's part of it."""
-    if port.holds in ("pixels", "array"):
-        return port.shape, port.dtype, None
-    texts, numbers = (port.cells or Cells()).markers
+    if signature.holds in ("pixels", "array"):
+        return signature.shape, signature.dtype, None
+    texts, numbers = (signature.cells or ColumnConverter()).markers
     marked = [*_CLEAN, *_blanking(texts)]
-    if port.holds == "text":
-        return (), "string", StringBytes(marked, 4 * port.characters)
-    shape, rules = port.shape[: port.axis], [*marked, *_blanking(MISSING, "(?i)")]
-    if port.holds == "dates":
+    if signature.holds == "text":
+        return (), "string", StringBytes(marked, 4 * signature.characters)
+    shape, rules = signature.shape[: signature.axis], [*marked, *_blanking(MISSING, "(?i)")]
+    if signature.holds == "dates":
         return shape, "string", IsoDates(rules)
-    if port.holds == "categories":
+    if signature.holds == "categories":
         rules += [*_spelling(column.format if column else None), *_blanking(texts)]
         return shape, "string", StringBytes(rules, CATEGORY_BYTES)
-    return shape, "float64", Narrow(numbers, port.holds == "wide_numbers")
+    return shape, "float64", Narrow(numbers, signature.holds == "wide_numbers")
 
 
 def _blanking(texts: Any, flags: str = "") -> Rules:

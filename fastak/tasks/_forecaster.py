@@ -243,7 +243,7 @@ class TimeseriesForecaster(AutoModel):
         """Each column's type and role."""
         return self._spec.schema()
 
-    def _ends(self) -> tuple[Any, Any]:
+    def _build_graph(self) -> tuple[Any, Any]:
         history = HistoryInput(self.lookback)
         head = ForecastHead(None if isinstance(self.loss, Unset) else self.loss, self.metrics)
         return history, head(TimeseriesBlock()(history))

@@ -15,7 +15,7 @@ class _ImageTask(Task):
     augment: bool | ImageAugmentation | None
     pretrained: bool | Folder
 
-    def _ends(self) -> tuple[Any, Any]:
+    def _build_graph(self) -> tuple[Any, Any]:
         images = ImageInput(image_size=self.image_size, resize=self.resize)
         block = ImageBlock(augment=self.augment, pretrained=self.pretrained)
         return images, self._head()(block(images))

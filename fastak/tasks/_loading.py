@@ -7,7 +7,7 @@ from typing import Any
 
 from fastak import _checks, tuners
 from fastak.auto_model import AutoModel, GraphAutoModel, read_state
-from fastak.backend import Kernels
+from fastak.backend import KernelManager
 from fastak.tasks._forecaster import TimeseriesForecaster
 from fastak.tasks._image import ImageClassifier, ImageRegressor
 from fastak.tasks._table import StructuredDataClassifier, StructuredDataRegressor
@@ -48,7 +48,7 @@ def load(
     """
     file = Path(path).expanduser()
     file = _best_in(file) if file.is_dir() else file
-    name, fitted = read_state(file, {**_TUNERS, **(custom_objects or {})}, Kernels(kernels))
+    name, fitted = read_state(file, {**_TUNERS, **(custom_objects or {})}, KernelManager(kernels))
     if name not in _ESTIMATORS:
         raise ValueError(f"{file} holds a {name}, which this release lacks. Upgrade fastak.")
     return _ESTIMATORS[name]._restore(fitted)

@@ -15,7 +15,7 @@ class _TableTask(Task):
     missing_values: Sequence[Any] | None
     read_options: Mapping[str, Any] | None
 
-    def _ends(self) -> tuple[Any, Any]:
+    def _build_graph(self) -> tuple[Any, Any]:
         table = StructuredDataInput(
             self.column_names,
             self.column_types,

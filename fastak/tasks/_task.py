@@ -10,7 +10,7 @@ from fastak.blocks import ClassificationHead, Head, RegressionHead
 
 
 class Task(AutoModel):
-    """A preset keeps its arguments, and makes the graph from them in `_ends`."""
+    """A preset keeps its arguments, and makes the graph from them in `_build_graph`."""
 
     loss: Any
     metrics: Any
@@ -40,11 +40,11 @@ class Task(AutoModel):
 
     @property
     def inputs(self) -> list[Any]:
-        return keras.tree.flatten(self._ends()[0])
+        return keras.tree.flatten(self._build_graph()[0])
 
     @property
     def outputs(self) -> list[Any]:
-        return keras.tree.flatten(self._ends()[1])
+        return keras.tree.flatten(self._build_graph()[1])
 
     def _head(self) -> Head:
         raise NotImplementedError

@@ -12,7 +12,7 @@ from fastak.tasks._task import Classifier, Regressor, Task
 class _TextTask(Task):
     max_length: int | None
 
-    def _ends(self) -> tuple[Any, Any]:
+    def _build_graph(self) -> tuple[Any, Any]:
         texts = TextInput(max_length=self.max_length)
         return texts, self._head()(TextBlock()(texts))
 

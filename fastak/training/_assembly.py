@@ -12,9 +12,9 @@ from keras import KerasTensor, ops
 
 from fastak._records import Member
 from fastak.backend import set_weights
-from fastak.blocks import Graph, preset
+from fastak.blocks import Graph, fixed_hyperparameters
 from fastak.data import Specs
-from fastak.layers import Layer, WeightedMean, repeated, single
+from fastak.layers import Layer, WeightedMean, reapply, single
 
 
 def assemble(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model:
@@ -22,9 +22,9 @@ def assemble(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Mod
     built, shares = [], list[float]()
     for member in members:
         for weights in member.weights:
-            built.append(graph.build(preset(member.values), specs, seed=len(shares)))
+            built.append(graph.build(fixed_hyperparameters(member.values), specs, seed=len(shares)))
             set_weights(built[-1].model, weights)
-            shares.append(member.share / len(member.weights))
+            shares.append(member.weight / len(member.weights))
     if len(built) == 1 and not built[0].frozen:
         return built[0].model
 
@@ -36,7 +36,7 @@ def assemble(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Mod
                 tensors[part.name] = part.apply(tensors[part.column])
         for step in candidate.model.operations if len(built) > 1 else ():
             step.name = f"member_{number}_{step.name}"
-        answers.append(repeated(candidate.model, [tensors[c] for c in candidate.columns], shared))
+        answers.append(reapply(candidate.model, [tensors[c] for c in candidate.columns], shared))
     if len(built) == 1:
         return keras.Model(single(raw), single(answers[0]))
     outputs = [

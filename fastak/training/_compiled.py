@@ -14,50 +14,58 @@ import numpy as np
 from keras import ops
 
 from fastak.backend import (
+    ExecutionConfig,
     LossScale,
-    Plan,
     assign,
     caching_layers,
     framework,
     mixed_precision,
     sublayers,
 )
-from fastak.blocks import Candidate, rate_of
+from fastak.blocks import Candidate, lr_multiplier
 from fastak.data import Specs, in_order, targets_of
 from fastak.layers import INT, single
-from fastak.training._layer_fitter import Teacher
-from fastak.training._schedule import TICKS, Speed
+from fastak.training._layer_fitter import LayerFitter
+from fastak.training._schedule import LR_FACTOR_SCALE, StepTimer
 from fastak.training.device import _columns
-from fastak.training.device._dataset import Batches, Feed
+from fastak.training.device._dataset import BatchIterator, DeviceDataset
 
-_CAPACITY = 256  # the most steps in one dispatch
+_MAX_STEPS_PER_EXECUTION = 256  # the most steps in one dispatch
 # Training scores come from this many rows an epoch, which bounds what the device sends back.
-_WATCHED_ROWS, _WATCHED_NUMBERS = 8192, 1 << 20
+_METRIC_ROWS, _METRIC_NUMBERS = 8192, 1 << 20
 
 State = tuple[list[np.ndarray], list[np.ndarray]]  # the model's variables, and the optimiser's
 
 
-class Learner:
+class CompiledModel:
     """
     Attributes:
         capacity: The most steps in one call of `train`.
-        watched: How many rows of each batch `train` returns predictions for.
+        metric_rows: How many rows of each batch `train` returns predictions for.
     """
 
     def __init__(
-        self, candidate: Candidate, plan: Plan, specs: Specs, feed: Feed, batch_size: int, rows: int
+        self,
+        candidate: Candidate,
+        config: ExecutionConfig,
+        specs: Specs,
+        data: DeviceDataset,
+        batch_size: int,
+        rows: int,
     ) -> None:
         self.candidate = candidate
         self.model = candidate.model
-        self.plan = plan
-        self.feed = feed
+        self.config = config
+        self.data = data
         self.batch_size = batch_size
-        watched = min(_WATCHED_ROWS, _WATCHED_NUMBERS / sum(spec.width for spec in specs.targets))
+        metric_rows = min(_METRIC_ROWS, _METRIC_NUMBERS / sum(spec.width for spec in specs.targets))
         steps = math.ceil(rows / batch_size)
-        self.capacity = min(_CAPACITY, steps + 1)  # another fold may have a few more rows
-        self.watched = min(batch_size, math.ceil(watched / steps))
-        self.speed = Speed()
-        self.teacher = Teacher(candidate, plan)
+        self.capacity = min(
+            _MAX_STEPS_PER_EXECUTION, steps + 1
+        )  # another fold may have a few more rows
+        self.metric_rows = min(batch_size, math.ceil(metric_rows / steps))
+        self.timer = StepTimer()
+        self.layer_fitter = LayerFitter(candidate, config)
         self.setup_seconds = 0.0  # compiling; whoever reads this resets it
         self.has_moving_averages = any(
             isinstance(layer, keras.layers.BatchNormalization) for layer in sublayers(self.model)
@@ -68,9 +76,9 @@ class Learner:
         self._warm: set[Any] = set()
         self.trains = candidate.recipe is not None
         if candidate.recipe is None:
-            self.plan = dataclasses.replace(plan, xla=False, brief=True)
+            self.config = dataclasses.replace(config, xla=False, skip_tracing=True)
         else:
-            with plan.replicas.scope(), framework.initialising():
+            with config.replicas.scope(), framework.initialising():
                 self.optimizer = candidate.recipe.make_optimizer()
                 self.optimizer.build(self.model.trainable_variables)
                 self._decay = keras.Variable(np.float32(0), trainable=False, name="weight_decay")
@@ -85,7 +93,7 @@ class Learner:
             self._decay.assign(weight_decay)
 
     def snapshot(self) -> State:
-        found = framework.fetch([v.value for v in (*self._variables, *self._slots)])
+        found = framework.to_host([v.value for v in (*self._variables, *self._slots)])
         return found[: len(self._variables)], found[len(self._variables) :]
 
     def restore(self, state: State) -> None:
@@ -107,23 +115,23 @@ class Learner:
             vars(self).pop("_steps", None)
             vars(self).pop("_forward", None)
 
-    def train(self, batches: Batches, step: int, ticks: np.ndarray) -> list[np.ndarray]:
+    def train(self, batches: BatchIterator, step: int, lr_factors: np.ndarray) -> list[np.ndarray]:
         """One dispatch. Returns each step's loss, then each head's watched predictions."""
-        start, count = time.monotonic(), len(ticks)
+        start, count = time.monotonic(), len(lr_factors)
         data, ahead = batches.at(step)
         indices = np.zeros((self.capacity, *ahead.shape[1:]), "int32")
         indices[:count] = ahead[:count]
-        ticks = np.pad(ticks, (0, self.capacity - count))
-        found = framework.fetch(self._steps(data, indices, ticks, np.int32(count)))
+        lr_factors = np.pad(lr_factors, (0, self.capacity - count))
+        found = framework.to_host(self._steps(data, indices, lr_factors, np.int32(count)))
         if not self._was_cold("train", start):
-            self.speed.record(time.monotonic() - start, count)
+            self.timer.record(time.monotonic() - start, count)
         return [rows[:count] for rows in found]
 
     def predict(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
         """One array a head, computed in batches of `size`."""
         start, found = time.monotonic(), []
-        for data, batches in self.feed.over(in_order(rows, size)):
-            found += framework.fetch([x for batch in batches for x in self._forward(data, batch)])
+        for data, batches in self.data.over(in_order(rows, size)):
+            found += framework.to_host([x for batch in batches for x in self._forward(data, batch)])
         self._was_cold(size, start)
         heads = len(self._specs.targets)
         return [np.concatenate(found[head::heads])[: len(rows)] for head in range(heads)]
@@ -139,7 +147,7 @@ class Learner:
 
     @functools.cached_property
     def _steps(self) -> Callable[..., list[Any]]:
-        return framework.compile_steps(self._step, [*self._variables, *self._slots], self.plan)
+        return framework.compile_steps(self._step, [*self._variables, *self._slots], self.config)
 
     @functools.cached_property
     def _forward(self) -> Callable[..., list[Any]]:
@@ -147,9 +155,9 @@ class Learner:
             outputs = self.model(self._inputs(data, rows), training=False)
             return keras.tree.flatten(outputs)
 
-        return framework.compile_call(forward, self._variables, self.plan)
+        return framework.compile_call(forward, self._variables, self.config)
 
-    def _step(self, data: Any, indices: Any, tick: Any) -> list[Any]:
+    def _step(self, data: Any, indices: Any, lr_factor: Any) -> list[Any]:
         indices = ops.cast(indices, INT)
         padding = indices < 0
         rows = ops.where(padding, -1 - indices, indices)
@@ -157,26 +165,26 @@ class Learner:
         targets = [_columns.take(data[name], rows) for name in targets_of(self._specs)]
         # The optimiser's rate is the schedule's peak between steps, so callbacks can set it.
         peak = ops.copy(ops.convert_to_tensor(self.optimizer.learning_rate))
-        rate = peak * (ops.cast(tick, "float32") / TICKS)
+        rate = peak * (ops.cast(lr_factor, "float32") / LR_FACTOR_SCALE)
         self.optimizer.learning_rate.assign(rate)
         batch = self._inputs(data, rows), targets, weights
-        loss, *outputs = self.plan.replicas.run(functools.partial(self._update, rate), batch)
+        loss, *outputs = self.config.replicas.run(functools.partial(self._update, rate), batch)
         self.optimizer.learning_rate.assign(peak)
         if self._scales_loss:
             self._scale.update(finite=outputs.pop())
-        return [loss, *(output[: self.watched] for output in outputs)]
+        return [loss, *(output[: self.metric_rows] for output in outputs)]
 
     @property
     def _scales_loss(self) -> bool:
-        return self.plan.precision == "mixed_float16"
+        return self.config.precision == "mixed_float16"
 
     def _update(self, rate: Any, batch: Any) -> list[Any]:
         """One replica's part of a step."""
-        network, (inputs, targets, weights) = self.candidate.learner, batch
+        network, (inputs, targets, weights) = self.candidate.train_model, batch
         factor = self.optimizer.scale_loss(self._scale.factor if self._scales_loss else 1.0)
 
         def objective() -> tuple[Any, list[Any]]:
-            with mixed_precision(network, self.plan.precision):
+            with mixed_precision(network, self.config.precision):
                 results = network(inputs, training=True)
             raws, outputs = results[: len(targets)], results[len(targets) :]
             heads = zip(self.candidate.losses, targets, raws, outputs, strict=True)
@@ -187,7 +195,7 @@ class Learner:
         slow = [
             (w, ops.copy(ops.convert_to_tensor(w)))
             for w in network.trainable_variables
-            if rate_of(w) != 1
+            if lr_multiplier(w) != 1
         ]
         gradients, report = framework.differentiate(objective, network)
         if self._scales_loss:
@@ -198,7 +206,7 @@ class Learner:
             if len(weight.shape) > 1:
                 weight.assign(weight * ops.cast(1 - rate * self._decay, weight.dtype))
         for weight, before in slow:
-            weight.assign(before + (weight - before) * rate_of(weight))
+            weight.assign(before + (weight - before) * lr_multiplier(weight))
         return report
 
     def _inputs(self, data: Any, rows: Any) -> Any:

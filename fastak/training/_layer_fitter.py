@@ -12,66 +12,69 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import Plan, framework
+from fastak.backend import ExecutionConfig, framework
 from fastak.blocks import Candidate
 from fastak.data import Fold, Source, Specs, targets_of
-from fastak.layers import Lesson
+from fastak.layers import FitData
 
 # Statistics come from a sample of this many numbers, which pins them down closely enough. A layer
 # that needs more, such as a vocabulary, says how many rows in `adapt_rows`.
 _SAMPLE, _LARGEST_SAMPLE = 1 << 21, 1 << 26
-_FEWEST_ROWS = 256
+_MIN_ROWS = 256
 _CHUNK = 1 << 22  # numbers on the device at a time
 
 
-class Teacher:
+class LayerFitter:
     """For one candidate. What it compiles for the first fold serves the others."""
 
-    def __init__(self, candidate: Candidate, plan: Plan) -> None:
-        self._candidate, self._plan = candidate, dataclasses.replace(plan, xla=False, brief=True)
+    def __init__(self, candidate: Candidate, config: ExecutionConfig) -> None:
+        self._candidate, self._config = (
+            candidate,
+            dataclasses.replace(config, xla=False, skip_tracing=True),
+        )
         self._upstreams: dict[int, Callable[..., list[Any]]] = {}
 
-    def teach(self, source: Source, specs: Specs, fold: Fold, **limits: Any) -> None:
-        """Call `adapt` in graph order, and then each head's `solve`.
+    def fit(self, source: Source, specs: Specs, fold: Fold, **limits: Any) -> None:
+        """Call `adapt` in graph order, and then each head's `fit_targets`.
 
-        They learn from the fold's training rows. `solve` may use its validation rows to tell when
-        to stop. `limits` are `Lesson`'s, for all of the solving together.
+        They learn from the fold's training rows. `fit_targets` may use its validation rows to tell when
+        to stop. `limits` are `FitData`'s, for all of the solving together.
         """
-        rng, solvers = np.random.default_rng(0), self._candidate.solvers
-        rows, checking = rng.permutation(fold.train), rng.permutation(fold.validation)
+        rng, estimator_layers = np.random.default_rng(0), self._candidate.estimator_layers
+        rows, shuffled_validation = rng.permutation(fold.train), rng.permutation(fold.validation)
         for network, model in self._candidate.tuned:
             network.load_into(model)
         size = _numbers([source.columns[name] for name in self._candidate.columns])
         for layer in filter(_is_adaptable, self._candidate.model.layers):
             count = min(getattr(layer, "adapt_rows", _SAMPLE // size), _LARGEST_SAMPLE // size)
-            sample = np.sort(rows[: max(count, min(_FEWEST_ROWS, 4 * _SAMPLE // size + 1))])
+            sample = np.sort(rows[: max(count, min(_MIN_ROWS, 4 * _SAMPLE // size + 1))])
             layer.adapt(np.concatenate(list(self._inputs(layer, source, sample))))
             if hasattr(layer, "finalize_state"):
                 self._upstreams.clear()
 
-        for done, (head, layer) in enumerate(solvers):
-            most = getattr(layer, "solve_rows", None)
-            held_out = checking[: most and most // 4]
-            shown = np.concatenate([rows[:most], held_out])
+        for done, (head, layer) in enumerate(estimator_layers):
+            most = getattr(layer, "fit_rows", None)
+            validation = shuffled_validation[: most and most // 4]
+            shown = np.concatenate([rows[:most], validation])
             weights, targets = source.take(shown, "weight", targets_of(specs)[head]).values()
             inputs = functools.partial(self._inputs, layer, source, shown)
-            lesson = Lesson(inputs, weights, targets, len(held_out), **limits)
-            dear = sum(hasattr(later, "solving_work") for _, later in solvers[done:])
-            layer.solve(lesson.share(1 / max(dear, 1)))
+            data = FitData(inputs, weights, targets, len(validation), **limits)
+            dear = sum(hasattr(later, "fit_flops") for _, later in estimator_layers[done:])
+            layer.fit_targets(data.share(1 / max(dear, 1)))
 
     def _inputs(self, layer: keras.Layer, source: Source, rows: np.ndarray) -> Iterator[Any]:
         """What reaches `layer` for `rows`, in chunks of one length that suits the device."""
         taken = layer._inbound_nodes[0].arguments.args[0]  # `layer.input` would flatten a dict
         names = self._candidate.columns
         size = _numbers([*(source.columns[n] for n in names), *keras.tree.flatten(taken)])
-        most = min(len(source), max(2 * len(rows), _FEWEST_ROWS))
+        most = min(len(source), max(2 * len(rows), _MIN_ROWS))
         length = max(min(_CHUNK // size, most), 1)
         if id(layer) not in self._upstreams:
             self._upstreams[id(layer)] = self._compile(taken)
         for start in range(0, len(rows), length):
             some = rows[start : start + length]
             chunk = source.take(np.resize(some, length), *names).values()
-            found = framework.fetch(self._upstreams[id(layer)](*chunk))
+            found = framework.to_host(self._upstreams[id(layer)](*chunk))
             yield keras.tree.pack_sequence_as(taken, [x[: len(some)] for x in found])
 
     def _compile(self, tensors: Any) -> Callable[..., list[Any]]:
@@ -84,7 +87,7 @@ class Teacher:
         variables = {
             id(v): v for step in upstream.operations for v in getattr(step, "variables", ())
         }
-        return framework.compile_call(run, list(variables.values()), self._plan)
+        return framework.compile_call(run, list(variables.values()), self._config)
 
 
 def _numbers(columns: list[Any]) -> int:

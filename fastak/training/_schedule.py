@@ -8,18 +8,18 @@ import time
 import numpy as np
 
 # The schedule's factor travels to the device as a whole number of these parts.
-TICKS = 1 << 24
+LR_FACTOR_SCALE = 1 << 24
 _WARM_UP = 0.15
 # Long enough to hide Python's overhead; short enough to notice the clock and Ctrl-C.
 _DISPATCH_SECONDS = 0.25
 
 
-class Speed:
+class StepTimer:
     """How fast one compiled model has been going. Recent measurements count most."""
 
     def __init__(self) -> None:
         self._seconds = self._steps = 0.0
-        self.pause = 0.0  # between epochs: validation, scoring, the snapshot and callbacks
+        self.epoch_overhead = 0.0  # between epochs: validation, scoring, the snapshot and callbacks
 
     @property
     def step(self) -> float:
@@ -32,7 +32,7 @@ class Speed:
         self._steps = self._steps * kept + steps
 
 
-class Pace:
+class DeadlineSchedule:
     """A linear warm-up and decay that ends at `epochs`, or at the deadline if that comes first.
 
     Positions are in epochs. Without a deadline the schedule depends on the position alone, so the
@@ -46,21 +46,25 @@ class Pace:
         self.deadline = deadline
         self._anchor = (0.0, 0.0)  # the position and the progress when `end` last moved
 
-    def next(self, epoch: int, step: int, steps: int, speed: Speed, capacity: int) -> np.ndarray:
+    def next(
+        self, epoch: int, step: int, steps: int, timer: StepTimer, capacity: int
+    ) -> np.ndarray:
         """The next dispatch's ticks, from `step` of the `steps` in `epoch`; none at the end."""
         position = epoch + step / steps
-        if speed.step and self.deadline < math.inf:
+        if timer.step and self.deadline < math.inf:
             runs = 1 + self._later_runs
-            left = self.deadline - time.monotonic() - runs * speed.pause
-            self._move_end(position, (position + left / (speed.step * steps + speed.pause)) / runs)
+            left = self.deadline - time.monotonic() - runs * timer.epoch_overhead
+            self._move_end(
+                position, (position + left / (timer.step * steps + timer.epoch_overhead)) / runs
+            )
         to_go = max(round((self.end - position) * steps), position == 0)
-        count = max(1, int(_DISPATCH_SECONDS / speed.step)) if speed.step else 1
+        count = max(1, int(_DISPATCH_SECONDS / timer.step)) if timer.step else 1
         middles = (
             epoch + (step + np.arange(min(count, capacity, steps - step, to_go)) + 0.5) / steps
         )
         progress = self._progress(middles)
         factor = np.minimum(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
-        return (np.clip(factor, 0, 1) * TICKS).astype("int32")
+        return (np.clip(factor, 0, 1) * LR_FACTOR_SCALE).astype("int32")
 
     def own_deadline(self, share: float) -> float:
         """When `share` of the time that this run has left will have passed."""

@@ -1,17 +1,17 @@
 """The search. The four tuners are public, as values for `tuner=`; the rest is private."""
 
 from fastak.tuners._budget import Budget
-from fastak.tuners._callbacks import Listener
-from fastak.tuners._fit import Options, retrain, search
-from fastak.tuners._state import Situation
+from fastak.tuners._callbacks import SearchCallback
+from fastak.tuners._fit import SearchOptions, retrain, search
+from fastak.tuners._state import SearchState
 from fastak.tuners.executors._base import Executor
-from fastak.tuners.executors._local import Serial
-from fastak.tuners.storage._folder import BEST, INDEX, Store
+from fastak.tuners.executors._local import LocalExecutor
+from fastak.tuners.storage._folder import BEST, INDEX, SearchStorage
 from fastak.tuners.storage._key import search_name
-from fastak.tuners.strategies._base import Findings, Tuner
+from fastak.tuners.strategies._base import SearchResults, Tuner
 from fastak.tuners.strategies._keras_tuner import BayesianOptimization, Hyperband, RandomSearch
 from fastak.tuners.strategies._registry import make_tuner
-from fastak.tuners.strategies.greedy._policy import LONG, START
+from fastak.tuners.strategies.greedy._policy import FULL, START
 from fastak.tuners.strategies.greedy._tuner import Greedy
 
 __all__ = ["BayesianOptimization", "Greedy", "Hyperband", "RandomSearch"]

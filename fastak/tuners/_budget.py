@@ -13,7 +13,7 @@ _DEFAULT_SECONDS = 290.0  # with room to spare under the promised 300
 # With neither limit set, the search ends after this many trials in a row that have not lowered the
 # best loss by this share of its lead over the baseline's.
 _PATIENCE = 8
-_LEAST_GAIN = 0.002
+_MIN_GAIN = 0.002
 
 
 class Budget:
@@ -22,7 +22,7 @@ class Budget:
     Attributes:
         seconds: For the whole `fit`. Infinite if only trials are counted; nothing is then decided
             by the clock, so that a seed repeats the search.
-        earlier: Seconds that earlier calls spent on the same search.
+        resumed_seconds: Seconds that earlier calls spent on the same search.
         reserved: Seconds kept back for what follows the trials.
     """
 
@@ -33,8 +33,8 @@ class Budget:
         self.max_trials = max_trials
         self._open_ended = time_limit is None and max_trials is None
         self.seconds = _DEFAULT_SECONDS if self._open_ended else time_limit or math.inf
-        self.timed = self.seconds < math.inf
-        self.earlier = self.reserved = 0.0
+        self.has_time_limit = self.seconds < math.inf
+        self.resumed_seconds = self.reserved = 0.0
 
     @property
     def elapsed(self) -> float:
@@ -43,16 +43,20 @@ class Budget:
 
     @property
     def spent(self) -> float:
-        return self.earlier + self.elapsed
+        return self.resumed_seconds + self.elapsed
 
     @property
     def left(self) -> float:
         return self.seconds - self.reserved - self.spent
 
     @property
-    def allowance(self) -> float:
-        """The most that the next trial may be expected to take, in `Costs`'s seconds."""
-        return self.left if self.timed else min(max(30.0 * (self.max_trials or 1), 60.0), 300.0)
+    def max_trial_seconds(self) -> float:
+        """The most that the next trial may be expected to take, in `CostModel`'s seconds."""
+        return (
+            self.left
+            if self.has_time_limit
+            else min(max(30.0 * (self.max_trials or 1), 60.0), 300.0)
+        )
 
     def trials_left(self, trials: Sequence[Trial], baseline_loss: float) -> float:
         finished = [trial for trial in trials if trial.status != "interrupted"]
@@ -61,8 +65,8 @@ class Budget:
         best, stale = math.inf, 0
         for trial in finished:
             stale += best < math.inf
-            if trial.whole:
+            if trial.is_complete:
                 lead = abs(min(baseline_loss - trial.loss, 10 * abs(trial.loss)))
-                if trial.loss < best - _LEAST_GAIN * lead:
+                if trial.loss < best - _MIN_GAIN * lead:
                     best, stale = trial.loss, 0
         return _PATIENCE - stale

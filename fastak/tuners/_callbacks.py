@@ -3,33 +3,33 @@
 from __future__ import annotations
 
 from fastak._records import Trial
-from fastak.tuners._state import Situation
+from fastak.tuners._state import SearchState
 
 
-class Listener:
+class SearchCallback:
     """Hears everything, and does nothing with it."""
 
-    def search_started(self, situation: Situation) -> None:
+    def on_search_begin(self, state: SearchState) -> None:
         pass
 
-    def retraining_started(self, situation: Situation) -> None:
+    def on_retrain_begin(self, state: SearchState) -> None:
         pass
 
-    def decoded(self, done: int, files: int) -> None:
+    def on_photo_decoded(self, done: int, files: int) -> None:
         """Photos, before the search has started."""
 
-    def said(self, message: str) -> None:
+    def on_message(self, message: str) -> None:
         pass
 
-    def progressed(
+    def on_progress(
         self, title: str, folds: int, done: float, planned: float, unit: str = "epochs"
     ) -> None:
         """Called after each dispatch, as `Progress` is."""
 
-    def trial_ended(self, trial: Trial) -> None:
+    def on_trial_end(self, trial: Trial) -> None:
         pass
 
-    def delivered(self, trial: Trial) -> None:
+    def on_search_end(self, trial: Trial) -> None:
         pass
 
     def close(self) -> None:

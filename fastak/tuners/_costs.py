@@ -8,13 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fastak._records import Trial
-from fastak.training import Description, Readiness, Trainer
-from fastak.tuners._history import Ledger
+from fastak.training import CacheStatus, CandidateInfo, Trainer
+from fastak.tuners._history import TrialHistory
 
 
 @dataclass(frozen=True)
 class _Device:
-    rate: float  # of `Description.work`, a second
+    rate: float  # of `CandidateInfo.flops`, a second
     step: float  # seconds on top of that, for each step
     layer: float  # seconds to build and compile one layer
 
@@ -26,73 +26,81 @@ _ECONOMY = 0.85  # a larger network runs nearer to the hardware's peak: its time
 _EPOCH_SECONDS = 5e-3  # scoring and the snapshot
 
 
-class Costs:
+class CostModel:
     """Counted operations at an assumed rate, corrected by the nearest trial that has been timed.
 
     Without `measured` there is no correction, so the estimates are the same in every run.
-    `readiness` is that of the trainer that the next job would go to.
+    `cache_status` is that of the trainer that the next job would go to.
     """
 
     def __init__(
         self,
         trainer: Trainer,
-        ledger: Ledger,
-        readiness: Callable[[], Readiness],
+        history: TrialHistory,
+        cache_status: Callable[[], CacheStatus],
         *,
         measured: bool,
     ) -> None:
-        self._trainer, self._ledger, self._measured = trainer, ledger, measured
-        self._readiness = readiness
+        self._trainer, self._history, self._measured = trainer, history, measured
+        self._cache_status = cache_status
 
-    def seconds(self, candidate: Description, epochs: float) -> float:
-        return self._before(candidate) + (1 if candidate.solved else epochs) * self.epoch(candidate)
+    def seconds(self, candidate: CandidateInfo, epochs: float) -> float:
+        return self._before(candidate) + (1 if candidate.gradient_free else epochs) * self.epoch(
+            candidate
+        )
 
-    def epochs_in(self, candidate: Description, seconds: float) -> float:
+    def epochs_in(self, candidate: CandidateInfo, seconds: float) -> float:
         return (seconds - self._before(candidate)) / self.epoch(candidate)
 
-    def epoch(self, candidate: Description) -> float:
+    def epoch(self, candidate: CandidateInfo) -> float:
         """Seconds for one epoch on every fold."""
-        seconds = self._assumed_epoch(candidate.work)
+        seconds = self._assumed_epoch(candidate.flops)
         timed = [trial for trial in reversed(self._timed) if trial.row_seconds]
-        others = [] if candidate.solved else [trial for trial in timed if not trial.solved]
+        others = (
+            [] if candidate.gradient_free else [trial for trial in timed if not trial.gradient_free]
+        )
         timed = [trial for trial in timed if trial.family == candidate.family] or others
         if timed:
-            nearest = min(timed, key=lambda t: abs(math.log(self._assumed_epoch(t.work) / seconds)))
-            ratio = seconds / self._assumed_epoch(nearest.work)
-            ratio **= 1 if candidate.solved else _ECONOMY
+            nearest = min(
+                timed, key=lambda t: abs(math.log(self._assumed_epoch(t.flops) / seconds))
+            )
+            ratio = seconds / self._assumed_epoch(nearest.flops)
+            ratio **= 1 if candidate.gradient_free else _ECONOMY
             seconds = ratio * nearest.row_seconds * self._trainer.rows
         return seconds * len(self._trainer.dataset.folds)
 
-    def setup(self, candidate: Description) -> float:
-        if self._measured and self._readiness().has_compiled(candidate.values):
+    def setup(self, candidate: CandidateInfo) -> float:
+        if self._measured and self._cache_status().has_compiled(candidate.values):
             return 0.0
         compiled = [
-            t for t in self._timed if t.setup_seconds > 0.05 and t.solved == candidate.solved
+            t
+            for t in self._timed
+            if t.setup_seconds > 0.05 and t.gradient_free == candidate.gradient_free
         ]
         own = [t.setup_seconds / t.layers for t in compiled if t.family == candidate.family]
         # Compiling cannot be cut short, so the guess for a new family errs on the long side.
         slowest = max((t.setup_seconds / t.layers for t in compiled), default=self._device.layer)
         return candidate.layers * (statistics.median(own) if own else slowest)
 
-    def frozen(self, candidate: Description, *, afresh: bool = False) -> float:
+    def frozen(self, candidate: CandidateInfo, *, afresh: bool = False) -> float:
         """Seconds for those of its frozen features that are still to be computed."""
-        ready, rows = self._readiness(), len(self._trainer.dataset.source)
-        work = sum(part.work for part in candidate.frozen) * rows
+        ready, rows = self._cache_status(), len(self._trainer.dataset.source)
+        flops = sum(part.flops for part in candidate.frozen) * rows
         if not self._measured:
-            return work / self._device.rate
-        done = sum(part.work * ready.features.get(part.name, 0) for part in candidate.frozen)
-        return (work if afresh else work - done) / (ready.feature_rate or self._device.rate)
+            return flops / self._device.rate
+        done = sum(part.flops * ready.features.get(part.name, 0) for part in candidate.frozen)
+        return (flops if afresh else flops - done) / (ready.feature_rate or self._device.rate)
 
-    def _before(self, candidate: Description) -> float:
+    def _before(self, candidate: CandidateInfo) -> float:
         return self.setup(candidate) + self.frozen(candidate)
 
-    def _assumed_epoch(self, work: float) -> float:
-        row = work / self._device.rate + self._device.step / self._trainer.batch_size
+    def _assumed_epoch(self, flops: float) -> float:
+        row = flops / self._device.rate + self._device.step / self._trainer.batch_size
         return row * self._trainer.rows + _EPOCH_SECONDS
 
     @property
     def _timed(self) -> list[Trial]:
-        return self._ledger.trials if self._measured else []
+        return self._history.trials if self._measured else []
 
     @property
     def _device(self) -> _Device:

@@ -9,43 +9,43 @@ from collections.abc import Mapping
 import numpy as np
 
 from fastak._records import BLEND, Trial
-from fastak.tuners._state import Situation
+from fastak.tuners._state import SearchState
 
-_FEWEST_ROWS = 40  # half choose, and half check
+_MIN_ROWS = 40  # half choose, and half check
 _ROUNDS = 12
-_MOST_NUMBERS = 100_000  # in the predictions that choose
+_MAX_NUMBERS = 100_000  # in the predictions that choose
 # Each member is a model a fold, and all of them run in every `predict`.
-_MOST_MEMBERS, _MOST_CROSS_VALIDATED_MEMBERS = 5, 3
+_MAX_MEMBERS, _MAX_CROSS_VALIDATED_MEMBERS = 5, 3
 
 
 def blend(
-    situation: Situation, refit_seconds: float = math.inf
+    state: SearchState, refit_seconds: float = math.inf
 ) -> tuple[Trial, dict[str, float]] | None:
     """The blend's row and each member's share, if it gains on rows that did not choose it.
 
     Training all of its members again has to fit in `refit_seconds`.
     """
-    ledger, dataset, scorer = situation.ledger, situation.trainer.dataset, situation.trainer.scorer
-    pool = {t.name: t for t in ledger.ranked() if t.name in ledger.models}
+    history, dataset, scorer = state.history, state.trainer.dataset, state.trainer.scorer
+    pool = {t.name: t for t in history.ranked() if t.name in history.models}
     best, targets = next(iter(pool)), dataset.targets(dataset.scored_rows)
     pool = {name: trial for name, trial in pool.items() if not trial.is_baseline}
-    if best not in pool or len(pool) < 2 or len(targets[0]) < _FEWEST_ROWS:
+    if best not in pool or len(pool) < 2 or len(targets[0]) < _MIN_ROWS:
         return None
     everything = np.arange(len(targets[0]))
-    rng = np.random.default_rng(situation.trainer.seed)
+    rng = np.random.default_rng(state.trainer.seed)
     ordered = any(spec.ordered for spec in dataset.specs.inputs)  # neighbours are then too alike
     choosing, checking = np.array_split(everything if ordered else rng.permutation(everything), 2)
     choosing = rng.permutation(choosing)[
-        : max(_MOST_NUMBERS // sum(s.width for s in dataset.specs.targets), _FEWEST_ROWS)
+        : max(_MAX_NUMBERS // sum(s.width for s in dataset.specs.targets), _MIN_ROWS)
     ]
-    most = _MOST_MEMBERS if len(dataset.folds) == 1 else _MOST_CROSS_VALIDATED_MEMBERS
+    most = _MAX_MEMBERS if len(dataset.folds) == 1 else _MAX_CROSS_VALIDATED_MEMBERS
 
     def mean(votes: Mapping[str, int], rows: np.ndarray) -> list[np.ndarray]:
         total = sum(votes.values())
         return [
             np.sum(
                 [
-                    ledger.models[name].predictions[head][rows] * (n / total)
+                    history.models[name].predictions[head][rows] * (n / total)
                     for name, n in votes.items()
                 ],
                 axis=0,
@@ -65,12 +65,11 @@ def blend(
         if votes.keys() == path[-1].keys():
             return True
         costs = (
-            situation.refit_seconds(pool[name].values or {}, pool[name].total_epochs)
-            for name in votes
+            state.refit_seconds(pool[name].values or {}, pool[name].total_epochs) for name in votes
         )
         return (
             len(votes) <= most
-            and size(votes) <= (situation.max_model_size or math.inf)
+            and size(votes) <= (state.max_model_size or math.inf)
             and (refit_seconds == math.inf or sum(costs) <= refit_seconds)
         )
 
@@ -89,9 +88,9 @@ def blend(
     row = Trial(
         BLEND,
         "completed",
-        whole=True,
+        is_complete=True,
         scores=scorer(targets, mean(votes, everything)),
-        ended=situation.budget.spent,
+        ended=state.budget.spent,
         parameters=size(votes),
         reason=" + ".join(f"{share:.2f} of trial {name}" for name, share in shares.items()),
     )

@@ -9,19 +9,19 @@ from fastak import _checks
 from fastak._records import Member, Trial
 from fastak.tuners import _selection
 from fastak.tuners._budget import Budget
-from fastak.tuners._callbacks import Listener
-from fastak.tuners._history import Ledger
+from fastak.tuners._callbacks import SearchCallback
+from fastak.tuners._history import TrialHistory
 from fastak.tuners._search import Search
-from fastak.tuners._state import Situation
+from fastak.tuners._state import SearchState
 from fastak.tuners.executors._base import Executor
-from fastak.tuners.storage._folder import Store
+from fastak.tuners.storage._folder import SearchStorage
 from fastak.tuners.strategies._base import Tuner
 
 _BLEND_SECONDS, _SAVE_SECONDS = 0.2, 1.0
 
 
 @dataclass(frozen=True)
-class Options:
+class SearchOptions:
     """The estimator's arguments of the same names."""
 
     epochs: int | None
@@ -40,41 +40,43 @@ def search(
     executor: Executor,
     tuner: Tuner,
     budget: Budget,
-    store: Store,
-    listener: Listener,
-    options: Options,
+    storage: SearchStorage,
+    reporter: SearchCallback,
+    options: SearchOptions,
 ) -> tuple[list[Trial], list[Member], list[Member]]:
     """The leaderboard's rows, best first; the members of the first; and the other kept trials."""
-    ledger = Ledger(executor.trainer.scorer.rank)
-    situation = Situation(executor, ledger, budget, options.epochs, options.max_model_size)
-    if budget.timed:
-        finishing = _BLEND_SECONDS + _SAVE_SECONDS * (store.folder is not None)
+    history = TrialHistory(executor.trainer.scorer.rank)
+    state = SearchState(executor, history, budget, options.epochs, options.max_model_size)
+    if budget.has_time_limit:
+        finishing = _BLEND_SECONDS + _SAVE_SECONDS * (storage.folder is not None)
         budget.reserved = min(finishing, budget.seconds / 10) + executor.closing_seconds
         if options.refit:  # enough even if the winner has had all of the search's time
-            budget.reserved += budget.seconds * situation.refit_ratio / (1 + situation.refit_ratio)
+            budget.reserved += budget.seconds * state.refit_ratio / (1 + state.refit_ratio)
     with contextlib.closing(executor):
-        loop = Search(situation, store, listener)
+        loop = Search(state, storage, reporter)
         loop.run(tuner)
-        rows, members = _selection.choose(situation, ensemble=options.ensemble, refit=options.refit)
+        rows, members = _selection.select_final_model(
+            state, ensemble=options.ensemble, refit=options.refit
+        )
         if options.refit and not loop.interrupted:
             try:
-                members = _selection.train_again(situation, members, loop.execute)
+                members = _selection.refit(state, members, loop.execute)
             except Warning:
                 raise
             except (Exception, KeyboardInterrupt) as error:
                 _checks.warn(
                     f"The refit did not finish ({error!r}), so the scored model is delivered."
                 )
-    listener.delivered(rows[0])
-    others = [t for t in rows[1:] if t.name in ledger.models and not t.is_baseline]
-    return rows, members, [_selection.member_of(situation, trial) for trial in others]
+    reporter.on_search_end(rows[0])
+    others = [t for t in rows[1:] if t.name in history.models and not t.is_baseline]
+    return rows, members, [_selection.member_of(state, trial) for trial in others]
 
 
 def retrain(
-    executor: Executor, members: list[Member], budget: Budget, listener: Listener
+    executor: Executor, members: list[Member], budget: Budget, reporter: SearchCallback
 ) -> list[Member]:
-    situation = Situation(executor, Ledger(executor.trainer.scorer.rank), budget)
+    state = SearchState(executor, TrialHistory(executor.trainer.scorer.rank), budget)
     with contextlib.closing(executor):
-        listener.retraining_started(situation)
-        loop = Search(situation, Store(None), listener)
-        return _selection.train_again(situation, members, loop.execute)
+        reporter.on_retrain_begin(state)
+        loop = Search(state, SearchStorage(None), reporter)
+        return _selection.refit(state, members, loop.execute)

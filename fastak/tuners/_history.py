@@ -16,57 +16,57 @@ _KEPT = 6  # models, besides the baselines, the latest, and the best of each fam
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrialArtifacts:
     """What is kept of the best trials: one set of weights a fold, and one array a head."""
 
     weights: Sequence[Weights]
     predictions: Sequence[np.ndarray]
 
 
-class Ledger:
+class TrialHistory:
     """All the trials so far, and the models of the few that may yet be needed."""
 
     def __init__(self, rank: Callable[[Mapping[str, float]], tuple[float, float]]) -> None:
         self._rank = rank
-        self.rows: list[Trial] = []  # in the order in which they ended, the baselines first
+        self.finished: list[Trial] = []  # in the order in which they ended, the baselines first
         self.running: list[Trial] = []  # their `seconds` are estimates
-        self.models: dict[str, Trained] = {}
+        self.models: dict[str, TrialArtifacts] = {}
 
     @property
     def trials(self) -> list[Trial]:
-        return [trial for trial in self.rows if not trial.is_baseline]
+        return [trial for trial in self.finished if not trial.is_baseline]
 
     @property
-    def begun(self) -> list[Trial]:
+    def started(self) -> list[Trial]:
         """The trials that have ended and those that are running, in the order of their start."""
         return sorted([*self.trials, *self.running], key=lambda trial: int(trial.name))
 
     @property
     def next_name(self) -> str:
-        return str(max((int(trial.name) for trial in self.begun), default=0) + 1)
+        return str(max((int(trial.name) for trial in self.started), default=0) + 1)
 
     @property
     def baseline_loss(self) -> float:
-        return self.rows[0].loss if self.rows and self.rows[0].whole else math.inf
+        return self.finished[0].loss if self.finished and self.finished[0].is_complete else math.inf
 
     @property
     def has_model(self) -> bool:
-        return any(trial.whole for trial in self.trials)
+        return any(trial.is_complete for trial in self.trials)
 
     def ranked(self, trials: Sequence[Trial] | None = None) -> list[Trial]:
         """Best first. A score on only some of the folds is not comparable, so it comes later."""
 
         def place(trial: Trial) -> tuple[Any, ...]:
-            return not trial.whole, self._rank(trial.scores) if trial.scores else (math.inf,)
+            return not trial.is_complete, self._rank(trial.scores) if trial.scores else (math.inf,)
 
-        return sorted(self.rows if trials is None else trials, key=place)
+        return sorted(self.finished if trials is None else trials, key=place)
 
-    def add(self, trial: Trial, model: Trained | None) -> None:
+    def add(self, trial: Trial, model: TrialArtifacts | None) -> None:
         if model is not None:
             self.models[trial.name] = model
-        self.rows.append(trial)
+        self.finished.append(trial)
         ranked = self.ranked(self.trials)
         leaders = {t.family: t.name for t in reversed(ranked)}.values()
         wanted = {trial.name, *leaders, *(t.name for t in ranked[:_KEPT])}
-        wanted |= {t.name for t in self.rows if t.is_baseline}
+        wanted |= {t.name for t in self.finished if t.is_baseline}
         self.models = {name: kept for name, kept in self.models.items() if name in wanted}

@@ -5,61 +5,61 @@ from __future__ import annotations
 import math
 
 from fastak._records import Trial
-from fastak.training import Description, Job
-from fastak.tuners._state import Proposal, Situation
+from fastak.training import CandidateInfo, TrainRequest
+from fastak.tuners._state import Proposal, SearchState
 
 _SHARES = 6  # of a time limit, for tuners that do not say how long a trial is
 
 
-def is_too_slow(situation: Situation, candidate: Description, proposal: Proposal) -> bool:
+def is_too_slow(state: SearchState, candidate: CandidateInfo, proposal: Proposal) -> bool:
     """Whether even a probe of it would take more than its share."""
-    budget, costs = situation.budget, situation.costs
-    if not situation.ledger.has_model and budget.spent > budget.seconds / 4:
+    budget, costs = state.budget, state.costs
+    if not state.history.has_model and budget.spent > budget.seconds / 4:
         return False
-    epochs = min(proposal.epochs or math.inf, situation.probe_epochs)
-    least = costs.seconds(situation.describe({}), epochs)
-    room = min(max(_share(situation), 2 * least), max(budget.allowance, least))
+    epochs = min(proposal.epochs or math.inf, state.short_epochs)
+    least = costs.seconds(state.describe({}), epochs)
+    room = min(max(_share(state), 2 * least), max(budget.max_trial_seconds, least))
     return costs.seconds(candidate, epochs) > room
 
 
-def job_for(situation: Situation, trial: Trial, candidate: Description, proposal: Proposal) -> Job:
-    ledger, budget, share = situation.ledger, situation.budget, _share(situation)
-    weights = ledger.models[trial.parent].weights if trial.parent else None
+def request_for(
+    state: SearchState, trial: Trial, candidate: CandidateInfo, proposal: Proposal
+) -> TrainRequest:
+    history, budget, share = state.history, state.budget, _share(state)
+    weights = history.models[trial.parent].weights if trial.parent else None
     seconds = proposal.seconds or math.inf
-    if candidate.solved:
-        epochs, seconds = 1.0, seconds if proposal.step else 2 * share
-        seconds = seconds if budget.timed else math.inf
+    if candidate.gradient_free:
+        epochs, seconds = 1.0, seconds if proposal.origin else 2 * share
+        seconds = seconds if budget.has_time_limit else math.inf
     elif proposal.epochs:
         done = proposal.initial_epoch if weights else 0
-        epochs = min(proposal.epochs - done, situation.epochs or math.inf)
-    elif situation.epochs:
-        epochs = situation.epochs
+        epochs = min(proposal.epochs - done, state.epochs or math.inf)
+    elif state.epochs:
+        epochs = state.epochs
     else:
-        reach = math.floor(situation.costs.epochs_in(candidate, share))
-        epochs = min(max(reach, situation.probe_epochs), situation.long_epochs)
-        if budget.timed:  # in case the estimate is far off
-            seconds = 1.25 * max(share, situation.costs.seconds(candidate, epochs))
-    return Job(
+        reach = math.floor(state.costs.epochs_in(candidate, share))
+        epochs = min(max(reach, state.short_epochs), state.full_epochs)
+        if budget.has_time_limit:  # in case the estimate is far off
+            seconds = 1.25 * max(share, state.costs.seconds(candidate, epochs))
+    return TrainRequest(
         candidate.values,
-        situation.trainer.dataset.folds,
+        state.trainer.dataset.folds,
         epochs,
         seconds=min(seconds, budget.left),
         # Probes see the rows in the same order, so that they differ by their values alone.
-        seed=situation.trainer.seed + (int(trial.name) if weights else 0),
+        seed=state.trainer.seed + (int(trial.name) if weights else 0),
         weights=weights,
-        bars=proposal.bars,
-        insist=not ledger.has_model and not ledger.running,
-        overtime=max(budget.left - seconds, 0) if seconds < math.inf else 0,
-        room=situation.room(candidate),
+        prune_thresholds=proposal.prune_thresholds,
+        must_produce_model=not history.has_model and not history.running,
+        compile_allowance=max(budget.left - seconds, 0) if seconds < math.inf else 0,
+        parameter_budget=state.parameter_budget(candidate),
     )
 
 
-def _share(situation: Situation) -> float:
+def _share(state: SearchState) -> float:
     """Seconds for a trial of a tuner that does not plan its spending."""
-    budget = situation.budget
-    if not budget.timed:
-        return budget.allowance
-    rounds = (
-        math.ceil(budget.max_trials / situation.executor.workers) if budget.max_trials else None
-    )
+    budget = state.budget
+    if not budget.has_time_limit:
+        return budget.max_trial_seconds
+    rounds = math.ceil(budget.max_trials / state.executor.workers) if budget.max_trials else None
     return budget.seconds / min(_SHARES, rounds or _SHARES)

@@ -12,18 +12,18 @@ from fastak import _checks
 from fastak._records import RUNNING, Trial
 from fastak.backend import GPU_FAULTS, classify
 from fastak.blocks import Dependency, GraphError, Unavailable
-from fastak.training import Description, Job, Result
-from fastak.tuners._callbacks import Listener
-from fastak.tuners._history import Trained
-from fastak.tuners._planning import is_too_slow, job_for
-from fastak.tuners._state import Proposal, Situation
+from fastak.training import CandidateInfo, TrainRequest, TrainResult
+from fastak.tuners._callbacks import SearchCallback
+from fastak.tuners._history import TrialArtifacts
+from fastak.tuners._planning import is_too_slow, request_for
+from fastak.tuners._state import Proposal, SearchState
 from fastak.tuners.executors._base import NoWorkers
-from fastak.tuners.storage._folder import Store
+from fastak.tuners.storage._folder import SearchStorage
 from fastak.tuners.strategies._base import Tuner
-from fastak.tuners.strategies._oracle_adapter import Asker
+from fastak.tuners.strategies._oracle_adapter import OracleAdapter
 
-_MOST_FAILURES = 10  # in a row, before the search is given up
-_MOST_SKIPS = 50  # candidates in a row that are too large or too slow to run
+_MAX_FAILURES = 10  # in a row, before the search is given up
+_MAX_SKIPS = 50  # candidates in a row that are too large or too slow to run
 
 
 class Search:
@@ -33,21 +33,23 @@ class Search:
         interrupted: Ctrl-C ended it.
     """
 
-    def __init__(self, situation: Situation, store: Store, listener: Listener) -> None:
-        self.situation, self.ledger, self.budget = situation, situation.ledger, situation.budget
-        self.executor, self.store, self.listener = situation.executor, store, listener
+    def __init__(
+        self, state: SearchState, storage: SearchStorage, reporter: SearchCallback
+    ) -> None:
+        self.state, self.history, self.budget = state, state.history, state.budget
+        self.executor, self.storage, self.reporter = state.executor, storage, reporter
         self.interrupted = False
-        self._endings: dict[int, Callable[[Result], None]] = {}  # by the id of a submitted job
+        self._endings: dict[int, Callable[[TrainResult], None]] = {}  # by the id of a submitted job
         self._errors: list[BaseException] = []
         self._failures = self._skips = 0
 
     def run(self, tuner: Tuner) -> None:
         """Afterwards the ledger holds a model, or this has raised."""
-        asker = self._begin(tuner)
+        adapter = self._begin(tuner)
         try:
             while True:
-                while self._has_room() and (asked := asker.ask()):
-                    self._launch(asker, *asked)
+                while self._has_room() and (asked := adapter.ask()):
+                    self._launch(adapter, *asked)
                 if not self._endings:
                     break
                 self._collect()
@@ -58,146 +60,148 @@ class Search:
                 while self.executor.pending:
                     self._collect()
         except NoWorkers as error:
-            if not self.ledger.has_model:
+            if not self.history.has_model:
                 raise
             _checks.warn(f"The search ended early. {error}")
-        self.ledger.running.clear()
+        self.history.running.clear()
         self._conclude()
 
-    def execute(self, job: Job, title: str) -> Result:
+    def execute(self, request: TrainRequest, title: str) -> TrainResult:
         """Run a job that is no trial, while none is running."""
-        results: list[Result] = []
-        self._submit(job, title, results.append)
+        results: list[TrainResult] = []
+        self._submit(request, title, results.append)
         self._collect()
         return results[0]
 
-    def _submit(self, job: Job, title: str, ending: Callable[[Result], None]) -> None:
-        self._endings[id(job)] = ending
-        progress = functools.partial(self.listener.progressed, title, len(job.folds))
-        self.executor.submit(job, progress)
+    def _submit(
+        self, request: TrainRequest, title: str, ending: Callable[[TrainResult], None]
+    ) -> None:
+        self._endings[id(request)] = ending
+        progress = functools.partial(self.reporter.on_progress, title, len(request.folds))
+        self.executor.submit(request, progress)
 
     def _collect(self) -> None:
         # Without a time limit, which trial happens to end first must not steer the search.
-        job, result = self.executor.next_result(in_order=not self.budget.timed)
+        request, result = self.executor.next_result(in_order=not self.budget.has_time_limit)
         if result.status == "interrupted":
             self.interrupted = True
             self.executor.interrupt()
         if result.error is not None:
-            insists = self.situation.trainer.kernels.choice == "cudnn"
+            insists = self.state.trainer.kernels.choice == "cudnn"
             # A warning is raised only if the user has asked for that.
             if isinstance(result.error, Warning) or (
                 insists and classify(result.error) in GPU_FAULTS
             ):
                 raise result.error
-        self._endings.pop(id(job))(result)
+        self._endings.pop(id(request))(result)
 
-    def _begin(self, tuner: Tuner) -> Asker:
-        trainer, default = self.situation.trainer, self.situation.describe({})
+    def _begin(self, tuner: Tuner) -> OracleAdapter:
+        trainer, default = self.state.trainer, self.state.describe({})
         if isinstance(default.error, GraphError | Warning):
             raise default.error
         objective = keras_tuner.Objective(
             f"val_{trainer.scorer.objective}", trainer.scorer.direction
         )
-        self.budget.earlier, stored = self.store.restore(self.ledger)
+        self.budget.resumed_seconds, stored = self.storage.restore(self.history)
         # KerasTuner takes a seed of 0 for none.
-        tuner.oracle = tuner._make_oracle(
-            self.situation, objective=objective, seed=trainer.seed + 1
-        )
-        asker = Asker(tuner.oracle, objective, default.hp)
+        tuner.oracle = tuner._make_oracle(self.state, objective=objective, seed=trainer.seed + 1)
+        adapter = OracleAdapter(tuner.oracle, objective, default.hp)
         if stored is not None:
-            asker.restore(stored)
-        self.listener.search_started(self.situation)
-        for name, values in () if self.ledger.rows else trainer.graph.baselines.items():
-            result = self.execute(Job(values, trainer.dataset.folds), name)
+            adapter.restore(stored)
+        self.reporter.on_search_begin(self.state)
+        for name, values in () if self.history.finished else trainer.graph.baselines.items():
+            result = self.execute(TrainRequest(values, trainer.dataset.folds), name)
             self._record(Trial(name, result.status), result)
-            self.listener.trial_ended(self.ledger.rows[-1])
-        return asker
+            self.reporter.on_trial_end(self.history.finished[-1])
+        return adapter
 
     def _has_room(self) -> bool:
         """For one more trial, now."""
-        if self.interrupted or self._failures >= _MOST_FAILURES or self._skips > _MOST_SKIPS:
+        if self.interrupted or self._failures >= _MAX_FAILURES or self._skips > _MAX_SKIPS:
             return False
         if len(self._endings) >= self.executor.workers:
             return False
         # However short the limit, the search goes on until it has one trained model to deliver.
-        owes_a_model = not self.ledger.has_model and not self._endings and self._failures < 2
-        return self.situation.trials_left > 0 and (self.budget.left > 0 or owes_a_model)
+        owes_a_model = not self.history.has_model and not self._endings and self._failures < 2
+        return self.state.trials_left > 0 and (self.budget.left > 0 or owes_a_model)
 
-    def _launch(self, asker: Asker, oracle_id: str, proposal: Proposal) -> None:
-        situation = self.situation
-        candidate = situation.describe(proposal.values)
-        promotable = [] if candidate.solved else self.ledger.trials
+    def _launch(self, adapter: OracleAdapter, oracle_id: str, proposal: Proposal) -> None:
+        state = self.state
+        candidate = state.describe(proposal.values)
+        promotable = [] if candidate.gradient_free else self.history.trials
         parent = next((t for t in promotable if t.oracle_id == proposal.trial_id), None)
-        parent = parent if parent and parent.name in self.ledger.models else None
+        parent = parent if parent and parent.name in self.history.models else None
         trial = Trial(
-            self.ledger.next_name,
+            self.history.next_name,
             status=RUNNING,
             values=candidate.values,
             oracle_id=oracle_id,
-            step=proposal.step,
+            origin=proposal.origin,
             parent=parent.name if parent else None,
             total_epochs=parent.total_epochs if parent else 0.0,
-            parameters=situation.size(candidate),
+            parameters=state.size(candidate),
             layers=candidate.layers,
-            work=candidate.work,
+            flops=candidate.flops,
             family=candidate.family,
-            solved=candidate.solved,
+            gradient_free=candidate.gradient_free,
         )
-        ending = functools.partial(self._end, asker, trial, candidate)
+        ending = functools.partial(self._end, adapter, trial, candidate)
         # The default tuner minds the cost itself; and of any other, something has to be run.
-        minded = bool(proposal.step) or self._skips >= _MOST_SKIPS
+        minded = bool(proposal.origin) or self._skips >= _MAX_SKIPS
         if candidate.error is not None:
-            ending(Result("failed", candidate.error))
+            ending(TrainResult("failed", candidate.error))
         elif (
-            not situation.fits(candidate)
-            or (not minded and is_too_slow(situation, candidate, proposal))
+            not state.fits(candidate)
+            or (not minded and is_too_slow(state, candidate, proposal))
             or not self._fetch(candidate)
         ):
-            ending(Result("stopped"))
+            ending(TrainResult("stopped"))
         else:
-            job = job_for(situation, trial, candidate, proposal)
-            trial.seconds = min(job.seconds, situation.costs.seconds(candidate, job.epochs))
-            self.ledger.running.append(trial)
-            self._submit(job, f"trial {trial.name}", ending)
+            request = request_for(state, trial, candidate, proposal)
+            trial.seconds = min(request.seconds, state.costs.seconds(candidate, request.epochs))
+            self.history.running.append(trial)
+            self._submit(request, f"trial {trial.name}", ending)
 
-    def _end(self, asker: Asker, trial: Trial, candidate: Description, result: Result) -> None:
-        self.ledger.running = [other for other in self.ledger.running if other is not trial]
+    def _end(
+        self, adapter: OracleAdapter, trial: Trial, candidate: CandidateInfo, result: TrainResult
+    ) -> None:
+        self.history.running = [other for other in self.history.running if other is not trial]
         oracle_id = str(trial.oracle_id)
         if result.status == "interrupted" and not result.weights:
             return  # the oracle is not told of it, so it runs again on resuming
         if result.status == "stopped" and not result.scores:
             # It never trained, so it is no trial. A bad score steers the oracle elsewhere.
             self._skips += 1
-            asker.tell(oracle_id, candidate.hp, self._worst_score(), "Too large or too slow.")
+            adapter.tell(oracle_id, candidate.hp, self._worst_score(), "Too large or too slow.")
             return
         self._skips = 0
         self._failures = (self._failures + 1) * (result.status == "failed")
         self._record(trial, result, sum(part.parameters for part in candidate.frozen))
-        score = result.scores.get(self.situation.trainer.scorer.objective)
-        asker.tell(oracle_id, candidate.hp, score, trial.reason)
-        self.store.commit(self.ledger, self.budget.spent, asker.to_json)
-        self.listener.trial_ended(trial)
+        score = result.scores.get(self.state.trainer.scorer.objective)
+        adapter.tell(oracle_id, candidate.hp, score, trial.reason)
+        self.storage.commit(self.history, self.budget.spent, adapter.to_json)
+        self.reporter.on_trial_end(trial)
 
-    def _fetch(self, candidate: Description) -> bool:
+    def _fetch(self, candidate: CandidateInfo) -> bool:
         """Whether its dependencies could be had."""
         try:
-            for need in candidate.needs:
-                need.fetch(self.listener.said)
+            for need in candidate.requirements:
+                need.fetch(self.reporter.on_message)
         except Unavailable:
             return False
         return True
 
     @property
     def _unavailable(self) -> list[Dependency]:
-        return [d for d in self.situation.trainer.graph.dependencies.values() if d.error]
+        return [d for d in self.state.trainer.graph.dependencies.values() if d.error]
 
-    def _record(self, trial: Trial, result: Result, frozen_parameters: int = 0) -> None:
+    def _record(self, trial: Trial, result: TrainResult, frozen_parameters: int = 0) -> None:
         for name in ("status", "scores", "history", "checkpoints", "epochs"):
             setattr(trial, name, getattr(result, name))
         for name in ("seconds", "setup_seconds", "row_seconds"):
             setattr(trial, name, getattr(result, name))
-        trial.whole = bool(result.weights)
-        if trial.whole:
+        trial.is_complete = bool(result.weights)
+        if trial.is_complete:
             trial.parameters = sum(array.size for weights in result.weights for array in weights)
             trial.parameters += frozen_parameters
         trial.total_epochs += result.best_epoch
@@ -206,20 +210,22 @@ class Search:
             trial.reason = f"{type(result.error).__name__}: {result.error}"[:2000]
             if not trial.is_baseline and not self._errors:
                 self._errors.append(result.error)
-        self.ledger.add(trial, Trained(result.weights, result.predictions) if trial.whole else None)
+        self.history.add(
+            trial, TrialArtifacts(result.weights, result.predictions) if trial.is_complete else None
+        )
 
     def _worst_score(self) -> float | None:
-        whole = [trial for trial in self.ledger.ranked() if trial.whole]
-        return whole[-1].scores[self.situation.trainer.scorer.objective] if whole else None
+        whole = [trial for trial in self.history.ranked() if trial.is_complete]
+        return whole[-1].scores[self.state.trainer.scorer.objective] if whole else None
 
     def _conclude(self) -> None:
-        trials, budget, epochs = self.ledger.trials, self.budget, self.situation.epochs
+        trials, budget, epochs = self.history.trials, self.budget, self.state.epochs
         failed = [trial for trial in trials if trial.status == "failed"]
         if self.interrupted:
-            if not self.ledger.models:
+            if not self.history.models:
                 raise KeyboardInterrupt
             _checks.warn("The search was interrupted. Its best model so far is ready to use.")
-        elif not self.ledger.has_model:
+        elif not self.history.has_model:
             raise self._why_no_model(failed) from next(iter(self._errors), None)
         elif failed:
             _checks.warn(
@@ -228,9 +234,9 @@ class Search:
             )
         for dependency in self._unavailable:
             _checks.warn(f"{dependency.error}. The search went on without it.")
-        if self.interrupted or not budget.timed or budget.earlier:
+        if self.interrupted or not budget.has_time_limit or budget.resumed_seconds:
             return
-        first = next(trial for trial in trials if trial.whole)
+        first = next(trial for trial in trials if trial.is_complete)
         if first.ended - first.seconds + first.setup_seconds > budget.seconds - budget.reserved:
             _checks.warn(
                 f"time_limit={budget.seconds:g} passed before the first model was compiled, so "
@@ -238,7 +244,8 @@ class Search:
             )
         elif (
             epochs
-            and (most := max((t.epochs for t in trials if not t.solved), default=epochs)) < epochs
+            and (most := max((t.epochs for t in trials if not t.gradient_free), default=epochs))
+            < epochs
         ):
             _checks.warn(
                 f"The time limit of {budget.seconds:g} s left room for {most:.1f} epochs, and not "
@@ -250,11 +257,11 @@ class Search:
             return RuntimeError(f"All {len(failed)} trials failed. The first: {failed[0].reason}")
         for dependency in self._unavailable:
             return Unavailable(f"{dependency.error}. {dependency.alternative}")
-        if self.situation.max_model_size:
-            folds = len(self.situation.trainer.dataset.folds)
+        if self.state.max_model_size:
+            folds = len(self.state.trainer.dataset.folds)
             hint = f" Each counts {folds} times, once a fold; validation_split makes that 1."
             return ValueError(
-                f"No candidate was found within max_model_size={self.situation.max_model_size} "
+                f"No candidate was found within max_model_size={self.state.max_model_size} "
                 f"parameters. Raise it.{hint if folds > 1 else ''}"
             )
         return RuntimeError("The tuner's oracle proposed no trial.")

@@ -9,20 +9,20 @@ from collections.abc import Callable, Sequence
 from fastak import _checks
 from fastak._records import Member, Trial
 from fastak.blocks import BASELINE
-from fastak.training import Job, Result
+from fastak.training import TrainRequest, TrainResult
 from fastak.tuners._ensemble import blend
-from fastak.tuners._state import Situation
+from fastak.tuners._state import SearchState
 
 
-def choose(
-    situation: Situation, *, ensemble: bool, refit: bool
+def select_final_model(
+    state: SearchState, *, ensemble: bool, refit: bool
 ) -> tuple[list[Trial], list[Member]]:
     """The leaderboard's rows, best first, and the members of the first."""
-    ledger = situation.ledger
-    rows = ledger.ranked()
+    history = state.history
+    rows = history.ranked()
     shares = {rows[0].name: 1.0}
-    left = situation.budget.seconds - situation.budget.elapsed
-    if ensemble and (found := blend(situation, left if refit else math.inf)):
+    left = state.budget.seconds - state.budget.elapsed
+    if ensemble and (found := blend(state, left if refit else math.inf)):
         rows, shares = [found[0], *rows], found[1]
     if rows[0].name == "baseline":
         _checks.warn(
@@ -32,40 +32,41 @@ def choose(
     elif rows[0].is_baseline:
         _checks.warn(f"No trial beat the baseline {rows[0].name}, so that is the model delivered.")
     by_name = {trial.name: trial for trial in rows}
-    return rows, [member_of(situation, by_name[name], share) for name, share in shares.items()]
+    return rows, [member_of(state, by_name[name], share) for name, share in shares.items()]
 
 
-def member_of(situation: Situation, trial: Trial, share: float = 1.0) -> Member:
-    values = situation.trainer.graph.baselines.get(trial.name) or trial.values or {}
-    return Member(values, share, trial.total_epochs, situation.ledger.models[trial.name].weights)
+def member_of(state: SearchState, trial: Trial, share: float = 1.0) -> Member:
+    values = state.trainer.graph.baselines.get(trial.name) or trial.values or {}
+    return Member(values, share, trial.total_epochs, state.history.models[trial.name].weights)
 
 
-def train_again(
-    situation: Situation, members: Sequence[Member], execute: Callable[[Job, str], Result]
+def refit(
+    state: SearchState,
+    members: Sequence[Member],
+    execute: Callable[[TrainRequest, str], TrainResult],
 ) -> list[Member]:
     """Train each member from scratch on all rows, for as long as it needed in the search."""
-    trainer, budget = situation.trainer, situation.budget
+    trainer, budget = state.trainer, state.budget
     folds = trainer.dataset.unsplit().folds
-    costs = [situation.refit_seconds(member.values, member.epochs) for member in members]
+    costs = [state.refit_seconds(member.values, member.epochs) for member in members]
     trained, hurried = [], False
     for number, member in enumerate(members):
         share = (costs[number] + 1e-6) / (sum(costs[number:]) + 1e-6)
         seconds = share * (budget.seconds - budget.elapsed)
-        job = Job(member.values, folds, member.epochs, seconds, trainer.seed, insist=True)
-        if situation.max_model_size and BASELINE not in member.values:
-            room = (
-                situation.max_model_size / len(members)
-                - situation.describe(member.values).parameters
-            )
-            job = dataclasses.replace(job, room=room)
-        result = execute(job, f"all rows, model {number + 1} of {len(members)}")
+        request = TrainRequest(
+            member.values, folds, member.epochs, seconds, trainer.seed, must_produce_model=True
+        )
+        if state.max_model_size and BASELINE not in member.values:
+            room = state.max_model_size / len(members) - state.describe(member.values).parameters
+            request = dataclasses.replace(request, parameter_budget=room)
+        result = execute(request, f"all rows, model {number + 1} of {len(members)}")
         if result.status == "interrupted":
             raise KeyboardInterrupt
         if result.error is not None:
             raise result.error
         hurried |= result.epochs < 0.8 * member.epochs
         trained.append(dataclasses.replace(member, weights=result.weights))
-    if hurried and budget.timed:
+    if hurried and budget.has_time_limit:
         _checks.warn(
             f"The time limit of {budget.seconds:g} s cut the training on all rows short. Raise "
             "time_limit to let it run for as long as the winner needed."

@@ -24,7 +24,7 @@ from tests.helpers import (
 
 @pytest.fixture
 def report(monkeypatch):
-    monkeypatch.setattr(_self_test, "probe", lambda *args, **kwargs: None)
+    monkeypatch.setattr(_self_test, "self_test", lambda *args, **kwargs: None)
     return lambda: "\n".join(doctor.report())
 
 
@@ -142,7 +142,7 @@ def test_a_broken_cudnn(generic_works, rung, pretend_gpu, monkeypatch):
         works = generic_works and (generic or family == "dense")
         return None if works else RuntimeError("DNN library initialization failed")
 
-    monkeypatch.setattr(_self_test, "probe", probe)
+    monkeypatch.setattr(_self_test, "self_test", probe)
     report = "\n".join(doctor.report())
     assert "convolution, stock kernels: FAILED (RuntimeError: DNN library" in report
     assert f"Kernels in use: {rung}" in report

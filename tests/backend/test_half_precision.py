@@ -9,14 +9,14 @@ import pytest
 import fastak as ak
 from fastak.backend import Gpu, LossScale, framework
 from fastak.backend.fallback import _manager, _self_test
-from fastak.training import Job
+from fastak.training import TrainRequest
 from tests.helpers import QUICK, Small, clusters, numpy, small, trainer_for
 
 
 @pytest.fixture(autouse=True)
 def _t4(monkeypatch):
     monkeypatch.setattr(framework, "gpus", lambda: [Gpu("T4", (7, 5))])
-    monkeypatch.setattr(_self_test, "probe", lambda *arguments, **how: None)
+    monkeypatch.setattr(_self_test, "self_test", lambda *arguments, **how: None)
 
 
 @pytest.fixture
@@ -24,12 +24,12 @@ def _whatever_the_size(monkeypatch):
     monkeypatch.setattr(_manager, "_MIN_FLOPS_FOR_HALF_PRECISION", 1)
 
 
-def learner_of(trainer):
-    return trainer.kernels.run(lambda: trainer._learner(trainer.describe({}).values))
+def compiled_model(trainer):
+    return trainer.kernels.run(lambda: trainer._compiled_model(trainer.describe({}).values))
 
 
 def test_a_small_model_stays_in_float32():
-    assert learner_of(trainer_for(small(), *clusters())).plan.precision is None
+    assert compiled_model(trainer_for(small(), *clusters())).config.precision is None
 
 
 @pytest.mark.usefixtures("_whatever_the_size")
@@ -37,7 +37,7 @@ def test_prices_beyond_float16_never_reach_it():
     x = np.random.default_rng(0).uniform(50_000, 500_000, (400, 2)).astype("float32")
     y = x[:, 0] > x[:, 1]
     estimator = small(ak.DenseBlock(use_batchnorm=True), learning_rate=0.01)
-    assert learner_of(trainer_for(estimator, x, y)).plan.precision == "mixed_float16"
+    assert compiled_model(trainer_for(estimator, x, y)).config.precision == "mixed_float16"
     with warnings.catch_warnings(action="error", category=ak.FallbackWarning):
         assert estimator.fit(x, y, **QUICK).score(x, y) > 0.9
 
@@ -58,12 +58,15 @@ def test_an_overflow_in_the_middle_of_a_model_is_tried_again_in_float32():
 @pytest.mark.usefixtures("_whatever_the_size")
 def test_the_loss_scale_does_not_carry_over_to_the_next_trial():
     trainer = trainer_for(small(), *clusters())
-    learner = learner_of(trainer)
-    first = numpy(learner._scale.variable)
-    assert trainer.run(Job(trainer.describe({}).values, trainer.dataset.folds, 2)).error is None
-    assert numpy(learner._scale.variable) != first
-    learner.reset(0.1, 0.0)
-    assert numpy(learner._scale.variable) == first
+    compiled = compiled_model(trainer)
+    first = numpy(compiled._scale.variable)
+    assert (
+        trainer.run(TrainRequest(trainer.describe({}).values, trainer.dataset.folds, 2)).error
+        is None
+    )
+    assert numpy(compiled._scale.variable) != first
+    compiled.reset(0.1, 0.0)
+    assert numpy(compiled._scale.variable) == first
 
 
 @pytest.mark.parametrize(("worst", "kept"), [(1.0, 1), (np.inf, 0), (np.nan, 0)])

@@ -31,7 +31,7 @@ def cudnn_calls(monkeypatch, pretend_gpu):
     calls = []
     monkeypatch.setattr(rnn, "lstm", lstm)
     monkeypatch.setattr("keras.src.backend.jax.rnn._is_gpu_available", lambda: True)
-    monkeypatch.setattr(_self_test, "probe", lambda *arguments, **how: None)
+    monkeypatch.setattr(_self_test, "self_test", lambda *arguments, **how: None)
     return calls
 
 

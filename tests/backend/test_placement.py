@@ -5,16 +5,16 @@ from unittest import mock
 import keras
 import numpy as np
 import pytest
-from _families import FAMILIES, SOLVED, trainer_of
+from _families import FAMILIES, GRADIENT_FREE, trainer_of
 
 from fastak._records import Member
-from fastak.backend import Gpu, Kernels, device_status, framework
+from fastak.backend import Gpu, KernelManager, device_status, framework
 from fastak.backend.fallback import _self_test
-from fastak.backend.fallback._status import CUDNN_FAMILIES, Fallbacks
+from fastak.backend.fallback._status import CUDNN_KINDS, Fallbacks
 from fastak.blocks.pretrained._applications import Application
 from fastak.data import inputs_of
 from fastak.serving import Predictor
-from fastak.training import Job
+from fastak.training import TrainRequest
 from fastak.training._assembly import assemble
 from tests.helpers import only_tensorflow
 
@@ -23,8 +23,8 @@ pytestmark = only_tensorflow
 RUNGS = {
     "cudnn": Fallbacks(),
     "cudnn without XLA": Fallbacks(no_xla=True),
-    "generic": Fallbacks(CUDNN_FAMILIES),
-    "generic without XLA": Fallbacks(CUDNN_FAMILIES, no_xla=True),
+    "generic": Fallbacks(CUDNN_KINDS),
+    "generic without XLA": Fallbacks(CUDNN_KINDS, no_xla=True),
     "replicas": Fallbacks(),
 }
 QUICK = [("MNIST", "generic without XLA"), ("Text RNN", "cudnn"), ("Forecast RNN", "cudnn")]
@@ -32,11 +32,11 @@ CASES = [
     pytest.param(family, rung, marks=() if (family, rung) in QUICK else pytest.mark.slow)
     for family in FAMILIES
     for rung in RUNGS
-    if family not in SOLVED
+    if family not in GRADIENT_FREE
 ]
 # Tensors of one batch that cross the bus in a step, for each replica. For a masked cuDNN RNN, Keras
 # adds those of checking the mask and counting its steps.
-MOST_CROSSINGS, MOST_WITH_MASKED_CUDNN = 15, 30
+MAX_CROSSINGS, MAX_WITH_MASKED_CUDNN = 15, 30
 _FIRST_LAYERS = 47
 
 
@@ -73,7 +73,7 @@ def traced(monkeypatch):
     build = Application.build
     monkeypatch.setattr(Application, "build", shortened)
     monkeypatch.setattr(framework, "gpus", lambda: [Gpu("T4", (7, 5))])
-    monkeypatch.setattr(_self_test, "probe", lambda *arguments, **how: None)
+    monkeypatch.setattr(_self_test, "self_test", lambda *arguments, **how: None)
     monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
     return placement_of
 
@@ -89,40 +89,40 @@ def test_nothing_that_reads_resident_data_falls_to_the_host(family, rung, traced
         )
     trainer = trainer_of(family, 400, **settings)
     run, values, rows = trainer.kernels.run, trainer.describe({}).values, np.arange(32)
-    learner = run(lambda: trainer._learner(values))
-    batches = learner.feed.over(rows[None].astype("int32"))
-    predictor = Predictor(trainer.dataset.specs, lambda: learner.model, trainer.kernels)
+    compiled = run(lambda: trainer._compiled_model(values))
+    batches = compiled.data.over(rows[None].astype("int32"))
+    predictor = Predictor(trainer.dataset.specs, lambda: compiled.model, trainer.kernels)
     inputs = trainer.dataset.source.take(rows, *inputs_of(trainer.dataset.specs)).values()
 
-    step = traced(lambda: run(lambda: learner.train(batches, 0, np.zeros(1, "int32"))))
-    validation = traced(lambda: run(lambda: learner.predict(rows, 32)))
+    step = traced(lambda: run(lambda: compiled.train(batches, 0, np.zeros(1, "int32"))))
+    validation = traced(lambda: run(lambda: compiled.predict(rows, 32)))
     prediction = traced(lambda: predictor.outputs(list(inputs))) if not settings else validation
     for found in (step, validation):
         assert found.resident_on_host == []
         assert found.resident_reads
     assert ("CudnnRNNV3" in step.types) == (family.endswith("RNN") and "generic" not in rung)
     masked = family == "Text RNN" and "generic" not in rung
-    most = MOST_WITH_MASKED_CUDNN if masked else MOST_CROSSINGS
+    most = MAX_WITH_MASKED_CUDNN if masked else MAX_CROSSINGS
     for found in (step, validation, prediction):
         assert found.crossings.total() <= most * (1 + bool(settings)), found.crossings
 
 
 @pytest.mark.parametrize(
-    "family", [pytest.param(f, marks=pytest.mark.slow) if "Res" in f else f for f in SOLVED]
+    "family", [pytest.param(f, marks=pytest.mark.slow) if "Res" in f else f for f in GRADIENT_FREE]
 )
 def test_trees_and_linear_models_stay_on_the_cpu(family, traced):
     trainer = trainer_of(family, 40 if "Res" in family else 400)
     values, specs = trainer.describe({}).values, trainer.dataset.specs
-    result = trainer.run(Job(values, trainer.dataset.folds, 1))
+    result = trainer.run(TrainRequest(values, trainer.dataset.folds, 1))
     assert result.error is None
-    assert trainer._learner(values).plan.cpu
+    assert trainer._compiled_model(values).config.cpu
 
     members = [Member(values, 1.0, 1, result.weights)]
-    predictor = Predictor(specs, lambda: assemble(trainer.graph, specs, members), Kernels())
+    predictor = Predictor(specs, lambda: assemble(trainer.graph, specs, members), KernelManager())
     assert predictor.kernels_name == ("cudnn" if "Res" in family else "cpu")
     if "Res" in family:
         inputs = list(trainer.dataset.source.take(np.arange(8), *inputs_of(specs)).values())
-        assert traced(lambda: predictor.outputs(inputs)).crossings.total() <= MOST_CROSSINGS
+        assert traced(lambda: predictor.outputs(inputs)).crossings.total() <= MAX_CROSSINGS
 
 
 def test_the_registry_test_sees_a_gather_that_would_fall_to_the_host():

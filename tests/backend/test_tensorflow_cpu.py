@@ -5,7 +5,7 @@ from keras import layers
 
 import fastak as ak
 from fastak.backend import framework
-from fastak.training import Job
+from fastak.training import TrainRequest
 from tests.helpers import numpy, only_tensorflow, stripes, trainer_for
 
 
@@ -81,7 +81,7 @@ def test_wide_convolutions_train_in_bfloat16_where_the_cpu_has_it(
     values = trainer.describe({}).values
     assert trainer._prepared(values, 32)[1].precision == precision
     if precision and really:
-        result = trainer.run(Job(values, trainer.dataset.folds, epochs=3))
+        result = trainer.run(TrainRequest(values, trainer.dataset.folds, epochs=3))
         assert result.scores["accuracy"] > 0.9
         assert {array.dtype.name for array in result.weights[0]} == {"float32"}
 
@@ -109,6 +109,6 @@ def test_building_a_model_again_asks_for_no_new_kernel_to_make_its_variables(mon
     monkeypatch.setattr(variable_ops, "var_handle_op", recorded)
     for trainer in trainers:
         asked.append(set())
-        trainer._learner(trainer.describe({}).values)
+        trainer._compiled_model(trainer.describe({}).values)
     assert len(asked[0]) > 3
     assert asked[1] == asked[0]

@@ -10,9 +10,9 @@ import pytest
 from safetensors.numpy import load_file
 
 import fastak as ak
-from fastak.blocks.graph._graph import preset
+from fastak.blocks.graph._graph import fixed_hyperparameters
 from fastak.blocks.pretrained import _base
-from fastak.training import Job
+from fastak.training import TrainRequest
 from fastak.training.device import _feature_cache
 from fastak.tuners import _costs
 from tests.helpers import (
@@ -69,7 +69,7 @@ def around(*blocks, **arguments):
 
 def built(model, x, values=()):
     trainer = trainer_for(model, x, np.arange(len(x)) % 2)
-    return trainer.graph.build(preset(dict(values)), trainer.dataset.specs, 0)
+    return trainer.graph.build(fixed_hyperparameters(dict(values)), trainer.dataset.specs, 0)
 
 
 @pytest.mark.parametrize("depth", [18, pytest.param(50, marks=pytest.mark.slow)])
@@ -98,14 +98,16 @@ def test_a_new_backbone_keeps_small_images_small_and_their_detail(kind):
 
 @pytest.mark.slow
 def test_frozen_features_are_computed_and_delivered_once(weights, monkeypatch, tmp_path):
-    made, compile_ = [], _feature_cache.Features._compile
+    made, compile_ = [], _feature_cache.FeatureCache._compile
     monkeypatch.setattr(
-        _feature_cache.Features, "_compile", lambda *a: made.append(1) or compile_(*a)
+        _feature_cache.FeatureCache, "_compile", lambda *a: made.append(1) or compile_(*a)
     )
     blocks = ak.Normalization(), ak.ResNetBlock(pretrained=weights), ak.DenseBlock()
     trainer = trainer_for(around(*blocks), PHOTOS, LABELS)
     for units in (16, 32):
-        result = trainer.run(Job({"dense_block/num_units": units}, trainer.dataset.folds, 10))
+        result = trainer.run(
+            TrainRequest({"dense_block/num_units": units}, trainer.dataset.folds, 10)
+        )
         assert result.scores["accuracy"] == 1
     assert len(made) == 1
 
@@ -183,9 +185,9 @@ def test_the_resolution_shrinks_to_fit_the_budget(monkeypatch, rate, resolution)
 
     monkeypatch.setattr(_costs, "_CPU", _costs._Device(rate, 0, 0))
     trainer = trainer_for(ak.ImageClassifier(), PHOTOS, LABELS)
-    ledger = _history.Ledger(trainer.scorer.rank)
+    history = _history.TrialHistory(trainer.scorer.rank)
     starts = _portfolio.families(
-        _state.Situation(serial(trainer), ledger, _budget.Budget(40, None))
+        _state.SearchState(serial(trainer), history, _budget.Budget(40, None))
     )
     values = starts["pretrained"].values if "pretrained" in starts else {}
     assert values.get("image_block/pretrained/resolution") == resolution

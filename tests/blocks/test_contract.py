@@ -7,10 +7,10 @@ import pytest
 
 import fastak as ak
 from fastak.backend import set_weights
-from fastak.blocks.graph._graph import preset
+from fastak.blocks.graph._graph import fixed_hyperparameters
 from fastak.data import inputs_of
 from fastak.layers._functional import single
-from fastak.training import Job
+from fastak.training import TrainRequest
 from tests.helpers import BACKEND, numpy, reviews, trainer_for
 
 IMAGE, SEQUENCE, VECTOR = (10, 6, 3), (7, 2), (5,)
@@ -96,11 +96,11 @@ def test_it_builds_trains_and_round_trips(kind, shape, tmp_path):
         pytest.skip("its layers are Keras's own, and take minutes here")
     trainer = trainer_for(graph_around(kind, shape), data_for(shape), np.arange(12) % 3)
     samples = [sample(trainer, seed) for seed in range(1 if kind in STOCK else 4)]
-    values = min(samples, key=lambda description: description.work).values
+    values = min(samples, key=lambda description: description.flops).values
 
-    result = trainer.run(Job(values, trainer.dataset.folds, epochs=1))
+    result = trainer.run(TrainRequest(values, trainer.dataset.folds, epochs=1))
     assert result.status == "completed", result.error
-    model = trainer.graph.build(preset(values), trainer.dataset.specs, seed=0).model
+    model = trainer.graph.build(fixed_hyperparameters(values), trainer.dataset.specs, seed=0).model
     initial = [numpy(weight) for weight in model.trainable_weights]
     set_weights(model, result.weights[0])
     assert all(np.isfinite(weight).all() for weight in result.weights[0])

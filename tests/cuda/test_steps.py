@@ -2,7 +2,7 @@
 
 import pytest
 from _cuda import GPUS, count
-from _families import FAMILIES, SOLVED
+from _families import FAMILIES, GRADIENT_FREE
 
 # What the step of the first release launched on a T4, on the same data.
 RELEASE_KERNELS = {"MNIST": 102, "Table network": 60}
@@ -10,7 +10,7 @@ LARGE = ("ResNet", "Xception", "EfficientNet", "Fine-tuned ResNet-18")
 
 
 @pytest.mark.parametrize("gpu", GPUS)
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in SOLVED])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in GRADIENT_FREE])
 def test_a_step_compiles_and_never_waits_for_the_host(family, gpu):
     counts = count(family, gpu)
     assert (counts.waits, counts.loops) == (0, 0)

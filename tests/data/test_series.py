@@ -44,7 +44,7 @@ def test_windows_hold_the_right_rows_on_the_host_and_on_the_device():
     assert bytes(found["x0past_categories"][1, :, 0, 0]) == b"c\0a"
     for name, column in _columns.place(dataset.source).items():
         np.testing.assert_array_equal(
-            numpy(_columns.take(column, framework.place(rows))), found[name]
+            numpy(_columns.take(column, framework.to_device(rows))), found[name]
         )
 
 

@@ -136,7 +136,7 @@ def test_an_endless_stream_is_refused(monkeypatch):
         small().fit(x, y, validation_data=Batches(x, y, endless=True))
     with pytest.raises(ValueError, match="or 0.05 s. Pass steps_per_epoch="):
         small(time_limit=0.05).fit(itertools.repeat((x[:1], y[:1])))
-    for cap in ("MOST_ITEMS", "MOST_BYTES"):
+    for cap in ("MAX_ITEMS", "MAX_BYTES"):
         with monkeypatch.context() as patch:
             patch.setattr(_streams, cap, 50)
             with pytest.raises(ValueError, match="has not ended after (51|1) items"):
@@ -171,7 +171,7 @@ def test_steps_are_refused_for_arrays():
 
 def test_a_large_stream_is_spooled_to_a_file(monkeypatch):
     x, y = stripes()
-    monkeypatch.setattr(_memory, "room", lambda: 2000)
+    monkeypatch.setattr(_memory, "memory_budget", lambda: 2000)
     found = _streams.Stream(Batches(x, y)).read("x", [(2, 3)], labelled=True)
     assert isinstance(found[0], np.memmap)
     np.testing.assert_equal(found, (x, y, None))

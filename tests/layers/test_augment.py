@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 from fastak import layers
-from fastak.backend import Plan, framework
+from fastak.backend import ExecutionConfig, framework
 from fastak.layers._image import _augment
 from tests.helpers import BACKEND, numpy
 
@@ -121,12 +121,14 @@ def test_under_xla_it_is_seeded_and_differs_from_step_to_step():
         layer = layers.Augment(**EVERYTHING, seed=seed)
         assert layer.supports_jit
 
-        def step(data, indices, tick):
+        def step(data, indices, lr_factor):
             return [layer(framework.gather(data, indices), training=True)]
 
-        run = framework.compile_steps(step, layer.variables, Plan(xla=True))
+        run = framework.compile_steps(step, layer.variables, ExecutionConfig(xla=True))
         zeros = np.zeros((2, 4), "int32")
-        return framework.fetch(run(framework.place(IMAGES), zeros, zeros[:, 0], np.int32(2)))[0]
+        return framework.to_host(run(framework.to_device(IMAGES), zeros, zeros[:, 0], np.int32(2)))[
+            0
+        ]
 
     first = two_steps(seed=1)
     assert len({image.tobytes() for step in first for image in step}) == 8

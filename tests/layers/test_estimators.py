@@ -4,7 +4,7 @@ import lightgbm
 import numpy as np
 import pytest
 
-from fastak.layers._estimators._base import Lesson
+from fastak.layers._estimators._base import FitData
 from fastak.layers._estimators._forest import Forest
 from fastak.layers._estimators._linear import Linear
 from tests.helpers import numpy
@@ -12,10 +12,12 @@ from tests.helpers import numpy
 SETTINGS = {"max_depth": 5, "num_leaves": 12, "learning_rate": 0.3, "min_data_in_leaf": 3}
 
 
-def solved(layer, inputs, targets, weights=None, **lesson):
+def gradient_free(layer, inputs, targets, weights=None, **data):
     layer.build({name: (None, x.shape[1]) for name, x in inputs.items()})
     weights = np.ones(len(targets), "float32") if weights is None else weights
-    layer.solve(Lesson(lambda: iter([dict(inputs)]), weights, targets.astype("float32"), **lesson))
+    layer.fit_targets(
+        FitData(lambda: iter([dict(inputs)]), weights, targets.astype("float32"), **data)
+    )
     return layer
 
 
@@ -46,7 +48,7 @@ def test_the_forest_gives_what_lightgbm_gives(task, units, monkeypatch):
         return to_string(booster, num_iteration)
 
     monkeypatch.setattr(lightgbm.Booster, "model_to_string", noted)
-    layer = solved(Forest(units, task, [32], SETTINGS), inputs, targets, held_out=100)
+    layer = gradient_free(Forest(units, task, [32], SETTINGS), inputs, targets, num_validation=100)
     x = np.c_[inputs["numbers"], inputs["ids"]].astype("float32")
     wanted = np.column_stack(
         [b.predict(x, num_iteration=n, raw_score=True) for b, n in list(grown)]
@@ -61,7 +63,7 @@ def test_many_categories_are_learned_without_learning_their_noise():
     ids, effects = rng.integers(1, [100, 1000], (3000, 2)).astype("int32"), rng.normal(size=100)
     targets = (effects[ids[:, 0]] + rng.normal(0, 0.5, 3000))[:, None]
     layer = Forest(1, "values", [100, 1000], SETTINGS)
-    solved(layer, {"ids": ids[:2000]}, targets[:2000])
+    gradient_free(layer, {"ids": ids[:2000]}, targets[:2000])
     found = numpy(layer({"ids": ids[2000:]}))[:, 0]
     assert np.corrcoef(found, effects[ids[2000:, 0]])[0, 1] > 0.95
 
@@ -69,8 +71,8 @@ def test_many_categories_are_learned_without_learning_their_noise():
 def test_a_forest_keeps_to_its_room_and_gives_a_model_when_time_is_up():
     inputs, signal = table()
     free, tight, late = (
-        solved(Forest(1, "values", [32], SETTINGS), inputs, signal[:, None], **limit)
-        for limit in ({}, {"room": 400}, {"deadline": 0.0})
+        gradient_free(Forest(1, "values", [32], SETTINGS), inputs, signal[:, None], **limit)
+        for limit in ({}, {"parameter_budget": 400}, {"deadline": 0.0})
     )
     assert 200 < tight.count_params() <= 410 < free.count_params()
     assert late.roots.shape == (1, 10)
@@ -88,7 +90,7 @@ def test_the_linear_layer_computes_what_it_was_solved_for(contrast, monkeypatch)
     inputs |= {"words": words, "more": words[:, ::-1] // 2}
     labels = np.where((words == 5).any(1) | (words == 6).any(1), 2, inputs["dense"][:, 0] > 0)
     monkeypatch.setattr(_lbfgs, "fit", lambda *both: seen.append(both[0]) or fit(*both))
-    layer = solved(Linear(3, "classes", [3], contrast), inputs, labels, held_out=100)
+    layer = gradient_free(Linear(3, "classes", [3], contrast), inputs, labels, num_validation=100)
 
     found = numpy(layer(inputs))
     wanted = sparse.hstack(seen[0].parts) @ numpy(layer.kernel)[:-1] + numpy(layer.bias)
@@ -101,5 +103,5 @@ def test_weights_count(kind):
     labels, x = np.arange(200) % 2, np.zeros((200, 1), "float32")
     layer = Forest(2, "classes", [], SETTINGS) if kind == "forest" else Linear(2, "classes")
     inputs = {"numbers" if kind == "forest" else "dense": x}
-    solved(layer, inputs, labels, np.where(labels, 1.5, 0.5).astype("float32"))
+    gradient_free(layer, inputs, labels, np.where(labels, 1.5, 0.5).astype("float32"))
     assert numpy(layer(inputs))[0] == pytest.approx([0, np.log(3)], abs=0.05)

@@ -9,7 +9,7 @@ import pytest
 
 import fastak as ak
 from fastak.auto_model._arguments import decode, encode
-from fastak.blocks.graph._topology import wire
+from fastak.blocks.graph._topology import sort_graph
 from tests.helpers import Small
 
 
@@ -59,8 +59,8 @@ def test_a_graph_keeps_its_shape_and_its_arguments():
     trunk = ak.ConvBlock(filters=keras_tuner.engine.hyperparameters.Choice("f", [2, 4]))(node)
     outputs = [ak.ClassificationHead(pos_label="a")(Small()(trunk)), ak.RegressionHead()(trunk)]
     before, after = (
-        wire(node, outputs),
-        wire(**round_trip({"Small": Small}, inputs=node, outputs=outputs)),
+        sort_graph(node, outputs),
+        sort_graph(**round_trip({"Small": Small}, inputs=node, outputs=outputs)),
     )
     assert vars(after.inputs[0]) == vars(before.inputs[0])
     assert [(type(b), repr(vars(b)), s) for b, s in after.steps] == [

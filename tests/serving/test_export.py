@@ -174,13 +174,13 @@ def test_a_gpu_that_rounds_its_products_does_not_fail_the_check(pretend_gpu, mon
     def rounded(x):
         return tf.cast(tf.cast(x, "float16"), x.dtype)  # which has the same 10 bits
 
-    def on_ampere(function, variables, plan):
+    def on_ampere(function, variables, config):
         def call(*inputs):
             with monkeypatch.context() as patch:
                 patch.setattr(keras.src.ops, "matmul", lambda *xs: tf.matmul(*map(rounded, xs)))
                 return function(*inputs)
 
-        return compile_call(function if plan.cpu else call, variables, plan)
+        return compile_call(function if config.cpu else call, variables, config)
 
     x, y = clusters(noise=1.5)
     exact = small().fit(x, y, **QUICK).predict_proba(x)

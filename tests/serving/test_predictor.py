@@ -1,6 +1,6 @@
 import numpy as np
 
-from fastak.backend import Kernels
+from fastak.backend import KernelManager
 from fastak.serving import Predictor
 from tests.helpers import stripes
 
@@ -14,7 +14,7 @@ def test_any_number_of_rows_gets_the_same_answers_from_four_compilations(classif
         model.call = lambda x, **kwargs: traced.append(x.shape[0]) or call(x, **kwargs)
         return model
 
-    predictor = Predictor(original.specs, factory, Kernels())
+    predictor = Predictor(original.specs, factory, KernelManager())
     x = stripes(1100)[0]
     expected = classifier.predict_proba(x, batch_size=1)
     for rows in (*range(1, 12), 63, 64, 65, 511, 513, 1100):

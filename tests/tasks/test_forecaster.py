@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 import fastak as ak
-from fastak.backend import Kernels
-from fastak.blocks.graph._graph import preset
+from fastak.backend import KernelManager
+from fastak.blocks.graph._graph import fixed_hyperparameters
 from fastak.data import Splitting, inputs_of
 from fastak.data.tables import read_table
-from fastak.training import Job, Scorer, Trainer
+from fastak.training import Scorer, Trainer, TrainRequest
 from tests.helpers import BACKEND, trials_of
 
 
@@ -123,7 +123,7 @@ def test_nothing_after_an_origin_changes_its_forecast(family):
     graph = model._graph()
     specs = (dataset := model._read(graph, table(0), "y")).specs
     network, rng = (
-        graph.build(preset({}), specs, 0).model,
+        graph.build(fixed_hyperparameters({}), specs, 0).model,
         np.random.default_rng(0),
     )
     for weight in network.weights:  # so that every path counts, as it may after training
@@ -197,8 +197,8 @@ def test_five_hundred_stores_from_one_week_to_the_next(tmp_path):
         return stores(range(days)).query("sales > 0").sample(frac=1, random_state=0)
 
     def check(model, history, *given):
-        plan = model.future_frame(*given).drop(columns="deal").merge(stores(range(100)))
-        found = model.predict(*given, future=plan.drop(columns="sales"))
+        config = model.future_frame(*given).drop(columns="deal").merge(stores(range(100)))
+        found = model.predict(*given, future=config.drop(columns="sales"))
         assert list(found) == ["store", "date", "sales", "sales_q0.1", "sales_q0.9"]
         assert len(found) == 7 * history["store"].nunique()
         assert (
@@ -207,9 +207,9 @@ def test_five_hundred_stores_from_one_week_to_the_next(tmp_path):
             .equals(history.groupby("store")["date"].max() + pd.Timedelta("1D"))
         )
         assert (found["sales_q0.1"] <= found["sales_q0.9"]).all()
-        assert (found["sales"] - plan["sales"]).abs().sum() / plan["sales"].sum() < 0.2
-        assert 0.7 < plan["sales"].between(found["sales_q0.1"], found["sales_q0.9"]).mean() < 0.9
-        return plan
+        assert (found["sales"] - config["sales"]).abs().sum() / config["sales"].sum() < 0.2
+        assert 0.7 < config["sales"].between(found["sales_q0.1"], found["sales_q0.9"]).mean() < 0.9
+        return config
 
     model = forecaster(
         predict_until=7,
@@ -226,8 +226,8 @@ def test_five_hundred_stores_from_one_week_to_the_next(tmp_path):
         < model.leaderboard().set_index("trial")["score"]["seasonal_naive"]
     )
     model = ak.load(tmp_path / "stores")
-    plan = check(model, sold(70))
-    assert len(model.plot_forecast(future=plan, series=[3, 490]).axes) == 2
+    config = check(model, sold(70))
+    assert len(model.plot_forecast(future=config, series=[3, 490]).axes) == 2
 
     assert sold(77)["store"].nunique() > sold(70)["store"].nunique()
     week = stores(range(70, 77)).query("sales > 0")
@@ -237,7 +237,7 @@ def test_five_hundred_stores_from_one_week_to_the_next(tmp_path):
     check(model, sold(77), sold(77))
     check(model.retrain(sold(77), "sales"), sold(77))
     with pytest.raises(ValueError, match="lacks the target 'sales'.*future="):
-        model.predict(plan.drop(columns="sales"))
+        model.predict(config.drop(columns="sales"))
 
 
 @pytest.mark.slow
@@ -283,9 +283,9 @@ def test_a_loss_of_ones_own_trains_through_gaps():
     graph = model._graph()
     dataset = model._read(graph, None, y, splitting=Splitting())
     trainer = Trainer(
-        graph, dataset, Scorer(graph.heads, dataset.specs), Kernels(), seed=0, batch_size=7
+        graph, dataset, Scorer(graph.heads, dataset.specs), KernelManager(), seed=0, batch_size=7
     )
-    assert trainer.run(Job({}, dataset.folds, 2)).predictions[0].mean() > 0.8
+    assert trainer.run(TrainRequest({}, dataset.folds, 2)).predictions[0].mean() > 0.8
 
 
 def test_a_plain_graph_reads_each_row_with_those_before_it(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import fastak as ak
-from fastak.data.photos import Framing
+from fastak.data.photos import ResizeOptions
 from tests.helpers import QUICK, Runs, numpy, photo_folder, stripes, trials_of
 
 
@@ -55,8 +55,8 @@ def test_a_corrupt_photo_is_named_before_training(fitted, folder, tmp_path):
 
 
 def test_trials_and_later_calls_share_one_decoding(folder, tmp_path, monkeypatch, capsys):
-    seen, decode = [], Framing.decode
-    monkeypatch.setattr(Framing, "decode", lambda *a: seen.extend(a[1]) or decode(*a))
+    seen, decode = [], ResizeOptions.decode
+    monkeypatch.setattr(ResizeOptions, "decode", lambda *a: seen.extend(a[1]) or decode(*a))
     for trials in (1, 2):
         model = ak.ImageClassifier(max_trials=trials, directory=tmp_path, models=["mlp"], seed=0)
         model.fit(folder, **QUICK)

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import fastak as ak
-from fastak.blocks.graph._graph import preset
-from fastak.training import Job
+from fastak.blocks.graph._graph import fixed_hyperparameters
+from fastak.training import TrainRequest
 from tests.helpers import BACKEND, numpy, run_python, stripes, trainer_for, trials_of
 
 HOLDOUT = {"validation_split": 0.25}
@@ -101,7 +101,7 @@ def test_unseen_categories_and_new_gaps_give_finite_answers(fitted):
     graph, specs = fitted._graph(), fitted._state.predictor.specs
     assert np.isfinite(fitted.predict_proba(odd)).all()
     for family in ("linear", "mlp"):  # they need not be in the blend
-        hp = preset({"structured_data_block/block_type": family})
+        hp = fixed_hyperparameters({"structured_data_block/block_type": family})
         assert np.isfinite(numpy(graph.build(hp, specs, 0).model(fitted.model_inputs(odd)))).all()
 
 
@@ -173,7 +173,7 @@ def test_max_model_size_bounds_the_trees(trees):
 def test_an_ensemble_that_shares_its_weights_learns():
     trainer = trainer_for(classifier(), people(), "ответ")
     values = {"structured_data_block/block_type": "mlp", "structured_data_block/mlp/members": 4}
-    result = trainer.run(Job(values, trainer.dataset.folds, 25))
+    result = trainer.run(TrainRequest(values, trainer.dataset.folds, 25))
     assert result.scores["accuracy"] > 0.85
     assert any(weight.shape == (4, 128, 2) for weight in result.weights[0])
 

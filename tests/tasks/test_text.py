@@ -4,7 +4,7 @@ import pytest
 
 import fastak as ak
 from fastak.backend import framework
-from fastak.training import Job
+from fastak.training import TrainRequest
 from tests.helpers import as_bytes, reviews, trainer_for
 
 HOLDOUT = {"validation_split": 0.25}
@@ -58,10 +58,12 @@ def test_the_networks_learn_without_cudnn(family):
     texts, labels = reviews()
     texts[:8] = ["", None] * 4
     trainer = trainer_for(classifier(), texts, labels, kernels="generic")
-    result = trainer.run(Job({"text_block/block_type": family}, trainer.dataset.folds, epochs=50))
+    result = trainer.run(
+        TrainRequest({"text_block/block_type": family}, trainer.dataset.folds, epochs=50)
+    )
     assert result.scores["accuracy"] > 0.9
-    (learner,) = trainer._learners.values()
-    assert not framework.cudnn_operations(learner.model, as_bytes(["a"]))
+    (compiled,) = trainer._compiled_models.values()
+    assert not framework.cudnn_operations(compiled.model, as_bytes(["a"]))
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.backend import Plan
-from fastak.data import ArraySource
+from fastak.backend import ExecutionConfig
+from fastak.data import Source
 from fastak.data.columns import _memory
-from fastak.data.columns._concatenated import Gathered
-from fastak.training import Job, _trainer
-from fastak.training._compiled import Learner
+from fastak.data.columns._concatenated import ConcatenatedArray
+from fastak.training import TrainRequest, _trainer
+from fastak.training._compiled import CompiledModel
 from fastak.training.device import _dataset
 from tests.helpers import clusters, numpy, run_python, small, stripes, trainer_for
 
@@ -18,8 +18,14 @@ from tests.helpers import clusters, numpy, run_python, small, stripes, trainer_f
 def test_streamed_and_resident_training_give_the_same_model(tmp_path, monkeypatch):
     x, y = stripes(200)
     np.save(tmp_path / "x.npy", x.astype("float64"))
-    mapped, chunks, chunk = np.load(tmp_path / "x.npy", mmap_mode="r"), [], _dataset.Feed._chunk
-    monkeypatch.setattr(_dataset.Feed, "_chunk", lambda *a: chunks.append(a[2]) or chunk(*a))
+    mapped, chunks, chunk = (
+        np.load(tmp_path / "x.npy", mmap_mode="r"),
+        [],
+        _dataset.DeviceDataset._chunk,
+    )
+    monkeypatch.setattr(
+        _dataset.DeviceDataset, "_chunk", lambda *a: chunks.append(a[2]) or chunk(*a)
+    )
 
     def fit():
         model = ak.ImageClassifier(max_trials=1, seed=0, verbose=0, augment=True)
@@ -28,14 +34,14 @@ def test_streamed_and_resident_training_give_the_same_model(tmp_path, monkeypatc
 
     resident = fit()
     assert not chunks
-    monkeypatch.setattr(_memory, "room", lambda: 1000)
+    monkeypatch.setattr(_memory, "memory_budget", lambda: 1000)
     monkeypatch.setattr(_dataset, "_CHUNK_BYTES", 13_000)
     np.testing.assert_equal(fit(), resident)
     assert 48 in chunks
 
 
 def test_the_next_chunk_is_loaded_while_this_one_is_in_use(monkeypatch):
-    class Watched(ArraySource):
+    class Watched(Source):
         def take(self, indices, *names):
             if 9 in indices:
                 ahead.set()
@@ -43,7 +49,9 @@ def test_the_next_chunk_is_loaded_while_this_one_is_in_use(monkeypatch):
 
     ahead = threading.Event()
     monkeypatch.setattr(_dataset, "_CHUNK_BYTES", 16)
-    feed = _dataset.Feed(Watched({"x": np.arange(10, dtype="float32")}), Plan(), streams=True)
+    feed = _dataset.DeviceDataset(
+        Watched({"x": np.arange(10, dtype="float32")}), ExecutionConfig(), streams=True
+    )
     batches = feed.over(np.array([[5, 1], [~5, 0], [9, ~2]], "int32"))
     data, places = batches.at(1)
     assert (batches.reach(1), places.tolist()) == (1, [[~2, 0]])
@@ -56,21 +64,21 @@ def test_gathered_rows_are_those_of_the_joined_array():
     parts = [
         rng.integers(0, 255, (n, 2)).astype(t) for n, t in ((5, "uint8"), (1, ">f8"), (7, "i8"))
     ]
-    column, whole = Gathered(parts, np.dtype("float32")), np.concatenate(parts)
+    column, whole = ConcatenatedArray(parts, np.dtype("float32")), np.concatenate(parts)
     for rows in (slice(3, 9), slice(None), rng.integers(0, 13, (4, 3))):
         np.testing.assert_array_equal(column[rows], whole[rows].astype("float32"), strict=True)
 
 
 def test_data_leaves_the_device_before_the_batch_shrinks(monkeypatch):
-    def train(learner, *arguments, real=Learner.train):
-        if not learner.feed.streams:
+    def train(compiled, *arguments, real=CompiledModel.train):
+        if not compiled.data.streams:
             raise MemoryError
-        return real(learner, *arguments)
+        return real(compiled, *arguments)
 
-    monkeypatch.setattr(Learner, "train", train)
+    monkeypatch.setattr(CompiledModel, "train", train)
     monkeypatch.setattr(_trainer, "_LITTLE_DATA", 100)
     trainer = trainer_for(small(), *clusters())
-    assert trainer.run(Job({}, trainer.dataset.folds, epochs=8)).scores["accuracy"] > 0.9
+    assert trainer.run(TrainRequest({}, trainer.dataset.folds, epochs=8)).scores["accuracy"] > 0.9
 
 
 @pytest.mark.slow
@@ -78,6 +86,6 @@ def test_data_leaves_the_device_before_the_batch_shrinks(monkeypatch):
 def test_the_room_follows_a_cap_on_the_process():
     script = (
         "import resource; from fastak.data import _room; "
-        "resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30)); print(_memory.room())"
+        "resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30)); print(_memory.memory_budget())"
     )
     assert 0 < int(run_python("-c", script)) < 1 << 28

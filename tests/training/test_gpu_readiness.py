@@ -10,10 +10,10 @@ import pytest
 import fastak as ak
 from fastak.backend import Gpu, device_status, framework
 from fastak.backend.fallback import _self_test, _status
-from fastak.backend.fallback._manager import Elsewhere
-from fastak.blocks.graph._graph import preset
-from fastak.training import Job, _trainer
-from fastak.training._compiled import Learner
+from fastak.backend.fallback._manager import BuildOnlyKernels
+from fastak.blocks.graph._graph import fixed_hyperparameters
+from fastak.training import TrainRequest, _trainer
+from fastak.training._compiled import CompiledModel
 from fastak.training.device import _feature_cache
 from tests.helpers import BACKEND, only_jax, only_tensorflow, stripes, trainer_for
 
@@ -27,33 +27,33 @@ def trainer(pretend_gpu):
 
 
 @pytest.fixture
-def learner(trainer):
-    learner = trainer.kernels.run(lambda: trainer._learner(trainer.describe({}).values))
-    assert learner.plan.xla or BACKEND == "jax"  # where Python queues the compiled steps
-    assert any(isinstance(layer, ak.layers.Augment) for layer in learner.model.layers)
-    return learner
+def compiled(trainer):
+    compiled = trainer.kernels.run(lambda: trainer._compiled_model(trainer.describe({}).values))
+    assert compiled.config.xla or BACKEND == "jax"  # where Python queues the compiled steps
+    assert any(isinstance(layer, ak.layers.Augment) for layer in compiled.model.layers)
+    return compiled
 
 
 @only_tensorflow
-def test_the_whole_step_compiles_under_xla(learner):
+def test_the_whole_step_compiles_under_xla(compiled):
     import tensorflow as tf
 
-    step = tf.function(learner._step, jit_compile=True, autograph=False)
+    step = tf.function(compiled._step, jit_compile=True, autograph=False)
     arguments = map(tf.convert_to_tensor, STEP_ARGUMENTS)
-    program = step.experimental_get_compiler_ir(learner.feed._data, *arguments)("hlo")
+    program = step.experimental_get_compiler_ir(compiled.data._data, *arguments)("hlo")
     assert "convolution(" in program
     assert "gather(" in program
     assert not re.search(r"\b(outfeed|infeed|send|recv)\(", program)
 
 
 @only_jax
-def test_the_whole_step_lowers_for_cuda_with_no_host_callback(learner):
+def test_the_whole_step_lowers_for_cuda_with_no_host_callback(compiled):
     import jax
 
-    variables = [*learner._variables, *learner._slots]
-    step = jax.jit(framework.purify(learner._step, variables))
+    variables = [*compiled._variables, *compiled._slots]
+    step = jax.jit(framework.purify(compiled._step, variables))
     state = [variable.value for variable in variables]
-    traced = step.trace(state, learner.feed._data, *STEP_ARGUMENTS)
+    traced = step.trace(state, compiled.data._data, *STEP_ARGUMENTS)
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.convolution" in program
     assert "stablehlo.gather" in program
@@ -63,10 +63,10 @@ def test_the_whole_step_lowers_for_cuda_with_no_host_callback(learner):
 def test_an_epoch_sends_only_indices_and_reads_back_once_a_dispatch(trainer, monkeypatch):
     placed, sent, fetches = [], [], []
     place, fetch, compile_steps, train = (
-        framework.place,
-        framework.fetch,
+        framework.to_device,
+        framework.to_host,
         framework.compile_steps,
-        Learner.train,
+        CompiledModel.train,
     )
 
     def spying(*arguments):
@@ -91,13 +91,15 @@ def test_an_epoch_sends_only_indices_and_reads_back_once_a_dispatch(trainer, mon
         return found
 
     trainer.kernels.run(lambda: trainer.kernels._verify(["convolution"]))
-    monkeypatch.setattr(framework, "place", lambda array: placed.append(place(array)) or placed[-1])
-    monkeypatch.setattr(framework, "fetch", lambda tensors: fetches.append(1) or fetch(tensors))
+    monkeypatch.setattr(
+        framework, "to_device", lambda array: placed.append(place(array)) or placed[-1]
+    )
+    monkeypatch.setattr(framework, "to_host", lambda tensors: fetches.append(1) or fetch(tensors))
     monkeypatch.setattr(framework, "compile_steps", spying)
-    monkeypatch.setattr(Learner, "train", counted)
+    monkeypatch.setattr(CompiledModel, "train", counted)
     for decay in (0.0, 0.2):
         values = trainer.describe({"weight_decay": decay}).values
-        assert trainer.run(Job(values, trainer.dataset.folds, epochs=2)).error is None
+        assert trainer.run(TrainRequest(values, trainer.dataset.folds, epochs=2)).error is None
 
     assert [str(np.asarray(column).dtype) for column in placed] == ["uint8", "float32", "float32"]
     assert {array.dtype.name for arrays in sent for array in arrays} == {"int32"}
@@ -114,20 +116,20 @@ def test_probes_and_the_upload_are_charged_to_no_model(trainer, clock, monkeypat
         return call
 
     monkeypatch.setattr(_status, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(_self_test, "probe", slow(lambda *arguments, **how: None))
-    monkeypatch.setattr(_trainer, "Feed", slow(_trainer.Feed))
-    result = trainer.run(Job(trainer.describe({}).values, trainer.dataset.folds, epochs=1))
+    monkeypatch.setattr(_self_test, "self_test", slow(lambda *arguments, **how: None))
+    monkeypatch.setattr(_trainer, "Feed", slow(_trainer.DeviceDataset))
+    result = trainer.run(TrainRequest(trainer.describe({}).values, trainer.dataset.folds, epochs=1))
     assert clock.now > 3 * 8
     assert result.setup_seconds == pytest.approx(clock.compiling, abs=0.1)
     assert result.seconds == pytest.approx(clock.now - 3 * 8)
 
 
 def test_a_process_that_only_builds_records_no_probe(trainer, monkeypatch):
-    monkeypatch.setattr(_self_test, "probe", lambda *arguments, **how: pytest.fail("probed"))
-    kernels = trainer.kernels = Elsewhere("auto", Gpu("T4", (7, 5)))
-    model = trainer.graph.build(preset({}), trainer.dataset.specs, 0).model
+    monkeypatch.setattr(_self_test, "self_test", lambda *arguments, **how: pytest.fail("probed"))
+    kernels = trainer.kernels = BuildOnlyKernels("auto", Gpu("T4", (7, 5)))
+    model = trainer.graph.build(fixed_hyperparameters({}), trainer.dataset.specs, 0).model
     kernels.run(lambda: kernels.prepare(model))
-    assert not device_status.probed
+    assert not device_status.tested
 
 
 def test_frozen_features_go_to_a_gpu_in_large_batches(trainer, monkeypatch):
@@ -136,8 +138,10 @@ def test_frozen_features_go_to_a_gpu_in_large_batches(trainer, monkeypatch):
         return [keras.ops.zeros((len(images), 2))]
 
     sizes = []
-    monkeypatch.setattr(_feature_cache.Features, "_compile", lambda *arguments: forward)
+    monkeypatch.setattr(_feature_cache.FeatureCache, "_compile", lambda *arguments: forward)
     column = next(iter(trainer.dataset.source.columns))
-    frozen = types.SimpleNamespace(name="net", column=column, work=1, stand_in=keras.Input((2,)))
+    frozen = types.SimpleNamespace(
+        name="net", column=column, flops=1, placeholder=keras.Input((2,))
+    )
     assert trainer.features.of(frozen).shape == (400, 2)
     assert sizes == [128] * 4

@@ -9,8 +9,8 @@ import pytest
 from sklearn.base import clone
 
 import fastak as ak
-from fastak.backend import ONE, framework
-from fastak.training import Job
+from fastak.backend import SINGLE_DEVICE, framework
+from fastak.training import TrainRequest
 from tests.helpers import (
     BACKEND,
     QUICK,
@@ -45,13 +45,15 @@ def test_steps_on_two_devices_equal_those_on_one(optimizer):
     x, y = stripes(100)  # 75 rows to train on, so the last batch is padded, and unevenly
     estimator = small(Steady(), optimizer=optimizer, learning_rate=0.01)
     found = []
-    for replicas in (ONE, framework.replicas(two_devices())):
+    for replicas in (SINGLE_DEVICE, framework.replicas(two_devices())):
         trainer = trainer_for(estimator, x[..., None] / 255, y, batch_size=32, replicas=replicas)
-        found.append(trainer.run(Job(trainer.describe({}).values, trainer.dataset.folds, epochs=2)))
+        found.append(
+            trainer.run(TrainRequest(trainer.describe({}).values, trainer.dataset.folds, epochs=2))
+        )
         assert found[-1].error is None
-    (learner,) = trainer._learners.values()
-    assert learner.plan.replicas.count == 2
-    before = learner.weights_in(learner._initial)
+    (compiled,) = trainer._compiled_models.values()
+    assert compiled.config.replicas.count == 2
+    before = compiled.weights_in(compiled._initial)
     for start, one, two in zip(before, found[0].weights[0], found[1].weights[0], strict=True):
         assert np.abs(one - start).max() > 1e-3
         np.testing.assert_allclose(two, one, atol=2e-5)
@@ -71,10 +73,10 @@ def test_each_replica_draws_its_own_numbers(layer):
     same = np.repeat(np.random.default_rng(0).random((1, 8, 8, 1), "float32"), 16, axis=0)
     replicas = framework.replicas(two_devices())
     trainer = trainer_for(small(Noisy()), same, np.arange(16) % 2, batch_size=8, replicas=replicas)
-    learner = trainer._learner(trainer.describe({}).values)
-    learner.reset(0.0, 0.0)
-    batches = learner.feed.over(np.arange(8, dtype="int32")[None])
-    _, outputs = learner.train(batches, 0, np.zeros(1, "int32"))
+    compiled = trainer._compiled_model(trainer.describe({}).values)
+    compiled.reset(0.0, 0.0)
+    batches = compiled.data.over(np.arange(8, dtype="int32")[None])
+    _, outputs = compiled.train(batches, 0, np.zeros(1, "int32"))
     assert len(np.unique(outputs[0, :, 0])) == 8
 
 

@@ -4,15 +4,15 @@ import pytest
 
 import fastak as ak
 from fastak.backend import Gpu, framework, set_weights
-from fastak.blocks.graph._graph import preset
+from fastak.blocks.graph._graph import fixed_hyperparameters
 from fastak.data import Splitting
-from fastak.training import Job
+from fastak.training import TrainRequest
 from tests.helpers import QUICK, Small, clusters, numpy, small, stripes, trainer_for
 
 
-def run(trainer, values=None, **job):
+def run(trainer, values=None, **request):
     values = trainer.describe(values or {}).values
-    result = trainer.run(Job(values, trainer.dataset.folds, **{"epochs": 2} | job))
+    result = trainer.run(TrainRequest(values, trainer.dataset.folds, **{"epochs": 2} | request))
     assert result.error is None, result.error
     return result
 
@@ -39,7 +39,7 @@ def test_each_validation_row_is_scored_once():
     x, y = clusters(103)
     trainer = trainer_for(small(), x, y, splitting=Splitting(), batch_size=4)
     result = run(trainer)
-    model = trainer.graph.build(preset({}), trainer.dataset.specs, 0).model
+    model = trainer.graph.build(fixed_hyperparameters({}), trainer.dataset.specs, 0).model
     losses = []
     for fold, weights in zip(trainer.dataset.folds, result.weights, strict=True):
         set_weights(model, weights)
@@ -68,24 +68,26 @@ def test_a_change_of_rate_reuses_the_compiled_step_and_starts_clean(monkeypatch)
 
 def test_the_schedule_shrinks_to_end_at_the_deadline(clock, monkeypatch):
     trainer = trainer_for(small(), *clusters(400), batch_size=1)
-    ticks, steps = [], framework.compile_steps
+    lr_factors, steps = [], framework.compile_steps
 
     def recording(*arguments):
         function = steps(*arguments)
-        return lambda *a: ticks.extend(a[2][: a[3]]) or function(*a)
+        return lambda *a: lr_factors.extend(a[2][: a[3]]) or function(*a)
 
     monkeypatch.setattr(framework, "compile_steps", recording)
     result = run(trainer, epochs=100, seconds=5)
     assert result.seconds == pytest.approx(5, abs=0.05)
     assert result.epochs == pytest.approx(4 / 3, abs=0.02)
-    factors = np.array(ticks) / max(ticks)
+    factors = np.array(lr_factors) / max(lr_factors)
     assert max(factors[0], factors[-1]) < 0.01
     assert 0.1 < factors.argmax() / len(factors) < 0.2
 
 
 def test_a_weak_run_stops_at_half_time_or_after_a_fold():
     for splitting, epochs in ((Splitting(fraction=0.2), 2), (Splitting(), 4)):
-        result = run(trainer_for(small(), *clusters(), splitting=splitting), epochs=4, bars=[0.0])
+        result = run(
+            trainer_for(small(), *clusters(), splitting=splitting), epochs=4, prune_thresholds=[0.0]
+        )
         assert (result.status, result.epochs) == ("stopped", epochs)
         assert bool(result.weights) == (splitting.fraction is not None)
 

@@ -5,8 +5,8 @@ import fastak as ak
 from fastak._records import Trial
 from fastak.tuners._budget import Budget
 from fastak.tuners._ensemble import blend
-from fastak.tuners._history import Ledger, Trained
-from fastak.tuners._state import Situation
+from fastak.tuners._history import TrialArtifacts, TrialHistory
+from fastak.tuners._state import SearchState
 from tests.helpers import serial, small, trainer_for
 
 ROWS = 100
@@ -16,15 +16,17 @@ CHOOSING = np.isin(np.arange(ROWS), np.random.default_rng(0).permutation(ROWS)[:
 
 def blend_of(*errors, max_model_size=None):
     trainer = trainer_for(small(head=ak.RegressionHead()), np.zeros(4 * ROWS), np.zeros(4 * ROWS))
-    ledger, zeros = Ledger(trainer.scorer.rank), np.zeros((ROWS, 1))
+    history, zeros = TrialHistory(trainer.scorer.rank), np.zeros((ROWS, 1))
     for number, error in enumerate(errors, 1):
         predictions = [zeros + np.reshape(error, (-1, 1))]
         scores = trainer.scorer([zeros], predictions)
-        ledger.add(
+        history.add(
             Trial(str(number), "completed", True, scores=scores, parameters=10),
-            Trained([], predictions),
+            TrialArtifacts([], predictions),
         )
-    return blend(Situation(serial(trainer), ledger, Budget(None, 1), max_model_size=max_model_size))
+    return blend(
+        SearchState(serial(trainer), history, Budget(None, 1), max_model_size=max_model_size)
+    )
 
 
 def test_it_finds_the_shares_whose_errors_cancel():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.training._compiled import Learner
+from fastak.training._compiled import CompiledModel
 from tests.helpers import QUICK, Runs, clusters, run_python, small, trials_of
 
 X, Y = clusters()
@@ -119,14 +119,14 @@ def test_with_no_limit_it_ends_when_it_stops_improving(clock):
 
 @pytest.mark.parametrize("validation_split", [0.25, None])
 def test_ctrl_c_leaves_the_best_model(validation_split, monkeypatch):
-    runs, train = Runs(), Learner.train
+    runs, train = Runs(), CompiledModel.train
 
     def interrupted(*arguments):
         if runs.count > (1 if validation_split else 6):
             raise KeyboardInterrupt
         return train(*arguments)
 
-    monkeypatch.setattr(Learner, "train", interrupted)
+    monkeypatch.setattr(CompiledModel, "train", interrupted)
     with pytest.warns(UserWarning, match="interrupted"):
         estimator = small(max_trials=5).fit(
             X, Y, epochs=4, callbacks=[runs], validation_split=validation_split

@@ -16,13 +16,13 @@ import numpy as np
 
 from fastak import _checks
 from fastak.backend import _machine
-from fastak.backend._config import Gpu, Plan
+from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework
 from fastak.backend._fusion import fusion
 from fastak.backend._memory import BatchLimit, release_memory
 from fastak.backend.fallback import _advice, _self_test
 from fastak.backend.fallback._faults import GPU_FAULTS, FallbackWarning, Fault, cause, classify
-from fastak.backend.fallback._status import CUDNN_FAMILIES, Fallbacks, device_status, explanation
+from fastak.backend.fallback._status import CUDNN_KINDS, Fallbacks, device_status, explanation
 from fastak.backend.kernels import _switch
 
 _T = TypeVar("_T")
@@ -39,7 +39,7 @@ class _Changed(Exception):
 
 @dataclass
 class _Incident:
-    """What one call of `Kernels.run` has tried. Its cause is known only once something helps.
+    """What one call of `KernelManager.run` has tried. Its cause is known only once something helps.
 
     Attributes:
         size: Of the batch, before it was lowered.
@@ -56,7 +56,7 @@ class _Incident:
     halvings: int = 0
 
 
-class Kernels:
+class KernelManager:
     """Runs work on the best kernels that `choice` allows and the device can still manage."""
 
     _xla = True  # cleared by a model that XLA cannot compile
@@ -85,7 +85,7 @@ class Kernels:
         """Changes whenever models that were prepared earlier have to be built again."""
         return device_status.fallbacks, self._xla, self._eager, self._float16, self._cpu
 
-    def on_cpu(self) -> Kernels:
+    def on_cpu(self) -> KernelManager:
         """Kernels that leave the GPU alone. Without a GPU, these very ones."""
         if not self.gpu:
             return self
@@ -129,13 +129,13 @@ class Kernels:
                 "Pass kernels='auto' to go on without it, or run `python -m fastak doctor`."
             )
 
-    def prepare(self, model: keras.Model, *, step_flops: float | None = None) -> Plan:
+    def prepare(self, model: keras.Model, *, step_flops: float | None = None) -> ExecutionConfig:
         """Switch `model` to the kernels in force and say how to run it. Call this within `run`.
 
         `step_flops` says that it is going to be trained, and what one step then costs.
         """
-        families, training = _self_test.families_in(model), step_flops is not None
-        self._verify(families)
+        kinds, training = _self_test.kinds_in(model), step_flops is not None
+        self._verify(kinds)
         gpu, generic = self.gpu, self._generic
         _switch.use_generic(model, {"recurrent"} if self._on_cpu else generic)
         precision = self._precision(step_flops or 0.0)
@@ -143,11 +143,11 @@ class Kernels:
             framework.tune_for_gpu(model)
         elif training and not generic:
             precision = framework.tune_for_cpu(model)
-        spill = gpu is not None and self._has_leftovers(model, generic)
-        if spill:
+        cpu_offload = gpu is not None and self._has_leftovers(model, generic)
+        if cpu_offload:
             _switch.use_generic(model, {"recurrent"})  # cuDNN's RNN has no kernel for the CPU
         fuse = self._xla and (gpu is None or self._xla_works)
-        convolutions = "convolution" in families and (self._on_cpu or "convolution" not in generic)
+        convolutions = "convolution" in kinds and (self._on_cpu or "convolution" not in generic)
         prefers = functools.partial(framework.prefers_xla, gpu=bool(gpu), convolutions=convolutions)
         unable = [layer for layer in _switch.sublayers(model) if not layer.supports_jit]
         xla = prefers(supports_jit=not unable)
@@ -155,36 +155,36 @@ class Kernels:
         if named and training and not xla and prefers(supports_jit=True):  # an RNN has chosen cuDNN
             names = ", ".join(sorted(named))
             device_status.announce(f"XLA cannot compile {names}. Going on without XLA.")
-        return Plan(
-            xla=xla and fuse and not spill,
+        return ExecutionConfig(
+            xla=xla and fuse and not cpu_offload,
             eager=self._eager,
             fuse=fuse,
             gpu=gpu is not None,
             cpu=self._on_cpu,
-            spill=spill,
-            precision=None if spill else precision,
+            cpu_offload=cpu_offload,
+            precision=None if cpu_offload else precision,
         )
 
-    def protect(self, core: keras.Model, model: keras.Model) -> keras.Model:
+    def prepare_for_export(self, core: keras.Model, model: keras.Model) -> keras.Model:
         """Prepare `model`, which has the layers of `core`, so that it needs no more from us."""
-        plan = self.prepare(core)
-        if plan.cpu or plan.spill:
-            _switch.confine(model, framework.on_cpu if plan.cpu else framework.spilling)
-        if framework.RUNS_WITHOUT_XLA and (plan.cpu or plan.spill or not plan.fuse):
+        config = self.prepare(core)
+        if config.cpu or config.cpu_offload:
+            _switch.confine(model, framework.on_cpu if config.cpu else framework.offloading)
+        if framework.RUNS_WITHOUT_XLA and (config.cpu or config.cpu_offload or not config.fuse):
             model.supports_jit = model.jit_compile = False
-        model.run_eagerly = plan.eager
+        model.run_eagerly = config.eager
         return model
 
-    def name_for(self, model: keras.Model, plan: Plan) -> str:
+    def name_for(self, model: keras.Model, config: ExecutionConfig) -> str:
         """The kernels that a prepared model really runs on. Call this within `run`."""
-        families = _self_test.families_in(model)
-        if plan.cpu or (plan.spill and not framework.RUNS_WITHOUT_XLA):
+        kinds = _self_test.kinds_in(model)
+        if config.cpu or (config.cpu_offload and not framework.RUNS_WITHOUT_XLA):
             return "cpu"
-        if not (self.gpu and families):
+        if not (self.gpu and kinds):
             return self.name
         recurrent = [x for x in _switch.sublayers(model) if isinstance(x, keras.layers.RNN)]
         loops = not all(map(framework.reaches_cudnn, recurrent))
-        return "generic" if loops or self._generic.intersection(families) else "cudnn"
+        return "generic" if loops or self._generic.intersection(kinds) else "cudnn"
 
     @property
     def _on_cpu(self) -> bool:
@@ -192,7 +192,7 @@ class Kernels:
 
     @property
     def _generic(self) -> frozenset[str]:
-        return CUDNN_FAMILIES if self.choice == "generic" else device_status.fallbacks.generic
+        return CUDNN_KINDS if self.choice == "generic" else device_status.fallbacks.generic
 
     @property
     def _xla_works(self) -> bool:
@@ -209,29 +209,29 @@ class Kernels:
         with device, fusion(self._xla and (self.gpu is None or self._xla_works)):
             yield
 
-    def _verify(self, families: Collection[str]) -> None:
-        """Probe those of `families` that have not passed yet. Free without a GPU."""
-        for family in families if self.gpu else ():
-            way = family, family in self._generic
-            if way in device_status.probed:
+    def _verify(self, kinds: Collection[str]) -> None:
+        """Probe those of `kinds` that have not passed yet. Free without a GPU."""
+        for kind in kinds if self.gpu else ():
+            way = kind, kind in self._generic
+            if way in device_status.tested:
                 continue
-            probe = functools.partial(device_status.probe, *way, self._xla_works)
-            error = probe()
+            self_test = functools.partial(device_status.self_test, *way, self._xla_works)
+            error = self_test()
             if error is not None and classify(error) is Fault.MEMORY:
                 release_memory()
-                error = probe()
+                error = self_test()
             if error is not None:
-                self._fall_back_by_probes(error)
+                self._fall_back_by_self_tests(error)
                 raise _Changed
-            device_status.probed.add(way)
+            device_status.tested.add(way)
 
-    def _fall_back_by_probes(self, error: Exception) -> None:
+    def _fall_back_by_self_tests(self, error: Exception) -> None:
         if classify(error) is Fault.MEMORY:  # which may pass, so it is not held against the GPU
             self._allow(Fallbacks(cpu=True), error)
             self._cpu, device_status.fault, device_status.cause = True, Fault.MEMORY, cause(error)
             device_status.announce(explanation(Fault.MEMORY, error, Fallbacks(cpu=True)))
             return
-        device_status.probed.clear()
+        device_status.tested.clear()
         found = device_status.diagnose(self._generic)
         if found != device_status.fallbacks:
             self._allow(found, error)
@@ -240,7 +240,7 @@ class Kernels:
 
     def _allow(self, fallbacks: Fallbacks, error: Exception) -> None:
         if self.choice == "cudnn" and (fallbacks.generic or fallbacks.cpu):
-            device_status.probed.clear()
+            device_status.tested.clear()
             raise error
 
     def _recover(self, error: Exception, incident: _Incident) -> bool:
@@ -285,7 +285,7 @@ class Kernels:
             _forget_frames(error)
             limit.drop()
             release_memory()
-            self._fall_back_by_probes(error)
+            self._fall_back_by_self_tests(error)
             if device_status.fallbacks != before:
                 return True
         incident.error = incident.error or error
@@ -301,7 +301,7 @@ class Kernels:
         if self.choice == "cudnn" and (found.generic or found.cpu):
             return False
         device_status.fallbacks, incident.fell_back = found, True
-        device_status.probed.clear()
+        device_status.tested.clear()
         return True
 
     def _next_fallbacks(self, error: Exception) -> Fallbacks:
@@ -309,9 +309,9 @@ class Kernels:
         suspects = {"recurrent"} if "rnn" in cause(error).lower() else set()
         suspects |= {"convolution"} if "conv" in cause(error).lower() else set()
         generic = [
-            dataclasses.replace(now, generic=now.generic | families)
-            for families in (suspects, CUDNN_FAMILIES)
-            if not families <= self._generic
+            dataclasses.replace(now, generic=now.generic | kinds)
+            for kinds in (suspects, CUDNN_KINDS)
+            if not kinds <= self._generic
         ]
         no_xla = [dataclasses.replace(now, no_xla=True)]
         no_xla *= bool(self.gpu) and framework.RUNS_WITHOUT_XLA and self._xla_works
@@ -346,15 +346,15 @@ class Kernels:
         found = framework.cudnn_operations(
             lambda *xs: model(xs[0] if len(xs) == 1 else list(xs)), *examples
         )
-        left = sorted(name for name in found if _family_of(name) in generic)
+        left = sorted(name for name in found if _kind_of(name) in generic)
         if left:
             device_status.announce(
-                f"{', '.join(left)} has no generic form, so it runs on {framework.SPILLS_TO}."
+                f"{', '.join(left)} has no generic form, so it runs on {framework.OFFLOADS_TO}."
             )
         return bool(left)
 
 
-class Elsewhere(Kernels):
+class BuildOnlyKernels(KernelManager):
     """For a process that only builds candidates, and leaves its GPUs to those that train them."""
 
     def __init__(self, choice: str, gpu: Gpu | None) -> None:
@@ -369,7 +369,7 @@ class Elsewhere(Kernels):
         with framework.on_cpu():
             return attempt()
 
-    def _verify(self, families: Collection[str]) -> None:
+    def _verify(self, kinds: Collection[str]) -> None:
         """A probe on this process's CPU would say nothing of a GPU."""
 
 
@@ -392,7 +392,7 @@ def _forget_frames(error: BaseException | None) -> None:
         error = error.__context__
 
 
-def _family_of(operation: str) -> str:
+def _kind_of(operation: str) -> str:
     recurrent = any(word in operation.lower() for word in ("rnn", "lstm", "gru"))
     return "recurrent" if recurrent else "convolution"
 

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from fastak.backend._config import Plan
+from fastak.backend._config import ExecutionConfig
 from fastak.backend._framework import framework
 from fastak.backend.kernels import _switch
 
@@ -21,14 +21,14 @@ from fastak.backend.kernels import _switch
 _FIXED = {"kernel_initializer": "ones"}
 _RECURRENT = {**_FIXED, "recurrent_initializer": "ones", "return_sequences": True, "seed": 0}
 
-FAMILIES: dict[str, Callable[[], list[keras.Layer]]] = {
+KERNEL_KINDS: dict[str, Callable[[], list[keras.Layer]]] = {
     "dense": lambda: [layers.Dense(8, **_FIXED)],
     "convolution": lambda: [layers.Conv1D(8, 3, **_FIXED), layers.MaxPooling1D()],
     "recurrent": lambda: [layers.LSTM(8, **_RECURRENT), layers.GRU(8, **_RECURRENT)],
 }
 
 
-def families_in(model: keras.Model) -> list[str]:
+def kinds_in(model: keras.Model) -> list[str]:
     """The families, besides "dense", that a model needs."""
     found = _switch.sublayers(model)
     kinds = {
@@ -38,16 +38,16 @@ def families_in(model: keras.Model) -> list[str]:
     return [name for name, kind in kinds.items() if any(isinstance(x, kind) for x in found)]
 
 
-def probe(family: str, *, generic: bool, xla: bool) -> Exception | None:
+def self_test(kind: str, *, generic: bool, xla: bool) -> Exception | None:
     """Take one training step on the default device, and return the error if there is one."""
     try:
-        model = keras.Sequential([keras.Input((8, 4)), *FAMILIES[family]()])
+        model = keras.Sequential([keras.Input((8, 4)), *KERNEL_KINDS[kind]()])
         if generic:
-            _switch.use_generic(model, FAMILIES)
+            _switch.use_generic(model, KERNEL_KINDS)
         optimizer = framework.Adam()
         optimizer.build(model.trainable_variables)
 
-        def step(data: Any, indices: Any, tick: Any) -> list[Any]:
+        def step(data: Any, indices: Any, lr_factor: Any) -> list[Any]:
             def objective() -> tuple[Any, list[Any]]:
                 logits = model(framework.gather(data, indices), training=True)
                 loss = -ops.mean(ops.log_softmax(logits)[..., 0])
@@ -59,10 +59,10 @@ def probe(family: str, *, generic: bool, xla: bool) -> Exception | None:
 
         able = all(layer.supports_jit for layer in _switch.sublayers(model))
         whole = framework.prefers_xla(gpu=True, convolutions=True, supports_jit=able)
-        plan = Plan(xla=xla and whole, fuse=xla)
-        run = framework.compile_steps(step, [*model.variables, *optimizer.variables], plan)
-        data = framework.place(np.ones((2, 8, 4), "float32"))
-        framework.fetch(run(data, np.zeros((1, 2), "int32"), np.zeros(1, "int32"), np.int32(1)))
+        config = ExecutionConfig(xla=xla and whole, fuse=xla)
+        run = framework.compile_steps(step, [*model.variables, *optimizer.variables], config)
+        data = framework.to_device(np.ones((2, 8, 4), "float32"))
+        framework.to_host(run(data, np.zeros((1, 2), "int32"), np.zeros(1, "int32"), np.int32(1)))
     except Exception as error:
         return error.with_traceback(None)  # whose frames would keep the model on the device
     return None

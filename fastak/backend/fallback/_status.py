@@ -12,7 +12,7 @@ from fastak.backend._framework import framework
 from fastak.backend.fallback import _advice, _self_test
 from fastak.backend.fallback._faults import GPU_FAULTS, FallbackWarning, Fault, cause, classify
 
-CUDNN_FAMILIES = frozenset(_self_test.FAMILIES) - {"dense"}
+CUDNN_KINDS = frozenset(_self_test.KERNEL_KINDS) - {"dense"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Fallbacks:
             return "on the CPU (kernels_='cpu')"
         if not self.generic:
             return "with cuDNN, but without XLA"
-        which = "" if self.generic == CUDNN_FAMILIES else f" for {min(self.generic)} layers"
+        which = "" if self.generic == CUDNN_KINDS else f" for {min(self.generic)} layers"
         return f"with generic kernels{which} (kernels_='generic'){' and no XLA' * self.no_xla}"
 
 
@@ -44,44 +44,42 @@ class DeviceStatus:
 
     Attributes:
         fault: What the fallbacks are due to, if that could be told, and `cause` the error's words.
-        probed: The families that have passed a probe under the fallbacks, each with whether it
+        tested: The families that have passed a probe under the fallbacks, each with whether it
             was on generic kernels.
-        probe_seconds: All the time that probes have taken.
+        self_test_seconds: All the time that probes have taken.
         announced: The warnings that have been given.
     """
 
     fallbacks: Fallbacks = Fallbacks()
     fault: Fault | None = None
     cause: str = ""
-    probed: set[tuple[str, bool]] = field(default_factory=set)
-    probe_seconds: float = 0.0
+    tested: set[tuple[str, bool]] = field(default_factory=set)
+    self_test_seconds: float = 0.0
     announced: set[str] = field(default_factory=set)
 
     def reset(self) -> None:
         vars(self).update(vars(DeviceStatus()))
 
-    def probe(self, family: str, generic: bool, xla: bool) -> Exception | None:
+    def self_test(self, kind: str, generic: bool, xla: bool) -> Exception | None:
         start = time.monotonic()
         try:
-            return _self_test.probe(family, generic=generic, xla=xla and framework.allows_xla())
+            return _self_test.self_test(kind, generic=generic, xla=xla and framework.allows_xla())
         finally:
-            self.probe_seconds += time.monotonic() - start
+            self.self_test_seconds += time.monotonic() - start
 
     def diagnose(self, generic: Collection[str]) -> Fallbacks:
         """The fewest further fallbacks with which every family passes. `generic` are given."""
         found = self.fallbacks
-        for family in _self_test.FAMILIES:
-            is_generic = family in generic or family in found.generic
-            kernels = (
-                (False, True) if family in CUDNN_FAMILIES and not is_generic else (is_generic,)
-            )
+        for kind in _self_test.KERNEL_KINDS:
+            is_generic = kind in generic or kind in found.generic
+            kernels = (False, True) if kind in CUDNN_KINDS and not is_generic else (is_generic,)
             xlas = (True, False)[found.no_xla : 1 + framework.RUNS_WITHOUT_XLA]
             ways = itertools.product(kernels, xlas)
-            way = next((way for way in ways if self.probe(family, *way) is None), None)
+            way = next((way for way in ways if self.self_test(kind, *way) is None), None)
             if way is None:
                 return Fallbacks(found.generic, found.no_xla, cpu=True)
-            self.probed.add((family, way[0]))
-            lost = {family} if way[0] and not is_generic else set()
+            self.tested.add((kind, way[0]))
+            lost = {kind} if way[0] and not is_generic else set()
             found = Fallbacks(found.generic | lost, no_xla=not way[1])
         return found
 

@@ -19,14 +19,14 @@ import keras
 import numpy as np
 
 from fastak.backend import _machine
-from fastak.backend._config import Gpu, Plan, Step
-from fastak.backend._parallel import ONE, Replicas
+from fastak.backend._config import ExecutionConfig, Gpu, Step
+from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 from fastak.backend.jax import _initializers, _rnn
 
 NAME = "JAX"
 CUDA_ON_WINDOWS = False
 RUNS_WITHOUT_XLA = False
-SPILLS_TO = "the CPU"
+OFFLOADS_TO = "the CPU"
 Adam = keras.optimizers.Adam
 Seeds = keras.random.SeedGenerator
 initialising = _initializers.on_host
@@ -80,12 +80,12 @@ def on_cpu() -> contextlib.AbstractContextManager[Any]:
     return jax.default_device(jax.devices("cpu")[0])
 
 
-spilling = on_cpu
+offloading = on_cpu
 
 
-def replicas(strategy: Any) -> Replicas:
+def replicas(strategy: Any) -> DataParallel:
     if strategy is None:
-        return ONE
+        return SINGLE_DEVICE
     if not isinstance(strategy, keras.distribution.DataParallel) or strategy.num_processes > 1:
         raise TypeError(
             "On JAX, distribution_strategy must be a keras.distribution.DataParallel within one "
@@ -94,7 +94,7 @@ def replicas(strategy: Any) -> Replicas:
     return _Sharded(strategy.device_mesh.backend_mesh.devices.ravel())
 
 
-class _Sharded(Replicas):
+class _Sharded(DataParallel):
     """The step stays one program over the whole batch, and XLA divides its work by rows."""
 
     def __init__(self, devices: np.ndarray) -> None:
@@ -109,7 +109,7 @@ class _Sharded(Replicas):
         return update(jax.lax.with_sharding_constraint(batch, self._by_row))
 
 
-def place(array: np.ndarray) -> Any:
+def to_device(array: np.ndarray) -> Any:
     return jax.device_put(array)
 
 
@@ -117,7 +117,7 @@ def gather(array: Any, indices: Any) -> Any:
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def fetch(tensors: Sequence[Any]) -> list[np.ndarray]:
+def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
     # Copies, because on a CPU a view would die with the buffer when that is donated.
     return [np.array(array) for array in jax.device_get(list(tensors))]
 
@@ -154,69 +154,73 @@ class Steps:
             count. It takes that many steps if the plan compiles the loop, and otherwise one.
     """
 
-    def __init__(self, step: Step, variables: Sequence[Any], plan: Plan) -> None:
-        self._variables, self._plan = variables, plan
+    def __init__(self, step: Step, variables: Sequence[Any], config: ExecutionConfig) -> None:
+        self._variables, self._config = variables, config
         self._one = jax.jit(purify(step, variables))
         self._reports: list[Any] | None = None
         # State that came back divided among devices would make the next call compile again.
-        layout = plan.replicas.whole if isinstance(plan.replicas, _Sharded) else None
-        function = self._loop if plan.xla else self._advance
+        layout = config.replicas.whole if isinstance(config.replicas, _Sharded) else None
+        function = self._loop if config.xla else self._advance
         self.program = jax.jit(function, donate_argnums=0, out_shardings=layout)
 
-    def __call__(self, data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
-        with _scope(self._plan):
-            arguments = jax.device_put((self.carry(data, indices, ticks), indices, ticks, count))
-            data, carry, *schedule = _moved((data, *arguments), self._plan)
-            for _ in range(1 if self._plan.xla else count):
+    def __call__(self, data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
+        with _scope(self._config):
+            arguments = jax.device_put(
+                (self.carry(data, indices, lr_factors), indices, lr_factors, count)
+            )
+            data, carry, *schedule = _moved((data, *arguments), self._config)
+            for _ in range(1 if self._config.xla else count):
                 carry = self.program(carry, data, *schedule)
             _assign(self._variables, carry[0])
             return carry[1]
 
-    def carry(self, data: Any, indices: Any, ticks: Any) -> tuple[Any, list[Any], Any]:
+    def carry(self, data: Any, indices: Any, lr_factors: Any) -> tuple[Any, list[Any], Any]:
         """The variables' values, room for each step's report, and the number of the next step."""
         state = _values(self._variables)
         if self._reports is None:
-            self._reports = jax.eval_shape(self._one, state, data, indices[0], ticks[0])[1]
+            self._reports = jax.eval_shape(self._one, state, data, indices[0], lr_factors[0])[1]
         rows = [np.zeros((len(indices), *r.shape), r.dtype) for r in self._reports]
         return state, rows, np.int32(0)
 
-    def _advance(self, carry: Any, data: Any, indices: Any, ticks: Any, count: Any) -> Any:
+    def _advance(self, carry: Any, data: Any, indices: Any, lr_factors: Any, count: Any) -> Any:
         state, rows, i = carry
         row = functools.partial(jax.lax.dynamic_index_in_dim, index=i, keepdims=False)
-        state, report = self._one(state, data, row(indices), row(ticks))
+        state, report = self._one(state, data, row(indices), row(lr_factors))
         write = functools.partial(jax.lax.dynamic_update_index_in_dim, index=i, axis=0)
         return state, list(map(write, rows, report)), i + 1
 
-    def _loop(self, carry: Any, data: Any, indices: Any, ticks: Any, count: Any) -> Any:
+    def _loop(self, carry: Any, data: Any, indices: Any, lr_factors: Any, count: Any) -> Any:
         def body(carry: Any) -> Any:
-            return self._advance(carry, data, indices, ticks, count)
+            return self._advance(carry, data, indices, lr_factors, count)
 
         return jax.lax.while_loop(lambda carry: carry[2] < count, body, carry)
 
 
-def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
-    def eagerly(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
+def compile_steps(
+    step: Step, variables: Sequence[Any], config: ExecutionConfig
+) -> Callable[..., list[Any]]:
+    def eagerly(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
         one, reports = purify(step, variables), []
-        with _scope(plan):
-            state, data = _moved((_values(variables), data), plan)
+        with _scope(config):
+            state, data = _moved((_values(variables), data), config)
             for i in range(count):
-                state, report = one(state, data, *jax.device_put((indices[i], ticks[i])))
+                state, report = one(state, data, *jax.device_put((indices[i], lr_factors[i])))
                 reports.append(report)
             _assign(variables, state)
             return [jnp.stack(rows) for rows in zip(*reports, strict=True)]
 
-    return eagerly if plan.eager else Steps(step, variables, plan)
+    return eagerly if config.eager else Steps(step, variables, config)
 
 
 def compile_call(
-    function: Callable[..., list[Any]], variables: Sequence[Any], plan: Plan
+    function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
 ) -> Callable[..., list[Any]]:
     pure = purify(function, variables)
     compiled = jax.jit(lambda *args: pure(*args)[1])
 
     def run(*args: Any) -> list[Any]:
-        with _scope(plan):
-            return compiled(*_moved((_values(variables), *jax.device_put(args)), plan))
+        with _scope(config):
+            return compiled(*_moved((_values(variables), *jax.device_put(args)), config))
 
     return run
 
@@ -266,16 +270,16 @@ def _keywords(function: Callable[..., Any]) -> Sequence[str]:
 
 
 @contextlib.contextmanager
-def _scope(plan: Plan) -> Iterator[None]:
-    device = on_cpu() if plan.cpu or plan.spill else contextlib.nullcontext()
-    with device, jax.disable_jit() if plan.eager else contextlib.nullcontext():
+def _scope(config: ExecutionConfig) -> Iterator[None]:
+    device = on_cpu() if config.cpu or config.cpu_offload else contextlib.nullcontext()
+    with device, jax.disable_jit() if config.eager else contextlib.nullcontext():
         yield
 
 
-def _moved(arrays: Any, plan: Plan) -> Any:
-    if plan.cpu or plan.spill:
+def _moved(arrays: Any, config: ExecutionConfig) -> Any:
+    if config.cpu or config.cpu_offload:
         return jax.device_put(arrays, jax.devices("cpu")[0])
-    return plan.replicas.share(arrays)
+    return config.replicas.share(arrays)
 
 
 def _values(variables: Sequence[Any]) -> list[Any]:

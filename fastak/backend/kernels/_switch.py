@@ -31,13 +31,11 @@ def sublayers(layer: keras.Layer) -> list[keras.Layer]:
     return list(layer._flatten_layers())
 
 
-def use_generic(
-    model: keras.Model, families: Collection[str] = ("convolution", "recurrent")
-) -> None:
+def use_generic(model: keras.Model, kinds: Collection[str] = ("convolution", "recurrent")) -> None:
     """Take the layers of these families of kernels off cuDNN."""
-    if "convolution" in families:
+    if "convolution" in kinds:
         _use_generic_convolutions(model)
-    if "recurrent" in families:
+    if "recurrent" in kinds:
         _use_generic_recurrence(model)
 
 

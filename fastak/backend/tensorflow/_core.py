@@ -15,14 +15,14 @@ import tensorflow as tf
 from keras.src.trainers.trainer import model_supports_jit
 
 from fastak.backend import _machine
-from fastak.backend._config import Gpu, Plan, Step
-from fastak.backend._parallel import ONE, Replicas
+from fastak.backend._config import ExecutionConfig, Gpu, Step
+from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 from fastak.backend.tensorflow import _cpu, _parallel
 
 NAME = "TensorFlow"
 CUDA_ON_WINDOWS = False
 RUNS_WITHOUT_XLA = True
-SPILLS_TO = "the CPU"
+OFFLOADS_TO = "the CPU"
 Adam: Any = _cpu.Adam
 Seeds: Any = _parallel.Seeds  # a generator that gives each replica its own numbers
 
@@ -31,7 +31,9 @@ _CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedB
 _GATHERED_ON_GPU = ("bool", "float16", "float32", "float64", "int64")  # as tensors, by GatherV2
 
 # The plan of the function that is being traced, if its int32 arithmetic needs a place of its own.
-_placing: contextvars.ContextVar[Plan | None] = contextvars.ContextVar("placing", default=None)
+_placing: contextvars.ContextVar[ExecutionConfig | None] = contextvars.ContextVar(
+    "placing", default=None
+)
 
 tune_for_cpu = _cpu.tune_for_cpu
 _cpu.spare_single_rows()
@@ -88,7 +90,7 @@ def on_cpu() -> contextlib.AbstractContextManager[Any]:
 
 
 @contextlib.contextmanager
-def spilling() -> Iterator[None]:
+def offloading() -> Iterator[None]:
     """Put the operations that need cuDNN on the CPU; outside a graph, put all of them there."""
 
     def device(op: Any) -> str:
@@ -98,7 +100,7 @@ def spilling() -> Iterator[None]:
         yield
 
 
-def replicas(strategy: Any) -> Replicas:
+def replicas(strategy: Any) -> DataParallel:
     """`strategy` is the user's `distribution_strategy`."""
     if tf.distribute.has_strategy():
         raise RuntimeError(
@@ -106,11 +108,11 @@ def replicas(strategy: Any) -> Replicas:
             "distribution_strategy=."
         )
     if strategy is None or strategy is tf.distribute.get_strategy():
-        return ONE
+        return SINGLE_DEVICE
     return _parallel.Replicated(strategy)
 
 
-def place(array: np.ndarray) -> Any:
+def to_device(array: np.ndarray) -> Any:
     """Copy an array to the default device, in a form that `gather` can read there."""
     if array.dtype.name not in _GATHERED_ON_GPU and gpus():
         # For the other dtypes only variables have a GPU gather. A tensor would be copied to the
@@ -124,7 +126,7 @@ def gather(array: Any, indices: Any) -> Any:
     return tf.gather(array, indices)
 
 
-def fetch(tensors: Sequence[Any]) -> list[np.ndarray]:
+def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [np.asarray(tensor.numpy()) for tensor in tensors]
 
 
@@ -145,46 +147,48 @@ def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) 
     optimizer.apply(gradients, model.trainable_variables)
 
 
-def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
-    """Compile `(data, indices, ticks, count)`, which runs `step` on the first `count` rows.
+def compile_steps(
+    step: Step, variables: Sequence[Any], config: ExecutionConfig
+) -> Callable[..., list[Any]]:
+    """Compile `(data, indices, lr_factors, count)`, which runs `step` on the first `count` rows.
 
     Each result has one row a step. The loop itself stays outside XLA, so that the step is
     compiled once whatever `count` is.
     """
-    one = _function(step, plan)
+    one = _function(step, config)
 
-    def eagerly(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
-        reports = [step(data, indices[i], ticks[i]) for i in range(int(count))]
+    def eagerly(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
+        reports = [step(data, indices[i], lr_factors[i]) for i in range(int(count))]
         return [tf.stack(rows) for rows in zip(*reports, strict=True)]
 
-    def loop(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
-        reported = one.get_concrete_function(data, indices[0], ticks[0]).structured_outputs
+    def loop(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
+        reported = one.get_concrete_function(data, indices[0], lr_factors[0]).structured_outputs
         rows = [tf.TensorArray(r.dtype, count, element_shape=r.shape) for r in reported]
 
         def body(i: Any, rows: list[Any]) -> tuple[Any, list[Any]]:
-            report = one(data, indices[i], ticks[i])
+            report = one(data, indices[i], lr_factors[i])
             return i + 1, [row.write(i, value) for row, value in zip(rows, report, strict=True)]
 
         _, rows = tf.while_loop(lambda i, _: i < count, body, (0, rows), parallel_iterations=1)
         return [row.stack() for row in rows]
 
-    if plan.eager:
-        return compile_call(eagerly, variables, plan)
-    return _Compiled(tf.function(loop, autograph=False), plan)
+    if config.eager:
+        return compile_call(eagerly, variables, config)
+    return _Compiled(tf.function(loop, autograph=False), config)
 
 
 def compile_call(
-    function: Callable[..., list[Any]], variables: Sequence[Any], plan: Plan
+    function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
 ) -> Callable[..., list[Any]]:
     """Compile a function that reads `variables` and changes none, once for each input shape."""
 
     def eagerly(*args: Any) -> list[Any]:
-        with on_cpu() if plan.cpu or plan.spill else contextlib.nullcontext():
+        with on_cpu() if config.cpu or config.cpu_offload else contextlib.nullcontext():
             return function(*_tensors(args))
 
-    if plan.eager or (plan.brief and not (plan.cpu or plan.spill)):
+    if config.eager or (config.skip_tracing and not (config.cpu or config.cpu_offload)):
         return eagerly
-    return _Compiled(_function(function, plan), plan)
+    return _Compiled(_function(function, config), config)
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -216,12 +220,12 @@ def integer_arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def placed(*args: Any) -> Any:
-        plan = _placing.get()
-        if plan is None:
+        config = _placing.get()
+        if config is None:
             return function(*args)
         call = functools.partial(function, *args)
-        with _placed(None), contextlib.nullcontext() if plan.fuse else on_cpu():
-            return tf.function(call, jit_compile=True, autograph=False)() if plan.fuse else call()
+        with _placed(None), contextlib.nullcontext() if config.fuse else on_cpu():
+            return tf.function(call, jit_compile=True, autograph=False)() if config.fuse else call()
 
     return placed
 
@@ -248,20 +252,22 @@ def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
     return supports_jit and (gpu or not convolutions)
 
 
-def _function(function: Callable[..., Any], plan: Plan) -> Any:
-    whole = plan.xla and plan.replicas is ONE  # XLA cannot compile a step that spans devices
+def _function(function: Callable[..., Any], config: ExecutionConfig) -> Any:
+    whole = (
+        config.xla and config.replicas is SINGLE_DEVICE
+    )  # XLA cannot compile a step that spans devices
 
     def traced(*args: Any) -> Any:
-        device = spilling() if plan.spill else contextlib.nullcontext()
-        with device, _placed(plan if plan.gpu and not whole else None):
+        device = offloading() if config.cpu_offload else contextlib.nullcontext()
+        with device, _placed(config if config.gpu and not whole else None):
             return function(*args)
 
     return tf.function(traced, jit_compile=whole, autograph=False)
 
 
 @contextlib.contextmanager
-def _placed(plan: Plan | None) -> Iterator[None]:
-    token = _placing.set(plan)
+def _placed(config: ExecutionConfig | None) -> Iterator[None]:
+    token = _placing.set(config)
     try:
         yield
     finally:
@@ -278,9 +284,9 @@ def _tensors(arguments: Any) -> Any:
 class _Compiled:
     """Calls concrete functions directly, so that a warm call skips `tf.function`'s dispatch."""
 
-    def __init__(self, function: Any, plan: Plan) -> None:
+    def __init__(self, function: Any, config: ExecutionConfig) -> None:
         self._function = function
-        self._scope = on_cpu if plan.cpu else contextlib.nullcontext
+        self._scope = on_cpu if config.cpu else contextlib.nullcontext
         self._traces: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, *args: Any) -> list[Any]:

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from fastak.backend._parallel import Replicas
+from fastak.backend._parallel import DataParallel
 from fastak.backend.kernels._switch import sublayers
 
 _SEED_STRIDE = 1_000_003
@@ -26,7 +26,7 @@ class Seeds(keras.random.SeedGenerator):
         return seed + tf.cast(context.replica_id_in_sync_group, seed.dtype) * [_SEED_STRIDE, 0]
 
 
-class Replicated(Replicas):
+class Replicated(DataParallel):
     """The data stays on the first device, which sends each of the others its rows of a batch."""
 
     def __init__(self, strategy: Any) -> None:

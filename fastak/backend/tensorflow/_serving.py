@@ -20,7 +20,7 @@ def rewrite(strings: Any, rules: Sequence[Sequence[str]]) -> Any:
     return strings
 
 
-def insist(strings: Any, pattern: str, message: str) -> Any:
+def assert_matches(strings: Any, pattern: str, message: str) -> Any:
     wrong = tf.boolean_mask(strings, ~tf.strings.regex_full_match(strings, pattern))
     with tf.control_dependencies([tf.debugging.Assert(tf.size(wrong) == 0, [message, wrong])]):
         return tf.identity(strings)

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from keras import ops
 
-from fastak.backend._config import Gpu, Plan, Step
-from fastak.backend._parallel import ONE, Replicas
+from fastak.backend._config import ExecutionConfig, Gpu, Step
+from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 
 NAME = "PyTorch"
 CUDA_ON_WINDOWS = True
 RUNS_WITHOUT_XLA = True
-SPILLS_TO = "PyTorch's own kernels"
+OFFLOADS_TO = "PyTorch's own kernels"
 Adam = keras.optimizers.Adam
 Seeds = keras.random.SeedGenerator
 initialising = contextlib.nullcontext
@@ -59,7 +59,7 @@ def on_cpu() -> contextlib.AbstractContextManager[Any]:
 
 
 @contextlib.contextmanager
-def spilling() -> Iterator[None]:
+def offloading() -> Iterator[None]:
     """PyTorch has a kernel of its own for each of cuDNN's, so nothing has to leave the GPU."""
     before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:
@@ -68,16 +68,16 @@ def spilling() -> Iterator[None]:
         torch.backends.cudnn.enabled = before
 
 
-def replicas(strategy: Any) -> Replicas:
+def replicas(strategy: Any) -> DataParallel:
     if strategy is not None:
         raise TypeError(
             "distribution_strategy needs TensorFlow or JAX, but Keras runs on PyTorch. Set "
             "KERAS_BACKEND, or use parallel_trials."
         )
-    return ONE
+    return SINGLE_DEVICE
 
 
-def place(array: np.ndarray) -> Any:
+def to_device(array: np.ndarray) -> Any:
     # A copy, since PyTorch takes no read-only array; and it cannot index with unsigned numbers.
     return ops.convert_to_tensor(np.array(array, "int64" if array.dtype == np.uint32 else None))
 
@@ -86,7 +86,7 @@ def gather(array: Any, indices: Any) -> Any:
     return ops.convert_to_tensor(array)[ops.convert_to_tensor(indices).long()]
 
 
-def fetch(tensors: Sequence[Any]) -> list[np.ndarray]:
+def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [tensor.detach().to("cpu", copy=True).numpy() for tensor in tensors]
 
 
@@ -104,22 +104,24 @@ def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) 
     optimizer.apply(gradients, model.trainable_variables)
 
 
-def compile_steps(step: Step, variables: Sequence[Any], plan: Plan) -> Callable[..., list[Any]]:
-    def loop(data: Any, indices: Any, ticks: Any, count: Any) -> list[Any]:
-        reports = [step(data, indices[i], ticks[i]) for i in range(int(count))]
+def compile_steps(
+    step: Step, variables: Sequence[Any], config: ExecutionConfig
+) -> Callable[..., list[Any]]:
+    def loop(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
+        reports = [step(data, indices[i], lr_factors[i]) for i in range(int(count))]
         return [torch.stack(rows) for rows in zip(*reports, strict=True)]
 
-    return compile_call(loop, variables, plan)
+    return compile_call(loop, variables, config)
 
 
 def compile_call(
-    function: Callable[..., list[Any]], variables: Sequence[Any], plan: Plan
+    function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
 ) -> Callable[..., list[Any]]:
-    scope = on_cpu if plan.cpu else spilling if plan.spill else contextlib.nullcontext
+    scope = on_cpu if config.cpu else offloading if config.cpu_offload else contextlib.nullcontext
 
     def run(*args: Any) -> list[Any]:
         with scope(), torch.no_grad():
-            return function(*(place(a) if isinstance(a, np.ndarray) else a for a in args))
+            return function(*(to_device(a) if isinstance(a, np.ndarray) else a for a in args))
 
     return run
 
@@ -148,8 +150,8 @@ def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
             called.add(getattr(func, "__name__", ""))
             return func(*args, **kwargs or {})
 
-    with spilling(), torch.no_grad(), Watcher():
-        function(*map(place, examples))
+    with offloading(), torch.no_grad(), Watcher():
+        function(*map(to_device, examples))
     return {name for name in called if name.startswith(_CUDNN_FUNCTIONS)}
 
 

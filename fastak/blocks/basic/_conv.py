@@ -8,12 +8,12 @@ from keras_tuner import HyperParameters
 
 from fastak import _checks
 from fastak.blocks.core._block import Block, check_arguments
-from fastak.blocks.core._context import building
+from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST, Bool, Float, Int, activate, drop, unmasked
 from fastak.layers import WhitenedConv2D
 
 _MAX_FILTERS = 512
-_MOST_COLOURS = 4
+_MAX_COLOURS = 4
 
 
 class ConvBlock(Block):
@@ -84,7 +84,7 @@ class ConvBlock(Block):
         batchnorm = self._choose(hp, "use_batchnorm", [False, True], **grown)
         dropout = self._choose(hp, "dropout", [0.0, 0.1, 0.25])
 
-        with building() as context:
+        with build_context() as context:
             context.convolves |= rank == 2
         for stage in range(stages):
             factor = _halving(x, smallest=16 if stage == 0 else 4)
@@ -97,7 +97,7 @@ class ConvBlock(Block):
                 # Raw input has too few channels for a depthwise filter each to be enough.
                 kind = "SeparableConv" if separable and not stem else "Conv"
                 convolution = getattr(layers, f"{kind}{rank}D")
-                if stem and rank == 2 and x.shape[-1] <= _MOST_COLOURS:
+                if stem and rank == 2 and x.shape[-1] <= _MAX_COLOURS:
                     convolution = WhitenedConv2D
                 x = convolution(width, size, strides, "same", use_bias=not batchnorm, **LAST)(x)
                 x = activate(x, batchnorm)

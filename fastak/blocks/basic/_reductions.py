@@ -14,7 +14,7 @@ from fastak.blocks.core._helpers import LAST, Str, features, flatten, mask_of
 from fastak.layers import MaskedPooling
 
 # Flattening keeps where things are, which short runs need, but a dense layer pays for each number.
-_MOST_TO_FLATTEN = 20_000
+_MAX_TO_FLATTEN = 20_000
 
 
 class Flatten(Block):
@@ -38,7 +38,7 @@ class _Reduction(Block):
         if len(x.shape) == 2:
             return x
         options = ["flatten", "global_avg", "global_max"]
-        if features(x) > _MOST_TO_FLATTEN or mask_of(x) is not None:
+        if features(x) > _MAX_TO_FLATTEN or mask_of(x) is not None:
             options = options[1:] + options[:1]
         pooled = dict.fromkeys(("tiny", "large", "huge"), "global_avg")
         kind = self._choose(hp, "reduction_type", options, **pooled)

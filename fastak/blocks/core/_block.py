@@ -13,7 +13,7 @@ from keras_tuner import HyperParameters
 from keras_tuner.engine.hyperparameters import HyperParameter
 
 from fastak import _checks
-from fastak.blocks.core._context import building, next_name
+from fastak.blocks.core._context import build_context, next_name
 
 FAMILY = "family:"  # starts the name of a move to another family
 
@@ -38,7 +38,7 @@ class Block:
 
     name: str | None = None
     _takes: type | None = (
-        None  # the kind of `Parsed` input that `build` can do without a tensor for
+        None  # the kind of `StructuredInput` input that `build` can do without a tensor for
     )
 
     @_checks.strict
@@ -65,9 +65,11 @@ class Block:
         """Apply Keras layers to the list `inputs`, taking each choice from `hp`."""
         raise NotImplementedError(f"{type(self).__name__} must define build(self, hp, inputs).")
 
-    def _choose(self, hp: HyperParameters, name: str, options: Sequence[Any], **moves: Any) -> Any:
+    def _choose(
+        self, hp: HyperParameters, name: str, options: Sequence[Any], **presets: Any
+    ) -> Any:
         """The argument `name`, or a search among `options` if it is None or there is none."""
-        return choose(hp, name, getattr(self, name, None), options, **moves)
+        return choose(hp, name, getattr(self, name, None), options, **presets)
 
     def _family(
         self,
@@ -77,11 +79,11 @@ class Block:
         name: str = "block_type",
     ) -> str:
         """The argument `name`, or a search in which each of `offered` gets its turn, in order."""
-        with building() as context:
+        with build_context() as context:
             context.families.update(offered)
             allowed = [kind for kind in offered if kind in (context.models or offered)]
-            moves = {FAMILY + kind: kind for kind in offered}
-            family = self._choose(hp, name, allowed or offered, **moves)
+            presets = {FAMILY + kind: kind for kind in offered}
+            family = self._choose(hp, name, allowed or offered, **presets)
             context.chosen.append(family)
         if family not in (*offered, *also):
             raise GraphError(
@@ -114,7 +116,9 @@ def refuse_ids(tensors: Sequence[KerasTensor], title: str) -> None:
         )
 
 
-def choose(hp: HyperParameters, name: str, given: Any, options: Sequence[Any], **moves: Any) -> Any:
+def choose(
+    hp: HyperParameters, name: str, given: Any, options: Sequence[Any], **presets: Any
+) -> Any:
     """`given` if it is a value, and otherwise what the search picks.
 
     The first option is that of the first trial. Each keyword enters a value in the move of that
@@ -128,10 +132,10 @@ def choose(hp: HyperParameters, name: str, given: Any, options: Sequence[Any], *
     options = list(dict.fromkeys(options))
     if len(options) == 1:
         return options[0]
-    with building() as context:
-        for move, value in moves.items():
+    with build_context() as context:
+        for preset, value in presets.items():
             if value in options:
-                context.moves[move][hp._get_name(name)] = value
+                context.presets[preset][hp._get_name(name)] = value
     if isinstance(options[0], bool):
         return hp.Boolean(name, default=options[0])
     return hp.Choice(name, sorted(options), default=options[0])
@@ -165,7 +169,7 @@ def _in_name_scope(build: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(build)
     def scoped(self: Block, hp: HyperParameters, *args: Any, **kwargs: Any) -> Any:
-        with building() as context:
+        with build_context() as context:
             parent, used = context.open[-1] if context.open else (None, Counter())
             if parent is self:  # super().build(...)
                 return build(self, hp, *args, **kwargs)

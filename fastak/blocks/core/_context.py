@@ -12,7 +12,7 @@ from typing import Any
 
 
 @dataclass
-class Context:
+class BuildContext:
     """
     Attributes:
         models: The families that the user allows, or None for all.
@@ -20,9 +20,9 @@ class Context:
         chosen: The family of each of those blocks that has a portfolio for every family.
         convolves: One of those blocks trains convolutions over images from scratch.
         targets: Those of the heads that the block being built feeds, if it feeds nothing else.
-        moves: The portfolio: for each named move, the values that it gives to hyperparameters.
+        presets: The portfolio: for each named move, the values that it gives to hyperparameters.
         open: The blocks whose `build` is running, each with the names given out inside it.
-        dependencies: The graph's, which outlive a build. `needs` are this one's.
+        dependencies: The graph's, which outlive a build. `requirements` are this one's.
         frozen: The parts that the candidate leaves out, by name.
         tuned: The models in the candidate that start from a network's weights, each after it.
     """
@@ -32,25 +32,27 @@ class Context:
     chosen: list[str] = field(default_factory=list)
     convolves: bool = False
     targets: Sequence[Any] = ()
-    moves: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    presets: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
     open: list[tuple[object, Counter[str]]] = field(default_factory=list)
     dependencies: dict[tuple[Any, ...], Any] = field(default_factory=dict)
-    needs: list[Any] = field(default_factory=list)
+    requirements: list[Any] = field(default_factory=list)
     frozen: dict[str, Any] = field(default_factory=dict)
     tuned: list[tuple[Any, Any]] = field(default_factory=list)
 
-    def need(self, kind: Any, *arguments: Any) -> Any:
-        self.needs.append(self.dependencies.setdefault((kind, *arguments), kind(*arguments)))
-        return self.needs[-1]
+    def require(self, kind: Any, *arguments: Any) -> Any:
+        self.requirements.append(self.dependencies.setdefault((kind, *arguments), kind(*arguments)))
+        return self.requirements[-1]
 
 
-_current: contextvars.ContextVar[Context | None] = contextvars.ContextVar("build", default=None)
+_current: contextvars.ContextVar[BuildContext | None] = contextvars.ContextVar(
+    "build", default=None
+)
 
 
 @contextlib.contextmanager
-def building(context: Context | None = None) -> Iterator[Context]:
+def build_context(context: BuildContext | None = None) -> Iterator[BuildContext]:
     """Enter `context`; without one, stay in the current context or start a blank one."""
-    context = context or _current.get() or Context()
+    context = context or _current.get() or BuildContext()
     token = _current.set(context)
     try:
         yield context

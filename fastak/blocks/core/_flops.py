@@ -17,17 +17,17 @@ _PER_LAYER = 30_000
 _PER_RECURRENT_STEP = 30_000
 
 
-def work(model: keras.Model) -> float:
+def training_flops(model: keras.Model) -> float:
     """Floating-point operations, or their equal in time, for one row of one training step."""
     if not model.trainable_weights:
-        return sum(layer.solving_work() for layer in model.layers if hasattr(layer, "solving_work"))
-    return _PER_PARAMETER * model.count_params() + layer_work(model)
+        return sum(layer.fit_flops() for layer in model.layers if hasattr(layer, "fit_flops"))
+    return _PER_PARAMETER * model.count_params() + layer_flops(model)
 
 
-def layer_work(layer: keras.Layer) -> float:
+def layer_flops(layer: keras.Layer) -> float:
     """A frozen kernel counts for its forward pass alone."""
     if isinstance(layer, keras.Function | keras.Sequential):
-        return sum(map(layer_work, layer.layers))
+        return sum(map(layer_flops, layer.layers))
     if not layer._inbound_nodes:
         return _PER_LAYER
     node = layer._inbound_nodes[0]
@@ -39,7 +39,7 @@ def layer_work(layer: keras.Layer) -> float:
     kernels = sum(
         _size(w.shape) * (1 if w.trainable else ("kernel" in w.name) / 3)
         for w in layer.weights
-        if len(w.shape) > 1 and not hasattr(layer, "solve")
+        if len(w.shape) > 1 and not hasattr(layer, "fit_targets")
     )
     if isinstance(layer, keras.layers.Embedding) or getattr(layer, "looks_up", False):
         kernels = 0

@@ -10,22 +10,22 @@ from keras import KerasTensor
 
 
 @dataclass(frozen=True)
-class Frozen:
+class FrozenBackbone:
     """A candidate takes its output as an input. The delivered model has it once, for all members.
 
     Attributes:
         name: Of its column. Parts of the same name give the same output.
-        stand_in: The candidate's input for that output.
+        placeholder: The candidate's input for that output.
         raw: The model's input that it starts from, whose column is `column`.
         apply: Builds it on a tensor like `raw`, with new layers and its weights.
-        work: Operations for one row.
+        flops: Operations for one row.
     """
 
     name: str
-    stand_in: KerasTensor
+    placeholder: KerasTensor
     raw: KerasTensor
     apply: Callable[[KerasTensor], KerasTensor]
-    work: float
+    flops: float
     parameters: int
 
     @property

@@ -58,16 +58,16 @@ def drop(x: KerasTensor, rate: float) -> KerasTensor:
     return layers.Dropout(rate)(x) if rate else x
 
 
-def side_by_side(tensors: Sequence[KerasTensor]) -> KerasTensor:
+def concatenate(tensors: Sequence[KerasTensor]) -> KerasTensor:
     return tensors[0] if len(tensors) == 1 else layers.Concatenate()(list(tensors))
 
 
-def slowed(model: keras.Model, factor: float) -> keras.Model:
+def set_lr_multiplier(model: keras.Model, factor: float) -> keras.Model:
     """Make each step of a model's weights `factor` times as long, whatever the optimiser."""
     for weight in model.weights:
         weight._fastak_rate = factor
     return model
 
 
-def rate_of(weight: keras.Variable) -> float:
+def lr_multiplier(weight: keras.Variable) -> float:
     return getattr(weight, "_fastak_rate", 1)

@@ -12,7 +12,7 @@ import keras
 from keras import KerasTensor
 
 
-class Parsed:
+class StructuredInput:
     def tensor(self) -> KerasTensor:
         found = self._plain()
         found._fastak_origin = self

@@ -11,17 +11,17 @@ import keras
 from keras_tuner import HyperParameters
 
 from fastak import _checks
-from fastak._records import Values
+from fastak._records import HyperparameterValues
 from fastak.blocks.core._block import GraphError
-from fastak.blocks.core._context import Context, building
+from fastak.blocks.core._context import BuildContext, build_context
 from fastak.blocks.core._dependencies import Dependency
-from fastak.blocks.core._frozen import Frozen, inputs_behind
-from fastak.blocks.core._structured import Parsed
+from fastak.blocks.core._frozen import FrozenBackbone, inputs_behind
+from fastak.blocks.core._structured import StructuredInput
 from fastak.blocks.graph._recipe import Recipe, RecipeSpace
-from fastak.blocks.graph._topology import wire
-from fastak.blocks.heads._base import Ending, Handoff, Head
-from fastak.blocks.pretrained._base import Network
-from fastak.blocks.text._tensors import Text
+from fastak.blocks.graph._topology import sort_graph
+from fastak.blocks.heads._base import Head, HeadOutput, LogitsBuilder
+from fastak.blocks.pretrained._base import PretrainedModel
+from fastak.blocks.text._tensors import TextTensors
 from fastak.data import Sampler, ShuffledRows, Specs, inputs_of
 from fastak.layers import seeded, single
 
@@ -34,27 +34,27 @@ class Candidate:
 
     Attributes:
         model: From `columns` to probabilities or values. Without `frozen` it is what the user gets.
-        learner: The same layers, giving every head's raw tensor and then every head's output.
+        train_model: The same layers, giving every head's raw tensor and then every head's output.
         columns: The names of its inputs: some of the source's, and those of `frozen`.
-        losses: One for each head; see `Ending`.
+        losses: One for each head; see `HeadOutput`.
         recipe: None if there is nothing to learn by gradients.
-        solvers: The layers with `solve`, each after the number of its head.
-        moves: The portfolio's moves from here; see `choose`.
-        needs: As in `Context`, like `frozen` and `tuned`.
+        estimator_layers: The layers with `fit_targets`, each after the number of its head.
+        presets: The portfolio's moves from here; see `choose`.
+        requirements: As in `BuildContext`, like `frozen` and `tuned`.
     """
 
     model: keras.Model
-    learner: keras.Model
+    train_model: keras.Model
     columns: Sequence[str]
     losses: Sequence[Callable[[Any, Any, Any], Any]] = ()
     recipe: Recipe | None = None
-    solvers: Sequence[tuple[int, Any]] = ()
+    estimator_layers: Sequence[tuple[int, Any]] = ()
     family: str = ""
     sampler: Sampler = field(default_factory=ShuffledRows)
-    moves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    needs: Sequence[Dependency] = ()
-    frozen: Sequence[Frozen] = ()
-    tuned: Sequence[tuple[Network, keras.Model]] = ()
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    requirements: Sequence[Dependency] = ()
+    frozen: Sequence[FrozenBackbone] = ()
+    tuned: Sequence[tuple[PretrainedModel, keras.Model]] = ()
 
 
 class Graph:
@@ -67,7 +67,7 @@ class Graph:
         optimizer: Any = None,
         learning_rate: float | None = None,
     ) -> None:
-        self.wiring = wire(inputs, outputs)
+        self.topology = sort_graph(inputs, outputs)
         self.recipes = RecipeSpace(optimizer, learning_rate)
         self.dependencies: dict[tuple[Any, ...], Dependency] = {}
         self.models = [models] if isinstance(models, str) else models
@@ -76,22 +76,22 @@ class Graph:
 
     @property
     def heads(self) -> list[Head]:
-        return self.wiring.heads
+        return self.topology.heads
 
     @property
-    def baselines(self) -> dict[str, Values]:
+    def baselines(self) -> dict[str, HyperparameterValues]:
         return {name: {BASELINE: name} for name in self.heads[0]._baselines}
 
     @property
     def users_blocks(self) -> list[str | None]:
         """The names of the blocks whose classes are not fastak's."""
-        blocks = [block for block, _ in self.wiring.steps]
+        blocks = [block for block, _ in self.topology.steps]
         return [block.name for block in blocks if not type(block).__module__.startswith("fastak.")]
 
     def raw_inputs(self, specs: Specs) -> dict[str, keras.KerasTensor]:
         """New inputs for the model that the user gets, by the names of their columns."""
         layouts = (layout for spec in specs.inputs for layout in spec.parts.values())
-        named = zip(layouts, input_names(self.wiring.inputs, specs), strict=True)
+        named = zip(layouts, input_names(self.topology.inputs, specs), strict=True)
         made = [keras.Input(shape, dtype=dtype, name=name) for (shape, dtype), name in named]
         for x, column in zip(made, inputs_of(specs), strict=True):
             x._fastak_column = column
@@ -102,24 +102,24 @@ class Graph:
 
         `hp` collects the hyperparameters that blocks ask for, even if one of them then fails.
         """
-        nodes = list(zip(self.wiring.inputs, specs.inputs, strict=True))
+        nodes = list(zip(self.topology.inputs, specs.inputs, strict=True))
         raw = self.raw_inputs(specs)
         waiting = iter(raw.values())
         parts = [{part: next(waiting) for part in spec.parts} for spec in specs.inputs]
-        heads = dict(zip(self.wiring.outputs, self._bound_heads(specs), strict=True))
+        heads = dict(zip(self.topology.outputs, self._bound_heads(specs), strict=True))
         if BASELINE in hp.values:
             built = [h._baseline(hp.values[BASELINE], parts, specs.inputs) for h in heads.values()]
             model = _model(raw, [output for output, _ in built])
-            solvers = list(enumerate(layer for _, layer in built))
-            return Candidate(model, model, list(raw), solvers=solvers)
+            estimator_layers = list(enumerate(layer for _, layer in built))
+            return Candidate(model, model, list(raw), estimator_layers=estimator_layers)
 
-        endings: dict[int, Ending] = {}
+        endings: dict[int, HeadOutput] = {}
         with (
             seeded(seed),
-            building(Context(self.models, dependencies=self.dependencies)) as context,
+            build_context(BuildContext(self.models, dependencies=self.dependencies)) as context,
         ):
             tensors = [node._prepare(x, spec) for (node, spec), x in zip(nodes, parts, strict=True)]
-            for block, sources in self.wiring.steps:
+            for block, sources in self.topology.steps:
                 number = len(tensors)
                 block = heads.get(number, block)
                 context.targets = self._targets_fed(number, block, heads)
@@ -132,31 +132,35 @@ class Graph:
             outputs = [end.output for end in ends]
             if context.frozen:
                 used = set(map(id, inputs_behind(outputs)))
-                raw |= {name: part.stand_in for name, part in context.frozen.items()}
+                raw |= {name: part.placeholder for name, part in context.frozen.items()}
                 raw = {name: x for name, x in raw.items() if id(x) in used}
             model = _model(raw, outputs)
             recipe = self.recipes.build(hp) if model.trainable_weights else None
         self._check_families(context.families)
         return Candidate(
             model=model,
-            learner=_model(raw, [end.raw for end in ends] + outputs),
+            train_model=_model(raw, [end.logits for end in ends] + outputs),
             columns=list(raw),
             losses=[end.loss for end in ends],
             recipe=recipe,
-            solvers=[(head, layer) for head, end in enumerate(ends) for layer in end.solvers],
+            estimator_layers=[
+                (head, layer) for head, end in enumerate(ends) for layer in end.estimator_layers
+            ],
             family="+".join(context.chosen),
-            moves=dict(context.moves),
-            needs=context.needs,
+            presets=dict(context.presets),
+            requirements=context.requirements,
             frozen=[part for name, part in context.frozen.items() if name in raw],
             tuned=context.tuned,
         )
 
-    def check_builds_afresh(self, first: Candidate, values: Values, specs: Specs) -> None:
+    def check_builds_afresh(
+        self, first: Candidate, values: HyperparameterValues, specs: Specs
+    ) -> None:
         """A layer that outlives `build` would carry what one trial learned into the next."""
         if not self.users_blocks:
             return
         earlier = {id(weight) for weight in first.model.trainable_weights}
-        for weight in self.build(preset(values), specs, 0).model.trainable_weights:
+        for weight in self.build(fixed_hyperparameters(values), specs, 0).model.trainable_weights:
             if id(weight) in earlier:
                 raise GraphError(
                     f"Every model would share the trainable weight {weight.path!r}. Create its "
@@ -164,8 +168,8 @@ class Graph:
                 )
 
     def _targets_fed(self, number: int, block: Any, heads: Mapping[int, Head]) -> list[Any]:
-        """See `Context.targets`. A `Handoff` must never reach code of the user's."""
-        steps = enumerate(self.wiring.steps, len(self.wiring.inputs))
+        """See `BuildContext.targets`. A `LogitsBuilder` must never reach code of the user's."""
+        steps = enumerate(self.topology.steps, len(self.topology.inputs))
         fed = [heads.get(later) for later, (_, sources) in steps if number in sources]
         if all(part is not None and _is_ours(part) for part in (block, *fed)):
             return [head._spec for head in fed if head]
@@ -188,7 +192,7 @@ def input_names(nodes: Sequence[Any], specs: Specs) -> list[str]:
     return [f"{n.name}_{part}" if part else n.name for n, spec in pairs for part in spec.parts]
 
 
-def preset(values: Values) -> HyperParameters:
+def fixed_hyperparameters(values: HyperparameterValues) -> HyperParameters:
     """What `Graph.build` takes to build the point `values`."""
     hp = HyperParameters()
     hp.values = dict(values)
@@ -204,14 +208,18 @@ def _is_ours(block: Any) -> bool:
 
 
 def _as_taken(block: Any, source: Any) -> Any:
-    if not isinstance(source, Parsed) or (type(source) is block._takes and _is_ours(block)):
+    if not isinstance(source, StructuredInput) or (
+        type(source) is block._takes and _is_ours(block)
+    ):
         return source
     # Word ids are no numbers, and only a block of the user's could know what else to do with them.
-    return source.vectors() if isinstance(source, Text) and _is_ours(block) else source.tensor()
+    return (
+        source.vectors() if isinstance(source, TextTensors) and _is_ours(block) else source.tensor()
+    )
 
 
 def _tensor(block: Any, built: Any) -> Any:
     tensors = keras.tree.flatten(built)
-    if len(tensors) != 1 or not isinstance(tensors[0], keras.KerasTensor | Handoff):
+    if len(tensors) != 1 or not isinstance(tensors[0], keras.KerasTensor | LogitsBuilder):
         raise GraphError(f"{type(block).__name__}.build must return one tensor, not {built!r}.")
     return tensors[0]

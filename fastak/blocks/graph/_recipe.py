@@ -12,11 +12,11 @@ from keras_tuner.engine.hyperparameters import HyperParameter
 from fastak import _checks
 from fastak.backend import framework
 from fastak.blocks.core._block import choose, extremes
-from fastak.blocks.core._context import building
+from fastak.blocks.core._context import build_context
 from fastak.blocks.graph._muon import ConvolutionMuon
 
 # These can change without a new compilation.
-RATES = ("learning_rate", "weight_decay")
+TRACED_HYPERPARAMETERS = ("learning_rate", "weight_decay")
 
 _ADAPTIVE = ("muon", "adam", "adamw", "nadam", "adamax", "lamb")
 
@@ -79,7 +79,7 @@ class RecipeSpace:
                 )
 
     def build(self, hp: HyperParameters) -> Recipe:
-        with building() as context:
+        with build_context() as context:
             images = context.convolves and not context.tuned
         names = ["muon", "adam"] if images else ["adam", "nadam"]
         optimizer = choose(hp, "optimizer", self.optimizer, names)

@@ -18,7 +18,7 @@ from fastak.blocks.heads._base import Head
 
 
 @dataclass(frozen=True)
-class Wiring:
+class Topology:
     """Tensors are numbered: the inputs first, and then the output of each step.
 
     Attributes:
@@ -35,7 +35,7 @@ class Wiring:
         return [self.steps[number - len(self.inputs)][0] for number in self.outputs]
 
 
-def wire(inputs: Any, outputs: Any) -> Wiring:
+def sort_graph(inputs: Any, outputs: Any) -> Topology:
     """The result holds copies, so nothing that the user made is changed."""
     inputs, outputs = keras.tree.flatten(inputs), keras.tree.flatten(outputs)
     if not inputs or not all(isinstance(node, Input) for node in inputs):
@@ -80,7 +80,7 @@ def wire(inputs: Any, outputs: Any) -> Wiring:
             raise GraphError(f"Input {number} ({_title(node)}) is not connected to any output.")
     named = _named([*inputs, *(block for block, _ in steps)])
     blocks = named[len(inputs) :]
-    return Wiring(
+    return Topology(
         named[: len(inputs)], [(b, s) for b, (_, s) in zip(blocks, steps, strict=True)], ends
     )
 

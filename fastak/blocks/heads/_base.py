@@ -21,30 +21,30 @@ Loss = Callable[[Any, Any, Any], Any]  # from a batch of `(targets, raw, output)
 
 
 @dataclass(frozen=True)
-class Handoff:
+class LogitsBuilder:
     """What a block returns in place of a tensor if it makes each head's raw tensor itself.
 
     Attributes:
-        make: Takes `Solved`'s `units` and `task`. It may give a row for each member of an ensemble.
+        build: Takes `EstimatorLayer`'s `units` and `task`. It may give a row for each member of an ensemble.
     """
 
-    make: Callable[[int, str], KerasTensor]
+    build: Callable[[int, str], KerasTensor]
 
 
 @dataclass(frozen=True)
-class Ending:
+class HeadOutput:
     """The last two tensors of a head, and how to train them.
 
     Attributes:
-        raw: Logits, or standardised values.
+        logits: Logits, or standardised values.
         output: Probabilities, or values in the user's units.
-        solvers: The layers that learn from the targets without gradients.
+        estimator_layers: The layers that learn from the targets without gradients.
     """
 
-    raw: KerasTensor
+    logits: KerasTensor
     output: KerasTensor
     loss: Loss
-    solvers: Sequence[Any]
+    estimator_layers: Sequence[Any]
 
 
 class Head(Block):
@@ -62,10 +62,10 @@ class Head(Block):
         self.metrics = metrics
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
-        if isinstance(inputs, list) and isinstance(inputs[0], Handoff):
+        if isinstance(inputs, list) and isinstance(inputs[0], LogitsBuilder):
             labels = isinstance(self._spec, LabelSpec)
             task = "classes" if self._has_class_ids else "flags" if labels else "values"
-            return inputs[0].make(self._spec.width, task)
+            return inputs[0].build(self._spec.width, task)
         x = self._only(inputs)
         if len(x.shape) > 2:
             x = reduce(hp, x)
@@ -80,16 +80,18 @@ class Head(Block):
     def _inspect(self, data: Any, name: str) -> TargetSpec:
         raise NotImplementedError("Subclass ClassificationHead or RegressionHead, not Head.")
 
-    def _finish(self, hp: HyperParameters, name: str | None, solved: bool) -> tuple[Any, Loss]:
+    def _finish(
+        self, hp: HyperParameters, name: str | None, gradient_free: bool
+    ) -> tuple[Any, Loss]:
         """The layer from the raw tensor to the output, and the loss."""
         raise NotImplementedError
 
-    def _end(self, hp: HyperParameters, raw: KerasTensor) -> Ending:
+    def _end(self, hp: HyperParameters, raw: KerasTensor) -> HeadOutput:
         maker, members = raw._keras_history.operation, len(raw.shape) == 3
-        last, loss = self._finish(hp, None if members else self.name, hasattr(maker, "solve"))
-        solvers = [layer for layer in (maker, last) if hasattr(layer, "solve")]
+        last, loss = self._finish(hp, None if members else self.name, hasattr(maker, "fit_targets"))
+        estimator_layers = [layer for layer in (maker, last) if hasattr(layer, "fit_targets")]
         if not members:
-            return Ending(raw, last(raw), loss, solvers)
+            return HeadOutput(raw, last(raw), loss, estimator_layers)
 
         def members_loss(targets: Any, raws: Any, _: Any) -> Any:
             """Each learns to answer by itself, or they would not differ."""
@@ -97,7 +99,9 @@ class Head(Block):
             each = loss(ops.repeat(targets, count, axis=0), flat, last(flat))
             return ops.mean(ops.reshape(each, (-1, count)), axis=1)
 
-        return Ending(raw, MemberMean(name=self.name)(last(raw)), members_loss, solvers)
+        return HeadOutput(
+            raw, MemberMean(name=self.name)(last(raw)), members_loss, estimator_layers
+        )
 
     @property
     def _has_class_ids(self) -> bool:

@@ -76,9 +76,16 @@ class ClassificationHead(Head):
         """None if the loss is plain cross-entropy, under any of its names."""
         return None if self.loss is None or self.loss in losses.CROSS_ENTROPY else self.loss
 
-    def _finish(self, hp: HyperParameters, name: str | None, solved: bool) -> tuple[Any, Loss]:
+    def _finish(
+        self, hp: HyperParameters, name: str | None, gradient_free: bool
+    ) -> tuple[Any, Loss]:
         spec, smoothing = self._spec, 0.0
-        if not solved and self._custom_loss is None and not self.multi_label and spec.width > 2:
+        if (
+            not gradient_free
+            and self._custom_loss is None
+            and not self.multi_label
+            and spec.width > 2
+        ):
             smoothing = self._choose(hp, "label_smoothing", [0.1, 0.0])
 
         def loss(targets: Any, logits: Any, probabilities: Any) -> Any:

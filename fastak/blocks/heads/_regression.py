@@ -55,7 +55,9 @@ class RegressionHead(Head):
         """None if the loss is the plain squared error."""
         return None if self.loss is None or self.loss in losses.SQUARED_ERROR else self.loss
 
-    def _finish(self, hp: HyperParameters, name: str | None, solved: bool) -> tuple[Any, Loss]:
+    def _finish(
+        self, hp: HyperParameters, name: str | None, gradient_free: bool
+    ) -> tuple[Any, Loss]:
         unscale = Unscale(name=name)
 
         def loss(targets: Any, standardised: Any, values: Any) -> Any:

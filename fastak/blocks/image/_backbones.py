@@ -16,16 +16,16 @@ from keras_tuner.engine.hyperparameters import HyperParameter
 from fastak import _checks
 from fastak.backend import keep_float32
 from fastak.blocks.core._block import Block, GraphError, check_arguments
-from fastak.blocks.core._context import building
-from fastak.blocks.core._frozen import Frozen, inputs_behind
-from fastak.blocks.core._helpers import LAST, Str, as_images, slowed
+from fastak.blocks.core._context import build_context
+from fastak.blocks.core._frozen import FrozenBackbone, inputs_behind
+from fastak.blocks.core._helpers import LAST, Str, as_images, set_lr_multiplier
 from fastak.blocks.core._pixels import Pixels
-from fastak.blocks.heads._base import Handoff
+from fastak.blocks.heads._base import LogitsBuilder
 from fastak.blocks.pretrained._applications import Application
-from fastak.blocks.pretrained._base import Network
+from fastak.blocks.pretrained._base import PretrainedModel
 from fastak.blocks.pretrained._resnet import STAGES, new_resnet
 from fastak.blocks.pretrained._timm import TimmResNet
-from fastak.layers import CastToFloat32, Linear, Resizing, Standardize, ToColour, repeated, seeded
+from fastak.layers import CastToFloat32, Linear, Resizing, Standardize, ToColour, reapply, seeded
 
 Pretrained: TypeAlias = bool | str | os.PathLike[str] | HyperParameter | None
 
@@ -56,7 +56,7 @@ class Backbone(Block):
         pixels, wanted = Pixels.of(x), self.pretrained
         if isinstance(wanted, HyperParameter):
             wanted = self._choose(hp, "pretrained", [])
-        with building() as context:
+        with build_context() as context:
             asked = {FROZEN, TUNED}.intersection(context.models or ())
         if wanted is None:
             likely = asked or (pixels and pixels.are_photos)
@@ -66,16 +66,16 @@ class Backbone(Block):
     def _new(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:
         return Application(self._network(hp)[1], None).untrained(x, _halvings(x))
 
-    def _network(self, hp: HyperParameters) -> tuple[type[Network], str]:
+    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedModel], str]:
         raise NotImplementedError
 
     def _from_pretrained(
         self, hp: HyperParameters, x: KerasTensor, family: str, augment: Callable[[Any], Any]
     ) -> Any:
         """Frozen features are computed once, so `augment` applies to fine-tuning only."""
-        with building() as context, hp.name_scope(family):
+        with build_context() as context, hp.name_scope(family):
             kind, name = self._network(hp)
-            network = context.need(kind, name, self._folder)
+            network = context.require(kind, name, self._folder)
             pixels, pooled = Pixels.of(x), bool(context.targets)
             shape = self._shape(hp, x, network)
 
@@ -90,20 +90,20 @@ class Backbone(Block):
 
             if family == FROZEN and pixels:
                 (raw,) = inputs_behind([pixels.tensor])
-                before, outline = keras.Model(raw, pixels.tensor), network.outline(shape)
+                before, stats = keras.Model(raw, pixels.tensor), network.stats(shape)
 
                 @seeded()
                 def apply(raw: KerasTensor) -> KerasTensor:
                     model = network.load_into(network.build(shape))
                     model.trainable = False
-                    return finished(model(fitted(repeated(before, [raw])[0], 1 / pixels.white)))
+                    return finished(model(fitted(reapply(before, [raw])[0], 1 / pixels.white)))
 
                 key = f"{raw.name} {name} {self._folder} {shape} {pooled}"
                 if key not in context.frozen:
-                    stand_in = keras.Input(outline.shape[-1:] if pooled else outline.shape)
-                    size = outline.work, outline.parameters
-                    context.frozen[key] = Frozen(key, stand_in, raw, apply, *size)
-                x = context.frozen[key].stand_in
+                    placeholder = keras.Input(stats.shape[-1:] if pooled else stats.shape)
+                    size = stats.flops, stats.parameters
+                    context.frozen[key] = FrozenBackbone(key, placeholder, raw, apply, *size)
+                x = context.frozen[key].placeholder
             else:
                 # Without a known range, the images are given the mean and spread of photos.
                 x = (
@@ -111,14 +111,16 @@ class Backbone(Block):
                     if pixels
                     else fitted(Standardize()(x), 0.226, 0.449)
                 )
-                model = slowed(network.build(shape), _TUNING_RATE)
+                model = set_lr_multiplier(network.build(shape), _TUNING_RATE)
                 for layer in model.layers:  # a few rows would spoil the statistics
                     layer.trainable = family == TUNED and not hasattr(layer, "moving_mean")
                 context.tuned.append((network, model))
                 x = finished(model(x))
-        return _for_heads(x, solved=family == FROZEN and bool(pixels)) if pooled else x
+        return _for_heads(x, gradient_free=family == FROZEN and bool(pixels)) if pooled else x
 
-    def _shape(self, hp: HyperParameters, x: KerasTensor, network: Network) -> tuple[int, int, int]:
+    def _shape(
+        self, hp: HyperParameters, x: KerasTensor, network: PretrainedModel
+    ) -> tuple[int, int, int]:
         """What the network looks at. Small images gain little from more than 128 pixels a side."""
         height, width, channels = (n or _RESOLUTIONS[0] for n in x.shape[1:])
         if channels not in (1, 3):
@@ -165,11 +167,11 @@ class ResNetBlock(Backbone):
         depth = self._choose(hp, "depth", list(STAGES), medium=18, large=18, huge=34)
         widths = {"tiny": 8, "small": 32, "medium": 32, "large": 64, "huge": 64}
         filters = self._choose(hp, "filters", [16, 8, 32, 64], **widths)
-        with building() as context:
+        with build_context() as context:
             context.convolves = True
         return new_resnet(x, depth, filters, version, _halvings(x))
 
-    def _network(self, hp: HyperParameters) -> tuple[type[Network], str]:
+    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedModel], str]:
         if self._choose(hp, "version", ["v1"]) == "v2":
             return Application, "ResNet50V2"
         try:
@@ -190,7 +192,7 @@ class XceptionBlock(Backbone):
         check_pretrained(pretrained)
         self.pretrained = pretrained
 
-    def _network(self, hp: HyperParameters) -> tuple[type[Network], str]:
+    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedModel], str]:
         return Application, "Xception"
 
 
@@ -213,7 +215,7 @@ class EfficientNetBlock(Backbone):
         self.version = version
         self.pretrained = pretrained
 
-    def _network(self, hp: HyperParameters) -> tuple[type[Network], str]:
+    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedModel], str]:
         options = ["b0"] if self._folder else ["b0", "b1", "b2", "b3"]
         version = self._choose(hp, "version", options, deep="b2", large="b1", huge="b3")
         return Application, f"EfficientNet{version.upper()}"
@@ -224,12 +226,12 @@ def _halvings(x: KerasTensor) -> int:
     return (side > 40) + (side > 80)
 
 
-def _for_heads(features: KerasTensor, *, solved: bool) -> Handoff:
+def _for_heads(features: KerasTensor, *, gradient_free: bool) -> LogitsBuilder:
     def make(units: int, task: str) -> KerasTensor:
-        if solved:
+        if gradient_free:
             return Linear(units, task)({"dense": Standardize(axis=None)(features)})
         # A head that starts at random would send noise back into the pretrained weights.
         dense = layers.Dense(units, kernel_initializer="zeros", dtype="float32")
         return keep_float32(dense)(features)
 
-    return Handoff(make)
+    return LogitsBuilder(make)

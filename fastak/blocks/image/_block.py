@@ -11,7 +11,7 @@ from fastak.blocks.basic._conv import ConvBlock
 from fastak.blocks.basic._dense import DenseBlock
 from fastak.blocks.basic._normalization import Normalization
 from fastak.blocks.core._block import Block, GraphError, check_arguments
-from fastak.blocks.core._context import building
+from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST, Bool, Str, as_images
 from fastak.blocks.image import _backbones
 from fastak.blocks.image._augmentation import ImageAugmentation, SomeAugmentation
@@ -66,7 +66,7 @@ class ImageBlock(Block):
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> Any:
         x = as_images(self._only(inputs, 3, 4))
         if self.block_type is None:
-            with building() as context:
+            with build_context() as context:
                 named = [kind for kind in (*_PLAIN, *_BACKBONES) if kind in (context.models or ())]
                 context.families.update(_PLAIN, _BACKBONES)
             kind, new = next((k for k in named if k in _BACKBONES), "resnet"), named or ["cnn"]
@@ -107,7 +107,7 @@ class ImageBlock(Block):
         if height is None or width is None:
             return x
         side = round((height * width) ** 0.5)
-        capped = {move: min(pixels, side) for move, pixels in _RESOLUTIONS.items()}
+        capped = {preset: min(pixels, side) for preset, pixels in _RESOLUTIONS.items()}
         scale = self._choose(hp, "resolution", [*capped.values(), side], **capped) / side
         if scale == 1:
             return x

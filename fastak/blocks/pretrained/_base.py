@@ -18,18 +18,18 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0
 
 
 @dataclass(frozen=True)
-class Outline:
-    """`work` is for one image, without gradients."""
+class ModelStats:
+    """`flops` is for one image, without gradients."""
 
     shape: tuple[int, ...]
     parameters: int
-    work: float
+    flops: float
 
 
-_outlines: dict[tuple[str, tuple[int, ...]], Outline] = {}  # building takes up to seconds
+_stats: dict[tuple[str, tuple[int, ...]], ModelStats] = {}  # building takes up to seconds
 
 
-class Network(Dependency):
+class PretrainedModel(Dependency):
     """One for each `name` and `folder` in a graph, so that its weights are read once.
 
     Attributes:
@@ -51,13 +51,13 @@ class Network(Dependency):
         """Without its weights."""
         raise NotImplementedError
 
-    def outline(self, shape: tuple[int, ...]) -> Outline:
-        if (self.name, shape) not in _outlines:
+    def stats(self, shape: tuple[int, ...]) -> ModelStats:
+        if (self.name, shape) not in _stats:
             model = self.build(shape)
             model.trainable = False
-            size = model.count_params(), _flops.layer_work(model)
-            _outlines[self.name, shape] = Outline(tuple(model.output.shape[1:]), *size)
-        return _outlines[self.name, shape]
+            size = model.count_params(), _flops.layer_flops(model)
+            _stats[self.name, shape] = ModelStats(tuple(model.output.shape[1:]), *size)
+        return _stats[self.name, shape]
 
     @property
     def is_fetched(self) -> bool:

@@ -10,7 +10,7 @@ from keras_tuner import HyperParameters
 
 from fastak.blocks.core._block import Block
 from fastak.blocks.series import _encoders as encoders
-from fastak.blocks.series._forecast import History, forecast
+from fastak.blocks.series._forecast import SeriesTensors, forecast
 
 _NETWORKS = ("mlp", "cnn", "rnn")
 
@@ -18,10 +18,10 @@ _NETWORKS = ("mlp", "cnn", "rnn")
 class TimeseriesBlock(Block):
     """Sums up (rows, steps, features) with one of the families "mlp", "cnn" (dilated) and "rnn"."""
 
-    _takes = History
+    _takes = SeriesTensors
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> Any:
-        if history := History.origin(inputs):
+        if history := SeriesTensors.origin(inputs):
             family = self._family(hp, ("linear", *_NETWORKS))
             with hp.name_scope(family):
                 return forecast(hp, family, history)

@@ -11,17 +11,17 @@ from fastak.blocks.basic._rnn import RNNBlock
 from fastak.blocks.core._block import choose
 from fastak.blocks.core._helpers import LAST, drop, flatten
 
-_MOST_STEPS = 32  # longer windows are read in patches of several steps
+_MAX_STEPS = 32  # longer windows are read in patches of several steps
 
 
 def encode(hp: HyperParameters, family: str, x: KerasTensor) -> KerasTensor:
     if family == "mlp":
-        return perceive(hp, flatten(x))
+        return residual_mlp(hp, flatten(x))
     x = _patches(x)
     return RNNBlock().build(hp, [x]) if family == "rnn" else _convolve(hp, x)
 
 
-def perceive(hp: HyperParameters, x: KerasTensor) -> KerasTensor:
+def residual_mlp(hp: HyperParameters, x: KerasTensor) -> KerasTensor:
     """A residual MLP along the last axis."""
     sizes = {"tiny": 16, "small": 256, "medium": 256, "large": 512, "huge": 1024}
     units = choose(hp, "num_units", None, [128, 16, 64, 256, 512, 1024], **sizes)
@@ -39,12 +39,12 @@ def last(x: KerasTensor, steps: int) -> KerasTensor:
 
 def lookback(hp: HyperParameters, window: int, fixed: bool) -> int:
     options = [max(window // part, 1) for part in ((1,) if fixed else (1, 2, 4, 8))]
-    moves = {"shallow": options[len(options) // 4], "tiny": options[-1]}
-    return min(choose(hp, "lookback", None, options, **moves), window)
+    presets = {"shallow": options[len(options) // 4], "tiny": options[-1]}
+    return min(choose(hp, "lookback", None, options, **presets), window)
 
 
 def _patches(x: KerasTensor) -> KerasTensor:
-    size = math.ceil(x.shape[1] / _MOST_STEPS)
+    size = math.ceil(x.shape[1] / _MAX_STEPS)
     if size == 1:
         return x
     return layers.Reshape((-1, size * x.shape[2]))(last(x, x.shape[1] // size * size))

@@ -12,12 +12,12 @@ from keras_tuner import HyperParameters
 from fastak.backend import keep_float32
 from fastak.blocks.basic._input import Input
 from fastak.blocks.core._block import choose
-from fastak.blocks.core._context import building
-from fastak.blocks.core._helpers import flatten, side_by_side
-from fastak.blocks.core._structured import Parsed
-from fastak.blocks.heads._base import Handoff
+from fastak.blocks.core._context import build_context
+from fastak.blocks.core._helpers import concatenate, flatten
+from fastak.blocks.core._structured import StructuredInput
+from fastak.blocks.heads._base import LogitsBuilder
 from fastak.blocks.series import _encoders as encoders
-from fastak.blocks.tabular._tensors import Table
+from fastak.blocks.tabular._tensors import TableTensors
 from fastak.data.series import HistorySpec
 from fastak.layers import Adjust, Autoregression, Cycles, Naive, Restore, Root, WindowScale
 
@@ -25,14 +25,16 @@ _SHORT = 32  # a window's own mean is too noisy to forecast from if it has fewer
 
 
 @dataclass
-class History(Parsed):
+class SeriesTensors(StructuredInput):
     raw: Mapping[str, KerasTensor]
     spec: HistorySpec
     fixed: bool = True  # the user chose the lookback
 
-    def table(self, role: str) -> Table | None:
+    def table(self, role: str) -> TableTensors | None:
         spec = getattr(self.spec, role)
-        return spec and Table.of({part: self.raw[f"{role}_{part}"] for part in spec.parts}, spec)
+        return spec and TableTensors.of(
+            {part: self.raw[f"{role}_{part}"] for part in spec.parts}, spec
+        )
 
 
 class HistoryInput(Input):
@@ -42,18 +44,18 @@ class HistoryInput(Input):
         super().__init__("series")
         self.lookback = lookback
 
-    def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> History:
-        return History(raw, spec, self.lookback is not None)
+    def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> SeriesTensors:
+        return SeriesTensors(raw, spec, self.lookback is not None)
 
 
 @dataclass(frozen=True)
-class Forecast(Handoff):
-    """`make` gives the model's output, whatever it is called with."""
+class Forecast(LogitsBuilder):
+    """`build` gives the model's output, whatever it is called with."""
 
-    solver: Any
+    estimator_layer: Any
 
 
-def naive(history: History, quantiles: Any, seasonal: bool) -> Forecast:
+def naive(history: SeriesTensors, quantiles: Any, seasonal: bool) -> Forecast:
     spec = history.spec
     window = WindowScale("window" if spec.many else "centre")(history.raw["past_targets"])
     season = spec.season if seasonal and spec.season <= spec.window else 1
@@ -61,9 +63,9 @@ def naive(history: History, quantiles: Any, seasonal: bool) -> Forecast:
     return _restored(layer(_without_level(window)), window, layer)
 
 
-def forecast(hp: HyperParameters, family: str, history: History) -> Forecast:
+def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Forecast:
     spec = history.spec
-    with building() as context:
+    with build_context() as context:
         (target,) = context.targets
     lags = encoders.lookback(hp, spec.window, history.fixed)
     modes = (
@@ -111,19 +113,19 @@ def _network(
     """The change to `start`, from the covariates in `steps`, `ahead` and `context`."""
     _, horizon, targets, outputs = start.shape
     if steps:  # a few numbers a step are enough, and keep a long window affordable
-        steps = [layers.Dense(4, activation="tanh")(side_by_side(steps))]
+        steps = [layers.Dense(4, activation="tanh")(concatenate(steps))]
     if family == "mlp":
         # One network serves all targets, each from its own past.
         shared = [flatten(encoders.last(x, 2 * horizon + _SHORT)) for x in steps] + context
         own = [layers.Permute((2, 1))(window["history"])]
         own += [layers.Permute((2, 1))(window["known"]), window["level"]] if many else []
-        own += [layers.RepeatVector(targets)(side_by_side(shared))] if shared else []
-        state = encoders.perceive(hp, side_by_side(own))
+        own += [layers.RepeatVector(targets)(concatenate(shared))] if shared else []
+        state = encoders.residual_mlp(hp, concatenate(own))
         change = layers.Reshape((targets, horizon, outputs))(_from_zero(horizon * outputs)(state))
         change = layers.Permute((2, 1, 3))(change)
     else:
-        x = side_by_side([window["history"], *[window["known"]] * many, *steps])
-        state = side_by_side(
+        x = concatenate([window["history"], *[window["known"]] * many, *steps])
+        state = concatenate(
             [encoders.encode(hp, family, x), *[flatten(window["level"])] * many, *context]
         )
         state = layers.Dense(max(state.shape[-1], 64), activation="relu")(state)
@@ -132,9 +134,9 @@ def _network(
         return change
 
     # What is known of a step acts on that step, in a way that the rest may alter.
-    summary = side_by_side([layers.Dense(16)(flatten(state)), flatten(window["level"])])
+    summary = concatenate([layers.Dense(16)(flatten(state)), flatten(window["level"])])
     so_far = layers.Reshape((horizon, -1))(layers.Add()([start, change]))
-    x = side_by_side([ahead, so_far, layers.RepeatVector(horizon)(summary)])
+    x = concatenate([ahead, so_far, layers.RepeatVector(horizon)(summary)])
     more = layers.Reshape(start.shape[1:])(_step_by_step(hp, x, targets * outputs))
     return layers.Add()([change, more])
 
@@ -146,7 +148,7 @@ def _step_by_step(hp: HyperParameters, x: KerasTensor, outputs: int) -> KerasTen
     return _from_zero(outputs)(x)
 
 
-def _context(history: History) -> list[KerasTensor]:
+def _context(history: SeriesTensors) -> list[KerasTensor]:
     static, cycles = history.table("static"), history.spec.cycles
     found = [flatten(x) for x in (*static.filled(), *static.embedded())] if static else []
     return found + ([Cycles(cycles)(history.raw["origin_time"])] if cycles else [])
@@ -160,8 +162,10 @@ def _without_level(window: Mapping[str, KerasTensor]) -> dict[str, KerasTensor]:
     return {name: x for name, x in window.items() if name != "level"}
 
 
-def _restored(scaled: KerasTensor, window: Mapping[str, KerasTensor], solver: Any) -> Forecast:
-    output = Restore(getattr(solver, "rooted", False), name="forecast")(
+def _restored(
+    scaled: KerasTensor, window: Mapping[str, KerasTensor], estimator_layer: Any
+) -> Forecast:
+    output = Restore(getattr(estimator_layer, "rooted", False), name="forecast")(
         [scaled, window["centre"], window["scale"]]
     )
-    return Forecast(lambda units, task: output, solver)
+    return Forecast(lambda units, task: output, estimator_layer)

@@ -9,8 +9,8 @@ from keras import KerasTensor, layers, ops
 from keras_tuner import HyperParameters
 
 from fastak.blocks.heads import _losses as losses
-from fastak.blocks.heads._base import Ending, Head
-from fastak.blocks.series._forecast import History, naive
+from fastak.blocks.heads._base import Head, HeadOutput
+from fastak.blocks.series._forecast import SeriesTensors, naive
 
 # For each loss that is built in, the power of the error to train on.
 _POWERS = {"mase": 1, "wape": 1, "smape": 1, "pinball": 1, "rmsse": 2}
@@ -23,8 +23,8 @@ class ForecastHead(Head):
     _baselines: ClassVar[Sequence[str]] = ("last_value", "seasonal_naive")
 
     def build(self, hp: HyperParameters, inputs: Sequence[Any]) -> KerasTensor:
-        self._solver = inputs[0].solver
-        return inputs[0].make(self._spec.width, "values")
+        self._estimator_layer = inputs[0].estimator_layer
+        return inputs[0].build(self._spec.width, "values")
 
     @property
     def _custom_loss(self) -> Any:
@@ -35,12 +35,17 @@ class ForecastHead(Head):
         )
 
     def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
-        found = naive(History(raw[0], specs[0]), self._spec.quantiles, name == "seasonal_naive")
-        return found.make(self._spec.width, "values"), found.solver
+        found = naive(
+            SeriesTensors(raw[0], specs[0]), self._spec.quantiles, name == "seasonal_naive"
+        )
+        return found.build(self._spec.width, "values"), found.estimator_layer
 
-    def _end(self, hp: HyperParameters, raw: KerasTensor) -> Ending:
+    def _end(self, hp: HyperParameters, raw: KerasTensor) -> HeadOutput:
         spec, power = self._spec, None
-        if self.loss is None and raw._keras_history.operation.input[0] is not self._solver.output:
+        if (
+            self.loss is None
+            and raw._keras_history.operation.input[0] is not self._estimator_layer.output
+        ):
             power = self._choose(hp, "error_power", [1, 2] if spec.many else [2, 1])
         elif self._custom_loss is None:
             power = _POWERS.get(self.loss, 2)
@@ -61,7 +66,7 @@ class ForecastHead(Head):
                 )
             return ops.mean(ops.where(known, each, 0.0), axis=(1, 2))
 
-        return Ending(layers.Identity()(raw), raw, loss, [self._solver])
+        return HeadOutput(layers.Identity()(raw), raw, loss, [self._estimator_layer])
 
     def _own_loss(self, actual: Any, forecast: Any, unit: Any) -> Any:
         """For each value by itself, measured in the loss of an error of one `unit`."""

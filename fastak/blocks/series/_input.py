@@ -12,7 +12,7 @@ from fastak.blocks.basic._input import Input
 from fastak.blocks.core._block import Block
 from fastak.blocks.series._block import TimeseriesBlock
 from fastak.blocks.tabular._input import StructuredDataInput
-from fastak.blocks.tabular._tensors import Table
+from fastak.blocks.tabular._tensors import TableTensors
 from fastak.data import ArraySpec, InputSpec, SequenceSpec
 from fastak.layers import RobustScale
 
@@ -59,7 +59,7 @@ class TimeseriesInput(StructuredDataInput):
     def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> Any:
         if isinstance(spec, ArraySpec):
             return RobustScale()(raw[""])
-        steps = Table.of(raw, spec.table).per_step()
+        steps = TableTensors.of(raw, spec.table).per_step()
         steps._fastak_any_lookback = self.lookback is None
         return steps
 

@@ -11,24 +11,24 @@ from keras_tuner import HyperParameters
 from fastak import _checks
 from fastak.backend import keep_float32
 from fastak.blocks.core._block import Block, GraphError, check_arguments
-from fastak.blocks.core._context import building
+from fastak.blocks.core._context import build_context
 from fastak.blocks.core._dependencies import LightGBM
-from fastak.blocks.core._helpers import Bool, Str, dense, drop, flatten, side_by_side
-from fastak.blocks.heads._base import Handoff
-from fastak.blocks.tabular._tensors import Table
+from fastak.blocks.core._helpers import Bool, Str, concatenate, dense, drop, flatten
+from fastak.blocks.heads._base import LogitsBuilder
+from fastak.blocks.tabular._tensors import TableTensors
 from fastak.layers import Bins, Forest, Linear, Members
 
 _FAMILIES = ("trees", "linear", "mlp")
-_MOST_OUTPUTS_FOR_TREES = 100  # each needs trees of its own
-_MOST_EMBEDDED_NUMBERS = 200
+_MAX_OUTPUTS_FOR_TREES = 100  # each needs trees of its own
+_MAX_EMBEDDED_NUMBERS = 200
 
 
 class _TableBlock(Block):
-    _takes = Table
+    _takes = TableTensors
 
-    def _table(self, inputs: Any) -> Table:
+    def _table(self, inputs: Any) -> TableTensors:
         """Any other tensor counts as a table of numbers."""
-        return Table.origin(inputs) or Table(flatten(self._only(inputs)))
+        return TableTensors.origin(inputs) or TableTensors(flatten(self._only(inputs)))
 
 
 class CategoricalToNumerical(_TableBlock):
@@ -74,9 +74,9 @@ class StructuredDataBlock(_TableBlock):
                 f"categorical_encoding is False, but the table has {len(table.sizes)} categorical "
                 "column(s), which cannot be read without it. Leave it unset."
             )
-        with building() as context:
+        with build_context() as context:
             outputs = sum(spec.width for spec in context.targets)
-        possible = {"trees": 0 < outputs <= _MOST_OUTPUTS_FOR_TREES, "linear": outputs > 0}
+        possible = {"trees": 0 < outputs <= _MAX_OUTPUTS_FOR_TREES, "linear": outputs > 0}
         family = self._family(hp, [name for name in _FAMILIES if possible.get(name, True)])
         with hp.name_scope(family):
             if family == "trees":
@@ -86,9 +86,9 @@ class StructuredDataBlock(_TableBlock):
                 return self._linear(hp, table, filled)
             return self._network(hp, table, filled, for_heads=outputs > 0)
 
-    def _trees(self, hp: HyperParameters, table: Table) -> Handoff:
-        with building() as context:
-            context.need(LightGBM)
+    def _trees(self, hp: HyperParameters, table: TableTensors) -> LogitsBuilder:
+        with build_context() as context:
+            context.require(LightGBM)
         depth = self._choose(hp, "max_depth", [6, 2, 3, 4, 8, 10], tiny=3, shallow=3, deep=10)
         settings = {
             "max_depth": depth,
@@ -103,27 +103,34 @@ class StructuredDataBlock(_TableBlock):
         }
         numbers = [text.vector(200, 1) for text in table.texts]
         numbers += [] if table.numbers is None else [table.numbers]
-        found = _present(numbers=side_by_side(numbers) if numbers else None, ids=table.ids)
-        return Handoff(lambda units, task: Forest(units, task, table.sizes, settings)(found))
+        found = _present(numbers=concatenate(numbers) if numbers else None, ids=table.ids)
+        return LogitsBuilder(lambda units, task: Forest(units, task, table.sizes, settings)(found))
 
-    def _linear(self, hp: HyperParameters, table: Table, filled: list[KerasTensor]) -> Handoff:
+    def _linear(
+        self, hp: HyperParameters, table: TableTensors, filled: list[KerasTensor]
+    ) -> LogitsBuilder:
         if filled and (bins := self._choose(hp, "bins", [0, 4, 8, 16], deep=8)):
             filled = [*filled, flatten(Bins(bins)(filled[0]))]
-        found = _present(dense=side_by_side(filled) if filled else None, ids=table.ids)
+        found = _present(dense=concatenate(filled) if filled else None, ids=table.ids)
         for number, text in enumerate(table.texts):
             found |= {f"{kind}_{number}": bag for kind, bag in text.bags().items()}
         contrast = bool(table.texts) and self._choose(hp, "contrast", [True, False], shallow=False)
-        return Handoff(lambda units, task: Linear(units, task, table.sizes, contrast)(found))
+        return LogitsBuilder(lambda units, task: Linear(units, task, table.sizes, contrast)(found))
 
     def _network(
-        self, hp: HyperParameters, table: Table, filled: list[KerasTensor], *, for_heads: bool
+        self,
+        hp: HyperParameters,
+        table: TableTensors,
+        filled: list[KerasTensor],
+        *,
+        for_heads: bool,
     ) -> Any:
-        if filled and filled[0].shape[1] <= _MOST_EMBEDDED_NUMBERS:
+        if filled and filled[0].shape[1] <= _MAX_EMBEDDED_NUMBERS:
             count = filled[0].shape[1]
             if bins := self._choose(hp, "bins", [32, 0, 8, 16, 64], tiny=0):
                 each = layers.EinsumDense("bnk,nkd->bnd", (count, 8 if count <= 50 else 2))
                 filled = [*filled, flatten(each(Bins(bins)(filled[0])))]
-        x = side_by_side([*filled, *table.embedded()])
+        x = concatenate([*filled, *table.embedded()])
         members = (
             self._choose(hp, "members", [1, 4, 8, 16], medium=4, large=8, huge=16)
             if for_heads
@@ -144,7 +151,7 @@ class StructuredDataBlock(_TableBlock):
             last = layers.EinsumDense("bmd,mdu->bmu", (members, units), bias_axes="mu")
             return keep_float32(last)(x)
 
-        return Handoff(own_heads)
+        return LogitsBuilder(own_heads)
 
 
 def _present(**tensors: KerasTensor | None) -> dict[str, KerasTensor]:

@@ -11,7 +11,7 @@ from fastak import _checks
 from fastak.blocks.basic._input import Input
 from fastak.blocks.core._block import Block
 from fastak.blocks.tabular._block import StructuredDataBlock
-from fastak.blocks.tabular._tensors import Table
+from fastak.blocks.tabular._tensors import TableTensors
 from fastak.data import InputSpec, RawTable, TableSpec, cells_of
 
 
@@ -53,8 +53,8 @@ class StructuredDataInput(Input):
     def _inspect(self, data: Any, name: str) -> InputSpec:
         return TableSpec.infer(data, name, self.column_types)
 
-    def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> Table:
-        return Table.of(raw, spec)
+    def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> TableTensors:
+        return TableTensors.of(raw, spec)
 
     def _default_blocks(self) -> list[Block]:
         return [StructuredDataBlock()]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from keras import KerasTensor
 
-from fastak.blocks.core._helpers import side_by_side
-from fastak.blocks.core._structured import Parsed
-from fastak.blocks.text._tensors import Text, embed
+from fastak.blocks.core._helpers import concatenate
+from fastak.blocks.core._structured import StructuredInput
+from fastak.blocks.text._tensors import TextTensors, embed
 from fastak.data import TableSpec
 from fastak.layers import (
     CALENDAR,
@@ -24,11 +24,11 @@ from fastak.layers import (
     RobustScale,
 )
 
-_MOST_FLAGS = 32
+_MAX_FLAGS = 32
 
 
 @dataclass
-class Table(Parsed):
+class TableTensors(StructuredInput):
     """
     Attributes:
         numbers: With NaN for gaps. Dates are among them, as their `CALENDAR`.
@@ -40,10 +40,10 @@ class Table(Parsed):
     gaps: Sequence[int] = ()
     ids: KerasTensor | None = None
     sizes: Sequence[int] = ()
-    texts: Sequence[Text] = ()
+    texts: Sequence[TextTensors] = ()
 
     @classmethod
-    def of(cls, raw: Mapping[str, KerasTensor], spec: TableSpec) -> Table:
+    def of(cls, raw: Mapping[str, KerasTensor], spec: TableSpec) -> TableTensors:
         numbers, gaps, place = [], [], 0
         for part, layer in (("numbers", None), ("wide_numbers", Recentre), ("dates", Calendar)):
             numbers += [layer()(raw[part]) if layer else raw[part]] if part in raw else []
@@ -52,8 +52,8 @@ class Table(Parsed):
                 place += len(CALENDAR) if part == "dates" else 1
         ids = Lookup(spec.sizes)(HashBytes()(raw["categories"])) if spec.sizes else None
         strings = [x for part, x in raw.items() if part.startswith("text")]
-        texts = [Text(*pair) for pair in zip(strings, spec.extents, strict=True)]
-        return cls(side_by_side(numbers) if numbers else None, gaps, ids, spec.sizes, texts)
+        texts = [TextTensors(*pair) for pair in zip(strings, spec.extents, strict=True)]
+        return cls(concatenate(numbers) if numbers else None, gaps, ids, spec.sizes, texts)
 
     def filled(self, scale: bool = True) -> list[KerasTensor]:
         """The numbers without gaps, and the flags of where those were, as far as there are any."""
@@ -73,11 +73,9 @@ class Table(Parsed):
     def per_step(self) -> KerasTensor:
         """For windows of rows, where flags are cheaper than embeddings, and need no training."""
         flags = (
-            []
-            if self.ids is None
-            else [OneHot([min(n, _MOST_FLAGS) for n in self.sizes])(self.ids)]
+            [] if self.ids is None else [OneHot([min(n, _MAX_FLAGS) for n in self.sizes])(self.ids)]
         )
-        return side_by_side([*self.filled(), *flags])
+        return concatenate([*self.filled(), *flags])
 
     def _plain(self) -> KerasTensor:
-        return side_by_side([*self.filled(), *self.embedded()])
+        return concatenate([*self.filled(), *self.embedded()])

@@ -10,10 +10,10 @@ from fastak import _checks
 from fastak.blocks.basic._dense import DenseBlock
 from fastak.blocks.basic._rnn import RNNBlock
 from fastak.blocks.core._block import check_arguments
-from fastak.blocks.core._context import building
+from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST, Int, Str, drop, mask_of, unmasked
-from fastak.blocks.heads._base import Handoff
-from fastak.blocks.text._tensors import MAX_TOKENS, Text
+from fastak.blocks.heads._base import LogitsBuilder
+from fastak.blocks.text._tensors import MAX_TOKENS, TextTensors
 from fastak.blocks.text._tokens import Embedding, TextReader, TextToNgramVector, check_pretraining
 from fastak.blocks.text._transformer import Transformer
 from fastak.layers import Linear, MaskedPooling
@@ -52,7 +52,7 @@ class TextBlock(TextReader):
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> Any:
         text = self._text(inputs)
-        with building() as context:
+        with build_context() as context:
             families = _FAMILIES if context.targets else _FAMILIES[1:]
         family = self._family(hp, families, also=("vanilla", "ngram"))
         if family == "linear":
@@ -73,12 +73,12 @@ class TextBlock(TextReader):
                 x = self._convolve(hp, unmasked(x))
         return drop(MaskedPooling(maximum=True)(x, present), 0.25)
 
-    def _linear(self, hp: HyperParameters, text: Text) -> Handoff:
+    def _linear(self, hp: HyperParameters, text: TextTensors) -> LogitsBuilder:
         words = self._choose(hp, "word_ngrams", [2, 1, 3], tiny=1, deep=3)
         characters = self._choose(hp, "character_ngrams", [5, 0, 3, 4, 6], tiny=0, deep=0)
         contrast = self._choose(hp, "contrast", [True, False], shallow=False)
         bags = text.bags(words, characters)
-        return Handoff(lambda units, task: Linear(units, task, contrast=contrast)(bags))
+        return LogitsBuilder(lambda units, task: Linear(units, task, contrast=contrast)(bags))
 
     def _convolve(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:
         filters = self._choose(

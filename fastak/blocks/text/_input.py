@@ -11,7 +11,7 @@ from fastak import _checks
 from fastak.blocks.basic._input import Input
 from fastak.blocks.core._block import Block
 from fastak.blocks.text._block import TextBlock
-from fastak.blocks.text._tensors import Text
+from fastak.blocks.text._tensors import TextTensors
 from fastak.data import LONGEST, InputSpec, TextSpec, open_text
 
 
@@ -38,8 +38,8 @@ class TextInput(Input):
     def _inspect(self, data: Any, name: str) -> InputSpec:
         return TextSpec.infer(data, name, self.max_length and int(self.max_length))
 
-    def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> Text:
-        return Text(raw[""], spec.extent)
+    def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> TextTensors:
+        return TextTensors(raw[""], spec.extent)
 
     def _default_blocks(self) -> list[Block]:
         return [TextBlock()]

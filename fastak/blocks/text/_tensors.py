@@ -5,23 +5,23 @@ from __future__ import annotations
 import keras
 from keras import KerasTensor, layers
 
-from fastak.blocks.core._structured import Parsed
-from fastak.data import Extent
+from fastak.blocks.core._structured import StructuredInput
+from fastak.data import TextStats
 from fastak.layers import Characters, NGrams, TfIdf, TokenLookup, Words
 
 MAX_TOKENS = 20_000
-_MOST_STEPS = 512  # words that a network reads, unless it is told otherwise
+_MAX_STEPS = 512  # words that a network reads, unless it is told otherwise
 
 
-class Text(Parsed):
-    def __init__(self, strings: KerasTensor, extent: Extent) -> None:
+class TextTensors(StructuredInput):
+    def __init__(self, strings: KerasTensor, extent: TextStats) -> None:
         self.characters = Characters(extent.characters)(strings)
         self.extent = extent
 
     def ids(self, max_tokens: int, length: int | None = None) -> KerasTensor:
         """Word ids below `max_tokens`, with 0 for padding and 1 for an unknown word."""
         size = max(min(max_tokens - 2, self.extent.vocabulary), 1)
-        words = Words(length or min(self.extent.words, _MOST_STEPS))(self.characters)
+        words = Words(length or min(self.extent.words, _MAX_STEPS))(self.characters)
         ids = TokenLookup([size])(words)
         ids._fastak_tokens = size + 2
         return ids

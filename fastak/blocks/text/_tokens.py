@@ -11,23 +11,23 @@ from keras_tuner import HyperParameters
 from fastak import _checks
 from fastak.blocks.core._block import Block, GraphError, check_arguments
 from fastak.blocks.core._helpers import Float, Int, drop
-from fastak.blocks.text._tensors import Text, embed
+from fastak.blocks.text._tensors import TextTensors, embed
 
 
 class TextReader(Block):
     """A block that starts from a `TextInput`."""
 
-    _takes = Text
+    _takes = TextTensors
 
-    def _text(self, inputs: Any) -> Text:
-        text = Text.origin(inputs)
+    def _text(self, inputs: Any) -> TextTensors:
+        text = TextTensors.origin(inputs)
         if text is None:
             raise GraphError(f"{type(self).__name__} must be called on one TextInput.")
         return text
 
     def _embed(self, inputs: Any, tokens: int, width: int) -> KerasTensor:
         """From a text, or from ids below `tokens`."""
-        text = Text.origin(inputs)
+        text = TextTensors.origin(inputs)
         return embed(text.ids(tokens) if text else self._only(inputs, 2, ids=True), tokens, width)
 
 

@@ -9,7 +9,7 @@ from keras_tuner import HyperParameters
 from fastak import _checks
 from fastak.blocks.core._block import check_arguments
 from fastak.blocks.core._helpers import Float, Int, drop, mask_of
-from fastak.blocks.text._tensors import Text
+from fastak.blocks.text._tensors import TextTensors
 from fastak.blocks.text._tokens import TextReader, check_pretraining
 from fastak.layers import Positions, Residual, SelfAttention
 
@@ -61,7 +61,7 @@ class Transformer(TextReader):
         hidden = self._choose(hp, "dense_dim", [64, 32, 128, 256], tiny=32, large=128, huge=256)
         depth = self._choose(hp, "num_layers", [1, 2, 3], medium=2, large=2, huge=3)
         dropout = self._choose(hp, "dropout", [0.1, 0.0, 0.25])
-        if Text.origin(inputs) or len(keras.tree.flatten(inputs)[0].shape) == 2:
+        if TextTensors.origin(inputs) or len(keras.tree.flatten(inputs)[0].shape) == 2:
             x = self._embed(inputs, self._choose(hp, "max_features", [20001]), width)
         else:
             x = layers.Dense(width)(self._only(inputs, 3))

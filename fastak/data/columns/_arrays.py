@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak.data.columns._concatenated import Gathered, joined
+from fastak.data.columns._concatenated import ConcatenatedArray, joined
 
 _CHUNK = 1 << 22
 
@@ -42,7 +42,9 @@ def as_numeric(data: Any, name: str) -> np.ndarray:
     return array if array.dtype.kind in "biuf" else as_floats(array, name, "float32")
 
 
-def as_column(array: np.ndarray, name: str, *, allow_nan: bool = False) -> np.ndarray | Gathered:
+def as_column(
+    array: np.ndarray, name: str, *, allow_nan: bool = False
+) -> np.ndarray | ConcatenatedArray:
     """Finite numbers. uint8 stays; the rest is float32, or if large is cast as rows are read."""
     if array.dtype in (np.uint8, np.bool_):
         return array.view(np.uint8)

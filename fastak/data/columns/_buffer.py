@@ -10,13 +10,13 @@ import numpy as np
 from fastak.data.columns import _memory
 
 
-class Spool:
+class ArrayBuffer:
     """`name` is what errors call the stream."""
 
     def __init__(self, name: str) -> None:
         self.rows = self.bytes = 0
         self._name = name
-        self._most = _memory.room() // 2  # joining the batches copies them
+        self._most = _memory.memory_budget() // 2  # joining the batches copies them
         self._batches: list[np.ndarray] = []
         self._shape: tuple[int, ...] | None = None
         self._file: IO[bytes] | None = None

@@ -12,7 +12,7 @@ from fastak.data.columns import _memory
 
 
 @dataclass(frozen=True)
-class Gathered:
+class ConcatenatedArray:
     """Indexes like `parts` laid end to end and cast to `dtype`, without being that copy."""
 
     parts: Sequence[np.ndarray]
@@ -37,12 +37,14 @@ class Gathered:
         return found
 
 
-def joined(columns: Sequence[np.ndarray | Gathered], dtype: Any = None) -> np.ndarray | Gathered:
+def joined(
+    columns: Sequence[np.ndarray | ConcatenatedArray], dtype: Any = None
+) -> np.ndarray | ConcatenatedArray:
     """One column of them all. It is a plain array if that needs no copy, or only a small one."""
     dtype = np.dtype(dtype or np.result_type(*(column.dtype for column in columns)))
-    parts = [p for c in columns for p in (c.parts if isinstance(c, Gathered) else [c])]
+    parts = [p for c in columns for p in (c.parts if isinstance(c, ConcatenatedArray) else [c])]
     if len(parts) == 1 and parts[0].dtype == dtype:
         return parts[0]
-    if sum(part.size for part in parts) * dtype.itemsize > _memory.room():
-        return Gathered(parts, dtype)
+    if sum(part.size for part in parts) * dtype.itemsize > _memory.memory_budget():
+        return ConcatenatedArray(parts, dtype)
     return np.concatenate(parts, dtype=dtype, casting="unsafe")

@@ -11,21 +11,21 @@ from pathlib import Path
 
 import numpy as np
 
-_MOST = 4 << 30  # a small GPU holds this beside a model
-_LEAST = 1 << 24
+_MAX_BYTES = 4 << 30  # a small GPU holds this beside a model
+_MIN_BYTES = 1 << 24
 _CGROUPS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def room() -> int:
+def memory_budget() -> int:
     """The most bytes of data to copy whole: the device's copy comes on top of the host's."""
-    limits = [4 * _MOST]
+    limits = [4 * _MAX_BYTES]
     with contextlib.suppress(AttributeError, ImportError, ValueError):  # Windows
         import resource
 
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
         for kind, field in ((resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize")):
             if (cap := resource.getrlimit(kind)[0]) > 0:
-                limits.append(max(cap - _in_use(field), 4 * _LEAST))
+                limits.append(max(cap - _in_use(field), 4 * _MIN_BYTES))
     for path in _CGROUPS:
         with contextlib.suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
@@ -41,10 +41,10 @@ def _in_use(field: str) -> int:
     return 0
 
 
-def scratch(shape: tuple[int, ...], dtype: str, what: str) -> np.ndarray:
+def allocate(shape: tuple[int, ...], dtype: str, what: str) -> np.ndarray:
     """An empty array. A large one is a temporary file, which goes when the array does."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size <= room():
+    if size <= memory_budget():
         return np.empty(shape, dtype)
     check_disk(Path(tempfile.gettempdir()), size, what)
     with tempfile.TemporaryFile(prefix="fastak-") as file:

@@ -5,54 +5,40 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Mapping
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastak.data.columns._concatenated import Gathered
-from fastak.data.columns._strings import Strings
-from fastak.data.columns._windows import Windows
+from fastak.data.columns._concatenated import ConcatenatedArray
+from fastak.data.columns._strings import StringColumn
+from fastak.data.columns._windows import WindowColumn
 
-Values: TypeAlias = np.ndarray | Gathered | Strings | Windows  # one column of a source
-
-
-class Source(Protocol):
-    """Named columns of equal length, read by index."""
-
-    def __len__(self) -> int: ...
-
-    @property
-    def columns(self) -> Mapping[str, Values]: ...
-
-    def take(self, indices: np.ndarray | slice, *names: str) -> dict[str, np.ndarray]:
-        """The rows at `indices`, of the columns in `names` or of all."""
-
-    @property
-    def nbytes(self) -> int:
-        """What the columns would take on the device."""
-
-    def fingerprint(self) -> str:
-        """Changes whenever any value does."""
+ColumnData: TypeAlias = (
+    np.ndarray | ConcatenatedArray | StringColumn | WindowColumn
+)  # one column of a source
 
 
-class ArraySource:
-    """Arrays, in memory or mapped from files."""
+class Source:
+    """Named columns of equal length, in memory or mapped from files, read by index."""
 
-    def __init__(self, columns: Mapping[str, Values]) -> None:
+    def __init__(self, columns: Mapping[str, ColumnData]) -> None:
         self.columns = dict(columns)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
     def take(self, indices: np.ndarray | slice, *names: str) -> dict[str, np.ndarray]:
+        """The rows at `indices`, of the columns in `names` or of all."""
         return {name: self.columns[name][indices] for name in names or self.columns}
 
     @property
     def nbytes(self) -> int:
+        """What the columns would take on the device."""
         arrays = (array for column in self.columns.values() for array in _arrays(column))
         return sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
 
     def fingerprint(self) -> str:
+        """A hash that changes whenever any value does."""
         digest = hashlib.sha256()
         for name, column in self.columns.items():
             for array in _arrays(column):
@@ -63,7 +49,7 @@ class ArraySource:
         return digest.hexdigest()
 
 
-def _arrays(column: Any) -> list[np.ndarray | Gathered]:
-    if isinstance(column, Strings | Windows):
+def _arrays(column: Any) -> list[np.ndarray | ConcatenatedArray]:
+    if isinstance(column, StringColumn | WindowColumn):
         return [array for part in vars(column).values() for array in _arrays(part)]
-    return [column] if isinstance(column, np.ndarray | Gathered) else []
+    return [column] if isinstance(column, np.ndarray | ConcatenatedArray) else []

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-_MOST_BYTES = (1 << 31) - (1 << 20)  # the device counts in int32
+_MAX_BYTES = (1 << 31) - (1 << 20)  # the device counts in int32
 
 
 @dataclass(frozen=True)
-class Strings:
+class StringColumn:
     """Indexing gives uint8 with a last axis of `width`: UTF-8, padded with zeros.
 
     Attributes:
@@ -30,7 +30,7 @@ class Strings:
     @classmethod
     def pack(
         cls, columns: Sequence[tuple[np.ndarray, Sequence[str]]], widths: Sequence[int]
-    ) -> Strings:
+    ) -> StringColumn:
         """From each column's codes, with -1 for a gap, and values.
 
         The width is the first of `widths` that is enough, so that few shapes get compiled.
@@ -58,9 +58,9 @@ class Strings:
         present = np.arange(self.width, dtype="int32") < lengths[..., None]
         return sliding_window_view(self.pool, self.width)[starts] * present
 
-    def followed_by(self, other: Strings) -> Strings:
+    def followed_by(self, other: StringColumn) -> StringColumn:
         end, width = int(self.offsets[-1]), max(self.width, other.width)
-        return Strings(
+        return StringColumn(
             np.concatenate([self.codes, other.codes + np.uint32(len(self.offsets) - 1)]),
             np.concatenate([self.pool[:end], other.pool, np.zeros(width - other.width, "uint8")]),
             _offsets(np.concatenate([self.offsets[:-1], other.offsets.astype("int64") + end])),
@@ -69,7 +69,7 @@ class Strings:
 
 
 def _offsets(offsets: np.ndarray) -> np.ndarray:
-    if offsets[-1] > _MOST_BYTES:
+    if offsets[-1] > _MAX_BYTES:
         raise ValueError(
             f"The distinct strings of one input take {offsets[-1] / 1e9:.1f} GB, and the limit is "
             "2.1. Pass fewer rows, or lower max_length."

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fastak.data.columns._strings import Strings
+from fastak.data.columns._strings import StringColumn
 
 
 @dataclass(frozen=True)
-class Windows:
+class WindowColumn:
     """Indexing gives, for each row, the rows at `offsets` from it. Outside its series is a gap.
 
     Attributes:
@@ -21,14 +21,14 @@ class Windows:
         extra: For each row, the places in `values` to add after its window.
     """
 
-    values: np.ndarray | Strings
+    values: np.ndarray | StringColumn
     bounds: np.ndarray
     offsets: np.ndarray
     extra: np.ndarray
 
     @classmethod
-    def over(cls, values: Any, bounds: np.ndarray, offsets: Any, extra: Any = None) -> Windows:
-        if isinstance(values, Strings):
+    def over(cls, values: Any, bounds: np.ndarray, offsets: Any, extra: Any = None) -> WindowColumn:
+        if isinstance(values, StringColumn):
             values = dataclasses.replace(values, codes=np.pad(values.codes, ((0, 1), (0, 0))))
         else:
             values = np.concatenate([values, np.full_like(values[:1], np.nan)])
@@ -49,24 +49,24 @@ class Windows:
         places = np.where(inside, places, len(self.values) - 1)
         return self.values[np.concatenate([places, self.extra[rows]], axis=1)]
 
-    def followed_by(self, other: Windows) -> Windows:
+    def followed_by(self, other: WindowColumn) -> WindowColumn:
         """Only for windows without `extra`."""
         first: Any = self.values
         second: Any = other.values
         values: Any
-        if isinstance(first, Strings):
+        if isinstance(first, StringColumn):
             values = dataclasses.replace(first, codes=first.codes[:-1]).followed_by(second)
         else:
             values = np.concatenate([first[:-1], second])
         bounds = np.concatenate([self.bounds, other.bounds + np.uint32(len(self))])
-        return Windows(values, bounds, self.offsets, bounds[:, :0])
+        return WindowColumn(values, bounds, self.offsets, bounds[:, :0])
 
 
 @dataclass(frozen=True)
 class Picked:
-    """Some rows of `Windows`, gathered only when they are indexed in turn."""
+    """Some rows of `WindowColumn`, gathered only when they are indexed in turn."""
 
-    windows: Windows
+    windows: WindowColumn
     rows: np.ndarray
 
     @property

@@ -12,7 +12,7 @@ from keras import ops
 
 from fastak import _checks
 from fastak.data.columns._arrays import as_array
-from fastak.data.photos import Framing, Photos, open_photos
+from fastak.data.photos import Photos, ResizeOptions, open_photos
 from fastak.data.photos._decoding import suitable_size
 from fastak.layers import Resizing
 
@@ -50,7 +50,7 @@ class Images:
         if isinstance(self.x, Photos):
             paths = [self.x.paths[row] for row in rows]
             self.size = self.size or suitable_size(paths)
-            return Framing(*self.size).read(paths)
+            return ResizeOptions(*self.size).read(paths)
         found = self.x[rows]
         if self.size in (None, found.shape[1:3]):
             return found

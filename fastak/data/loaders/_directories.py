@@ -14,7 +14,7 @@ from PIL import Image
 
 from fastak import _checks
 from fastak.data._folders import Listing, listing
-from fastak.data.photos import Framing
+from fastak.data.photos import ResizeOptions
 from fastak.data.photos._decoding import SUFFIXES, UNREAD
 from fastak.data.tables.files._encoding import as_utf8
 
@@ -93,7 +93,7 @@ def image_dataset_from_directory(
     """
     _checks.one_of("color_mode", color_mode, _CHANNELS)
     _checks.one_of("interpolation", interpolation, _FILTERS)
-    framing = Framing(
+    framing = ResizeOptions(
         *_checks.size("image_size", image_size),
         _CHANNELS[color_mode],
         "stretch",

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from fastak import _checks
-from fastak.data.columns._buffer import Spool
+from fastak.data.columns._buffer import ArrayBuffer
 
 # A stream that does not tell its length is taken to be endless past any of these.
-MOST_ITEMS, MOST_BYTES, MOST_SECONDS = 200_000, 4_000_000_000, 300.0
+MAX_ITEMS, MAX_BYTES, MAX_SECONDS = 200_000, 4_000_000_000, 300.0
 _ENDLESS = -1  # as tf.data spells it
 
 Ranks = tuple[int, ...]  # those that one row of an input may have; none, if any will do
@@ -34,7 +34,7 @@ class Stream:
     argument: str = "steps"
     steps: int | None = None
     batch_size: int | None = None
-    seconds: float = MOST_SECONDS
+    seconds: float = MAX_SECONDS
 
     @property
     def length(self) -> int | None:
@@ -53,7 +53,7 @@ class Stream:
         form = _fields(first, ranks, labelled, name)
         batched = _is_batched(self.items, form, ranks[0])
         most = self.steps and self.steps * (1 if batched else self.batch_size or 32)
-        spools = [Spool(name) for _ in _leaves(form)]
+        spools = [ArrayBuffer(name) for _ in _leaves(form)]
         for count, item in enumerate(itertools.islice(itertools.chain([first], items), most), 1):
             leaves = _leaves(_fields(item, ranks, labelled, name), form)
             if len(leaves) != len(spools):
@@ -68,11 +68,11 @@ class Stream:
         return x, y, weights
 
     def _check(self, name: str, items: int, size: int, seconds: float) -> None:
-        if items > MOST_ITEMS or size > MOST_BYTES or seconds > self.seconds:
+        if items > MAX_ITEMS or size > MAX_BYTES or seconds > self.seconds:
             raise ValueError(
                 f"{name} has not ended after {items:,} items, {size / 1e9:.1f} GB and "
                 f"{seconds:.0f} s, so it may be endless. A stream of unknown length is read for at "
-                f"most {MOST_ITEMS:,} items, {MOST_BYTES / 1e9:g} GB or {self.seconds:g} s. Pass "
+                f"most {MAX_ITEMS:,} items, {MAX_BYTES / 1e9:g} GB or {self.seconds:g} s. Pass "
                 f"{self.argument}= to say how many batches to read at most."
             )
 

@@ -37,7 +37,7 @@ class Decoding:
                 return self._stored(column, self.folder, role).reshape(column.shape)
             except OSError as error:
                 _checks.warn(f"Cannot keep the decoded photos in {self.folder} ({error}).")
-        pixels = _memory.scratch(
+        pixels = _memory.allocate(
             (len(column), *column.framing.shape), "uint8", "The decoded photos"
         )
         self._decode(column, range(len(column)), pixels)

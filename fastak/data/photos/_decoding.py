@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-MOST_PIXELS = 80_000_000  # just under the size at which Pillow warns
+MAX_PIXELS = 80_000_000  # just under the size at which Pillow warns
 SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm"),
     *(".ppm", ".tif", ".tiff", ".webp"),
@@ -31,7 +31,7 @@ class BadImage(ValueError):
 
 
 @dataclass(frozen=True)
-class Framing:
+class ResizeOptions:
     """What every image is brought to. `resize` is as in `ImageInput`."""
 
     height: int
@@ -98,12 +98,12 @@ def _opened(path: str) -> Iterator[Image.Image]:
     Image.init()
     try:
         with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
-            if image.width * image.height > MOST_PIXELS:
+            if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise BadImage(
-            f"{path} has more than the limit of {MOST_PIXELS:,} pixels. Shrink it, or remove it."
+            f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Shrink it, or remove it."
         ) from None
     except MemoryError:
         raise

@@ -12,7 +12,7 @@ import pandas as pd
 
 from fastak import _checks
 from fastak.data._folders import Listing, listing
-from fastak.data.photos._decoding import SUFFIXES, UNREAD, Framing, suitable_size
+from fastak.data.photos._decoding import SUFFIXES, UNREAD, ResizeOptions, suitable_size
 
 _PATH = str | bytes | os.PathLike
 
@@ -27,7 +27,7 @@ class PhotoColumn:
     """Indexing decodes, so that predicting holds one batch at a time. `shape` is of the result."""
 
     paths: Sequence[str]
-    framing: Framing
+    framing: ResizeOptions
     shape: tuple[int, ...]
 
     def __len__(self) -> int:

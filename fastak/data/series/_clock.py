@@ -29,7 +29,7 @@ _MONTHS = {
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeGrid:
     """
     Attributes:
         unit: What a tick is: "count" for plain numbers, or one of `_DAYS`.
@@ -46,7 +46,7 @@ class Clock:
     local: bool = False
 
     @classmethod
-    def infer(cls, times: np.ndarray, series: np.ndarray, freq: Any, zone: str | None) -> Clock:
+    def infer(cls, times: np.ndarray, series: np.ndarray, freq: Any, zone: str | None) -> TimeGrid:
         """`times` are whole numbers or datetime64[us] in UTC, and `series` numbers each row's."""
         if times.dtype.kind != "M":
             _checks.integer("With times that are numbers, freq", freq)

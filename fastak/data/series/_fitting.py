@@ -13,9 +13,9 @@ import pandas as pd
 from fastak import _checks
 from fastak.data._dataset import Dataset, inputs_of
 from fastak.data._splits import Fold, Splitting
-from fastak.data.columns._sources import ArraySource
-from fastak.data.series._clock import Clock
-from fastak.data.series._format import Format, labels_of, take_targets, times_of
+from fastak.data.columns._sources import Source
+from fastak.data.series._clock import TimeGrid
+from fastak.data.series._format import SeriesFormat, labels_of, take_targets, times_of
 from fastak.data.series._history import History
 from fastak.data.series._origins import for_scoring, with_targets
 from fastak.data.series._panel import GIVEN, Panel, spans
@@ -24,10 +24,10 @@ from fastak.data.series._season import detect_season
 from fastak.data.series._specs import ForecastSpec, HistorySpec, fill
 from fastak.data.specs._base import Specs
 from fastak.data.specs._table import RawTable, TableSpec, cells_of
-from fastak.data.tables import Cells, Column, select
+from fastak.data.tables import Column, ColumnConverter, select
 
 _LONGEST_SEARCHED = 512
-_MOST_SCORED = 4_000_000  # numbers in one trial's predictions, unless the user chose the rows
+_MAX_SCORED = 4_000_000  # numbers in one trial's predictions, unless the user chose the rows
 _CYCLES = (1.0, 7.0, 365.25)
 
 
@@ -60,7 +60,7 @@ def read_series(
         everything = np.r_[train, scored]
     elif splitting is not None:
         train, scored = _split(spec, panel, splitting, everything)
-        scored = scored[:: _stride(len(scored) * target.width / _MOST_SCORED, spec.season)]
+        scored = scored[:: _stride(len(scored) * target.width / _MAX_SCORED, spec.season)]
 
     specs = Specs((spec,), (target,))
     columns: dict[str, Any] = dict(
@@ -68,12 +68,10 @@ def read_series(
     )
     columns["y0"] = target.windows(panel, scales, spec.ahead)
     columns["weight"] = np.ones(len(panel.frame), "float32")
-    return Dataset(
-        specs, ArraySource(columns), [Fold(train, scored)], everything, history.to_arrays()
-    )
+    return Dataset(specs, Source(columns), [Fold(train, scored)], everything, history.to_arrays())
 
 
-def _understand(x: Any, y: Any, request: Request) -> tuple[Format, pd.DataFrame]:
+def _understand(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.DataFrame]:
     cells = cells_of(request.missing_values, request.read_options)
     if x is None and (request.time_column or request.past_columns or request.static_columns):
         raise ValueError(
@@ -87,7 +85,9 @@ def _understand(x: Any, y: Any, request: Request) -> tuple[Format, pd.DataFrame]
         )
     if (empty := np.isnan(targets).all(0)).any():
         raise ValueError(f"The target {names[empty.argmax()]!r} has no known value.")
-    form = Format(names, (), None, False, Clock(), (), (), cells.missing_values, cells.read_options)
+    form = SeriesFormat(
+        names, (), None, False, TimeGrid(), (), (), cells.missing_values, cells.read_options
+    )
     if table is not None:
         form = _with_times(form, table, request) if request.time_column is not None else form
         placing = [column.name for column in form.times] + listed(form.series)
@@ -110,9 +110,9 @@ def _understand(x: Any, y: Any, request: Request) -> tuple[Format, pd.DataFrame]
     return form, form.rows(table, targets)
 
 
-def _with_times(form: Format, table: RawTable, request: Request) -> Format:
+def _with_times(form: SeriesFormat, table: RawTable, request: Request) -> SeriesFormat:
     found = select(table.frame, listed(request.time_column), "x")
-    frame, cells = pd.concat(found, axis=1), Cells((), form.read_options)
+    frame, cells = pd.concat(found, axis=1), ColumnConverter((), form.read_options)
     numeric = pd.to_numeric(found[0].dropna().astype(object), errors="coerce").notna().all()
     counted = len(found) == 1 and cells.infer(frame, "x")[0].type != "date" and bool(numeric)
     times = cells.infer(
@@ -123,13 +123,13 @@ def _with_times(form: Format, table: RawTable, request: Request) -> Format:
         (labels,) = select(table.frame, [request.series_column], "x")
         series = str(labels.name)
         codes = pd.factorize(labels_of(table, series, "x"))[0]
-        numbered = Cells().targets(labels, "x", "labels").dtype.kind in "iuf"
+        numbered = ColumnConverter().targets(labels, "x", "labels").dtype.kind in "iuf"
     zone = getattr(found[0].dtype, "tz", None)
-    clock = Clock.infer(times_of(table, times, "x"), codes, request.freq, zone and str(zone))
+    clock = TimeGrid.infer(times_of(table, times, "x"), codes, request.freq, zone and str(zone))
     return dataclasses.replace(form, times=times, series=series, numbered=numbered, clock=clock)
 
 
-def _specify(form: Format, rows: pd.DataFrame, request: Request) -> tuple[HistorySpec, Panel]:
+def _specify(form: SeriesFormat, rows: pd.DataFrame, request: Request) -> tuple[HistorySpec, Panel]:
     filling = None
     if request.fill_gaps is not None:
         # Covariates get their usual values, or the model would learn that only gaps bring this one.
@@ -157,7 +157,9 @@ def _specify(form: Format, rows: pd.DataFrame, request: Request) -> tuple[Histor
     window = request.lookback or max(min(wanted, max((longest - 2 * request.last) // 3, season)), 1)
 
     given = RawTable(
-        panel.frame.loc[panel.frame[GIVEN], [c.name for c in form.covariates]], Cells(), ()
+        panel.frame.loc[panel.frame[GIVEN], [c.name for c in form.covariates]],
+        ColumnConverter(),
+        (),
     )
     past, static = (
         _matched(form, names) for names in (request.past_columns, request.static_columns)
@@ -185,7 +187,9 @@ def _table(given: RawTable, columns: Sequence[Column]) -> TableSpec | None:
     if not columns:
         return None
     types = {column.name: column.type for column in columns}
-    return TableSpec.infer(RawTable.read(given.frame[list(types)], "x", Cells()), "x", types)
+    return TableSpec.infer(
+        RawTable.read(given.frame[list(types)], "x", ColumnConverter()), "x", types
+    )
 
 
 def _training_origins(spec: HistorySpec, panel: Panel, lasts: np.ndarray) -> np.ndarray:
@@ -231,7 +235,7 @@ def _names(table: RawTable, given: Any) -> list[str]:
     return [str(series.name) for series in select(table.frame, list(map(str, listed(given))), "x")]
 
 
-def _matched(form: Format, given: Any) -> list[Column]:
+def _matched(form: SeriesFormat, given: Any) -> list[Column]:
     header = pd.DataFrame(columns=[name for layout in form.layouts[:1] for name in layout])
-    names = _names(RawTable(header, Cells(), ()), given)
+    names = _names(RawTable(header, ColumnConverter(), ()), given)
     return [column for column in form.covariates if column.name in names]

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak.data._target_selection import Named
+from fastak.data._target_selection import TargetSelector
 from fastak.data.columns._arrays import as_array
-from fastak.data.series._clock import Clock
+from fastak.data.series._clock import TimeGrid
 from fastak.data.series._panel import GIVEN, SERIES, TICK
 from fastak.data.specs._table import RawTable
-from fastak.data.tables import Cells, Column, read_table, select
+from fastak.data.tables import Column, ColumnConverter, read_table, select
 
 
 @dataclass(frozen=True)
-class Format:
+class SeriesFormat:
     """
     Attributes:
         targets: Their names.
@@ -32,28 +32,28 @@ class Format:
     times: tuple[Column, ...]
     series: str | None
     numbered: bool
-    clock: Clock
+    clock: TimeGrid
     covariates: tuple[Column, ...]
     layouts: tuple[tuple[str, ...], ...]
     missing_values: tuple[Any, ...]
     read_options: Mapping[str, Any] | None
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Format:
+    def from_json(cls, fields: Mapping[str, Any]) -> SeriesFormat:
         columns = {
             name: tuple(Column(**c) for c in fields[name]) for name in ("times", "covariates")
         }
         plain = {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
         nested = {
-            "clock": Clock(**fields["clock"]),
+            "clock": TimeGrid(**fields["clock"]),
             "layouts": tuple(map(tuple, fields["layouts"])),
         }
         merged: dict[str, Any] = plain | columns | nested
         return cls(**merged)
 
     @property
-    def cells(self) -> Cells:
-        return Cells(self.missing_values, self.read_options)
+    def cells(self) -> ColumnConverter:
+        return ColumnConverter(self.missing_values, self.read_options)
 
     def open(self, x: Any, name: str) -> RawTable | None:
         return None if x is None else RawTable.read(x, name, self.cells, expected=self.layouts)
@@ -109,11 +109,11 @@ class Format:
 
 
 def take_targets(
-    table: RawTable | None, y: Any, cells: Cells, where: str = ""
+    table: RawTable | None, y: Any, cells: ColumnConverter, where: str = ""
 ) -> tuple[tuple[str, ...], np.ndarray]:
     """The targets' names and values. Those that `y` names are taken out of `table`."""
     name = f"{where}y"
-    if table is not None and Named({"x": table}).is_names(y):
+    if table is not None and TargetSelector({"x": table}).is_names(y):
         found = select(table.frame, [y] if isinstance(y, str) else y, f"{where}x")
         table.frame = table.frame.drop(columns=[series.name for series in found])
         names = tuple(str(series.name) for series in found)
@@ -136,7 +136,9 @@ def take_targets(
 def times_of(table: RawTable, columns: Sequence[Column], name: str) -> np.ndarray:
     """Whole numbers, or datetime64[us] in UTC."""
     found = select(table.frame, [column.name for column in columns], name)
-    cells = Cells((), table.cells.read_options)  # a marker for missing readings is a fine time
+    cells = ColumnConverter(
+        (), table.cells.read_options
+    )  # a marker for missing readings is a fine time
     if columns[0].type == "date":
         first, *others = (cells.dates(*pair, name) for pair in zip(found, columns, strict=True))
         times = sum((other - np.datetime64(0, "us") for other in others), first)
@@ -154,7 +156,7 @@ def times_of(table: RawTable, columns: Sequence[Column], name: str) -> np.ndarra
 
 def labels_of(table: RawTable, column: str, name: str) -> np.ndarray:
     (series,) = select(table.frame, [column], name)
-    codes, labels = pd.factorize(Cells().targets(series, name, "labels"))
+    codes, labels = pd.factorize(ColumnConverter().targets(series, name, "labels"))
     if (codes < 0).any():
         raise ValueError(f"{name} names no series in row {codes.argmin()} of {column!r}.")
     whole = [int(x) if isinstance(x, float) and x.is_integer() else x for x in labels]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastak import _checks
-from fastak.data.columns._windows import Picked, Windows
+from fastak.data.columns._windows import Picked, WindowColumn
 from fastak.data.series._history import History
 from fastak.data.series._panel import GIVEN, SERIES, TICK, Panel, spans
 from fastak.data.series._specs import ForecastSpec, HistorySpec, bounds_of
@@ -33,7 +33,9 @@ class Origins:
 
     def actual(self) -> np.ndarray:
         """The targets as they were given, of shape (origins, steps, targets)."""
-        return Windows.over(self.panel.targets, bounds_of(self.panel), self.spec.ahead)[self.rows]
+        return WindowColumn.over(self.panel.targets, bounds_of(self.panel), self.spec.ahead)[
+            self.rows
+        ]
 
     def of_series(self, labels: Any) -> Origins:
         """Those of one series or of a list; all, if there is none."""

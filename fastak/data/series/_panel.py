@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak.data.series._clock import Clock
+from fastak.data.series._clock import TimeGrid
 
 SERIES, TICK = -1, -2
 GIVEN = -3  # false in a row that only fills the grid
-_MOST_ROWS = 100_000_000
+_MAX_ROWS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Panel:
     starts: np.ndarray
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, clock: Clock, name: str) -> Panel:
+    def of(cls, rows: pd.DataFrame, clock: TimeGrid, name: str) -> Panel:
         """Sorts the rows, and adds one of gaps for each time that a series lacks."""
         codes, found = pd.factorize(rows[SERIES])
         keys = np.array(sorted(found, key=lambda key: (len(key) * key.isdigit(), key)), object)
@@ -45,7 +45,7 @@ class Panel:
         firsts = ticks[np.searchsorted(codes, np.arange(len(keys)))]
         places = (ticks - firsts[codes]) // clock.step
         lengths = places[np.searchsorted(codes, np.arange(len(keys)), "right") - 1] + 1
-        if lengths.sum() > min(_MOST_ROWS, 100 * len(rows) + 100_000):
+        if lengths.sum() > min(_MAX_ROWS, 100 * len(rows) + 100_000):
             raise ValueError(
                 f"At steps of {clock}, the {len(rows):,} rows of {name} span {lengths.sum():,} "
                 "steps. Check for a wrong time, or resample them and pass freq."
@@ -105,7 +105,7 @@ def spans(firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
 
 
 def _check_steps(
-    keys: np.ndarray, codes: np.ndarray, ticks: np.ndarray, clock: Clock, name: str
+    keys: np.ndarray, codes: np.ndarray, ticks: np.ndarray, clock: TimeGrid, name: str
 ) -> None:
     gaps, same = np.diff(ticks), np.diff(codes) == 0
     for wrong in (same & (gaps == 0), same & (gaps % clock.step != 0)):

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from fastak.data.columns._windows import Windows
-from fastak.data.series._format import Format
+from fastak.data.columns._windows import WindowColumn
+from fastak.data.series._format import SeriesFormat
 from fastak.data.series._panel import Panel
-from fastak.data.specs._base import InputSpec, Layout, Spec
+from fastak.data.specs._base import InputSpec, Spec, TensorLayout
 from fastak.data.specs._sequence import over_steps
 from fastak.data.specs._table import TableSpec, days_and_seconds
 from fastak.data.specs._targets import TargetSpec
@@ -36,7 +36,7 @@ class HistorySpec(InputSpec):
 
     kind: ClassVar[str] = "history"
     ordered: ClassVar[bool] = True
-    format: Format
+    format: SeriesFormat
     window: int
     first: int
     last: int
@@ -52,7 +52,7 @@ class HistorySpec(InputSpec):
 
     def __post_init__(self) -> None:
         if isinstance(self.format, dict):
-            object.__setattr__(self, "format", Format.from_json(self.format))
+            object.__setattr__(self, "format", SeriesFormat.from_json(self.format))
         for role in ROLES:
             if isinstance(table := getattr(self, role), dict):
                 object.__setattr__(self, role, Spec.from_json({"kind": "table", **table}))
@@ -62,8 +62,8 @@ class HistorySpec(InputSpec):
         return np.arange(self.first, self.last + 1)
 
     @property
-    def parts(self) -> dict[str, Layout]:
-        found: dict[str, Layout] = {}
+    def parts(self) -> dict[str, TensorLayout]:
+        found: dict[str, TensorLayout] = {}
         found["past_targets"] = (self.window, len(self.format.targets)), "float32"
         for role, table, offsets in self._roles():
             layouts = over_steps(table, len(offsets)).items()
@@ -79,20 +79,20 @@ class HistorySpec(InputSpec):
     def panel(self, rows: pd.DataFrame, name: str) -> Panel:
         return fill(Panel.of(rows, self.format.clock, name), self.filling, len(self.format.targets))
 
-    def encode(self, data: Panel, name: str) -> dict[str, Windows]:
+    def encode(self, data: Panel, name: str) -> dict[str, WindowColumn]:
         """With one row for each of the panel's, as the origin."""
         bounds = bounds_of(data)
         history = np.arange(1 - self.window, 1)
-        found = {"past_targets": Windows.over(data.targets.astype("float32"), bounds, history)}
+        found = {"past_targets": WindowColumn.over(data.targets.astype("float32"), bounds, history)}
         for role, table, offsets in self._roles():
             frame = data.frame[[column.name for column in table.columns]]
             if role == "static":
                 frame = frame.groupby(data.series).ffill().groupby(data.series).bfill()
             for part, values in table.encode(frame, name).items():
-                found[f"{role}_{part}"] = Windows.over(values, bounds, offsets)
+                found[f"{role}_{part}"] = WindowColumn.over(values, bounds, offsets)
         if self.cycles:
             times = days_and_seconds(self.format.clock.wall_times(data.ticks))
-            found["origin_time"] = Windows.over(times, bounds, [0])
+            found["origin_time"] = WindowColumn.over(times, bounds, [0])
         return found
 
     def schema(self) -> pd.DataFrame:
@@ -136,11 +136,11 @@ class ForecastSpec(TargetSpec):
     def width(self) -> int:
         return self.steps * self.columns * (1 + len(self.quantiles))
 
-    def windows(self, panel: Panel, scales: np.ndarray, ahead: np.ndarray) -> Windows:
+    def windows(self, panel: Panel, scales: np.ndarray, ahead: np.ndarray) -> WindowColumn:
         """`scales` is (series, 2, columns); see `History`."""
         values = np.concatenate([panel.targets, scales.reshape(-1, self.columns)], dtype="float32")
         extra = len(panel.frame) + 2 * panel.series[:, None] + np.arange(2)
-        return Windows.over(values, bounds_of(panel), ahead, extra)
+        return WindowColumn.over(values, bounds_of(panel), ahead, extra)
 
     def split(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The model's outputs as (rows, steps, columns), and that with an axis of quantiles."""

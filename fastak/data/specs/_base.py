@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fastak.data.specs._table import TableSpec
     from fastak.data.specs._targets import TargetSpec
 
-Layout = tuple[tuple[int | None, ...], str]  # of one row: its shape and dtype
+TensorLayout = tuple[tuple[int | None, ...], str]  # of one row: its shape and dtype
 
 
 class Spec:
@@ -48,7 +48,7 @@ class InputSpec(Spec):
     ordered: ClassVar[bool] = False  # rows follow each other in time, and so has a split to
 
     @property
-    def parts(self) -> dict[str, Layout]:
+    def parts(self) -> dict[str, TensorLayout]:
         """The model's inputs, by name; the only one has none. None stands for any length."""
         raise NotImplementedError
 
@@ -78,7 +78,7 @@ class NumbersSpec(InputSpec):
     shape: tuple[int | None, ...]
 
     @property
-    def parts(self) -> dict[str, Layout]:
+    def parts(self) -> dict[str, TensorLayout]:
         return {"": (self.shape, "float32")}
 
 

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastak.data.columns._arrays import as_array, as_column, as_floats, as_numeric
-from fastak.data.photos import Framing, PhotoColumn, Photos, open_photos
+from fastak.data.photos import PhotoColumn, Photos, ResizeOptions, open_photos
 from fastak.data.photos._decoding import MODES
-from fastak.data.specs._base import Layout, NumbersSpec
+from fastak.data.specs._base import NumbersSpec, TensorLayout
 
 _SAMPLE = 1 << 22  # numbers that tell the range of the pixels
 
@@ -46,7 +46,7 @@ class ImageSpec(NumbersSpec):
         return cls(shape, size, resize, _white(array, name))
 
     @property
-    def parts(self) -> dict[str, Layout]:
+    def parts(self) -> dict[str, TensorLayout]:
         return {"": (self.shape, "uint8" if self.from_files else "float32")}
 
     @property
@@ -93,7 +93,7 @@ class ImageSpec(NumbersSpec):
                 "pixels from 0 to 255 in 1, 3 or 4 channels. Pass arrays like those."
             )
         height, width = self.size or (self.shape[0] or 0, self.shape[1] or 0)
-        framing = Framing(height, width, channels, self.resize)
+        framing = ResizeOptions(height, width, channels, self.resize)
         shape = (len(photos.paths), *framing.shape[: len(self.shape)])
         return PhotoColumn(photos.paths, framing, shape)
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastak.data.columns._windows import Windows
-from fastak.data.specs._base import InputSpec, Layout, Spec
+from fastak.data.columns._windows import WindowColumn
+from fastak.data.specs._base import InputSpec, Spec, TensorLayout
 from fastak.data.specs._table import RawTable, TableSpec
 
 _LONGEST_SEARCHED = 64
@@ -41,7 +41,7 @@ class SequenceSpec(InputSpec):
         return cls(TableSpec.infer(table, name, column_types, in_time=True), int(window))
 
     @property
-    def parts(self) -> dict[str, Layout]:
+    def parts(self) -> dict[str, TensorLayout]:
         return over_steps(self.table, self.window)
 
     @property
@@ -51,10 +51,10 @@ class SequenceSpec(InputSpec):
     def open(self, data: Any, name: str) -> RawTable:
         return self.table.open(data, name)
 
-    def encode(self, data: Any, name: str) -> dict[str, Windows]:
+    def encode(self, data: Any, name: str) -> dict[str, WindowColumn]:
         offsets, windows = np.arange(1 - self.window, 1), {}
         for part, values in self.table.encode(data, name).items():
-            windows[part] = Windows.over(
+            windows[part] = WindowColumn.over(
                 values, np.tile([0, len(values)], (len(values), 1)), offsets
             )
         return windows
@@ -63,5 +63,5 @@ class SequenceSpec(InputSpec):
         return f"{self.table.summary()}, in windows of {self.window} rows"
 
 
-def over_steps(table: TableSpec, steps: int) -> dict[str, Layout]:
+def over_steps(table: TableSpec, steps: int) -> dict[str, TensorLayout]:
     return {part: ((steps, *shape), dtype) for part, (shape, dtype) in table.parts.items()}

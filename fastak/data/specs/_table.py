@@ -11,14 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from fastak.data.columns._sources import Values
-from fastak.data.columns._strings import Strings
-from fastak.data.specs._base import InputSpec, Layout
-from fastak.data.specs._text import Extent
-from fastak.data.tables import Cells, Column, read_table, select
+from fastak.data.columns._sources import ColumnData
+from fastak.data.columns._strings import StringColumn
+from fastak.data.specs._base import InputSpec, TensorLayout
+from fastak.data.specs._text import TextStats
+from fastak.data.tables import Column, ColumnConverter, read_table, select
 from fastak.layers import CATEGORY_BYTES
 
-MOST_CATEGORIES = 10_000  # in one column; the rarer ones share one id
+MAX_CATEGORIES = 10_000  # in one column; the rarer ones share one id
 _WIDTHS = (16, 32, 64, 128, CATEGORY_BYTES)
 _LARGEST = float(np.finfo("float32").max)
 
@@ -32,12 +32,12 @@ class RawTable:
     """
 
     frame: pd.DataFrame
-    cells: Cells
+    cells: ColumnConverter
     layout: tuple[str, ...]
     _converted: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, data: Any, name: str, cells: Cells, **how: Any) -> RawTable:
+    def read(cls, data: Any, name: str, cells: ColumnConverter, **how: Any) -> RawTable:
         if isinstance(data, RawTable):
             return data
         frame = read_table(data, name, read_options=cells.read_options, **how)
@@ -82,12 +82,12 @@ class TableSpec(InputSpec):
     missing_values: tuple[Any, ...]
     read_options: Mapping[str, Any] | None
     sizes: tuple[int, ...]
-    extents: tuple[Extent, ...]
+    extents: tuple[TextStats, ...]
     wide: tuple[str, ...]
     gaps: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        for name, kind in (("columns", Column), ("extents", Extent)):
+        for name, kind in (("columns", Column), ("extents", TextStats)):
             made = (kind(**x) if isinstance(x, dict) else x for x in getattr(self, name))
             object.__setattr__(self, name, tuple(made))
         object.__setattr__(self, "layouts", tuple(map(tuple, self.layouts)))
@@ -115,8 +115,8 @@ class TableSpec(InputSpec):
             layouts=tuple(dict.fromkeys((table.layout, tuple(table.frame.columns)))),
             missing_values=table.cells.missing_values,
             read_options=table.cells.read_options,
-            sizes=tuple(min(int(size), MOST_CATEGORIES) for size in sizes),
-            extents=tuple(Extent.of(texts, None) for _, texts in of("text")),
+            sizes=tuple(min(int(size), MAX_CATEGORIES) for size in sizes),
+            extents=tuple(TextStats.of(texts, None) for _, texts in of("text")),
             wide=tuple(column for column, values in of("numerical") if _is_wide(values)),
             gaps=tuple(
                 column for column, values in of("numerical", "date") if pd.isna(values).any()
@@ -137,8 +137,8 @@ class TableSpec(InputSpec):
         return {part: columns for part, columns in found.items() if columns}
 
     @property
-    def parts(self) -> dict[str, Layout]:
-        def layout(part: str, count: int) -> Layout:
+    def parts(self) -> dict[str, TensorLayout]:
+        def layout(part: str, count: int) -> TensorLayout:
             if part in ("numbers", "wide_numbers", "dates"):
                 return (count,) if part == "numbers" else (count, 2), "float32"
             return (count, None) if part == "categories" else (None,), "uint8"
@@ -150,17 +150,17 @@ class TableSpec(InputSpec):
         return {"": self}
 
     def open(self, data: Any, name: str) -> RawTable:
-        cells = Cells(self.missing_values, self.read_options)
+        cells = ColumnConverter(self.missing_values, self.read_options)
         return RawTable.read(data, name, cells, expected=self.layouts)
 
-    def encode(self, data: Any, name: str) -> dict[str, Values]:
+    def encode(self, data: Any, name: str) -> dict[str, ColumnData]:
         table, groups, extents = self.open(data, name), self.groups, iter(self.extents)
         values = iter(table.values([column for group in groups.values() for column in group], name))
-        encoded: dict[str, Values] = {}
+        encoded: dict[str, ColumnData] = {}
         for part, columns in groups.items():
             found = [next(values) for _ in columns]
             if part == "categories":
-                encoded[part] = Strings.pack(found, _WIDTHS)
+                encoded[part] = StringColumn.pack(found, _WIDTHS)
             elif part.startswith("text"):
                 encoded[part] = next(extents).pack(found[0])
             else:
@@ -182,11 +182,13 @@ class TableSpec(InputSpec):
         return f"{kept} column(s)" + (f"; ignoring {listed}" if ignored else "")
 
 
-def cells_of(missing_values: Any, read_options: Any) -> Cells:
+def cells_of(missing_values: Any, read_options: Any) -> ColumnConverter:
     """From the user's arguments, as values that JSON can hold. One marker will do for a list."""
     listed = missing_values if pd.api.types.is_list_like(missing_values) else [missing_values]
     markers = [m.item() if isinstance(m, np.generic) else m for m in listed if not pd.isna(m)]
-    return Cells(tuple(str(m) if m in (np.inf, -np.inf) else m for m in markers), read_options)
+    return ColumnConverter(
+        tuple(str(m) if m in (np.inf, -np.inf) else m for m in markers), read_options
+    )
 
 
 def days_and_seconds(dates: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from fastak.data.columns._arrays import as_array, as_floats, as_numbers
 from fastak.data.specs._base import Spec
 
 UNSEEN = -1  # the id of a label that training never saw
-MOST_CLASSES = 25_000
+MAX_CLASSES = 25_000
 
 
 class TargetSpec(Spec):
@@ -27,7 +27,7 @@ class TargetSpec(Spec):
 
     @property
     def cells(self) -> str:
-        """What `Cells.targets` should make of a table's column."""
+        """What `ColumnConverter.targets` should make of a table's column."""
         return "numbers"
 
     def strata(self, encoded: np.ndarray) -> np.ndarray | None:
@@ -225,9 +225,9 @@ def _distinct(column: np.ndarray, name: str) -> tuple[Any, ...]:
                 f"{name} holds {len(labels):,} distinct numbers, {lone:,} of them in one row only. "
                 "To predict a quantity, use a regressor. If they are classes, pass them as strings."
             )
-    if len(labels) > MOST_CLASSES:
+    if len(labels) > MAX_CLASSES:
         raise ValueError(
-            f"{name} holds {len(labels):,} classes, and the limit is {MOST_CLASSES:,}. Check that "
+            f"{name} holds {len(labels):,} classes, and the limit is {MAX_CLASSES:,}. Check that "
             "it is the right column; to predict a quantity, use a regressor."
         )
     return tuple(sorted(labels))

@@ -13,10 +13,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from fastak.data.columns._sources import Values
-from fastak.data.columns._strings import Strings
-from fastak.data.specs._base import InputSpec, Layout
-from fastak.data.tables import Cells, Column, is_path, read_table, select
+from fastak.data.columns._sources import ColumnData
+from fastak.data.columns._strings import StringColumn
+from fastak.data.specs._base import InputSpec, TensorLayout
+from fastak.data.tables import Column, ColumnConverter, is_path, read_table, select
 from fastak.layers import LONERS, SPACES
 
 LONGEST = 65_536  # characters; the most that max_length may be
@@ -31,11 +31,11 @@ def _class_of(ranges: Sequence[tuple[int, int]]) -> str:
 # As the `Words` layer splits, closely enough to size the layers that follow it.
 _WORD = re.compile(f"[^{_class_of((*SPACES, *LONERS))}]+|[^{_class_of(SPACES)}]")
 
-Texts = tuple[np.ndarray, Sequence[str]]  # as `Cells.strings` gives them
+Texts = tuple[np.ndarray, Sequence[str]]  # as `ColumnConverter.strings` gives them
 
 
 @dataclass(frozen=True)
-class Extent:
+class TextStats:
     """How much of each text is read.
 
     Attributes:
@@ -47,7 +47,7 @@ class Extent:
     vocabulary: int
 
     @classmethod
-    def of(cls, texts: Texts, max_length: int | None) -> Extent:
+    def of(cls, texts: Texts, max_length: int | None) -> TextStats:
         """Without `max_length`, enough for 99 texts in 100."""
         codes, values = texts
         codes = np.random.default_rng(0).permutation(codes[codes >= 0])
@@ -61,9 +61,9 @@ class Extent:
         growth = math.sqrt(max(len(codes), 1) / max(len(split), 1))  # Heaps's law
         return cls(characters, min(words, characters), math.ceil(max(repeated * growth, 32)))
 
-    def pack(self, texts: Texts) -> Strings:
+    def pack(self, texts: Texts) -> StringColumn:
         cut = [value[: self.characters] for value in texts[1]]
-        packed = Strings.pack([(texts[0], cut)], [n * self.characters for n in (1, 2, 3, 4)])
+        packed = StringColumn.pack([(texts[0], cut)], [n * self.characters for n in (1, 2, 3, 4)])
         return dataclasses.replace(packed, codes=packed.codes[:, 0])
 
 
@@ -72,12 +72,12 @@ class TextSpec(InputSpec):
     """One text a row. `column` is its name, if it came from a table."""
 
     kind: ClassVar[str] = "text"
-    extent: Extent
+    extent: TextStats
     column: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.extent, dict):
-            object.__setattr__(self, "extent", Extent(**self.extent))
+            object.__setattr__(self, "extent", TextStats(**self.extent))
 
     @classmethod
     def infer(cls, data: Any, name: str, max_length: int | None) -> TextSpec:
@@ -86,10 +86,10 @@ class TextSpec(InputSpec):
         if (texts[0] < 0).all():
             raise ValueError(f"Every text in {name} is empty or missing.")
         column = series.name if isinstance(data, pd.DataFrame) else None
-        return cls(Extent.of(texts, max_length), None if column is None else str(column))
+        return cls(TextStats.of(texts, max_length), None if column is None else str(column))
 
     @property
-    def parts(self) -> dict[str, Layout]:
+    def parts(self) -> dict[str, TensorLayout]:
         return {"": ((None,), "uint8")}
 
     @property
@@ -99,7 +99,7 @@ class TextSpec(InputSpec):
     def open(self, data: Any, name: str) -> Any:
         return open_text(data, name)
 
-    def encode(self, data: Any, name: str) -> Values:
+    def encode(self, data: Any, name: str) -> ColumnData:
         return self.extent.pack(_texts(_series(self.open(data, name), name, self.column), name))
 
     def summary(self) -> str:
@@ -147,7 +147,7 @@ def _texts(series: pd.Series, name: str) -> Texts:
             f"{name} must hold strings or UTF-8 bytes, but row {cells.index[0]} is "
             f"{cells.iloc[0]!r}. Pass the texts as they are: the model splits them itself."
         )
-    return Cells().strings(series, Column(str(series.name or name), "text"), name)
+    return ColumnConverter().strings(series, Column(str(series.name or name), "text"), name)
 
 
 def _enough(lengths: Any, share: float, multiple: int, least: int) -> int:

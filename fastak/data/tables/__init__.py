@@ -1,7 +1,7 @@
 """From tables as people save them to typed columns. Private."""
 
 from fastak.data.tables._names import select
-from fastak.data.tables.cells._cells import Cells
+from fastak.data.tables.cells._cells import ColumnConverter
 from fastak.data.tables.cells._column import COLUMN_TYPES, Column
 from fastak.data.tables.files._read import is_path, read_table
 

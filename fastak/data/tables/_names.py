@@ -37,14 +37,14 @@ def unique_names(labels: Iterable[Any], name: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Naming:
+class ExpectedColumns:
     """The names on offer for data that has none: the user's, and those of training."""
 
     given: tuple[str, ...] | None
     expected: tuple[tuple[str, ...], ...]
 
     @classmethod
-    def of(cls, column_names: Any, expected: Sequence[Sequence[str]] | None) -> Naming:
+    def of(cls, column_names: Any, expected: Sequence[Sequence[str]] | None) -> ExpectedColumns:
         given = None
         if column_names is not None:
             if isinstance(column_names, str | bytes | set) or not np.iterable(column_names):

@@ -10,7 +10,7 @@ from typing import Any
 
 from fastak._checks import suggestion
 
-Options = Mapping[str, Any]
+ReadOptions = Mapping[str, Any]
 
 
 def _is_count(value: Any) -> bool:
@@ -44,7 +44,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def checked(read_options: Options | None) -> Options:
+def checked(read_options: ReadOptions | None) -> ReadOptions:
     """The options that are set, with `header` a row number or None, and `decimal` if implied."""
     if read_options is None:
         return {}

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from fastak.layers._base import register
-from fastak.layers._estimators._base import Lesson
+from fastak.layers._estimators._base import FitData
 from fastak.layers._estimators._extrapolation import Arrays, Extrapolation
 from fastak.layers._series._scaling import fill_gaps
 
@@ -52,13 +52,13 @@ class Autoregression(Extrapolation):
             shape = (input_shape["covariates"][-1], input_shape["history"][-1])
             self.effects = self.add_weight(shape, "zeros", trainable=False, name="effects")
 
-    def solving_work(self) -> float:
+    def fit_flops(self) -> float:
         return self._numbers * (3000 + 4 * self._lags)
 
-    def solve(self, lesson: Lesson) -> None:
-        inputs, wanted = self._read(lesson, self.rooted)
-        history, later, rows = inputs["history"], 0.0, lesson.rows
-        weights = inputs["scale"][:, 0] / lesson.targets[:, -1]  # makes errors count as in training
+    def fit_targets(self, data: FitData) -> None:
+        inputs, wanted = self._read(data, self.rooted)
+        history, later, rows = inputs["history"], 0.0, data.rows
+        weights = inputs["scale"][:, 0] / data.targets[:, -1]  # makes errors count as in training
         if self.rooted:
             weights = weights * 2 * (inputs["centre"] + inputs["scale"])[:, 0]
         kernel = np.zeros(self.kernel.shape, "float32")
@@ -72,10 +72,10 @@ class Autoregression(Extrapolation):
             x = np.pad(history.transpose(0, 2, 1), ((0, 0), (0, 0), (0, 1)), constant_values=1)
             y = (wanted - later).transpose(0, 2, 1)
             problem = (a.reshape(-1, a.shape[-1]) for a in (x, y, weights[..., None]))
-            kernel = self._ridge(*problem, rows=rows * x.shape[1], lesson=lesson)
+            kernel = self._ridge(*problem, rows=rows * x.shape[1], data=data)
         self.kernel.assign(kernel)
         if self.quantiles:
-            self._calibrate(inputs, wanted, lesson)
+            self._calibrate(inputs, wanted, data)
 
     def _point(self, inputs: Mapping[str, Any]) -> Any:
         history, later = self._unexplained(inputs)
@@ -96,7 +96,7 @@ class Autoregression(Extrapolation):
         return fill_gaps(rest, 0.0), effect[:, self._lags :]
 
     def _ridge(
-        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, *, rows: int, lesson: Lesson
+        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, *, rows: int, data: FitData
     ) -> np.ndarray:
         """Each pass fills the gaps in `y`, and weighs the rows, by the pass before."""
         gaps, power = np.isnan(y), 1 if self.robust else 2
@@ -110,7 +110,7 @@ class Autoregression(Extrapolation):
             unit = max(values.sum() / rows, 1e-12)
             kernels = [
                 (vectors @ (turned / (values + penalty * unit))).astype("float32")
-                for penalty in (_PENALTIES if lesson.held_out else (1.0,))
+                for penalty in (_PENALTIES if data.num_validation else (1.0,))
             ]
             errors = (np.abs((x[rows:] @ kernel - y[rows:]) * weights[rows:]) for kernel in kernels)
             kernel = kernels[int(np.argmin([np.nansum(error**power) for error in errors]))]

@@ -1,4 +1,4 @@
-"""What layers that learn from targets without gradients share. Each has `solve(lesson)`."""
+"""What layers that learn from targets without gradients share. Each has `fit_targets(data)`."""
 
 from __future__ import annotations
 
@@ -21,42 +21,44 @@ _ENOUGH_TO_CHECK = 1000
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """The rows to learn from, shuffled, followed by `held_out` rows that only tell when to stop.
+class FitData:
+    """The rows to learn from, shuffled, followed by `num_validation` rows that only tell when to stop.
 
     Attributes:
         inputs: Gives the layer's own inputs for all those rows, a chunk at a time.
         deadline: On `time.monotonic`'s clock.
-        room: The most parameters that the layer may gain.
+        parameter_budget: The most parameters that the layer may gain.
     """
 
     inputs: Callable[[], Iterator[Any]]
     weights: np.ndarray
     targets: np.ndarray
-    held_out: int = 0
+    num_validation: int = 0
     deadline: float = math.inf
     seed: int = 0
-    room: float = math.inf
+    parameter_budget: float = math.inf
 
     @property
     def rows(self) -> int:
         """How many there are to learn from."""
-        return len(self.targets) - self.held_out
+        return len(self.targets) - self.num_validation
 
     def all_inputs(self) -> dict[str, np.ndarray]:
         """The chunks joined, each let go as it is used."""
         chunks = list(self.inputs())
         return {name: np.concatenate([c.pop(name) for c in chunks]) for name in [*chunks[0]]}
 
-    def first(self, count: int) -> Lesson:
+    def first(self, count: int) -> FitData:
         weights, targets = self.weights[:count], self.targets[:count]
-        return replace(self, weights=weights, targets=targets, held_out=max(count - self.rows, 0))
+        return replace(
+            self, weights=weights, targets=targets, num_validation=max(count - self.rows, 0)
+        )
 
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Rows to learn from and rows to check on. Without `held_out`, they are drawn here."""
+        """Rows to learn from and rows to check on. Without `num_validation`, they are drawn here."""
         rows = np.arange(len(self.targets))
-        if self.held_out or len(rows) < 2:
-            return [(rows[: self.rows], rows[-self.held_out :])]
+        if self.num_validation or len(rows) < 2:
+            return [(rows[: self.rows], rows[-self.num_validation :])]
         shuffled = np.random.default_rng(self.seed).permutation(rows)
         if self.targets.ndim == 1:  # dealing out class by class keeps their shares
             shuffled = shuffled[np.argsort(self.targets[shuffled], kind="stable")]
@@ -65,8 +67,10 @@ class Lesson:
         checks = [np.sort(shuffled[k::stride]) for k in range(count)]
         return [(np.setdiff1d(rows, check), check) for check in checks]
 
-    def share(self, share: float) -> Lesson:
-        return replace(self, deadline=self.until(share), room=self.room * share)
+    def share(self, share: float) -> FitData:
+        return replace(
+            self, deadline=self.until(share), parameter_budget=self.parameter_budget * share
+        )
 
     def until(self, share: float) -> float:
         """The moment at which `share` of the time that is left now has passed."""
@@ -74,7 +78,7 @@ class Lesson:
         return now + share * (self.deadline - now)
 
 
-class Solved(Layer):
+class EstimatorLayer(Layer):
     """Gives a head's logits or standardised values, from weights whose sizes it finds itself.
 
     Args:
@@ -106,11 +110,11 @@ class Solved(Layer):
     def compute_output_spec(self, inputs: Mapping[str, Any]) -> Any:
         return keras.KerasTensor((next(iter(inputs.values())).shape[0], self.units), "float32")
 
-    def solve(self, lesson: Lesson) -> None:
+    def fit_targets(self, data: FitData) -> None:
         raise NotImplementedError
 
-    def solving_work(self) -> float:
-        """What `solve` costs for one row, in the operations that a matrix product would do."""
+    def fit_flops(self) -> float:
+        """What `fit_targets` costs for one row, in the operations that a matrix product would do."""
         raise NotImplementedError
 
     def finalize_state(self) -> None:
@@ -126,12 +130,12 @@ class Solved(Layer):
         for name in self._arrays:
             assign(getattr(self, name), arrays[name].astype(getattr(self, name).dtype))
 
-    def _wanted(self, lesson: Lesson) -> np.ndarray:
+    def _wanted(self, data: FitData) -> np.ndarray:
         """Class ids, or a column an output. Values are scaled as `Unscale` expects."""
         if self.task == "values":
-            mean, deviation = moments(lesson.targets[: lesson.rows], (0,))
-            return (lesson.targets - mean) / deviation
-        return lesson.targets[:, None] if self.outputs < self.units else lesson.targets
+            mean, deviation = moments(data.targets[: data.rows], (0,))
+            return (data.targets - mean) / deviation
+        return data.targets[:, None] if self.outputs < self.units else data.targets
 
     def _widen(self, outputs: Any) -> Any:
         if self.outputs == self.units:

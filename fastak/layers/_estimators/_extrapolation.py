@@ -11,10 +11,10 @@ import numpy as np
 from keras import ops
 
 from fastak.layers._base import Layer, register
-from fastak.layers._estimators._base import Lesson
+from fastak.layers._estimators._base import FitData
 from fastak.layers._series._scaling import forecast_spec
 
-_MOST_NUMBERS = 1 << 25  # in the sample of windows that is solved on
+_MAX_NUMBERS = 1 << 25  # in the sample of windows that is solved on
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -22,7 +22,7 @@ class Extrapolation(Layer):
     """Takes `WindowScale`'s dict. Quantiles lie at fixed distances, those of its own errors.
 
     Attributes:
-        solve_rows: How many windows it wants to learn from.
+        fit_rows: How many windows it wants to learn from.
     """
 
     def __init__(self, ahead: Sequence[int], quantiles: Sequence[float], **kwargs: Any) -> None:
@@ -34,7 +34,7 @@ class Extrapolation(Layer):
         _, self._lags, targets = input_shape["history"]
         size = sum(math.prod(shape[1:]) for shape in input_shape.values())
         self._numbers = size + len(self.ahead) * targets
-        self.solve_rows = max(min(_MOST_NUMBERS // self._numbers, 100_000), 256)
+        self.fit_rows = max(min(_MAX_NUMBERS // self._numbers, 100_000), 256)
         shape = (len(self.ahead), targets, 1 + len(self.quantiles))
         self.offsets = self.add_weight(shape, "zeros", trainable=False, name="offsets")
 
@@ -47,16 +47,16 @@ class Extrapolation(Layer):
     def _point(self, inputs: Mapping[str, Any]) -> Any:
         raise NotImplementedError
 
-    def _read(self, lesson: Lesson, rooted: bool = False) -> tuple[Arrays, np.ndarray]:
+    def _read(self, data: FitData, rooted: bool = False) -> tuple[Arrays, np.ndarray]:
         """The inputs, and the targets in their units."""
-        inputs = lesson.all_inputs()
-        targets = lesson.targets[:, :-2]
+        inputs = data.all_inputs()
+        targets = data.targets[:, :-2]
         targets = np.sqrt(np.maximum(targets, 0)) if rooted else targets
         return inputs, (targets - inputs["centre"]) / inputs["scale"]
 
-    def _calibrate(self, inputs: Arrays, wanted: np.ndarray, lesson: Lesson) -> None:
+    def _calibrate(self, inputs: Arrays, wanted: np.ndarray, data: FitData) -> None:
         # The errors on the training rows are too small, unless those far outnumber the weights.
-        rows = np.arange(lesson.rows if lesson.held_out >= 100 else 0, len(wanted))[:4000]
+        rows = np.arange(data.rows if data.num_validation >= 100 else 0, len(wanted))[:4000]
         some = keras.tree.map_structure(lambda x: ops.convert_to_tensor(x[rows]), dict(inputs))
         errors = wanted[rows] - ops.convert_to_numpy(self._point(some))
         errors[:, np.isnan(errors).all(0)] = 0
@@ -76,11 +76,11 @@ class Naive(Extrapolation):
 
     def build(self, input_shape: Mapping[str, Any]) -> None:
         super().build(input_shape)
-        self.solve_rows = min(self.solve_rows, 4000)
+        self.fit_rows = min(self.fit_rows, 4000)
 
-    def solve(self, lesson: Lesson) -> None:
+    def fit_targets(self, data: FitData) -> None:
         if self.quantiles:
-            self._calibrate(*self._read(lesson), lesson)
+            self._calibrate(*self._read(data), data)
 
     def _point(self, inputs: Mapping[str, Any]) -> Any:
         cycles = self._lags // self.season

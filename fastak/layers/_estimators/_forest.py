@@ -12,15 +12,15 @@ from keras import ops
 from fastak.backend import framework
 from fastak.layers._base import INT, integers, register
 from fastak.layers._estimators import _lightgbm
-from fastak.layers._estimators._base import Lesson, Solved
+from fastak.layers._estimators._base import EstimatorLayer, FitData
 
 _NARROW = 32  # up to this many categories, a split picks one out; more go by their mean target
-_MOST_MEANS = 8
+_MAX_MEANS = 8
 _FAR = 1e38
 
 
 @register
-class Forest(Solved):
+class Forest(EstimatorLayer):
     """Takes a dict of `numbers`, with NaN for gaps, and `Lookup`'s `ids`, or of one of the two.
 
     All trees are walked at once, a level at a time. A node sends a row to `child`, or to the node
@@ -90,25 +90,25 @@ class Forest(Solved):
             node = framework.gather(children, node) + ops.cast(right, "int32")
         return self._widen(ops.sum(framework.gather(values, node), axis=-1) + self.bias)
 
-    def solving_work(self) -> float:
+    def fit_flops(self) -> float:
         rounds = 20 / self.settings["learning_rate"] * self.outputs
         return rounds * (self._width + 10) * 90 * math.log2(self.settings["num_leaves"])
 
-    def solve(self, lesson: Lesson) -> None:
-        inputs, wanted = lesson.all_inputs(), self._wanted(lesson)
+    def fit_targets(self, data: FitData) -> None:
+        inputs, wanted = data.all_inputs(), self._wanted(data)
         parts = [np.clip(inputs.pop("numbers"), -_FAR, _FAR)] if "numbers" in inputs else []
         means = np.zeros((1, 1))
         if len(wide := self._columns(wide=True)):
             ids = inputs["ids"][:, wide]
-            means, encoded = self._mean_targets(ids + self._starts(), wanted, lesson)
+            means, encoded = self._mean_targets(ids + self._starts(), wanted, data)
             parts += [ids, encoded.reshape(len(ids), -1)]
         narrow = self._columns(wide=False)
         parts += [inputs["ids"][:, narrow]] if len(narrow) else []
         x = np.concatenate(parts, axis=1, dtype="float32")
         del parts, inputs
-        room = lesson.room - means.size
+        room = data.parameter_budget - means.size
         problem = _lightgbm.Problem(x, len(narrow), wanted, self.task, self.outputs)
-        self._hold(means=means, **_lightgbm.grow(problem, self.settings, lesson, room))
+        self._hold(means=means, **_lightgbm.grow(problem, self.settings, data, room))
 
     def _columns(self, *, wide: bool) -> np.ndarray:
         return np.flatnonzero((np.array(self.sizes) > _NARROW) == wide).astype("int32")
@@ -119,13 +119,13 @@ class Forest(Solved):
         return (np.cumsum(sizes) - sizes).astype("int32")
 
     def _mean_targets(
-        self, places: np.ndarray, wanted: np.ndarray, lesson: Lesson
+        self, places: np.ndarray, wanted: np.ndarray, data: FitData
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each category's mean target; and each row's, which never counts the row's own target."""
         if wanted.ndim == 1:
-            counts = np.bincount(wanted[: lesson.rows].astype("int64"))
-            wanted = wanted[:, None] == np.argsort(-counts, kind="stable")[:_MOST_MEANS]
-        centred = wanted[:, :_MOST_MEANS] - wanted[: lesson.rows, :_MOST_MEANS].mean(0)
+            counts = np.bincount(wanted[: data.rows].astype("int64"))
+            wanted = wanted[:, None] == np.argsort(-counts, kind="stable")[:_MAX_MEANS]
+        centred = wanted[:, :_MAX_MEANS] - wanted[: data.rows, :_MAX_MEANS].mean(0)
         size = int((np.array(self.sizes)[self._columns(wide=True)] + 1).sum())
 
         def table(rows: np.ndarray) -> np.ndarray:
@@ -133,7 +133,7 @@ class Forest(Solved):
             sums = [np.bincount(flat, np.repeat(t, repeats), size) for t in centred[rows].T]
             return (sums / (np.bincount(flat, minlength=size) + 10)).T.astype("float32")
 
-        rows = np.random.default_rng(lesson.seed).permutation(lesson.rows)
+        rows = np.random.default_rng(data.seed).permutation(data.rows)
         means = table(rows)
         encoded = means[places]
         for k in range(5):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse, special
 
-from fastak.layers._estimators._base import Lesson
+from fastak.layers._estimators._base import FitData
 
 # Each is tried from the solution of the one before, until the checking rows' loss rises.
 _PENALTIES = tuple(100 * 3.0**-k for k in range(10))
@@ -37,13 +37,13 @@ def unit_rows(bag: Any, weights: np.ndarray, length: float) -> Any:
     return bag
 
 
-def fit(problem: Problem, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
     """The kernel and the bias, with the penalty that does best on the checking rows."""
     x = sparse.hstack(problem.parts, "csr", "float32")
-    splits = lesson.splits()
-    fits = [_Fit(problem, x, lesson.weights, train) for train, _ in splits]
-    checks = [_Fit(problem, x, lesson.weights, check, plain=True) for _, check in splits]
-    deadline = lesson.until(1.0 if lesson.held_out else 0.7)
+    splits = data.splits()
+    fits = [_Fit(problem, x, data.weights, train) for train, _ in splits]
+    checks = [_Fit(problem, x, data.weights, check, plain=True) for _, check in splits]
+    deadline = data.until(1.0 if data.num_validation else 0.7)
     best = (np.inf, _PENALTIES[0], fits[0].solution, fits[0].weights)
     for penalty in _PENALTIES:
         for one in fits:
@@ -56,10 +56,10 @@ def fit(problem: Problem, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
             break
 
     _, penalty, solution, weights = best
-    if not lesson.held_out:
-        final = _Fit(problem, x, lesson.weights, np.arange(lesson.rows))
+    if not data.num_validation:
+        final = _Fit(problem, x, data.weights, np.arange(data.rows))
         final.solution = solution
-        final.descend(penalty, lesson.deadline)
+        final.descend(penalty, data.deadline)
         weights = final.weights
     return weights[:-1], weights[-1]
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from fastak.layers._estimators._base import Lesson
+from fastak.layers._estimators._base import FitData
 
-_MOST_TREES = 4000  # every prediction walks them all
-_FEWEST_ROUNDS = 10  # even when time is up
+_MAX_TREES = 4000  # every prediction walks them all
+_MIN_ROUNDS = 10  # even when time is up
 _NEVER = 3.4e38  # a leaf's threshold, which no feature is above
 _FIXED = {
     "verbose": -1,
@@ -32,7 +32,7 @@ Tree = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # feature, thresho
 
 @dataclass(frozen=True)
 class Problem:
-    """The last `categories` columns of `x` hold ids. `wanted` is as `Solved._wanted` gives it."""
+    """The last `categories` columns of `x` hold ids. `wanted` is as `EstimatorLayer._wanted` gives it."""
 
     x: np.ndarray
     categories: int
@@ -42,14 +42,14 @@ class Problem:
 
 
 def grow(
-    problem: Problem, settings: Mapping[str, Any], lesson: Lesson, room: float
+    problem: Problem, settings: Mapping[str, Any], data: FitData, parameter_budget: float
 ) -> dict[str, np.ndarray]:
     """`Forest`'s weights. The number of rounds is the one that does best on the checking rows."""
-    splits, rows = lesson.splits(), np.arange(lesson.rows)
-    growers = [_Grower(problem, settings, lesson, *split) for split in splits]
-    deadline = lesson.until(1.0 if lesson.held_out else 0.85 * len(splits) / (len(splits) + 1))
+    splits, rows = data.splits(), np.arange(data.rows)
+    growers = [_Grower(problem, settings, data, *split) for split in splits]
+    deadline = data.until(1.0 if data.num_validation else 0.85 * len(splits) / (len(splits) + 1))
     patience = round(3 / settings["learning_rate"])
-    most = max(_MOST_TREES // problem.outputs, 100)
+    most = max(_MAX_TREES // problem.outputs, 100)
     losses: list[float] = []
     best = 0
     while len(losses) < min(best + patience, most) and _has_time(len(losses), deadline):
@@ -57,16 +57,16 @@ def grow(
         best = len(losses) if not best or losses[-1] < losses[best - 1] - 1e-6 else best
 
     final = growers[0]
-    if not lesson.held_out:
-        final = _Grower(problem, settings, lesson, rows, rows[:0])
+    if not data.num_validation:
+        final = _Grower(problem, settings, data, rows, rows[:0])
         for done in range(best):
-            if _has_time(done, lesson.deadline):
+            if _has_time(done, data.deadline):
                 final.advance()
-    return {"bias": final.bias, **_join(final.trees(best), problem.outputs, room)}
+    return {"bias": final.bias, **_join(final.trees(best), problem.outputs, parameter_budget)}
 
 
 def _has_time(rounds: int, deadline: float) -> bool:
-    return rounds < _FEWEST_ROUNDS or time.monotonic() < deadline
+    return rounds < _MIN_ROUNDS or time.monotonic() < deadline
 
 
 class _Grower:
@@ -76,15 +76,15 @@ class _Grower:
         self,
         problem: Problem,
         settings: Mapping[str, Any],
-        lesson: Lesson,
+        data: FitData,
         train: np.ndarray,
         check: np.ndarray,
     ) -> None:
         import lightgbm
 
         wanted, width = problem.wanted, problem.x.shape[1]
-        weights = np.maximum(lesson.weights, 1e-9)
-        parameters = {**settings, **_FIXED, "seed": lesson.seed % (1 << 31)}
+        weights = np.maximum(data.weights, 1e-9)
+        parameters = {**settings, **_FIXED, "seed": data.seed % (1 << 31)}
         parameters["min_data_in_leaf"] = min(settings["min_data_in_leaf"], len(train) // 12 + 1)
         if len(train) < 50:
             parameters["bagging_fraction"] = 1.0
@@ -177,13 +177,18 @@ def _read_tree(fields: Mapping[str, Sequence[str]]) -> Tree:
     return feature, threshold, child, value
 
 
-def _join(by_output: list[list[Tree]], outputs: int, room: float) -> dict[str, np.ndarray]:
-    """All trees in one list of nodes, as many rounds as fit in `room`. Node 0 is an empty leaf."""
+def _join(
+    by_output: list[list[Tree]], outputs: int, parameter_budget: float
+) -> dict[str, np.ndarray]:
+    """All trees in one list of nodes, as many rounds as fit in `parameter_budget`. Node 0 is an empty leaf."""
     trees = [_read_tree({"leaf_value": ["0"]})]
     roots, nodes = [], 1
     for number in range(max(map(len, by_output))):
         grown = {k: own[number] for k, own in enumerate(by_output) if number < len(own)}
-        if 4 * (nodes + sum(len(t[0]) for t in grown.values())) + (number + 1) * outputs > room:
+        if (
+            4 * (nodes + sum(len(t[0]) for t in grown.values())) + (number + 1) * outputs
+            > parameter_budget
+        ):
             break
         roots.append(np.zeros(outputs, "int64"))
         for k, (feature, threshold, child, value) in grown.items():

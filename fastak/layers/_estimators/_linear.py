@@ -11,18 +11,18 @@ from keras import ops
 
 from fastak.backend import framework
 from fastak.layers._base import INT, integers, register
-from fastak.layers._estimators._base import Lesson, Solved
+from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._tabular._lookup import EMPTY, find
 from fastak.layers._text._tokens import MODULUS, ids_once, rarity, unit_rows
 
-_MOST_WEIGHTS = 2_000_000
-_MOST_ENTRIES = 100_000_000  # in the sparse matrix; beyond that, rows are left out
+_MAX_WEIGHTS = 2_000_000
+_MAX_ENTRIES = 100_000_000  # in the sparse matrix; beyond that, rows are left out
 _TEXT_SCALE = 3.0  # lets one penalty suit both a unit vector of n-grams and standardised numbers
 _SPAN = MODULUS + 1
 
 
 @register
-class Linear(Solved):
+class Linear(EstimatorLayer):
     """Takes a dict of `dense` numbers, `Lookup`'s `ids`, and bags of hashes under any other names.
 
     A bag counts each hash once, weighted by its rarity, and is scaled to one length. Its vocabulary
@@ -80,27 +80,27 @@ class Linear(Solved):
             total = total + ops.sum(values[..., None] * rows, axis=1)
         return self._widen(total)
 
-    def solving_work(self) -> float:
+    def fit_flops(self) -> float:
         return self._width * (10_000 + 6_000 * self.outputs)
 
-    def solve(self, lesson: Lesson) -> None:
+    def fit_targets(self, data: FitData) -> None:
         from fastak.layers._estimators import _lbfgs
 
-        rows, fixed, bags = self._read(lesson)
-        wanted, lesson = self._wanted(lesson)[:rows], lesson.first(rows)
-        most = min(_MOST_WEIGHTS / self.outputs, lesson.room / (2 + self.outputs))
+        rows, fixed, bags = self._read(data)
+        wanted, data = self._wanted(data)[:rows], data.first(rows)
+        most = min(_MAX_WEIGHTS / self.outputs, data.parameter_budget / (2 + self.outputs))
         keys, rarities, parts = [], [], [fixed]
         for number, bag in enumerate(bags):
-            counts = np.bincount(bag.indices[: bag.indptr[lesson.rows]], minlength=_SPAN)
-            kept = np.flatnonzero(counts >= (2 if lesson.rows > 50 else 1))
+            counts = np.bincount(bag.indices[: bag.indptr[data.rows]], minlength=_SPAN)
+            kept = np.flatnonzero(counts >= (2 if data.rows > 50 else 1))
             kept = np.sort(
                 kept[np.argsort(-counts[kept], kind="stable")][: max(int(most / len(bags)), 0)]
             )
             keys.append(kept + number * _SPAN)
-            rarities.append(rarity(counts[kept], lesson.rows))
+            rarities.append(rarity(counts[kept], data.rows))
             parts.append(_lbfgs.unit_rows(bag[:, kept], rarities[-1], _TEXT_SCALE))
         problem = _lbfgs.Problem(parts, wanted, self.task, self.outputs, self.contrast)
-        kernel, bias = _lbfgs.fit(problem, lesson)
+        kernel, bias = _lbfgs.fit(problem, data)
         self._hold(
             keys=np.concatenate([*keys, [EMPTY]]),
             rarity=np.concatenate([*rarities, [0.0]]),
@@ -108,7 +108,7 @@ class Linear(Solved):
             bias=bias,
         )
 
-    def _read(self, lesson: Lesson) -> tuple[int, Any, list[Any]]:
+    def _read(self, data: FitData) -> tuple[int, Any, list[Any]]:
         """How many rows were read; and their numbers and categories, and each bag, as matrices."""
         from scipy import sparse
 
@@ -117,8 +117,8 @@ class Linear(Solved):
             ones = np.ones(starts[-1], "float32")
             return sparse.csr_array((ones, columns[present], starts), (len(columns), width))
 
-        chunks, reached, entries, half_time = [], 0, 0, lesson.until(0.5)
-        for chunk in lesson.inputs():
+        chunks, reached, entries, half_time = [], 0, 0, data.until(0.5)
+        for chunk in data.inputs():
             count = len(next(iter(chunk.values())))
             fixed = sparse.csr_array((count, self._fixed), dtype="float32")
             if "ids" in chunk:
@@ -130,7 +130,7 @@ class Linear(Solved):
             hashes = [ids_once(chunk[name]) for name in self._bags]
             chunks.append([fixed, *(marks(h, h > 0, _SPAN) for h in hashes)])
             reached, entries = reached + count, entries + sum(m.nnz for m in chunks[-1])
-            if entries > _MOST_ENTRIES or time.monotonic() > half_time:
+            if entries > _MAX_ENTRIES or time.monotonic() > half_time:
                 break
         fixed, *bags = (sparse.vstack(pieces, "csr") for pieces in zip(*chunks, strict=True))
         return reached, fixed, bags

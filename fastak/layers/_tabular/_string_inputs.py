@@ -59,7 +59,7 @@ class IsoDates(_Strings):
     def call(self, strings: Any) -> Any:
         tf = tensorflow_serving()
         message = "Dates must be written as 2024-03-31 or 2024-03-31T17:45:00, but there is:"
-        text = tf.insist(tf.rewrite(strings, self.rules), _ISO, message)
+        text = tf.assert_matches(tf.rewrite(strings, self.rules), _ISO, message)
         raw = ops.cast(tf.to_bytes(text, 19), "int32")
         digits = ops.where((raw >= 48) & (raw < 58), raw - 48, 0)
         century, year, month, day, hour, minute, second = (

@@ -9,8 +9,8 @@ import keras
 
 from fastak.data import ImageSpec, LabelSpec, TargetSpec
 from fastak.data.series import HistorySpec
-from fastak.serving._decoder import Answers
-from fastak.serving._signature import Port
+from fastak.serving._decoder import OutputDecoder
+from fastak.serving._signature import InputSignature
 
 _ZEROS = "UTF-8, padded with zeros to any one length"
 # For what an input holds: how, and what stands for a gap; then the same if it takes strings.
@@ -28,17 +28,26 @@ _ENCODINGS: dict[str, tuple[tuple[str, str | None], ...]] = {
 }
 
 
-def inputs(ports: Sequence[Port], tensors: Sequence[Any], strings: bool) -> list[dict[str, Any]]:
-    described = (entry for port in ports for entry in _entries(port, strings))
+def inputs(
+    signatures: Sequence[InputSignature], tensors: Sequence[Any], strings: bool
+) -> list[dict[str, Any]]:
+    described = (entry for signature in signatures for entry in _entries(signature, strings))
     return [{**_tensor(x.name, x), **entry} for x, entry in zip(tensors, described, strict=True)]
 
 
 def outputs(
-    answers: Answers, model: keras.Model, names: Sequence[str], ports: Sequence[Port]
+    decoder: OutputDecoder,
+    model: keras.Model,
+    names: Sequence[str],
+    signatures: Sequence[InputSignature],
 ) -> list[dict[str, Any]]:
-    found = zip(names, model.outputs, answers.heads, answers.specs, strict=True)
+    found = zip(names, model.outputs, decoder.heads, decoder.specs, strict=True)
     return [
-        {**_tensor(name, x), "head": head.name, **_meaning(head, spec, answers.threshold, ports[0])}
+        {
+            **_tensor(name, x),
+            "head": head.name,
+            **_meaning(head, spec, decoder.threshold, signatures[0]),
+        }
         for name, x, head, spec in found
     ]
 
@@ -47,19 +56,21 @@ def _tensor(name: str, x: Any) -> dict[str, Any]:
     return {"name": name, "dtype": x.dtype, "shape": list(x.shape)}
 
 
-def _entries(port: Port, strings: bool) -> Iterator[Mapping[str, Any]]:
-    encoding, missing = _ENCODINGS[port.holds][-1 if strings else 0]
-    entry: dict[str, Any] = {"holds": port.holds, "encoding": encoding, "missing": missing}
-    if isinstance(port.spec, ImageSpec):
-        entry["range"] = port.spec.white and [0, port.spec.white]
-    if isinstance(port.spec, HistorySpec) and port.holds == "array":
-        entry |= {"missing": "NaN", "columns": list(port.spec.format.targets)}
-    names = [column.name for column in port.columns]
+def _entries(signature: InputSignature, strings: bool) -> Iterator[Mapping[str, Any]]:
+    encoding, missing = _ENCODINGS[signature.holds][-1 if strings else 0]
+    entry: dict[str, Any] = {"holds": signature.holds, "encoding": encoding, "missing": missing}
+    if isinstance(signature.spec, ImageSpec):
+        entry["range"] = signature.spec.white and [0, signature.spec.white]
+    if isinstance(signature.spec, HistorySpec) and signature.holds == "array":
+        entry |= {"missing": "NaN", "columns": list(signature.spec.format.targets)}
+    names = [column.name for column in signature.columns]
     for some in [[name] for name in names] if strings and names else [names]:
         yield {**entry, "columns": some} if some else entry
 
 
-def _meaning(head: Any, spec: TargetSpec, threshold: float, first: Port) -> dict[str, Any]:
+def _meaning(
+    head: Any, spec: TargetSpec, threshold: float, first: InputSignature
+) -> dict[str, Any]:
     if isinstance(spec, LabelSpec):
         binary = spec.width == 2 and spec.form != "multi_label"
         classes = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in spec.classes]

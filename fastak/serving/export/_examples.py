@@ -6,31 +6,36 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastak.serving._signature import Port
+from fastak.serving._signature import InputSignature
 
 _WORDS = ("the", "a", "not", "good", "it", "1", "Yes", "no", "de", "的", "é", "!")
 
 
-def made_up(ports: Sequence[Port], rows: int) -> list[np.ndarray]:
+def made_up(signatures: Sequence[InputSignature], rows: int) -> list[np.ndarray]:
     rng = np.random.default_rng(0)
-    shapes = ([n or 47 + 6 * axis for axis, n in enumerate(port.shape)] for port in ports)
-    return [_one(port, (rows, *shape), rng) for port, shape in zip(ports, shapes, strict=True)]
+    shapes = (
+        [n or 47 + 6 * axis for axis, n in enumerate(signature.shape)] for signature in signatures
+    )
+    return [
+        _one(signature, (rows, *shape), rng)
+        for signature, shape in zip(signatures, shapes, strict=True)
+    ]
 
 
-def _one(port: Port, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    if port.holds in ("text", "categories"):
-        counts = rng.integers(0, 2 if port.holds == "categories" else 8, shape[:-1])
+def _one(signature: InputSignature, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    if signature.holds in ("text", "categories"):
+        counts = rng.integers(0, 2 if signature.holds == "categories" else 8, shape[:-1])
         strings = [" ".join(rng.choice(_WORDS, count)).encode() for count in counts.ravel()]
         return np.array(strings, f"S{shape[-1]}").view("uint8").reshape(shape)
-    if port.holds == "pixels":
-        white = getattr(port.spec, "white", None) or 1
-        return (rng.random(shape) * white).astype(port.dtype)
-    if port.holds == "array":
-        return rng.normal(size=shape).astype(port.dtype)
-    cells = shape if port.holds == "numbers" else (*shape[:-1], 1)
-    if port.holds == "dates":
+    if signature.holds == "pixels":
+        white = getattr(signature.spec, "white", None) or 1
+        return (rng.random(shape) * white).astype(signature.dtype)
+    if signature.holds == "array":
+        return rng.normal(size=shape).astype(signature.dtype)
+    cells = shape if signature.holds == "numbers" else (*shape[:-1], 1)
+    if signature.holds == "dates":
         x = rng.integers(0, [20_000, 86_400], shape).astype("float32")
     else:  # of many sizes, so that some are like the real ones
         x = (rng.exponential(size=cells) * 10.0 ** rng.integers(-1, 6, cells)).astype("float32")
-        x = x if port.holds == "numbers" else np.concatenate([x, np.zeros_like(x)], axis=-1)
-    return np.where(rng.random(cells) < 0.1 * bool(port.cells), np.float32("nan"), x)
+        x = x if signature.holds == "numbers" else np.concatenate([x, np.zeros_like(x)], axis=-1)
+    return np.where(rng.random(cells) < 0.1 * bool(signature.cells), np.float32("nan"), x)

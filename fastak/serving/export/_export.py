@@ -21,13 +21,13 @@ from keras import ops
 from fastak import _checks, _files
 from fastak._version import __version__
 from fastak.backend import framework, sublayers, tensorflow_serving
-from fastak.layers import RandomImageLayer, repeated, single
+from fastak.layers import RandomImageLayer, reapply, single
 from fastak.serving import _strings
-from fastak.serving._decoder import Answers
+from fastak.serving._decoder import OutputDecoder
 from fastak.serving._predictor import Predictor
-from fastak.serving._signature import ports_of
+from fastak.serving._signature import signatures_of
 from fastak.serving.export import _description, _examples
-from fastak.serving.export._runtimes import FORMATS, Format
+from fastak.serving.export._runtimes import FORMATS, ExportFormat
 
 TOLERANCE = 1e-4  # of 1, or of the largest value if that is more
 _MADE_UP_ROWS = 7
@@ -38,19 +38,19 @@ Batch = Sequence[np.ndarray]
 
 
 def export(
-    predictor: Predictor, answers: Answers, path: Path, name: Any, strings: bool, rows: Batch
+    predictor: Predictor, decoder: OutputDecoder, path: Path, name: Any, strings: bool, rows: Batch
 ) -> None:
     """`rows` are real inputs to check on, besides made-up ones; there may be none."""
     name = name or next((n for n, f in FORMATS.items() if f.suffix == path.suffix), "saved_model")
     _checks.one_of("format", name, FORMATS)
     tensorflow_serving("export")
-    form, specs, ports = FORMATS[name], predictor.specs, ports_of(predictor.specs)
+    form, specs, signatures = FORMATS[name], predictor.specs, signatures_of(predictor.specs)
     form.check_installed(name)
     if strings and form.suffix:
         raise ValueError(f"strings=True is for format='saved_model'; {name!r} takes them as bytes.")
     _check_place(path, folder=not form.suffix)
 
-    batches: list[Batch] = [_examples.made_up(ports, _MADE_UP_ROWS)] + [rows] * bool(rows)
+    batches: list[Batch] = [_examples.made_up(signatures, _MADE_UP_ROWS)] + [rows] * bool(rows)
     # From compute capability 8.0, a GPU rounds the operands of float32 products to 10 bits.
     exact = Predictor(specs, predictor.factory, predictor.kernels.on_cpu())
     reference = predictor if exact.kernels is predictor.kernels else exact
@@ -77,8 +77,8 @@ def export(
         description = {
             "format": name,
             "fastak": __version__,
-            "inputs": _description.inputs(ports, model.inputs, strings),
-            "outputs": _description.outputs(answers, model, outputs, ports),
+            "inputs": _description.inputs(signatures, model.inputs, strings),
+            "outputs": _description.outputs(decoder, model, outputs, signatures),
         }
         _keep(draft, path, json.dumps(description, indent=1))
 
@@ -121,7 +121,7 @@ def _for_inference(model: keras.Model, *, unroll: bool) -> keras.Model:
         if isinstance(layer, keras.layers.RNN):
             layer.use_cudnn = False
             layer.unroll |= unroll  # LiteRT's runtime refuses the loop that its converter writes
-    return keras.Model(model.input, single(repeated(model, model.inputs, call)))
+    return keras.Model(model.input, single(reapply(model, model.inputs, call)))
 
 
 def _plainly_named(model: keras.Model) -> keras.Model:
@@ -133,7 +133,7 @@ def _plainly_named(model: keras.Model) -> keras.Model:
             name = f"input_{number}_{name}".rstrip("_")
         inputs[name] = keras.Input(x.shape[1:], dtype=x.dtype, name=name)
     new = dict(zip(map(id, given), inputs.values(), strict=True))
-    outputs = repeated(model, [new[id(x)] for x in model.inputs])
+    outputs = reapply(model, [new[id(x)] for x in model.inputs])
     return keras.Model(single(list(inputs.values())), single(outputs))
 
 
@@ -143,7 +143,7 @@ def _listed(inputs: Any) -> list[Any]:
 
 def _convert(
     model: keras.Model,
-    form: Format,
+    form: ExportFormat,
     path: Path,
     batches: Sequence[Batch],
     expected: Sequence[Batch],
@@ -165,7 +165,7 @@ def _convert(
     return list(found)
 
 
-def _culprit(model: keras.Model, form: Format, folder: Path, batches: Sequence[Batch]) -> str:
+def _culprit(model: keras.Model, form: ExportFormat, folder: Path, batches: Sequence[Batch]) -> str:
     """The first layer with which the start of the model fails, found by halving."""
     steps: list[tuple[Any, list[Any]]] = []
 
@@ -180,13 +180,13 @@ def _culprit(model: keras.Model, form: Format, folder: Path, batches: Sequence[B
         try:
             start = keras.Model(model.input, [ops.cast(x, "float32") * 1.0 for x in tensors])
             fed = (keras.tree.map_structure(ops.convert_to_tensor, single(b)) for b in batches)
-            expected = [framework.fetch(keras.tree.flatten(start(x))) for x in fed]
+            expected = [framework.to_host(keras.tree.flatten(start(x))) for x in fed]
             _convert(start, form, folder / f"start_{last}{form.suffix}", batches, expected)
         except Exception:
             return True
         return False
 
-    repeated(model, model.inputs, record)
+    reapply(model, model.inputs, record)
     first = bisect.bisect_left(range(len(steps)), True, key=fails)
     if first == len(steps):
         return "This model"

@@ -13,17 +13,17 @@ import numpy as np
 from fastak import _startup
 from fastak.backend import tensorflow_serving
 
-Run = Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]  # outputs in the model's order
+Runner = Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]  # outputs in the model's order
 
 
 @dataclass(frozen=True)
-class Format:
+class ExportFormat:
     """`needs` maps each module to the package that has it."""
 
     keras_name: str
     suffix: str
     needs: Mapping[str, str]
-    open: Callable[[Path], Run]
+    open: Callable[[Path], Runner]
     settings: Callable[[], Mapping[str, Any]] = dict
 
     def check_installed(self, name: str) -> None:
@@ -38,7 +38,7 @@ class Format:
             _startup.check_not_replaced("protobuf", "google.protobuf")
 
 
-def _numbered(run: Run) -> Run:
+def _numbered(run: Runner) -> Runner:
     """A signature gives `output_0`, `output_1` and so on, in any order."""
 
     def ordered(inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -47,11 +47,11 @@ def _numbered(run: Run) -> Run:
     return ordered
 
 
-def _saved_model(path: Path) -> Run:
+def _saved_model(path: Path) -> Runner:
     return _numbered(tensorflow_serving().open_saved_model(path))
 
 
-def _onnx(path: Path) -> Run:
+def _onnx(path: Path) -> Runner:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -61,7 +61,7 @@ def _onnx(path: Path) -> Run:
     return lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))
 
 
-def _litert(path: Path) -> Run:
+def _litert(path: Path) -> Runner:
     from ai_edge_litert.interpreter import Interpreter
 
     runner = Interpreter(model_content=path.read_bytes()).get_signature_runner("serving_default")
@@ -69,15 +69,15 @@ def _litert(path: Path) -> Run:
 
 
 FORMATS = {
-    "saved_model": Format("tf_saved_model", "", {}, _saved_model),
-    "onnx": Format(
+    "saved_model": ExportFormat("tf_saved_model", "", {}, _saved_model),
+    "onnx": ExportFormat(
         "onnx",
         ".onnx",
         {"tf2onnx": "tf2onnx", "onnxruntime": "onnxruntime"},
         _onnx,
         lambda: {"opset_version": 18},
     ),
-    "litert": Format(
+    "litert": ExportFormat(
         "litert",
         ".tflite",
         {"ai_edge_litert": "ai-edge-litert"},

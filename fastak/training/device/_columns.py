@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from fastak.backend import framework
-from fastak.data import Source, Strings, Windows
+from fastak.data import Source, StringColumn, WindowColumn
 from fastak.layers import INT
 
 
@@ -16,17 +16,17 @@ def place(source: Source) -> dict[str, Any]:
     """Nothing here or in `take` is int32, which TensorFlow would keep on the host."""
 
     def placed(column: Any) -> Any:
-        if isinstance(column, Windows):
+        if isinstance(column, WindowColumn):
             parts = {**vars(column), "offsets": column.offsets.astype("float32")}
             return {
                 name: placed(part)
                 for name, part in parts.items()
                 if len(part.shape) < 2 or part.shape[1]
             }
-        if not isinstance(column, Strings):
-            return framework.place(column[:])
+        if not isinstance(column, StringColumn):
+            return framework.to_device(column[:])
         steps = np.arange(column.width, dtype="float32")
-        return tuple(map(framework.place, (column.codes, column.pool, column.offsets, steps)))
+        return tuple(map(framework.to_device, (column.codes, column.pool, column.offsets, steps)))
 
     return {name: placed(column) for name, column in source.columns.items()}
 

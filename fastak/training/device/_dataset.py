@@ -14,60 +14,60 @@ from typing import Any
 
 import numpy as np
 
-from fastak.backend import Plan, framework
-from fastak.data import ArraySource, Source
+from fastak.backend import ExecutionConfig, framework
+from fastak.data import Source
 from fastak.training.device import _columns
 
 _CHUNK_BYTES = 1 << 24  # two are on the device at a time
 
-Piece = tuple[Any, np.ndarray]  # columns on the device, and batches of indices into them
+Chunk = tuple[Any, np.ndarray]  # columns on the device, and batches of indices into them
 
 
-class Feed:
-    """`plan` says which devices the work runs on."""
+class DeviceDataset:
+    """`config` says which devices the work runs on."""
 
-    def __init__(self, source: Source, plan: Plan, *, streams: bool) -> None:
-        self.source, self.streams, self._plan = source, streams, plan
+    def __init__(self, source: Source, config: ExecutionConfig, *, streams: bool) -> None:
+        self.source, self.streams, self._config = source, streams, config
         self._data = None if streams else self._place(source)
         self._row_bytes = sum(row.nbytes for row in source.take(np.zeros(1, "int32")).values())
 
-    def over(self, batches: np.ndarray) -> Batches:
+    def over(self, batches: np.ndarray) -> BatchIterator:
         if not self.streams:
-            return Batches(batches, len(batches), lambda some: (self._data, some))
+            return BatchIterator(batches, len(batches), lambda some: (self._data, some))
         size = math.prod(batches.shape[1:])
         steps = min(max(_CHUNK_BYTES // (size * self._row_bytes), 1), len(self.source) // size + 1)
-        return Batches(batches, steps, lambda some: self._chunk(some, steps * size))
+        return BatchIterator(batches, steps, lambda some: self._chunk(some, steps * size))
 
-    def _chunk(self, batches: np.ndarray, length: int) -> Piece:
+    def _chunk(self, batches: np.ndarray, length: int) -> Chunk:
         """Every chunk has one `length`, so that nothing is compiled again."""
         padding = batches < 0
         # In rising order, which is how a disk likes them.
         rows, places = np.unique(np.where(padding, ~batches, batches), return_inverse=True)
         places = places.reshape(batches.shape).astype("int32")
         columns = self.source.take(np.pad(rows, (0, length - len(rows)), "edge"))
-        return self._place(ArraySource(columns)), np.where(padding, ~places, places)
+        return self._place(Source(columns)), np.where(padding, ~places, places)
 
     def _place(self, source: Source) -> Any:
         # The device is a setting of the thread, and chunks are loaded by another one.
-        with framework.on_cpu() if self._plan.cpu else contextlib.nullcontext():
-            return self._plan.replicas.share(_columns.place(source))
+        with framework.on_cpu() if self._config.cpu else contextlib.nullcontext():
+            return self._config.replicas.share(_columns.place(source))
 
 
-class Batches:
+class BatchIterator:
     """To be gone through in order. The next piece is loaded while this one is in use."""
 
     def __init__(
-        self, batches: np.ndarray, steps: int, load: Callable[[np.ndarray], Piece]
+        self, batches: np.ndarray, steps: int, load: Callable[[np.ndarray], Chunk]
     ) -> None:
         self._batches, self._steps, self._load = batches, max(steps, 1), load
-        self._pieces: dict[int, Future[Piece]] = {}
+        self._pieces: dict[int, Future[Chunk]] = {}
         self._worker = ThreadPoolExecutor(1)  # its thread starts with the first piece to load ahead
 
-    def reach(self, step: int) -> int:
+    def steps_left(self, step: int) -> int:
         """How many steps there are from `step` to the end of its piece."""
         return min(self._steps - step % self._steps, len(self._batches) - step)
 
-    def at(self, step: int) -> Piece:
+    def at(self, step: int) -> Chunk:
         """The rest of the piece that holds `step`."""
         if len(self._batches) <= self._steps and not self._pieces:
             self._pieces[0] = Future()
@@ -81,5 +81,5 @@ class Batches:
         data, batches = self._pieces[first].result()
         return data, batches[step - first :]
 
-    def __iter__(self) -> Iterator[Piece]:
+    def __iter__(self) -> Iterator[Chunk]:
         return map(self.at, range(0, len(self._batches), self._steps))

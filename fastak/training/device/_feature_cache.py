@@ -12,9 +12,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import BatchLimit, Kernels, framework
-from fastak.blocks import Frozen
-from fastak.data import Source, scratch
+from fastak.backend import BatchLimit, KernelManager, framework
+from fastak.blocks import FrozenBackbone
+from fastak.data import Source, allocate
 
 _CPU_BATCH, _GPU_BATCH = 16, 128  # each is read back, so a GPU needs more to keep it busy
 _TIMED_BATCHES = 3  # before the pace is trusted
@@ -30,13 +30,13 @@ class _Column:
     done: int = 0  # rows
 
 
-class Features:
+class FeatureCache:
     """
     Attributes:
         rate: The work of frozen networks that was done in a second; 0 until that is known.
     """
 
-    def __init__(self, source: Source, kernels: Kernels) -> None:
+    def __init__(self, source: Source, kernels: KernelManager) -> None:
         self._source, self._kernels = source, kernels
         self._columns: dict[str, _Column] = {}
         self._limit = BatchLimit(_GPU_BATCH if kernels.gpu else _CPU_BATCH)
@@ -49,14 +49,14 @@ class Features:
 
     def of(
         self,
-        frozen: Frozen,
+        frozen: FrozenBackbone,
         deadline: float = math.inf,
         progress: Callable[[int, int], None] = lambda done, rows: None,
     ) -> np.ndarray:
         """Raises `OutOfTime` as soon as the deadline is out of reach. What is done stays done."""
         rows = len(self._source)
         if frozen.name not in self._columns:
-            values = scratch((rows, *frozen.stand_in.shape[1:]), "float32", "The features")
+            values = allocate((rows, *frozen.placeholder.shape[1:]), "float32", "The features")
             self._columns[frozen.name] = _Column(values)
         column = self._columns[frozen.name]
         if column.done < rows:
@@ -64,7 +64,7 @@ class Features:
         return column.values
 
     def _compute(
-        self, frozen: Frozen, deadline: float, progress: Callable[[int, int], None]
+        self, frozen: FrozenBackbone, deadline: float, progress: Callable[[int, int], None]
     ) -> None:
         rows, column, size = len(self._source), self._columns[frozen.name], self._limit.size
         forward, seconds = self._compile(frozen), []
@@ -72,18 +72,18 @@ class Features:
             some = np.arange(column.done, min(column.done + size, rows))
             start = time.monotonic()
             batch = self._source.take(np.resize(some, min(size, rows)), frozen.column)
-            column.values[some] = framework.fetch(forward(*batch.values()))[0][: len(some)]
+            column.values[some] = framework.to_host(forward(*batch.values()))[0][: len(some)]
             column.done += len(some)
             seconds.append(time.monotonic() - start)
             progress(column.done, rows)
             if len(seconds) >= _TIMED_BATCHES:
                 each = max(float(np.median(seconds[1:][-20:])), 1e-9)  # the first compiles
-                self.rate = frozen.work * size / each
+                self.rate = frozen.flops * size / each
                 left = math.ceil((rows - column.done) / size)
                 if left and time.monotonic() + left * each > deadline:
                     raise OutOfTime
 
-    def _compile(self, frozen: Frozen) -> Callable[..., list[Any]]:
+    def _compile(self, frozen: FrozenBackbone) -> Callable[..., list[Any]]:
         raw = keras.Input(frozen.raw.shape[1:], dtype=frozen.raw.dtype)
         model = keras.Model(raw, frozen.apply(raw))
 

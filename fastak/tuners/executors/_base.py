@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from fastak.backend import Kernels
-from fastak.training import Job, Progress, Readiness, Result, Trainer
+from fastak.backend import KernelManager
+from fastak.training import CacheStatus, Progress, Trainer, TrainRequest, TrainResult
 
 
 class NoWorkers(RuntimeError):
@@ -22,7 +22,7 @@ class Executor(Protocol):
         closing_seconds: To keep back from a time limit for `close`.
     """
 
-    kernels: Kernels
+    kernels: KernelManager
     trainer: Trainer
     workers: int
     place: str
@@ -34,12 +34,12 @@ class Executor(Protocol):
 
     def start(self, trainer: Trainer) -> None: ...
 
-    def readiness(self) -> Readiness:
+    def cache_status(self) -> CacheStatus:
         """Of the trainer that the next job will go to."""
 
-    def submit(self, job: Job, progress: Progress) -> None: ...
+    def submit(self, request: TrainRequest, progress: Progress) -> None: ...
 
-    def next_result(self, *, in_order: bool) -> tuple[Job, Result]:
+    def next_result(self, *, in_order: bool) -> tuple[TrainRequest, TrainResult]:
         """Wait for any of the pending jobs to end, or with `in_order` for the oldest."""
 
     def interrupt(self) -> None:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections import deque
 
-from fastak.backend import Kernels
-from fastak.training import Job, Progress, Readiness, Result, Trainer
+from fastak.backend import KernelManager
+from fastak.training import CacheStatus, Progress, Trainer, TrainRequest, TrainResult
 
 
-class Serial:
+class LocalExecutor:
     """In this process, one job after the other."""
 
     trainer: Trainer
     workers, place, closing_seconds = 1, "", 0.0
 
-    def __init__(self, kernels: Kernels) -> None:
+    def __init__(self, kernels: KernelManager) -> None:
         self.kernels = kernels
-        self._waiting: deque[tuple[Job, Progress]] = deque()
+        self._waiting: deque[tuple[TrainRequest, Progress]] = deque()
 
     @property
     def pending(self) -> int:
@@ -25,15 +25,15 @@ class Serial:
     def start(self, trainer: Trainer) -> None:
         self.trainer = trainer
 
-    def readiness(self) -> Readiness:
-        return self.trainer.readiness()
+    def cache_status(self) -> CacheStatus:
+        return self.trainer.cache_status()
 
-    def submit(self, job: Job, progress: Progress) -> None:
-        self._waiting.append((job, progress))
+    def submit(self, request: TrainRequest, progress: Progress) -> None:
+        self._waiting.append((request, progress))
 
-    def next_result(self, *, in_order: bool) -> tuple[Job, Result]:
-        job, progress = self._waiting.popleft()
-        return job, self.trainer.run(job, progress)
+    def next_result(self, *, in_order: bool) -> tuple[TrainRequest, TrainResult]:
+        request, progress = self._waiting.popleft()
+        return request, self.trainer.run(request, progress)
 
     def interrupt(self) -> None:
         self._waiting.clear()

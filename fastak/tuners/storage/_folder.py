@@ -17,7 +17,7 @@ from fastak import _checks, _files
 from fastak._records import Trial
 from fastak._version import __version__
 from fastak.data import Fold
-from fastak.tuners._history import Ledger, Trained
+from fastak.tuners._history import TrialArtifacts, TrialHistory
 
 FORMAT = 1
 INDEX, BEST = "search.json", "best.fastak"
@@ -27,7 +27,7 @@ _DRAFTS = r"\.\w+" + re.escape(_files.DRAFT_SUFFIX)
 _DAMAGE = (zipfile.BadZipFile, *_files.DAMAGE)
 
 
-class Store:
+class SearchStorage:
     """Without a folder it keeps nothing. A disk that refuses a write costs a warning, and no more.
 
     Writing the index is what commits a trial: the files that it names are written before it, and
@@ -42,7 +42,7 @@ class Store:
         self._written: set[str] = set()
         self._complained = False
 
-    def __enter__(self) -> Store:
+    def __enter__(self) -> SearchStorage:
         if self.folder is None:
             return self
         with self._disk():
@@ -68,7 +68,7 @@ class Store:
             self._lock.release()
             self._lock = None
 
-    def settle(self, seed: int, folds: Sequence[Fold]) -> tuple[int, Sequence[Fold]]:
+    def load_or_init(self, seed: int, folds: Sequence[Fold]) -> tuple[int, Sequence[Fold]]:
         """The seed and the split to search with: the stored ones, or else these."""
         self._index, self._folds = {"seed": seed}, folds
         if self.folder is None or self._overwrite or not (self.folder / INDEX).is_file():
@@ -89,27 +89,29 @@ class Store:
                 "Pass overwrite=True to start it afresh."
             ) from None
 
-    def restore(self, ledger: Ledger) -> tuple[float, dict[str, Any] | None]:
+    def restore(self, history: TrialHistory) -> tuple[float, dict[str, Any] | None]:
         """Fill the ledger. Returns the seconds spent so far, and the oracle's state."""
         if self.folder is None or "trials" not in self._index:
             return 0.0, None
-        ledger.rows = self._index["trials"]
+        history.finished = self._index["trials"]
         for name in self._index["models"]:
             path = self.folder / _file_of(name)
             try:
                 parts = _read_arrays(path)
                 weights = [parts[f"fold{k}"] for k in range(len(self._folds))]
-                ledger.models[name] = Trained(weights, parts["predictions"])
+                history.models[name] = TrialArtifacts(weights, parts["predictions"])
                 self._written.add(path.name)
             except _DAMAGE:
                 _checks.warn(f"{path} is missing or damaged, so that trial cannot be delivered.")
-        for trial in ledger.ranked():  # the best that can be delivered has to come first
-            if trial.name in ledger.models:
+        for trial in history.ranked():  # the best that can be delivered has to come first
+            if trial.name in history.models:
                 break
-            trial.whole, trial.reason = False, trial.reason or "Its weights were lost."
+            trial.is_complete, trial.reason = False, trial.reason or "Its weights were lost."
         return self._index["seconds"], self._index["oracle"]
 
-    def commit(self, ledger: Ledger, seconds: float, oracle: Callable[[], dict[str, Any]]) -> None:
+    def commit(
+        self, history: TrialHistory, seconds: float, oracle: Callable[[], dict[str, Any]]
+    ) -> None:
         if self.folder is None or self._lock is None:
             return
         index = {
@@ -117,12 +119,12 @@ class Store:
             "fastak": __version__,
             "seed": self._index["seed"],
             "seconds": seconds,
-            "trials": [trial.to_json() for trial in ledger.rows],
-            "models": list(ledger.models),
+            "trials": [trial.to_json() for trial in history.finished],
+            "models": list(history.models),
             "oracle": oracle(),
         }
         files = {_SPLIT: _by_fold([(fold.train, fold.validation) for fold in self._folds])}
-        for name, model in ledger.models.items():
+        for name, model in history.models.items():
             files[_file_of(name)] = {**_by_fold(model.weights), "predictions": model.predictions}
         with self._disk():
             for name in files.keys() - self._written:
@@ -132,7 +134,7 @@ class Store:
                 file.write(json.dumps(index, default=lambda number: number.item()).encode())
             self._remove(_MODELS, keep=files)
 
-    def keep_best(self, save: Callable[[Path], None]) -> None:
+    def save_best(self, save: Callable[[Path], None]) -> None:
         """A saved estimator opens in any later release, whatever has become of the space."""
         if self.folder is None or self._lock is None:
             return

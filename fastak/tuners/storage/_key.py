@@ -17,8 +17,8 @@ import keras
 import keras_tuner
 import numpy as np
 
-from fastak.backend import Kernels
-from fastak.blocks import Block, Graph, preset
+from fastak.backend import KernelManager
+from fastak.blocks import Block, Graph, fixed_hyperparameters
 from fastak.data import Dataset
 from fastak.training import Scorer
 from fastak.tuners.strategies._registry import make_tuner
@@ -135,11 +135,16 @@ def _is_users(thing: Any) -> bool:
 
 
 def search_name(
-    estimator: Any, graph: Graph, dataset: Dataset, scorer: Scorer, kernels: Kernels, training: Any
+    estimator: Any,
+    graph: Graph,
+    dataset: Dataset,
+    scorer: Scorer,
+    kernels: KernelManager,
+    training: Any,
 ) -> str:
     """`training` is `fit`'s splitting, batch size and epochs."""
     # What the default build asks for and makes shows a change in fastak's own blocks.
-    space, shapes = preset({}), []
+    space, shapes = fixed_hyperparameters({}), []
     with contextlib.suppress(Exception):  # the search reports it
         model = kernels.run(lambda: graph.build(space, dataset.specs, 0)).model
         shapes = [tuple(weight.shape) for weight in model.weights]
@@ -147,8 +152,8 @@ def search_name(
         (dataset.source.fingerprint(), dataset.specs.to_json()),
         # Validation data is appended to the source, so where it starts counts too.
         len(dataset.scored_rows) if training[0] is None else None,
-        (graph.wiring.inputs, graph.wiring.outputs, graph.recipes, graph.models),
-        *graph.wiring.steps,
+        (graph.topology.inputs, graph.topology.outputs, graph.recipes, graph.models),
+        *graph.topology.steps,
         (space.get_config(), shapes, estimator.max_model_size),
         (scorer.objective, scorer.direction, estimator._threshold),
         (make_tuner(estimator._tuner_argument), estimator.seed, training),

@@ -12,11 +12,11 @@ from sklearn.exceptions import NotFittedError
 
 from fastak import _checks
 from fastak._records import Trial
-from fastak.tuners._state import Situation
+from fastak.tuners._state import SearchState
 
 
 @dataclass(frozen=True)
-class Findings:
+class SearchResults:
     """
     Attributes:
         rows: The leaderboard's, best first.
@@ -30,7 +30,7 @@ class Findings:
 
 class Summaries:
     oracle: keras_tuner.Oracle | None = None
-    _findings: Findings | None = None
+    _results: SearchResults | None = None
 
     @_checks.strict
     def get_best_hyperparameters(self, num_trials: int = 1) -> list[keras_tuner.HyperParameters]:
@@ -84,10 +84,10 @@ class Summaries:
         return [t for t in self._found.rows if t.values is not None and t.scores][:count]
 
     @property
-    def _found(self) -> Findings:
-        if self._findings is None:
+    def _found(self) -> SearchResults:
+        if self._results is None:
             raise NotFittedError("No search has ended yet. Call fit first.")
-        return self._findings
+        return self._results
 
 
 class Tuner(Summaries):
@@ -105,6 +105,6 @@ class Tuner(Summaries):
                 "KerasTuner oracle as tuner=."
             )
 
-    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
+    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         """`settings` are `objective` and `seed`."""
         raise NotImplementedError

@@ -10,30 +10,30 @@ import keras_tuner
 import numpy as np
 from keras_tuner import oracles
 
-from fastak.tuners._state import Situation
+from fastak.tuners._state import SearchState
 from fastak.tuners.strategies._base import Tuner
 
 
 class RandomSearch(Tuner):
     """Random points of the space, each with an even share of the budget."""
 
-    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
+    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         return oracles.RandomSearchOracle(max_trials=None, **settings)
 
 
 class Hyperband(Tuner):
     """Many random points for a short time, and the best of them for longer."""
 
-    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
-        reach = situation.costs.epochs_in(situation.describe({}), situation.budget.allowance / 10)
-        longest = situation.epochs or math.ceil(min(max(reach, 3), situation.long_epochs))
+    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
+        reach = state.costs.epochs_in(state.describe({}), state.budget.max_trial_seconds / 10)
+        longest = state.epochs or math.ceil(min(max(reach, 3), state.full_epochs))
         return oracles.HyperbandOracle(max_epochs=longest, hyperband_iterations=10**6, **settings)
 
 
 class BayesianOptimization(Tuner):
     """A few random points, and then those that a Gaussian process expects the most from."""
 
-    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
+    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         return _BayesianOracle(max_trials=None, num_initial_points=4, **settings)
 
 

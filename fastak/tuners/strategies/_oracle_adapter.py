@@ -20,7 +20,7 @@ from fastak.tuners._state import Proposal
 _PRISTINE: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
 
-class Asker:
+class OracleAdapter:
     """`objective` becomes the oracle's, whatever it was made with."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Asker:
         ongoing = self.oracle.ongoing_trials
         left = (worker for worker, trial in ongoing.items() if trial.trial_id not in self._asked)
         idle = (name for n in itertools.count() if (name := f"fastak-{n}") not in ongoing)
-        with self._tamed():
+        with self._without_disk_writes():
             trial = self.oracle.create_trial(next(itertools.chain(left, idle)))
         if trial.status != trials.TrialStatus.RUNNING:
             return None
@@ -61,7 +61,7 @@ class Asker:
         trial = self.oracle.trials[trial_id]
         trial.hyperparameters.merge(found, overwrite=False)
         trial.hyperparameters.values.update(found.values)
-        with self._tamed():
+        with self._without_disk_writes():
             if score is None:
                 trial.status, trial.message = trials.TrialStatus.FAILED, reason
             else:
@@ -88,7 +88,7 @@ class Asker:
         self.oracle.set_state(stored["state"])
 
     @contextlib.contextmanager
-    def _tamed(self) -> Iterator[None]:
+    def _without_disk_writes(self) -> Iterator[None]:
         oracle = self.oracle
 
         def record_values(trial: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import keras_tuner
 
 from fastak import _checks
-from fastak.tuners._state import Situation
+from fastak.tuners._state import SearchState
 from fastak.tuners.strategies._base import Tuner
 from fastak.tuners.strategies._keras_tuner import BayesianOptimization, Hyperband, RandomSearch
 from fastak.tuners.strategies.greedy._tuner import Greedy
@@ -19,7 +19,7 @@ class _UsersOracle(Tuner):
         super().__init__()
         self._given = given
 
-    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
+    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         if isinstance(self._given, keras_tuner.Oracle):
             return self._given
         taken = inspect.signature(self._given).parameters

@@ -11,7 +11,7 @@ import pytest
 import fastak as ak
 from fastak.backend import Fault, classify, device_status, framework
 from fastak.backend.fallback import _self_test
-from fastak.training._compiled import Learner
+from fastak.training._compiled import CompiledModel
 from tests.backend.fallback.faults import (
     CUDNN,
     INSTALLATION,
@@ -29,16 +29,16 @@ def fail_in_training(monkeypatch):
     """Raise each error once, from the third epoch on, leaving garbage in the model's weights."""
 
     def arrange(*errors):
-        waiting, steps, train = list(errors), [], Learner.train
+        waiting, steps, train = list(errors), [], CompiledModel.train
 
-        def failing(learner, batches, step, ticks):
+        def failing(compiled, batches, step, lr_factors):
             if waiting and sum(steps) >= 6:
-                learner.model.set_weights([w * np.nan for w in learner.model.get_weights()])
+                compiled.model.set_weights([w * np.nan for w in compiled.model.get_weights()])
                 raise waiting.pop(0)
-            steps.append(len(ticks))
-            return train(learner, batches, step, ticks)
+            steps.append(len(lr_factors))
+            return train(compiled, batches, step, lr_factors)
 
-        monkeypatch.setattr(Learner, "train", failing)
+        monkeypatch.setattr(CompiledModel, "train", failing)
         return steps
 
     return arrange
@@ -76,16 +76,16 @@ def test_a_fault_in_mid_training_loses_nothing(message, fail_in_training, undist
 def fail_on_the_gpu(monkeypatch, pretend_gpu):
     """Every training step fails unless it is on the CPU. The probes do not show that."""
 
-    def arrange(message, spared=lambda learner: learner.plan.cpu):
-        train = Learner.train
+    def arrange(message, spared=lambda compiled: compiled.config.cpu):
+        train = CompiledModel.train
 
-        def failing(learner, *arguments):
-            if not spared(learner):
+        def failing(compiled, *arguments):
+            if not spared(compiled):
                 raise fault(message)
-            return train(learner, *arguments)
+            return train(compiled, *arguments)
 
-        monkeypatch.setattr(Learner, "train", failing)
-        monkeypatch.setattr(_self_test, "probe", lambda *arguments, **how: None)
+        monkeypatch.setattr(CompiledModel, "train", failing)
+        monkeypatch.setattr(_self_test, "self_test", lambda *arguments, **how: None)
 
     return arrange
 
@@ -98,7 +98,7 @@ def fail_probes(monkeypatch, pretend_gpu):
         def probe(family, *, generic, xla):
             return fault(message) if broken(family, generic, xla) else None
 
-        monkeypatch.setattr(_self_test, "probe", probe)
+        monkeypatch.setattr(_self_test, "self_test", probe)
 
     return arrange
 
@@ -132,12 +132,12 @@ def test_a_broken_installation_ends_on_the_cpu_and_is_named(message, fail_on_the
 
 
 def test_a_fault_that_the_cpu_has_too_is_an_error(fail_on_the_gpu):
-    fail_on_the_gpu(NO_ALGORITHM, spared=lambda learner: False)
+    fail_on_the_gpu(NO_ALGORITHM, spared=lambda compiled: False)
     with pytest.warns(ak.FallbackWarning), pytest.raises(RuntimeError, match=NO_ALGORITHM):
         small().fit(*clusters(), **QUICK)
 
 
-@pytest.mark.parametrize("family", _self_test.FAMILIES)
+@pytest.mark.parametrize("family", _self_test.KERNEL_KINDS)
 def test_every_probe_needs_libdevice_as_a_real_step_does(family, monkeypatch):
     called = set()
 
@@ -148,7 +148,7 @@ def test_every_probe_needs_libdevice_as_a_real_step_does(family, monkeypatch):
     spy("log_softmax")
     apply = framework.apply
     monkeypatch.setattr(framework, "apply", lambda o, *a: called.add(type(o)) or apply(o, *a))
-    assert _self_test.probe(family, generic=False, xla=True) is None
+    assert _self_test.self_test(family, generic=False, xla=True) is None
     assert called == {"log_softmax", framework.Adam}
 
 
@@ -202,7 +202,7 @@ def test_a_full_gpu_is_blamed_on_memory_and_tried_again_by_the_next_fit(fail_pro
 
 
 def test_a_cudnn_call_that_lacks_workspace_halves_the_batch(fail_on_the_gpu):
-    fail_on_the_gpu("Failed to call DoRnnForward", spared=lambda learner: learner.batch_size <= 8)
+    fail_on_the_gpu("Failed to call DoRnnForward", spared=lambda compiled: compiled.batch_size <= 8)
     estimator = small()
     warning = fitted_with_one_warning(estimator, *clusters(), batch_size=32)
     assert "out of memory at batch_size=32" in warning
@@ -230,16 +230,18 @@ def test_running_out_of_memory_halves_the_batch(message, fail_in_training):
 def test_a_model_that_ran_out_of_memory_is_gone_before_the_next_is_made(
     fail_on_the_gpu, monkeypatch
 ):
-    fail_on_the_gpu("OOM when allocating", spared=lambda learner: learner.batch_size <= 8)
-    made, alive, start = [], [], Learner.__init__
+    fail_on_the_gpu("OOM when allocating", spared=lambda compiled: compiled.batch_size <= 8)
+    made, alive, start = [], [], CompiledModel.__init__
 
-    def watched(learner, candidate, *arguments):
-        start(learner, candidate, *arguments)
-        if learner.trains:
+    def watched(compiled, candidate, *arguments):
+        start(compiled, candidate, *arguments)
+        if compiled.trains:
             alive.append(sum(variable() is not None for variable in made))
-            made.extend(map(weakref.ref, [*learner.model.variables, *learner.optimizer.variables]))
+            made.extend(
+                map(weakref.ref, [*compiled.model.variables, *compiled.optimizer.variables])
+            )
 
-    monkeypatch.setattr(Learner, "__init__", watched)
+    monkeypatch.setattr(CompiledModel, "__init__", watched)
     gc.disable()  # as good as off in a real search, where few objects hold much memory
     try:
         with pytest.warns(ak.FallbackWarning, match="out of memory"):
@@ -251,14 +253,14 @@ def test_a_model_that_ran_out_of_memory_is_gone_before_the_next_is_made(
 
 
 def test_a_candidate_that_never_fits_fails_alone(monkeypatch):
-    train = Learner.train
+    train = CompiledModel.train
 
-    def failing(learner, *arguments):
-        if learner.model.count_params() < 100:
+    def failing(compiled, *arguments):
+        if compiled.model.count_params() < 100:
             raise fault("failed to allocate memory")
-        return train(learner, *arguments)
+        return train(compiled, *arguments)
 
-    monkeypatch.setattr(Learner, "train", failing)
+    monkeypatch.setattr(CompiledModel, "train", failing)
     with pytest.warns(ak.FallbackWarning), pytest.warns(UserWarning, match="1 of 2 trials failed"):
         estimator = small(max_trials=2).fit(
             *clusters(), batch_size=4, epochs=1, validation_split=0.25
@@ -288,7 +290,7 @@ def test_kernels_cudnn_raises_rather_than_falls_back(monkeypatch, fail_in_traini
 
 
 def test_nothing_is_probed_without_a_gpu(monkeypatch):
-    monkeypatch.setattr(_self_test, "probe", lambda *a, **k: pytest.fail("probed"))
+    monkeypatch.setattr(_self_test, "self_test", lambda *a, **k: pytest.fail("probed"))
     assert small().fit(*clusters(), **QUICK).kernels_ == "cpu"
 
 
@@ -302,7 +304,7 @@ def test_a_conv1d_model_survives_and_the_probe_holds_for_the_process(
     (warning,) = fallbacks(record)
     assert all(part in warning for part in (NO_ALGORITHM, "pip install", "generic kernels"))
     assert estimator.score(x / 255, y) > 0.9
-    monkeypatch.setattr(_self_test, "probe", lambda *a, **k: pytest.fail("probed again"))
+    monkeypatch.setattr(_self_test, "self_test", lambda *a, **k: pytest.fail("probed again"))
     assert small().fit(*clusters(), **QUICK).kernels_ == "generic"
 
 
@@ -367,7 +369,7 @@ def test_what_has_no_generic_form_moves_to_the_cpu(pretend_gpu):
 
     x, y = stripes()
     with pytest.warns(
-        ak.FallbackWarning, match=f"no generic form, so it runs on {framework.SPILLS_TO}"
+        ak.FallbackWarning, match=f"no generic form, so it runs on {framework.OFFLOADS_TO}"
     ):
         estimator = small(Transposed(), kernels="generic").fit(x / 255, y, **QUICK)
     with warnings.catch_warnings(action="error", category=ak.FallbackWarning):
@@ -376,7 +378,7 @@ def test_what_has_no_generic_form_moves_to_the_cpu(pretend_gpu):
 
 
 def test_predict_goes_on_with_fewer_rows_when_memory_runs_out(undisturbed, monkeypatch):
-    x, fetch = clusters()[0], framework.fetch
+    x, fetch = clusters()[0], framework.to_host
     expected = undisturbed.predict_proba(x)
     estimator = small().fit(*clusters(), **QUICK)
 
@@ -385,6 +387,6 @@ def test_predict_goes_on_with_fewer_rows_when_memory_runs_out(undisturbed, monke
             raise fault("failed to allocate memory")
         return fetch(tensors)
 
-    monkeypatch.setattr(framework, "fetch", limited)
+    monkeypatch.setattr(framework, "to_host", limited)
     with pytest.warns(ak.FallbackWarning, match="out of memory at batch_size=512"):
         np.testing.assert_allclose(estimator.predict_proba(x), expected, atol=1e-5)

@@ -6,7 +6,7 @@ from PIL import Image
 
 import fastak as ak
 from fastak.data.columns import _memory
-from fastak.data.photos import Decoding, Framing, PhotoColumn
+from fastak.data.photos import Decoding, PhotoColumn, ResizeOptions
 from tests.helpers import photo_folder
 
 
@@ -17,7 +17,7 @@ def decode(tmp_path):
 
     def decode(folder=tmp_path / "cache"):
         paths, counts = ak.list_images(tmp_path / "photos"), [0]
-        column = PhotoColumn(paths, Framing(8, 8), (len(paths), 8, 8, 3))
+        column = PhotoColumn(paths, ResizeOptions(8, 8), (len(paths), 8, 8, 3))
         pixels = Decoding(folder, lambda done, files: counts.append(done))(column, "training")
         np.testing.assert_array_equal(pixels, column[:])
         return pixels, counts[-1]
@@ -56,5 +56,5 @@ def test_a_folder_that_cannot_be_written_costs_a_warning(tmp_path, decode):
 
 def test_more_pixels_than_there_is_room_for_go_to_a_file(decode, monkeypatch):
     assert not isinstance(decode(None)[0], np.memmap)
-    monkeypatch.setattr(_memory, "room", lambda: 100)
+    monkeypatch.setattr(_memory, "memory_budget", lambda: 100)
     assert isinstance(decode(None)[0], np.memmap)

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageFile
 
 import fastak as ak
-from fastak.data.photos import Framing, open_photos
+from fastak.data.photos import ResizeOptions, open_photos
 from fastak.data.photos._decoding import suitable_size
 from tests.helpers import numpy, photo_folder
 
@@ -15,8 +15,8 @@ ORANGE = (250, 130, 10)
 
 
 def decoded(path, height=4, width=4, **how):
-    pixels = np.empty((1, *Framing(height, width, **how).shape), "uint8")
-    Framing(height, width, **how).decode([str(path)], pixels)
+    pixels = np.empty((1, *ResizeOptions(height, width, **how).shape), "uint8")
+    ResizeOptions(height, width, **how).decode([str(path)], pixels)
     return pixels[0].astype(int)
 
 
@@ -95,7 +95,7 @@ def test_damaged_files_are_named(tmp_path):
         (tmp_path / name).write_bytes(content)
     (tmp_path / "link.jpg").symlink_to(tmp_path / "gone")
     with pytest.raises(ValueError, match="(?s)cut.jpg.*empty.png.*link.jpg.*page.jpg") as caught:
-        Framing(4, 4).decode(ak.list_images(tmp_path), np.empty((5, 4, 4, 3), "uint8"))
+        ResizeOptions(4, 4).decode(ak.list_images(tmp_path), np.empty((5, 4, 4, 3), "uint8"))
     assert "whole.jpg" not in str(caught.value)
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 
-from fastak.data.tables import Cells, select
+from fastak.data.tables import ColumnConverter, select
 
 
 def converted(frame, columns=None, cells=None):
     """Each useful column as a list of plain values, with None for missing."""
-    cells = cells or Cells()
+    cells = cells or ColumnConverter()
     columns = [c for c in columns or cells.infer(frame, "x") if c.type != "ignore"]
     result = {}
     for column, series in zip(columns, select(frame, [c.name for c in columns], "x"), strict=True):

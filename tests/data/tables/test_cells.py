@@ -5,19 +5,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastak.data.tables import Cells, Column, _limits, read_table
+from fastak.data.tables import Column, ColumnConverter, _limits, read_table
 from tests.data.tables.reading import converted
 
 N = 40
 
 
 def infer(values, label="v", cells=None):
-    return (cells or Cells()).infer(read_table({label: values}, "x"), "x")[0]
+    return (cells or ColumnConverter()).infer(read_table({label: values}, "x"), "x")[0]
 
 
 def convert(values, kind, form=None, **settings):
     frame = read_table({"v": values}, "x")
-    return converted(frame, [Column("v", kind, form)], Cells(**settings))["v"]
+    return converted(frame, [Column("v", kind, form)], ColumnConverter(**settings))["v"]
 
 
 @pytest.mark.parametrize(
@@ -67,15 +67,15 @@ def test_names_tell_ids_from_amounts():
 
 def test_column_types():
     frame = read_table({"age": [1, 2], "zip": [3, 3], "note": ["a", "b"]}, "x")
-    columns = Cells().infer(frame, "x", {"Zip": "categorical", "note": "ignore"})
+    columns = ColumnConverter().infer(frame, "x", {"Zip": "categorical", "note": "ignore"})
     assert columns[1:] == (
         Column("zip", "categorical"),
         Column("note", "ignore", None, "column_types"),
     )
     with pytest.raises(ValueError, match="'agee'.*Did you mean 'age'"):
-        Cells().infer(frame, "x", {"agee": "text"})
+        ColumnConverter().infer(frame, "x", {"agee": "text"})
     with pytest.raises(ValueError, match="Did you mean 'numerical'"):
-        Cells().infer(frame, "x", {"age": "numeric"})
+        ColumnConverter().infer(frame, "x", {"age": "numeric"})
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_day_or_month_first():
     assert convert([*unclear, "01/13/2024"], "date", "dmy")[0] == "2024-01-02"
     assert convert(unclear, "date", read_options={"dayfirst": False})[0] == "2024-01-02"
     assert convert(["10.03.04"], "date", "time") == ["1970-01-01 10:03:04"]
-    cells = Cells(read_options={"date_format": "%y%m%d"})
+    cells = ColumnConverter(read_options={"date_format": "%y%m%d"})
     frame = read_table({"v": [240131, 240201]}, "x")
     assert converted(frame, cells=cells) == {"v": ["2024-01-31", "2024-02-01"]}
 
@@ -180,7 +180,9 @@ def test_categories_are_the_same_in_any_type():
     assert convert(["007", "7", "e\u0301", "?"], "categorical") == ["007", "7", "é", None]
     assert convert([1234], "categorical", infer(["01234", "90210"]).format) == ["01234"]
     assert convert([1, 0], "categorical", infer([True, False]).format) == ["True", "False"]
-    codes, values = Cells().strings(pd.Series(["a", None, "a "]), Column("v", "text"), "x")
+    codes, values = ColumnConverter().strings(
+        pd.Series(["a", None, "a "]), Column("v", "text"), "x"
+    )
     assert (codes.dtype, codes.tolist(), values) == ("int32", [0, -1, 0], ["a"])
 
 
@@ -212,7 +214,7 @@ def test_cells_that_cannot_be_read(monkeypatch):
 )
 def test_labels_of_a_file(read, cells, expected, kind):
     frame = read("a,y\n" + "".join(f"1,{cell}\n" for cell in cells))
-    labels = Cells().targets(frame["y"], "y", "labels")
+    labels = ColumnConverter().targets(frame["y"], "y", "labels")
     assert (repr(labels.tolist()), labels.dtype.kind) == (repr(expected), kind)
 
 
@@ -228,13 +230,13 @@ def test_labels_of_a_file(read, cells, expected, kind):
     ],
 )
 def test_typed_labels_keep_their_type(series, expected, dtype):
-    labels = Cells().targets(series, "y", "labels")
+    labels = ColumnConverter().targets(series, "y", "labels")
     assert (repr(labels.tolist()), labels.dtype) == (repr(expected), dtype)
 
 
 def test_other_targets():
-    assert Cells().targets(pd.Series([1, None]), "y", "strings").tolist() == ["1", None]
-    numbers = Cells((-1,)).targets(pd.Series(["1,5", "", "-1"]), "y", "numbers")
+    assert ColumnConverter().targets(pd.Series([1, None]), "y", "strings").tolist() == ["1", None]
+    numbers = ColumnConverter((-1,)).targets(pd.Series(["1,5", "", "-1"]), "y", "numbers")
     np.testing.assert_array_equal(numbers, [1.5, np.nan, np.nan])
     with pytest.raises(ValueError, match="'high' in row 2.*classifier"):
-        Cells().targets(pd.Series(["1", "2", "high"]), "y", "numbers")
+        ColumnConverter().targets(pd.Series(["1", "2", "high"]), "y", "numbers")

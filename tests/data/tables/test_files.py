@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fastak.data.tables import Cells, _limits, is_path, read_table
+from fastak.data.tables import ColumnConverter, _limits, is_path, read_table
 from fastak.data.tables.files import _records
 from tests.data.tables.reading import cells_of, converted
 
@@ -165,7 +165,7 @@ def test_the_whole_file_settles_the_decimal_mark(read, text, expected):
 
 
 def test_training_settles_what_one_row_leaves_open(read):
-    columns = Cells().infer(read("a;b\n92.893;0.5\n93.5;1\n"), "x")
+    columns = ColumnConverter().infer(read("a;b\n92.893;0.5\n93.5;1\n"), "x")
     assert converted(read("a;b\n92.893;1\n"), columns)["a"] == [92.893]
     assert converted(read("a;b\n92.893;1,5\n"), columns)["a"] == [92893]
 
@@ -252,7 +252,7 @@ def test_real_tables(path, names, shape, others):
     if not path.is_file():
         pytest.skip(f"set FASTAK_DATA to a folder that holds {path.name}")
     frame = read_table(path, "x", column_names=names)
-    columns = Cells().infer(frame, "x")
+    columns = ColumnConverter().infer(frame, "x")
     assert frame.shape == shape
     types = pd.Series([column.type for column in columns if column.type != "numerical"])
     assert types.value_counts().to_dict() == others

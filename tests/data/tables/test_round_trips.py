@@ -9,7 +9,7 @@ import random
 import pandas as pd
 import pytest
 
-from fastak.data.tables import Cells, read_table
+from fastak.data.tables import ColumnConverter, read_table
 from tests.data.tables.reading import converted
 
 WORDS = ["très", "good,", "bad;", '"quite"', "it's", "so", "naïve", "a|b", "two\nlines", "5%"]
@@ -72,7 +72,7 @@ def test_text_files(read, seed):
     table = make_table(rng)
     content, names = write(table, rng)
     frame = read(content, column_names=names)
-    columns = Cells().infer(frame, "x")
+    columns = ColumnConverter().infer(frame, "x")
     assert converted(frame, columns) == table
     # A later file may be written another way, and a row alone reads as it does among others.
     assert converted(read(write(table, rng)[0], expected=[list(table)]), columns) == table
@@ -86,7 +86,7 @@ def test_typed_forms(tmp_path, form):
     table = make_table(random.Random(form))
     x = pd.DataFrame(table)
     x["day"], x["ok"] = pd.to_datetime(x["day"]), x["ok"].map({"True": True, "False": False})
-    columns = Cells().infer(read_table(x, "x"), "x")
+    columns = ColumnConverter().infer(read_table(x, "x"), "x")
     if form in ("arrow", "parquet"):
         pytest.importorskip("pyarrow")
     if form in ("parquet", "xlsx"):

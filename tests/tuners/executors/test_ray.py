@@ -13,7 +13,7 @@ import pytest
 
 import fastak as ak
 from benchmarks import _namespace
-from fastak.data import ArraySource
+from fastak.data import Source
 from tests.helpers import ROOT, clusters, numpy, small, trainer_for
 
 pytest.importorskip("ray", reason="needs the ray extra")
@@ -125,7 +125,7 @@ def test_a_users_keras_objects_reach_a_worker_as_they_are():
     probabilities = [np.random.default_rng(0).dirichlet(np.ones(3), len(y)).astype("float32")]
     targets = trainer.dataset.targets(np.arange(len(y)))
     assert sent["scorer"](targets, probabilities) == trainer.scorer(targets, probabilities)
-    here, there = (graph.wiring.steps[0][0].frozen for graph in (trainer.graph, sent["graph"]))
+    here, there = (graph.topology.steps[0][0].frozen for graph in (trainer.graph, sent["graph"]))
     np.testing.assert_array_equal(numpy(there(x)), numpy(here(x)))
     assert float(sent["graph"].recipes.optimizer.learning_rate) == pytest.approx(0.3)
 
@@ -146,7 +146,7 @@ def test_mapped_data_travels_without_being_copied_into_the_pickle(tmp_path):
 
     trainer = trainer_for(small(), *clusters())
     mapped = np.memmap(tmp_path / "x", "float32", "w+", shape=(120, 1000))
-    vars(trainer.dataset)["source"] = ArraySource({"x": mapped})
+    vars(trainer.dataset)["source"] = Source({"x": mapped})
     buffers = []
     pickled = cloudpickle.dumps(_serialization.data_of(trainer), 5, buffers.append)
     assert len(pickled) < mapped.nbytes / 10

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fastak as ak
-from fastak.tuners.storage._folder import Store
+from fastak.tuners.storage._folder import SearchStorage
 from tests.helpers import QUICK, Runs, Small, clusters, small, start_python, trials_of
 
 X, Y = clusters()
@@ -100,7 +100,7 @@ def test_a_second_process_leaves_the_folder_to_the_first(tmp_path):
     fit(tmp_path)
     folder = folder_in(tmp_path)
     before = {path: path.read_bytes() for path in folder.iterdir()}
-    with Store(folder), pytest.warns(UserWarning, match="Another search is running"):
+    with SearchStorage(folder), pytest.warns(UserWarning, match="Another search is running"):
         estimator, runs = fit(tmp_path, max_trials=2)
     assert (runs, len(trials_of(estimator))) == (1, 2)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before

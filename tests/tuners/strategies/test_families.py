@@ -7,23 +7,23 @@ import pytest
 
 import fastak as ak
 from fastak.blocks.graph._graph import BASELINE
-from fastak.training import Result, Trainer
+from fastak.training import Trainer, TrainResult
 
 X = np.random.default_rng(0).normal(size=(30_000, 2))
 
 
 @pytest.mark.parametrize("winner", ["trees", "mlp"])
 def test_every_family_is_tried_and_the_best_gets_the_most(winner, clock, monkeypatch):
-    def run(trainer, job, progress):
+    def run(trainer, request, progress):
         scored = np.full((len(trainer.dataset.scored_rows), 2), 0.5, "float32")
-        if BASELINE in job.values:
-            return Result(scores={"loss": 1.0}, weights=[[]], predictions=[scored])
-        candidate = trainer.describe(job.values)
-        epochs = 1 if candidate.solved else min(job.epochs, job.seconds / 2)
+        if BASELINE in request.values:
+            return TrainResult(scores={"loss": 1.0}, weights=[[]], predictions=[scored])
+        candidate = trainer.describe(request.values)
+        epochs = 1 if candidate.gradient_free else min(request.epochs, request.seconds / 2)
         clock.now += 2 * epochs
         loss = 0.3 if candidate.family == winner else 0.45
         timing = {"epochs": epochs, "seconds": 2 * epochs, "row_seconds": 2 / trainer.rows}
-        return Result(
+        return TrainResult(
             scores={"loss": loss}, best_epoch=epochs, weights=[[]], predictions=[scored], **timing
         )
 
@@ -37,4 +37,4 @@ def test_every_family_is_tried_and_the_best_gets_the_most(winner, clock, monkeyp
     assert [trial.family for trial in trials[:3]] == ["trees", "linear", "mlp"]
     assert spent[winner] > 0.6 * spent.total()
     assert spent.total() <= 36
-    assert all(trial.parent is None for trial in trials if trial.solved)
+    assert all(trial.parent is None for trial in trials if trial.gradient_free)

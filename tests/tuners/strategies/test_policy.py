@@ -5,8 +5,8 @@ import pytest
 
 import fastak as ak
 from fastak.blocks.graph._graph import BASELINE
-from fastak.training import Result, Trainer
-from fastak.tuners.executors._local import Serial
+from fastak.training import Trainer, TrainResult
+from fastak.tuners.executors._local import LocalExecutor
 
 X, Y = np.zeros((50_000, 16, 16), "uint8"), np.arange(50_000) % 2
 FLIP, SHIFT = (
@@ -14,16 +14,16 @@ FLIP, SHIFT = (
 )
 
 
-class SideBySide(Serial):
+class SideBySide(LocalExecutor):
     """Runs each job at once, and then turns the clock back to when it began."""
 
     def __init__(self, kernels, workers, clock):
         super().__init__(kernels)
         self.workers, self.clock, self.ends = workers, clock, []
 
-    def submit(self, job, progress):
-        start, result = self.clock.now, self.trainer.run(job, progress)
-        self.ends.append((self.clock.now, id(job), job, result))
+    def submit(self, request, progress):
+        start, result = self.clock.now, self.trainer.run(request, progress)
+        self.ends.append((self.clock.now, id(request), request, result))
         self.clock.now = start
 
     def next_result(self, *, in_order):
@@ -37,20 +37,20 @@ def search(clock, monkeypatch):
     """Loss falls with size and epochs, and mirroring multiplies it by `flip`."""
 
     def search(*, flip=1.0, speed=1.0, workers=1, **arguments):
-        jobs = []
+        requests = []
 
-        def run(trainer, job, progress):
+        def run(trainer, request, progress):
             scored = np.full((len(trainer.dataset.scored_rows), 2), 0.5, "float32")
-            if BASELINE in job.values:
-                return Result(scores={"loss": 1.0}, weights=[[]], predictions=[scored])
-            size = trainer.describe(job.values).work / trainer.describe({}).work
+            if BASELINE in request.values:
+                return TrainResult(scores={"loss": 1.0}, weights=[[]], predictions=[scored])
+            size = trainer.describe(request.values).flops / trainer.describe({}).flops
             epoch = 2 * size / speed
-            epochs = min(job.epochs, (job.seconds - 1) / epoch)
-            total = epochs + (job.weights[0][0].item() if job.weights else 0)
-            loss = 0.1 * (flip if job.values[FLIP] else 1) / size**0.2 / total**0.3
+            epochs = min(request.epochs, (request.seconds - 1) / epoch)
+            total = epochs + (request.weights[0][0].item() if request.weights else 0)
+            loss = 0.1 * (flip if request.values[FLIP] else 1) / size**0.2 / total**0.3
             clock.now += 1 + epochs * epoch
-            jobs.append(job)
-            return Result(
+            requests.append(request)
+            return TrainResult(
                 scores={"loss": loss},
                 weights=[[np.array(total)]],
                 predictions=[scored],
@@ -71,7 +71,7 @@ def search(clock, monkeypatch):
         start = clock.now
         estimator = ak.ImageClassifier(seed=0, verbose=0, ensemble=False, **arguments).fit(X, Y)
         trials = sorted((t for t in estimator._state.rows if t.values), key=lambda t: int(t.name))
-        return trials, jobs, clock.now - start
+        return trials, requests, clock.now - start
 
     return search
 
@@ -79,9 +79,9 @@ def search(clock, monkeypatch):
 @pytest.mark.parametrize(("flip", "kept"), [(1.05, True), (1.6, False)])
 def test_cheap_probes_decide_and_one_long_run_gets_most_of_the_budget(search, flip, kept):
     (*probes, long), _, seconds = search(time_limit=300, flip=flip)
-    assert [trial.step for trial in probes[:4]] == ["start", "flip", "shift", "distort"]
-    assert probes[0].work == min(trial.work for trial in probes) < long.work / 2
-    assert (long.step, long.parent) == ("long", probes[-1].name)
+    assert [trial.origin for trial in probes[:4]] == ["start", "flip", "shift", "distort"]
+    assert probes[0].flops == min(trial.flops for trial in probes) < long.flops / 2
+    assert (long.origin, long.parent) == ("long", probes[-1].name)
     assert (long.values[FLIP], long.values[SHIFT]) == (kept, 0.05)
     assert long.seconds > 150
     assert seconds == pytest.approx(300, abs=2)
@@ -89,15 +89,15 @@ def test_cheap_probes_decide_and_one_long_run_gets_most_of_the_budget(search, fl
 
 def test_a_small_budget_goes_to_one_cheap_run(search):
     (only,), _, seconds = search(time_limit=5)
-    assert only.step == "long"
+    assert only.origin == "long"
     assert seconds == pytest.approx(5, abs=0.5)
 
 
 def test_a_larger_budget_admits_larger_models_and_local_moves(search):
     modest, ample = (search(time_limit=limit)[0] for limit in (60, 20_000))
-    assert max(t.work for t in ample) > 3 * max(t.work for t in modest)
-    assert any(trial.step in ("learning_rate", "weight_decay") for trial in ample)
-    assert sum(t.seconds for t in ample if t.step == "long") > 10_000
+    assert max(t.flops for t in ample) > 3 * max(t.flops for t in modest)
+    assert any(trial.origin in ("learning_rate", "weight_decay") for trial in ample)
+    assert sum(t.seconds for t in ample if t.origin == "long") > 10_000
 
 
 def test_counting_trials_the_clock_decides_nothing(search):
@@ -120,17 +120,17 @@ def test_workers_stay_busy_and_the_best_run_has_every_move_that_was_accepted(sea
     trials, _, seconds = search(time_limit=300, flip=flip, workers=3)
     assert seconds <= 300
     assert sum(trial.seconds for trial in trials) > 0.85 * 3 * 300
-    assert [trial.step for trial in trials[:3]] == ["start", "flip", "shift"]
-    probes = [str(trial.values) for trial in trials if trial.step != "long"]
+    assert [trial.origin for trial in trials[:3]] == ["start", "flip", "shift"]
+    probes = [str(trial.values) for trial in trials if trial.origin != "long"]
     assert len(set(probes)) == len(probes)
-    longs = [trial for trial in trials if trial.step == "long"]
-    largest = max(longs, key=lambda trial: trial.work)
+    longs = [trial for trial in trials if trial.origin == "long"]
+    largest = max(longs, key=lambda trial: trial.flops)
     assert (largest.values[FLIP], largest.values[SHIFT]) == (kept, 0.05)
 
 
 @pytest.mark.parametrize("tuner", ["greedy", "random", "hyperband", "bayesian"])
 def test_workers_run_max_trials_and_no_more(search, tuner):
-    trials, jobs, _ = search(max_trials=6, workers=4, tuner=tuner)
+    trials, requests, _ = search(max_trials=6, workers=4, tuner=tuner)
     assert [trial.name for trial in trials] == list("123456")
-    assert len(jobs) == 6
-    assert tuner != "greedy" or trials[-1].step == "long"
+    assert len(requests) == 6
+    assert tuner != "greedy" or trials[-1].origin == "long"

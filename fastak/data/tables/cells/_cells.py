@@ -20,7 +20,7 @@ from fastak.data.tables.cells._values import Distinct, place, shown
 
 
 @dataclass(frozen=True)
-class Cells:
+class ColumnConverter:
     """How cells are read. In every method, `name` is what errors call the table.
 
     Attributes:

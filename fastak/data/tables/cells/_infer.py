@@ -22,7 +22,7 @@ from fastak.data.tables.cells._parser import MARK, Parser, refuse_doubt
 from fastak.data.tables.cells._values import Distinct, is_missing, place
 
 _SAMPLE = 200
-_FEWEST_IDS = 20  # in fewer rows, anything may be all distinct
+_MIN_IDS = 20  # in fewer rows, anything may be all distinct
 _EXACT = 2**53
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key|index|idx)$|^id[\W_]|^(?:row|no\.?|nr\.?|#|unnamed: \d+)$"
@@ -206,7 +206,7 @@ class _Profile:
             return False
         words = np.mean([len(text.split()) + len(_UNSPACED.findall(text)) // 2 for text in texts])
         kinds, rows = np.count_nonzero(self.counts), self.counts.sum()
-        if kinds > 0.9 * rows and rows >= _FEWEST_IDS:
+        if kinds > 0.9 * rows and rows >= _MIN_IDS:
             return bool(words >= 1.5)
         return bool(words >= 3 and kinds > rows / 2) or bool(words >= 5 and kinds > 50)
 
@@ -228,11 +228,11 @@ class _Profile:
             return "empty" if kinds == 0 else "constant" if rows == len(self.series) else ""
         if kind != "categorical" or _is_coded(self.series.dtype):
             return ""
-        return "an id" if kinds == rows >= max(_FEWEST_IDS, len(self.series) / 2) else ""
+        return "an id" if kinds == rows >= max(_MIN_IDS, len(self.series) / 2) else ""
 
     def _numeric_id(self, values: np.ndarray) -> str:
         rows, low = len(values), values.min()
-        if rows < _FEWEST_IDS or not np.isfinite(low):
+        if rows < _MIN_IDS or not np.isfinite(low):
             return ""
         # Thirty years in a row are a feature, but hundreds of anything in a row are a counter.
         counts_rows = values.max() - low == rows - 1 and (low in (0, 1) or rows > 300)

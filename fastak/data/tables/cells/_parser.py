@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak.data.tables._options import Options
+from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._categories import category
 from fastak.data.tables.cells._dates import Dates, parse_dates
 from fastak.data.tables.cells._numbers import Numbers, parse_numbers
@@ -28,7 +28,7 @@ _NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float")
 class Parser:
     """Parses, and leaves it to the caller what to do about cells that do not fit."""
 
-    def __init__(self, missing_values: Iterable[Any], options: Options) -> None:
+    def __init__(self, missing_values: Iterable[Any], options: ReadOptions) -> None:
         self.options = options
         markers = [clean(m) if isinstance(m, str) else m for m in missing_values if m is not None]
         for marker in markers:

@@ -16,8 +16,8 @@ import pandas as pd
 
 from fastak._checks import warn
 from fastak.data.tables._limits import check_columns
-from fastak.data.tables._names import Naming
-from fastak.data.tables._options import Options
+from fastak.data.tables._names import ExpectedColumns
+from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._numbers import marks_shown
 from fastak.data.tables.cells._parser import MARK, UNTYPED, USUAL_MARK
 from fastak.data.tables.cells._values import is_missing, shown
@@ -38,10 +38,12 @@ _FENCED = re.compile(rb"\s*```\w*\n")
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "?", "-", "#N/A", "\\N"]
 _USUAL_MARKS = {b",": ".", b";": ","}
 _SAMPLE_CELLS = 20_000
-_MOST_NOTES = 10
+_MAX_NOTES = 10
 
 
-def read_delimited(data: bytes, name: str, naming: Naming, options: Options) -> pd.DataFrame:
+def read_delimited(
+    data: bytes, name: str, naming: ExpectedColumns, options: ReadOptions
+) -> pd.DataFrame:
     data, sep = _prepare(as_utf8(data, options.get("encoding"), name), naming, options)
     check_columns(max(line.count(sep) for line in data[: 2**22].split(b"\n", 2)[:2]) + 1, name)
     records = _scan(data, sep, name, options)
@@ -79,7 +81,7 @@ def read_delimited(data: bytes, name: str, naming: Naming, options: Options) -> 
     return frame
 
 
-def _prepare(data: bytes, naming: Naming, options: Options) -> tuple[bytes, bytes]:
+def _prepare(data: bytes, naming: ExpectedColumns, options: ReadOptions) -> tuple[bytes, bytes]:
     """The separator, and the file with what is no part of the table blanked, so lines count on."""
     if skip := options.get("skiprows"):
         lines = data.split(b"\n", skip)
@@ -93,7 +95,7 @@ def _prepare(data: bytes, naming: Naming, options: Options) -> tuple[bytes, byte
     return (replace_spaces(data, naming), UNUSED) if sep == b" " else (data, sep)
 
 
-def _scan(data: bytes, sep: bytes, name: str, options: Options) -> Records:
+def _scan(data: bytes, sep: bytes, name: str, options: ReadOptions) -> Records:
     def scan(text: bytes) -> Records | None:
         return Records.scan(text, sep, find_points=sep != b",")
 
@@ -151,7 +153,7 @@ def _without_footer(
     records: Records, rows: np.ndarray, sep: bytes, sample: Sequence[Row], width: int, name: str
 ) -> np.ndarray:
     footer: list[Row] = []
-    for count, i in enumerate(rows[:0:-1][:_MOST_NOTES], 1):
+    for count, i in enumerate(rows[:0:-1][:_MAX_NOTES], 1):
         row = split(records[i], sep, 1)[0]
         is_note = len(row) == 1 < width and (width > 2 or rows[-count - 1] < i - 1)
         if not (is_note or is_total(row, sample[: len(rows) - count])):
@@ -169,7 +171,7 @@ def _regular_body(
     least: int,
     width: int,
     name: str,
-    options: Options,
+    options: ReadOptions,
 ) -> bytes:
     """The given records, each with `width` cells."""
     policy = options.get("ragged", "error")

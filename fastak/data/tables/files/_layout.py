@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fastak._checks import warn
-from fastak.data.tables._names import Naming, key, unique_names
-from fastak.data.tables._options import Options
+from fastak.data.tables._names import ExpectedColumns, key, unique_names
+from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._dates import is_date
 from fastak.data.tables.cells._numbers import is_number
 from fastak.data.tables.cells._values import is_missing, shown
@@ -28,22 +28,24 @@ _UNIT = re.compile(r"[(\[].*[)\]]|-|units?|")
 
 
 @dataclass(frozen=True)
-class Layout:
+class HeaderLayout:
     """The header, if there is one, and the position of the first row of data."""
 
     header: Row | None
     start: int
 
 
-def find_layout(rows: Sequence[Row], name: str, naming: Naming, options: Options) -> Layout:
+def find_layout(
+    rows: Sequence[Row], name: str, naming: ExpectedColumns, options: ReadOptions
+) -> HeaderLayout:
     """Judge by the first rows of a file, empty ones included."""
     filled = [i for i, row in enumerate(rows) if any(row)]
     if len(filled) <= (options.get("header") or 0):
         raise ValueError(f"{name} has no rows.")
     if "header" in options:
         if options["header"] is None:
-            return Layout(None, filled[0])
-        return Layout(rows[filled[options["header"]]], filled[options["header"]] + 1)
+            return HeaderLayout(None, filled[0])
+        return HeaderLayout(rows[filled[options["header"]]], filled[options["header"]] + 1)
     table = [rows[i] for i in filled]
     top = _below_titles(table, naming)
     # In a single column, only the empty row below it tells a title from the header.
@@ -61,17 +63,17 @@ def find_layout(rows: Sequence[Row], name: str, naming: Naming, options: Options
             top -= 1
         if top and filled[top - 1] == filled[top] - 1:
             warn(f"{name} starts with {shown(table[top - 1][0])}, which is skipped as a title.")
-        return Layout(None, filled[top])
+        return HeaderLayout(None, filled[top])
     if len(table) > top + 2 and _is_units(table[top + 1], table[top + 2 :]):
         warn(
             f"The row below the header of {name}, {shown(list(table[top + 1]))}, is skipped as "
             'units or a second header. If it is data, pass read_options={"header": 0}.'
         )
-        return Layout(table[top], filled[top + 1] + 1)
-    return Layout(table[top], filled[top] + 1)
+        return HeaderLayout(table[top], filled[top + 1] + 1)
+    return HeaderLayout(table[top], filled[top] + 1)
 
 
-def shows_names(row: Row, naming: Naming) -> bool:
+def shows_names(row: Row, naming: ExpectedColumns) -> bool:
     cells = {key(cell) for cell in row}
     for layout in naming.layouts:
         names = {key(name) for name in layout if not is_number(name)}
@@ -99,7 +101,11 @@ def warn_of_footer(rows: Sequence[Row], name: str) -> None:
 
 
 def name_columns(
-    frame: pd.DataFrame, header: Row | None, name: str, naming: Naming, options: Options
+    frame: pd.DataFrame,
+    header: Row | None,
+    name: str,
+    naming: ExpectedColumns,
+    options: ReadOptions,
 ) -> pd.DataFrame:
     """Name a frame's numbered columns, without those that have neither a name nor a value."""
     if header is None or (naming.given and "header" in options and not shows_names(header, naming)):
@@ -132,7 +138,7 @@ def _without_repeats(frame: pd.DataFrame, labels: dict[int, str], name: str) -> 
     return frame.drop(index=rows) if len(rows) else frame
 
 
-def _below_titles(table: Sequence[Row], naming: Naming) -> int:
+def _below_titles(table: Sequence[Row], naming: ExpectedColumns) -> int:
     """The first row that is about as full as the table, or that shows the known names."""
     sizes = [sum(map(bool, row)) for row in table]
     lower = len(table) // 2
@@ -173,7 +179,7 @@ def _has_header(table: Sequence[Row], within: int = 10) -> bool:
     return False
 
 
-def _is_header(row: Row, body: Sequence[Row], naming: Naming) -> bool:
+def _is_header(row: Row, body: Sequence[Row], naming: ExpectedColumns) -> bool:
     if shows_names(row, naming):
         return True
     body = [other for other in body if other != row]

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from fastak.data.tables._limits import check_columns
-from fastak.data.tables._names import Naming, unique_names
+from fastak.data.tables._names import ExpectedColumns, unique_names
 
 _ROW = list | tuple | np.ndarray | pd.Series
 
 
-def from_memory(x: Any, name: str, naming: Naming) -> pd.DataFrame:
+def from_memory(x: Any, name: str, naming: ExpectedColumns) -> pd.DataFrame:
     frame = _as_frame(x, name)
     check_columns(frame.shape[1], name)
     if len(frame) == 0:
@@ -31,7 +31,7 @@ def from_memory(x: Any, name: str, naming: Naming) -> pd.DataFrame:
     return frame
 
 
-def _are_positions(labels: list[Any], naming: Naming) -> bool:
+def _are_positions(labels: list[Any], naming: ExpectedColumns) -> bool:
     """Whether the labels are pandas's default ones, perhaps with some dropped."""
     if not labels or not all(type(label) is int for label in labels):
         return False

@@ -13,8 +13,8 @@ from typing import Any
 import pandas as pd
 
 from fastak.data.tables._limits import check_bytes
-from fastak.data.tables._names import Naming
-from fastak.data.tables._options import Options, checked
+from fastak.data.tables._names import ExpectedColumns
+from fastak.data.tables._options import ReadOptions, checked
 from fastak.data.tables.files._delimited import read_delimited
 from fastak.data.tables.files._memory import from_memory
 from fastak.data.tables.files._workbook import read_workbook
@@ -43,7 +43,7 @@ def read_table(
     name: str,
     *,
     column_names: Sequence[str] | None = None,
-    read_options: Options | None = None,
+    read_options: ReadOptions | None = None,
     expected: Sequence[Sequence[str]] | None = None,
 ) -> pd.DataFrame:
     """A frame with a RangeIndex and unique string names, which may share memory with `x`.
@@ -54,7 +54,7 @@ def read_table(
         read_options: Overrides of what is otherwise detected.
         expected: The layouts that training knows. Data with no names takes the one of its width.
     """
-    options, naming = checked(read_options), Naming.of(column_names, expected)
+    options, naming = checked(read_options), ExpectedColumns.of(column_names, expected)
     if is_path(x):
         path = Path(os.fsdecode(x)).expanduser()
         name = f"{name} ({path.name})"
@@ -62,7 +62,9 @@ def read_table(
     return from_memory(x, name, naming)
 
 
-def _read_file(path: Path, name: str, naming: Naming, options: Options) -> pd.DataFrame:
+def _read_file(
+    path: Path, name: str, naming: ExpectedColumns, options: ReadOptions
+) -> pd.DataFrame:
     """The first bytes tell the format, since extensions are often wrong."""
     data = _contents(path, name)
     if data.startswith(b"PK\x03\x04"):

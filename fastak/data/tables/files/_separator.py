@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from fastak.data.tables._names import Naming, key
+from fastak.data.tables._names import ExpectedColumns, key
 from fastak.data.tables.cells._numbers import is_number
 from fastak.data.tables.files._records import quoted, split
 
@@ -15,7 +15,7 @@ _RECORDS = 60
 UNUSED = b"\x1f"  # ASCII's own separator, which stands in where a file has none to split by
 
 
-def find_separator(data: bytes, naming: Naming) -> bytes:
+def find_separator(data: bytes, naming: ExpectedColumns) -> bytes:
     """One of `_SEPARATORS`, a space for runs of blanks, or `UNUSED` for a single column."""
     head = head_of(data)
     lines = [row[0] for row in split(head, UNUSED, _RECORDS) if row[0]]
@@ -56,7 +56,7 @@ def head_of(data: bytes) -> bytes:
     return data[:stop]
 
 
-def _is_spaced(lines: list[str], naming: Naming) -> bool:
+def _is_spaced(lines: list[str], naming: ExpectedColumns) -> bool:
     """Numbers in aligned columns or, given two names, a number and then a text."""
     rows = [line.split() for line in lines]
     body = rows[1:] or rows
@@ -67,7 +67,7 @@ def _is_spaced(lines: list[str], naming: Naming) -> bool:
     return 2 in naming.widths and all(len(row) > 1 and is_number(row[0]) for row in body)
 
 
-def replace_spaces(data: bytes, naming: Naming) -> bytes:
+def replace_spaces(data: bytes, naming: ExpectedColumns) -> bytes:
     """The file with `UNUSED` for runs of blanks. Given two names, the second takes the rest."""
     lines = data.split(b"\n")
     if 2 in naming.widths and {len(line.split()) for line in lines[:_RECORDS]} - {

@@ -16,8 +16,8 @@ import pandas as pd
 
 from fastak._checks import suggestion, warn
 from fastak.data.tables import _limits
-from fastak.data.tables._names import Naming
-from fastak.data.tables._options import Options
+from fastak.data.tables._names import ExpectedColumns
+from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._numbers import marks_shown
 from fastak.data.tables.cells._parser import MARK, UNTYPED
 from fastak.data.tables.cells._values import clean
@@ -35,7 +35,9 @@ from fastak.data.tables.files._layout import (
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, SyntaxError)
 
 
-def read_workbook(data: bytes, name: str, naming: Naming, options: Options) -> pd.DataFrame:
+def read_workbook(
+    data: bytes, name: str, naming: ExpectedColumns, options: ReadOptions
+) -> pd.DataFrame:
     with _opened(data, name, data_only=True) as book:
         sheet, others = _choose(book, name, naming, options)
         title, cells = sheet.title, list(_rows(sheet, name))
@@ -101,7 +103,9 @@ def _rows(sheet: Any, name: str) -> Iterator[list[Any]]:
         yield row
 
 
-def _choose(book: Any, name: str, naming: Naming, options: Options) -> tuple[Any, list[str]]:
+def _choose(
+    book: Any, name: str, naming: ExpectedColumns, options: ReadOptions
+) -> tuple[Any, list[str]]:
     """The sheet to read, and the titles of others that could as well have been meant."""
     sheets = book.worksheets
     titles = [sheet.title for sheet in sheets]

@@ -14,8 +14,8 @@ from typing import Any
 import ray
 
 from fastak import _checks
-from fastak.backend import Elsewhere, Gpu, Kernels, framework
-from fastak.training import Job, Progress, Readiness, Result, Trainer
+from fastak.backend import BuildOnlyKernels, Gpu, KernelManager, framework
+from fastak.training import CacheStatus, Progress, Trainer, TrainRequest, TrainResult
 from fastak.tuners.executors._base import NoWorkers
 from fastak.tuners.executors.ray import _cluster, _serialization
 from fastak.tuners.executors.ray._worker import Report, Worker
@@ -28,28 +28,28 @@ _NOTICE_SECONDS, _PATIENCE_SECONDS = 30.0, 600.0  # without a worker; an autosca
 
 @dataclass(eq=False)
 class _Task:
-    job: Job
+    request: TrainRequest
     progress: Progress
     deadline: float
-    result: Result | None = None
+    result: TrainResult | None = None
     losses: int = 0
 
 
 @dataclass(eq=False)
-class _Seat:
-    """One worker. `call` is its start or its task; `readiness` is None until it has started."""
+class _WorkerSlot:
+    """One worker. `call` is its start or its task; `cache_status` is None until it has started."""
 
     actor: Any
     call: Any
     failed_starts: int = 0
-    readiness: Readiness | None = None
+    cache_status: CacheStatus | None = None
     task: _Task | None = None
     poll: Any = None
     polled: float = 0.0
     dependencies: set[Any] = field(default_factory=set)
 
 
-class OnRay:
+class RayExecutor:
     """An `Executor`. A job's time runs from when it is submitted, even if it has to wait."""
 
     trainer: Trainer
@@ -60,11 +60,11 @@ class OnRay:
         self._exits.enter_context(framework.on_cpu())
         self._exits.callback(self._dismiss)
         gpu = Gpu("a worker's GPU", None) if self._cluster.gpus else None
-        self.kernels: Kernels = Elsewhere(kernels, gpu)
+        self.kernels: KernelManager = BuildOnlyKernels(kernels, gpu)
         self.workers, self.place = self._cluster.workers, str(self._cluster)
         self.closing_seconds = 2.0 if self._cluster.private else 0.5
         self._say = say
-        self._seats: list[_Seat] = []
+        self._seats: list[_WorkerSlot] = []
         self._tasks: list[_Task] = []  # oldest first
         self._said: set[str] = set()
         self._stopping = False
@@ -85,26 +85,28 @@ class OnRay:
         self._actor = ray.remote(max_concurrency=2, **self._cluster.options)(Worker)
         self._seats = [self._new_seat() for _ in range(self.workers)]
 
-    def readiness(self) -> Readiness:
-        idle = (seat.readiness for seat in self._seats if seat.call is None)
-        return next(idle, None) or Readiness()
+    def cache_status(self) -> CacheStatus:
+        idle = (seat.cache_status for seat in self._seats if seat.call is None)
+        return next(idle, None) or CacheStatus()
 
-    def submit(self, job: Job, progress: Progress) -> None:
-        self._tasks.append(_Task(job, progress, time.monotonic() + job.seconds + job.overtime))
+    def submit(self, request: TrainRequest, progress: Progress) -> None:
+        self._tasks.append(
+            _Task(request, progress, time.monotonic() + request.seconds + request.compile_allowance)
+        )
         self._dispatch()
 
-    def next_result(self, *, in_order: bool) -> tuple[Job, Result]:
+    def next_result(self, *, in_order: bool) -> tuple[TrainRequest, TrainResult]:
         while True:
             for task in self._tasks[: 1 if in_order else None]:
                 if task.result is not None:
                     self._tasks.remove(task)
-                    return task.job, task.result
+                    return task.request, task.result
             calls = {seat.call: seat for seat in self._seats if seat.call is not None}
             for call in ray.wait(list(calls), timeout=_POLL_SECONDS)[0]:
                 self._receive(calls[call])
             self._poll()
             self._dispatch()
-            self._mind_staff()
+            self._check_worker_timeout()
 
     def interrupt(self) -> None:
         self._stopping = True
@@ -119,9 +121,9 @@ class OnRay:
         self._seats.clear()
         vars(self).pop("_parcels", None)  # which frees the data in a cluster that goes on
 
-    def _new_seat(self, failed_starts: int = 0) -> _Seat:
+    def _new_seat(self, failed_starts: int = 0) -> _WorkerSlot:
         actor = self._actor.remote()
-        return _Seat(actor, actor.start.remote(*self._parcels), failed_starts)
+        return _WorkerSlot(actor, actor.start.remote(*self._parcels), failed_starts)
 
     def _dispatch(self) -> None:
         taken = [seat.task for seat in self._seats]
@@ -129,23 +131,27 @@ class OnRay:
         for task in [t for t in self._tasks if t.result is None and t not in taken]:
             left = task.deadline - time.monotonic()
             if self._stopping:
-                task.result = Result("interrupted")
-            elif left <= 0 and not task.job.insist:
-                task.result = Result("stopped")
+                task.result = TrainResult("interrupted")
+            elif left <= 0 and not task.request.must_produce_model:
+                task.result = TrainResult("stopped")
             elif idle:
-                seconds = min(task.job.seconds, left)
-                overtime = left - seconds if left < math.inf else task.job.overtime
-                job = dataclasses.replace(task.job, seconds=seconds, overtime=overtime)
-                self._send(idle.pop(0), task, job)
+                seconds = min(task.request.seconds, left)
+                compile_allowance = (
+                    left - seconds if left < math.inf else task.request.compile_allowance
+                )
+                request = dataclasses.replace(
+                    task.request, seconds=seconds, compile_allowance=compile_allowance
+                )
+                self._send(idle.pop(0), task, request)
 
-    def _send(self, seat: _Seat, task: _Task, job: Job) -> None:
+    def _send(self, seat: _WorkerSlot, task: _Task, request: TrainRequest) -> None:
         known = self.trainer.graph.dependencies.items()
         new = {key: d for key, d in known if d.is_fetched and key not in seat.dependencies}
         seat.dependencies |= new.keys()
-        seat.call, seat.task, seat.poll = seat.actor.run.remote(job, new), task, None
+        seat.call, seat.task, seat.poll = seat.actor.run.remote(request, new), task, None
         seat.polled = time.monotonic()
 
-    def _receive(self, seat: _Seat) -> None:
+    def _receive(self, seat: _WorkerSlot) -> None:
         try:
             # A copy, since the arrays would otherwise lie in the object store.
             report: Report | None = copy.deepcopy(ray.get(seat.call))
@@ -153,18 +159,18 @@ class OnRay:
             self._replace(seat, error)
             return
         task, seat.task, seat.call = seat.task, None, None
-        seat.readiness = report.readiness if report else Readiness()
+        seat.cache_status = report.cache_status if report else CacheStatus()
         if task and report:
             task.result = report.result
             for message, category in report.warnings:
                 if self._is_news(message):
                     _checks.warn(message, category)
 
-    def _replace(self, seat: _Seat, error: Exception) -> None:
+    def _replace(self, seat: _WorkerSlot, error: Exception) -> None:
         """Its task, if it had one, waits again."""
         ray.kill(seat.actor)
         self._seats.remove(seat)
-        failed_starts = seat.failed_starts + 1 if seat.readiness is None else 0
+        failed_starts = seat.failed_starts + 1 if seat.cache_status is None else 0
         if failed_starts < _ATTEMPTS:
             self._seats.append(self._new_seat(failed_starts))
         elif self._seats:
@@ -181,7 +187,7 @@ class OnRay:
                 self._say("A Ray worker was lost, so its trial is run again")
             else:
                 cause = RuntimeError(f"It lost its worker {task.losses} times. Ray says: {error}")
-                task.result = Result("failed", cause)
+                task.result = TrainResult("failed", cause)
 
     def _poll(self) -> None:
         """Ask for progress. Only the oldest running job's is shown."""
@@ -196,14 +202,16 @@ class OnRay:
             if seat.poll is None and now - seat.polled >= _POLL_SECONDS:
                 seat.poll, seat.polled = seat.actor.poll.remote(self._stopping), now
             # Ray takes half a minute or more to give up on a node that has stopped answering.
-            unwanted = self._stopping or (now > task.deadline and not task.job.insist)
+            unwanted = self._stopping or (
+                now > task.deadline and not task.request.must_produce_model
+            )
             if unwanted and now - seat.polled > _SILENT_SECONDS:
                 seat.task = None
                 self._replace(seat, TimeoutError())
 
-    def _mind_staff(self) -> None:
+    def _check_worker_timeout(self) -> None:
         now = time.monotonic()
-        if any(seat.readiness is not None for seat in self._seats):
+        if any(seat.cache_status is not None for seat in self._seats):
             self._last_staffed = now
         elif now - self._last_staffed > _PATIENCE_SECONDS:
             raise NoWorkers(

@@ -15,7 +15,7 @@ from keras.src.utils import tracking
 from ray import cloudpickle
 
 from fastak.backend import sublayers
-from fastak.data import ArraySource, Dataset, Gathered
+from fastak.data import ConcatenatedArray, Dataset, Source
 from fastak.training import Trainer
 
 _PLAIN = {tracking.TrackedList: list, tracking.TrackedDict: dict, tracking.TrackedSet: set}
@@ -25,12 +25,12 @@ def data_of(trainer: Trainer) -> Dataset:
     """Ray shares plain arrays among a node's workers, and would copy a mapped one for each."""
 
     def plain(column: Any) -> Any:
-        if isinstance(column, Gathered):
-            return Gathered(list(map(plain, column.parts)), column.dtype)
+        if isinstance(column, ConcatenatedArray):
+            return ConcatenatedArray(list(map(plain, column.parts)), column.dtype)
         return np.asarray(column) if isinstance(column, np.ndarray) else column
 
     columns = {name: plain(column) for name, column in trainer.dataset.source.columns.items()}
-    return dataclasses.replace(trainer.dataset, source=ArraySource(columns), history={})
+    return dataclasses.replace(trainer.dataset, source=Source(columns), history={})
 
 
 def settings_of(trainer: Trainer) -> bytes:

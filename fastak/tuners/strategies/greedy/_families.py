@@ -13,27 +13,31 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fastak._records import RUNNING
-from fastak.training import Description
-from fastak.tuners._state import Proposal, Share, Situation
+from fastak.training import CandidateInfo
+from fastak.tuners._state import FamilyBudget, Proposal, SearchState
 from fastak.tuners.strategies.greedy import _portfolio
-from fastak.tuners.strategies.greedy._policy import START, Policy
-from fastak.tuners.strategies.greedy._portfolio import VARIANTS, moved, neighbours
+from fastak.tuners.strategies.greedy._policy import START, GreedyPolicy
+from fastak.tuners.strategies.greedy._portfolio import VARIANTS, apply_preset, neighbours
 
 _HALF_CLAIM = 0.05  # a family that trails by this much of what the best has learned gets half
 _LATER_NETWORKS = 0.3  # the claim of an untried network, once another has been tried
 
 
-def propose(situation: Situation, seed: int) -> Proposal | None:
+def propose(state: SearchState, seed: int) -> Proposal | None:
     """The next trial of the family that has had the least for how good it looks."""
-    starts = _portfolio.families(situation)
+    starts = _portfolio.families(state)
     while starts:
-        claims = _claims(situation, starts)
-        spent = {family: _spent(situation, family) for family in claims}
-        family = min(claims, key=lambda name: spent[name] / claims[name])
-        share = Share(situation, starts[family], claims[family] / sum(claims.values()))
-        found = _next_solved(share, seed) if share.start.solved else Policy(share, seed).propose()
-        if found and situation.budget.timed and share.fraction < 1:
-            seconds = min(found.seconds or math.inf, share.allowance)
+        weights = _family_weights(state, starts)
+        spent = {family: _spent(state, family) for family in weights}
+        family = min(weights, key=lambda name: spent[name] / weights[name])
+        share = FamilyBudget(state, starts[family], weights[family] / sum(weights.values()))
+        found = (
+            _next_gradient_free(share, seed)
+            if share.start.gradient_free
+            else GreedyPolicy(share, seed).propose()
+        )
+        if found and state.budget.has_time_limit and share.fraction < 1:
+            seconds = min(found.seconds or math.inf, share.max_trial_seconds)
             return dataclasses.replace(found, seconds=seconds)
         if found:
             return found
@@ -41,53 +45,55 @@ def propose(situation: Situation, seed: int) -> Proposal | None:
     return None
 
 
-def _claims(situation: Situation, starts: Mapping[str, Description]) -> dict[str, float]:
+def _family_weights(state: SearchState, starts: Mapping[str, CandidateInfo]) -> dict[str, float]:
     """For the families that have been tried, and the first that has not."""
-    ledger = situation.ledger
-    tried = {t.family for t in ledger.begun if t.status != "interrupted"}
-    losses = {t.family: t.loss for t in reversed(ledger.ranked(ledger.trials)) if t.whole}
+    history = state.history
+    tried = {t.family for t in history.started if t.status != "interrupted"}
+    losses = {t.family: t.loss for t in reversed(history.ranked(history.trials)) if t.is_complete}
     best = min(losses.values(), default=0.0)
-    learned = max(min(ledger.baseline_loss - best, 10 * abs(best)), 1e-12)
-    claims = {}
+    learned = max(min(history.baseline_loss - best, 10 * abs(best)), 1e-12)
+    weights = {}
     for family, start in starts.items():
         if family in tried:
             gap = (losses.get(family, math.inf) - best) / learned
-            claims[family] = max(1 / (1 + (gap / _HALF_CLAIM) ** 2), 0.01)
-        elif not claims.keys() - tried:
-            second = not start.solved and any(not trial.solved for trial in ledger.begun)
-            claims[family] = _LATER_NETWORKS if second else 1.0
-    return claims
+            weights[family] = max(1 / (1 + (gap / _HALF_CLAIM) ** 2), 0.01)
+        elif not weights.keys() - tried:
+            second = not start.gradient_free and any(
+                not trial.gradient_free for trial in history.started
+            )
+            weights[family] = _LATER_NETWORKS if second else 1.0
+    return weights
 
 
-def _spent(situation: Situation, family: str) -> float:
-    own = [t for t in situation.ledger.begun if t.family == family and t.status != "interrupted"]
-    return sum(trial.seconds for trial in own) if situation.budget.timed else len(own)
+def _spent(state: SearchState, family: str) -> float:
+    own = [t for t in state.history.started if t.family == family and t.status != "interrupted"]
+    return sum(trial.seconds for trial in own) if state.budget.has_time_limit else len(own)
 
 
-def _next_solved(share: Share, seed: int) -> Proposal | None:
+def _next_gradient_free(share: FamilyBudget, seed: int) -> Proposal | None:
     """One run tells all about a candidate that takes no steps, so there is nothing to promote."""
-    situation = share.situation
+    state = share.state
     tried = [trial.values for trial in share.trials if trial.status != "interrupted"]
     for step, values in _ways_on(share, seed):
-        candidate = None if values in tried else situation.describe(values)
-        if candidate and candidate.values not in tried and situation.fits(candidate):
+        candidate = None if values in tried else state.describe(values)
+        if candidate and candidate.values not in tried and state.fits(candidate):
             if (
-                situation.ledger.has_model
-                and situation.costs.seconds(candidate, 1) > share.allowance
+                state.history.has_model
+                and state.costs.seconds(candidate, 1) > share.max_trial_seconds
             ):
                 if step == START:
                     return None
                 continue
-            return Proposal(candidate.values, 1, step=step)
+            return Proposal(candidate.values, 1, origin=step)
     return None
 
 
-def _ways_on(share: Share, seed: int) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def _ways_on(share: FamilyBudget, seed: int) -> Iterator[tuple[str, Mapping[str, Any]]]:
     """The family's start; its variants, each from the best so far; and then single notches."""
     yield START, share.start.values
-    ranked = share.situation.ledger.ranked([t for t in share.trials if t.status != RUNNING])
-    best = share.situation.describe(ranked[0].values or {}) if ranked else share.start
-    uses = Counter(trial.step for trial in share.trials)
-    yield from ((move, moved(best, move)) for move in VARIANTS if not uses[move])
+    ranked = share.state.history.ranked([t for t in share.trials if t.status != RUNNING])
+    best = share.state.describe(ranked[0].values or {}) if ranked else share.start
+    uses = Counter(trial.origin for trial in share.trials)
+    yield from ((preset, apply_preset(best, preset)) for preset in VARIANTS if not uses[preset])
     rng = random.Random(f"{seed} {len(ranked)}")
     yield from sorted(neighbours(best), key=lambda near: (uses[near[0]], rng.random()))

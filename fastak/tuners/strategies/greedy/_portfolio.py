@@ -12,8 +12,8 @@ from typing import Any
 from keras_tuner.engine import hyperparameters as kinds
 
 from fastak.blocks import FAMILY
-from fastak.training import Description
-from fastak.tuners._state import Situation
+from fastak.training import CandidateInfo
+from fastak.tuners._state import SearchState
 
 # Each is tried on top of those that were accepted. They cost a short run a little, and pay in a
 # long one, unless they destroy what the label depends on.
@@ -23,28 +23,28 @@ VARIANTS = ("shallow", "deep", "randomised", "fine")  # in their place, for solv
 SMALLEST = "tiny"
 FEW_ROWS = "few_rows"  # for batches that are too small to take statistics of
 
-_FEWEST_FOR_STATISTICS = 8
+_MIN_FOR_STATISTICS = 8
 _FROZEN_SHARE = 0.6  # the most of a budget for the first frozen features
 _STRIDE = 0.2  # of the range of an Int or a Float
 
 
-def moved(candidate: Description, move: str) -> dict[str, Any]:
-    return {**candidate.values, **candidate.moves.get(move, {})}
+def apply_preset(candidate: CandidateInfo, preset: str) -> dict[str, Any]:
+    return {**candidate.values, **candidate.presets.get(preset, {})}
 
 
-def families(situation: Situation) -> dict[str, Description]:
+def families(state: SearchState) -> dict[str, CandidateInfo]:
     """Each family's default, as far as the budget, `batch_size` and `max_model_size` allow."""
-    found: dict[str, Description] = {}
-    for values in ({}, *_switches(situation.describe({}))):
-        default = situation.describe(values)
-        if situation.trainer.batch_size < _FEWEST_FOR_STATISTICS:
-            default = situation.describe(moved(default, FEW_ROWS))
-        if situation.can_have(default) and default.family not in found:
-            found[default.family] = _lightened(_shrunk(default, situation), situation)
-    return {name: d for name, d in found.items() if not _is_heavy(d, situation)} or found
+    found: dict[str, CandidateInfo] = {}
+    for values in ({}, *_switches(state.describe({}))):
+        default = state.describe(values)
+        if state.trainer.batch_size < _MIN_FOR_STATISTICS:
+            default = state.describe(apply_preset(default, FEW_ROWS))
+        if state.can_have(default) and default.family not in found:
+            found[default.family] = _lightened(_shrunk(default, state), state)
+    return {name: d for name, d in found.items() if not _is_heavy(d, state)} or found
 
 
-def neighbours(candidate: Description) -> Iterator[tuple[str, dict[str, Any]]]:
+def neighbours(candidate: CandidateInfo) -> Iterator[tuple[str, dict[str, Any]]]:
     """The points of its family one notch away, each with the hyperparameter's name."""
     values = candidate.values
     fixed = {name for switch in _switches(candidate) for name in switch}
@@ -54,47 +54,47 @@ def neighbours(candidate: Description) -> Iterator[tuple[str, dict[str, Any]]]:
                 yield hp.name, {**values, hp.name: value}
 
 
-def _switches(candidate: Description) -> list[Mapping[str, Any]]:
-    return [values for move, values in candidate.moves.items() if move.startswith(FAMILY)]
+def _switches(candidate: CandidateInfo) -> list[Mapping[str, Any]]:
+    return [values for preset, values in candidate.presets.items() if preset.startswith(FAMILY)]
 
 
-def _is_heavy(candidate: Description, situation: Situation) -> bool:
-    budget = situation.budget
-    whole = budget.seconds - budget.reserved if budget.timed else budget.allowance
-    return situation.costs.frozen(candidate, afresh=True) > _FROZEN_SHARE * whole
+def _is_heavy(candidate: CandidateInfo, state: SearchState) -> bool:
+    budget = state.budget
+    whole = budget.seconds - budget.reserved if budget.has_time_limit else budget.max_trial_seconds
+    return state.costs.frozen(candidate, afresh=True) > _FROZEN_SHARE * whole
 
 
-def _lightened(candidate: Description, situation: Situation) -> Description:
+def _lightened(candidate: CandidateInfo, state: SearchState) -> CandidateInfo:
     """Down by the smallest notches, until there is time for its frozen features."""
 
-    def work(one: Description) -> float:
-        return sum(part.work for part in one.frozen)
+    def flops(one: CandidateInfo) -> float:
+        return sum(part.flops for part in one.frozen)
 
-    while _is_heavy(candidate, situation):
+    while _is_heavy(candidate, state):
         near = (values for name, values in neighbours(candidate) if name.endswith("/resolution"))
-        lighter = [d for d in map(situation.describe, near) if 0 < work(d) < work(candidate)]
+        lighter = [d for d in map(state.describe, near) if 0 < flops(d) < flops(candidate)]
         if not lighter:
             break
-        candidate = max(lighter, key=work)
+        candidate = max(lighter, key=flops)
     return candidate
 
 
-def _shrunk(candidate: Description, situation: Situation) -> Description:
+def _shrunk(candidate: CandidateInfo, state: SearchState) -> CandidateInfo:
     """The nearest candidate within `max_model_size`, or else the smallest that was found."""
 
-    def smaller(points: list[dict[str, Any]]) -> list[Description]:
-        built = map(situation.describe, points)
+    def smaller(points: list[dict[str, Any]]) -> list[CandidateInfo]:
+        built = map(state.describe, points)
         return [d for d in built if not d.error and d.parameters < candidate.parameters]
 
     # No notch makes much of a difference to a pretrained network's size.
-    while not situation.fits(candidate) and not any(need.downloads for need in candidate.needs):
-        tiny, near = candidate.moves.get(SMALLEST, {}), list(neighbours(candidate))
+    while not state.fits(candidate) and not any(need.downloads for need in candidate.requirements):
+        tiny, near = candidate.presets.get(SMALLEST, {}), list(neighbours(candidate))
         likely = [{**candidate.values, name: value} for name, value in tiny.items()]
         likely += [values for name, values in near if name in tiny]
         options = smaller(likely) or smaller([values for _, values in near])
         if not options:
             break
-        fitting = [option for option in options if situation.fits(option)]
+        fitting = [option for option in options if state.fits(option)]
         candidate = (max if fitting else min)(fitting or options, key=lambda d: d.parameters)
     return candidate
 

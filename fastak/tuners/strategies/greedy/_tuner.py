@@ -7,7 +7,7 @@ from typing import Any
 
 import keras_tuner
 
-from fastak.tuners._state import Situation
+from fastak.tuners._state import SearchState
 from fastak.tuners.strategies._base import Tuner
 from fastak.tuners.strategies.greedy._families import propose
 
@@ -15,19 +15,19 @@ from fastak.tuners.strategies.greedy._families import propose
 class Greedy(Tuner):
     """The default: short runs choose augmentation and size, and long runs get most of the time."""
 
-    def _make_oracle(self, situation: Situation, **settings: Any) -> keras_tuner.Oracle:
-        return _GreedyOracle(situation, **settings)
+    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
+        return _GreedyOracle(state, **settings)
 
 
 class _GreedyOracle(keras_tuner.Oracle):
-    def __init__(self, situation: Situation, **settings: Any) -> None:
+    def __init__(self, state: SearchState, **settings: Any) -> None:
         super().__init__(**settings)
         # The oracle outlives the search, and the data must not.
-        self._situation = weakref.ref(situation)
+        self._state = weakref.ref(state)
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
-        situation = self._situation()
-        proposal = situation and propose(situation, self.seed)
+        state = self._state()
+        proposal = state and propose(state, self.seed)
         if not proposal:
             return {"status": "STOPPED"}
         return {"status": "RUNNING", "values": proposal.to_values()}
