@@ -117,10 +117,10 @@ def count(family, gpu, rows=ROWS, **values):
     """`values` are hyperparameters, by the end of their names."""
     with _pretending(gpu):
         trainer = trainer_of(family, rows)
-        first = trainer.describe({}).values
+        first = trainer.problem.describe({}).values
         first |= {name: v for name in first for end, v in values.items() if name.endswith(end)}
-        compiled = trainer.kernels.run(
-            lambda: trainer._compiled_model(trainer.describe(first).values)
+        compiled = trainer.problem.kernels.run(
+            lambda: trainer.programs.get(trainer.problem.describe(first).values)
         )
         indices = np.zeros((compiled.capacity, compiled.batch_size), "int32")
         data, lr_factors = compiled.data._data, indices[:, 0]

@@ -9,6 +9,7 @@ import fastak as ak
 from fastak.backend import KernelManager
 from fastak.data import Splitting
 from fastak.training import Scorer, Trainer
+from fastak.training._problem import SearchProblem
 
 
 def images(rows, shape):
@@ -75,4 +76,6 @@ def trainer_of(name, rows, kernels="auto", **settings):
     graph = estimator._graph()
     dataset = estimator._read(graph, *data(rows), splitting=Splitting(fraction=0.2), seed=0)
     scorer = Scorer(graph.heads, dataset.specs)
-    return Trainer(graph, dataset, scorer, KernelManager(kernels), seed=0, **settings)
+    return Trainer(
+        SearchProblem(graph, dataset, scorer, KernelManager(kernels), seed=0, **settings)
+    )

@@ -13,6 +13,7 @@ from fastak.training import Scorer, Trainer, TrainRequest
 
 import keras  # isort: skip (after fastak, which chooses TensorFlow's CPU kernels)
 from keras import ops  # isort: skip
+from fastak.training._problem import SearchProblem
 
 NETWORKS = {
     "Conv2D, 32x32x32": lambda: [
@@ -66,8 +67,10 @@ class Epoch:
         graph = Graph(*ak.ImageClassifier(augment=augment)._build_graph())
         dataset = read(x, y, graph.topology.inputs, graph.heads, splitting=Splitting(), seed=seed)
         scorer = Scorer(graph.heads, dataset.specs)
-        self.trainer = Trainer(graph, dataset, scorer, KernelManager(kernels), seed=seed)
-        self.job = TrainRequest(self.trainer.describe({}).values, dataset.folds, epochs=1)
+        self.trainer = Trainer(
+            SearchProblem(graph, dataset, scorer, KernelManager(kernels), seed=seed)
+        )
+        self.job = TrainRequest(self.trainer.problem.describe({}).values, dataset.folds, epochs=1)
 
     def __call__(self):
         """The seconds of the epoch alone, without what a trial does before its first."""
@@ -78,4 +81,4 @@ class Epoch:
 
     @property
     def model(self):
-        return self.trainer._compiled_model(self.job.values).model
+        return self.trainer.programs.get(self.job.values).model

@@ -115,7 +115,7 @@ def streaming(data):
             trainer = Trainer(
                 graph, dataset, Scorer(graph.heads, dataset.specs), KernelManager(), seed=0
             )
-            trainer._room *= name == "resident"
+            trainer.programs.memory_budget *= name == "resident"
             calls[name] = lambda t=trainer: t.run(TrainRequest({}, t.dataset.folds, epochs=1))
         seconds = medians(calls, rounds=3)
     extra = seconds["streamed"] / seconds["resident"] - 1

@@ -75,7 +75,7 @@ def rates(folder, seed):
         for layer in epoch.model.layers
         if hasattr(layer, "kernel")
     ]
-    fold = epoch.trainer.dataset.folds[0]
+    fold = epoch.trainer.problem.dataset.folds[0]
     useful = len(fold.train) * (3 * sum(forward) - forward[0]) + len(fold.validation) * sum(forward)
     return {
         "epoch": useful / seconds["epoch"],

@@ -56,6 +56,8 @@ from fastak.tasks import (
 )
 from fastak.tuners import BayesianOptimization, Greedy, Hyperband, RandomSearch
 
+from fastak import _old_pickles  # noqa: F401  # isort: skip (it adds to modules that are loaded)
+
 # For `keras.models.load_model`. Importing fastak registers these, and all its other layers.
 CUSTOM_OBJECTS = {"CastToFloat32": CastToFloat32, "ExpandLastDim": ExpandLastDim}
 EmbeddingBlock = Embedding  # its name in AutoKeras 1.0

@@ -1,39 +1,62 @@
-"""The records of a search that are stored: its trials, and the members of its model."""
+"""What is stored of a search: its trials, and the members of its model. See docs/formats.md.
+
+The keys in the files never change. To rename an attribute, enter its old name in `_TRIAL_KEYS`.
+"""
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
+HyperparameterValues = Mapping[str, Any]  # by name; those left out take their defaults
+Weights = Sequence[np.ndarray]  # as `get_weights` gives them
 BLEND = "blend"
-RUNNING = "running"  # the status of a trial that has no result yet; it is never stored
+# The files call a trial's attributes by their names, except these.
+_TRIAL_KEYS = {
+    "is_complete": "whole",
+    "origin": "step",
+    "intermediate_losses": "checkpoints",
+    "flops": "work",
+    "gradient_free": "solved",
+}
+
+
+class Status(StrEnum):
+    COMPLETED = "completed"
+    STOPPED = "stopped"  # early: it was pruned, or ran out of time
+    INTERRUPTED = "interrupted"  # by Ctrl-C
+    FAILED = "failed"
+    RUNNING = "running"  # never stored
 
 
 @dataclass
 class Trial:
-    """One row of the leaderboard. Its fields are JSON values, and part of both stored formats.
+    """One row of the leaderboard.
 
     Attributes:
         name: "1", "2" and so on, or BLEND, or a baseline's name.
-        is_complete: The scores are of a deliverable model, on all the validation rows.
+        is_complete: Every fold has a model, so it can be delivered and its scores compared.
         values: Of the hyperparameters; None for a baseline and the blend.
-        origin: Why the default tuner proposed it.
+        origin: Why the default tuner proposed it: "start", "long", a preset or a hyperparameter.
         parent: The trial whose weights it started from.
+        intermediate_losses: The losses at which it could have been pruned.
         total_epochs: Up to the weights that were kept, its parents' included.
+        setup_seconds: The part of `seconds` that went on building and compiling.
+        row_seconds: Training on one row, validation's share included; 0 if it was not measured.
         ended: When, in the seconds that the search had spent.
         parameters: Of the deliverable model, so of all folds.
+        flops: The estimated cost of one row in one training step.
+        gradient_free: It took no gradient steps.
         reason: Why it failed; for the blend, what it is made of.
-
-    The rest are as in `TrainResult` and `CandidateInfo`.
     """
 
     name: str
-    status: str
+    status: Status
     is_complete: bool = False
     values: dict[str, Any] | None = None
     oracle_id: str | None = None
@@ -64,13 +87,40 @@ class Trial:
         return self.scores["loss"]
 
     def to_json(self) -> dict[str, Any]:
-        """A metric that is not the objective may be NaN, which JSON spells null."""
-        return {name: _finite(value) for name, value in vars(self).items()}
+        """The stored form. A metric that is not the objective may be NaN, which becomes null."""
+        return {_TRIAL_KEYS.get(name, name): _finite(value) for name, value in vars(self).items()}
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Trial:
-        trial = cls(**fields)
-        return dataclasses.replace(trial, scores=_nan(trial.scores), history=_nan(trial.history))
+    def from_json(cls, stored: Mapping[str, Any]) -> Trial:
+        names = {key: name for name, key in _TRIAL_KEYS.items()}
+        trial = cls(**{names.get(key, key): value for key, value in stored.items()})
+        trial.status = Status(trial.status)
+        trial.scores, trial.history = _nan(trial.scores), _nan(trial.history)
+        return trial
+
+
+@dataclass(frozen=True)
+class Member:
+    """One configuration in the delivered model.
+
+    Attributes:
+        weight: In the blend. The members' add up to 1.
+        epochs: How long it trained, counting the trials that it started from.
+        fold_weights: The weights of each fold's model; the models are averaged. They are stored
+            only as part of the Keras model.
+    """
+
+    values: HyperparameterValues
+    weight: float
+    epochs: float
+    fold_weights: Sequence[Weights] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {"values": self.values, "share": self.weight, "epochs": self.epochs}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Member:
+        return cls(stored["values"], stored["share"], stored["epochs"])
 
 
 def _finite(value: Any) -> Any:
@@ -88,26 +138,3 @@ def _nan(value: Any) -> Any:
     if isinstance(value, list):
         return [_nan(item) for item in value]
     return math.nan if value is None else value
-
-
-@dataclass(frozen=True)
-class Member:
-    """One configuration in the delivered model.
-
-    Attributes:
-        weight: Of the answer. The members' shares add up to 1.
-        epochs: How long it took to get these weights, counting the trials that it started from.
-        weights: One set a fold; the folds' models are averaged.
-    """
-
-    values: HyperparameterValues
-    weight: float
-    epochs: float
-    weights: Sequence[Weights] = ()
-
-
-Weights = Sequence[np.ndarray]  # as `get_weights` gives them
-
-
-# Hyperparameter values by name. Those left out take their defaults.
-HyperparameterValues = Mapping[str, Any]

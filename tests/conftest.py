@@ -45,7 +45,10 @@ def clock(monkeypatch):
     clock = types.SimpleNamespace(now=0.0, step=0.01, compiling=1.0)
     timed = (
         "tuners._budget",
-        *(f"training._{name}" for name in ("learner", "pace", "run", "trainer")),
+        *(
+            f"training._{name}"
+            for name in ("compiled", "epochs", "fold", "program_cache", "schedule", "trainer")
+        ),
     )
     for name in timed:
         module = importlib.import_module(f"fastak.{name}")

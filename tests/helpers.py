@@ -14,6 +14,7 @@ import fastak as ak
 from fastak.backend import KernelManager
 from fastak.data import Splitting, read
 from fastak.training import Scorer, Trainer
+from fastak.training._problem import SearchProblem
 from fastak.tuners.executors._local import LocalExecutor
 
 ROOT = Path(__file__).parent.parent
@@ -79,12 +80,14 @@ def trainer_for(estimator, x, y, *, splitting=None, kernels="auto", **settings):
         seed=0,
     )
     scorer = Scorer(graph.heads, dataset.specs)
-    return Trainer(graph, dataset, scorer, KernelManager(kernels), seed=0, **settings)
+    return Trainer(
+        SearchProblem(graph, dataset, scorer, KernelManager(kernels), seed=0, **settings)
+    )
 
 
 def serial(trainer):
-    executor = LocalExecutor(trainer.kernels)
-    executor.start(trainer)
+    executor = LocalExecutor(trainer.problem.kernels)
+    executor.start(trainer.problem)
     return executor
 
 

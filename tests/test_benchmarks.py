@@ -57,4 +57,7 @@ def test_the_gpu_benchmark_runs_small_on_a_cpu_and_says_so(monkeypatch):
     assert output.startswith("# No GPU: a small run on the CPU")
     for part in ("on generic kernels", "on the host", "images a second", "unloadable", "LSTM"):
         assert part in output
+    agreements = [line for line in output.splitlines() if "outputs differ by" in line]
+    assert len(agreements) >= 5
+    assert [line for line in agreements if not line.endswith("target 1e-2: met")] == []
     assert "MISSED" not in output

@@ -1,20 +1,21 @@
-"""What fastak uses of Keras and Ray that they do not promise. Run this before raising a bound."""
+"""The private names of other libraries that fastak patches. `keras_internals` has its own tests."""
 
 import configparser
 import pkgutil
 import re
 
-import keras
+import keras_tuner
 import pytest
 
+from fastak.tuners.strategies import _oracle_adapter
 from tests.helpers import BACKEND, ROOT
 
 NAMES = [
     "keras.src.backend:random",
     "keras.src.initializers.constant_initializers:ops",
     "keras.src.initializers.random_initializers:random",
-    "keras.src.trainers.trainer:model_supports_jit",
-    *(f"keras.src.utils.tracking:Tracked{kind}" for kind in ("List", "Dict", "Set")),
+    "keras_tuner.src.engine.oracle:LOCKS",
+    "keras_tuner.src.engine.oracle:THREADS",
     "keras_tuner:HyperParameters._get_name",
     "ray._private.ray_constants:ENABLE_RAY_CLUSTER",
     "ray._private.ray_constants:ENABLE_RAY_CLUSTERS_ENV_VAR",
@@ -29,18 +30,9 @@ def test_a_private_name_exists(name):
     assert pkgutil.resolve_name(name) is not None
 
 
-def test_private_attributes_exist():
-    x, layer = keras.Input((2,)), keras.layers.Dense(1)
-    model = keras.Model(x, layer(x))
-    used = {
-        model: ["_called", "_flatten_layers", "_nodes_by_depth", "_run_through_graph"],
-        layer: ["_inbound_nodes"],
-        keras.layers.Dropout(0.5): ["_seed_generators"],
-        x: ["_keras_history"],
-        keras.callbacks.CallbackList(): ["_async_train"],
-    }.items()
-    used = [*used, (layer.kernel, ["_initialize", "_shape", "_value"])]
-    assert [name for owner, names in used for name in names if not hasattr(owner, name)] == []
+def test_the_methods_that_are_replaced_on_an_oracle_exist():
+    for name in (*_oracle_adapter._SILENCED, "_record_values"):
+        assert callable(getattr(keras_tuner.Oracle, name))
 
 
 @pytest.mark.parametrize("package", ["keras", "ray"])

@@ -20,7 +20,7 @@ from fastak.backend import SINGLE_DEVICE, KernelManager, framework, warn_of_unse
 from fastak.blocks import Graph, sort_graph
 from fastak.data import MAX_SECONDS, Dataset, Splitting, Stream, as_stream, read
 from fastak.data.photos import Decoding
-from fastak.training import Scorer, Trainer
+from fastak.training import Scorer, SearchProblem
 from fastak.tuners import (
     Budget,
     Executor,
@@ -120,7 +120,9 @@ class AutoModel(PredictMixin):
     @property
     def tuner(self) -> Tuner:
         """The running or the last search."""
-        tuner = self._tuner or make_tuner(self._tuner_argument)
+        if self._tuner is not None:
+            return self._tuner
+        tuner = make_tuner(self._tuner_argument)  # before the first search, or after loading
         tuner._results = self._state.results if self._state else None
         return tuner
 
@@ -194,10 +196,14 @@ class AutoModel(PredictMixin):
             scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold)
             parts = graph, dataset, scorer, executor.kernels, (splitting, batch_size, epochs)
             folder = project and project / search_name(self, *parts)
-            storage = stack.enter_context(SearchStorage(folder, overwrite=self.overwrite))
+            storage = stack.enter_context(
+                SearchStorage(folder, graph.baselines, overwrite=self.overwrite)
+            )
             seed, folds = storage.load_or_init(seed, dataset.folds)
             dataset = dataclasses.replace(dataset, folds=folds)
-            executor.start(Trainer(graph, dataset, scorer, executor.kernels, seed=seed, **settings))
+            executor.start(
+                SearchProblem(graph, dataset, scorer, executor.kernels, seed=seed, **settings)
+            )
             self._tuner = tuner
             rows, members, others = search(executor, tuner, budget, storage, reporter, options)
             self._state = FittedState(
@@ -214,6 +220,7 @@ class AutoModel(PredictMixin):
                 examples=examples_of(dataset),
                 runners_up=[predictor_of(graph, dataset.specs, [m], kernels) for m in others],
             )
+            tuner._results = self._state.results
             storage.save_best(self.save)
         return self
 
@@ -255,7 +262,9 @@ class AutoModel(PredictMixin):
             contextlib.closing(reporter),
         ):
             executor.start(
-                Trainer(graph, dataset, scorer, executor.kernels, seed=fitted.seed, **settings)
+                SearchProblem(
+                    graph, dataset, scorer, executor.kernels, seed=fitted.seed, **settings
+                )
             )
             members = retrain(executor, list(fitted.members), budget, reporter)
         predictor = predictor_of(graph, dataset.specs, members, kernels)
@@ -267,14 +276,14 @@ class AutoModel(PredictMixin):
             runners_up=(),
             examples=examples_of(dataset),
         )
+        if self._tuner is not None:
+            self._tuner._results = self._state.results
         return self
 
     @classmethod
     def _restore(cls, fitted: FittedState) -> Self:
         estimator = cls(**fitted.arguments)
-        estimator._state = dataclasses.replace(
-            fitted, heads=sort_graph(*estimator._build_graph()).heads
-        )
+        estimator._adopt(fitted)
         return estimator
 
     def _build_graph(self) -> tuple[Any, Any]:

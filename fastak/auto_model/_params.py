@@ -7,14 +7,16 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from fastak import _checks
+from fastak._pickling import PickledByName
+from fastak._provenance import is_fastak
 
 
 class Unset(str):
     """A default that can be told from the same string given by the user, even after `clone`."""
 
 
-class Params:
-    """Each argument is an attribute of the same name, except `tuner`: that is the live search."""
+class Params(PickledByName):
+    """Keeps each argument as an attribute of its name, except `tuner`: that is the live search."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments. None of them has parameters of its own."""
@@ -42,10 +44,6 @@ class Params:
         vars(twin).update(vars(self))
         return twin
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A strategy holds the devices of this process."""
-        return vars(self) | {"distribution_strategy": None}
-
     def __repr__(self) -> str:
         defaults = self._defaults()
         changed = (
@@ -63,7 +61,7 @@ class Params:
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
         """Of the nearest constructor that is fastak's: a user's subclass may hide the arguments."""
-        ours = next(kind for kind in cls.__mro__ if kind.__module__.startswith("fastak."))
+        ours = next(filter(is_fastak, cls.__mro__))
         return {name: p.default for name, p in inspect.signature(ours).parameters.items()}
 
 

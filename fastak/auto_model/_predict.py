@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
+import io
 import os
 from pathlib import Path
 from typing import Any, Self
@@ -14,8 +16,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from fastak import _checks, reporting
+from fastak._provenance import is_fastak
 from fastak.auto_model._params import Params
-from fastak.auto_model._state import FittedState
+from fastak.auto_model._state import FittedState, read_state
+from fastak.backend import KernelManager
 from fastak.blocks import ClassificationHead, input_names, sort_graph
 from fastak.data import (
     ColumnData,
@@ -28,7 +32,7 @@ from fastak.data import (
     targets_of,
 )
 from fastak.layers import single
-from fastak.serving import OutputDecoder, as_strings, export
+from fastak.serving import OutputDecoder, as_strings, export, saved_file
 from fastak.training import Scorer
 
 
@@ -39,6 +43,8 @@ def _classifies(estimator: PredictMixin) -> bool:
 
 
 class PredictMixin(Params):
+    """The methods and attributes of an estimator, apart from fitting."""
+
     threshold: float = 0.5
     verbose: int | bool
     _state: FittedState | None = None
@@ -139,8 +145,10 @@ class PredictMixin(Params):
         path = Path(path).expanduser()
         if path.is_dir() or not path.parent.is_dir():
             raise ValueError(f"save takes a file's path in a folder that exists, but got {path}.")
-        name = next(k.__name__ for k in type(self).__mro__ if k.__module__.startswith("fastak."))
-        self._fitted.write(path, name, self._threshold)
+        fitted, name = self._fitted, next(filter(is_fastak, type(self).__mro__)).__name__
+        arguments = {**fitted.arguments, "threshold": self._threshold}
+        arguments = {key: arguments[key] for key in fitted.arguments}
+        saved_file.write(path, fitted.to_bytes(fitted.predictor.new_model(), name, arguments))
 
     def leaderboard(self) -> pd.DataFrame:
         """One row a trial, best first; the first row is the model that `predict` uses."""
@@ -195,6 +203,30 @@ class PredictMixin(Params):
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For pickle: the arguments as they are, and what was learned as the saved file's bytes."""
+        # A strategy holds the devices of this process, and a tuner's oracle holds the data.
+        state = vars(self) | {"distribution_strategy": None, "_tuner": None}
+        if fitted := state.pop("_state", None):
+            model, kernels = fitted.predictor.new_model(), fitted.predictor.kernels.choice
+            code = saved_file.users_code(model)
+            state["_saved"] = fitted.to_bytes(model, "", {}), code, kernels, fitted.arguments
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _tuner=None)
+        if saved := vars(self).pop("_saved", None):
+            packed, code, kernels, arguments = saved
+            file, manager = io.BytesIO(packed), KernelManager(kernels)
+            fitted = read_state(file, "The pickle", code, manager, trusted=True)[1]
+            self._adopt(dataclasses.replace(fitted, arguments=arguments))
+
+    def _adopt(self, fitted: FittedState) -> None:
+        """Take a state that was read from a file, and make the heads that it lacks."""
+        self._state = fitted
+        heads = sort_graph(*self._as_fitted()._build_graph()).heads
+        self._state = dataclasses.replace(fitted, heads=heads)
+
     def _repr_html_(self) -> str | None:
         if self._state is None:
             return None
@@ -227,9 +259,10 @@ class PredictMixin(Params):
 
     @property
     def _decoder(self) -> OutputDecoder:
-        return OutputDecoder(
-            self._fitted.heads, self._fitted.predictor.specs.targets, self._threshold
-        )
+        heads, specs = self._fitted.heads, self._fitted.predictor.specs.targets
+        pairs = zip(heads, specs, strict=True)
+        positives = [h._positive(spec) if isinstance(spec, LabelSpec) else 1 for h, spec in pairs]
+        return OutputDecoder([head.name for head in heads], specs, positives, self._threshold)
 
     def _inputs(self, x: Any) -> list[ColumnData]:
         return encode_inputs(self._fitted.predictor.specs, x)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+import keras
 import keras_tuner
 import numpy as np
 
@@ -25,12 +24,13 @@ from fastak.tuners import SearchResults
 
 @dataclass(frozen=True)
 class FittedState:
-    """
+    """What a fitted estimator has learned.
+
     Attributes:
         arguments: The constructor's, as they were in `fit`.
         rows: The leaderboard's, best first.
         objective: The score that ranks them, without `val_`.
-        history: As in `Dataset`.
+        history: What predicting needs of the data itself, such as the end of each series.
         runners_up: The other trials whose weights were kept. They are never stored.
         examples: A few rows of each input, to check exports on. Nor are they.
     """
@@ -55,36 +55,22 @@ class FittedState:
             self.rows, objective, [p.export for p in (self.predictor, *self.runners_up)]
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        """For pickle. The predictor holds all the weights that are needed."""
-        members = [dataclasses.replace(member, weights=()) for member in self.members]
-        return {**vars(self), "members": members, "runners_up": (), "examples": ()}
-
-    def write(self, path: Path, estimator: str, threshold: float) -> None:
-        arguments = {**self.arguments, "threshold": threshold}
+    def to_bytes(self, model: keras.Model, estimator: str, arguments: Mapping[str, Any]) -> bytes:
+        """The saved file. `model` is the predictor's, on stock kernels."""
+        given = {k: v for k, v in arguments.items() if not isinstance(self.arguments[k], Unset)}
         record = {
             "estimator": estimator,
-            "arguments": _arguments.encode(
-                {
-                    name: arguments[name]
-                    for name, value in self.arguments.items()
-                    if not isinstance(value, Unset)
-                }
-            ),
+            "arguments": _arguments.encode(given),
             "specs": self.predictor.specs.to_json(),
             "trials": [trial.to_json() for trial in self.rows],
-            "members": [
-                {"values": m.values, "share": m.weight, "epochs": m.epochs} for m in self.members
-            ],
+            "members": [member.to_json() for member in self.members],
             **{name: getattr(self, name) for name in _PLAIN},
         }
-        saved_file.write(
-            path, record, self.predictor.kernels.run(self.predictor.factory), self.history
-        )
+        return saved_file.pack(record, model, self.history)
 
 
 _PLAIN = ("objective", "direction", "seed", "batch_size")
-_EXAMPLES = 32
+_EXAMPLES = 32  # a judgement: enough to meet most categories, and quick to check
 
 
 def examples_of(dataset: Dataset) -> list[np.ndarray]:
@@ -100,25 +86,31 @@ def predictor_of(
 
 
 def read_state(
-    path: Path, known: Mapping[str, Any], kernels: KernelManager
+    file: BinaryIO,
+    name: Any,
+    known: Mapping[str, Any],
+    kernels: KernelManager,
+    *,
+    trusted: bool = False,
 ) -> tuple[str, FittedState]:
-    """The estimator's class name, and its state. The heads are left for the estimator to add."""
-    record, content, history = saved_file.read(path)
+    """Read a saved file: the estimator's class name, and its state without the heads.
+
+    Errors call the file `name`. One that is `trusted`, as part of a pickle, may hold lambdas.
+    """
+    record, content, history = saved_file.unpack(file, name)
+    load = functools.partial(saved_file.load_model, content, known, trusted=trusted)
     # Built now, so that a missing class is reported by `load`; the first use then takes this one.
-    built = [kernels.run(lambda: saved_file.load_model(content, known))]
-
-    def factory() -> Any:
-        return built.pop() if built else saved_file.load_model(content, known)
-
+    built = [] if trusted else [kernels.run(load)]
     try:
+        specs = Specs.from_json(record["specs"])
         return record["estimator"], FittedState(
             arguments=_arguments.decode(record["arguments"], known) | {"kernels": kernels.choice},
             heads=(),
             history=history,
-            predictor=Predictor(Specs.from_json(record["specs"]), factory, kernels),
+            predictor=Predictor(specs, lambda: built.pop() if built else load(), kernels),
             rows=[Trial.from_json(row) for row in record["trials"]],
-            members=[Member(**member) for member in record["members"]],
-            **{name: record[name] for name in _PLAIN},
+            members=[Member.from_json(member) for member in record["members"]],
+            **{key: record[key] for key in _PLAIN},
         )
     except (KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged: its record cannot be read ({error!r}).") from error
+        raise ValueError(f"{name} is damaged: its record cannot be read ({error!r}).") from error

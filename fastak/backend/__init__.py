@@ -1,12 +1,13 @@
-"""The one place that knows the hardware. Private.
+"""The only package that imports TensorFlow, JAX or PyTorch. Private.
 
-`framework` is `_tensorflow`, `_jax` or `_torch`, which define the same functions; no other package
-imports those libraries. The rest of this package decides how a built model runs on it.
+`framework` is the `Backend` in use. The rest of this package decides how a built model runs on it.
 """
 
+from fastak.backend import _keras_internals as keras_internals
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework, tensorflow_serving
 from fastak.backend._fusion import fused
+from fastak.backend._keras_internals import sublayers
 from fastak.backend._lightgbm import lightgbm_problem
 from fastak.backend._loss_scale import LossScale
 from fastak.backend._memory import BatchLimit, release_memory
@@ -22,4 +23,3 @@ from fastak.backend.fallback._faults import (
 )
 from fastak.backend.fallback._manager import BuildOnlyKernels, KernelManager, warn_of_unseen_gpu
 from fastak.backend.fallback._status import device_status
-from fastak.backend.kernels._switch import sublayers

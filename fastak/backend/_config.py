@@ -38,8 +38,8 @@ class ExecutionConfig:
         cpu_offload: Run the operations that need cuDNN on the CPU. JAX cannot split a program, so
             there the whole model goes.
         precision: The dtype policy of the train step, if it is not float32.
-        skip_tracing: The model is called only a few times, so tracing it would not pay. JAX compiles it
-            all the same, or it would compile each operation by itself.
+        skip_tracing: The model is called only a few times, so tracing it would not pay. JAX
+            compiles it all the same, or it would compile each operation by itself.
         eager: Trace nothing, because some layer cannot be traced.
         replicas: The devices that share each training step.
     """

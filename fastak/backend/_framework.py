@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 
-if TYPE_CHECKING or keras.backend.backend() == "tensorflow":
-    from fastak.backend.tensorflow import _core as framework
-elif keras.backend.backend() == "jax":
-    from fastak.backend.jax import _core as framework
-elif keras.backend.backend() == "torch":
-    from fastak.backend.torch import _core as framework
-else:
+from fastak.backend._base import Backend
+
+
+def _load() -> Backend:
+    match keras.backend.backend():
+        case "tensorflow":
+            import fastak.backend.tensorflow._core as tensorflow
+
+            return tensorflow
+        case "jax":
+            import fastak.backend.jax._core as jax
+
+            return jax
+        case "torch":
+            import fastak.backend.torch._core as torch
+
+            return torch
     raise ImportError(
         f"fastak cannot train on Keras's {keras.backend.backend()!r} backend. Set KERAS_BACKEND to "
         "'tensorflow', 'jax' or 'torch' before importing Keras."
     )
 
 
+framework = _load()
+
+
 def tensorflow_serving(what: str = "This") -> Any:
-    """The module `_tensorflow_serving`. On another backend, the error says that `what` needs it."""
+    """The module for exports and strings. On another backend, it says that `what` needs it."""
     if keras.backend.backend() != "tensorflow":
         raise RuntimeError(
             f"{what} needs TensorFlow, but Keras runs on {framework.NAME}. Call save(path) here, "
@@ -29,6 +42,3 @@ def tensorflow_serving(what: str = "This") -> Any:
     from fastak.backend.tensorflow import _serving
 
     return _serving
-
-
-__all__ = ["framework", "tensorflow_serving"]

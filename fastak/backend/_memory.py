@@ -22,7 +22,7 @@ def release_memory() -> None:
 
 @dataclass
 class BatchLimit:
-    """The most rows to put on the device at a time. `KernelManager.run` lowers it when memory runs out.
+    """The most rows to put on the device at a time. It is lowered when memory runs out.
 
     Attributes:
         drop: Lets go of whatever was built for the old size.

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 import keras
 from keras import layers
 
-from fastak.backend.kernels._switch import CONVOLUTIONS, POOLINGS, sublayers
+from fastak.backend._keras_internals import calls_in, sublayers
+from fastak.backend.kernels._switch import CONVOLUTIONS, POOLINGS
 
 # Exact types: a user's subclass may hold float32 constants of its own. Recurrent layers are left
 # out because JAX's cuDNN LSTM is float32 only.
@@ -78,12 +79,11 @@ def _fed_unscaled(model: keras.Model) -> set[int]:
     float16 ends at 65,504, which a column of prices exceeds.
     """
     unscaled, exposed = {id(x) for x in model.inputs}, set[int]()
-    for depth in sorted(model._nodes_by_depth, reverse=True):
-        for node in model._nodes_by_depth[depth]:
-            if not any(id(x) in unscaled for x in node.input_tensors):
-                continue
-            inside = sublayers(node.operation) if isinstance(node.operation, keras.Layer) else []
-            exposed.update(map(id, inside))
-            if not any(isinstance(x, _SCALING) or getattr(x, "scales_inputs", 0) for x in inside):
-                unscaled.update(map(id, node.output_tensors))
+    for node in calls_in(model):
+        if not any(id(x) in unscaled for x in node.input_tensors):
+            continue
+        inside = sublayers(node.operation) if isinstance(node.operation, keras.Layer) else []
+        exposed.update(map(id, inside))
+        if not any(isinstance(x, _SCALING) or getattr(x, "scales_inputs", 0) for x in inside):
+            unscaled.update(map(id, node.output_tensors))
     return exposed

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
-from fastak.backend.kernels._switch import sublayers
+from fastak.backend._keras_internals import resize, sublayers
 
 
 def resizable(variable: keras.Variable) -> keras.Variable:
@@ -18,8 +18,7 @@ def resizable(variable: keras.Variable) -> keras.Variable:
 def assign(variable: keras.Variable, value: np.ndarray) -> None:
     """A `resizable` variable takes the value's shape. What was compiled with it is then stale."""
     if getattr(variable, "_fastak_resizable", False) and tuple(variable.shape) != value.shape:
-        variable._shape, variable._value = value.shape, None
-        variable._initialize(keras.ops.convert_to_tensor(value, variable.dtype))
+        resize(variable, value)
     else:
         variable.assign(value)
 

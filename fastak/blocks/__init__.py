@@ -1,4 +1,7 @@
-"""Inputs, blocks and heads: search spaces that build Keras layers."""
+"""Inputs, blocks and heads: search spaces that build Keras layers.
+
+`__all__` lists the public classes, whose names saved files hold. The rest is for other packages.
+"""
 
 from fastak.blocks.basic._conv import ConvBlock
 from fastak.blocks.basic._dense import DenseBlock
@@ -7,11 +10,12 @@ from fastak.blocks.basic._merge import Merge
 from fastak.blocks.basic._normalization import Normalization
 from fastak.blocks.basic._reductions import Flatten, SpatialReduction, TemporalReduction
 from fastak.blocks.basic._rnn import RNNBlock
-from fastak.blocks.core._block import FAMILY, Block, GraphError, Node
+from fastak.blocks.core._block import Block, GraphError, Node
 from fastak.blocks.core._dependencies import Dependency, Unavailable
 from fastak.blocks.core._flops import training_flops
 from fastak.blocks.core._frozen import FrozenBackbone
 from fastak.blocks.core._helpers import lr_multiplier
+from fastak.blocks.core._presets import FAMILY, FEW_ROWS, REGULARISERS, SIZES, SMALLEST, VARIANTS
 from fastak.blocks.graph._graph import (
     BASELINE,
     Candidate,

@@ -2,7 +2,7 @@
 
 from fastak.data._dataset import Dataset, inputs_of, targets_of
 from fastak.data._read import encode_inputs, encode_rows, read
-from fastak.data._samplers import Sampler, ShuffledRows, in_order
+from fastak.data._samplers import in_order, shuffled_batches
 from fastak.data._splits import Fold, Splitting
 from fastak.data.columns._arrays import as_array
 from fastak.data.columns._concatenated import ConcatenatedArray
@@ -17,10 +17,10 @@ from fastak.data.loaders._directories import (
 )
 from fastak.data.loaders._streams import MAX_SECONDS, Stream, as_stream
 from fastak.data.photos._files import list_images
-from fastak.data.specs._base import ArraySpec, InputSpec, Spec, Specs
+from fastak.data.specs._base import ArraySpec, InputSpec, Spec, Specs, TargetSpec
 from fastak.data.specs._image import ImageSpec
 from fastak.data.specs._sequence import SequenceSpec
 from fastak.data.specs._table import RawTable, TableSpec, cells_of
-from fastak.data.specs._targets import UNSEEN, LabelSpec, TargetSpec, ValueSpec
+from fastak.data.specs._targets import UNSEEN, LabelSpec, ValueSpec
 from fastak.data.specs._text import LONGEST, TextSpec, TextStats, open_text
 from fastak.data.tables.cells._values import MISSING

@@ -19,8 +19,7 @@ from fastak.data.columns._sources import ColumnData, Source
 from fastak.data.loaders._directories import FolderDataset
 from fastak.data.loaders._streams import Ranks, Stream, as_stream
 from fastak.data.photos import Decoding, PhotoColumn
-from fastak.data.specs._base import InputSpec, Specs
-from fastak.data.specs._targets import TargetSpec
+from fastak.data.specs._base import InputSpec, Specs, TargetSpec
 
 Reader = Callable[[Any, str], Any]  # takes data, and the name to call it by in errors
 

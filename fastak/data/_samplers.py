@@ -6,24 +6,15 @@ written as `~row`: they keep batch statistics sane, and carry no weight in the l
 
 from __future__ import annotations
 
-from typing import Protocol
-
 import numpy as np
 
 
-class Sampler(Protocol):
-    def epoch(self, rows: np.ndarray, batch_size: int, rng: np.random.Generator) -> np.ndarray:
-        """int32 indices of shape (steps, batch_size, ...)."""
-
-
-class ShuffledRows:
-    """Every row once, in a new order each epoch."""
-
-    def epoch(self, rows: np.ndarray, batch_size: int, rng: np.random.Generator) -> np.ndarray:
-        batches = in_order(rng.permutation(rows), batch_size)
-        padding = batches.reshape(-1)[len(rows) :]
-        np.invert(padding, out=padding)
-        return batches
+def shuffled_batches(rows: np.ndarray, batch_size: int, rng: np.random.Generator) -> np.ndarray:
+    """Every row once, in a new order, as int32 of shape (steps, batch_size)."""
+    batches = in_order(rng.permutation(rows), batch_size)
+    padding = batches.reshape(-1)[len(rows) :]
+    np.invert(padding, out=padding)
+    return batches
 
 
 def in_order(rows: np.ndarray, batch_size: int) -> np.ndarray:

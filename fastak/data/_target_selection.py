@@ -22,7 +22,7 @@ class TargetSelector:
         self._name = next(tables, "")
 
     def take(self, given: Any, kind: str) -> Any:
-        """The columns that `given` names, read as `ColumnConverter.targets` does; or else `given` itself."""
+        """The columns that `given` names, read as targets; or else `given` itself."""
         if not self._name or not self.is_names(given):
             return given
         table, names = self._inputs[self._name], [given] if isinstance(given, str) else given

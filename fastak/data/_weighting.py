@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastak.data.columns._arrays import as_numbers
-from fastak.data.specs._targets import LabelSpec, TargetSpec
+from fastak.data.specs._base import TargetSpec
+from fastak.data.specs._targets import LabelSpec
 
 Targets = Sequence[tuple[TargetSpec, np.ndarray]]
 

@@ -1,12 +1,17 @@
-"""Image layers for any Keras model. All draw per image, and compile under XLA."""
+"""Image layers for any Keras model. All draw per image, and compile under XLA.
 
+Only the names in `__all__` are public. The others are imported for fastak's own packages, and so
+that every layer is registered before a model is loaded.
+"""
+
+from fastak.backend._keras_internals import reapply
 from fastak.layers._base import INT, Layer, register
 from fastak.layers._estimators._autoregression import Autoregression
-from fastak.layers._estimators._base import FitData
+from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._estimators._extrapolation import Naive
 from fastak.layers._estimators._forest import Forest
 from fastak.layers._estimators._linear import Linear
-from fastak.layers._functional import reapply, seeded, single
+from fastak.layers._functional import seeded, single
 from fastak.layers._image._augment import Augment, RandomImageLayer
 from fastak.layers._image._random import (
     RandomContrast,
@@ -30,6 +35,7 @@ from fastak.layers._masking import (
 from fastak.layers._outputs import Constant, MemberMean, Probabilities, Unscale, WeightedMean
 from fastak.layers._preprocessing import CastToFloat32, ExpandLastDim, Standardize, ToColour
 from fastak.layers._series._scaling import Adjust, Cycles, OneHot, Restore, Root, WindowScale
+from fastak.layers._series._targets import unpack_targets
 from fastak.layers._tabular._columns import (
     CALENDAR,
     Bins,
@@ -54,3 +60,7 @@ __all__ = [
     "RandomZoom",
     "Resizing",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

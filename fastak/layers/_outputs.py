@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from fastak.layers._base import Layer, Shape, register
-from fastak.layers._estimators._base import FitData
+from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._preprocessing import moments
 
 
@@ -40,7 +40,7 @@ class Probabilities(Layer):
 
 
 @register
-class Unscale(Layer):
+class Unscale(EstimatorLayer):
     """Turns standardised values into the targets' units."""
 
     def build(self, input_shape: Shape) -> None:
@@ -61,7 +61,7 @@ class Unscale(Layer):
 
 
 @register
-class Constant(Layer):
+class Constant(EstimatorLayer):
     """Gives every row the same answer: the mean target, or the classes' frequencies."""
 
     def __init__(self, units: int, class_ids: bool = False, **kwargs: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import keras
 
-from fastak._records import BLEND, Trial
+from fastak._records import BLEND, Status, Trial
 from fastak.reporting._displays import Log, display_for
 from fastak.tuners import FULL, START, SearchCallback, SearchState
 
@@ -45,7 +45,7 @@ class ProgressReporter(SearchCallback):
         self._display = display
 
     def on_search_begin(self, state: SearchState) -> None:
-        dataset, budget = state.trainer.dataset, state.budget
+        dataset, budget = state.problem.dataset, state.budget
         rows = f"{len(dataset.folds[0].train):,} rows, and {len(dataset.scored_rows):,} to validate"
         if len(dataset.folds) > 1:
             rows = f"{len(dataset.unsplit().folds[0].train):,} rows in {len(dataset.folds)} folds"
@@ -60,7 +60,7 @@ class ProgressReporter(SearchCallback):
             )
 
     def on_retrain_begin(self, state: SearchState) -> None:
-        self._begin(state, f"retraining on {state.trainer.rows:,} rows")
+        self._begin(state, f"retraining on {state.problem.rows:,} rows")
 
     def on_photo_decoded(self, done: int, files: int) -> None:
         if done == files:
@@ -98,9 +98,9 @@ class ProgressReporter(SearchCallback):
         )
         what = ", ".join(filter(None, (self._scores(trial), trial.family, length, preset)))
         parts = [f"{what}, {trial.seconds:.1f} s"]
-        if trial.status == "failed":
+        if trial.status == Status.FAILED:
             parts = [f"failed: {trial.reason.splitlines()[0][:200]}"]
-        elif trial.status != "completed":
+        elif trial.status != Status.COMPLETED:
             parts[0] += f", {trial.status}"
         title = f"trial {trial.name}".ljust(self._width)
         self._display.line(f"{title} {' | '.join([*parts, *self._standing()])}")
@@ -117,24 +117,24 @@ class ProgressReporter(SearchCallback):
 
     def _begin(self, state: SearchState, work: str) -> None:
         self._state = state
-        self._width = max(map(len, ["trial 100", *state.trainer.graph.baselines]))
-        kernels = state.trainer.kernels
+        self._width = max(map(len, ["trial 100", *state.problem.graph.baselines]))
+        kernels = state.problem.kernels
         device = f"{kernels.gpu.name} ({kernels.name} kernels)" if kernels.gpu else "the CPU"
-        if (count := state.trainer.replicas.count) > 1:
+        if (count := state.problem.replicas.count) > 1:
             device = f"{count} replicas of {device}"
         device = state.executor.place or device
         self._display.line(f"fastak on {device} with {keras.backend.backend()}: {work}")
 
     def _scores(self, trial: Trial) -> str:
         """The objective, and the first other score that is not just a loss again."""
-        scorer, scores = self._state.trainer.scorer, trial.scores
+        scorer, scores = self._state.problem.scorer, trial.scores
         losses = [score for name, score in scores.items() if name.endswith("loss")]
         others = [name for name in scorer.listed if scores.get(name) not in losses]
         names = list(dict.fromkeys([scorer.objective, "loss", *others]))[:2]
         return " ".join(f"val_{name} {_number(scores[name])}" for name in names if name in scores)
 
     def _standing(self) -> list[str]:
-        budget, objective = self._state.budget, self._state.trainer.scorer.objective
+        budget, objective = self._state.budget, self._state.problem.scorer.objective
         best = [t for t in self._state.history.ranked()[:1] if t.is_complete]
         parts = [f"best {_number(trial.scores[objective])}" for trial in best]
         if (running := len(self._state.history.running)) > 1:

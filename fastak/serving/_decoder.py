@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +12,15 @@ from fastak.data import LabelSpec, TargetSpec
 
 @dataclass(frozen=True)
 class OutputDecoder:
-    heads: Sequence[Any]
+    """Turns probabilities into labels. Each of its sequences has one entry a head.
+
+    Attributes:
+        positives: The index of the class that `threshold` is about, if there are two.
+    """
+
+    names: Sequence[str]
     specs: Sequence[TargetSpec]
+    positives: Sequence[int]
     threshold: float
 
     def decode(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -37,8 +43,6 @@ class OutputDecoder:
 
     def _decide(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [
-            spec.decide(output, self.threshold, head._positive(spec))
-            if isinstance(spec, LabelSpec)
-            else output
-            for head, spec, output in zip(self.heads, self.specs, outputs, strict=True)
+            spec.decide(output, self.threshold, positive) if isinstance(spec, LabelSpec) else output
+            for positive, spec, output in zip(self.positives, self.specs, outputs, strict=True)
         ]

@@ -7,7 +7,7 @@ import json
 import math
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
 
@@ -15,7 +15,9 @@ import keras
 import numpy as np
 
 from fastak import _files
+from fastak._provenance import is_fastak, is_keras
 from fastak._version import __version__
+from fastak.backend import sublayers
 from fastak.layers import seeded
 
 FORMAT = 1
@@ -23,54 +25,56 @@ _RECORD, _MODEL = "fastak.json", "model.keras"
 _HISTORY = "history/"
 
 
-def write(
-    path: Path, record: Mapping[str, Any], model: keras.Model, history: Mapping[str, np.ndarray]
-) -> None:
+def pack(record: Mapping[str, Any], model: keras.Model, history: Mapping[str, np.ndarray]) -> bytes:
     text = json.dumps({"format": FORMAT, "fastak": __version__, **record}, allow_nan=False)
-    content = content_of(model)
-    _refuse_code(content)
-    with _files.atomic(path) as file, zipfile.ZipFile(file, "w") as archive:
+    file = io.BytesIO()
+    with tempfile.TemporaryDirectory(prefix="fastak-") as at, zipfile.ZipFile(file, "w") as archive:
+        keras.saving.save_model(model, Path(at, _MODEL))
         archive.writestr(_RECORD, text)
-        archive.writestr(_MODEL, content)
+        archive.writestr(_MODEL, Path(at, _MODEL).read_bytes())
         for name, array in history.items():
             with archive.open(f"{_HISTORY}{name}.npy", "w", force_zip64=True) as entry:
                 np.save(entry, array, allow_pickle=False)
+    return file.getvalue()
 
 
-def content_of(model: keras.Model) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="fastak-") as folder:
-        keras.saving.save_model(model, Path(folder, _MODEL))
-        return Path(folder, _MODEL).read_bytes()
+def write(path: Path, packed: bytes) -> None:
+    """Write what `pack` gave, unless there is code in it."""
+    objects = _config(zipfile.ZipFile(io.BytesIO(packed)).read(_MODEL))
+    if any(found["class_name"] == "__lambda__" for found in objects):
+        raise ValueError(
+            "The model holds a Python lambda, and a saved file carries no code. Use a named "
+            "function or a Layer subclass instead, and pass it to load in custom_objects."
+        )
+    with _files.atomic(path) as file:
+        file.write(packed)
 
 
-def read(path: Path) -> tuple[dict[str, Any], bytes, dict[str, np.ndarray]]:
-    """The record, the bytes of the Keras file, and the history."""
-    with open(path, "rb") as file:
-        try:
-            with _opened(file) as archive:
-                record = json.loads(archive.read(_RECORD))
-                _files.check_format(record["format"], FORMAT, path)
-                history = {
-                    Path(name).stem: _array(archive.read(name))
-                    for name in archive.namelist()
-                    if name.startswith(_HISTORY)
-                }
-                content = archive.read(_MODEL)
-            _opened(io.BytesIO(content)).close()  # Keras unpacks parts of this one
-            return record, content, history
-        except _files.NewerFormat:
-            raise
-        except (zipfile.BadZipFile, *_files.DAMAGE) as error:
-            raise ValueError(
-                f"{path} is not a model saved by fastak, or is damaged or cut off "
-                f"({type(error).__name__}: {error}). Open a .keras file with Keras itself."
-            ) from None
+def unpack(file: BinaryIO, path: Any) -> tuple[dict[str, Any], bytes, dict[str, np.ndarray]]:
+    """The record, the bytes of the Keras file, and the history. Errors name `path`."""
+    try:
+        with _opened(file) as archive:
+            record = json.loads(archive.read(_RECORD))
+            _files.check_format(record["format"], FORMAT, path)
+            names = (name for name in archive.namelist() if name.startswith(_HISTORY))
+            history = {Path(name).stem: _array(archive.read(name)) for name in names}
+            content = archive.read(_MODEL)
+        _opened(io.BytesIO(content)).close()  # Keras unpacks parts of this one
+        return record, content, history
+    except _files.NewerFormat:
+        raise
+    except (zipfile.BadZipFile, *_files.DAMAGE) as error:
+        raise ValueError(
+            f"{path} is not a model saved by fastak, or is damaged or cut off "
+            f"({type(error).__name__}: {error}). Open a .keras file with Keras itself."
+        ) from None
 
 
 @seeded()
 def load_model(
     content: bytes, custom_objects: Mapping[str, Any], *, trusted: bool = False
 ) -> keras.Model:
+    """Build a Keras file's model. Old pickles call this, so it stays here as it is."""
     with tempfile.TemporaryDirectory(prefix="fastak-") as folder:
         inner = Path(folder, _MODEL)
         inner.write_bytes(content)
@@ -126,14 +130,6 @@ def _config(content: bytes) -> list[dict[str, Any]]:
     return objects
 
 
-def _refuse_code(content: bytes) -> None:
-    if any(found["class_name"] == "__lambda__" for found in _config(content)):
-        raise ValueError(
-            "The model holds a Python lambda, and a saved file carries no code. Use a named "
-            "function or a Layer subclass instead, and pass it to load in custom_objects."
-        )
-
-
 def _unknown_classes(objects: list[dict[str, Any]], known: Mapping[str, Any]) -> list[str]:
     names = set()
     for found in objects:
@@ -143,3 +139,17 @@ def _unknown_classes(objects: list[dict[str, Any]], known: Mapping[str, Any]) ->
         if name and own and keras.saving.get_registered_object(name, dict(known)) is None:
             names.add(str(name))
     return sorted(names)
+
+
+def users_code(model: keras.Model) -> dict[str, Any]:
+    """The classes and functions that `load_model` needs as `custom_objects`."""
+    found: Iterator[Any] = (
+        code
+        for layer in sublayers(model)
+        for code in (
+            type(layer),
+            *(getattr(layer, key, None) for key in ("activation", "function")),
+        )
+    )
+    named = (code for code in found if getattr(code, "__name__", "<").isidentifier())
+    return {code.__name__: code for code in named if not (is_keras(code) or is_fastak(code))}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,28 +11,22 @@ import keras
 import numpy as np
 
 from fastak import _checks
-from fastak.backend import (
-    BatchLimit,
-    ExecutionConfig,
-    KernelManager,
-    framework,
-    sublayers,
-    tensorflow_serving,
-)
+from fastak.backend import BatchLimit, ExecutionConfig, KernelManager, framework, tensorflow_serving
 from fastak.data import ColumnData, Specs
 from fastak.layers import single
-from fastak.serving import _file
 from fastak.serving._strings import with_strings
 
 # Batches are padded to one of these lengths, so that there are this few compilations.
 _LENGTHS = (1, 8, 64, 512)
 _MAX_NUMBERS = 1 << 22  # in one batch of inputs
 _ROWS_FOR_XLA = 100_000  # on fewer, its seconds of compiling are not won back
-_CODE = ("activation", "function")  # where Keras's layers keep a function
 
 
 class Predictor:
-    """`factory` builds the model afresh, on stock kernels. It is first called when it is needed."""
+    """Runs a model in padded batches. `factory` builds it afresh, and is first called on use.
+
+    Old pickles call this constructor, so it keeps its place and its arguments.
+    """
 
     def __init__(
         self, specs: Specs, factory: Callable[[], keras.Model], kernels: KernelManager
@@ -93,17 +86,9 @@ class Predictor:
 
         return self.kernels.run(make)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """For pickle: as a Keras file, with the user's own layers by reference."""
-        model = self.kernels.run(self.factory)
-        layers = sublayers(model)
-        code: list[Any] = [
-            *map(type, layers),
-            *(getattr(x, key, None) for x in layers for key in _CODE),
-        ]
-        known = {c.__name__: c for c in code if _is_users(c)}
-        factory = functools.partial(_file.load_model, _file.content_of(model), known, trusted=True)
-        return Predictor, (self.specs, factory, KernelManager(self.kernels.choice))
+    def new_model(self) -> keras.Model:
+        """A new model on stock kernels, as it is saved."""
+        return self.kernels.run(self.factory)
 
     def _batch(self, inputs: list[np.ndarray], length: int, many: bool) -> list[np.ndarray]:
         rows = len(inputs[0])
@@ -143,8 +128,3 @@ def _has_network(model: keras.Model) -> bool:
     """Without one it is trees or a linear model, whose int32 work is quicker on a CPU."""
     frozen = any(isinstance(layer, keras.Model) for layer in model.layers)
     return frozen or bool(model.trainable_weights)
-
-
-def _is_users(code: Any) -> bool:
-    package = getattr(code, "__module__", "keras").partition(".")[0]
-    return getattr(code, "__name__", "<").isidentifier() and package not in ("keras", "fastak")

@@ -1,3 +1,5 @@
+"""`load`: from a saved file or a search folder to an estimator."""
+
 from __future__ import annotations
 
 import os
@@ -48,7 +50,9 @@ def load(
     """
     file = Path(path).expanduser()
     file = _best_in(file) if file.is_dir() else file
-    name, fitted = read_state(file, {**_TUNERS, **(custom_objects or {})}, KernelManager(kernels))
+    known, manager = {**_TUNERS, **(custom_objects or {})}, KernelManager(kernels)
+    with open(file, "rb") as opened:
+        name, fitted = read_state(opened, file, known, manager)
     if name not in _ESTIMATORS:
         raise ValueError(f"{file} holds a {name}, which this release lacks. Upgrade fastak.")
     return _ESTIMATORS[name]._restore(fitted)

@@ -1,3 +1,5 @@
+"""The base classes of the ready-made estimators."""
+
 from __future__ import annotations
 
 from typing import Any, Self

@@ -1,4 +1,4 @@
-"""The one trainer: runs a job, scores it, and recovers from device faults. Private."""
+"""The one trainer: trains a candidate, scores it, and recovers from device faults. Private."""
 
 from fastak._records import Weights
 from fastak.training._assembly import assemble
@@ -8,6 +8,8 @@ from fastak.training._messages import (
     Progress,
     TrainRequest,
     TrainResult,
+    program_key,
 )
+from fastak.training._problem import SearchProblem
 from fastak.training._trainer import Trainer
 from fastak.training.metrics._scorer import Scorer

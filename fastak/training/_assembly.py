@@ -21,10 +21,10 @@ def assemble(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Mod
     """What the members compute alike, such as a text's words or frozen features, is done once."""
     built, shares = [], list[float]()
     for member in members:
-        for weights in member.weights:
+        for weights in member.fold_weights:
             built.append(graph.build(fixed_hyperparameters(member.values), specs, seed=len(shares)))
             set_weights(built[-1].model, weights)
-            shares.append(member.weight / len(member.weights))
+            shares.append(member.weight / len(member.fold_weights))
     if len(built) == 1 and not built[0].frozen:
         return built[0].model
 

@@ -1,4 +1,4 @@
-"""A candidate with its optimiser and compiled functions, which many runs can reuse."""
+"""A candidate, compiled for training and validation."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from keras import ops
 
 from fastak.backend import (
     ExecutionConfig,
+    Float16Overflow,
     LossScale,
     assign,
     caching_layers,
@@ -22,7 +23,7 @@ from fastak.backend import (
     mixed_precision,
     sublayers,
 )
-from fastak.blocks import Candidate, lr_multiplier
+from fastak.blocks import Candidate, Recipe, lr_multiplier
 from fastak.data import Specs, in_order, targets_of
 from fastak.layers import INT, single
 from fastak.training._layer_fitter import LayerFitter
@@ -30,16 +31,19 @@ from fastak.training._schedule import LR_FACTOR_SCALE, StepTimer
 from fastak.training.device import _columns
 from fastak.training.device._dataset import BatchIterator, DeviceDataset
 
-_MAX_STEPS_PER_EXECUTION = 256  # the most steps in one dispatch
-# Training scores come from this many rows an epoch, which bounds what the device sends back.
+# Judgements that bound what one call of the device takes and sends back. Training scores come from
+# at most so many rows and numbers an epoch.
+_MAX_STEPS_PER_EXECUTION = 256
 _METRIC_ROWS, _METRIC_NUMBERS = 8192, 1 << 20
 
-State = tuple[list[np.ndarray], list[np.ndarray]]  # the model's variables, and the optimiser's
+Snapshot = tuple[list[np.ndarray], list[np.ndarray]]  # the model's variables, and the optimiser's
 
 
 class CompiledModel:
-    """
+    """A model, its optimiser and its compiled functions, which many folds and trials can reuse.
+
     Attributes:
+        compile_seconds: All the time that it has spent compiling.
         capacity: The most steps in one call of `train`.
         metric_rows: How many rows of each batch `train` returns predictions for.
     """
@@ -60,13 +64,11 @@ class CompiledModel:
         self.batch_size = batch_size
         metric_rows = min(_METRIC_ROWS, _METRIC_NUMBERS / sum(spec.width for spec in specs.targets))
         steps = math.ceil(rows / batch_size)
-        self.capacity = min(
-            _MAX_STEPS_PER_EXECUTION, steps + 1
-        )  # another fold may have a few more rows
+        self.capacity = min(_MAX_STEPS_PER_EXECUTION, steps + 1)  # other folds may be larger
         self.metric_rows = min(batch_size, math.ceil(metric_rows / steps))
         self.timer = StepTimer()
         self.layer_fitter = LayerFitter(candidate, config)
-        self.setup_seconds = 0.0  # compiling; whoever reads this resets it
+        self.compile_seconds = 0.0
         self.has_moving_averages = any(
             isinstance(layer, keras.layers.BatchNormalization) for layer in sublayers(self.model)
         )
@@ -86,25 +88,30 @@ class CompiledModel:
             self._slots = [*self.optimizer.variables, self._decay, self._scale.variable]
         self._initial = self.snapshot()
 
-    def reset(self, learning_rate: float, weight_decay: float) -> None:
+    def reset(self, recipe: Recipe | None = None) -> None:
+        """Go back to the initial weights and optimiser state, with the rates of `recipe`."""
         self.restore(self._initial)
-        if self.trains:
-            self.optimizer.learning_rate.assign(learning_rate)
-            self._decay.assign(weight_decay)
+        if recipe is not None:
+            self.optimizer.learning_rate.assign(recipe.at_batch_size(self.batch_size).learning_rate)
+            self._decay.assign(recipe.weight_decay)
 
-    def snapshot(self) -> State:
+    def divergence(self, message: str) -> FloatingPointError:
+        """The error for numbers that are not finite. In float16 it leads to a retry in float32."""
+        return (Float16Overflow if self._scales_loss else FloatingPointError)(message)
+
+    def snapshot(self) -> Snapshot:
         found = framework.to_host([v.value for v in (*self._variables, *self._slots)])
         return found[: len(self._variables)], found[len(self._variables) :]
 
-    def restore(self, state: State) -> None:
+    def restore(self, snapshot: Snapshot) -> None:
         for variable, value in zip(
-            (*self._variables, *self._slots), (*state[0], *state[1]), strict=True
+            (*self._variables, *self._slots), (*snapshot[0], *snapshot[1]), strict=True
         ):
             assign(variable, value)
         self.refresh()
 
-    def weights_in(self, state: State) -> list[np.ndarray]:
-        by_variable = dict(zip(map(id, self._variables), state[0], strict=True))
+    def weights_in(self, snapshot: Snapshot) -> list[np.ndarray]:
+        by_variable = dict(zip(map(id, self._variables), snapshot[0], strict=True))
         return [by_variable[id(weight)] for weight in self.model.weights]
 
     def refresh(self) -> None:
@@ -116,7 +123,7 @@ class CompiledModel:
             vars(self).pop("_forward", None)
 
     def train(self, batches: BatchIterator, step: int, lr_factors: np.ndarray) -> list[np.ndarray]:
-        """One dispatch. Returns each step's loss, then each head's watched predictions."""
+        """Take steps in one execution. Returns their losses, and each head's `metric_rows`."""
         start, count = time.monotonic(), len(lr_factors)
         data, ahead = batches.at(step)
         indices = np.zeros((self.capacity, *ahead.shape[1:]), "int32")
@@ -142,7 +149,7 @@ class CompiledModel:
     def _was_cold(self, function: Any, start: float) -> bool:
         cold = function not in self._warm
         self._warm.add(function)
-        self.setup_seconds += cold * (time.monotonic() - start)
+        self.compile_seconds += cold * (time.monotonic() - start)
         return cold
 
     @functools.cached_property

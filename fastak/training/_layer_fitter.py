@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import ExecutionConfig, framework
+from fastak.backend import ExecutionConfig, framework, keras_internals
 from fastak.blocks import Candidate
 from fastak.data import Fold, Source, Specs, targets_of
 from fastak.layers import FitData
@@ -25,7 +25,7 @@ _CHUNK = 1 << 22  # numbers on the device at a time
 
 
 class LayerFitter:
-    """For one candidate. What it compiles for the first fold serves the others."""
+    """Fits one candidate's layers that need no gradients. What it compiles serves every fold."""
 
     def __init__(self, candidate: Candidate, config: ExecutionConfig) -> None:
         self._candidate, self._config = (
@@ -37,8 +37,8 @@ class LayerFitter:
     def fit(self, source: Source, specs: Specs, fold: Fold, **limits: Any) -> None:
         """Call `adapt` in graph order, and then each head's `fit_targets`.
 
-        They learn from the fold's training rows. `fit_targets` may use its validation rows to tell when
-        to stop. `limits` are `FitData`'s, for all of the solving together.
+        They learn from the fold's training rows; its validation rows may tell them when to stop.
+        `limits` are those of `FitData`, for all the layers together.
         """
         rng, estimator_layers = np.random.default_rng(0), self._candidate.estimator_layers
         rows, shuffled_validation = rng.permutation(fold.train), rng.permutation(fold.validation)
@@ -53,18 +53,19 @@ class LayerFitter:
                 self._upstreams.clear()
 
         for done, (head, layer) in enumerate(estimator_layers):
-            most = getattr(layer, "fit_rows", None)
+            most = layer.fit_rows
             validation = shuffled_validation[: most and most // 4]
             shown = np.concatenate([rows[:most], validation])
             weights, targets = source.take(shown, "weight", targets_of(specs)[head]).values()
             inputs = functools.partial(self._inputs, layer, source, shown)
             data = FitData(inputs, weights, targets, len(validation), **limits)
-            dear = sum(hasattr(later, "fit_flops") for _, later in estimator_layers[done:])
-            layer.fit_targets(data.share(1 / max(dear, 1)))
+            expensive = sum(later.fit_flops() > 0 for _, later in estimator_layers[done:])
+            layer.fit_targets(data.share(1 / max(expensive, 1)))
 
     def _inputs(self, layer: keras.Layer, source: Source, rows: np.ndarray) -> Iterator[Any]:
         """What reaches `layer` for `rows`, in chunks of one length that suits the device."""
-        taken = layer._inbound_nodes[0].arguments.args[0]  # `layer.input` would flatten a dict
+        # `layer.input` would flatten a dict.
+        taken = keras_internals.calls_of(layer)[0].arguments.args[0]
         names = self._candidate.columns
         size = _numbers([*(source.columns[n] for n in names), *keras.tree.flatten(taken)])
         most = min(len(source), max(2 * len(rows), _MIN_ROWS))

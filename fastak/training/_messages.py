@@ -1,7 +1,8 @@
-"""What goes into the trainer and what comes out. All of it is plain data."""
+"""What the search and the trainer tell each other."""
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -11,28 +12,31 @@ from typing import Any, Protocol
 import numpy as np
 from keras_tuner import HyperParameters
 
-from fastak._records import HyperparameterValues, Weights
-from fastak.blocks import TRACED_HYPERPARAMETERS, Dependency, FrozenBackbone
+from fastak._records import HyperparameterValues, Status, Weights
+from fastak.blocks import TRACED_HYPERPARAMETERS, Dependency, FrozenBackbone, Recipe
 from fastak.data import Fold
 
 
 class Progress(Protocol):
     def __call__(self, done: float, planned: float, unit: str = "epochs") -> None:
-        """Hears of epochs, summed over the folds; and before them of any "images" to run on."""
+        """Report epochs, summed over the folds; or before them, a frozen backbone's "images"."""
 
 
 @dataclass(frozen=True)
 class TrainRequest:
-    """Train one candidate on each fold.
+    """One candidate to train on each of `folds`.
 
     Attributes:
         epochs: The length of the schedule, which need not be whole.
         seconds: For everything, compilation included. The schedule shrinks to end in time.
-        compile_allowance: How much of the compilation may come on top of `seconds` after all.
+        seed: Of the order of the rows, and of estimator layers.
         weights: To start from, one set a fold.
-        prune_thresholds: Stop at a checkpoint whose loss is above its bar; see `TrainResult.intermediate_losses`.
+        prune_thresholds: One for each of the result's `intermediate_losses`. Training stops at the
+            first loss above its threshold.
         must_produce_model: Train for a moment even if compiling has used up `seconds`.
-        parameter_budget: The most parameters that one fold's model may gain by being solved.
+        parameter_budget: The most parameters that one fold's estimator layers may add.
+        compile_allowance: How much of the compilation may come on top of `seconds`.
+        id: Unique in this process.
     """
 
     values: HyperparameterValues
@@ -45,23 +49,29 @@ class TrainRequest:
     must_produce_model: bool = False
     parameter_budget: float = math.inf
     compile_allowance: float = 0.0
+    id: int = field(default_factory=itertools.count().__next__)
+
+    def prunes(self, index: int, loss: float) -> bool:
+        """Whether to stop at the intermediate loss of this number."""
+        return any(loss > threshold for threshold in self.prune_thresholds[index : index + 1])
 
 
 @dataclass
 class TrainResult:
-    """How a job went.
+    """How a request went.
 
     Attributes:
-        status: "completed"; "stopped" early; "interrupted" by Ctrl-C; or "failed" with `error`.
+        error: Why it failed.
         weights: One set a fold. Empty unless every fold has a model.
         predictions: Of those weights, one array a head, for the folds' validation rows in turn.
         epochs: How long one fold's model trained. `best_epoch` is when its weights were taken.
-        intermediate_losses: The validation loss at half time; with several folds, after each but the last.
+        intermediate_losses: The validation loss at half time; or with several folds, the pooled
+            loss after each but the last.
         setup_seconds: Building and compiling.
         row_seconds: Training on one row, validation's share included; 0 if it was not measured.
     """
 
-    status: str = "completed"
+    status: Status = Status.COMPLETED
     error: BaseException | None = None
     scores: dict[str, float] = field(default_factory=dict)
     history: dict[str, list[float]] = field(default_factory=dict)
@@ -77,25 +87,25 @@ class TrainResult:
 
 @dataclass(frozen=True)
 class CandidateInfo:
-    """What building a candidate reveals, before any training.
+    """What building a candidate reveals, before any training. It stays in its process.
 
     Attributes:
         hp: The hyperparameters that the build asked for, with their values.
-        presets: The portfolio's moves from here; see `fastak.blocks.core._block.choose`.
-        flops: Operations for one row of one training step, as `blocks._cost` counts them.
-        gradient_free: It takes no gradient steps. One run, counted as one epoch, is then all it needs.
+        presets: The values that each preset would give to those hyperparameters.
+        flops: The estimated cost of one row in one training step.
+        recipe: Its optimiser and rates; None if it has nothing to learn by gradients.
         requirements: What it takes from outside, such as pretrained weights.
-        frozen: As in `Candidate`. Their parameters are not among `parameters`.
+        frozen: The backbones that it leaves out. Their parameters are not among `parameters`.
         error: Why the build failed, if it did. `hp` then holds what it had asked for so far.
     """
 
     hp: HyperParameters
-    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    presets: Mapping[str, HyperparameterValues] = field(default_factory=dict)
     parameters: int = 0
     layers: int = 0
     flops: float = 0.0
     family: str = ""
-    gradient_free: bool = False
+    recipe: Recipe | None = None
     requirements: Sequence[Dependency] = ()
     frozen: Sequence[FrozenBackbone] = ()
     error: Exception | None = None
@@ -104,30 +114,31 @@ class CandidateInfo:
     def values(self) -> dict[str, Any]:
         return dict(self.hp.values)
 
+    @property
+    def gradient_free(self) -> bool:
+        """Whether it takes no gradient steps. One run, counted as one epoch, is all it needs."""
+        return self.recipe is None and self.error is None
+
 
 @dataclass(frozen=True)
 class CacheStatus:
-    """What a trainer has at hand, which a job there need not pay for again.
+    """What a trainer has at hand, which a request there need not pay for again.
 
     Attributes:
         compiled: The `program_key` of each compiled model.
-        features: As `FeatureCache.done`, and `feature_rate` as `FeatureCache.rate`.
+        features: How many rows have been computed, by the name of the frozen backbone.
+        feature_rate: The flops a second of frozen backbones; 0 until that is known.
     """
 
     compiled: frozenset[str] = frozenset()
     features: Mapping[str, int] = field(default_factory=dict)
     feature_rate: float = 0.0
 
-    def has_compiled(self, values: HyperparameterValues) -> bool:
-        return program_key(values) in self.compiled
-
 
 def key_of(values: HyperparameterValues) -> str:
-    return json.dumps(values, sort_keys=True, default=repr)
+    return json.dumps(dict(values), sort_keys=True, default=repr)
 
 
 def program_key(values: HyperparameterValues) -> str:
-    """The same for candidates that can share a compiled step."""
-    return key_of(
-        {name: value for name, value in values.items() if name not in TRACED_HYPERPARAMETERS}
-    )
+    """A key that is the same for candidates that can share a compiled step."""
+    return key_of({name: v for name, v in values.items() if name not in TRACED_HYPERPARAMETERS})

@@ -1,4 +1,4 @@
-"""The learning-rate schedule, and how many steps go into the next dispatch."""
+"""Time in training: the deadline, the speed of steps, and the learning-rate schedule."""
 
 from __future__ import annotations
 
@@ -7,15 +7,41 @@ import time
 
 import numpy as np
 
-# The schedule's factor travels to the device as a whole number of these parts.
-LR_FACTOR_SCALE = 1 << 24
-_WARM_UP = 0.15
-# Long enough to hide Python's overhead; short enough to notice the clock and Ctrl-C.
-_DISPATCH_SECONDS = 0.25
+LR_FACTOR_SCALE = 1 << 24  # a step's factor travels to the device as a whole number of these parts
+_WARM_UP = 0.15  # of a run; a judgement, near the 10 to 30% that one-cycle schedules use
+_EXECUTION_SECONDS = 0.25  # long enough to hide Python's overhead, short enough to notice Ctrl-C
+_MEMORY_SECONDS = 3.0  # of the step timer; a judgement, for machines whose speed drifts
+
+
+class Deadline:
+    """When a request has to end, on `time.monotonic`'s clock. All its folds share one."""
+
+    def __init__(self, end: float, compile_allowance: float = 0.0) -> None:
+        self._planned = self._end = end
+        self._compile_allowance = compile_allowance
+
+    @property
+    def seconds_left(self) -> float:
+        return self._end - time.monotonic()
+
+    def after(self, share: float) -> float:
+        """The moment at which `share` of the time that is left now has passed."""
+        return time.monotonic() + share * self.seconds_left
+
+    def leave_at_least(self, seconds: float) -> None:
+        self._end = max(self._end, time.monotonic() + seconds)
+
+    def begin_compiling(self) -> None:
+        """Move later by the whole compile allowance. Only the first call has an effect."""
+        self._end, self._compile_allowance = self._end + self._compile_allowance, 0.0
+
+    def end_compiling(self, seconds: float) -> None:
+        """Give back what the compilation, which took `seconds`, has not used."""
+        self._end = min(self._end, self._planned + seconds)
 
 
 class StepTimer:
-    """How fast one compiled model has been going. Recent measurements count most."""
+    """A moving average of one compiled model's step time."""
 
     def __init__(self) -> None:
         self._seconds = self._steps = 0.0
@@ -27,7 +53,7 @@ class StepTimer:
         return self._seconds / self._steps if self._steps else 0.0
 
     def record(self, seconds: float, steps: int) -> None:
-        kept = math.exp(-seconds / 3)
+        kept = math.exp(-seconds / _MEMORY_SECONDS)
         self._seconds = self._seconds * kept + seconds
         self._steps = self._steps * kept + steps
 
@@ -36,40 +62,34 @@ class DeadlineSchedule:
     """A linear warm-up and decay that ends at `epochs`, or at the deadline if that comes first.
 
     Positions are in epochs. Without a deadline the schedule depends on the position alone, so the
-    clock, which sizes the dispatches, does not change the result. `later_runs` more of the same
-    length have to fit in before the deadline.
+    clock, which sizes the executions, does not change the result. `runs` of the same length, this
+    one included, have to fit in before the deadline.
     """
 
-    def __init__(self, epochs: float, deadline: float, later_runs: int = 0) -> None:
-        self._later_runs = later_runs
+    def __init__(self, epochs: float, deadline: Deadline, runs: int = 1) -> None:
+        self._deadline, self._runs = deadline, runs
         self.epochs = self.end = epochs
-        self.deadline = deadline
         self._anchor = (0.0, 0.0)  # the position and the progress when `end` last moved
 
     def next(
         self, epoch: int, step: int, steps: int, timer: StepTimer, capacity: int
     ) -> np.ndarray:
-        """The next dispatch's ticks, from `step` of the `steps` in `epoch`; none at the end."""
+        """The next execution's factors, from `step` of the `steps` in `epoch`; none at the end."""
         position = epoch + step / steps
-        if timer.step and self.deadline < math.inf:
-            runs = 1 + self._later_runs
-            left = self.deadline - time.monotonic() - runs * timer.epoch_overhead
+        if timer.step and self._deadline.seconds_left < math.inf:
+            runs = self._runs
+            left = self._deadline.seconds_left - runs * timer.epoch_overhead
             self._move_end(
                 position, (position + left / (timer.step * steps + timer.epoch_overhead)) / runs
             )
         to_go = max(round((self.end - position) * steps), position == 0)
-        count = max(1, int(_DISPATCH_SECONDS / timer.step)) if timer.step else 1
+        count = max(1, int(_EXECUTION_SECONDS / timer.step)) if timer.step else 1
         middles = (
             epoch + (step + np.arange(min(count, capacity, steps - step, to_go)) + 0.5) / steps
         )
         progress = self._progress(middles)
         factor = np.minimum(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
         return (np.clip(factor, 0, 1) * LR_FACTOR_SCALE).astype("int32")
-
-    def own_deadline(self, share: float) -> float:
-        """When `share` of the time that this run has left will have passed."""
-        now = time.monotonic()
-        return now + share * (self.deadline - now) / (1 + self._later_runs)
 
     def _move_end(self, position: float, reachable: float) -> None:
         end = max(min(self.epochs, reachable), position)

@@ -8,16 +8,17 @@ from collections.abc import Sequence
 
 from fastak import _checks
 from fastak._records import Trial
+from fastak.tuners._history import gain_over_baseline, uninterrupted
 
 _DEFAULT_SECONDS = 290.0  # with room to spare under the promised 300
 # With neither limit set, the search ends after this many trials in a row that have not lowered the
-# best loss by this share of its lead over the baseline's.
+# best loss by this share of its gain over the baseline. Both are judgements.
 _PATIENCE = 8
 _MIN_GAIN = 0.002
 
 
 class Budget:
-    """The clock starts when this is made.
+    """A search's time and trials. The clock starts when this is made.
 
     Attributes:
         seconds: For the whole `fit`. Infinite if only trials are counted; nothing is then decided
@@ -59,14 +60,14 @@ class Budget:
         )
 
     def trials_left(self, trials: Sequence[Trial], baseline_loss: float) -> float:
-        finished = [trial for trial in trials if trial.status != "interrupted"]
+        finished = uninterrupted(trials)
         if not self._open_ended:
             return (self.max_trials or math.inf) - len(finished)
         best, stale = math.inf, 0
         for trial in finished:
             stale += best < math.inf
             if trial.is_complete:
-                lead = abs(min(baseline_loss - trial.loss, 10 * abs(trial.loss)))
-                if trial.loss < best - _MIN_GAIN * lead:
+                gain = abs(gain_over_baseline(trial.loss, baseline_loss))
+                if trial.loss < best - _MIN_GAIN * gain:
                     best, stale = trial.loss, 0
         return _PATIENCE - stale

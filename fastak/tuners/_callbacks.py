@@ -7,7 +7,7 @@ from fastak.tuners._state import SearchState
 
 
 class SearchCallback:
-    """Hears everything, and does nothing with it."""
+    """Receives a search's events. This base class ignores them."""
 
     def on_search_begin(self, state: SearchState) -> None:
         pass
@@ -16,7 +16,7 @@ class SearchCallback:
         pass
 
     def on_photo_decoded(self, done: int, files: int) -> None:
-        """Photos, before the search has started."""
+        """Called before the search has started."""
 
     def on_message(self, message: str) -> None:
         pass
@@ -24,7 +24,7 @@ class SearchCallback:
     def on_progress(
         self, title: str, folds: int, done: float, planned: float, unit: str = "epochs"
     ) -> None:
-        """Called after each dispatch, as `Progress` is."""
+        """Called after each execution on the device, with the epochs of all folds together."""
 
     def on_trial_end(self, trial: Trial) -> None:
         pass

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fastak._records import Trial
-from fastak.training import CacheStatus, CandidateInfo, Trainer
+from fastak.training import CacheStatus, CandidateInfo, SearchProblem, program_key
 from fastak.tuners._history import TrialHistory
 
 
@@ -19,15 +19,17 @@ class _Device:
     layer: float  # seconds to build and compile one layer
 
 
-# Where estimates start. The first is about two CPU cores; the second is a guess at a modest GPU.
+# Where estimates start. The first is about two CPU cores; the second is a guess at a modest GPU,
+# which only timed searches correct.
 _CPU = _Device(rate=120e9, step=4e-4, layer=0.06)
 _GPU = _Device(rate=3e12, step=5e-4, layer=0.3)
-_ECONOMY = 0.85  # a larger network runs nearer to the hardware's peak: its time grows by this power
+# A larger network runs nearer to the hardware's peak: its time grows by this power. A judgement.
+_ECONOMY = 0.85
 _EPOCH_SECONDS = 5e-3  # scoring and the snapshot
 
 
 class CostModel:
-    """Counted operations at an assumed rate, corrected by the nearest trial that has been timed.
+    """Predicts seconds: flops at an assumed rate, corrected by the nearest timed trial.
 
     Without `measured` there is no correction, so the estimates are the same in every run.
     `cache_status` is that of the trainer that the next job would go to.
@@ -35,19 +37,18 @@ class CostModel:
 
     def __init__(
         self,
-        trainer: Trainer,
+        problem: SearchProblem,
         history: TrialHistory,
         cache_status: Callable[[], CacheStatus],
         *,
         measured: bool,
     ) -> None:
-        self._trainer, self._history, self._measured = trainer, history, measured
+        self._problem, self._history, self._measured = problem, history, measured
         self._cache_status = cache_status
 
     def seconds(self, candidate: CandidateInfo, epochs: float) -> float:
-        return self._before(candidate) + (1 if candidate.gradient_free else epochs) * self.epoch(
-            candidate
-        )
+        epochs = 1 if candidate.gradient_free else epochs
+        return self._before(candidate) + epochs * self.epoch(candidate)
 
     def epochs_in(self, candidate: CandidateInfo, seconds: float) -> float:
         return (seconds - self._before(candidate)) / self.epoch(candidate)
@@ -56,9 +57,7 @@ class CostModel:
         """Seconds for one epoch on every fold."""
         seconds = self._assumed_epoch(candidate.flops)
         timed = [trial for trial in reversed(self._timed) if trial.row_seconds]
-        others = (
-            [] if candidate.gradient_free else [trial for trial in timed if not trial.gradient_free]
-        )
+        others = [t for t in timed if not (t.gradient_free or candidate.gradient_free)]
         timed = [trial for trial in timed if trial.family == candidate.family] or others
         if timed:
             nearest = min(
@@ -66,17 +65,14 @@ class CostModel:
             )
             ratio = seconds / self._assumed_epoch(nearest.flops)
             ratio **= 1 if candidate.gradient_free else _ECONOMY
-            seconds = ratio * nearest.row_seconds * self._trainer.rows
-        return seconds * len(self._trainer.dataset.folds)
+            seconds = ratio * nearest.row_seconds * self._problem.rows
+        return seconds * len(self._problem.dataset.folds)
 
     def setup(self, candidate: CandidateInfo) -> float:
-        if self._measured and self._cache_status().has_compiled(candidate.values):
+        if self._measured and program_key(candidate.values) in self._cache_status().compiled:
             return 0.0
-        compiled = [
-            t
-            for t in self._timed
-            if t.setup_seconds > 0.05 and t.gradient_free == candidate.gradient_free
-        ]
+        alike = (trial for trial in self._timed if trial.gradient_free == candidate.gradient_free)
+        compiled = [trial for trial in alike if trial.setup_seconds > 0.05]
         own = [t.setup_seconds / t.layers for t in compiled if t.family == candidate.family]
         # Compiling cannot be cut short, so the guess for a new family errs on the long side.
         slowest = max((t.setup_seconds / t.layers for t in compiled), default=self._device.layer)
@@ -84,7 +80,7 @@ class CostModel:
 
     def frozen(self, candidate: CandidateInfo, *, afresh: bool = False) -> float:
         """Seconds for those of its frozen features that are still to be computed."""
-        ready, rows = self._cache_status(), len(self._trainer.dataset.source)
+        ready, rows = self._cache_status(), len(self._problem.dataset.source)
         flops = sum(part.flops for part in candidate.frozen) * rows
         if not self._measured:
             return flops / self._device.rate
@@ -95,8 +91,8 @@ class CostModel:
         return self.setup(candidate) + self.frozen(candidate)
 
     def _assumed_epoch(self, flops: float) -> float:
-        row = flops / self._device.rate + self._device.step / self._trainer.batch_size
-        return row * self._trainer.rows + _EPOCH_SECONDS
+        row = flops / self._device.rate + self._device.step / self._problem.batch_size
+        return row * self._problem.rows + _EPOCH_SECONDS
 
     @property
     def _timed(self) -> list[Trial]:
@@ -104,4 +100,4 @@ class CostModel:
 
     @property
     def _device(self) -> _Device:
-        return _GPU if self._trainer.kernels.gpu else _CPU
+        return _GPU if self._problem.kernels.gpu else _CPU

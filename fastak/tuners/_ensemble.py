@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fastak._records import BLEND, Trial
+from fastak._records import BLEND, Status, Trial
 from fastak.tuners._state import SearchState
 
 _MIN_ROWS = 40  # half choose, and half check
@@ -25,14 +25,14 @@ def blend(
 
     Training all of its members again has to fit in `refit_seconds`.
     """
-    history, dataset, scorer = state.history, state.trainer.dataset, state.trainer.scorer
+    history, dataset, scorer = state.history, state.problem.dataset, state.problem.scorer
     pool = {t.name: t for t in history.ranked() if t.name in history.models}
     best, targets = next(iter(pool)), dataset.targets(dataset.scored_rows)
     pool = {name: trial for name, trial in pool.items() if not trial.is_baseline}
     if best not in pool or len(pool) < 2 or len(targets[0]) < _MIN_ROWS:
         return None
     everything = np.arange(len(targets[0]))
-    rng = np.random.default_rng(state.trainer.seed)
+    rng = np.random.default_rng(state.problem.seed)
     ordered = any(spec.ordered for spec in dataset.specs.inputs)  # neighbours are then too alike
     choosing, checking = np.array_split(everything if ordered else rng.permutation(everything), 2)
     choosing = rng.permutation(choosing)[
@@ -87,7 +87,7 @@ def blend(
     shares = {name: count / votes.total() for name, count in votes.most_common()}
     row = Trial(
         BLEND,
-        "completed",
+        Status.COMPLETED,
         is_complete=True,
         scores=scorer(targets, mean(votes, everything)),
         ended=state.budget.spent,

@@ -17,7 +17,7 @@ from fastak.tuners.executors._base import Executor
 from fastak.tuners.storage._folder import SearchStorage
 from fastak.tuners.strategies._base import Tuner
 
-_BLEND_SECONDS, _SAVE_SECONDS = 0.2, 1.0
+_BLEND_SECONDS, _SAVE_SECONDS = 0.2, 1.0  # kept back from a time limit; judgements, for a CPU
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def search(
     options: SearchOptions,
 ) -> tuple[list[Trial], list[Member], list[Member]]:
     """The leaderboard's rows, best first; the members of the first; and the other kept trials."""
-    history = TrialHistory(executor.trainer.scorer.rank)
+    history = TrialHistory(executor.problem.scorer.rank)
     state = SearchState(executor, history, budget, options.epochs, options.max_model_size)
     if budget.has_time_limit:
         finishing = _BLEND_SECONDS + _SAVE_SECONDS * (storage.folder is not None)
@@ -75,7 +75,7 @@ def search(
 def retrain(
     executor: Executor, members: list[Member], budget: Budget, reporter: SearchCallback
 ) -> list[Member]:
-    state = SearchState(executor, TrialHistory(executor.trainer.scorer.rank), budget)
+    state = SearchState(executor, TrialHistory(executor.problem.scorer.rank), budget)
     with contextlib.closing(executor):
         reporter.on_retrain_begin(state)
         loop = Search(state, SearchStorage(None), reporter)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fastak._records import Trial
+from fastak._records import Status, Trial
 from fastak.training import Weights
 
-_KEPT = 6  # models, besides the baselines, the latest, and the best of each family
+_KEPT = 6  # the best models, as a pool for the blend; a judgement, which bounds memory and disk
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,18 @@ class TrialHistory:
         if model is not None:
             self.models[trial.name] = model
         self.finished.append(trial)
-        ranked = self.ranked(self.trials)
+        ranked = self.ranked(self.trials)  # besides the best, each family keeps its own
         leaders = {t.family: t.name for t in reversed(ranked)}.values()
         wanted = {trial.name, *leaders, *(t.name for t in ranked[:_KEPT])}
         wanted |= {t.name for t in self.finished if t.is_baseline}
         self.models = {name: kept for name, kept in self.models.items() if name in wanted}
+
+
+def uninterrupted(trials: Sequence[Trial]) -> list[Trial]:
+    """The trials that count as tried. An interrupted one is proposed again."""
+    return [trial for trial in trials if trial.status != Status.INTERRUPTED]
+
+
+def gain_over_baseline(loss: float, baseline_loss: float) -> float:
+    """What a model has learned, capped so that a hopeless baseline does not swamp the losses."""
+    return min(baseline_loss - loss, 10 * abs(loss))

@@ -8,11 +8,11 @@ from fastak._records import Trial
 from fastak.training import CandidateInfo, TrainRequest
 from fastak.tuners._state import Proposal, SearchState
 
-_SHARES = 6  # of a time limit, for tuners that do not say how long a trial is
+_SHARES = 6  # of a time limit, for tuners that do not say how long a trial is; a judgement
 
 
 def is_too_slow(state: SearchState, candidate: CandidateInfo, proposal: Proposal) -> bool:
-    """Whether even a probe of it would take more than its share."""
+    """Whether even a short trial of it would take more than its share."""
     budget, costs = state.budget, state.costs
     if not state.history.has_model and budget.spent > budget.seconds / 4:
         return False
@@ -23,13 +23,14 @@ def is_too_slow(state: SearchState, candidate: CandidateInfo, proposal: Proposal
 
 
 def request_for(
-    state: SearchState, trial: Trial, candidate: CandidateInfo, proposal: Proposal
+    state: SearchState, trial: Trial, candidate: CandidateInfo, proposal: Proposal, planned: bool
 ) -> TrainRequest:
+    """The request for a proposal. `planned` says that its tuner has minded the budget itself."""
     history, budget, share = state.history, state.budget, _share(state)
     weights = history.models[trial.parent].weights if trial.parent else None
     seconds = proposal.seconds or math.inf
     if candidate.gradient_free:
-        epochs, seconds = 1.0, seconds if proposal.origin else 2 * share
+        epochs, seconds = 1.0, seconds if planned else 2 * share
         seconds = seconds if budget.has_time_limit else math.inf
     elif proposal.epochs:
         done = proposal.initial_epoch if weights else 0
@@ -43,11 +44,11 @@ def request_for(
             seconds = 1.25 * max(share, state.costs.seconds(candidate, epochs))
     return TrainRequest(
         candidate.values,
-        state.trainer.dataset.folds,
+        state.problem.dataset.folds,
         epochs,
         seconds=min(seconds, budget.left),
-        # Probes see the rows in the same order, so that they differ by their values alone.
-        seed=state.trainer.seed + (int(trial.name) if weights else 0),
+        # Short trials see the rows in the same order, so that they differ by their values alone.
+        seed=state.problem.seed + (int(trial.name) if weights else 0),
         weights=weights,
         prune_thresholds=proposal.prune_thresholds,
         must_produce_model=not history.has_model and not history.running,

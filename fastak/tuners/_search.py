@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable
 
 import keras_tuner
 
 from fastak import _checks
-from fastak._records import RUNNING, Trial
+from fastak._records import Status, Trial
 from fastak.backend import GPU_FAULTS, classify
 from fastak.blocks import Dependency, GraphError, Unavailable
 from fastak.training import CandidateInfo, TrainRequest, TrainResult
@@ -22,6 +23,7 @@ from fastak.tuners.storage._folder import SearchStorage
 from fastak.tuners.strategies._base import Tuner
 from fastak.tuners.strategies._oracle_adapter import OracleAdapter
 
+# Judgements: enough that bad luck in a random search does not reach them.
 _MAX_FAILURES = 10  # in a row, before the search is given up
 _MAX_SKIPS = 50  # candidates in a row that are too large or too slow to run
 
@@ -39,13 +41,14 @@ class Search:
         self.state, self.history, self.budget = state, state.history, state.budget
         self.executor, self.storage, self.reporter = state.executor, storage, reporter
         self.interrupted = False
-        self._endings: dict[int, Callable[[TrainResult], None]] = {}  # by the id of a submitted job
+        self._endings: dict[int, Callable[[TrainResult], None]] = {}  # by the request's id
         self._errors: list[BaseException] = []
         self._failures = self._skips = 0
+        self._tuner_plans_budget = False
 
     def run(self, tuner: Tuner) -> None:
-        """Afterwards the ledger holds a model, or this has raised."""
-        adapter = self._begin(tuner)
+        """Search until the budget is spent. Raises if that has given no model."""
+        adapter, self._tuner_plans_budget = self._begin(tuner), tuner._plans_budget
         try:
             while True:
                 while self._has_room() and (asked := adapter.ask()):
@@ -76,47 +79,47 @@ class Search:
     def _submit(
         self, request: TrainRequest, title: str, ending: Callable[[TrainResult], None]
     ) -> None:
-        self._endings[id(request)] = ending
+        self._endings[request.id] = ending
         progress = functools.partial(self.reporter.on_progress, title, len(request.folds))
         self.executor.submit(request, progress)
 
     def _collect(self) -> None:
         # Without a time limit, which trial happens to end first must not steer the search.
         request, result = self.executor.next_result(in_order=not self.budget.has_time_limit)
-        if result.status == "interrupted":
+        if result.status == Status.INTERRUPTED:
             self.interrupted = True
             self.executor.interrupt()
         if result.error is not None:
-            insists = self.state.trainer.kernels.choice == "cudnn"
+            insists = self.state.problem.kernels.choice == "cudnn"
             # A warning is raised only if the user has asked for that.
             if isinstance(result.error, Warning) or (
                 insists and classify(result.error) in GPU_FAULTS
             ):
                 raise result.error
-        self._endings.pop(id(request))(result)
+        self._endings.pop(request.id)(result)
 
     def _begin(self, tuner: Tuner) -> OracleAdapter:
-        trainer, default = self.state.trainer, self.state.describe({})
+        problem, default = self.state.problem, self.state.describe({})
         if isinstance(default.error, GraphError | Warning):
             raise default.error
         objective = keras_tuner.Objective(
-            f"val_{trainer.scorer.objective}", trainer.scorer.direction
+            f"val_{problem.scorer.objective}", problem.scorer.direction
         )
         self.budget.resumed_seconds, stored = self.storage.restore(self.history)
         # KerasTuner takes a seed of 0 for none.
-        tuner.oracle = tuner._make_oracle(self.state, objective=objective, seed=trainer.seed + 1)
+        tuner.oracle = tuner._make_oracle(self.state, objective=objective, seed=problem.seed + 1)
         adapter = OracleAdapter(tuner.oracle, objective, default.hp)
         if stored is not None:
             adapter.restore(stored)
         self.reporter.on_search_begin(self.state)
-        for name, values in () if self.history.finished else trainer.graph.baselines.items():
-            result = self.execute(TrainRequest(values, trainer.dataset.folds), name)
+        for name, values in () if self.history.finished else problem.graph.baselines.items():
+            result = self.execute(TrainRequest(values, problem.dataset.folds), name)
             self._record(Trial(name, result.status), result)
             self.reporter.on_trial_end(self.history.finished[-1])
         return adapter
 
     def _has_room(self) -> bool:
-        """For one more trial, now."""
+        """Whether one more trial can start now."""
         if self.interrupted or self._failures >= _MAX_FAILURES or self._skips > _MAX_SKIPS:
             return False
         if len(self._endings) >= self.executor.workers:
@@ -133,7 +136,7 @@ class Search:
         parent = parent if parent and parent.name in self.history.models else None
         trial = Trial(
             self.history.next_name,
-            status=RUNNING,
+            status=Status.RUNNING,
             values=candidate.values,
             oracle_id=oracle_id,
             origin=proposal.origin,
@@ -146,18 +149,18 @@ class Search:
             gradient_free=candidate.gradient_free,
         )
         ending = functools.partial(self._end, adapter, trial, candidate)
-        # The default tuner minds the cost itself; and of any other, something has to be run.
-        minded = bool(proposal.origin) or self._skips >= _MAX_SKIPS
+        # After many candidates that were too slow, something has to be run.
+        at_any_cost = self._tuner_plans_budget or self._skips >= _MAX_SKIPS
         if candidate.error is not None:
-            ending(TrainResult("failed", candidate.error))
+            ending(TrainResult(Status.FAILED, candidate.error))
         elif (
             not state.fits(candidate)
-            or (not minded and is_too_slow(state, candidate, proposal))
+            or (not at_any_cost and is_too_slow(state, candidate, proposal))
             or not self._fetch(candidate)
         ):
-            ending(TrainResult("stopped"))
+            ending(TrainResult(Status.STOPPED))
         else:
-            request = request_for(state, trial, candidate, proposal)
+            request = request_for(state, trial, candidate, proposal, self._tuner_plans_budget)
             trial.seconds = min(request.seconds, state.costs.seconds(candidate, request.epochs))
             self.history.running.append(trial)
             self._submit(request, f"trial {trial.name}", ending)
@@ -167,17 +170,17 @@ class Search:
     ) -> None:
         self.history.running = [other for other in self.history.running if other is not trial]
         oracle_id = str(trial.oracle_id)
-        if result.status == "interrupted" and not result.weights:
+        if result.status == Status.INTERRUPTED and not result.weights:
             return  # the oracle is not told of it, so it runs again on resuming
-        if result.status == "stopped" and not result.scores:
+        if result.status == Status.STOPPED and not result.scores:
             # It never trained, so it is no trial. A bad score steers the oracle elsewhere.
             self._skips += 1
             adapter.tell(oracle_id, candidate.hp, self._worst_score(), "Too large or too slow.")
             return
         self._skips = 0
-        self._failures = (self._failures + 1) * (result.status == "failed")
+        self._failures = (self._failures + 1) * (result.status == Status.FAILED)
         self._record(trial, result, sum(part.parameters for part in candidate.frozen))
-        score = result.scores.get(self.state.trainer.scorer.objective)
+        score = result.scores.get(self.state.problem.scorer.objective)
         adapter.tell(oracle_id, candidate.hp, score, trial.reason)
         self.storage.commit(self.history, self.budget.spent, adapter.to_json)
         self.reporter.on_trial_end(trial)
@@ -193,13 +196,13 @@ class Search:
 
     @property
     def _unavailable(self) -> list[Dependency]:
-        return [d for d in self.state.trainer.graph.dependencies.values() if d.error]
+        return [d for d in self.state.problem.graph.dependencies.values() if d.error]
 
     def _record(self, trial: Trial, result: TrainResult, frozen_parameters: int = 0) -> None:
-        for name in ("status", "scores", "history", "checkpoints", "epochs"):
-            setattr(trial, name, getattr(result, name))
-        for name in ("seconds", "setup_seconds", "row_seconds"):
-            setattr(trial, name, getattr(result, name))
+        trial.status, trial.scores, trial.history = result.status, result.scores, result.history
+        trial.intermediate_losses, trial.epochs = result.intermediate_losses, result.epochs
+        trial.seconds, trial.setup_seconds = result.seconds, result.setup_seconds
+        trial.row_seconds = result.row_seconds
         trial.is_complete = bool(result.weights)
         if trial.is_complete:
             trial.parameters = sum(array.size for weights in result.weights for array in weights)
@@ -216,11 +219,11 @@ class Search:
 
     def _worst_score(self) -> float | None:
         whole = [trial for trial in self.history.ranked() if trial.is_complete]
-        return whole[-1].scores[self.state.trainer.scorer.objective] if whole else None
+        return whole[-1].scores[self.state.problem.scorer.objective] if whole else None
 
     def _conclude(self) -> None:
         trials, budget, epochs = self.history.trials, self.budget, self.state.epochs
-        failed = [trial for trial in trials if trial.status == "failed"]
+        failed = [trial for trial in trials if trial.status == Status.FAILED]
         if self.interrupted:
             if not self.history.models:
                 raise KeyboardInterrupt
@@ -237,16 +240,13 @@ class Search:
         if self.interrupted or not budget.has_time_limit or budget.resumed_seconds:
             return
         first = next(trial for trial in trials if trial.is_complete)
+        most = max((trial.epochs for trial in trials if not trial.gradient_free), default=math.inf)
         if first.ended - first.seconds + first.setup_seconds > budget.seconds - budget.reserved:
             _checks.warn(
                 f"time_limit={budget.seconds:g} passed before the first model was compiled, so "
                 "that one was trained for only a moment. Allow more time for a good model."
             )
-        elif (
-            epochs
-            and (most := max((t.epochs for t in trials if not t.gradient_free), default=epochs))
-            < epochs
-        ):
+        elif epochs and most < epochs:
             _checks.warn(
                 f"The time limit of {budget.seconds:g} s left room for {most:.1f} epochs, and not "
                 f"for epochs={epochs}. Raise time_limit, or set max_trials alone to lift it."
@@ -258,7 +258,7 @@ class Search:
         for dependency in self._unavailable:
             return Unavailable(f"{dependency.error}. {dependency.alternative}")
         if self.state.max_model_size:
-            folds = len(self.state.trainer.dataset.folds)
+            folds = len(self.state.problem.dataset.folds)
             hint = f" Each counts {folds} times, once a fold; validation_split makes that 1."
             return ValueError(
                 f"No candidate was found within max_model_size={self.state.max_model_size} "

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from fastak import _checks
-from fastak._records import Member, Trial
+from fastak._records import Member, Status, Trial
 from fastak.blocks import BASELINE
 from fastak.training import TrainRequest, TrainResult
 from fastak.tuners._ensemble import blend
@@ -36,7 +36,7 @@ def select_final_model(
 
 
 def member_of(state: SearchState, trial: Trial, share: float = 1.0) -> Member:
-    values = state.trainer.graph.baselines.get(trial.name) or trial.values or {}
+    values = state.problem.graph.baselines.get(trial.name) or trial.values or {}
     return Member(values, share, trial.total_epochs, state.history.models[trial.name].weights)
 
 
@@ -46,26 +46,26 @@ def refit(
     execute: Callable[[TrainRequest, str], TrainResult],
 ) -> list[Member]:
     """Train each member from scratch on all rows, for as long as it needed in the search."""
-    trainer, budget = state.trainer, state.budget
-    folds = trainer.dataset.unsplit().folds
+    problem, budget = state.problem, state.budget
+    folds = problem.dataset.unsplit().folds
     costs = [state.refit_seconds(member.values, member.epochs) for member in members]
     trained, hurried = [], False
     for number, member in enumerate(members):
         share = (costs[number] + 1e-6) / (sum(costs[number:]) + 1e-6)
         seconds = share * (budget.seconds - budget.elapsed)
         request = TrainRequest(
-            member.values, folds, member.epochs, seconds, trainer.seed, must_produce_model=True
+            member.values, folds, member.epochs, seconds, problem.seed, must_produce_model=True
         )
         if state.max_model_size and BASELINE not in member.values:
             room = state.max_model_size / len(members) - state.describe(member.values).parameters
             request = dataclasses.replace(request, parameter_budget=room)
         result = execute(request, f"all rows, model {number + 1} of {len(members)}")
-        if result.status == "interrupted":
+        if result.status == Status.INTERRUPTED:
             raise KeyboardInterrupt
         if result.error is not None:
             raise result.error
         hurried |= result.epochs < 0.8 * member.epochs
-        trained.append(dataclasses.replace(member, weights=result.weights))
+        trained.append(dataclasses.replace(member, fold_weights=result.weights))
     if hurried and budget.has_time_limit:
         _checks.warn(
             f"The time limit of {budget.seconds:g} s cut the training on all rows short. Raise "

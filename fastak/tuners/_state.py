@@ -8,22 +8,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fastak._records import Trial
+from fastak._records import HyperparameterValues, Trial
 from fastak.blocks import BASELINE
-from fastak.training import CandidateInfo, Trainer
+from fastak.training import CandidateInfo, SearchProblem
 from fastak.tuners._budget import Budget
 from fastak.tuners._costs import CostModel
 from fastak.tuners._history import TrialHistory
 from fastak.tuners.executors._base import Executor
 
-_PROBE_STEPS = 400  # enough for candidates to differ; a probe is whole epochs of at least this
-_MAX_PROBE_STEPS = 1000
-_MAX_PROBE_EPOCHS = 30
+# The length of trials, set by hand on the benchmarks' image data. A short trial is whole epochs of
+# at least the first number of steps, which is enough for candidates to differ.
+_SHORT_STEPS, _MAX_SHORT_STEPS, _MAX_SHORT_EPOCHS = 400, 1000, 30
+_MIN_FULL_EPOCHS, _FULL_TO_SHORT = 30, 4
 
 
 @dataclass(frozen=True)
 class SearchState:
-    """`epochs` and `max_model_size` are the user's."""
+    """The trials, the budget, the cost model and the user's limits, as a tuner sees them."""
 
     executor: Executor
     history: TrialHistory
@@ -32,30 +33,26 @@ class SearchState:
     max_model_size: int | None = None
 
     @property
-    def trainer(self) -> Trainer:
-        return self.executor.trainer
+    def problem(self) -> SearchProblem:
+        return self.executor.problem
 
     @functools.cached_property
     def costs(self) -> CostModel:
-        return CostModel(
-            self.trainer,
-            self.history,
-            self.executor.cache_status,
-            measured=self.budget.has_time_limit,
-        )
+        status, measured = self.executor.cache_status, self.budget.has_time_limit
+        return CostModel(self.problem, self.history, status, measured=measured)
 
     @functools.cached_property
     def short_epochs(self) -> float:
-        """The length of a run that only finds out whether a candidate is promising."""
-        steps = math.ceil(self.trainer.rows / self.trainer.batch_size)
-        epochs = min(math.ceil(_PROBE_STEPS / steps - 0.25) or 1, _MAX_PROBE_EPOCHS)
-        suited = min(epochs, _MAX_PROBE_STEPS / steps)
+        """The length of a trial that only finds out whether a candidate is promising."""
+        steps = math.ceil(self.problem.rows / self.problem.batch_size)
+        epochs = min(math.ceil(_SHORT_STEPS / steps - 0.25) or 1, _MAX_SHORT_EPOCHS)
+        suited = min(epochs, _MAX_SHORT_STEPS / steps)
         return self.epochs if self.epochs and self.epochs <= 1.5 * suited else suited
 
     @property
     def full_epochs(self) -> float:
-        """The length of a run that is meant to be delivered, if time allows."""
-        return self.epochs or max(30, 4 * self.short_epochs)
+        """The length of a trial that is meant to be delivered, if time allows."""
+        return self.epochs or max(_MIN_FULL_EPOCHS, _FULL_TO_SHORT * self.short_epochs)
 
     @property
     def trials_left(self) -> float:
@@ -63,7 +60,7 @@ class SearchState:
         return self.budget.trials_left(trials, self.history.baseline_loss)
 
     def describe(self, values: Mapping[str, Any]) -> CandidateInfo:
-        return self.trainer.describe(dict(values))
+        return self.problem.describe(values)
 
     def refit_seconds(self, values: Mapping[str, Any], epochs: float) -> float:
         """What it would take to train one model on all the rows."""
@@ -74,28 +71,26 @@ class SearchState:
     @property
     def refit_ratio(self) -> float:
         """The work of one epoch on all the rows, over that of one epoch on every fold."""
-        dataset = self.trainer.dataset
-        return len(dataset.source) / self.trainer.rows / len(dataset.folds)
+        dataset = self.problem.dataset
+        return len(dataset.source) / self.problem.rows / len(dataset.folds)
 
     def size(self, candidate: CandidateInfo) -> int:
         """The parameters of what would be delivered: a model for each fold."""
         shared = sum(part.parameters for part in candidate.frozen)
-        return candidate.parameters * len(self.trainer.dataset.folds) + shared
+        return candidate.parameters * len(self.problem.dataset.folds) + shared
 
     def parameter_budget(self, candidate: CandidateInfo) -> float:
-        """As in `TrainRequest`."""
+        """The most parameters that one fold's estimator layers may add."""
         spare = (self.max_model_size or math.inf) - self.size(candidate)
-        return spare / len(self.trainer.dataset.folds)
+        return spare / len(self.problem.dataset.folds)
 
     def fits(self, candidate: CandidateInfo) -> bool:
         """Whether it may be run at all."""
-        return self.can_have(candidate) and self.size(candidate) <= (
-            self.max_model_size or math.inf
-        )
+        return self.can_have(candidate) and self.parameter_budget(candidate) >= 0
 
     def can_have(self, candidate: CandidateInfo) -> bool:
         """Whether its dependencies may be had. After one download has failed, none is tried."""
-        offline = any(d.error and d.downloads for d in self.trainer.graph.dependencies.values())
+        offline = any(d.error and d.downloads for d in self.problem.graph.dependencies.values())
         wanted = [need for need in candidate.requirements if not need.is_fetched]
         return not any(need.error or (need.downloads and offline) for need in wanted)
 
@@ -129,27 +124,37 @@ class Proposal:
 
     Attributes:
         epochs: Unset, the trial gets an even share of the budget.
-        initial_epoch: How many of `epochs` the parent's weights stand for.
-        trial_id: The oracle's name for the parent.
+        origin: Why the default tuner proposes it.
         seconds: The most that it may take. Unset, all that is left.
-        prune_thresholds: As in `TrainRequest`.
-        origin: As in `Trial`.
+        prune_thresholds: The intermediate losses above which it is stopped.
+        trial_id: The oracle's name for the trial whose weights it starts from.
+        initial_epoch: How many of `epochs` those weights stand for.
     """
 
-    values: Mapping[str, Any]
+    values: HyperparameterValues
     epochs: float | None = None
-    initial_epoch: float = 0
-    trial_id: str | None = None
+    origin: str = ""
     seconds: float | None = None
     prune_thresholds: Sequence[float] = ()
-    origin: str = ""
+    trial_id: str | None = None
+    initial_epoch: float = 0
 
     def to_values(self) -> dict[str, Any]:
-        extras = {f"tuner/{name}": v for name, v in vars(self).items() if name != "values" and v}
+        extras = {key: getattr(self, name) for name, key in _KEYS.items() if getattr(self, name)}
         return {**self.values, **extras}
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> Proposal:
         plain = {name: v for name, v in values.items() if not name.startswith("tuner/")}
-        extras = {n: values[f"tuner/{n}"] for n in vars(cls({})) if f"tuner/{n}" in values}
-        return cls(plain, **extras)
+        return cls(plain, **{name: values[key] for name, key in _KEYS.items() if key in values})
+
+
+# What an oracle, and so the search folder, calls each field. The first three are Hyperband's.
+_KEYS = {
+    "epochs": "tuner/epochs",
+    "initial_epoch": "tuner/initial_epoch",
+    "trial_id": "tuner/trial_id",
+    "seconds": "tuner/seconds",
+    "prune_thresholds": "tuner/bars",
+    "origin": "tuner/step",
+}

@@ -25,7 +25,9 @@ def _whatever_the_size(monkeypatch):
 
 
 def compiled_model(trainer):
-    return trainer.kernels.run(lambda: trainer._compiled_model(trainer.describe({}).values))
+    return trainer.problem.kernels.run(
+        lambda: trainer.programs.get(trainer.problem.describe({}).values)
+    )
 
 
 def test_a_small_model_stays_in_float32():
@@ -61,7 +63,9 @@ def test_the_loss_scale_does_not_carry_over_to_the_next_trial():
     compiled = compiled_model(trainer)
     first = numpy(compiled._scale.variable)
     assert (
-        trainer.run(TrainRequest(trainer.describe({}).values, trainer.dataset.folds, 2)).error
+        trainer.run(
+            TrainRequest(trainer.problem.describe({}).values, trainer.problem.dataset.folds, 2)
+        ).error
         is None
     )
     assert numpy(compiled._scale.variable) != first

@@ -35,6 +35,7 @@ def cudnn_calls(monkeypatch, pretend_gpu):
     return calls
 
 
+@pytest.mark.filterwarnings("ignore:.*does not support masking")  # Keras says so of its own RNNs
 @pytest.mark.parametrize(
     ("kind", "direction", "sequences"),
     list(itertools.product(["LSTM", "GRU"], ["forwards", "backwards", "both"], [False, True])),

@@ -88,11 +88,19 @@ def test_nothing_that_reads_resident_data_falls_to_the_host(family, rung, traced
             tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         )
     trainer = trainer_of(family, 400, **settings)
-    run, values, rows = trainer.kernels.run, trainer.describe({}).values, np.arange(32)
-    compiled = run(lambda: trainer._compiled_model(values))
+    run, values, rows = (
+        trainer.problem.kernels.run,
+        trainer.problem.describe({}).values,
+        np.arange(32),
+    )
+    compiled = run(lambda: trainer.programs.get(values))
     batches = compiled.data.over(rows[None].astype("int32"))
-    predictor = Predictor(trainer.dataset.specs, lambda: compiled.model, trainer.kernels)
-    inputs = trainer.dataset.source.take(rows, *inputs_of(trainer.dataset.specs)).values()
+    predictor = Predictor(
+        trainer.problem.dataset.specs, lambda: compiled.model, trainer.problem.kernels
+    )
+    inputs = trainer.problem.dataset.source.take(
+        rows, *inputs_of(trainer.problem.dataset.specs)
+    ).values()
 
     step = traced(lambda: run(lambda: compiled.train(batches, 0, np.zeros(1, "int32"))))
     validation = traced(lambda: run(lambda: compiled.predict(rows, 32)))
@@ -112,16 +120,18 @@ def test_nothing_that_reads_resident_data_falls_to_the_host(family, rung, traced
 )
 def test_trees_and_linear_models_stay_on_the_cpu(family, traced):
     trainer = trainer_of(family, 40 if "Res" in family else 400)
-    values, specs = trainer.describe({}).values, trainer.dataset.specs
-    result = trainer.run(TrainRequest(values, trainer.dataset.folds, 1))
+    values, specs = trainer.problem.describe({}).values, trainer.problem.dataset.specs
+    result = trainer.run(TrainRequest(values, trainer.problem.dataset.folds, 1))
     assert result.error is None
-    assert trainer._compiled_model(values).config.cpu
+    assert trainer.programs.get(values).config.cpu
 
     members = [Member(values, 1.0, 1, result.weights)]
-    predictor = Predictor(specs, lambda: assemble(trainer.graph, specs, members), KernelManager())
+    predictor = Predictor(
+        specs, lambda: assemble(trainer.problem.graph, specs, members), KernelManager()
+    )
     assert predictor.kernels_name == ("cudnn" if "Res" in family else "cpu")
     if "Res" in family:
-        inputs = list(trainer.dataset.source.take(np.arange(8), *inputs_of(specs)).values())
+        inputs = list(trainer.problem.dataset.source.take(np.arange(8), *inputs_of(specs)).values())
         assert traced(lambda: predictor.outputs(inputs)).crossings.total() <= MAX_CROSSINGS
 
 

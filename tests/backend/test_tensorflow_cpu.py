@@ -78,10 +78,10 @@ def test_wide_convolutions_train_in_bfloat16_where_the_cpu_has_it(
     block = ak.ConvBlock(3, 1, 2, filters, True, separable, 0.1, use_batchnorm=True)
     model = ak.AutoModel(node, ak.ClassificationHead()(block(ak.Normalization()(node))))
     trainer = trainer_for(model, *stripes(400))
-    values = trainer.describe({}).values
-    assert trainer._prepared(values, 32)[1].precision == precision
+    values = trainer.problem.describe({}).values
+    assert trainer.programs._prepare(values, 32)[1].precision == precision
     if precision and really:
-        result = trainer.run(TrainRequest(values, trainer.dataset.folds, epochs=3))
+        result = trainer.run(TrainRequest(values, trainer.problem.dataset.folds, epochs=3))
         assert result.scores["accuracy"] > 0.9
         assert {array.dtype.name for array in result.weights[0]} == {"float32"}
 
@@ -109,6 +109,6 @@ def test_building_a_model_again_asks_for_no_new_kernel_to_make_its_variables(mon
     monkeypatch.setattr(variable_ops, "var_handle_op", recorded)
     for trainer in trainers:
         asked.append(set())
-        trainer._compiled_model(trainer.describe({}).values)
+        trainer.programs.get(trainer.problem.describe({}).values)
     assert len(asked[0]) > 3
     assert asked[1] == asked[0]

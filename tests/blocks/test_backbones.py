@@ -4,6 +4,7 @@ import re
 import threading
 from pathlib import Path
 
+import httpx
 import keras
 import numpy as np
 import pytest
@@ -42,7 +43,7 @@ def weights():
 def hub_file(depth):
     try:
         return _base.TimmResNet(f"resnet{depth}", None)._download(print)
-    except Exception as error:
+    except (OSError, httpx.TransportError) as error:  # the hub's own errors are OSErrors
         pytest.skip(f"the hub cannot be reached: {error!r}")
 
 
@@ -69,7 +70,9 @@ def around(*blocks, **arguments):
 
 def built(model, x, values=()):
     trainer = trainer_for(model, x, np.arange(len(x)) % 2)
-    return trainer.graph.build(fixed_hyperparameters(dict(values)), trainer.dataset.specs, 0)
+    return trainer.problem.graph.build(
+        fixed_hyperparameters(dict(values)), trainer.problem.dataset.specs, 0
+    )
 
 
 @pytest.mark.parametrize("depth", [18, pytest.param(50, marks=pytest.mark.slow)])
@@ -106,7 +109,7 @@ def test_frozen_features_are_computed_and_delivered_once(weights, monkeypatch, t
     trainer = trainer_for(around(*blocks), PHOTOS, LABELS)
     for units in (16, 32):
         result = trainer.run(
-            TrainRequest({"dense_block/num_units": units}, trainer.dataset.folds, 10)
+            TrainRequest({"dense_block/num_units": units}, trainer.problem.dataset.folds, 10)
         )
         assert result.scores["accuracy"] == 1
     assert len(made) == 1
@@ -185,7 +188,7 @@ def test_the_resolution_shrinks_to_fit_the_budget(monkeypatch, rate, resolution)
 
     monkeypatch.setattr(_costs, "_CPU", _costs._Device(rate, 0, 0))
     trainer = trainer_for(ak.ImageClassifier(), PHOTOS, LABELS)
-    history = _history.TrialHistory(trainer.scorer.rank)
+    history = _history.TrialHistory(trainer.problem.scorer.rank)
     starts = _portfolio.families(
         _state.SearchState(serial(trainer), history, _budget.Budget(40, None))
     )
@@ -216,7 +219,7 @@ def test_weights_are_read_though_the_default_device_compiles_nothing(weights, mo
     with jax.default_device(broken):
         with pytest.raises(jax.errors.JaxRuntimeError):
             jax.numpy.ones((3, 5, 7)) + 1
-        assert len(_base.TimmResNet("resnet18", weights).fetch()) == 100
+        assert len(_base.TimmResNet("resnet18", weights).fetch()) == 2 * 20  # kernels and biases
 
 
 @pytest.mark.slow

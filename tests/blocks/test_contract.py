@@ -77,7 +77,7 @@ def sample(trainer, seed):
     """A random point. Choices reveal further choices, so it goes round until none is new."""
     values, rng = {}, np.random.default_rng(seed)
     while True:
-        description = trainer.describe(values)
+        description = trainer.problem.describe(values)
         assert description.error is None, (values, description.error)
         new = [hp for hp in description.hp.space if hp.name not in values]
         if not new:
@@ -98,9 +98,11 @@ def test_it_builds_trains_and_round_trips(kind, shape, tmp_path):
     samples = [sample(trainer, seed) for seed in range(1 if kind in STOCK else 4)]
     values = min(samples, key=lambda description: description.flops).values
 
-    result = trainer.run(TrainRequest(values, trainer.dataset.folds, epochs=1))
+    result = trainer.run(TrainRequest(values, trainer.problem.dataset.folds, epochs=1))
     assert result.status == "completed", result.error
-    model = trainer.graph.build(fixed_hyperparameters(values), trainer.dataset.specs, seed=0).model
+    model = trainer.problem.graph.build(
+        fixed_hyperparameters(values), trainer.problem.dataset.specs, seed=0
+    ).model
     initial = [numpy(weight) for weight in model.trainable_weights]
     set_weights(model, result.weights[0])
     assert all(np.isfinite(weight).all() for weight in result.weights[0])
@@ -109,7 +111,7 @@ def test_it_builds_trains_and_round_trips(kind, shape, tmp_path):
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     assert isinstance(shape, str) or loaded.input_shape == (None, *shape)
-    dataset = trainer.dataset
+    dataset = trainer.problem.dataset
     for rows in (1, 3):
         x = dataset.source.take(dataset.scored_rows[:rows], *inputs_of(dataset.specs))
         found = numpy(loaded(single(list(x.values()))))

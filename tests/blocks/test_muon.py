@@ -6,8 +6,11 @@ from fastak.blocks.graph import _muon
 from tests.helpers import numpy
 
 
+@pytest.mark.parametrize("on_gpu", [False, True])
 @pytest.mark.parametrize("shape", [(27, 16), (8, 40)])
-def test_an_update_has_its_singular_values_put_through_the_polynomial(shape):
+def test_an_update_has_its_singular_values_put_through_the_polynomial(shape, on_gpu, request):
+    if on_gpu:
+        request.getfixturevalue("pretend_gpu")
     x = np.random.default_rng(0).normal(size=shape).astype("float32")
     left, values, right = np.linalg.svd(x / np.linalg.norm(x), full_matrices=False)
     first, third, fifth = _muon._POLYNOMIAL

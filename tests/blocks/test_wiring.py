@@ -71,3 +71,8 @@ def test_large_images_start_at_a_low_resolution():
     )
     assert large.values["image_block/resolution"] == 64
     assert large.parameters == modest.parameters
+
+
+def test_a_mistyped_preset_is_an_error():
+    with pytest.raises(ValueError, match="Did you mean 'large'"):
+        ak.DenseBlock()._choose(keras_tuner.HyperParameters(), "units", [1, 2], larg=2)

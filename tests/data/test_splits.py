@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fastak.data import ShuffledRows, Splitting
+from fastak.data import Splitting
+from fastak.data._samplers import shuffled_batches
 
 
 def folds_of(labels, seed=0, **arguments):
@@ -66,7 +67,7 @@ def test_bad_arguments(arguments, message):
 
 @pytest.mark.parametrize(("rows", "batch"), [(10, 4), (8, 4), (3, 3), (5, 4)])
 def test_an_epoch_has_each_row_once_and_marks_its_padding(rows, batch):
-    batches = ShuffledRows().epoch(np.arange(rows) + 10, batch, np.random.default_rng(0))
+    batches = shuffled_batches(np.arange(rows) + 10, batch, np.random.default_rng(0))
     assert batches.shape == (-(-rows // batch), batch)
     assert sorted(batches[batches >= 0]) == list(range(10, 10 + rows))
     assert set(~batches[batches < 0]) <= set(batches[batches >= 0])

@@ -4,6 +4,8 @@
 """
 
 import inspect
+import pickle
+import pickletools
 
 import joblib
 import keras_tuner
@@ -55,6 +57,14 @@ def test_every_public_class_unpickles(path):
     ] == []
     tuners = ["Greedy", "RandomSearch", "Hyperband", "BayesianOptimization"]
     assert [type(estimator.tuner).__name__ for estimator in estimators] == tuners
+
+
+def test_a_new_pickle_names_no_module_that_may_move(classifier):
+    graph = ak.AutoModel(node := ak.ImageInput(), ak.RegressionHead()(ak.ConvBlock()(node)))
+    pickled = pickle.dumps([classifier, graph.set_params(tuner=ak.Hyperband)])
+    words = {word for _, word, _ in pickletools.genops(pickled) if isinstance(word, str)}
+    modules = {word for word in words if word.startswith("fastak")}
+    assert modules == {"fastak", "fastak._pickling", "fastak.auto_model._params"}
 
 
 if __name__ == "__main__":

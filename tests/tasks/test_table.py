@@ -173,7 +173,7 @@ def test_max_model_size_bounds_the_trees(trees):
 def test_an_ensemble_that_shares_its_weights_learns():
     trainer = trainer_for(classifier(), people(), "ответ")
     values = {"structured_data_block/block_type": "mlp", "structured_data_block/mlp/members": 4}
-    result = trainer.run(TrainRequest(values, trainer.dataset.folds, 25))
+    result = trainer.run(TrainRequest(values, trainer.problem.dataset.folds, 25))
     assert result.scores["accuracy"] > 0.85
     assert any(weight.shape == (4, 128, 2) for weight in result.weights[0])
 

@@ -59,10 +59,10 @@ def test_the_networks_learn_without_cudnn(family):
     texts[:8] = ["", None] * 4
     trainer = trainer_for(classifier(), texts, labels, kernels="generic")
     result = trainer.run(
-        TrainRequest({"text_block/block_type": family}, trainer.dataset.folds, epochs=50)
+        TrainRequest({"text_block/block_type": family}, trainer.problem.dataset.folds, epochs=50)
     )
     assert result.scores["accuracy"] > 0.9
-    (compiled,) = trainer._compiled_models.values()
+    (compiled,) = trainer.programs.models.values()
     assert not framework.cudnn_operations(compiled.model, as_bytes(["a"]))
 
 

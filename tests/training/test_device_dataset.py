@@ -9,7 +9,7 @@ from fastak.backend import ExecutionConfig
 from fastak.data import Source
 from fastak.data.columns import _memory
 from fastak.data.columns._concatenated import ConcatenatedArray
-from fastak.training import TrainRequest, _trainer
+from fastak.training import TrainRequest, _program_cache
 from fastak.training._compiled import CompiledModel
 from fastak.training.device import _dataset
 from tests.helpers import clusters, numpy, run_python, small, stripes, trainer_for
@@ -76,9 +76,12 @@ def test_data_leaves_the_device_before_the_batch_shrinks(monkeypatch):
         return real(compiled, *arguments)
 
     monkeypatch.setattr(CompiledModel, "train", train)
-    monkeypatch.setattr(_trainer, "_LITTLE_DATA", 100)
+    monkeypatch.setattr(_program_cache, "_SMALL_DATA_BYTES", 100)
     trainer = trainer_for(small(), *clusters())
-    assert trainer.run(TrainRequest({}, trainer.dataset.folds, epochs=8)).scores["accuracy"] > 0.9
+    assert (
+        trainer.run(TrainRequest({}, trainer.problem.dataset.folds, epochs=8)).scores["accuracy"]
+        > 0.9
+    )
 
 
 @pytest.mark.slow
@@ -86,6 +89,7 @@ def test_data_leaves_the_device_before_the_batch_shrinks(monkeypatch):
 def test_the_room_follows_a_cap_on_the_process():
     script = (
         "import resource; from fastak.data import _room; "
-        "resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30)); print(_memory.memory_budget())"
+        "resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30)); "
+        "print(_memory.memory_budget())"
     )
     assert 0 < int(run_python("-c", script)) < 1 << 28

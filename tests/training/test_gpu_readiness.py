@@ -9,10 +9,10 @@ import pytest
 
 import fastak as ak
 from fastak.backend import Gpu, device_status, framework
-from fastak.backend.fallback import _self_test, _status
+from fastak.backend.fallback import _manager, _self_test, _status
 from fastak.backend.fallback._manager import BuildOnlyKernels
 from fastak.blocks.graph._graph import fixed_hyperparameters
-from fastak.training import TrainRequest, _trainer
+from fastak.training import TrainRequest, _program_cache
 from fastak.training._compiled import CompiledModel
 from fastak.training.device import _feature_cache
 from tests.helpers import BACKEND, only_jax, only_tensorflow, stripes, trainer_for
@@ -27,8 +27,13 @@ def trainer(pretend_gpu):
 
 
 @pytest.fixture
-def compiled(trainer):
-    compiled = trainer.kernels.run(lambda: trainer._compiled_model(trainer.describe({}).values))
+def compiled(trainer, monkeypatch):
+    """The step that an H100 would run."""
+    monkeypatch.setattr(framework, "gpus", lambda: [Gpu("H100", (9, 0))])
+    monkeypatch.setattr(_manager, "_MIN_FLOPS_FOR_HALF_PRECISION", 1)
+    compiled = trainer.problem.kernels.run(
+        lambda: trainer.programs.get(trainer.problem.describe({}).values)
+    )
     assert compiled.config.xla or BACKEND == "jax"  # where Python queues the compiled steps
     assert any(isinstance(layer, ak.layers.Augment) for layer in compiled.model.layers)
     return compiled
@@ -41,7 +46,7 @@ def test_the_whole_step_compiles_under_xla(compiled):
     step = tf.function(compiled._step, jit_compile=True, autograph=False)
     arguments = map(tf.convert_to_tensor, STEP_ARGUMENTS)
     program = step.experimental_get_compiler_ir(compiled.data._data, *arguments)("hlo")
-    assert "convolution(" in program
+    assert re.search(r"bf16\S* convolution\(", program)
     assert "gather(" in program
     assert not re.search(r"\b(outfeed|infeed|send|recv)\(", program)
 
@@ -55,12 +60,12 @@ def test_the_whole_step_lowers_for_cuda_with_no_host_callback(compiled):
     state = [variable.value for variable in variables]
     traced = step.trace(state, compiled.data._data, *STEP_ARGUMENTS)
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
-    assert "stablehlo.convolution" in program
+    assert re.search("stablehlo.convolution.*bf16", program)
     assert "stablehlo.gather" in program
     assert "callback" not in program
 
 
-def test_an_epoch_sends_only_indices_and_reads_back_once_a_dispatch(trainer, monkeypatch):
+def test_an_epoch_sends_only_indices_and_reads_back_once_an_execution(trainer, monkeypatch):
     placed, sent, fetches = [], [], []
     place, fetch, compile_steps, train = (
         framework.to_device,
@@ -90,7 +95,7 @@ def test_an_epoch_sends_only_indices_and_reads_back_once_a_dispatch(trainer, mon
         assert len(fetches) == before + 1
         return found
 
-    trainer.kernels.run(lambda: trainer.kernels._verify(["convolution"]))
+    trainer.problem.kernels.run(lambda: trainer.problem.kernels._verify(["convolution"]))
     monkeypatch.setattr(
         framework, "to_device", lambda array: placed.append(place(array)) or placed[-1]
     )
@@ -98,8 +103,10 @@ def test_an_epoch_sends_only_indices_and_reads_back_once_a_dispatch(trainer, mon
     monkeypatch.setattr(framework, "compile_steps", spying)
     monkeypatch.setattr(CompiledModel, "train", counted)
     for decay in (0.0, 0.2):
-        values = trainer.describe({"weight_decay": decay}).values
-        assert trainer.run(TrainRequest(values, trainer.dataset.folds, epochs=2)).error is None
+        values = trainer.problem.describe({"weight_decay": decay}).values
+        assert (
+            trainer.run(TrainRequest(values, trainer.problem.dataset.folds, epochs=2)).error is None
+        )
 
     assert [str(np.asarray(column).dtype) for column in placed] == ["uint8", "float32", "float32"]
     assert {array.dtype.name for arrays in sent for array in arrays} == {"int32"}
@@ -107,7 +114,26 @@ def test_an_epoch_sends_only_indices_and_reads_back_once_a_dispatch(trainer, mon
     assert len(sent) < 40
 
 
-def test_probes_and_the_upload_are_charged_to_no_model(trainer, clock, monkeypatch):
+def test_what_a_whole_epoch_reads_back_is_one_state_and_the_predictions(trainer, monkeypatch):
+    def counted(tensors):
+        found = to_host(tensors)
+        read[-1] += sum(array.nbytes for array in found)
+        return found
+
+    read, to_host, problem = [0], framework.to_host, trainer.problem
+    monkeypatch.setattr(framework, "to_host", counted)
+    values = problem.describe({}).values
+    for epochs in (7, 7, 8):  # enough steps that batch norm is not recalibrated
+        read.append(0)
+        assert trainer.run(TrainRequest(values, problem.dataset.folds, epochs)).error is None
+    compiled = trainer.programs.get(values)
+    an_epoch = read[-1] - read[-2]
+    state = sum(array.nbytes for part in compiled.snapshot() for array in part)
+    predictions = 3 * 4 * len(problem.dataset.source)  # float32 for each class of each row
+    assert state < an_epoch < state + 1.5 * predictions
+
+
+def test_self_tests_and_the_upload_are_charged_to_no_model(trainer, clock, monkeypatch):
     def slow(function):
         def call(*arguments, **keywords):
             clock.now += 8
@@ -117,8 +143,10 @@ def test_probes_and_the_upload_are_charged_to_no_model(trainer, clock, monkeypat
 
     monkeypatch.setattr(_status, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(_self_test, "self_test", slow(lambda *arguments, **how: None))
-    monkeypatch.setattr(_trainer, "Feed", slow(_trainer.DeviceDataset))
-    result = trainer.run(TrainRequest(trainer.describe({}).values, trainer.dataset.folds, epochs=1))
+    monkeypatch.setattr(_program_cache, "DeviceDataset", slow(_program_cache.DeviceDataset))
+    result = trainer.run(
+        TrainRequest(trainer.problem.describe({}).values, trainer.problem.dataset.folds, epochs=1)
+    )
     assert clock.now > 3 * 8
     assert result.setup_seconds == pytest.approx(clock.compiling, abs=0.1)
     assert result.seconds == pytest.approx(clock.now - 3 * 8)
@@ -126,8 +154,10 @@ def test_probes_and_the_upload_are_charged_to_no_model(trainer, clock, monkeypat
 
 def test_a_process_that_only_builds_records_no_probe(trainer, monkeypatch):
     monkeypatch.setattr(_self_test, "self_test", lambda *arguments, **how: pytest.fail("probed"))
-    kernels = trainer.kernels = BuildOnlyKernels("auto", Gpu("T4", (7, 5)))
-    model = trainer.graph.build(fixed_hyperparameters({}), trainer.dataset.specs, 0).model
+    kernels = trainer.problem.kernels = BuildOnlyKernels("auto", Gpu("T4", (7, 5)))
+    model = trainer.problem.graph.build(
+        fixed_hyperparameters({}), trainer.problem.dataset.specs, 0
+    ).model
     kernels.run(lambda: kernels.prepare(model))
     assert not device_status.tested
 
@@ -139,9 +169,9 @@ def test_frozen_features_go_to_a_gpu_in_large_batches(trainer, monkeypatch):
 
     sizes = []
     monkeypatch.setattr(_feature_cache.FeatureCache, "_compile", lambda *arguments: forward)
-    column = next(iter(trainer.dataset.source.columns))
+    column = next(iter(trainer.problem.dataset.source.columns))
     frozen = types.SimpleNamespace(
         name="net", column=column, flops=1, placeholder=keras.Input((2,))
     )
-    assert trainer.features.of(frozen).shape == (400, 2)
+    assert trainer.programs.features.of(frozen).shape == (400, 2)
     assert sizes == [128] * 4

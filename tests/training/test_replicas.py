@@ -48,10 +48,14 @@ def test_steps_on_two_devices_equal_those_on_one(optimizer):
     for replicas in (SINGLE_DEVICE, framework.replicas(two_devices())):
         trainer = trainer_for(estimator, x[..., None] / 255, y, batch_size=32, replicas=replicas)
         found.append(
-            trainer.run(TrainRequest(trainer.describe({}).values, trainer.dataset.folds, epochs=2))
+            trainer.run(
+                TrainRequest(
+                    trainer.problem.describe({}).values, trainer.problem.dataset.folds, epochs=2
+                )
+            )
         )
         assert found[-1].error is None
-    (compiled,) = trainer._compiled_models.values()
+    (compiled,) = trainer.programs.models.values()
     assert compiled.config.replicas.count == 2
     before = compiled.weights_in(compiled._initial)
     for start, one, two in zip(before, found[0].weights[0], found[1].weights[0], strict=True):
@@ -73,7 +77,7 @@ def test_each_replica_draws_its_own_numbers(layer):
     same = np.repeat(np.random.default_rng(0).random((1, 8, 8, 1), "float32"), 16, axis=0)
     replicas = framework.replicas(two_devices())
     trainer = trainer_for(small(Noisy()), same, np.arange(16) % 2, batch_size=8, replicas=replicas)
-    compiled = trainer._compiled_model(trainer.describe({}).values)
+    compiled = trainer.programs.get(trainer.problem.describe({}).values)
     compiled.reset(0.0, 0.0)
     batches = compiled.data.over(np.arange(8, dtype="int32")[None])
     _, outputs = compiled.train(batches, 0, np.zeros(1, "int32"))

@@ -11,8 +11,10 @@ from tests.helpers import QUICK, Small, clusters, numpy, small, stripes, trainer
 
 
 def run(trainer, values=None, **request):
-    values = trainer.describe(values or {}).values
-    result = trainer.run(TrainRequest(values, trainer.dataset.folds, **{"epochs": 2} | request))
+    values = trainer.problem.describe(values or {}).values
+    result = trainer.run(
+        TrainRequest(values, trainer.problem.dataset.folds, **{"epochs": 2} | request)
+    )
     assert result.error is None, result.error
     return result
 
@@ -39,9 +41,11 @@ def test_each_validation_row_is_scored_once():
     x, y = clusters(103)
     trainer = trainer_for(small(), x, y, splitting=Splitting(), batch_size=4)
     result = run(trainer)
-    model = trainer.graph.build(fixed_hyperparameters({}), trainer.dataset.specs, 0).model
+    model = trainer.problem.graph.build(
+        fixed_hyperparameters({}), trainer.problem.dataset.specs, 0
+    ).model
     losses = []
-    for fold, weights in zip(trainer.dataset.folds, result.weights, strict=True):
+    for fold, weights in zip(trainer.problem.dataset.folds, result.weights, strict=True):
         set_weights(model, weights)
         losses += [
             -np.log(p[label])

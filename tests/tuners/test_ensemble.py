@@ -16,10 +16,10 @@ CHOOSING = np.isin(np.arange(ROWS), np.random.default_rng(0).permutation(ROWS)[:
 
 def blend_of(*errors, max_model_size=None):
     trainer = trainer_for(small(head=ak.RegressionHead()), np.zeros(4 * ROWS), np.zeros(4 * ROWS))
-    history, zeros = TrialHistory(trainer.scorer.rank), np.zeros((ROWS, 1))
+    history, zeros = TrialHistory(trainer.problem.scorer.rank), np.zeros((ROWS, 1))
     for number, error in enumerate(errors, 1):
         predictions = [zeros + np.reshape(error, (-1, 1))]
-        scores = trainer.scorer([zeros], predictions)
+        scores = trainer.problem.scorer([zeros], predictions)
         history.add(
             Trial(str(number), "completed", True, scores=scores, parameters=10),
             TrialArtifacts([], predictions),

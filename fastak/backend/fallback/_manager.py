@@ -19,6 +19,7 @@ from fastak.backend import _machine
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework
 from fastak.backend._fusion import fusion
+from fastak.backend._keras_internals import sublayers
 from fastak.backend._memory import BatchLimit, release_memory
 from fastak.backend.fallback import _advice, _self_test
 from fastak.backend.fallback._faults import GPU_FAULTS, FallbackWarning, Fault, cause, classify
@@ -149,7 +150,7 @@ class KernelManager:
         fuse = self._xla and (gpu is None or self._xla_works)
         convolutions = "convolution" in kinds and (self._on_cpu or "convolution" not in generic)
         prefers = functools.partial(framework.prefers_xla, gpu=bool(gpu), convolutions=convolutions)
-        unable = [layer for layer in _switch.sublayers(model) if not layer.supports_jit]
+        unable = [layer for layer in sublayers(model) if not layer.supports_jit]
         xla = prefers(supports_jit=not unable)
         named = {type(x).__name__ for x in unable if not isinstance(x, keras.layers.RNN)}
         if named and training and not xla and prefers(supports_jit=True):  # an RNN has chosen cuDNN
@@ -182,7 +183,7 @@ class KernelManager:
             return "cpu"
         if not (self.gpu and kinds):
             return self.name
-        recurrent = [x for x in _switch.sublayers(model) if isinstance(x, keras.layers.RNN)]
+        recurrent = [x for x in sublayers(model) if isinstance(x, keras.layers.RNN)]
         loops = not all(map(framework.reaches_cudnn, recurrent))
         return "generic" if loops or self._generic.intersection(kinds) else "cudnn"
 

@@ -15,6 +15,7 @@ from keras import layers, ops
 
 from fastak.backend._config import ExecutionConfig
 from fastak.backend._framework import framework
+from fastak.backend._keras_internals import sublayers
 from fastak.backend.kernels import _switch
 
 # Constant weights leave the random state alone.
@@ -30,7 +31,7 @@ KERNEL_KINDS: dict[str, Callable[[], list[keras.Layer]]] = {
 
 def kinds_in(model: keras.Model) -> list[str]:
     """The families, besides "dense", that a model needs."""
-    found = _switch.sublayers(model)
+    found = sublayers(model)
     kinds = {
         "convolution": (*_switch.CONVOLUTIONS, *_switch.POOLINGS),
         "recurrent": _switch.RECURRENT,
@@ -57,7 +58,7 @@ def self_test(kind: str, *, generic: bool, xla: bool) -> Exception | None:
             framework.apply(optimizer, gradients, model)
             return report
 
-        able = all(layer.supports_jit for layer in _switch.sublayers(model))
+        able = all(layer.supports_jit for layer in sublayers(model))
         whole = framework.prefers_xla(gpu=True, convolutions=True, supports_jit=able)
         config = ExecutionConfig(xla=xla and whole, fuse=xla)
         run = framework.compile_steps(step, [*model.variables, *optimizer.variables], config)

@@ -1,4 +1,4 @@
-"""JAX's side of the backend seam. `_tensorflow.py` defines and documents the same functions.
+"""The `Backend` for JAX.
 
 Callers write stateful Keras code. The functions here make it pure, by running it in a
 `StatelessScope` over the variables it names, and write the new values back afterwards.
@@ -27,8 +27,8 @@ NAME = "JAX"
 CUDA_ON_WINDOWS = False
 RUNS_WITHOUT_XLA = False
 OFFLOADS_TO = "the CPU"
-Adam = keras.optimizers.Adam
-Seeds = keras.random.SeedGenerator
+Adam: Any = keras.optimizers.Adam
+Seeds: Any = keras.random.SeedGenerator
 initialising = _initializers.on_host
 tune_for_gpu = _rnn.tune_for_gpu
 reaches_cudnn = _rnn.reaches_cudnn

@@ -15,11 +15,12 @@ import keras
 from keras import layers
 from keras.src.backend.jax import rnn as kernels
 
+from fastak.backend._keras_internals import calls_of, sublayers
 from fastak.backend.kernels import _switch
 
 
 def tune_for_gpu(model: keras.Model) -> None:
-    for layer in _switch.sublayers(model):
+    for layer in sublayers(model):
         stock = next((kind for kind in _switch.RECURRENT if isinstance(layer, kind)), None)
         if stock and type(layer).inner_loop is stock.inner_loop and _can_pack(layer):
             _switch.override(layer, "inner_loop", functools.partial(_packed_loop, layer))
@@ -29,7 +30,7 @@ def reaches_cudnn(layer: keras.Layer) -> bool:
     """JAX has a cuDNN kernel for LSTMs only."""
     if not isinstance(layer, layers.LSTM) or not layer.use_cudnn or layer.recurrent_dropout:
         return False
-    masked = any(node.arguments.kwargs.get("mask") is not None for node in layer._inbound_nodes)
+    masked = any(node.arguments.kwargs.get("mask") is not None for node in calls_of(layer))
     settings = layer.activation, layer.recurrent_activation, layer.unroll, layer.use_bias
     return (_can_pack(layer) or not masked) and bool(kernels.cudnn_ok(*settings))
 

@@ -14,6 +14,7 @@ from typing import Any
 import keras
 from keras import layers, ops
 
+from fastak.backend._keras_internals import sublayers
 from fastak.backend.kernels import _generic as generic
 
 _DENSE = (layers.Conv1D, layers.Conv2D, layers.Conv3D)
@@ -24,11 +25,6 @@ _AVERAGE = (layers.AveragePooling1D, layers.AveragePooling2D, layers.AveragePool
 CONVOLUTIONS = (*_DENSE, *_DEPTHWISE, *_SEPARABLE)
 POOLINGS = (*_MAX, *_AVERAGE)
 RECURRENT = (layers.LSTM, layers.GRU)
-
-
-def sublayers(layer: keras.Layer) -> list[keras.Layer]:
-    """A layer and all the layers inside it, however deep."""
-    return list(layer._flatten_layers())
 
 
 def use_generic(model: keras.Model, kinds: Collection[str] = ("convolution", "recurrent")) -> None:

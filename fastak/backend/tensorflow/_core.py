@@ -1,4 +1,4 @@
-"""TensorFlow's side of the backend seam. `_jax.py` and `_torch.py` define the same functions."""
+"""The `Backend` for TensorFlow."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.trainers.trainer import model_supports_jit
 
-from fastak.backend import _machine
+from fastak.backend import _keras_internals, _machine
 from fastak.backend._config import ExecutionConfig, Gpu, Step
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 from fastak.backend.tensorflow import _cpu, _parallel
@@ -24,7 +23,7 @@ CUDA_ON_WINDOWS = False
 RUNS_WITHOUT_XLA = True
 OFFLOADS_TO = "the CPU"
 Adam: Any = _cpu.Adam
-Seeds: Any = _parallel.Seeds  # a generator that gives each replica its own numbers
+Seeds: Any = _parallel.Seeds
 
 _CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
 
@@ -35,6 +34,7 @@ _placing: contextvars.ContextVar[ExecutionConfig | None] = contextvars.ContextVa
     "placing", default=None
 )
 
+allows_xla = _keras_internals.allows_xla
 tune_for_cpu = _cpu.tune_for_cpu
 _cpu.spare_single_rows()
 
@@ -45,12 +45,10 @@ def versions() -> dict[str, str]:
 
 
 def version_conflicts() -> list[str]:
-    """What is known to be wrong with the installed packages, a sentence each."""
     return []
 
 
 def cuda_install_command() -> str:
-    """Names the installed version, so that pip adds CUDA's libraries and upgrades nothing."""
     return f'pip install "tensorflow[and-cuda]=={tf.__version__}"'
 
 
@@ -67,13 +65,7 @@ def _find_devices() -> None:
 
 
 def hides_gpus() -> bool:
-    """Whether the program has told the framework to use none of the GPUs that it found."""
     return bool(tf.config.list_physical_devices("GPU")) and not gpus()
-
-
-def allows_xla() -> bool:
-    """On a GPU. Keras rules it out with deterministic operations, and on Apple's Metal."""
-    return bool(model_supports_jit(keras.layers.Identity(name="any")))
 
 
 def initialising() -> contextlib.AbstractContextManager[Any]:
@@ -101,7 +93,6 @@ def offloading() -> Iterator[None]:
 
 
 def replicas(strategy: Any) -> DataParallel:
-    """`strategy` is the user's `distribution_strategy`."""
     if tf.distribute.has_strategy():
         raise RuntimeError(
             "fit was called inside a strategy's scope. Call it outside, and pass the strategy as "
@@ -113,7 +104,6 @@ def replicas(strategy: Any) -> DataParallel:
 
 
 def to_device(array: np.ndarray) -> Any:
-    """Copy an array to the default device, in a form that `gather` can read there."""
     if array.dtype.name not in _GATHERED_ON_GPU and gpus():
         # For the other dtypes only variables have a GPU gather. A tensor would be copied to the
         # host, whole, by every step that XLA does not compile.
@@ -133,7 +123,6 @@ def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
 def differentiate(
     objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
 ) -> tuple[list[Any], list[Any]]:
-    """The gradients of the first thing that `objective` returns, and the second as it is."""
     with tf.GradientTape() as tape:
         loss, report = objective()
         if tf.distribute.has_strategy():  # the optimiser sums the replicas' gradients
@@ -143,18 +132,13 @@ def differentiate(
 
 
 def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
-    """Take one step of the optimiser."""
     optimizer.apply(gradients, model.trainable_variables)
 
 
 def compile_steps(
     step: Step, variables: Sequence[Any], config: ExecutionConfig
 ) -> Callable[..., list[Any]]:
-    """Compile `(data, indices, lr_factors, count)`, which runs `step` on the first `count` rows.
-
-    Each result has one row a step. The loop itself stays outside XLA, so that the step is
-    compiled once whatever `count` is.
-    """
+    # The loop stays outside XLA, so that the step is compiled once whatever `count` is.
     one = _function(step, config)
 
     def eagerly(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
@@ -180,7 +164,6 @@ def compile_steps(
 def compile_call(
     function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
 ) -> Callable[..., list[Any]]:
-    """Compile a function that reads `variables` and changes none, once for each input shape."""
 
     def eagerly(*args: Any) -> list[Any]:
         with on_cpu() if config.cpu or config.cpu_offload else contextlib.nullcontext():
@@ -192,7 +175,6 @@ def compile_call(
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a pure function with XLA, for use inside a step that may not be."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
         with _quiet_tracing():
@@ -231,16 +213,14 @@ def integer_arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def tune_for_gpu(model: keras.Model) -> None:
-    """Switch layers in place to forms that give the same results sooner on a GPU."""
+    pass
 
 
 def reaches_cudnn(layer: keras.Layer) -> bool:
-    """Whether a recurrent layer runs as cuDNN's kernel, and not as a loop."""
     return not layer.supports_jit  # Keras clears that when it chooses cuDNN
 
 
 def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
-    """The operations in a trace of `function` that would use cuDNN on a GPU."""
     with _quiet_tracing():
         graph = tf.function(function).get_concrete_function(*examples).graph.as_graph_def()
     nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]

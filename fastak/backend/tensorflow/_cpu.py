@@ -13,6 +13,7 @@ import tensorflow as tf
 from keras import layers, ops
 
 from fastak import _startup
+from fastak.backend._keras_internals import sublayers
 from fastak.backend.kernels import _generic, _switch
 
 _WIDE = 64  # channels into a convolution, from which it gains more from bfloat16 than casts cost
@@ -43,12 +44,12 @@ class Adam(keras.optimizers.Adam):
 
 def tune_for_cpu(model: keras.Model) -> str | None:
     """Switch layers in place, to the same results. Returns the mixed precision that would pay."""
-    for layer in _switch.sublayers(model):
+    for layer in sublayers(model):
         if type(layer) is layers.BatchNormalization and _is_plain(layer):
             _switch.override(layer, "call", functools.partial(_normalise, layer))
         elif getattr(type(layer), "convolution_op", None) is layers.Conv2D.convolution_op:
             _switch.override(layer, "convolution_op", functools.partial(_convolve, layer))
-    convolutions = [x for x in _switch.sublayers(model) if isinstance(x, _switch.CONVOLUTIONS)]
+    convolutions = [x for x in sublayers(model) if isinstance(x, _switch.CONVOLUTIONS)]
     plain = all(isinstance(x, layers.Conv2D) and x.groups == 1 for x in convolutions)
     pays = plain and any(x.kernel.shape[-2] >= _WIDE for x in convolutions)
     return "mixed_bfloat16" if pays and _has_bfloat16() else None

@@ -10,8 +10,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from fastak.backend._keras_internals import seed_generators, sublayers
 from fastak.backend._parallel import DataParallel
-from fastak.backend.kernels._switch import sublayers
 
 _SEED_STRIDE = 1_000_003
 
@@ -46,7 +46,7 @@ class Replicated(DataParallel):
         for layer in sublayers(model) if self.count > 1 else ():
             if isinstance(layer, keras.layers.BatchNormalization):
                 layer.synchronized = True
-            for generator in layer._seed_generators:
+            for generator in seed_generators(layer):
                 if type(generator) is keras.random.SeedGenerator:
                     generator.__class__ = Seeds
 

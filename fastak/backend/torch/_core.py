@@ -1,4 +1,4 @@
-"""PyTorch's side of the backend seam, run eagerly. `_tensorflow.py` documents these functions."""
+"""The `Backend` for PyTorch, which runs eagerly."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ NAME = "PyTorch"
 CUDA_ON_WINDOWS = True
 RUNS_WITHOUT_XLA = True
 OFFLOADS_TO = "PyTorch's own kernels"
-Adam = keras.optimizers.Adam
-Seeds = keras.random.SeedGenerator
+Adam: Any = keras.optimizers.Adam
+Seeds: Any = keras.random.SeedGenerator
 initialising = contextlib.nullcontext
 
 _CUDNN_FUNCTIONS = ("conv1d", "conv2d", "conv3d", "conv_transpose", "batch_norm", "lstm", "gru")

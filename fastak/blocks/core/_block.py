@@ -13,23 +13,24 @@ from keras_tuner import HyperParameters
 from keras_tuner.engine.hyperparameters import HyperParameter
 
 from fastak import _checks
+from fastak._pickling import PickledByName
 from fastak.blocks.core._context import build_context, next_name
-
-FAMILY = "family:"  # starts the name of a move to another family
+from fastak.blocks.core._presets import FAMILY, PRESETS
+from fastak.blocks.core._tensor_info import info_of
 
 
 class GraphError(ValueError):
     """A fault in how the graph is wired, which no choice of hyperparameters can mend."""
 
 
-class Node:
+class Node(PickledByName):
     """A tensor-to-be: an input, or what calling a block gives."""
 
     _block: Block | None = None
     _sources: tuple[Node, ...] = ()
 
 
-class Block:
+class Block(PickledByName):
     """A search space of layers. Subclass it, and write `build`.
 
     Args:
@@ -37,9 +38,7 @@ class Block:
     """
 
     name: str | None = None
-    _takes: type | None = (
-        None  # the kind of `StructuredInput` input that `build` can do without a tensor for
-    )
+    _takes: type | None = None  # the kind of `StructuredInput` that `build` takes as it is
 
     @_checks.strict
     def __init__(self, *, name: str | None = None) -> None:
@@ -109,7 +108,7 @@ class Block:
 
 
 def refuse_ids(tensors: Sequence[KerasTensor], title: str) -> None:
-    if any(hasattr(x, "_fastak_tokens") for x in tensors):
+    if any(info_of(x).tokens for x in tensors):
         raise GraphError(
             f"{title} takes numbers, but got a text's word ids. Put a TextBlock, an Embedding or a "
             "TextToNgramVector before it."
@@ -121,8 +120,8 @@ def choose(
 ) -> Any:
     """`given` if it is a value, and otherwise what the search picks.
 
-    The first option is that of the first trial. Each keyword enters a value in the move of that
-    name in the portfolio; `fastak.tuners.strategies.greedy._portfolio` lists the moves.
+    The first option is that of the first trial. Each keyword gives the value in the preset of that
+    name; `_presets.py` lists them.
     """
     if isinstance(given, HyperParameter):
         config = {k: v for k, v in given.get_config().items() if k != "conditions"}
@@ -134,6 +133,8 @@ def choose(
         return options[0]
     with build_context() as context:
         for preset, value in presets.items():
+            if not preset.startswith(FAMILY):
+                _checks.one_of("A preset", preset, PRESETS)
             if value in options:
                 context.presets[preset][hp._get_name(name)] = value
     if isinstance(options[0], bool):

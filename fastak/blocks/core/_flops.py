@@ -7,7 +7,8 @@ from typing import Any
 
 import keras
 
-from fastak.backend import sublayers
+from fastak.backend import keras_internals, sublayers
+from fastak.layers import EstimatorLayer
 
 # Writing one activation and reading it back costs about as much as this many operations do
 # inside a matrix product; updating one parameter, shared among a batch, as much as that many.
@@ -20,7 +21,7 @@ _PER_RECURRENT_STEP = 30_000
 def training_flops(model: keras.Model) -> float:
     """Floating-point operations, or their equal in time, for one row of one training step."""
     if not model.trainable_weights:
-        return sum(layer.fit_flops() for layer in model.layers if hasattr(layer, "fit_flops"))
+        return sum(layer.fit_flops() for layer in model.layers if isinstance(layer, EstimatorLayer))
     return _PER_PARAMETER * model.count_params() + layer_flops(model)
 
 
@@ -28,9 +29,9 @@ def layer_flops(layer: keras.Layer) -> float:
     """A frozen kernel counts for its forward pass alone."""
     if isinstance(layer, keras.Function | keras.Sequential):
         return sum(map(layer_flops, layer.layers))
-    if not layer._inbound_nodes:
+    node = next(iter(keras_internals.calls_of(layer)), None)
+    if node is None:
         return _PER_LAYER
-    node = layer._inbound_nodes[0]
     outputs = node.output_tensors
     recurrent = sum(isinstance(inner, keras.layers.RNN) for inner in sublayers(layer))
     # Each kernel is applied once at every position: of the input for a recurrent layer, which may
@@ -39,7 +40,7 @@ def layer_flops(layer: keras.Layer) -> float:
     kernels = sum(
         _size(w.shape) * (1 if w.trainable else ("kernel" in w.name) / 3)
         for w in layer.weights
-        if len(w.shape) > 1 and not hasattr(layer, "fit_targets")
+        if len(w.shape) > 1 and not isinstance(layer, EstimatorLayer)
     )
     if isinstance(layer, keras.layers.Embedding) or getattr(layer, "looks_up", False):
         kernels = 0

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 import keras
 from keras import KerasTensor
 
+from fastak.backend import keras_internals
+from fastak.blocks.core._tensor_info import info_of
+
 
 @dataclass(frozen=True)
 class FrozenBackbone:
@@ -30,7 +33,7 @@ class FrozenBackbone:
 
     @property
     def column(self) -> str:
-        return self.raw._fastak_column
+        return info_of(self.raw).column
 
 
 def inputs_behind(tensors: Sequence[KerasTensor]) -> list[KerasTensor]:
@@ -38,9 +41,8 @@ def inputs_behind(tensors: Sequence[KerasTensor]) -> list[KerasTensor]:
     found, seen, waiting = [], set(), list(tensors)
     while waiting:
         x = waiting.pop()
-        if id(x) not in seen and getattr(x, "_keras_history", None):
+        if id(x) not in seen and (node := keras_internals.call_that_made(x)):
             seen.add(id(x))
-            operation, index, _ = x._keras_history
-            found += [x] * isinstance(operation, keras.layers.InputLayer)
-            waiting += operation._inbound_nodes[index].input_tensors
+            found += [x] * isinstance(node.operation, keras.layers.InputLayer)
+            waiting += node.input_tensors
     return found

@@ -10,6 +10,7 @@ import keras
 from keras import KerasTensor, layers
 from keras_tuner.engine.hyperparameters import HyperParameter
 
+from fastak.backend import keras_internals
 from fastak.layers import ExpandLastDim, ZeroPadding
 
 # Block arguments: a value, a KerasTuner hyperparameter, or None to have it searched.
@@ -23,7 +24,7 @@ LAST: dict[str, Any] = {"data_format": "channels_last"}  # whatever the user's K
 
 def mask_of(x: KerasTensor) -> KerasTensor | None:
     """Which steps of a (batch, steps, features) tensor are real, if an earlier layer said."""
-    return getattr(x, "_keras_mask", None) if len(x.shape) == 3 else None
+    return keras_internals.mask_on(x) if len(x.shape) == 3 else None
 
 
 def unmasked(x: KerasTensor) -> KerasTensor:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from keras import KerasTensor
 
+from fastak.blocks.core._tensor_info import info_of
+
 _SMALLEST_PHOTO = 64
 
 
@@ -18,11 +20,11 @@ class Pixels:
 
     @staticmethod
     def of(x: KerasTensor) -> Pixels | None:
-        return getattr(x, "_fastak_pixels", None)
+        return info_of(x).pixels
 
     def behind(self, x: KerasTensor) -> KerasTensor:
         """Say that `x` holds these images, at most scaled."""
-        x._fastak_pixels = self
+        info_of(x).pixels = self
         return x
 
     @property

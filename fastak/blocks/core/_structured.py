@@ -11,18 +11,20 @@ from typing import Any, Self
 import keras
 from keras import KerasTensor
 
+from fastak.blocks.core._tensor_info import info_of
+
 
 class StructuredInput:
     def tensor(self) -> KerasTensor:
         found = self._plain()
-        found._fastak_origin = self
+        info_of(found).origin = self
         return found
 
     @classmethod
     def origin(cls, inputs: Any) -> Self | None:
         """What a block's one input stands for, if it is of this kind."""
         first, *others = keras.tree.flatten(inputs)
-        found = getattr(first, "_fastak_origin", first)
+        found = info_of(first).origin if isinstance(first, KerasTensor) else first
         return found if isinstance(found, cls) and not others else None
 
     def _plain(self) -> KerasTensor:

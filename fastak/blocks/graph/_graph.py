@@ -11,18 +11,20 @@ import keras
 from keras_tuner import HyperParameters
 
 from fastak import _checks
+from fastak._provenance import is_fastak
 from fastak._records import HyperparameterValues
 from fastak.blocks.core._block import GraphError
 from fastak.blocks.core._context import BuildContext, build_context
 from fastak.blocks.core._dependencies import Dependency
 from fastak.blocks.core._frozen import FrozenBackbone, inputs_behind
 from fastak.blocks.core._structured import StructuredInput
+from fastak.blocks.core._tensor_info import info_of
 from fastak.blocks.graph._recipe import Recipe, RecipeSpace
 from fastak.blocks.graph._topology import sort_graph
 from fastak.blocks.heads._base import Head, HeadOutput, LogitsBuilder
 from fastak.blocks.pretrained._base import PretrainedModel
 from fastak.blocks.text._tensors import TextTensors
-from fastak.data import Sampler, ShuffledRows, Specs, inputs_of
+from fastak.data import Specs, inputs_of
 from fastak.layers import seeded, single
 
 BASELINE = "fastak/baseline"  # the only value of a baseline, which is its name
@@ -50,7 +52,6 @@ class Candidate:
     recipe: Recipe | None = None
     estimator_layers: Sequence[tuple[int, Any]] = ()
     family: str = ""
-    sampler: Sampler = field(default_factory=ShuffledRows)
     presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     requirements: Sequence[Dependency] = ()
     frozen: Sequence[FrozenBackbone] = ()
@@ -86,7 +87,7 @@ class Graph:
     def users_blocks(self) -> list[str | None]:
         """The names of the blocks whose classes are not fastak's."""
         blocks = [block for block, _ in self.topology.steps]
-        return [block.name for block in blocks if not type(block).__module__.startswith("fastak.")]
+        return [block.name for block in blocks if not is_fastak(type(block))]
 
     def raw_inputs(self, specs: Specs) -> dict[str, keras.KerasTensor]:
         """New inputs for the model that the user gets, by the names of their columns."""
@@ -94,7 +95,7 @@ class Graph:
         named = zip(layouts, input_names(self.topology.inputs, specs), strict=True)
         made = [keras.Input(shape, dtype=dtype, name=name) for (shape, dtype), name in named]
         for x, column in zip(made, inputs_of(specs), strict=True):
-            x._fastak_column = column
+            info_of(x).column = column
         return dict(zip(inputs_of(specs), made, strict=True))
 
     def build(self, hp: HyperParameters, specs: Specs, seed: int) -> Candidate:
@@ -171,7 +172,7 @@ class Graph:
         """See `BuildContext.targets`. A `LogitsBuilder` must never reach code of the user's."""
         steps = enumerate(self.topology.steps, len(self.topology.inputs))
         fed = [heads.get(later) for later, (_, sources) in steps if number in sources]
-        if all(part is not None and _is_ours(part) for part in (block, *fed)):
+        if all(part is not None and is_fastak(part.build) for part in (block, *fed)):
             return [head._spec for head in fed if head]
         return []
 
@@ -203,18 +204,16 @@ def _model(inputs: Mapping[str, Any], outputs: Sequence[Any]) -> keras.Model:
     return keras.Model(single(list(inputs.values())), single(outputs))
 
 
-def _is_ours(block: Any) -> bool:
-    return getattr(block.build, "__module__", "").startswith("fastak.blocks.")
-
-
 def _as_taken(block: Any, source: Any) -> Any:
     if not isinstance(source, StructuredInput) or (
-        type(source) is block._takes and _is_ours(block)
+        type(source) is block._takes and is_fastak(block.build)
     ):
         return source
     # Word ids are no numbers, and only a block of the user's could know what else to do with them.
     return (
-        source.vectors() if isinstance(source, TextTensors) and _is_ours(block) else source.tensor()
+        source.vectors()
+        if isinstance(source, TextTensors) and is_fastak(block.build)
+        else source.tensor()
     )
 
 

@@ -17,7 +17,7 @@ _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # pushes every singular value towards 1
 
 
 @register
-class ConvolutionMuon(framework.Adam):
+class ConvolutionMuon(framework.Adam):  # type: ignore[name-defined]
     """Keras's own Muon leaves every kernel that is not a matrix to Adam."""
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
@@ -38,12 +38,16 @@ def _orthogonal(x: Any) -> Any:
     if x.shape[0] < x.shape[1]:
         return ops.transpose(_orthogonal(ops.transpose(x)))
     first, third, fifth = _POLYNOMIAL
-    # With the square completed, an iteration is three cuBLAS calls and nothing in between: each can
-    # scale its product, or add a constant matrix to it.
+    x = x / (ops.sqrt(ops.sum(ops.square(x))) + 1e-12)
+    # For a GPU the square is completed, which makes an iteration three cuBLAS calls with nothing in
+    # between: each can scale its product, or add a constant matrix to it.
     shift, identity = third / (2 * fifth), np.eye(x.shape[1])
     shifted, rest = (ops.array(k * identity, x.dtype) for k in (shift, first / fifth - shift**2))
-    x = x / (ops.sqrt(ops.sum(ops.square(x))) + 1e-12)
     for _ in range(_ITERATIONS):
-        gram = ops.matmul(ops.transpose(x), x) + shifted
-        x = fifth * ops.matmul(x, ops.matmul(gram, gram) + rest)
+        gram = ops.matmul(ops.transpose(x), x)
+        if framework.gpus():
+            gram = gram + shifted
+            x = fifth * ops.matmul(x, ops.matmul(gram, gram) + rest)
+        else:
+            x = first * x + ops.matmul(x, third * gram + fifth * ops.matmul(gram, gram))
     return x

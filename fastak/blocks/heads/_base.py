@@ -10,22 +10,23 @@ from keras import KerasTensor, layers, ops
 from keras_tuner import HyperParameters
 
 from fastak import _checks
-from fastak.backend import keep_float32
+from fastak.backend import keep_float32, keras_internals
 from fastak.blocks.basic._reductions import reduce
 from fastak.blocks.core._block import Block
 from fastak.blocks.core._helpers import Float, dense, drop
 from fastak.data import LabelSpec, TargetSpec
-from fastak.layers import Constant, MemberMean
+from fastak.layers import Constant, EstimatorLayer, MemberMean
 
 Loss = Callable[[Any, Any, Any], Any]  # from a batch of `(targets, raw, output)` to one loss a row
 
 
 @dataclass(frozen=True)
 class LogitsBuilder:
-    """What a block returns in place of a tensor if it makes each head's raw tensor itself.
+    """What a block returns in place of a tensor if it builds each head's logits itself.
 
     Attributes:
-        build: Takes `EstimatorLayer`'s `units` and `task`. It may give a row for each member of an ensemble.
+        build: Takes the head's width, and "classes", "flags" or "values". It may give a row of
+            logits for each member of an ensemble.
     """
 
     build: Callable[[int, str], KerasTensor]
@@ -87,9 +88,11 @@ class Head(Block):
         raise NotImplementedError
 
     def _end(self, hp: HyperParameters, raw: KerasTensor) -> HeadOutput:
-        maker, members = raw._keras_history.operation, len(raw.shape) == 3
-        last, loss = self._finish(hp, None if members else self.name, hasattr(maker, "fit_targets"))
-        estimator_layers = [layer for layer in (maker, last) if hasattr(layer, "fit_targets")]
+        maker, members = keras_internals.call_that_made(raw).operation, len(raw.shape) == 3
+        last, loss = self._finish(
+            hp, None if members else self.name, isinstance(maker, EstimatorLayer)
+        )
+        estimator_layers = [layer for layer in (maker, last) if isinstance(layer, EstimatorLayer)]
         if not members:
             return HeadOutput(raw, last(raw), loss, estimator_layers)
 

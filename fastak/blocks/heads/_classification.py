@@ -67,7 +67,7 @@ class ClassificationHead(Head):
     def _positive(self, spec: LabelSpec) -> int:
         if self.pos_label is None:
             return 1
-        if spec.width != 2 or spec.form == "multi_label":
+        if not spec.is_binary:
             raise ValueError(f"pos_label is for one choice of two classes, not {spec.width}.")
         return spec.index(self.pos_label, "pos_label")
 

@@ -59,7 +59,7 @@ def arrange(
     separate = spec.form == "multi_label"
     if not separate and "sparse" not in title:
         targets = ops.one_hot(ops.cast(targets, "int32"), spec.width, dtype="float32")
-        if spec.width == 2 and not picks_a_class:
+        if spec.is_binary and not picks_a_class:
             column = slice(positive, positive + 1)
             targets, probabilities, separate = targets[:, column], probabilities[:, column], True
     if not _wants_logits(measure):

@@ -22,7 +22,7 @@ from fastak.blocks.core._helpers import LAST, Str, as_images, set_lr_multiplier
 from fastak.blocks.core._pixels import Pixels
 from fastak.blocks.heads._base import LogitsBuilder
 from fastak.blocks.pretrained._applications import Application
-from fastak.blocks.pretrained._base import PretrainedModel
+from fastak.blocks.pretrained._base import PretrainedImageModel
 from fastak.blocks.pretrained._resnet import STAGES, new_resnet
 from fastak.blocks.pretrained._timm import TimmResNet
 from fastak.layers import CastToFloat32, Linear, Resizing, Standardize, ToColour, reapply, seeded
@@ -66,7 +66,7 @@ class Backbone(Block):
     def _new(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:
         return Application(self._network(hp)[1], None).untrained(x, _halvings(x))
 
-    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedModel], str]:
+    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedImageModel], str]:
         raise NotImplementedError
 
     def _from_pretrained(
@@ -119,7 +119,7 @@ class Backbone(Block):
         return _for_heads(x, gradient_free=family == FROZEN and bool(pixels)) if pooled else x
 
     def _shape(
-        self, hp: HyperParameters, x: KerasTensor, network: PretrainedModel
+        self, hp: HyperParameters, x: KerasTensor, network: PretrainedImageModel
     ) -> tuple[int, int, int]:
         """What the network looks at. Small images gain little from more than 128 pixels a side."""
         height, width, channels = (n or _RESOLUTIONS[0] for n in x.shape[1:])
@@ -171,7 +171,7 @@ class ResNetBlock(Backbone):
             context.convolves = True
         return new_resnet(x, depth, filters, version, _halvings(x))
 
-    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedModel], str]:
+    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedImageModel], str]:
         if self._choose(hp, "version", ["v1"]) == "v2":
             return Application, "ResNet50V2"
         try:
@@ -192,7 +192,7 @@ class XceptionBlock(Backbone):
         check_pretrained(pretrained)
         self.pretrained = pretrained
 
-    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedModel], str]:
+    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedImageModel], str]:
         return Application, "Xception"
 
 
@@ -215,7 +215,7 @@ class EfficientNetBlock(Backbone):
         self.version = version
         self.pretrained = pretrained
 
-    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedModel], str]:
+    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedImageModel], str]:
         options = ["b0"] if self._folder else ["b0", "b1", "b2", "b3"]
         version = self._choose(hp, "version", options, deep="b2", large="b1", huge="b3")
         return Application, f"EfficientNet{version.upper()}"

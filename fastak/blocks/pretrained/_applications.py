@@ -9,10 +9,10 @@ import numpy as np
 from keras import KerasTensor, layers
 
 from fastak.blocks.core._dependencies import Say
-from fastak.blocks.pretrained._base import IMAGENET_DEVIATION, PretrainedModel
+from fastak.blocks.pretrained._base import IMAGENET_DEVIATION, PretrainedImageModel
 
 
-class Application(PretrainedModel):
+class Application(PretrainedImageModel):
     def __init__(self, name: str, folder: Path | None) -> None:
         super().__init__(name, folder)
         self._scales_itself = name.startswith("EfficientNet")

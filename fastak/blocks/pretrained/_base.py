@@ -30,16 +30,8 @@ _stats: dict[tuple[str, tuple[int, ...]], ModelStats] = {}  # building takes up 
 
 
 class PretrainedModel(Dependency):
-    """One for each `name` and `folder` in a graph, so that its weights are read once.
+    """A network and its weights. A graph has one for each name and folder, and reads it once."""
 
-    Attributes:
-        name: "resnet18" or "resnet50", or that of a class in `keras.applications`.
-        scaling: What pixels from 0 to 1 are multiplied by, and what is then added.
-        smallest: The side of the smallest images that it takes.
-    """
-
-    scaling: tuple[Any, Any]
-    smallest = 32
     downloads = True
     alternative = "Or pass pretrained=False, or a folder."
 
@@ -91,3 +83,15 @@ class PretrainedModel(Dependency):
 
     def _read(self, say: Say) -> list[np.ndarray]:
         raise NotImplementedError
+
+
+class PretrainedImageModel(PretrainedModel):
+    """One that was trained on ImageNet: "resnet18", "resnet50", or of `keras.applications`.
+
+    Attributes:
+        scaling: What pixels from 0 to 1 are multiplied by, and what is then added.
+        smallest: The side of the smallest images that it takes.
+    """
+
+    scaling: tuple[Any, Any]
+    smallest = 32

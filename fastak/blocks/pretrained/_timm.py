@@ -10,7 +10,7 @@ import numpy as np
 
 from fastak.blocks.core._dependencies import Say
 from fastak.blocks.pretrained import _resnet
-from fastak.blocks.pretrained._base import IMAGENET_DEVIATION, IMAGENET_MEAN, PretrainedModel
+from fastak.blocks.pretrained._base import IMAGENET_DEVIATION, IMAGENET_MEAN, PretrainedImageModel
 
 _HUB_FILE = "model.safetensors"
 _MEGABYTES = {18: 47, 50: 102}
@@ -20,7 +20,7 @@ _REVISIONS = {
 }
 
 
-class TimmResNet(PretrainedModel):
+class TimmResNet(PretrainedImageModel):
     scaling = ((1 / IMAGENET_DEVIATION).tolist(), (-IMAGENET_MEAN / IMAGENET_DEVIATION).tolist())
 
     @staticmethod

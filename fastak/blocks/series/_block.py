@@ -9,6 +9,7 @@ from keras import KerasTensor
 from keras_tuner import HyperParameters
 
 from fastak.blocks.core._block import Block
+from fastak.blocks.core._tensor_info import info_of
 from fastak.blocks.series import _encoders as encoders
 from fastak.blocks.series._forecast import SeriesTensors, forecast
 
@@ -27,5 +28,5 @@ class TimeseriesBlock(Block):
                 return forecast(hp, family, history)
         x, family = self._only(inputs, 3), self._family(hp, _NETWORKS)
         with hp.name_scope(family):
-            steps = encoders.lookback(hp, x.shape[1], not getattr(x, "_fastak_any_lookback", False))
+            steps = encoders.lookback(hp, x.shape[1], not info_of(x).any_lookback)
             return encoders.encode(hp, family, encoders.last(x, steps))

@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 from keras import KerasTensor, layers, ops
 from keras_tuner import HyperParameters
 
+from fastak.backend import keras_internals
 from fastak.blocks.heads import _losses as losses
 from fastak.blocks.heads._base import Head, HeadOutput
 from fastak.blocks.series._forecast import SeriesTensors, naive
+from fastak.layers import unpack_targets
 
 # For each loss that is built in, the power of the error to train on.
 _POWERS = {"mase": 1, "wape": 1, "smape": 1, "pinball": 1, "rmsse": 2}
@@ -44,16 +46,18 @@ class ForecastHead(Head):
         spec, power = self._spec, None
         if (
             self.loss is None
-            and raw._keras_history.operation.input[0] is not self._estimator_layer.output
+            and keras_internals.call_that_made(raw).operation.input[0]
+            is not self._estimator_layer.output
         ):
             power = self._choose(hp, "error_power", [1, 2] if spec.many else [2, 1])
         elif self._custom_loss is None:
             power = _POWERS.get(self.loss, 2)
 
-        def loss(targets: Any, _: Any, output: Any) -> Any:
+        def loss(targets: Any, logits: Any, output: Any) -> Any:
             output = ops.reshape(output, (-1, spec.steps, spec.columns, 1 + len(spec.quantiles)))
-            known, unit = ops.logical_not(ops.isnan(targets[:, :-2])), targets[:, -1:]
-            actual = ops.where(known, targets[:, :-2], ops.stop_gradient(output[..., 0]) + unit)
+            actual, _, unit = unpack_targets(targets)
+            known = ops.logical_not(ops.isnan(actual))
+            actual = ops.where(known, actual, ops.stop_gradient(output[..., 0]) + unit)
             errors = (actual[..., None] - output) / unit[..., None]
             if power is None:
                 each = self._own_loss(actual, output[..., 0], unit)

@@ -10,6 +10,7 @@ from keras import KerasTensor
 from fastak import _checks
 from fastak.blocks.basic._input import Input
 from fastak.blocks.core._block import Block
+from fastak.blocks.core._tensor_info import info_of
 from fastak.blocks.series._block import TimeseriesBlock
 from fastak.blocks.tabular._input import StructuredDataInput
 from fastak.blocks.tabular._tensors import TableTensors
@@ -60,7 +61,7 @@ class TimeseriesInput(StructuredDataInput):
         if isinstance(spec, ArraySpec):
             return RobustScale()(raw[""])
         steps = TableTensors.of(raw, spec.table).per_step()
-        steps._fastak_any_lookback = self.lookback is None
+        info_of(steps).any_lookback = self.lookback is None
         return steps
 
     def _default_blocks(self) -> list[Block]:

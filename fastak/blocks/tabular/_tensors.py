@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from keras import KerasTensor
 
-from fastak.blocks.core._helpers import concatenate
+from fastak.blocks.core._helpers import concatenate, mask_of
 from fastak.blocks.core._structured import StructuredInput
 from fastak.blocks.text._tensors import TextTensors, embed
 from fastak.data import TableSpec
@@ -67,7 +67,7 @@ class TableTensors(StructuredInput):
         found = [] if self.ids is None else [ColumnEmbedding(self.sizes, width)(self.ids)]
         for text in self.texts:
             words = embed(text.ids(5000), 5000, 4 * width)
-            found.append(MaskedPooling(maximum=True)(words, words._keras_mask))
+            found.append(MaskedPooling(maximum=True)(words, mask_of(words)))
         return found
 
     def per_step(self) -> KerasTensor:

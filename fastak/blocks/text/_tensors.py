@@ -6,6 +6,7 @@ import keras
 from keras import KerasTensor, layers
 
 from fastak.blocks.core._structured import StructuredInput
+from fastak.blocks.core._tensor_info import info_of
 from fastak.data import TextStats
 from fastak.layers import Characters, NGrams, TfIdf, TokenLookup, Words
 
@@ -23,7 +24,7 @@ class TextTensors(StructuredInput):
         size = max(min(max_tokens - 2, self.extent.vocabulary), 1)
         words = Words(length or min(self.extent.words, _MAX_STEPS))(self.characters)
         ids = TokenLookup([size])(words)
-        ids._fastak_tokens = size + 2
+        info_of(ids).tokens = size + 2
         return ids
 
     def vectors(self) -> KerasTensor:
@@ -48,5 +49,5 @@ class TextTensors(StructuredInput):
 def embed(ids: KerasTensor, tokens: int, width: int) -> KerasTensor:
     """A vector a step, with 0 masked."""
     start = keras.initializers.RandomNormal(stddev=0.1)
-    rows = getattr(ids, "_fastak_tokens", tokens)
+    rows = info_of(ids).tokens or tokens
     return layers.Embedding(rows, width, start, mask_zero=True)(ids)

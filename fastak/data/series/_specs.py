@@ -12,10 +12,9 @@ import pandas as pd
 from fastak.data.columns._windows import WindowColumn
 from fastak.data.series._format import SeriesFormat
 from fastak.data.series._panel import Panel
-from fastak.data.specs._base import InputSpec, Spec, TensorLayout
+from fastak.data.specs._base import InputSpec, Spec, TargetSpec, TensorLayout
 from fastak.data.specs._sequence import over_steps
 from fastak.data.specs._table import TableSpec, days_and_seconds
-from fastak.data.specs._targets import TargetSpec
 
 ROLES = ("known", "past", "static")
 

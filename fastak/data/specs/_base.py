@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastak.data.columns._arrays import as_column, as_numeric
-
-if TYPE_CHECKING:
-    from fastak.data.specs._table import TableSpec
-    from fastak.data.specs._targets import TargetSpec
 
 TensorLayout = tuple[tuple[int | None, ...], str]  # of one row: its shape and dtype
 
@@ -58,8 +54,8 @@ class InputSpec(Spec):
         return (1,)
 
     @property
-    def tables(self) -> dict[str, TableSpec]:
-        """Those whose parts are among `parts`, each under what their names then start with."""
+    def tables(self) -> dict[str, Any]:
+        """The `TableSpec`s whose parts are among `parts`, by the prefix of their names there."""
         return {}
 
     def open(self, data: Any, name: str) -> Any:
@@ -105,6 +101,22 @@ class ArraySpec(NumbersSpec):
                 f"{array.shape}. The first axis counts the rows."
             )
         return as_column(array, name)
+
+
+class TargetSpec(Spec):
+    @property
+    def width(self) -> int:
+        """How many numbers the model gives for one row."""
+        raise NotImplementedError
+
+    @property
+    def cells(self) -> str:
+        """What `ColumnConverter.targets` should make of a table's column."""
+        return "numbers"
+
+    def strata(self, encoded: np.ndarray) -> np.ndarray | None:
+        """A whole number for each row, which a split should spread evenly."""
+        return None
 
 
 @dataclass(frozen=True)

@@ -13,26 +13,10 @@ import pandas as pd
 
 from fastak import _checks
 from fastak.data.columns._arrays import as_array, as_floats, as_numbers
-from fastak.data.specs._base import Spec
+from fastak.data.specs._base import TargetSpec
 
 UNSEEN = -1  # the id of a label that training never saw
 MAX_CLASSES = 25_000
-
-
-class TargetSpec(Spec):
-    @property
-    def width(self) -> int:
-        """How many numbers the model gives for one row."""
-        raise NotImplementedError
-
-    @property
-    def cells(self) -> str:
-        """What `ColumnConverter.targets` should make of a table's column."""
-        return "numbers"
-
-    def strata(self, encoded: np.ndarray) -> np.ndarray | None:
-        """A whole number for each row, which a split should spread evenly."""
-        return None
 
 
 @dataclass(frozen=True)
@@ -98,6 +82,11 @@ class LabelSpec(TargetSpec):
         return len(self.classes)
 
     @property
+    def is_binary(self) -> bool:
+        """Whether each row has one of two classes."""
+        return self.width == 2 and self.form != "multi_label"
+
+    @property
     def cells(self) -> str:
         return "strings" if isinstance(self.classes[0], str) else "labels"
 
@@ -144,7 +133,7 @@ class LabelSpec(TargetSpec):
         """The model's choice, encoded like the targets."""
         if self.form == "multi_label":
             return probabilities > threshold
-        if self.width == 2:
+        if self.is_binary:
             return np.where(probabilities[:, positive] > threshold, positive, 1 - positive)
         return probabilities.argmax(1)
 

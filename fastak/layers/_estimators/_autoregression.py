@@ -12,6 +12,7 @@ from fastak.layers._base import register
 from fastak.layers._estimators._base import FitData
 from fastak.layers._estimators._extrapolation import Arrays, Extrapolation
 from fastak.layers._series._scaling import fill_gaps
+from fastak.layers._series._targets import unpack_targets
 
 _PENALTIES = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 
@@ -58,7 +59,8 @@ class Autoregression(Extrapolation):
     def fit_targets(self, data: FitData) -> None:
         inputs, wanted = self._read(data, self.rooted)
         history, later, rows = inputs["history"], 0.0, data.rows
-        weights = inputs["scale"][:, 0] / data.targets[:, -1]  # makes errors count as in training
+        # These make errors count as they do in training.
+        weights = (inputs["scale"] / unpack_targets(data.targets).loss_scale)[:, 0]
         if self.rooted:
             weights = weights * 2 * (inputs["centre"] + inputs["scale"])[:, 0]
         kernel = np.zeros(self.kernel.shape, "float32")

@@ -1,4 +1,4 @@
-"""What layers that learn from targets without gradients share. Each has `fit_targets(data)`."""
+"""The base classes of layers that learn from the targets without gradients."""
 
 from __future__ import annotations
 
@@ -22,10 +22,11 @@ _ENOUGH_TO_CHECK = 1000
 
 @dataclass(frozen=True)
 class FitData:
-    """The rows to learn from, shuffled, followed by `num_validation` rows that only tell when to stop.
+    """What an estimator layer is fitted on: shuffled rows, and then the validation rows.
 
     Attributes:
         inputs: Gives the layer's own inputs for all those rows, a chunk at a time.
+        num_validation: How many rows at the end only tell when to stop.
         deadline: On `time.monotonic`'s clock.
         parameter_budget: The most parameters that the layer may gain.
     """
@@ -55,7 +56,7 @@ class FitData:
         )
 
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Rows to learn from and rows to check on. Without `num_validation`, they are drawn here."""
+        """Training and validation rows. If there are none of the latter, they are drawn here."""
         rows = np.arange(len(self.targets))
         if self.num_validation or len(rows) < 2:
             return [(rows[: self.rows], rows[-self.num_validation :])]
@@ -79,6 +80,23 @@ class FitData:
 
 
 class EstimatorLayer(Layer):
+    """A layer that is fitted to one head's targets without gradients.
+
+    Attributes:
+        fit_rows: The most rows that it wants to learn from; None for all.
+    """
+
+    fit_rows: int | None = None
+
+    def fit_targets(self, data: FitData) -> None:
+        raise NotImplementedError
+
+    def fit_flops(self) -> float:
+        """What `fit_targets` costs for one row, in the operations of a matrix product."""
+        return 0.0
+
+
+class HeadEstimator(EstimatorLayer):
     """Gives a head's logits or standardised values, from weights whose sizes it finds itself.
 
     Args:
@@ -109,13 +127,6 @@ class EstimatorLayer(Layer):
 
     def compute_output_spec(self, inputs: Mapping[str, Any]) -> Any:
         return keras.KerasTensor((next(iter(inputs.values())).shape[0], self.units), "float32")
-
-    def fit_targets(self, data: FitData) -> None:
-        raise NotImplementedError
-
-    def fit_flops(self) -> float:
-        """What `fit_targets` costs for one row, in the operations that a matrix product would do."""
-        raise NotImplementedError
 
     def finalize_state(self) -> None:
         """Having this method, as in Keras, says that new weights need a new compilation."""

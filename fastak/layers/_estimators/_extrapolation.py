@@ -10,20 +10,17 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.layers._base import Layer, register
-from fastak.layers._estimators._base import FitData
+from fastak.layers._base import register
+from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._series._scaling import forecast_spec
+from fastak.layers._series._targets import unpack_targets
 
 _MAX_NUMBERS = 1 << 25  # in the sample of windows that is solved on
 Arrays = Mapping[str, np.ndarray]
 
 
-class Extrapolation(Layer):
-    """Takes `WindowScale`'s dict. Quantiles lie at fixed distances, those of its own errors.
-
-    Attributes:
-        fit_rows: How many windows it wants to learn from.
-    """
+class Extrapolation(EstimatorLayer):
+    """Takes `WindowScale`'s dict. Quantiles lie at fixed distances, those of its own errors."""
 
     def __init__(self, ahead: Sequence[int], quantiles: Sequence[float], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -50,7 +47,7 @@ class Extrapolation(Layer):
     def _read(self, data: FitData, rooted: bool = False) -> tuple[Arrays, np.ndarray]:
         """The inputs, and the targets in their units."""
         inputs = data.all_inputs()
-        targets = data.targets[:, :-2]
+        targets = unpack_targets(data.targets).actual
         targets = np.sqrt(np.maximum(targets, 0)) if rooted else targets
         return inputs, (targets - inputs["centre"]) / inputs["scale"]
 
@@ -76,7 +73,7 @@ class Naive(Extrapolation):
 
     def build(self, input_shape: Mapping[str, Any]) -> None:
         super().build(input_shape)
-        self.fit_rows = min(self.fit_rows, 4000)
+        self.fit_rows = min(self.fit_rows or 4000, 4000)
 
     def fit_targets(self, data: FitData) -> None:
         if self.quantiles:

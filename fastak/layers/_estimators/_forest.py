@@ -12,7 +12,7 @@ from keras import ops
 from fastak.backend import framework
 from fastak.layers._base import INT, integers, register
 from fastak.layers._estimators import _lightgbm
-from fastak.layers._estimators._base import EstimatorLayer, FitData
+from fastak.layers._estimators._base import FitData, HeadEstimator
 
 _NARROW = 32  # up to this many categories, a split picks one out; more go by their mean target
 _MAX_MEANS = 8
@@ -20,7 +20,7 @@ _FAR = 1e38
 
 
 @register
-class Forest(EstimatorLayer):
+class Forest(HeadEstimator):
     """Takes a dict of `numbers`, with NaN for gaps, and `Lookup`'s `ids`, or of one of the two.
 
     All trees are walked at once, a level at a time. A node sends a row to `child`, or to the node

@@ -32,7 +32,7 @@ Tree = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # feature, thresho
 
 @dataclass(frozen=True)
 class Problem:
-    """The last `categories` columns of `x` hold ids. `wanted` is as `EstimatorLayer._wanted` gives it."""
+    """Boost trees on `x`, whose last `categories` columns hold ids, for the targets `wanted`."""
 
     x: np.ndarray
     categories: int
@@ -180,7 +180,7 @@ def _read_tree(fields: Mapping[str, Sequence[str]]) -> Tree:
 def _join(
     by_output: list[list[Tree]], outputs: int, parameter_budget: float
 ) -> dict[str, np.ndarray]:
-    """All trees in one list of nodes, as many rounds as fit in `parameter_budget`. Node 0 is an empty leaf."""
+    """The rounds that fit the budget, as one list of nodes. Node 0 is an empty leaf."""
     trees = [_read_tree({"leaf_value": ["0"]})]
     roots, nodes = [], 1
     for number in range(max(map(len, by_output))):

@@ -11,7 +11,7 @@ from keras import ops
 
 from fastak.backend import framework
 from fastak.layers._base import INT, integers, register
-from fastak.layers._estimators._base import EstimatorLayer, FitData
+from fastak.layers._estimators._base import FitData, HeadEstimator
 from fastak.layers._tabular._lookup import EMPTY, find
 from fastak.layers._text._tokens import MODULUS, ids_once, rarity, unit_rows
 
@@ -22,7 +22,7 @@ _SPAN = MODULUS + 1
 
 
 @register
-class Linear(EstimatorLayer):
+class Linear(HeadEstimator):
     """Takes a dict of `dense` numbers, `Lookup`'s `ids`, and bags of hashes under any other names.
 
     A bag counts each hash once, weighted by its rarity, and is scaled to one length. Its vocabulary

@@ -41,14 +41,14 @@ def outputs(
     names: Sequence[str],
     signatures: Sequence[InputSignature],
 ) -> list[dict[str, Any]]:
-    found = zip(names, model.outputs, decoder.heads, decoder.specs, strict=True)
+    found = zip(names, model.outputs, decoder.names, decoder.specs, decoder.positives, strict=True)
     return [
         {
             **_tensor(name, x),
-            "head": head.name,
-            **_meaning(head, spec, decoder.threshold, signatures[0]),
+            "head": head,
+            **_meaning(positive, spec, decoder.threshold, signatures[0]),
         }
-        for name, x, head, spec in found
+        for name, x, head, spec, positive in found
     ]
 
 
@@ -69,17 +69,16 @@ def _entries(signature: InputSignature, strings: bool) -> Iterator[Mapping[str, 
 
 
 def _meaning(
-    head: Any, spec: TargetSpec, threshold: float, first: InputSignature
+    positive: int, spec: TargetSpec, threshold: float, first: InputSignature
 ) -> dict[str, Any]:
     if isinstance(spec, LabelSpec):
-        binary = spec.width == 2 and spec.form != "multi_label"
         classes = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in spec.classes]
         return {
             "holds": "probabilities",
             "classes": classes,
             "multi_label": spec.form == "multi_label",
-            "threshold": threshold if binary or spec.form == "multi_label" else None,
-            "positive": classes[head._positive(spec)] if binary else None,
+            "threshold": threshold if spec.is_binary or spec.form == "multi_label" else None,
+            "positive": classes[positive] if spec.is_binary else None,
         }
     if not isinstance(first.spec, HistorySpec):
         return {"holds": "values"}

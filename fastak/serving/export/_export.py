@@ -20,7 +20,7 @@ from keras import ops
 
 from fastak import _checks, _files
 from fastak._version import __version__
-from fastak.backend import framework, sublayers, tensorflow_serving
+from fastak.backend import framework, keras_internals, sublayers, tensorflow_serving
 from fastak.layers import RandomImageLayer, reapply, single
 from fastak.serving import _strings
 from fastak.serving._decoder import OutputDecoder
@@ -149,7 +149,7 @@ def _convert(
     expected: Sequence[Batch],
 ) -> list[str]:
     """Write it, run it, and compare. Returns the names of the outputs."""
-    model._called = True  # Keras asks for that, though a functional model knows its inputs
+    keras_internals.mark_as_called(model)
     with _quiet():
         model.export(str(path), form.keras_name, verbose=False, **form.settings())
         run = form.open(path)

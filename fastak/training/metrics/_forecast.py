@@ -10,6 +10,7 @@ import numpy as np
 
 from fastak.blocks import losses
 from fastak.data.series import ForecastSpec
+from fastak.layers import unpack_targets
 from fastak.training.metrics._heads import ERRORS, HeadMetrics, Metric
 
 Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # of actual, forecast and scale
@@ -66,11 +67,12 @@ class ForecastMetrics(HeadMetrics):
         return Metric(plain.name, functools.partial(self._over_known, measure), plain.direction)
 
     def _over_known(self, measure: Measure, targets: np.ndarray, outputs: np.ndarray) -> float:
-        actual, forecast = targets[:, :-2], self._spec.split(outputs)[0]
-        known, scale = ~np.isnan(actual), np.broadcast_to(targets[:, -2:-1], actual.shape)
+        (actual, scale, _), forecast = unpack_targets(targets), self._spec.split(outputs)[0]
+        known, scale = ~np.isnan(actual), np.broadcast_to(scale, actual.shape)
         return float(measure(actual[known], forecast[known].astype("float64"), scale[known]))
 
     def _pinball(self, targets: np.ndarray, outputs: np.ndarray) -> float:
-        errors = targets[:, :-2, :, None].astype("float64") - self._spec.split(outputs)[1]
+        actual = unpack_targets(targets).actual.astype("float64")
+        errors = actual[..., None] - self._spec.split(outputs)[1]
         levels = np.array(self._spec.quantiles)
         return float(np.nanmean(np.maximum(errors * levels, errors * (levels - 1))))

@@ -1,22 +1,26 @@
 """Losses and metrics as functions of one head's encoded targets and predictions.
 
-The common ones are NumPy, which costs a search microseconds. Keras computes the rest.
+Those that every epoch needs are NumPy, which costs microseconds. The rest are scikit-learn's or
+Keras's.
 """
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
+import sklearn.metrics
 from keras import ops
 from keras_tuner.engine.metrics_tracking import infer_metric_direction
 
 from fastak import _checks
-from fastak.backend import framework
+from fastak._provenance import is_keras
+from fastak.backend import framework, keras_internals
 from fastak.blocks import ClassificationHead, losses
 from fastak.data import UNSEEN, LabelSpec, TargetSpec
 
@@ -49,48 +53,36 @@ class _Classes:
         return (self._decide(probabilities) == targets).mean()
 
     def balanced_accuracy(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        def mean_recall(truth: np.ndarray, decided: np.ndarray) -> float:
-            _, groups, sizes = np.unique(truth, return_inverse=True, return_counts=True)
-            return (np.bincount(groups, truth == decided) / sizes).mean()
-
         decided = self._decide(probabilities).reshape(len(targets), -1)
-        return float(np.mean(list(map(mean_recall, targets.reshape(decided.shape).T, decided.T))))
+        pairs = zip(targets.reshape(decided.shape).T, decided.T.astype(targets.dtype), strict=True)
+        recall = functools.partial(sklearn.metrics.recall_score, average="macro")
+        return float(np.mean([recall(*pair, labels=np.unique(pair[0])) for pair in pairs]))
 
     def f1(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        truth, decided = self._flags(targets), self._flags(self._decide(probabilities))
-        either = truth.sum(0) + decided.sum(0)
-        hits = (truth & decided).sum(0)
-        return (2 * hits[either > 0] / either[either > 0]).mean() if either.any() else 0.0
+        """The mean over the classes that some row has, or is given."""
+        pairs = zip(self._flags(targets).T, self._flags(self._decide(probabilities)).T, strict=True)
+        return float(np.mean([sklearn.metrics.f1_score(*p) for p in pairs if np.any(p)] or 0.0))
 
     def auc(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        def area(hits: np.ndarray, misses: np.ndarray) -> float:
-            above = np.cumsum(hits) - hits / 2
-            return (above * misses).sum() / (hits.sum() * misses.sum())
-
-        return self._over_curves(area, targets, probabilities, undefined=0.5)
+        return self._mean_area(sklearn.metrics.roc_auc_score, targets, probabilities, 0.5)
 
     def pr_auc(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        def average_precision(hits: np.ndarray, misses: np.ndarray) -> float:
-            return (hits * np.cumsum(hits) / np.cumsum(hits + misses)).sum() / hits.sum()
+        area, chance = sklearn.metrics.average_precision_score, self._flags(targets).mean()
+        return self._mean_area(area, targets, probabilities, chance)
 
-        chance = float(self._flags(targets).mean())
-        return self._over_curves(average_precision, targets, probabilities, undefined=chance)
-
-    def _over_curves(
+    def _mean_area(
         self, area: Callable[..., float], targets: np.ndarray, scores: np.ndarray, undefined: float
     ) -> float:
         """The mean of `area` over the classes that some rows have and others lack."""
-        areas = []
-        for truth, score in zip(self._flags(targets).T, scores[:, self._columns].T, strict=True):
-            if truth.any() and not truth.all():
-                level = np.unique(-score, return_inverse=True)[1]
-                areas.append(area(np.bincount(level, truth), np.bincount(level, ~truth)))
-        return float(np.mean(areas)) if areas else undefined
+        if not np.isfinite(scores).all():  # a diverged step, which the trainer reports itself
+            return math.nan
+        pairs = zip(self._flags(targets).T, scores[:, self._columns].T, strict=True)
+        areas = [area(truth, score) for truth, score in pairs if truth.any() and not truth.all()]
+        return float(np.mean(areas or undefined))
 
     @property
     def _columns(self) -> np.ndarray:
-        binary = self.spec.width == 2 and self.spec.form != "multi_label"
-        return np.array([self.positive]) if binary else np.arange(self.spec.width)
+        return np.array([self.positive]) if self.spec.is_binary else np.arange(self.spec.width)
 
     def _flags(self, encoded: np.ndarray) -> np.ndarray:
         return encoded > 0 if encoded.ndim == 2 else encoded[:, None] == self._columns
@@ -188,9 +180,8 @@ class HeadMetrics:
         if isinstance(metric, keras.Loss):
             direction = "min"
         else:
-            direction = {"up": "max", "down": "min"}.get(getattr(metric, "_direction", ""), "")
-            stock = getattr(metric, "__module__", "").startswith("keras.")
-            direction = direction or (infer_metric_direction(metric) if stock else None)
+            direction = keras_internals.direction_of(metric)
+            direction = direction or (infer_metric_direction(metric) if is_keras(metric) else None)
         return Metric(name, functools.partial(self._with_keras, metric), direction)
 
     def _with_keras(self, measure: Any, targets: np.ndarray, predictions: np.ndarray) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from fastak.backend import KernelManager
-from fastak.training import CacheStatus, Progress, Trainer, TrainRequest, TrainResult
+from fastak.training import CacheStatus, Progress, SearchProblem, TrainRequest, TrainResult
 
 
 class NoWorkers(RuntimeError):
@@ -13,17 +13,18 @@ class NoWorkers(RuntimeError):
 
 
 class Executor(Protocol):
-    """
+    """Runs the requests of one search.
+
     Attributes:
         kernels: To build candidates with in this process.
-        trainer: The one given to `start`, which describes candidates.
+        problem: The one given to `start`.
         workers: How many jobs it is worth having submitted at a time.
         place: What to tell the user of where they run, if that is not here.
         closing_seconds: To keep back from a time limit for `close`.
     """
 
     kernels: KernelManager
-    trainer: Trainer
+    problem: SearchProblem
     workers: int
     place: str
     closing_seconds: float
@@ -32,7 +33,7 @@ class Executor(Protocol):
     def pending(self) -> int:
         """Jobs whose results have not been taken yet."""
 
-    def start(self, trainer: Trainer) -> None: ...
+    def start(self, problem: SearchProblem) -> None: ...
 
     def cache_status(self) -> CacheStatus:
         """Of the trainer that the next job will go to."""

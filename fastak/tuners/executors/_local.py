@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import deque
 
 from fastak.backend import KernelManager
-from fastak.training import CacheStatus, Progress, Trainer, TrainRequest, TrainResult
+from fastak.training import CacheStatus, Progress, SearchProblem, Trainer, TrainRequest, TrainResult
 
 
 class LocalExecutor:
-    """In this process, one job after the other."""
+    """An `Executor` that runs a request in this process, when its result is asked for."""
 
-    trainer: Trainer
+    problem: SearchProblem
     workers, place, closing_seconds = 1, "", 0.0
 
     def __init__(self, kernels: KernelManager) -> None:
@@ -22,11 +22,11 @@ class LocalExecutor:
     def pending(self) -> int:
         return len(self._waiting)
 
-    def start(self, trainer: Trainer) -> None:
-        self.trainer = trainer
+    def start(self, problem: SearchProblem) -> None:
+        self.problem, self.trainer = problem, Trainer(problem)
 
     def cache_status(self) -> CacheStatus:
-        return self.trainer.cache_status()
+        return self.trainer.programs.status()
 
     def submit(self, request: TrainRequest, progress: Progress) -> None:
         self._waiting.append((request, progress))
@@ -40,4 +40,4 @@ class LocalExecutor:
 
     def close(self) -> None:
         if hasattr(self, "trainer"):
-            self.trainer.close()
+            self.trainer.programs.close()

@@ -6,7 +6,7 @@ import contextlib
 import json
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +22,22 @@ from fastak.tuners._history import TrialArtifacts, TrialHistory
 FORMAT = 1
 INDEX, BEST = "search.json", "best.fastak"
 _SPLIT = "split.npz"
-_MODELS = r"trial_(\d+|baseline|last_value|seasonal_naive)\.npz"
 _DRAFTS = r"\.\w+" + re.escape(_files.DRAFT_SUFFIX)
 _DAMAGE = (zipfile.BadZipFile, *_files.DAMAGE)
 
 
 class SearchStorage:
-    """Without a folder it keeps nothing. A disk that refuses a write costs a warning, and no more.
+    """Keeps a search in a folder, if it has one. A disk that refuses a write costs only a warning.
 
     Writing the index is what commits a trial: the files that it names are written before it, and
     those that it no longer names are removed after it.
     """
 
-    def __init__(self, folder: Path | None, *, overwrite: bool = False) -> None:
+    def __init__(
+        self, folder: Path | None, baselines: Collection[str] = (), *, overwrite: bool = False
+    ) -> None:
         self.folder = folder
+        self._models = r"trial_({})\.npz".format("|".join([r"\d+", *baselines]))
         self._overwrite = overwrite
         self._lock: filelock.BaseFileLock | None = None
         self._index: dict[str, Any] = {}
@@ -60,7 +62,7 @@ class SearchStorage:
                 self._remove(_DRAFTS)
                 if self._overwrite:
                     self._remove(re.escape(INDEX))  # first, so that it never names what is gone
-                    self._remove("|".join((re.escape(BEST), re.escape(_SPLIT), _MODELS)))
+                    self._remove("|".join((re.escape(BEST), re.escape(_SPLIT), self._models)))
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -90,7 +92,7 @@ class SearchStorage:
             ) from None
 
     def restore(self, history: TrialHistory) -> tuple[float, dict[str, Any] | None]:
-        """Fill the ledger. Returns the seconds spent so far, and the oracle's state."""
+        """Fill the history. Returns the seconds spent so far, and the oracle's state."""
         if self.folder is None or "trials" not in self._index:
             return 0.0, None
         history.finished = self._index["trials"]
@@ -132,10 +134,10 @@ class SearchStorage:
                 self._written.add(name)
             with _files.atomic(self.folder / INDEX) as file:
                 file.write(json.dumps(index, default=lambda number: number.item()).encode())
-            self._remove(_MODELS, keep=files)
+            self._remove(self._models, keep=files)
 
     def save_best(self, save: Callable[[Path], None]) -> None:
-        """A saved estimator opens in any later release, whatever has become of the space."""
+        """Save the estimator, which opens in any later release, whatever becomes of the space."""
         if self.folder is None or self._lock is None:
             return
         try:

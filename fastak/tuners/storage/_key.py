@@ -17,6 +17,7 @@ import keras
 import keras_tuner
 import numpy as np
 
+from fastak._provenance import is_fastak
 from fastak.backend import KernelManager
 from fastak.blocks import Block, Graph, fixed_hyperparameters
 from fastak.data import Dataset
@@ -77,7 +78,7 @@ def _parts(value: Any, *, in_block: bool) -> list[Any]:
     attributes = getattr(value, "__dict__", {})
     return [
         type(value),
-        attributes if isinstance(value, Block) or _is_ours(type(value)) else _public(attributes),
+        attributes if isinstance(value, Block) or is_fastak(type(value)) else _public(attributes),
     ]
 
 
@@ -123,15 +124,11 @@ def _is_behaviour(name: str, member: Any) -> bool:
     return isinstance(member, (*_SCALARS, tuple)) and not name.startswith("__")
 
 
-def _is_ours(thing: Any) -> bool:
-    return str(thing.__module__).split(".")[0] == "fastak"
-
-
 def _is_users(thing: Any) -> bool:
     module = str(thing.__module__)
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     built_in = module in sys.builtin_module_names
-    return module == "__main__" or not (_is_ours(thing) or built_in or file.startswith(_LIBRARIES))
+    return module == "__main__" or not (is_fastak(thing) or built_in or file.startswith(_LIBRARIES))
 
 
 def search_name(

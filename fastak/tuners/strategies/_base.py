@@ -17,7 +17,8 @@ from fastak.tuners._state import SearchState
 
 @dataclass(frozen=True)
 class SearchResults:
-    """
+    """The trials and the models of a search that has ended.
+
     Attributes:
         rows: The leaderboard's, best first.
         models: Each makes one: first the delivered model, and then the other trials that were kept.
@@ -28,9 +29,29 @@ class SearchResults:
     models: Sequence[Callable[[], keras.Model]]
 
 
-class Summaries:
+class Tuner:
+    """An estimator's `.tuner`. Pass a subclass as `tuner=`; there is no need to make one.
+
+    Attributes:
+        oracle: The KerasTuner oracle of the running or the last search; None before the first.
+    """
+
+    # These are the class's, since an instance's attributes are part of the search folder's name.
+    _plans_budget = False  # it fits its proposals to the budget, so the loop need not
     oracle: keras_tuner.Oracle | None = None
     _results: SearchResults | None = None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if args or kwargs:
+            raise TypeError(
+                f"{type(self).__name__} takes no arguments: pass the class as tuner=, and give the "
+                "estimator its objective, max_trials and seed. For other settings, pass a "
+                "KerasTuner oracle as tuner=."
+            )
+
+    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
+        """Make the oracle for one search. `settings` are `objective` and `seed`."""
+        raise NotImplementedError
 
     @_checks.strict
     def get_best_hyperparameters(self, num_trials: int = 1) -> list[keras_tuner.HyperParameters]:
@@ -88,23 +109,3 @@ class Summaries:
         if self._results is None:
             raise NotFittedError("No search has ended yet. Call fit first.")
         return self._results
-
-
-class Tuner(Summaries):
-    """An estimator's `.tuner`. Pass a subclass as `tuner=`; there is no need to make one.
-
-    Attributes:
-        oracle: The KerasTuner oracle of the running or the last search; None before the first.
-    """
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        if args or kwargs:
-            raise TypeError(
-                f"{type(self).__name__} takes no arguments: pass the class as tuner=, and give the "
-                "estimator its objective, max_trials and seed. For other settings, pass a "
-                "KerasTuner oracle as tuner=."
-            )
-
-    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
-        """`settings` are `objective` and `seed`."""
-        raise NotImplementedError

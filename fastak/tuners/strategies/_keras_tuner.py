@@ -17,12 +17,16 @@ from fastak.tuners.strategies._base import Tuner
 class RandomSearch(Tuner):
     """Random points of the space, each with an even share of the budget."""
 
+    __module__ = "fastak"  # for pickles
+
     def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         return oracles.RandomSearchOracle(max_trials=None, **settings)
 
 
 class Hyperband(Tuner):
     """Many random points for a short time, and the best of them for longer."""
+
+    __module__ = "fastak"  # for pickles
 
     def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         reach = state.costs.epochs_in(state.describe({}), state.budget.max_trial_seconds / 10)
@@ -32,6 +36,8 @@ class Hyperband(Tuner):
 
 class BayesianOptimization(Tuner):
     """A few random points, and then those that a Gaussian process expects the most from."""
+
+    __module__ = "fastak"  # for pickles
 
     def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         return _BayesianOracle(max_trials=None, num_initial_points=4, **settings)

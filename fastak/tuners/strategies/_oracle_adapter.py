@@ -18,10 +18,12 @@ from fastak.tuners._state import Proposal
 
 # How each oracle was when it first came, so that a user's can serve more than one search.
 _PRISTINE: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
+# An oracle's files are not written atomically, and a run of failures would make it raise.
+_SILENCED = ("save", "_save_trial", "_check_consecutive_failures")
 
 
 class OracleAdapter:
-    """`objective` becomes the oracle's, whatever it was made with."""
+    """Ask and tell over a KerasTuner oracle, whose objective becomes `objective`."""
 
     def __init__(
         self,
@@ -97,9 +99,7 @@ class OracleAdapter:
                 trial.hyperparameters.values.setdefault(hp.name, hp.default)
             type(oracle)._record_values(oracle, trial)
 
-        # Its files are not written atomically, and a run of failures would make it raise.
-        silenced = ("save", "_save_trial", "_check_consecutive_failures")
-        patches = dict.fromkeys(silenced, lambda *args: None) | {"_record_values": record_values}
+        patches = dict.fromkeys(_SILENCED, lambda *args: None) | {"_record_values": record_values}
         vars(oracle).update(patches)
         oracle.verbose = 0
         try:

@@ -123,9 +123,11 @@ def test_a_users_keras_objects_reach_a_worker_as_they_are():
     sent = cloudpickle.loads(_serialization.settings_of(trainer))
 
     probabilities = [np.random.default_rng(0).dirichlet(np.ones(3), len(y)).astype("float32")]
-    targets = trainer.dataset.targets(np.arange(len(y)))
-    assert sent["scorer"](targets, probabilities) == trainer.scorer(targets, probabilities)
-    here, there = (graph.topology.steps[0][0].frozen for graph in (trainer.graph, sent["graph"]))
+    targets = trainer.problem.dataset.targets(np.arange(len(y)))
+    assert sent["scorer"](targets, probabilities) == trainer.problem.scorer(targets, probabilities)
+    here, there = (
+        graph.topology.steps[0][0].frozen for graph in (trainer.problem.graph, sent["graph"])
+    )
     np.testing.assert_array_equal(numpy(there(x)), numpy(here(x)))
     assert float(sent["graph"].recipes.optimizer.learning_rate) == pytest.approx(0.3)
 
@@ -146,7 +148,7 @@ def test_mapped_data_travels_without_being_copied_into_the_pickle(tmp_path):
 
     trainer = trainer_for(small(), *clusters())
     mapped = np.memmap(tmp_path / "x", "float32", "w+", shape=(120, 1000))
-    vars(trainer.dataset)["source"] = Source({"x": mapped})
+    vars(trainer.problem.dataset)["source"] = Source({"x": mapped})
     buffers = []
     pickled = cloudpickle.dumps(_serialization.data_of(trainer), 5, buffers.append)
     assert len(pickled) < mapped.nbytes / 10

@@ -15,14 +15,14 @@ X = np.random.default_rng(0).normal(size=(30_000, 2))
 @pytest.mark.parametrize("winner", ["trees", "mlp"])
 def test_every_family_is_tried_and_the_best_gets_the_most(winner, clock, monkeypatch):
     def run(trainer, request, progress):
-        scored = np.full((len(trainer.dataset.scored_rows), 2), 0.5, "float32")
+        scored = np.full((len(trainer.problem.dataset.scored_rows), 2), 0.5, "float32")
         if BASELINE in request.values:
             return TrainResult(scores={"loss": 1.0}, weights=[[]], predictions=[scored])
-        candidate = trainer.describe(request.values)
+        candidate = trainer.problem.describe(request.values)
         epochs = 1 if candidate.gradient_free else min(request.epochs, request.seconds / 2)
         clock.now += 2 * epochs
         loss = 0.3 if candidate.family == winner else 0.45
-        timing = {"epochs": epochs, "seconds": 2 * epochs, "row_seconds": 2 / trainer.rows}
+        timing = {"epochs": epochs, "seconds": 2 * epochs, "row_seconds": 2 / trainer.problem.rows}
         return TrainResult(
             scores={"loss": loss}, best_epoch=epochs, weights=[[]], predictions=[scored], **timing
         )

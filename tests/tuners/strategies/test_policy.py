@@ -34,20 +34,27 @@ class SideBySide(LocalExecutor):
 
 @pytest.fixture
 def search(clock, monkeypatch):
-    """Loss falls with size and epochs, and mirroring multiplies it by `flip`."""
+    """Loss falls with size and epochs, and mirroring multiplies it by `flip`.
 
-    def search(*, flip=1.0, speed=1.0, workers=1, **arguments):
-        requests = []
+    `noise` is each loss's relative error. A model above `capacity` times the first one's size
+    overfits, and has three times the loss.
+    """
+
+    def search(*, flip=1.0, speed=1.0, workers=1, noise=0.0, capacity=np.inf, **arguments):
+        requests, rng = [], np.random.default_rng(0)
 
         def run(trainer, request, progress):
-            scored = np.full((len(trainer.dataset.scored_rows), 2), 0.5, "float32")
+            scored = np.full((len(trainer.problem.dataset.scored_rows), 2), 0.5, "float32")
             if BASELINE in request.values:
                 return TrainResult(scores={"loss": 1.0}, weights=[[]], predictions=[scored])
-            size = trainer.describe(request.values).flops / trainer.describe({}).flops
+            size = (
+                trainer.problem.describe(request.values).flops / trainer.problem.describe({}).flops
+            )
             epoch = 2 * size / speed
             epochs = min(request.epochs, (request.seconds - 1) / epoch)
             total = epochs + (request.weights[0][0].item() if request.weights else 0)
             loss = 0.1 * (flip if request.values[FLIP] else 1) / size**0.2 / total**0.3
+            loss *= (1 + noise * rng.uniform(-1, 1)) * (3 if size > capacity else 1)
             clock.now += 1 + epochs * epoch
             requests.append(request)
             return TrainResult(
@@ -58,7 +65,7 @@ def search(clock, monkeypatch):
                 best_epoch=epochs,
                 seconds=1 + epochs * epoch,
                 setup_seconds=1,
-                row_seconds=epoch / trainer.rows,
+                row_seconds=epoch / trainer.problem.rows,
             )
 
         monkeypatch.setattr(Trainer, "run", run)
@@ -85,6 +92,19 @@ def test_cheap_probes_decide_and_one_long_run_gets_most_of_the_budget(search, fl
     assert (long.values[FLIP], long.values[SHIFT]) == (kept, 0.05)
     assert long.seconds > 150
     assert seconds == pytest.approx(300, abs=2)
+
+
+def test_noise_does_not_vote_out_augmentation_or_size(search):
+    calm, noisy = (search(time_limit=300, noise=noise)[0] for noise in (0.0, 0.05))
+    shift = next(trial for trial in noisy if trial.origin == "shift")
+    assert shift.loss > min(trial.loss for trial in noisy[: noisy.index(shift)])
+    assert (noisy[-1].origin, noisy[-1].values) == ("long", calm[-1].values)
+
+
+def test_a_size_that_overfits_is_tried_and_not_promoted(search):
+    trials = search(time_limit=300, capacity=1.5)[0]
+    full = next(trial for trial in trials if trial.origin == "long")
+    assert full.flops < 1.5 * trials[0].flops < max(trial.flops for trial in trials)
 
 
 def test_a_small_budget_goes_to_one_cheap_run(search):

@@ -14,8 +14,9 @@ from typing import Any
 import ray
 
 from fastak import _checks
+from fastak._records import Status
 from fastak.backend import BuildOnlyKernels, Gpu, KernelManager, framework
-from fastak.training import CacheStatus, Progress, Trainer, TrainRequest, TrainResult
+from fastak.training import CacheStatus, Progress, SearchProblem, TrainRequest, TrainResult
 from fastak.tuners.executors._base import NoWorkers
 from fastak.tuners.executors.ray import _cluster, _serialization
 from fastak.tuners.executors.ray._worker import Report, Worker
@@ -52,7 +53,7 @@ class _WorkerSlot:
 class RayExecutor:
     """An `Executor`. A job's time runs from when it is submitted, even if it has to wait."""
 
-    trainer: Trainer
+    problem: SearchProblem
 
     def __init__(self, workers: int, kernels: str, say: Callable[[str], None]) -> None:
         self._exits = contextlib.ExitStack()
@@ -74,11 +75,11 @@ class RayExecutor:
     def pending(self) -> int:
         return len(self._tasks)
 
-    def start(self, trainer: Trainer) -> None:
-        self.trainer = trainer
-        settings = _serialization.settings_of(trainer)
+    def start(self, problem: SearchProblem) -> None:
+        self.problem = problem
+        settings = _serialization.settings_of(problem)
         self._parcels = (
-            ray.put(_serialization.data_of(trainer)),
+            ray.put(_serialization.data_of(problem)),
             ray.put(settings),
             self.kernels.choice,
         )
@@ -131,9 +132,9 @@ class RayExecutor:
         for task in [t for t in self._tasks if t.result is None and t not in taken]:
             left = task.deadline - time.monotonic()
             if self._stopping:
-                task.result = TrainResult("interrupted")
+                task.result = TrainResult(Status.INTERRUPTED)
             elif left <= 0 and not task.request.must_produce_model:
-                task.result = TrainResult("stopped")
+                task.result = TrainResult(Status.STOPPED)
             elif idle:
                 seconds = min(task.request.seconds, left)
                 compile_allowance = (
@@ -145,7 +146,7 @@ class RayExecutor:
                 self._send(idle.pop(0), task, request)
 
     def _send(self, seat: _WorkerSlot, task: _Task, request: TrainRequest) -> None:
-        known = self.trainer.graph.dependencies.items()
+        known = self.problem.graph.dependencies.items()
         new = {key: d for key, d in known if d.is_fetched and key not in seat.dependencies}
         seat.dependencies |= new.keys()
         seat.call, seat.task, seat.poll = seat.actor.run.remote(request, new), task, None
@@ -187,7 +188,7 @@ class RayExecutor:
                 self._say("A Ray worker was lost, so its trial is run again")
             else:
                 cause = RuntimeError(f"It lost its worker {task.losses} times. Ray says: {error}")
-                task.result = TrainResult("failed", cause)
+                task.result = TrainResult(Status.FAILED, cause)
 
     def _poll(self) -> None:
         """Ask for progress. Only the oldest running job's is shown."""

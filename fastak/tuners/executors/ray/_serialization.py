@@ -11,17 +11,15 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras.src.utils import tracking
 from ray import cloudpickle
 
-from fastak.backend import sublayers
+from fastak._provenance import is_keras
+from fastak.backend import keras_internals, sublayers
 from fastak.data import ConcatenatedArray, Dataset, Source
-from fastak.training import Trainer
-
-_PLAIN = {tracking.TrackedList: list, tracking.TrackedDict: dict, tracking.TrackedSet: set}
+from fastak.training import SearchProblem
 
 
-def data_of(trainer: Trainer) -> Dataset:
+def data_of(problem: SearchProblem) -> Dataset:
     """Ray shares plain arrays among a node's workers, and would copy a mapped one for each."""
 
     def plain(column: Any) -> Any:
@@ -29,16 +27,16 @@ def data_of(trainer: Trainer) -> Dataset:
             return ConcatenatedArray(list(map(plain, column.parts)), column.dtype)
         return np.asarray(column) if isinstance(column, np.ndarray) else column
 
-    columns = {name: plain(column) for name, column in trainer.dataset.source.columns.items()}
-    return dataclasses.replace(trainer.dataset, source=Source(columns), history={})
+    columns = {name: plain(column) for name, column in problem.dataset.source.columns.items()}
+    return dataclasses.replace(problem.dataset, source=Source(columns), history={})
 
 
-def settings_of(trainer: Trainer) -> bytes:
-    """The rest of `Trainer`'s arguments, with the user's own code."""
+def settings_of(problem: SearchProblem) -> bytes:
+    """The rest of `SearchProblem`'s arguments, with the user's own code."""
     names = ("graph", "scorer", "seed", "batch_size", "callbacks")
     file = io.BytesIO()
     try:
-        _Pickler(file).dump({name: getattr(trainer, name) for name in names})
+        _Pickler(file).dump({name: getattr(problem, name) for name in names})
     except Exception as error:
         raise TypeError(
             "parallel_trials sends blocks, losses, metrics and callbacks to other processes, but "
@@ -52,8 +50,8 @@ class _Pickler(cloudpickle.CloudPickler):
     """Keras pickles its objects by name and config, which loses the user's classes and settings."""
 
     def reducer_override(self, value: Any) -> Any:
-        if type(value) in _PLAIN:
-            plain = _PLAIN[type(value)]
+        if type(value) in keras_internals.TRACKED:
+            plain = keras_internals.TRACKED[type(value)]
             return plain, (plain(value),)
         if isinstance(value, keras.Metric | keras.Loss):
             return copyreg.__newobj__, (type(value),), vars(value)  # type: ignore[attr-defined]
@@ -62,7 +60,7 @@ class _Pickler(cloudpickle.CloudPickler):
         if isinstance(value, keras.Layer):
             parts = (p for x in sublayers(value) for p in (type(x), *vars(x).values()))
             code = [p for p in parts if inspect.isclass(p) or inspect.isfunction(p)]
-            own = {p.__name__: p for p in code if not p.__module__.startswith("keras.")}
+            own = {p.__name__: p for p in code if not is_keras(p)}
             return _revived, (*value.__reduce__(), own)
         return super().reducer_override(value)
 

@@ -14,7 +14,7 @@ from ray import cloudpickle
 from fastak.backend import KernelManager
 from fastak.blocks import Dependency
 from fastak.data import Dataset
-from fastak.training import CacheStatus, Trainer, TrainRequest, TrainResult
+from fastak.training import CacheStatus, SearchProblem, Trainer, TrainRequest, TrainResult
 
 Position = tuple[float, float, str]  # the arguments of `Progress`
 
@@ -35,19 +35,21 @@ class Worker:
 
     def start(self, dataset: Dataset, settings: bytes, kernels: str) -> None:
         arguments = cloudpickle.loads(settings)
-        self._trainer = Trainer(dataset=dataset, kernels=KernelManager(kernels), **arguments)
+        self._trainer = Trainer(
+            SearchProblem(dataset=dataset, kernels=KernelManager(kernels), **arguments)
+        )
 
     def run(self, request: TrainRequest, fetched: Mapping[Any, Dependency]) -> Report:
         """`fetched` brings what the driver has newly got, such as pretrained weights."""
         for key, new in fetched.items():
-            vars(self._trainer.graph.dependencies.setdefault(key, new)).update(vars(new))
+            vars(self._trainer.problem.graph.dependencies.setdefault(key, new)).update(vars(new))
         with warnings.catch_warnings(record=True) as caught:
             # A copy, since Ray's arrays are read-only.
             result = self._trainer.run(copy.deepcopy(request), self._progressed)
         self._position = None
         result.error = result.error and _portable(result.error)
         heard = [(str(warning.message), warning.category) for warning in caught]
-        return Report(result, self._trainer.cache_status(), heard)
+        return Report(result, self._trainer.programs.status(), heard)
 
     def poll(self, stop: bool) -> Position | None:
         self._stopping |= stop

@@ -12,88 +12,87 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fastak._records import RUNNING
+from fastak._records import Status
+from fastak.blocks import VARIANTS
 from fastak.training import CandidateInfo
+from fastak.tuners._history import gain_over_baseline, uninterrupted
 from fastak.tuners._state import FamilyBudget, Proposal, SearchState
-from fastak.tuners.strategies.greedy import _portfolio
 from fastak.tuners.strategies.greedy._policy import START, GreedyPolicy
-from fastak.tuners.strategies.greedy._portfolio import VARIANTS, apply_preset, neighbours
+from fastak.tuners.strategies.greedy._portfolio import apply_preset, initial_candidates, neighbours
 
-_HALF_CLAIM = 0.05  # a family that trails by this much of what the best has learned gets half
-_LATER_NETWORKS = 0.3  # the claim of an untried network, once another has been tried
+# Judgements, made while searching the benchmarks' tables and texts.
+_HALF_WEIGHT_GAP = 0.05  # a family that trails by this share of the best one's gain gets half
+_MIN_WEIGHT = 0.01
+_LATER_NETWORKS = 0.3  # the weight of an untried network, once another has been tried
 
 
 def propose(state: SearchState, seed: int) -> Proposal | None:
-    """The next trial of the family that has had the least for how good it looks."""
-    starts = _portfolio.families(state)
+    """Propose the next trial, or None if no family has anything left to try.
+
+    Each family has a weight, which is higher the closer its best loss is to the best overall. The
+    family with the lowest ratio of budget spent to weight goes next.
+    """
+    starts = initial_candidates(state)
     while starts:
         weights = _family_weights(state, starts)
-        spent = {family: _spent(state, family) for family in weights}
-        family = min(weights, key=lambda name: spent[name] / weights[name])
-        share = FamilyBudget(state, starts[family], weights[family] / sum(weights.values()))
-        found = (
-            _next_gradient_free(share, seed)
-            if share.start.gradient_free
-            else GreedyPolicy(share, seed).propose()
-        )
-        if found and state.budget.has_time_limit and share.fraction < 1:
-            seconds = min(found.seconds or math.inf, share.max_trial_seconds)
+        name = min(weights, key=lambda name: _spent(state, name) / weights[name])
+        family = FamilyBudget(state, starts[name], weights[name] / sum(weights.values()))
+        if family.start.gradient_free:
+            found = _next_gradient_free(family, seed)
+        else:
+            found = GreedyPolicy(family, seed).propose()
+        if found and state.budget.has_time_limit and family.fraction < 1:
+            seconds = min(found.seconds or math.inf, family.max_trial_seconds)
             return dataclasses.replace(found, seconds=seconds)
         if found:
             return found
-        del starts[family]
+        del starts[name]
     return None
 
 
 def _family_weights(state: SearchState, starts: Mapping[str, CandidateInfo]) -> dict[str, float]:
-    """For the families that have been tried, and the first that has not."""
+    """The weights of the families that have been tried, and of the first that has not."""
     history = state.history
-    tried = {t.family for t in history.started if t.status != "interrupted"}
+    tried = {trial.family for trial in uninterrupted(history.started)}
     losses = {t.family: t.loss for t in reversed(history.ranked(history.trials)) if t.is_complete}
     best = min(losses.values(), default=0.0)
-    learned = max(min(history.baseline_loss - best, 10 * abs(best)), 1e-12)
+    gain = max(gain_over_baseline(best, history.baseline_loss), 1e-12)
+    has_network = any(not trial.gradient_free for trial in history.started)
     weights = {}
     for family, start in starts.items():
         if family in tried:
-            gap = (losses.get(family, math.inf) - best) / learned
-            weights[family] = max(1 / (1 + (gap / _HALF_CLAIM) ** 2), 0.01)
+            gap = (losses.get(family, math.inf) - best) / gain
+            weights[family] = max(1 / (1 + (gap / _HALF_WEIGHT_GAP) ** 2), _MIN_WEIGHT)
         elif not weights.keys() - tried:
-            second = not start.gradient_free and any(
-                not trial.gradient_free for trial in history.started
-            )
-            weights[family] = _LATER_NETWORKS if second else 1.0
+            weights[family] = _LATER_NETWORKS if has_network and not start.gradient_free else 1.0
     return weights
 
 
 def _spent(state: SearchState, family: str) -> float:
-    own = [t for t in state.history.started if t.family == family and t.status != "interrupted"]
+    own = [trial for trial in uninterrupted(state.history.started) if trial.family == family]
     return sum(trial.seconds for trial in own) if state.budget.has_time_limit else len(own)
 
 
-def _next_gradient_free(share: FamilyBudget, seed: int) -> Proposal | None:
-    """One run tells all about a candidate that takes no steps, so there is nothing to promote."""
-    state = share.state
-    tried = [trial.values for trial in share.trials if trial.status != "interrupted"]
-    for step, values in _ways_on(share, seed):
+def _next_gradient_free(family: FamilyBudget, seed: int) -> Proposal | None:
+    """Propose a candidate that takes no steps. One run tells all, so there is no promotion."""
+    state, tried = family.state, [trial.values for trial in uninterrupted(family.trials)]
+    for origin, values in _gradient_free_candidates(family, seed):
         candidate = None if values in tried else state.describe(values)
         if candidate and candidate.values not in tried and state.fits(candidate):
-            if (
-                state.history.has_model
-                and state.costs.seconds(candidate, 1) > share.max_trial_seconds
-            ):
-                if step == START:
-                    return None
-                continue
-            return Proposal(candidate.values, 1, origin=step)
+            too_slow = state.costs.seconds(candidate, 1) > family.max_trial_seconds
+            if not (too_slow and state.history.has_model):
+                return Proposal(candidate.values, 1, origin)
+            if origin == START:
+                return None
     return None
 
 
-def _ways_on(share: FamilyBudget, seed: int) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """The family's start; its variants, each from the best so far; and then single notches."""
-    yield START, share.start.values
-    ranked = share.state.history.ranked([t for t in share.trials if t.status != RUNNING])
-    best = share.state.describe(ranked[0].values or {}) if ranked else share.start
-    uses = Counter(trial.origin for trial in share.trials)
+def _gradient_free_candidates(family: FamilyBudget, seed: int) -> Iterator[tuple[str, Any]]:
+    """The family's start; its variants, each from the best so far; and then its neighbours."""
+    yield START, family.start.values
+    ranked = family.state.history.ranked([t for t in family.trials if t.status != Status.RUNNING])
+    best = family.state.describe(ranked[0].values or {}) if ranked else family.start
+    uses = Counter(trial.origin for trial in family.trials)
     yield from ((preset, apply_preset(best, preset)) for preset in VARIANTS if not uses[preset])
     rng = random.Random(f"{seed} {len(ranked)}")
     yield from sorted(neighbours(best), key=lambda near: (uses[near[0]], rng.random()))

@@ -1,7 +1,6 @@
-"""The ways from one candidate to another.
+"""The portfolio: each family's first candidate, and the ways from one candidate to another.
 
-Blocks say what each preset means for them (see `choose` in `fastak.blocks`), so the portfolio of a
-task, or of any graph, is that of its blocks.
+Blocks say what each preset means for them, so the portfolio of any graph is that of its blocks.
 """
 
 from __future__ import annotations
@@ -11,33 +10,26 @@ from typing import Any
 
 from keras_tuner.engine import hyperparameters as kinds
 
-from fastak.blocks import FAMILY
+from fastak.blocks import FAMILY, FEW_ROWS, SMALLEST
 from fastak.training import CandidateInfo
 from fastak.tuners._state import SearchState
 
-# Each is tried on top of those that were accepted. They cost a short run a little, and pay in a
-# long one, unless they destroy what the label depends on.
-REGULARISERS = ("flip", "shift", "distort")
-SIZES = ("small", "medium", "large", "huge")
-VARIANTS = ("shallow", "deep", "randomised", "fine")  # in their place, for solved candidates
-SMALLEST = "tiny"
-FEW_ROWS = "few_rows"  # for batches that are too small to take statistics of
-
-_MIN_FOR_STATISTICS = 8
+# Judgements.
+_MIN_BATCH_FOR_STATISTICS = 8
 _FROZEN_SHARE = 0.6  # the most of a budget for the first frozen features
-_STRIDE = 0.2  # of the range of an Int or a Float
+_STRIDE = 0.2  # from one neighbour to the next, as a share of the range of an Int or a Float
 
 
 def apply_preset(candidate: CandidateInfo, preset: str) -> dict[str, Any]:
     return {**candidate.values, **candidate.presets.get(preset, {})}
 
 
-def families(state: SearchState) -> dict[str, CandidateInfo]:
+def initial_candidates(state: SearchState) -> dict[str, CandidateInfo]:
     """Each family's default, as far as the budget, `batch_size` and `max_model_size` allow."""
     found: dict[str, CandidateInfo] = {}
     for values in ({}, *_switches(state.describe({}))):
         default = state.describe(values)
-        if state.trainer.batch_size < _MIN_FOR_STATISTICS:
+        if state.problem.batch_size < _MIN_BATCH_FOR_STATISTICS:
             default = state.describe(apply_preset(default, FEW_ROWS))
         if state.can_have(default) and default.family not in found:
             found[default.family] = _lightened(_shrunk(default, state), state)
@@ -45,7 +37,7 @@ def families(state: SearchState) -> dict[str, CandidateInfo]:
 
 
 def neighbours(candidate: CandidateInfo) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The points of its family one notch away, each with the hyperparameter's name."""
+    """The points of its family that differ by one adjacent value, each after that name."""
     values = candidate.values
     fixed = {name for switch in _switches(candidate) for name in switch}
     for hp in candidate.hp.space:
@@ -65,7 +57,7 @@ def _is_heavy(candidate: CandidateInfo, state: SearchState) -> bool:
 
 
 def _lightened(candidate: CandidateInfo, state: SearchState) -> CandidateInfo:
-    """Down by the smallest notches, until there is time for its frozen features."""
+    """Lower a candidate's resolution step by step, until there is time for its frozen features."""
 
     def flops(one: CandidateInfo) -> float:
         return sum(part.flops for part in one.frozen)
@@ -86,7 +78,7 @@ def _shrunk(candidate: CandidateInfo, state: SearchState) -> CandidateInfo:
         built = map(state.describe, points)
         return [d for d in built if not d.error and d.parameters < candidate.parameters]
 
-    # No notch makes much of a difference to a pretrained network's size.
+    # No neighbour makes much of a difference to a pretrained network's size.
     while not state.fits(candidate) and not any(need.downloads for need in candidate.requirements):
         tiny, near = candidate.presets.get(SMALLEST, {}), list(neighbours(candidate))
         likely = [{**candidate.values, name: value} for name, value in tiny.items()]

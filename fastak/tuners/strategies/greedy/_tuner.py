@@ -13,7 +13,10 @@ from fastak.tuners.strategies.greedy._families import propose
 
 
 class Greedy(Tuner):
-    """The default: short runs choose augmentation and size, and long runs get most of the time."""
+    """The default: short trials choose augmentation and size, and full ones get most time."""
+
+    __module__ = "fastak"  # for pickles
+    _plans_budget = True
 
     def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         return _GreedyOracle(state, **settings)

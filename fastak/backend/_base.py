@@ -1,0 +1,102 @@
+"""What each of the three backends defines, in its module `_core`. mypy checks them against this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+import keras
+import numpy as np
+
+from fastak.backend._config import ExecutionConfig, Gpu, Step
+from fastak.backend._parallel import DataParallel
+
+
+class Backend(Protocol):
+    """The interface to a framework. Callers write stateful Keras code, on any of them.
+
+    Attributes:
+        RUNS_WITHOUT_XLA: It has kernels of its own, so XLA may be given up.
+        OFFLOADS_TO: Where `offloading` puts operations, in words.
+        Seeds: A seed generator that gives each replica its own numbers.
+    """
+
+    NAME: str
+    CUDA_ON_WINDOWS: bool
+    RUNS_WITHOUT_XLA: bool
+    OFFLOADS_TO: str
+    Adam: Any
+    Seeds: Any
+
+    def versions(self) -> dict[str, str]: ...
+
+    def version_conflicts(self) -> list[str]:
+        """What is known to be wrong with the installed packages, a sentence each."""
+
+    def cuda_install_command(self) -> str:
+        """A pip command that adds CUDA's libraries, and keeps the framework's version."""
+
+    def gpus(self) -> list[Gpu]: ...
+
+    def hides_gpus(self) -> bool:
+        """Whether the program has told the framework to use none of the GPUs that it found."""
+
+    def allows_xla(self) -> bool: ...
+
+    def prefers_xla(self, *, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
+        """The `xla` of such a model's `ExecutionConfig`."""
+
+    def initialising(self) -> AbstractContextManager[Any]:
+        """The scope in which new weights are made."""
+
+    def on_cpu(self) -> AbstractContextManager[Any]: ...
+
+    def offloading(self) -> AbstractContextManager[Any]:
+        """A scope in which the operations that need cuDNN run elsewhere."""
+
+    def replicas(self, strategy: Any) -> DataParallel:
+        """The devices of the user's `distribution_strategy`."""
+
+    def to_device(self, array: np.ndarray) -> Any:
+        """Copy an array to the default device, in a form that `gather` can read there."""
+
+    def gather(self, array: Any, indices: Any) -> Any: ...
+
+    def to_host(self, tensors: Sequence[Any]) -> list[np.ndarray]: ...
+
+    def differentiate(
+        self, objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+    ) -> tuple[list[Any], list[Any]]:
+        """The gradients of the first thing that `objective` returns, and the second as it is."""
+
+    def apply(self, optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+        """Take one step of the optimiser."""
+
+    def compile_steps(
+        self, step: Step, variables: Sequence[Any], config: ExecutionConfig
+    ) -> Callable[..., list[Any]]:
+        """Compile `(data, indices, lr_factors, count)`, which takes `count` steps."""
+
+    def compile_call(
+        self, function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
+    ) -> Callable[..., list[Any]]:
+        """Compile a function that reads `variables` and changes none, once for each input shape."""
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Compile a pure function with XLA, for use inside a step that may not be."""
+
+    def integer_arithmetic(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Decorate a function that computes in int32, so that it runs on one side of the bus."""
+
+    def tune_for_cpu(self, model: keras.Model) -> str | None:
+        """Switch layers in place to their quickest forms. Returns the precision to train in."""
+
+    def tune_for_gpu(self, model: keras.Model) -> None:
+        """Switch layers in place to forms that give the same results sooner on a GPU."""
+
+    def reaches_cudnn(self, layer: keras.Layer) -> bool:
+        """Whether a recurrent layer runs as cuDNN's kernel, and not as a loop."""
+
+    def cudnn_operations(self, function: Callable[..., Any], *examples: Any) -> set[str]:
+        """The operations in a trace of `function` that would use cuDNN on a GPU."""

@@ -1,0 +1,82 @@
+"""Every use of a private name of Keras, except those that patch one backend's own modules.
+
+setup.cfg allows one minor release of Keras for their sake, and each has a test.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import KerasTensor
+from keras.src.trainers.trainer import model_supports_jit
+from keras.src.utils import tracking
+
+# The containers that a layer swaps in for its attributes, each with the plain type.
+TRACKED = {tracking.TrackedList: list, tracking.TrackedDict: dict, tracking.TrackedSet: set}
+
+
+def sublayers(layer: keras.Layer) -> list[keras.Layer]:
+    """A layer and all the layers inside it, however deep."""
+    return list(layer._flatten_layers())
+
+
+def calls_of(layer: keras.Layer) -> list[Any]:
+    """A layer's calls on symbolic tensors: nodes with `arguments` and input and output tensors."""
+    return layer._inbound_nodes
+
+
+def call_that_made(x: KerasTensor) -> Any:
+    """The node whose output `x` is, with its layer as `operation`; None if it has none."""
+    history = getattr(x, "_keras_history", None)
+    return history and calls_of(history.operation)[history.node_index]
+
+
+def calls_in(model: keras.Model) -> list[Any]:
+    """The nodes of a functional model, each after those that feed it."""
+    return [node for _, nodes in sorted(model._nodes_by_depth.items())[::-1] for node in nodes]
+
+
+def reapply(
+    model: keras.Model, inputs: Sequence[KerasTensor], call: Callable[..., Any] | None = None
+) -> list[KerasTensor]:
+    """Apply a model's layers to other inputs, unnested. `call(layer, ...)` may replace each."""
+    step = (lambda operation: functools.partial(call, operation)) if call else lambda x: x
+    return keras.tree.flatten(model._run_through_graph(list(inputs), operation_fn=step))
+
+
+def mask_on(x: KerasTensor) -> KerasTensor | None:
+    return getattr(x, "_keras_mask", None)
+
+
+def seed_generators(layer: keras.Layer) -> list[keras.random.SeedGenerator]:
+    return layer._seed_generators
+
+
+def resize(variable: keras.Variable, value: np.ndarray) -> None:
+    """Give a variable a value of another shape."""
+    variable._shape, variable._value = value.shape, None
+    variable._initialize(keras.ops.convert_to_tensor(value, variable.dtype))
+
+
+def mark_as_called(model: keras.Model) -> None:
+    """Let `export` take a functional model that has not run, since its inputs are known."""
+    model._called = True
+
+
+def call_in_turn(callbacks: keras.callbacks.CallbackList) -> None:
+    """Have the batch hooks run on the caller's thread."""
+    callbacks._async_train = False
+
+
+def direction_of(metric: Any) -> str | None:
+    """Whether a metric says that it should be at its "min" or its "max"."""
+    return {"up": "max", "down": "min"}.get(getattr(metric, "_direction", ""))
+
+
+def allows_xla() -> bool:
+    """False where Keras rules XLA out for any model: under determinism, and on Apple's Metal."""
+    return bool(model_supports_jit(keras.layers.Identity(name="any")))
