@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 
-# A train step: (data, row indices, schedule tick) -> a flat list of tensors.
+# A train step: (data, row indices, learning-rate factor) -> a flat list of tensors.
 Step: TypeAlias = Callable[[Any, Any, Any], list[Any]]
 
 

@@ -37,6 +37,6 @@ class LossScale:
         return found, ops.cast(finite, "float32")
 
     def update(self, finite: Any) -> None:
-        """`finite` is what `unscaled` gave, averaged over the replicas."""
+        """Halve or grow the factor. `finite` is `unscaled`'s flag, averaged over the replicas."""
         moved = ops.where(finite < 1, 0.5, _GROWTH) * self.variable
         self.variable.assign(ops.maximum(moved, 1.0))

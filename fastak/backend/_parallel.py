@@ -10,19 +10,19 @@ import keras
 
 
 class DataParallel:
-    """One device, which needs nothing done."""
+    """Spreads a training step over devices. This base class is for one, and does nothing."""
 
     count = 1
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
-        """A model and its optimiser are built within this."""
+        """The scope in which to build a model and its optimiser."""
         return contextlib.nullcontext()
 
     def adapt(self, model: keras.Model) -> None:
         """Make the layers of a model act as if one device had the whole batch."""
 
     def share(self, arrays: Any) -> Any:
-        """Put them where a step can read them."""
+        """Put `arrays` where a step on any of the devices can read them."""
         return arrays
 
     def run(self, update: Callable[[Any], list[Any]], batch: Any) -> list[Any]:

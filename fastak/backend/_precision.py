@@ -38,7 +38,7 @@ _SCALING = (
 
 
 def keep_float32(layer: keras.Layer) -> keras.Layer:
-    """Exempt a layer, such as the one that makes the logits."""
+    """Exempt a layer from mixed precision, such as the one that makes the logits."""
     layer._fastak_float32 = True
     return layer
 

@@ -16,7 +16,7 @@ def resizable(variable: keras.Variable) -> keras.Variable:
 
 
 def assign(variable: keras.Variable, value: np.ndarray) -> None:
-    """A `resizable` variable takes the value's shape. What was compiled with it is then stale."""
+    """Set a variable. A `resizable` one takes the value's shape, and has to be compiled anew."""
     if getattr(variable, "_fastak_resizable", False) and tuple(variable.shape) != value.shape:
         resize(variable, value)
     else:

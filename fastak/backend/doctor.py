@@ -48,7 +48,7 @@ def report() -> Iterator[str]:
             result = "ok" if error is None else f"FAILED ({cause(error)})"
             yield f"  {kind}, {'generic' if generic else 'stock'} kernels: {result}"
 
-    yield f"Kernels in use: {_rung()}"
+    yield f"Kernels in use: {_kernels_in_force()}"
     trees = lightgbm_problem()
     yield f"LightGBM: {'FAILED' if trees else 'ok'}"
     yield "Advice"
@@ -68,8 +68,8 @@ def _installed_gpus() -> list[str]:
         return [f"unknown, {error}"]
 
 
-def _rung() -> str:
-    """Where the ladder ends for a model that uses every family."""
+def _kernels_in_force() -> str:
+    """Where the fallback chain ends for a model that uses every kind of kernel."""
     kernels = KernelManager()
 
     def attempt() -> None:

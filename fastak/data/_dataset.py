@@ -15,7 +15,7 @@ from fastak.data.specs._targets import UNSEEN, LabelSpec
 
 @dataclass(frozen=True)
 class Dataset:
-    """The source's columns are those of `inputs_of` and `targets_of`, and `weight`.
+    """Specs, rows and folds. The source's columns are `inputs_of`, `targets_of` and "weight".
 
     Attributes:
         trainable: The rows to train on when none is scored, if that is more than the folds'.
@@ -37,7 +37,7 @@ class Dataset:
         return list(self.source.take(rows, *targets_of(self.specs)).values())
 
     def unsplit(self) -> Dataset:
-        """Every row trains, except those with an unseen label, and none is scored."""
+        """A copy that scores no row, and trains on all except those with an unseen label."""
         if self.trainable is not None:
             return replace(self, folds=[Fold(self.trainable, self.trainable[:0])])
         rows = np.union1d(self.folds[0].train, self.scored_rows)

@@ -25,16 +25,16 @@ Reader = Callable[[Any, str], Any]  # takes data, and the name to call it by in 
 
 
 class InputNode(Protocol):
-    _row_ranks: Ranks  # as `InputSpec.row_ranks`
+    _row_ranks: Ranks  # the ranks that one row may have, which tell a stream's rows from batches
 
     def _open(self, data: Any, name: str) -> Any:
-        """As `InputSpec.open`, before there is a spec."""
+        """Read a table or list a folder, so that targets can be taken from it."""
 
     def _inspect(self, data: Any, name: str) -> InputSpec: ...
 
 
 class HeadNode(Protocol):
-    _cells: str  # as `TargetSpec.cells`
+    _cells: str  # how to read a table's column as its targets
 
     def _inspect(self, data: Any, name: str) -> TargetSpec: ...
 
@@ -52,7 +52,7 @@ def read(
     sample_weight: Any = None,
     decoding: Decoding | None = None,
 ) -> Dataset:
-    """Without `splitting` or `validation_data`, every row trains."""
+    """Infer the specs, encode the rows and split them. With no split or validation, all train."""
     decoding = decoding or Decoding()
     if isinstance(stream := as_stream(x), Stream):
         x, y, own = _spooled(stream, y, [node._row_ranks for node in inputs], "x")
@@ -160,7 +160,7 @@ def _targets(y: Any, kinds: Sequence[str], named: TargetSelector, name: str) -> 
 
 
 def _each(readers: Sequence[Reader], parts: Mapping[str, Any]) -> dict[str, Any]:
-    """Also accepts `[array]` where the graph has only one input or head."""
+    """Apply each reader to its part. A lone part may come wrapped, as `[array]`."""
 
     def apply(reader: Reader, data: Any, name: str) -> Any:
         if isinstance(data, list | tuple) and len(data) == 1 and _is_batch(data[0]):

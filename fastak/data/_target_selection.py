@@ -42,14 +42,14 @@ class TargetSelector:
         return np.stack([cells.targets(series, self._name, "numbers") for series in found], axis=1)
 
     def targets(self, given: Any, kind: str) -> Any:
-        """As `take`. Unset, they are the class folders of the first input that has files."""
+        """The targets that `given` holds or names. Unset, the first input's class folders."""
         for name, x in self._inputs.items():
             if given is None and isinstance(x, Photos):
                 return x.classes(name)
         return self.take(given, kind)
 
     def is_names(self, given: Any) -> bool:
-        """A list of strings with one entry a row is labels, unless each is a column's name."""
+        """Whether `given` names columns. One string a row is labels, unless each is a name."""
         if not isinstance(given, list | tuple):
             return isinstance(given, str)
         table = self._inputs[self._name]

@@ -22,12 +22,12 @@ INT = "int"
 
 
 def integers(weight: Any) -> Any:
-    """Of a weight or an array. To add one, use `+`: `ops.add` makes an operation LiteRT lacks."""
+    """Read a weight or an array as int32. Add it with `+`: LiteRT lacks `ops.add`'s operation."""
     return ops.cast(ops.convert_to_tensor(weight), "int32")
 
 
 class Layer(keras.Layer):
-    """Computes in float32 whatever the global policy is, since 300,000 overflows float16.
+    """A layer that computes in float32 under any global policy, since 300,000 overflows float16.
 
     Its config is its constructor's arguments, which it keeps under the same names.
 

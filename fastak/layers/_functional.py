@@ -11,13 +11,13 @@ from fastak.backend import framework
 
 
 def single(items: Sequence[Any]) -> Any:
-    """Keras and AutoKeras both spell a list of one without the list."""
+    """Unwrap a list of one, as Keras and AutoKeras both do."""
     return items[0] if len(items) == 1 else list(items)
 
 
 @contextlib.contextmanager
 def seeded(seed: int = 0) -> Iterator[None]:
-    """For making layers. Keras seeds them from Python's generator, which is the caller's."""
+    """A scope that seeds new layers, and then restores Python's generator, which Keras draws on."""
     state = random.getstate()
     random.seed(seed)
     try:

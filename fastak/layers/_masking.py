@@ -17,7 +17,7 @@ from fastak.layers._base import Layer, Shape, register
 
 
 class ExplicitMask(Layer):
-    """Is handed its mask as an input, and does not pass Keras's implicit one on."""
+    """A layer that takes its mask as an input, and does not pass Keras's implicit one on."""
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
         return None
@@ -82,7 +82,7 @@ class MaskedPooling(ExplicitMask):
 
 
 class _PassesMask:
-    """Keras's recurrent layers use a mask and then warn, on every call, that they have lost it."""
+    """A mixin that stops Keras's recurrent layers from warning that they have lost a mask."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -93,12 +93,12 @@ class Notebook(Log):
 
 
 def _inert(text: str) -> str:
-    """A column's name may hold a control character, which a terminal would obey."""
+    """Escape control characters, which a column's name may hold and a terminal would obey."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def display_for(verbose: Any) -> Log | None:
-    """As in Keras, 2 asks for plain lines even where more is possible."""
+    """The display that suits `verbose` and the output. As in Keras, 2 asks for plain lines."""
     if verbose not in (0, 1, 2, "auto"):
         raise ValueError(f"verbose must be 0, 1, 2, False or True, but is {verbose!r}.")
     if verbose in (0, 2):

@@ -16,7 +16,7 @@ _PANELS = 6
 
 
 def plot_search(rows: Sequence[Trial], objective: str, direction: str) -> Any:
-    """`rows` are best first."""
+    """Plot score against time, and the best trials' learning curves. `rows` are best first."""
     figure, (timeline, curves) = _pyplot().subplots(1, 2, figsize=(11, 4), layout="constrained")
     trials = [t for t in rows if t.is_complete and t.values is not None]
     _timeline(timeline, trials, objective, direction)

@@ -107,7 +107,7 @@ def _opened(file: BinaryIO) -> zipfile.ZipFile:
 
 
 def _array(content: bytes) -> np.ndarray:
-    """`np.load` would allocate whatever the header claims."""
+    """Load an array, checking its size first: `np.load` allocates whatever the header claims."""
     file = io.BytesIO(content)
     np.lib.format.read_magic(file)
     shape, _, dtype = np.lib.format.read_array_header_1_0(file)

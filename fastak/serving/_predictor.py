@@ -34,9 +34,8 @@ class Predictor:
         self.specs = specs
         self.factory = factory
         self.kernels = kernels
-        self._built: tuple[Any, keras.Model, ExecutionConfig] | None = (
-            None  # after the kernels' state
-        )
+        # The kernels' state, and the model and the config that were prepared under it.
+        self._built: tuple[Any, keras.Model, ExecutionConfig] | None = None
         self._functions: dict[ExecutionConfig, Callable[..., list[Any]]] = {}
         self._longest = _LENGTHS[-1]  # lowered when memory runs out
 
@@ -97,7 +96,7 @@ class Predictor:
         return [output[:rows] for output in framework.to_host(self._function(many)(*inputs))]
 
     def _prepared(self) -> tuple[keras.Model, ExecutionConfig]:
-        """Call this within `kernels.run`."""
+        """The model on the kernels in force, and how to run it. Call this within `kernels.run`."""
         if self._built is None or self._built[0] != self.kernels.state:
             self._built, self._functions = None, {}
             model, kernels = self.factory(), self.kernels
@@ -125,6 +124,6 @@ def _length_within(rows: int) -> int:
 
 
 def _has_network(model: keras.Model) -> bool:
-    """Without one it is trees or a linear model, whose int32 work is quicker on a CPU."""
+    """Whether the model is more than trees or a linear one, which are quicker on a CPU."""
     frozen = any(isinstance(layer, keras.Model) for layer in model.layers)
     return frozen or bool(model.trainable_weights)

@@ -13,12 +13,13 @@ _ORIGIN = Column("origin_time", "date")
 
 @dataclass(frozen=True)
 class InputSignature:
-    """
+    """What one input of the exported model holds.
+
     Attributes:
         holds: "pixels", "array", "text", or a kind of table part: "numbers", "wide_numbers",
             "dates" or "categories".
-        shape: Of one row.
-        columns: The table's that it holds, along `axis`. A text has no such axis.
+        shape: The shape of one row.
+        columns: The table's columns that it holds, along `axis`. A text has no such axis.
         characters: How many of a text are read.
     """
 
@@ -36,7 +37,7 @@ class InputSignature:
 
 
 def signatures_of(specs: Specs) -> list[InputSignature]:
-    """In the order of the model's inputs."""
+    """The signature of each of the model's inputs, in their order."""
     signatures = []
     for spec in specs.inputs:
         tabled = {}

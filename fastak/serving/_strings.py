@@ -60,7 +60,7 @@ def as_strings(arrays: Sequence[np.ndarray], specs: Specs, names: Sequence[str])
 
 
 def keys_of(signatures: Sequence[InputSignature], names: Sequence[str]) -> list[str]:
-    """A column goes by its own name, after that of its input if another has the same."""
+    """Each input's key: its column's name, prefixed if another column has the same."""
     pairs = [
         (name, column.name.replace("/", "_") if column else name)  # Keras allows no "/"
         for signature, name in zip(signatures, names, strict=True)
@@ -79,7 +79,7 @@ def _structure(signatures: Sequence[InputSignature], inputs: dict[str, Any]) -> 
 
 
 def _reader(signature: InputSignature, column: Column | None) -> tuple[tuple[Any, ...], str, Any]:
-    """The shape and dtype of an input, and the layer that makes the port's part of it."""
+    """The shape and dtype of an input, and the layer that makes the signature's part of it."""
     if signature.holds in ("pixels", "array"):
         return signature.shape, signature.dtype, None
     texts, numbers = (signature.cells or ColumnConverter()).markers
@@ -102,7 +102,7 @@ def _blanking(texts: Any, flags: str = "") -> Rules:
 
 
 def _spelling(form: str | None) -> Rules:
-    """As `fastak.data.tables.cells._categories.category` spells them."""
+    """Rules that spell categories as `fastak.data.tables` does in training."""
     rules = [("(?i)^true$", "True"), ("(?i)^false$", "False")]
     rules += [(r"^(-?(?:0|[1-9]\d*))\.0*$", r"\1"), (r"^(-?(?:0|[1-9]\d*)\.\d*[1-9])0+$", r"\1")]
     if form == "boolean":

@@ -1,3 +1,5 @@
+"""The estimator for forecasts."""
+
 from __future__ import annotations
 
 import dataclasses

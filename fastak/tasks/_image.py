@@ -1,3 +1,5 @@
+"""The estimators for images."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

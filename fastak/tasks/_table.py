@@ -1,3 +1,5 @@
+"""The estimators for tables."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence

@@ -12,7 +12,7 @@ from fastak.blocks import ClassificationHead, Head, RegressionHead
 
 
 class Task(AutoModel):
-    """A preset keeps its arguments, and makes the graph from them in `_build_graph`."""
+    """An estimator that keeps its arguments, and makes its graph from them in `_build_graph`."""
 
     loss: Any
     metrics: Any

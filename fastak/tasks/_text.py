@@ -1,3 +1,5 @@
+"""The estimators for texts."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

@@ -18,7 +18,7 @@ from fastak.layers import Layer, WeightedMean, reapply, single
 
 
 def assemble(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model:
-    """What the members compute alike, such as a text's words or frozen features, is done once."""
+    """Build the members' weighted mean. What they compute alike, such as features, is done once."""
     built, shares = [], list[float]()
     for member in members:
         for weights in member.fold_weights:

@@ -92,11 +92,11 @@ class LayerFitter:
 
 
 def _numbers(columns: list[Any]) -> int:
-    """In one row of all of them."""
+    """How many numbers one row of all the `columns` holds."""
     return sum(math.prod(n or 1 for n in column.shape[1:]) for column in columns)
 
 
 def _is_adaptable(layer: Any) -> bool:
-    """What a layer learns has to be in its weights, or a rebuilt model would lack it."""
+    """Whether to call `adapt`: only if the result is in weights, which a rebuilt model keeps."""
     given = getattr(layer, "input_mean", None) is not None
     return hasattr(layer, "adapt") and bool(layer.weights) and not given

@@ -32,7 +32,7 @@ class CostModel:
     """Predicts seconds: flops at an assumed rate, corrected by the nearest timed trial.
 
     Without `measured` there is no correction, so the estimates are the same in every run.
-    `cache_status` is that of the trainer that the next job would go to.
+    `cache_status` is that of the trainer that the next request would go to.
     """
 
     def __init__(

@@ -21,7 +21,7 @@ _MAX_MEMBERS, _MAX_CROSS_VALIDATED_MEMBERS = 5, 3
 def blend(
     state: SearchState, refit_seconds: float = math.inf
 ) -> tuple[Trial, dict[str, float]] | None:
-    """The blend's row and each member's share, if it gains on rows that did not choose it.
+    """Find a blend: its leaderboard row and members' weights, if it gains on rows kept aside.
 
     Training all of its members again has to fit in `refit_seconds`.
     """
@@ -84,7 +84,7 @@ def blend(
     ):
         return None
 
-    shares = {name: count / votes.total() for name, count in votes.most_common()}
+    weights = {name: count / votes.total() for name, count in votes.most_common()}
     row = Trial(
         BLEND,
         Status.COMPLETED,
@@ -92,6 +92,6 @@ def blend(
         scores=scorer(targets, mean(votes, everything)),
         ended=state.budget.spent,
         parameters=size(votes),
-        reason=" + ".join(f"{share:.2f} of trial {name}" for name, share in shares.items()),
+        reason=" + ".join(f"{weight:.2f} of trial {name}" for name, weight in weights.items()),
     )
-    return row, shares
+    return row, weights

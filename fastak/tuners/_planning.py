@@ -1,4 +1,4 @@
-"""From a tuner's proposal to a job that fits the budget."""
+"""From a tuner's proposal to a request that fits the budget."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ _SHARES = 6  # of a time limit, for tuners that do not say how long a trial is; 
 
 
 def is_too_slow(state: SearchState, candidate: CandidateInfo, proposal: Proposal) -> bool:
-    """Whether even a short trial of it would take more than its share."""
+    """Whether even a short trial of `candidate` would take more than its share of the time."""
     budget, costs = state.budget, state.costs
     if not state.history.has_model and budget.spent > budget.seconds / 4:
         return False
     epochs = min(proposal.epochs or math.inf, state.short_epochs)
     least = costs.seconds(state.describe({}), epochs)
-    room = min(max(_share(state), 2 * least), max(budget.max_trial_seconds, least))
-    return costs.seconds(candidate, epochs) > room
+    allowed = min(max(_share(state), 2 * least), max(budget.max_trial_seconds, least))
+    return costs.seconds(candidate, epochs) > allowed
 
 
 def request_for(

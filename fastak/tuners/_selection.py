@@ -57,8 +57,8 @@ def refit(
             member.values, folds, member.epochs, seconds, problem.seed, must_produce_model=True
         )
         if state.max_model_size and BASELINE not in member.values:
-            room = state.max_model_size / len(members) - state.describe(member.values).parameters
-            request = dataclasses.replace(request, parameter_budget=room)
+            spare = state.max_model_size / len(members) - state.describe(member.values).parameters
+            request = dataclasses.replace(request, parameter_budget=spare)
         result = execute(request, f"all rows, model {number + 1} of {len(members)}")
         if result.status == Status.INTERRUPTED:
             raise KeyboardInterrupt

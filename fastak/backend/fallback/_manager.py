@@ -35,16 +35,17 @@ _MAX_HALVINGS_FOR_CUDNN = 3  # each costs a compilation, and an eighth of a work
 
 
 class _Changed(Exception):
-    """A probe changed the kernels, so what was built for the old ones has to be built again."""
+    """A self-test changed the kernels, so what was built for the old ones has to be built again."""
 
 
 @dataclass
 class _Incident:
-    """What one call of `KernelManager.run` has tried. Its cause is known only once something helps.
+    """What one call of `KernelManager.run` has tried, to name the cause once something helps.
 
     Attributes:
-        size: Of the batch, before it was lowered.
-        error: The first fault of the GPU that the probes do not show.
+        limit: The batch size in force.
+        size: The batch size before it was lowered.
+        error: The first fault of the GPU that the self-tests do not show.
         fell_back: The fallbacks were changed because of that error.
         overflow: The error for which float16 was given up.
     """
@@ -83,11 +84,11 @@ class KernelManager:
 
     @property
     def state(self) -> tuple[Any, ...]:
-        """Changes whenever models that were prepared earlier have to be built again."""
+        """A key that changes whenever models that were prepared earlier have to be built again."""
         return device_status.fallbacks, self._xla, self._eager, self._float16, self._cpu
 
     def on_cpu(self) -> KernelManager:
-        """Kernels that leave the GPU alone. Without a GPU, these very ones."""
+        """A copy that leaves the GPU alone; without a GPU, this manager itself."""
         if not self.gpu:
             return self
         twin = copy.copy(self)
@@ -112,12 +113,12 @@ class KernelManager:
                 pass
             except Exception as error:
                 if not self._recover(error, incident):
-                    self._conclude(incident, solved=False)
+                    self._conclude(incident, recovered=False)
                     raise
                 _forget_frames(error)
             limit.drop()
             release_memory()
-        self._conclude(incident, solved=True)
+        self._conclude(incident, recovered=True)
         return result
 
     def check(self) -> None:
@@ -211,7 +212,7 @@ class KernelManager:
             yield
 
     def _verify(self, kinds: Collection[str]) -> None:
-        """Probe those of `kinds` that have not passed yet. Free without a GPU."""
+        """Self-test those of `kinds` that have not passed yet. Free without a GPU."""
         for kind in kinds if self.gpu else ():
             way = kind, kind in self._generic
             if way in device_status.tested:
@@ -280,7 +281,7 @@ class KernelManager:
         return False
 
     def _fall_back(self, error: Exception, incident: _Incident) -> bool:
-        """The probes choose the fallback. If they all pass, each is tried on the real work."""
+        """Take the fallback that the self-tests choose. If all pass, try each on the real work."""
         before, limit = device_status.fallbacks, incident.limit
         if self.gpu and incident.error is None:
             _forget_frames(error)
@@ -324,11 +325,11 @@ class KernelManager:
         }
         return [*options.get(fault, ()), dataclasses.replace(now, cpu=True)][0]
 
-    def _conclude(self, incident: _Incident, *, solved: bool) -> None:
+    def _conclude(self, incident: _Incident, *, recovered: bool) -> None:
         """Give the one warning that the incident's end explains."""
         if incident.overflow is not None:
-            self._float16 = not solved  # a model that diverges in float32 too says nothing of it
-            if solved:
+            self._float16 = not recovered  # a model that diverges in float32 too says nothing of it
+            if recovered:
                 _checks.warn(
                     f"Numbers grew too large for float16 ({incident.overflow}) Going on in "
                     "float32, which is slower. Inputs that are scaled to about 1 avoid this.",
@@ -336,11 +337,11 @@ class KernelManager:
                 )
         if incident.error is not None and incident.fell_back:
             device_status.blame(incident.error)
-        elif incident.error is not None and solved:
+        elif incident.error is not None and recovered:
             _warn_of_memory(incident.error, incident.size)
 
     def _has_leftovers(self, model: keras.Model, generic: Collection[str]) -> bool:
-        """Whether the model still calls cuDNN for a family that has been taken off it."""
+        """Whether the model still calls cuDNN for a kind of kernel that has been taken off it."""
         if not generic:
             return False
         examples = [np.zeros([n or 32 for n in (1, *x.shape[1:])], x.dtype) for x in model.inputs]
@@ -356,7 +357,7 @@ class KernelManager:
 
 
 class BuildOnlyKernels(KernelManager):
-    """For a process that only builds candidates, and leaves its GPUs to those that train them."""
+    """A manager for a process that only builds candidates, and leaves its GPUs to the workers."""
 
     def __init__(self, choice: str, gpu: Gpu | None) -> None:
         super().__init__(choice)
@@ -371,7 +372,7 @@ class BuildOnlyKernels(KernelManager):
             return attempt()
 
     def _verify(self, kinds: Collection[str]) -> None:
-        """A probe on this process's CPU would say nothing of a GPU."""
+        """Do nothing: a self-test on this process's CPU would say nothing of a GPU."""
 
 
 def warn_of_unseen_gpu() -> None:
@@ -387,7 +388,7 @@ def warn_of_unseen_gpu() -> None:
 
 
 def _forget_frames(error: BaseException | None) -> None:
-    """An error's frames hold the failed model, and so the memory that the next attempt needs."""
+    """Clear an error's frames, which hold the failed model and so its memory."""
     while error is not None:
         traceback.clear_frames(error.__traceback__)
         error = error.__context__

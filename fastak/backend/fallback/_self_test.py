@@ -1,4 +1,4 @@
-"""Finds out whether a family of kernels works, by running it compiled, forward and backward.
+"""Finds out whether a kind of kernel works, by running it compiled, forward and backward.
 
 An eager call proves nothing: Keras catches a cuDNN error there, and misses it in a compiled step.
 The step has a softmax and Adam because XLA links libdevice only into programs that call it.
@@ -30,7 +30,7 @@ KERNEL_KINDS: dict[str, Callable[[], list[keras.Layer]]] = {
 
 
 def kinds_in(model: keras.Model) -> list[str]:
-    """The families, besides "dense", that a model needs."""
+    """The kinds of kernel, besides "dense", that a model needs."""
     found = sublayers(model)
     kinds = {
         "convolution": (*_switch.CONVOLUTIONS, *_switch.POOLINGS),
@@ -59,8 +59,8 @@ def self_test(kind: str, *, generic: bool, xla: bool) -> Exception | None:
             return report
 
         able = all(layer.supports_jit for layer in sublayers(model))
-        whole = framework.prefers_xla(gpu=True, convolutions=True, supports_jit=able)
-        config = ExecutionConfig(xla=xla and whole, fuse=xla)
+        prefers_xla = framework.prefers_xla(gpu=True, convolutions=True, supports_jit=able)
+        config = ExecutionConfig(xla=xla and prefers_xla, fuse=xla)
         run = framework.compile_steps(step, [*model.variables, *optimizer.variables], config)
         data = framework.to_device(np.ones((2, 8, 4), "float32"))
         framework.to_host(run(data, np.zeros((1, 2), "int32"), np.zeros(1, "int32"), np.int32(1)))

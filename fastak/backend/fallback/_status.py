@@ -20,7 +20,7 @@ class Fallbacks:
     """What has been given up on the GPU.
 
     Attributes:
-        generic: The families of kernels that do without cuDNN.
+        generic: The kinds of kernel that do without cuDNN.
         no_xla: XLA does not work there. A broken cuDNN can take it down too.
         cpu: Nothing works there.
     """
@@ -40,13 +40,13 @@ class Fallbacks:
 
 @dataclass
 class DeviceStatus:
-    """One instance lasts as long as the process.
+    """What is known of the GPU's faults. One instance lasts as long as the process.
 
     Attributes:
         fault: What the fallbacks are due to, if that could be told, and `cause` the error's words.
-        tested: The families that have passed a probe under the fallbacks, each with whether it
+        tested: The kinds that have passed a self-test under the fallbacks, each with whether it
             was on generic kernels.
-        self_test_seconds: All the time that probes have taken.
+        self_test_seconds: All the time that self-tests have taken.
         announced: The warnings that have been given.
     """
 
@@ -68,7 +68,7 @@ class DeviceStatus:
             self.self_test_seconds += time.monotonic() - start
 
     def diagnose(self, generic: Collection[str]) -> Fallbacks:
-        """The fewest further fallbacks with which every family passes. `generic` are given."""
+        """The fewest further fallbacks with which every kind passes, with `generic` off cuDNN."""
         found = self.fallbacks
         for kind in _self_test.KERNEL_KINDS:
             is_generic = kind in generic or kind in found.generic

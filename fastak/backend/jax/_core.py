@@ -95,7 +95,7 @@ def replicas(strategy: Any) -> DataParallel:
 
 
 class _Sharded(DataParallel):
-    """The step stays one program over the whole batch, and XLA divides its work by rows."""
+    """Data parallelism in which the step stays one program, and XLA divides its work by rows."""
 
     def __init__(self, devices: np.ndarray) -> None:
         mesh, self.count = jax.sharding.Mesh(devices, ("batch",)), len(devices)
@@ -150,8 +150,8 @@ class Steps:
     """Compiled training steps, whose reports stay on the device until the last step is done.
 
     Attributes:
-        program: The jitted function, of `carry(...)`, the data, the indices, the ticks and the
-            count. It takes that many steps if the plan compiles the loop, and otherwise one.
+        program: The jitted function, of `carry(...)`, the data, the indices, the learning-rate
+            factors and the count. It takes that many steps under `config.xla`, and otherwise one.
     """
 
     def __init__(self, step: Step, variables: Sequence[Any], config: ExecutionConfig) -> None:
@@ -238,7 +238,7 @@ def purify(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[.
 
 @functools.cache
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keyword arguments are static, as Python values are for `tf.function`."""
+    """Compile `function`. Its keyword arguments are static, as under `tf.function`."""
     return jax.jit(function, static_argnames=tuple(_keywords(function)))
 
 

@@ -17,7 +17,7 @@ _patching = threading.RLock()
 
 @contextlib.contextmanager
 def on_host() -> Iterator[None]:
-    """Keras's initialisers keep their formulas, and get other operations to do them with."""
+    """A scope in which Keras's initialisers compute their formulas with NumPy."""
     with (
         _patching,
         mock.patch.object(random_initializers, "random", _Draws()),

@@ -27,7 +27,7 @@ def tune_for_gpu(model: keras.Model) -> None:
 
 
 def reaches_cudnn(layer: keras.Layer) -> bool:
-    """JAX has a cuDNN kernel for LSTMs only."""
+    """Whether a recurrent layer runs as cuDNN's kernel, which JAX has for LSTMs only."""
     if not isinstance(layer, layers.LSTM) or not layer.use_cudnn or layer.recurrent_dropout:
         return False
     masked = any(node.arguments.kwargs.get("mask") is not None for node in calls_of(layer))
@@ -36,7 +36,7 @@ def reaches_cudnn(layer: keras.Layer) -> bool:
 
 
 def _can_pack(layer: keras.Layer) -> bool:
-    """The last state of a packed run is that after the padding, so nothing may ask for it."""
+    """Whether nothing asks for the last state, which after packing is that after the padding."""
     return not (layer.return_state or layer.stateful)
 
 

@@ -25,7 +25,7 @@ class Window:
 
 
 def convolve(x: Any, kernel: Any, window: Window) -> Any:
-    """`kernel` is (*sizes, channels per group, filters), as Keras stores it."""
+    """Convolve `x` with a `kernel` of (*sizes, channels per group, filters), as in Keras."""
     *_, per_group, filters = kernel.shape
     groups = x.shape[-1] // per_group
     taps, restore = _flat_taps(x, window)
@@ -39,7 +39,7 @@ def convolve(x: Any, kernel: Any, window: Window) -> Any:
 
 
 def convolve_depthwise(x: Any, kernel: Any, window: Window) -> Any:
-    """`kernel` is (*sizes, channels, multiplier)."""
+    """Convolve each channel by itself, with a `kernel` of (*sizes, channels, multiplier)."""
     channels, multiplier = kernel.shape[-2:]
     if multiplier > 1:
         x = ops.repeat(x, multiplier, axis=-1)

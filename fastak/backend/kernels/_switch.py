@@ -28,7 +28,7 @@ RECURRENT = (layers.LSTM, layers.GRU)
 
 
 def use_generic(model: keras.Model, kinds: Collection[str] = ("convolution", "recurrent")) -> None:
-    """Take the layers of these families of kernels off cuDNN."""
+    """Take the layers of these kinds off cuDNN."""
     if "convolution" in kinds:
         _use_generic_convolutions(model)
     if "recurrent" in kinds:

@@ -29,7 +29,7 @@ _CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedB
 
 _GATHERED_ON_GPU = ("bool", "float16", "float32", "float64", "int64")  # as tensors, by GatherV2
 
-# The plan of the function that is being traced, if its int32 arithmetic needs a place of its own.
+# The config of the function being traced, if its int32 arithmetic needs a place of its own.
 _placing: contextvars.ContextVar[ExecutionConfig | None] = contextvars.ContextVar(
     "placing", default=None
 )
@@ -69,7 +69,7 @@ def hides_gpus() -> bool:
 
 
 def initialising() -> contextlib.AbstractContextManager[Any]:
-    """New weights are made within this, all under one name. Their Keras names stay as they are.
+    """A scope that gives new weights one TensorFlow name. Their Keras names stay as they are.
 
     TensorFlow builds a kernel of 44 kB for each name and shape that a variable has, and never
     frees it. Keras numbers its layers, so every model would bring new names.
@@ -185,7 +185,7 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def _fused(function: Callable[..., Any], **settings: Any) -> Any:
-    """Every model in the process shares one compilation a shape, which XLA never frees.
+    """Compile `function` once a shape for all models, since XLA never frees a compilation.
 
     `tf.function`'s own cache holds settings weakly, so it would compile equal ones again.
     """
@@ -233,16 +233,15 @@ def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
 
 
 def _function(function: Callable[..., Any], config: ExecutionConfig) -> Any:
-    whole = (
-        config.xla and config.replicas is SINGLE_DEVICE
-    )  # XLA cannot compile a step that spans devices
+    # XLA cannot compile a step that spans devices.
+    xla = config.xla and config.replicas is SINGLE_DEVICE
 
     def traced(*args: Any) -> Any:
         device = offloading() if config.cpu_offload else contextlib.nullcontext()
-        with device, _placed(config if config.gpu and not whole else None):
+        with device, _placed(config if config.gpu and not xla else None):
             return function(*args)
 
-    return tf.function(traced, jit_compile=whole, autograph=False)
+    return tf.function(traced, jit_compile=xla, autograph=False)
 
 
 @contextlib.contextmanager
@@ -255,7 +254,7 @@ def _placed(config: ExecutionConfig | None) -> Iterator[None]:
 
 
 def _tensors(arguments: Any) -> Any:
-    """Variables stay as they are: converting one would read all of it."""
+    """Convert arguments to tensors, except variables: converting one would read all of it."""
     return tf.nest.map_structure(
         lambda x: x if isinstance(x, tf.Variable) else tf.convert_to_tensor(x), arguments
     )

@@ -21,7 +21,7 @@ _WIDE = 64  # channels into a convolution, from which it gains more from bfloat1
 
 @keras.saving.register_keras_serializable("fastak")
 class Adam(keras.optimizers.Adam):
-    """One kernel a weight in place of twenty, which is quicker both to trace and to run."""
+    """Adam with one kernel a weight in place of twenty, which is quicker to trace and to run."""
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if self.amsgrad or isinstance(gradient, tf.IndexedSlices) or variable.dtype != "float32":
@@ -56,10 +56,10 @@ def tune_for_cpu(model: keras.Model) -> str | None:
 
 
 def spare_single_rows() -> None:
-    """Without AVX-512, oneDNN takes 100 times as long to convolve one row as to convolve two.
+    """Make every Keras convolution in the process double a batch of one row, where that pays.
 
-    Turning oneDNN on is fastak's doing, and holds for the whole process. So this has to mend every
-    Keras convolution in it, those of a model that the user loads or builds included.
+    Without AVX-512, oneDNN takes 100 times as long to convolve one row as to convolve two. fastak
+    turns oneDNN on for the whole process, so this has to mend the user's own models too.
     """
     if not _startup.ASKED_FOR_ONEDNN or "avx512f" in _cpu_flags():
         return
@@ -77,14 +77,14 @@ def spare_single_rows() -> None:
 
 @functools.cache
 def _cpu_flags() -> frozenset[str]:
-    """Empty off Linux."""
+    """The words of /proc/cpuinfo, the CPU's flags among them; none off Linux."""
     with contextlib.suppress(OSError):
         return frozenset(Path("/proc/cpuinfo").read_text().split())
     return frozenset()
 
 
 def _has_bfloat16() -> bool:
-    """Where it is emulated, it is slower than float32."""
+    """Whether the CPU has bfloat16 instructions. Emulated, it is slower than float32."""
     return _startup.ASKED_FOR_ONEDNN and "avx512_bf16" in _cpu_flags()
 
 
@@ -94,7 +94,7 @@ def _is_plain(layer: Any) -> bool:
 
 
 def _normalise(layer: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
-    """One kernel in place of a dozen, in under half their time."""
+    """Batch normalisation as one kernel in place of a dozen, in under half their time."""
     fits = len(inputs.shape) == 4 and None not in inputs.shape
     fits &= inputs.dtype in ("float32", "bfloat16")
     if not (training and layer.trainable and mask is None and fits):
@@ -109,7 +109,7 @@ def _normalise(layer: Any, inputs: Any, training: Any = None, mask: Any = None) 
 
 
 def _convolve(layer: Any, inputs: Any, kernel: Any) -> Any:
-    """oneDNN takes 20 to 40 times as long when a kernel is larger than the map that it pads."""
+    """Convolve, padding first a map smaller than the kernel: oneDNN is 20 to 40 times slower."""
     sides = zip(layer.kernel_size, inputs.shape[1:-1], strict=True)
     usual = layer.data_format == "channels_last" and layer.padding == "same"
     if not usual or all(n is None or size <= n for size, n in sides):

@@ -17,7 +17,7 @@ _SEED_STRIDE = 1_000_003
 
 
 class Seeds(keras.random.SeedGenerator):
-    """A strategy mirrors a generator's state, so Keras's gives every replica the same numbers."""
+    """A seed generator that gives each replica its own numbers, which Keras's would not."""
 
     def next(self, ordered: bool = True) -> Any:
         seed, context = super().next(ordered), tf.distribute.get_replica_context()
@@ -27,7 +27,7 @@ class Seeds(keras.random.SeedGenerator):
 
 
 class Replicated(DataParallel):
-    """The data stays on the first device, which sends each of the others its rows of a batch."""
+    """Data parallelism in which the first device holds the data, and sends out each batch."""
 
     def __init__(self, strategy: Any) -> None:
         kinds = tf.distribute.MirroredStrategy, tf.distribute.OneDeviceStrategy

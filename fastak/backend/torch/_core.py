@@ -60,7 +60,7 @@ def on_cpu() -> contextlib.AbstractContextManager[Any]:
 
 @contextlib.contextmanager
 def offloading() -> Iterator[None]:
-    """PyTorch has a kernel of its own for each of cuDNN's, so nothing has to leave the GPU."""
+    """A scope without cuDNN. PyTorch has kernels of its own, so nothing leaves the GPU."""
     before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:
         yield

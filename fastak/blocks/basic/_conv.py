@@ -1,3 +1,5 @@
+"""The block of plain convolutions."""
+
 from __future__ import annotations
 
 import math

@@ -31,7 +31,7 @@ class Input(Node):
         return ArraySpec.infer(as_array(data, name))
 
     def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> Any:
-        """From the model's inputs, by `spec.parts`, to a tensor or something `StructuredInput`."""
+        """Turn the model's inputs, keyed by `spec.parts`, into a tensor or a `StructuredInput`."""
         return CastToFloat32()(raw[""])
 
     def _default_blocks(self) -> list[Block]:

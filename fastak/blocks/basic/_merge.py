@@ -1,3 +1,5 @@
+"""The block that joins branches."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

@@ -13,7 +13,7 @@ from fastak.blocks.core._block import Block, GraphError, check_arguments
 from fastak.blocks.core._helpers import LAST, Str, features, flatten, mask_of
 from fastak.layers import MaskedPooling
 
-# Flattening keeps where things are, which short runs need, but a dense layer pays for each number.
+# Flattening keeps where things are, which short trials need, but a dense layer pays for each number.
 _MAX_TO_FLATTEN = 20_000
 
 

@@ -1,3 +1,5 @@
+"""The block of recurrent layers."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

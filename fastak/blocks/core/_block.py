@@ -24,7 +24,7 @@ class GraphError(ValueError):
 
 
 class Node(PickledByName):
-    """A tensor-to-be: an input, or what calling a block gives."""
+    """A place in a graph that will hold a tensor: an input, or the result of calling a block."""
 
     _block: Block | None = None
     _sources: tuple[Node, ...] = ()
@@ -77,7 +77,7 @@ class Block(PickledByName):
         also: Sequence[str] = (),
         name: str = "block_type",
     ) -> str:
-        """The argument `name`, or a search in which each of `offered` gets its turn, in order."""
+        """Choose a model family: the argument `name`, or else each of `offered` in turn."""
         with build_context() as context:
             context.families.update(offered)
             allowed = [kind for kind in offered if kind in (context.models or offered)]

@@ -13,18 +13,20 @@ from typing import Any
 
 @dataclass
 class BuildContext:
-    """
+    """The state that blocks share during one `Graph.build`.
+
     Attributes:
         models: The families that the user allows, or None for all.
         families: The families that the blocks built so far have offered.
         chosen: The family of each of those blocks that has a portfolio for every family.
         convolves: One of those blocks trains convolutions over images from scratch.
-        targets: Those of the heads that the block being built feeds, if it feeds nothing else.
-        presets: The portfolio: for each named move, the values that it gives to hyperparameters.
+        targets: The specs of the heads that the current block feeds, if it feeds nothing else.
+        presets: For each preset, the values that it gives to hyperparameters.
         open: The blocks whose `build` is running, each with the names given out inside it.
-        dependencies: The graph's, which outlive a build. `requirements` are this one's.
-        frozen: The parts that the candidate leaves out, by name.
-        tuned: The models in the candidate that start from a network's weights, each after it.
+        dependencies: All the graph's dependencies, which outlive a build.
+        requirements: The dependencies that this candidate needs.
+        frozen: The frozen backbones that the candidate leaves out, by name.
+        tuned: Pairs of a pretrained model and the Keras model that starts from its weights.
     """
 
     models: Sequence[str] | None = None
@@ -61,7 +63,7 @@ def build_context(context: BuildContext | None = None) -> Iterator[BuildContext]
 
 
 def next_name(thing: object, used: Counter[str]) -> str:
-    """`conv_block`, then `conv_block_2`, and so on."""
+    """Name `thing` after its class: `conv_block`, then `conv_block_2`, and so on."""
     stem = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", type(thing).__name__)
     stem = stem.lower().lstrip("_")
     used[stem] += 1

@@ -15,7 +15,7 @@ class Unavailable(OSError):
 
 
 class Dependency:
-    """One for each kind and arguments in a graph, so that it is fetched once.
+    """Weights or a library that a candidate needs. A graph fetches each only once.
 
     Attributes:
         error: Why it could not be had, once that has been found out.

@@ -1,4 +1,4 @@
-"""Counts the work in a model, so that its cost can be told before it runs."""
+"""Counts a model's flops, so that its cost can be told before it runs."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def training_flops(model: keras.Model) -> float:
 
 
 def layer_flops(layer: keras.Layer) -> float:
-    """A frozen kernel counts for its forward pass alone."""
+    """A layer's flops for one row. A frozen kernel counts for its forward pass alone."""
     if isinstance(layer, keras.Function | keras.Sequential):
         return sum(map(layer_flops, layer.layers))
     node = next(iter(keras_internals.calls_of(layer)), None)

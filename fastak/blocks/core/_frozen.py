@@ -1,4 +1,4 @@
-"""The part of a model that is dear to run and never changes, which candidates leave out."""
+"""The part of a model that is expensive to run and never changes, which candidates leave out."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from fastak.blocks.core._tensor_info import info_of
 
 @dataclass(frozen=True)
 class FrozenBackbone:
-    """A candidate takes its output as an input. The delivered model has it once, for all members.
+    """A pretrained network whose output candidates take as an input. The final model has it once.
 
     Attributes:
-        name: Of its column. Parts of the same name give the same output.
+        name: The name of its output's column. Backbones of the same name give the same output.
         placeholder: The candidate's input for that output.
         raw: The model's input that it starts from, whose column is `column`.
         apply: Builds it on a tensor like `raw`, with new layers and its weights.
@@ -37,7 +37,7 @@ class FrozenBackbone:
 
 
 def inputs_behind(tensors: Sequence[KerasTensor]) -> list[KerasTensor]:
-    """The `keras.Input`s that they depend on."""
+    """The `keras.Input`s that `tensors` depend on."""
     found, seen, waiting = [], set(), list(tensors)
     while waiting:
         x = waiting.pop()

@@ -46,7 +46,7 @@ def features(x: KerasTensor) -> float:
 
 
 def activate(x: KerasTensor, batchnorm: bool) -> KerasTensor:
-    # Keras's momentum of 0.99 needs more steps to settle than a short run has.
+    # Keras's momentum of 0.99 needs more steps to settle than a short trial has.
     x = layers.BatchNormalization(momentum=0.9)(x) if batchnorm else x
     return layers.Activation("relu")(x)
 

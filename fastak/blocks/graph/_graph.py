@@ -32,17 +32,19 @@ BASELINE = "fastak/baseline"  # the only value of a baseline, which is its name
 
 @dataclass(frozen=True)
 class Candidate:
-    """One point of the space, built.
+    """The model that one set of hyperparameter values builds.
 
     Attributes:
         model: From `columns` to probabilities or values. Without `frozen` it is what the user gets.
-        train_model: The same layers, giving every head's raw tensor and then every head's output.
+        train_model: The same layers, giving every head's logits and then every head's output.
         columns: The names of its inputs: some of the source's, and those of `frozen`.
-        losses: One for each head; see `HeadOutput`.
+        losses: For each head, a function from `(targets, logits, output)` to one loss a row.
         recipe: None if there is nothing to learn by gradients.
         estimator_layers: The layers with `fit_targets`, each after the number of its head.
-        presets: The portfolio's moves from here; see `choose`.
-        requirements: As in `BuildContext`, like `frozen` and `tuned`.
+        presets: For each preset, the values that it gives to hyperparameters.
+        requirements: The pretrained weights and libraries that it needs.
+        frozen: The backbones that it leaves out, and whose outputs it takes as inputs.
+        tuned: Pairs of a pretrained model and the part of `model` that starts from its weights.
     """
 
     model: keras.Model
@@ -99,7 +101,7 @@ class Graph:
         return dict(zip(inputs_of(specs), made, strict=True))
 
     def build(self, hp: HyperParameters, specs: Specs, seed: int) -> Candidate:
-        """The same arguments give the same initial weights.
+        """Build the candidate that `hp` describes. The same arguments give the same weights.
 
         `hp` collects the hyperparameters that blocks ask for, even if one of them then fails.
         """
@@ -157,7 +159,7 @@ class Graph:
     def check_builds_afresh(
         self, first: Candidate, values: HyperparameterValues, specs: Specs
     ) -> None:
-        """A layer that outlives `build` would carry what one trial learned into the next."""
+        """Refuse a layer that outlives `build`: it would carry one trial's weights to the next."""
         if not self.users_blocks:
             return
         earlier = {id(weight) for weight in first.model.trainable_weights}
@@ -169,7 +171,7 @@ class Graph:
                 )
 
     def _targets_fed(self, number: int, block: Any, heads: Mapping[int, Head]) -> list[Any]:
-        """See `BuildContext.targets`. A `LogitsBuilder` must never reach code of the user's."""
+        """The specs of the heads that `block` feeds; none if it feeds more, or meets user code."""
         steps = enumerate(self.topology.steps, len(self.topology.inputs))
         fed = [heads.get(later) for later, (_, sources) in steps if number in sources]
         if all(part is not None and is_fastak(part.build) for part in (block, *fed)):

@@ -18,7 +18,7 @@ _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # pushes every singular value towards 1
 
 @register
 class ConvolutionMuon(framework.Adam):  # type: ignore[name-defined]
-    """Keras's own Muon leaves every kernel that is not a matrix to Adam."""
+    """Muon for convolution kernels, which Keras's own Muon leaves to Adam."""
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if len(variable.shape) != 4 or variable.shape[-1] == 1:  # a depthwise one has one column
@@ -34,7 +34,7 @@ class ConvolutionMuon(framework.Adam):  # type: ignore[name-defined]
 
 
 def _orthogonal(x: Any) -> Any:
-    """Roughly, by Newton-Schulz iteration on the smaller of its two Gram matrices."""
+    """Orthogonalise `x` roughly, by Newton-Schulz iteration on its smaller Gram matrix."""
     if x.shape[0] < x.shape[1]:
         return ops.transpose(_orthogonal(ops.transpose(x)))
     first, third, fifth = _POLYNOMIAL

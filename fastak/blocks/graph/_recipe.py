@@ -23,9 +23,12 @@ _ADAPTIVE = ("muon", "adam", "adamw", "nadam", "adamax", "lamb")
 
 @dataclass(frozen=True)
 class Recipe:
-    """`learning_rate` is the schedule's peak; `weight_decay` is decoupled, as in AdamW.
+    """How a candidate is trained by gradients.
 
-    A searched rate is meant for batches of 128. One that the user `pinned` is used as it is.
+    Attributes:
+        learning_rate: The schedule's peak. A searched rate is meant for batches of 128.
+        weight_decay: Decoupled, as in AdamW.
+        pinned: The user chose the rate, so it is not scaled with the batch size.
     """
 
     optimizer: str | keras.Optimizer

@@ -19,7 +19,7 @@ from fastak.blocks.heads._base import Head
 
 @dataclass(frozen=True)
 class Topology:
-    """Tensors are numbered: the inputs first, and then the output of each step.
+    """A sorted graph. Its tensors are numbered: the inputs first, then each step's output.
 
     Attributes:
         steps: Each block, with the numbers of the tensors that it takes.
@@ -36,7 +36,7 @@ class Topology:
 
 
 def sort_graph(inputs: Any, outputs: Any) -> Topology:
-    """The result holds copies, so nothing that the user made is changed."""
+    """Check, order and name a graph's blocks. It copies them, so the user's are not changed."""
     inputs, outputs = keras.tree.flatten(inputs), keras.tree.flatten(outputs)
     if not inputs or not all(isinstance(node, Input) for node in inputs):
         raise TypeError(f"inputs must be one or more inputs such as ImageInput(), not {inputs!r}.")

@@ -17,7 +17,7 @@ from fastak.blocks.core._helpers import Float, dense, drop
 from fastak.data import LabelSpec, TargetSpec
 from fastak.layers import Constant, EstimatorLayer, MemberMean
 
-Loss = Callable[[Any, Any, Any], Any]  # from a batch of `(targets, raw, output)` to one loss a row
+Loss = Callable[[Any, Any, Any], Any]  # from a batch of `(targets, logits, output)` to a loss a row
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Head(Block):
     dropout: Float = None
     _spec: Any  # set on the graph's own copy of the head
     _baselines: ClassVar[Sequence[str]] = ("baseline",)  # their names on the leaderboard
-    _cells = "numbers"  # as `TargetSpec.cells`
+    _cells = "numbers"  # how to read a table's column as its targets
 
     @_checks.strict
     def __init__(self, loss: Any = None, metrics: Any = None, *, name: str | None = None) -> None:
@@ -84,26 +84,26 @@ class Head(Block):
     def _finish(
         self, hp: HyperParameters, name: str | None, gradient_free: bool
     ) -> tuple[Any, Loss]:
-        """The layer from the raw tensor to the output, and the loss."""
+        """The layer from the logits to the output, and the loss."""
         raise NotImplementedError
 
-    def _end(self, hp: HyperParameters, raw: KerasTensor) -> HeadOutput:
-        maker, members = keras_internals.call_that_made(raw).operation, len(raw.shape) == 3
+    def _end(self, hp: HyperParameters, logits: KerasTensor) -> HeadOutput:
+        maker, members = keras_internals.call_that_made(logits).operation, len(logits.shape) == 3
         last, loss = self._finish(
             hp, None if members else self.name, isinstance(maker, EstimatorLayer)
         )
         estimator_layers = [layer for layer in (maker, last) if isinstance(layer, EstimatorLayer)]
         if not members:
-            return HeadOutput(raw, last(raw), loss, estimator_layers)
+            return HeadOutput(logits, last(logits), loss, estimator_layers)
 
-        def members_loss(targets: Any, raws: Any, _: Any) -> Any:
-            """Each learns to answer by itself, or they would not differ."""
-            count, flat = raws.shape[1], ops.reshape(raws, (-1, raws.shape[2]))
+        def members_loss(targets: Any, stacked: Any, _: Any) -> Any:
+            """The mean of the members' own losses. Trained on their mean, they would not differ."""
+            count, flat = stacked.shape[1], ops.reshape(stacked, (-1, stacked.shape[2]))
             each = loss(ops.repeat(targets, count, axis=0), flat, last(flat))
             return ops.mean(ops.reshape(each, (-1, count)), axis=1)
 
         return HeadOutput(
-            raw, MemberMean(name=self.name)(last(raw)), members_loss, estimator_layers
+            logits, MemberMean(name=self.name)(last(logits)), members_loss, estimator_layers
         )
 
     @property
@@ -111,6 +111,6 @@ class Head(Block):
         return isinstance(self._spec, LabelSpec) and self._spec.form != "multi_label"
 
     def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
-        """The output, and the layer to solve, of the best answer that ignores the inputs."""
+        """The output, and the layer to fit, of the best answer that ignores the inputs."""
         layer = Constant(self._spec.width, self._has_class_ids, name=self.name)
         return layer([x for parts in raw for x in parts.values()]), layer

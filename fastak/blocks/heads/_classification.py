@@ -73,7 +73,7 @@ class ClassificationHead(Head):
 
     @property
     def _custom_loss(self) -> Any:
-        """None if the loss is plain cross-entropy, under any of its names."""
+        """The user's loss, or None if it is plain cross-entropy under any of its names."""
         return None if self.loss is None or self.loss in losses.CROSS_ENTROPY else self.loss
 
     def _finish(

@@ -52,7 +52,7 @@ class RegressionHead(Head):
 
     @property
     def _custom_loss(self) -> Any:
-        """None if the loss is the plain squared error."""
+        """The user's loss, or None if it is the plain squared error."""
         return None if self.loss is None or self.loss in losses.SQUARED_ERROR else self.loss
 
     def _finish(

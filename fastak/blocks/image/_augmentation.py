@@ -1,3 +1,5 @@
+"""The block that searches image augmentation."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -84,7 +86,7 @@ class ImageAugmentation(Block):
 
 
 class SomeAugmentation(ImageAugmentation):
-    """For `augment=True`: searched, but never wholly off."""
+    """The augmentation of `augment=True`: searched, but never wholly off."""
 
     def _shifts(self) -> list[float]:
         return super()._shifts()[1:]

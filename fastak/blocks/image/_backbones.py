@@ -72,7 +72,7 @@ class Backbone(Block):
     def _from_pretrained(
         self, hp: HyperParameters, x: KerasTensor, family: str, augment: Callable[[Any], Any]
     ) -> Any:
-        """Frozen features are computed once, so `augment` applies to fine-tuning only."""
+        """Apply a pretrained network. Only fine-tuning uses `augment`: features are cached."""
         with build_context() as context, hp.name_scope(family):
             kind, name = self._network(hp)
             network = context.require(kind, name, self._folder)
@@ -121,7 +121,7 @@ class Backbone(Block):
     def _shape(
         self, hp: HyperParameters, x: KerasTensor, network: PretrainedImageModel
     ) -> tuple[int, int, int]:
-        """What the network looks at. Small images gain little from more than 128 pixels a side."""
+        """The network's input shape. Small images gain little from more than 128 pixels a side."""
         height, width, channels = (n or _RESOLUTIONS[0] for n in x.shape[1:])
         if channels not in (1, 3):
             raise GraphError(

@@ -1,3 +1,5 @@
+"""The block that searches whole image models."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -102,7 +104,7 @@ class ImageBlock(Block):
         return x
 
     def _shrink(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:
-        """Cost grows with the pixels, so large images are first looked at small."""
+        """Resize to a searched resolution. Cost grows with the pixels, so it starts small."""
         height, width = x.shape[1:3]
         if height is None or width is None:
             return x

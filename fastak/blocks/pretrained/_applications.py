@@ -26,7 +26,7 @@ class Application(PretrainedImageModel):
         return keras.Model(made.input, made.output)  # under a name of its own
 
     def untrained(self, x: KerasTensor, halvings: int) -> KerasTensor:
-        """For images of any size and scale. With no `halvings`, the stem keeps their size."""
+        """Apply a new network to images of any size. With no `halvings`, its stem keeps that."""
         stems: list[keras.Layer] = []
 
         def adapted(layer: keras.Layer) -> keras.Layer:

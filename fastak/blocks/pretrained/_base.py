@@ -19,7 +19,7 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0
 
 @dataclass(frozen=True)
 class ModelStats:
-    """`flops` is for one image, without gradients."""
+    """A network's output shape, its size, and the flops of one image's forward pass."""
 
     shape: tuple[int, ...]
     parameters: int
@@ -40,7 +40,7 @@ class PretrainedModel(Dependency):
         self._weights: list[np.ndarray] | None = None
 
     def build(self, shape: tuple[int | None, ...]) -> keras.Model:
-        """Without its weights."""
+        """Build the network, without its weights."""
         raise NotImplementedError
 
     def stats(self, shape: tuple[int, ...]) -> ModelStats:
@@ -56,7 +56,7 @@ class PretrainedModel(Dependency):
         return self._weights is not None
 
     def fetch(self, say: Say = lambda message: None) -> list[np.ndarray]:
-        """A folder that lacks them is bad input. Any other failure raises `Unavailable`."""
+        """Get the weights. Raises `ValueError` for a bad folder, and otherwise `Unavailable`."""
         if self._weights is None and self.error is None:
             try:
                 with seeded(), framework.on_cpu():  # reading must not depend on a working GPU
@@ -86,7 +86,7 @@ class PretrainedModel(Dependency):
 
 
 class PretrainedImageModel(PretrainedModel):
-    """One that was trained on ImageNet: "resnet18", "resnet50", or of `keras.applications`.
+    """A network trained on ImageNet: "resnet18", "resnet50", or one of `keras.applications`.
 
     Attributes:
         scaling: What pixels from 0 to 1 are multiplied by, and what is then added.

@@ -16,7 +16,7 @@ _EPSILON = 1e-5  # of PyTorch's batch normalisation
 
 
 def new_resnet(x: KerasTensor, depth: int, width: int, version: str, halvings: int) -> KerasTensor:
-    """The stem halves the images `halvings` times, 2 being what ImageNet's size takes."""
+    """Apply a new ResNet, whose stem halves the images `halvings` times (2 for ImageNet's size)."""
 
     def convolve(x: KerasTensor, filters: int, size: int, stride: int) -> KerasTensor:
         return layers.Conv2D(filters, size, stride, "same", use_bias=False, **LAST)(x)
@@ -42,7 +42,7 @@ def new_resnet(x: KerasTensor, depth: int, width: int, version: str, halvings: i
 
 
 def timm_resnet(depth: int, shape: tuple[int | None, ...]) -> keras.Model:
-    """With zeros for weights. Each batch normalisation is folded into the convolution before it."""
+    """timm's ResNet with zero weights, and each batch normalisation folded into its convolution."""
 
     def convolve(
         x: KerasTensor, name: str, filters: int, size: int, stride: int, **how: Any
@@ -67,7 +67,7 @@ def timm_resnet(depth: int, shape: tuple[int | None, ...]) -> keras.Model:
 
 
 def timm_weights(model: keras.Model, state: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    """For `timm_resnet`'s model, from PyTorch's state dict."""
+    """The weights for `timm_resnet`'s model, from PyTorch's state dict."""
     found = []
     for name in (layer.name.replace("-", ".") for layer in model.layers if layer.weights):
         norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")

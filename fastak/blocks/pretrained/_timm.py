@@ -25,7 +25,7 @@ class TimmResNet(PretrainedImageModel):
 
     @staticmethod
     def depths(folder: Path | None) -> list[int]:
-        """Those that there are weights for; a folder's file tells by its header."""
+        """The depths that there are weights for. A folder's file tells its own by its header."""
         file = folder and (folder if folder.is_file() else folder / _HUB_FILE)
         if file is None:
             return list(_MEGABYTES)

@@ -38,7 +38,7 @@ class SeriesTensors(StructuredInput):
 
 
 class HistoryInput(Input):
-    """What `read_series` made."""
+    """A forecaster's input: the windows that `read_series` makes."""
 
     def __init__(self, lookback: int | None) -> None:
         super().__init__("series")
@@ -50,7 +50,7 @@ class HistoryInput(Input):
 
 @dataclass(frozen=True)
 class Forecast(LogitsBuilder):
-    """`build` gives the model's output, whatever it is called with."""
+    """A finished forecast, which `build` returns whatever it is given, and its layer to fit."""
 
     estimator_layer: Any
 

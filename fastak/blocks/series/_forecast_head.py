@@ -20,7 +20,7 @@ _POWERS |= dict.fromkeys(losses.ABSOLUTE_ERROR, 1) | dict.fromkeys(losses.SQUARE
 
 
 class ForecastHead(Head):
-    """With `loss` None, the search chooses between training on absolute and on squared errors."""
+    """A forecaster's head. With `loss` None, the search picks absolute or squared errors."""
 
     _baselines: ClassVar[Sequence[str]] = ("last_value", "seasonal_naive")
 
@@ -73,7 +73,7 @@ class ForecastHead(Head):
         return HeadOutput(layers.Identity()(raw), raw, loss, [self._estimator_layer])
 
     def _own_loss(self, actual: Any, forecast: Any, unit: Any) -> Any:
-        """For each value by itself, measured in the loss of an error of one `unit`."""
+        """The user's loss of each value, relative to that of an error of one `unit`."""
         custom = losses.resolve(self.loss)
 
         def of(predicted: Any) -> Any:

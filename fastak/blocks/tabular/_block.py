@@ -27,7 +27,7 @@ class _TableBlock(Block):
     _takes = TableTensors
 
     def _table(self, inputs: Any) -> TableTensors:
-        """Any other tensor counts as a table of numbers."""
+        """The input as a table. A plain tensor counts as a table of numbers."""
         return TableTensors.origin(inputs) or TableTensors(flatten(self._only(inputs)))
 
 

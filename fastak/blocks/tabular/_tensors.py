@@ -29,11 +29,12 @@ _MAX_FLAGS = 32
 
 @dataclass
 class TableTensors(StructuredInput):
-    """
+    """A table's numbers, categories and texts, kept apart.
+
     Attributes:
-        numbers: With NaN for gaps. Dates are among them, as their `CALENDAR`.
+        numbers: The numerical columns, with NaN for gaps. Dates are among them, as their `CALENDAR`.
         gaps: The places in `numbers` that had gaps in training.
-        ids: Of the categories, each column's up to its entry in `sizes`.
+        ids: The categories' ids, each column's up to its entry in `sizes`.
     """
 
     numbers: KerasTensor | None
@@ -71,7 +72,7 @@ class TableTensors(StructuredInput):
         return found
 
     def per_step(self) -> KerasTensor:
-        """For windows of rows, where flags are cheaper than embeddings, and need no training."""
+        """One vector a step of a window, with one-hot categories, which need no training."""
         flags = (
             [] if self.ids is None else [OneHot([min(n, _MAX_FLAGS) for n in self.sizes])(self.ids)]
         )

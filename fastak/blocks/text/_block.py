@@ -1,3 +1,5 @@
+"""The block that searches whole text models."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

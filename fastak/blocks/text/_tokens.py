@@ -26,7 +26,7 @@ class TextReader(Block):
         return text
 
     def _embed(self, inputs: Any, tokens: int, width: int) -> KerasTensor:
-        """From a text, or from ids below `tokens`."""
+        """Embed a text's words, or ids below `tokens`."""
         text = TextTensors.origin(inputs)
         return embed(text.ids(tokens) if text else self._only(inputs, 2, ids=True), tokens, width)
 

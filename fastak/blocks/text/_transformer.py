@@ -1,3 +1,5 @@
+"""The transformer block."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

@@ -53,7 +53,7 @@ def as_column(
 
 
 def as_numbers(data: Any, name: str, *, allow_nan: bool = False) -> np.ndarray:
-    """As `as_column`, from anything, and always whole."""
+    """Convert anything to a plain array of finite numbers, in uint8 or float32."""
     return as_column(as_numeric(data, name), name, allow_nan=allow_nan)[:]
 
 
@@ -72,7 +72,7 @@ def _check_finite(array: np.ndarray, name: str, allow_nan: bool) -> None:
 
 
 def as_floats(array: np.ndarray, name: str, dtype: str) -> np.ndarray:
-    """Missing values become NaN."""
+    """Cast to the float `dtype`, with NaN for missing values."""
     if array.dtype.kind in "cMm":
         raise TypeError(f"{name} must hold real numbers, but its dtype is {array.dtype}.")
     if array.dtype == object:

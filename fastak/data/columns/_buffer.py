@@ -11,7 +11,7 @@ from fastak.data.columns import _memory
 
 
 class ArrayBuffer:
-    """`name` is what errors call the stream."""
+    """Collects a stream's batches into one array. `name` is what errors call the stream."""
 
     def __init__(self, name: str) -> None:
         self.rows = self.bytes = 0

@@ -40,7 +40,7 @@ class ConcatenatedArray:
 def joined(
     columns: Sequence[np.ndarray | ConcatenatedArray], dtype: Any = None
 ) -> np.ndarray | ConcatenatedArray:
-    """One column of them all. It is a plain array if that needs no copy, or only a small one."""
+    """Join `columns` end to end: as a plain array if that takes little memory, or else lazily."""
     dtype = np.dtype(dtype or np.result_type(*(column.dtype for column in columns)))
     parts = [p for c in columns for p in (c.parts if isinstance(c, ConcatenatedArray) else [c])]
     if len(parts) == 1 and parts[0].dtype == dtype:

@@ -52,7 +52,7 @@ def allocate(shape: tuple[int, ...], dtype: str, what: str) -> np.ndarray:
 
 
 def check_disk(folder: Path, size: int, what: str) -> None:
-    """Writing to a mapped file on a full disk kills the process, so this has to come first."""
+    """Refuse a file that will not fit: writing to a mapped one on a full disk kills the process."""
     free = shutil.disk_usage(folder).free
     if size > free:
         raise OSError(

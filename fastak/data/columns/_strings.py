@@ -14,7 +14,7 @@ _MAX_BYTES = (1 << 31) - (1 << 20)  # the device counts in int32
 
 @dataclass(frozen=True)
 class StringColumn:
-    """Indexing gives uint8 with a last axis of `width`: UTF-8, padded with zeros.
+    """Strings, each stored once. Indexing gives `width` bytes of UTF-8, padded with zeros.
 
     Attributes:
         codes: For each cell, the number of its string.
@@ -31,7 +31,7 @@ class StringColumn:
     def pack(
         cls, columns: Sequence[tuple[np.ndarray, Sequence[str]]], widths: Sequence[int]
     ) -> StringColumn:
-        """From each column's codes, with -1 for a gap, and values.
+        """Pack columns that each come as codes, with -1 for a missing value, and their strings.
 
         The width is the first of `widths` that is enough, so that few shapes get compiled.
         """

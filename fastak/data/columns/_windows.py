@@ -13,7 +13,7 @@ from fastak.data.columns._strings import StringColumn
 
 @dataclass(frozen=True)
 class WindowColumn:
-    """Indexing gives, for each row, the rows at `offsets` from it. Outside its series is a gap.
+    """Windows: indexing gives the rows at `offsets` from each row, and gaps outside its series.
 
     Attributes:
         values: All series end to end, whatever `extra` points to, and last a row of gaps.
@@ -50,7 +50,7 @@ class WindowColumn:
         return self.values[np.concatenate([places, self.extra[rows]], axis=1)]
 
     def followed_by(self, other: WindowColumn) -> WindowColumn:
-        """Only for windows without `extra`."""
+        """Append `other`'s rows. Neither may have `extra`."""
         first: Any = self.values
         second: Any = other.values
         values: Any

@@ -15,7 +15,7 @@ Count = int | tuple[int, int]
 
 
 class Episode(NamedTuple):
-    """Rows come class by class. `y` numbers the classes from 0, and `class_ids` are the labels."""
+    """Support and query rows, class by class. `y` counts from 0, and `class_ids` are the labels."""
 
     support_x: np.ndarray
     support_y: np.ndarray
@@ -117,7 +117,7 @@ class _Taken(Sequence[tuple[Episode, int]]):
 
 
 def _is_source(given: Any) -> bool:
-    """A pair of folders is two sources, and a pair of arrays is one."""
+    """Whether `given` is one source. A pair of folders is two, and a pair of arrays is one."""
     if isinstance(given, str | os.PathLike):
         return True
     if not isinstance(given, list | tuple):
@@ -147,7 +147,7 @@ def _cumulative(weights: Any, count: int) -> np.ndarray:
 
 
 def _for_each(classes: Any, count: int) -> list[Any]:
-    """One list of labels will do for all the sources."""
+    """The labels to use from each source. One list will do for all of them."""
     if classes is None or not any(c is None or np.ndim(c) or isinstance(c, set) for c in classes):
         return [classes] * count
     if len(classes) != count:

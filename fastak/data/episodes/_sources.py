@@ -21,7 +21,7 @@ Size = tuple[int, int]
 
 @dataclass
 class Images:
-    """`x` is an array or `Photos`."""
+    """One source's images, as an array or `Photos`, and their labels."""
 
     x: Any
     y: np.ndarray
@@ -60,7 +60,7 @@ class Images:
 
     @functools.cached_property
     def _matrices(self) -> list[np.ndarray]:
-        """The layer itself would be compiled again for every length of episode."""
+        """`Resizing`'s matrices. The layer would be compiled again for every length of episode."""
         assert self.size is not None
         layer = Resizing(*self.size, crop_to_aspect_ratio=True, antialias=True)
         return [ops.convert_to_numpy(m) for m in layer._matrices(*self.x.shape[1:3])]
@@ -68,7 +68,7 @@ class Images:
 
 @dataclass(frozen=True)
 class Classes:
-    """Class `k` has the rows `order[starts[k] : starts[k] + counts[k]]`."""
+    """A source's rows by class: class `k` has `order[starts[k] : starts[k] + counts[k]]`."""
 
     images: Images
     labels: np.ndarray

@@ -21,7 +21,8 @@ _GROUP = 128  # files between two reports of progress
 
 @dataclass(frozen=True)
 class Decoding:
-    """
+    """Decodes a column of photos, through a cache on disk if it has a folder.
+
     Attributes:
         folder: Where to keep the pixels. Unset, they last as long as the result does.
         progress: Hears how many files are done, and how many there are.
@@ -84,7 +85,7 @@ class Decoding:
 
 
 def _load(file: Path, row: np.dtype[np.void]) -> np.ndarray:
-    """No rows, if the file is missing or damaged."""
+    """Map a cache file. One that is missing or damaged gives no rows."""
     try:
         found = np.lib.format.open_memmap(file, "r")
         if found.dtype == row and found.ndim == 1:
@@ -95,7 +96,7 @@ def _load(file: Path, row: np.dtype[np.void]) -> np.ndarray:
 
 
 def _stamp(path: str) -> bytes:
-    """A tool that restores a file's modification time cannot restore its change time."""
+    """Hash a file's path, size and times, the change time too, since no tool can restore that."""
     try:
         found = os.stat(path)
     except (OSError, ValueError):  # decoding says what is wrong

@@ -32,7 +32,7 @@ class BadImage(ValueError):
 
 @dataclass(frozen=True)
 class ResizeOptions:
-    """What every image is brought to. `resize` is as in `ImageInput`."""
+    """The shape that every image is brought to, by "crop", "pad" or "stretch"."""
 
     height: int
     width: int
@@ -69,7 +69,7 @@ class ResizeOptions:
             raise BadImage("\n".join(errors[:5]) + more)
 
     def pixels(self, image: Image.Image) -> np.ndarray:
-        """As the `Resizing` layer does it, with antialiasing."""
+        """Resize one image as the `Resizing` layer does, with antialiasing."""
         image, size = _eight_bit(image, MODES[self.channels]), (self.width, self.height)
         if self.resize == "stretch":
             image = image.resize(size, self.resample)
@@ -83,7 +83,7 @@ class ResizeOptions:
 
 
 def suitable_size(paths: Sequence[str]) -> tuple[int, int]:
-    """No larger than most of them, nor than about 224 a side; square unless their shapes agree."""
+    """A size no larger than most images, nor about 224 a side; square unless their shapes agree."""
     sizes = np.array([_upright_size(path) for path in paths[:: len(paths) // _SAMPLE + 1]])
     low, aspect, high = np.quantile(sizes[:, 0] / sizes[:, 1], [0.1, 0.5, 0.9])
     if high > 1.1 * low:
@@ -94,7 +94,7 @@ def suitable_size(paths: Sequence[str]) -> tuple[int, int]:
 
 @contextlib.contextmanager
 def _opened(path: str) -> Iterator[Image.Image]:
-    """Only the header has been read."""
+    """Open an image and read its header. Any failure but a lack of memory raises `BadImage`."""
     Image.init()
     try:
         with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
@@ -125,7 +125,7 @@ def _upright_size(path: str) -> tuple[int, int]:
 
 
 def _eight_bit(image: Image.Image, mode: str) -> Image.Image:
-    """`convert` alone would clip deep grey to white, and show what lies under transparency."""
+    """Convert to `mode`, scaling deep grey down and laying transparent pixels on white."""
     if image.mode.startswith(("I", "F")):
         values = np.nan_to_num(np.asarray(image, "float32"))
         top = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255

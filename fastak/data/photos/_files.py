@@ -24,7 +24,7 @@ class Photos(Listing):
 
 @dataclass(frozen=True)
 class PhotoColumn:
-    """Indexing decodes, so that predicting holds one batch at a time. `shape` is of the result."""
+    """Photos that are decoded when indexed, a batch at a time. `shape` is that of the pixels."""
 
     paths: Sequence[str]
     framing: ResizeOptions

@@ -50,7 +50,7 @@ class InputSpec(Spec):
 
     @property
     def row_ranks(self) -> tuple[int, ...]:
-        """Those that one row of the user's may have, which tell a stream's rows from batches."""
+        """The ranks that one of the user's rows may have, which tell a stream's from batches."""
         return (1,)
 
     @property

@@ -16,7 +16,7 @@ _LONGEST_SEARCHED = 64
 
 @dataclass(frozen=True)
 class SequenceSpec(InputSpec):
-    """A row's window ends with the row itself. Before the first row are gaps."""
+    """A table read in windows, each of which ends with its own row. Gaps precede the first."""
 
     kind: ClassVar[str] = "sequence"
     ordered: ClassVar[bool] = True

@@ -159,7 +159,7 @@ class LabelSpec(TargetSpec):
         codes, found = pd.factorize(column.astype("float32") if column.dtype == "f2" else column)
         known = {label: i for i, label in enumerate(self.classes)}
         labels = [_plain(label) for label in found]
-        if labels and _family(labels[0]) != _family(self.classes[0]):
+        if labels and _label_type(labels[0]) != _label_type(self.classes[0]):
             raise ValueError(
                 f"The labels in training were like {self.classes[0]!r}, but those of {name} are "
                 f"like {labels[0]!r}. Give them the same type."
@@ -193,8 +193,8 @@ def _distinct(column: np.ndarray, name: str) -> tuple[Any, ...]:
         raise TypeError(f"Each label in {name} must be one number, string or boolean.") from None
     if not labels:
         raise ValueError(f"No row of {name} has a label.")
-    families = {_family(label) for label in labels}
-    if len(families) > 1 or None in families or column.dtype.kind in "Mm":
+    types = {_label_type(label) for label in labels}
+    if len(types) > 1 or None in types or column.dtype.kind in "Mm":
         kinds = sorted({type(label).__name__ for label in labels})
         raise TypeError(
             f"The labels in {name} must be all numbers, all strings or all booleans, but their "
@@ -207,7 +207,7 @@ def _distinct(column: np.ndarray, name: str) -> tuple[Any, ...]:
             "not class labels. To predict a quantity, use a regressor."
         )
     # Whole numbers that are scattered, and often seen only once, are prices or counts.
-    if families == {float} and len(labels) > 100 and max(labels) - min(labels) > 2 * len(labels):
+    if types == {float} and len(labels) > 100 and max(labels) - min(labels) > 2 * len(labels):
         lone = (pd.Series(column).value_counts() == 1).sum()
         if lone > len(labels) / 10:
             raise ValueError(
@@ -226,7 +226,7 @@ def _plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.generic) else label
 
 
-def _family(label: Any) -> type | None:
+def _label_type(label: Any) -> type | None:
     if isinstance(label, bool | int | float):
         return float
     return next((kind for kind in (str, bytes) if isinstance(label, kind)), None)

@@ -100,7 +100,7 @@ class Autoregression(Extrapolation):
     def _ridge(
         self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, *, rows: int, data: FitData
     ) -> np.ndarray:
-        """Each pass fills the gaps in `y`, and weighs the rows, by the pass before."""
+        """Fit the kernel. Each pass fills the gaps in `y`, and weighs the rows, by the last one."""
         gaps, power = np.isnan(y), 1 if self.robust else 2
         guess, trust = np.broadcast_to(x[:rows, -2:-1], y[:rows].shape), np.float32(1)
         share = np.sqrt(1 - gaps[:rows].mean(1, keepdims=True, dtype="float32"))

@@ -17,7 +17,7 @@ from fastak.layers._base import Layer
 from fastak.layers._preprocessing import moments
 
 _INNER_FOLDS = 3
-_ENOUGH_TO_CHECK = 1000
+_MIN_VALIDATION_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class FitData:
 
     @property
     def rows(self) -> int:
-        """How many there are to learn from."""
+        """The number of training rows."""
         return len(self.targets) - self.num_validation
 
     def all_inputs(self) -> dict[str, np.ndarray]:
@@ -63,10 +63,10 @@ class FitData:
         shuffled = np.random.default_rng(self.seed).permutation(rows)
         if self.targets.ndim == 1:  # dealing out class by class keeps their shares
             shuffled = shuffled[np.argsort(self.targets[shuffled], kind="stable")]
-        large = len(rows) >= 5 * _ENOUGH_TO_CHECK
+        large = len(rows) >= 5 * _MIN_VALIDATION_ROWS
         stride, count = (5, 1) if large else (min(_INNER_FOLDS, len(rows)),) * 2
-        checks = [np.sort(shuffled[k::stride]) for k in range(count)]
-        return [(np.setdiff1d(rows, check), check) for check in checks]
+        validations = [np.sort(shuffled[k::stride]) for k in range(count)]
+        return [(np.setdiff1d(rows, validation), validation) for validation in validations]
 
     def share(self, share: float) -> FitData:
         return replace(

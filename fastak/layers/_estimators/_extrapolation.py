@@ -15,12 +15,12 @@ from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._series._scaling import forecast_spec
 from fastak.layers._series._targets import unpack_targets
 
-_MAX_NUMBERS = 1 << 25  # in the sample of windows that is solved on
+_MAX_NUMBERS = 1 << 25  # in the sample of windows that a layer is fitted on
 Arrays = Mapping[str, np.ndarray]
 
 
 class Extrapolation(EstimatorLayer):
-    """Takes `WindowScale`'s dict. Quantiles lie at fixed distances, those of its own errors."""
+    """A forecast from `WindowScale`'s dict, with quantiles at the distances of its own errors."""
 
     def __init__(self, ahead: Sequence[int], quantiles: Sequence[float], **kwargs: Any) -> None:
         super().__init__(**kwargs)

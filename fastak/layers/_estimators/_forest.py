@@ -21,7 +21,7 @@ _FAR = 1e38
 
 @register
 class Forest(HeadEstimator):
-    """Takes a dict of `numbers`, with NaN for gaps, and `Lookup`'s `ids`, or of one of the two.
+    """Boosted trees over a dict of `numbers`, with NaN for gaps, `Lookup`'s `ids`, or both.
 
     All trees are walked at once, a level at a time. A node sends a row to `child`, or to the node
     after that if its feature is above `threshold` (for a narrow category, equal to it). A leaf is
@@ -29,7 +29,7 @@ class Forest(HeadEstimator):
     where gaps go by the copy that it reads.
 
     Args:
-        sizes: `Lookup`'s.
+        sizes: The number of ids in each categorical column.
         settings: LightGBM's parameters, `max_depth` and `learning_rate` among them.
     """
 
@@ -106,9 +106,9 @@ class Forest(HeadEstimator):
         parts += [inputs["ids"][:, narrow]] if len(narrow) else []
         x = np.concatenate(parts, axis=1, dtype="float32")
         del parts, inputs
-        room = data.parameter_budget - means.size
+        budget = data.parameter_budget - means.size
         problem = _lightgbm.Problem(x, len(narrow), wanted, self.task, self.outputs)
-        self._hold(means=means, **_lightgbm.grow(problem, self.settings, data, room))
+        self._hold(means=means, **_lightgbm.grow(problem, self.settings, data, budget))
 
     def _columns(self, *, wide: bool) -> np.ndarray:
         return np.flatnonzero((np.array(self.sizes) > _NARROW) == wide).astype("int32")

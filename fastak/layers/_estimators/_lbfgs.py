@@ -15,13 +15,13 @@ from scipy import optimize, sparse, special
 
 from fastak.layers._estimators._base import FitData
 
-# Each is tried from the solution of the one before, until the checking rows' loss rises.
+# Each is tried from the solution of the one before, until the validation loss rises.
 _PENALTIES = tuple(100 * 3.0**-k for k in range(10))
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`parts` stand side by side, and all but the first are bags. The rest is `Linear`'s."""
+    """What `Linear` is fitted to. `parts` stand side by side, and all but the first are bags."""
 
     parts: Sequence[Any]
     wanted: np.ndarray
@@ -38,17 +38,22 @@ def unit_rows(bag: Any, weights: np.ndarray, length: float) -> Any:
 
 
 def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and the bias, with the penalty that does best on the checking rows."""
+    """The kernel and the bias, with the penalty that does best on the validation rows."""
     x = sparse.hstack(problem.parts, "csr", "float32")
     splits = data.splits()
     fits = [_Fit(problem, x, data.weights, train) for train, _ in splits]
-    checks = [_Fit(problem, x, data.weights, check, plain=True) for _, check in splits]
+    validations = [
+        _Fit(problem, x, data.weights, validation, plain=True) for _, validation in splits
+    ]
     deadline = data.until(1.0 if data.num_validation else 0.7)
     best = (np.inf, _PENALTIES[0], fits[0].solution, fits[0].weights)
     for penalty in _PENALTIES:
         for one in fits:
             one.descend(penalty, deadline)
-        loss = sum(check.loss(one.weights)[0] for one, check in zip(fits, checks, strict=True))
+        loss = sum(
+            validation.loss(one.weights)[0]
+            for one, validation in zip(fits, validations, strict=True)
+        )
         if loss >= best[0] and penalty < 10:
             break
         best = min(best, (loss, penalty, fits[0].solution, fits[0].weights), key=lambda b: b[0])
@@ -65,7 +70,7 @@ def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
 
 
 class _Fit:
-    """Some rows, and weights for them, with the bias as the last row."""
+    """The linear model of some rows: its loss and its weights, with the bias as the last row."""
 
     def __init__(
         self, problem: Problem, x: Any, weights: np.ndarray, rows: np.ndarray, plain: bool = False
@@ -124,7 +129,7 @@ class _Fit:
         self.solution = found.x.reshape(self.solution.shape)
 
     def _contrasts(self, first: int) -> np.ndarray:
-        """Grows with the log ratio of a hash's frequency in rows with and without each output."""
+        """Each hash's scale, from the log ratio of its frequency with and without each output."""
         present = self._x[:, first:]
         present.data[:] = 1
         sides = (self._wanted > 0).astype("float32")

@@ -44,7 +44,7 @@ class Problem:
 def grow(
     problem: Problem, settings: Mapping[str, Any], data: FitData, parameter_budget: float
 ) -> dict[str, np.ndarray]:
-    """`Forest`'s weights. The number of rounds is the one that does best on the checking rows."""
+    """Grow `Forest`'s weights, for the number of rounds that does best on the validation rows."""
     splits, rows = data.splits(), np.arange(data.rows)
     growers = [_Grower(problem, settings, data, *split) for split in splits]
     deadline = data.until(1.0 if data.num_validation else 0.85 * len(splits) / (len(splits) + 1))
@@ -78,7 +78,7 @@ class _Grower:
         settings: Mapping[str, Any],
         data: FitData,
         train: np.ndarray,
-        check: np.ndarray,
+        validation: np.ndarray,
     ) -> None:
         import lightgbm
 
@@ -101,9 +101,9 @@ class _Grower:
             tasks = list(zip(wanted.T, self.bias[:, None], strict=True))
 
         def dataset(rows: np.ndarray, labels: np.ndarray, bias: np.ndarray, **more: Any) -> Any:
-            whole = rows[-1] - rows[0] == len(rows) - 1  # then a view will do
+            contiguous = rows[-1] - rows[0] == len(rows) - 1  # then a view will do
             return lightgbm.Dataset(
-                problem.x[rows[0] : rows[-1] + 1] if whole else problem.x[rows],
+                problem.x[rows[0] : rows[-1] + 1] if contiguous else problem.x[rows],
                 np.ascontiguousarray(labels[rows], "float32"),
                 init_score=np.repeat(bias, len(rows)),
                 categorical_feature=list(range(width - problem.categories, width)),
@@ -115,12 +115,14 @@ class _Grower:
         for labels, bias in tasks:
             learned = dataset(train, labels, bias, weight=weights[train])
             self._boosters.append(lightgbm.Booster(parameters, learned))
-            if len(check):
-                checked = dataset(check, labels, bias, weight=weights[check], reference=learned)
-                self._boosters[-1].add_valid(checked, "check")
+            if len(validation):
+                validated = dataset(
+                    validation, labels, bias, weight=weights[validation], reference=learned
+                )
+                self._boosters[-1].add_valid(validated, "check")
 
     def advance(self) -> float:
-        """One more round. Returns the loss on the checking rows."""
+        """One more round. Returns the loss on the validation rows."""
         for booster in self._boosters:
             booster.update()
         return sum(score[2] for booster in self._boosters for score in booster.eval_valid())

@@ -23,13 +23,13 @@ _SPAN = MODULUS + 1
 
 @register
 class Linear(HeadEstimator):
-    """Takes a dict of `dense` numbers, `Lookup`'s `ids`, and bags of hashes under any other names.
+    """A linear model of a dict: `dense` numbers, `Lookup`'s `ids`, and any other bags of hashes.
 
     A bag counts each hash once, weighted by its rarity, and is scaled to one length. Its vocabulary
     is that of the hashes in at least two training rows.
 
     Args:
-        sizes: `Lookup`'s.
+        sizes: The number of ids in each categorical column.
         contrast: Also weight a hash by how unevenly it is spread over the classes (Wang and
             Manning, 2012).
     """
@@ -112,7 +112,7 @@ class Linear(HeadEstimator):
         """How many rows were read; and their numbers and categories, and each bag, as matrices."""
         from scipy import sparse
 
-        def marks(columns: np.ndarray, present: np.ndarray, width: int) -> Any:
+        def indicators(columns: np.ndarray, present: np.ndarray, width: int) -> Any:
             starts = np.r_[0, np.cumsum(present.sum(1))]
             ones = np.ones(starts[-1], "float32")
             return sparse.csr_array((ones, columns[present], starts), (len(columns), width))
@@ -122,13 +122,13 @@ class Linear(HeadEstimator):
             count = len(next(iter(chunk.values())))
             fixed = sparse.csr_array((count, self._fixed), dtype="float32")
             if "ids" in chunk:
-                fixed = marks(chunk["ids"] + self._starts(), chunk["ids"] >= 0, self._fixed)
+                fixed = indicators(chunk["ids"] + self._starts(), chunk["ids"] >= 0, self._fixed)
             if "dense" in chunk:
                 dense = sparse.csr_array(chunk["dense"])
                 dense.resize(fixed.shape)
                 fixed = fixed + dense
             hashes = [ids_once(chunk[name]) for name in self._bags]
-            chunks.append([fixed, *(marks(h, h > 0, _SPAN) for h in hashes)])
+            chunks.append([fixed, *(indicators(h, h > 0, _SPAN) for h in hashes)])
             reached, entries = reached + count, entries + sum(m.nnz for m in chunks[-1])
             if entries > _MAX_ENTRIES or time.monotonic() > half_time:
                 break

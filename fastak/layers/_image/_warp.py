@@ -47,7 +47,7 @@ class Warp:
 
 
 def augment(images: Any, uniform: Any, *, warp: Warp) -> Any:
-    """`images` is (batch, height, width, channels), and `uniform` is (batch, len(DRAWS))."""
+    """Augment (batch, height, width, channels) by `uniform` draws of (batch, len(DRAWS))."""
     draws = {name: uniform[:, i, None, None] for i, name in enumerate(DRAWS)}
     if warp.crop or warp.leaves_grid or warp.flip_y or warp.flip_x:
         images = _resample(images, *_sources(images, draws, warp), warp)

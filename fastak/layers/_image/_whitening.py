@@ -18,7 +18,7 @@ _FLOOR = 0.01  # of the mean variance; directions with less than that are mostly
 
 @register
 class WhitenedConv2D(keras.layers.Conv2D):
-    """Neighbouring pixels are nearly equal, so a plain kernel is slow to learn their differences.
+    """A convolution of whitened patches, since raw neighbours are too alike to learn from fast.
 
     The whitening multiplies the kernel and not the patches, which costs next to nothing.
     """

@@ -128,7 +128,7 @@ class Restore(Layer):
 
 @register
 class Adjust(Layer):
-    """Moves a forecast by a network's `[forecast, change]`, so that its quantiles cannot cross.
+    """Adds a network's change to a forecast, from `[forecast, change]`. Quantiles cannot cross.
 
     The change shifts the whole, and scales the distance from each quantile to the next.
     """
@@ -201,7 +201,7 @@ def forecast_spec(inputs: Mapping[str, Any], steps: int, quantiles: int) -> Any:
 
 
 def fill_gaps(x: Any, otherwise: Any) -> Any:
-    """With the value before, if that is near."""
+    """Fill each gap with the value before it if that is near, and else with `otherwise`."""
     for reach in (n for n in _FILLED if n < x.shape[1]):
         delayed = ops.pad(x[:, :-reach], ((0, 0), (reach, 0), (0, 0)), constant_values=np.nan)
         x = ops.where(ops.isnan(x), delayed, x)
@@ -209,6 +209,6 @@ def fill_gaps(x: Any, otherwise: Any) -> Any:
 
 
 def _arcsinh(x: Any) -> Any:
-    """LiteRT has no such operation."""
+    """The inverse hyperbolic sine, for which LiteRT has no operation."""
     size = ops.minimum(ops.abs(x), 1e18)
     return ops.sign(x) * ops.log(size + ops.sqrt(size * size + 1))

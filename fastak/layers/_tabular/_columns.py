@@ -41,7 +41,7 @@ class Calendar(Layer):
 
 @register
 class Recentre(Layer):
-    """From (..., columns, 2), numbers as a float32 and what that lacks, to their offsets."""
+    """Subtracts the median from (..., columns, 2): numbers as a float32 and its remainder."""
 
     def build(self, input_shape: Shape) -> None:
         self.centre = self.add_weight((input_shape[-2],), "zeros", trainable=False, name="centre")

@@ -95,8 +95,8 @@ def find(keys: Any, wanted: Any, starts: Any, ends: Any) -> tuple[Any, Any]:
     starts, last = np.asarray(starts, "int32"), np.asarray(ends, "int32") - 1
     place = ops.zeros_like(wanted) + integers(starts)
     for power in reversed(range(int((last - starts).max()).bit_length())):
-        probe = ops.minimum(place + (1 << power), last)
-        place = ops.where(framework.gather(keys, probe) <= wanted, probe, place)
+        further = ops.minimum(place + (1 << power), last)
+        place = ops.where(framework.gather(keys, further) <= wanted, further, place)
     return place, ops.equal(framework.gather(keys, place), wanted)
 
 

@@ -19,7 +19,7 @@ _ISO = r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?)?"
 
 @register
 class CellModel(keras.Model):
-    """Keras's `predict` would round float64 to float32, and refuse strings with two axes."""
+    """A model whose `predict` takes float64 and strings with two axes, as Keras's does not."""
 
     def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
         if isinstance(x, dict | pd.DataFrame) and isinstance(self.input, dict):
@@ -78,7 +78,7 @@ class IsoDates(_Strings):
 
 @register
 class Narrow(Layer):
-    """From float64 to float32, or if `wide` to that and what it lacks. `markers` become NaN."""
+    """Casts float64 to float32, with the remainder too if `wide`. `markers` become NaN."""
 
     def __init__(self, markers: Sequence[float], wide: bool, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})

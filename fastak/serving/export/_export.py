@@ -40,7 +40,7 @@ Batch = Sequence[np.ndarray]
 def export(
     predictor: Predictor, decoder: OutputDecoder, path: Path, name: Any, strings: bool, rows: Batch
 ) -> None:
-    """`rows` are real inputs to check on, besides made-up ones; there may be none."""
+    """Write the model, and check it on made-up inputs and on `rows`, which may be empty."""
     name = name or next((n for n, f in FORMATS.items() if f.suffix == path.suffix), "saved_model")
     _checks.one_of("format", name, FORMATS)
     tensorflow_serving("export")
@@ -111,7 +111,7 @@ def _keep(draft: Path, path: Path, description: str) -> None:
 
 
 def _for_inference(model: keras.Model, *, unroll: bool) -> keras.Model:
-    """Without its random layers, whose state converters take for variables."""
+    """The model without its random layers, whose state converters take for variables."""
 
     def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
         idle = isinstance(layer, RandomImageLayer) and layer._warp.crop is None
@@ -125,7 +125,7 @@ def _for_inference(model: keras.Model, *, unroll: bool) -> keras.Model:
 
 
 def _plainly_named(model: keras.Model) -> keras.Model:
-    """With a list of inputs, under names that no converter changes."""
+    """The model with a list of inputs, under names that no converter changes."""
     given, inputs = _listed(model.input), {}
     for number, x in enumerate(given):
         name = re.sub("[^a-z0-9]+", "_", x.name.lower()).strip("_")
@@ -148,14 +148,14 @@ def _convert(
     batches: Sequence[Batch],
     expected: Sequence[Batch],
 ) -> list[str]:
-    """Write it, run it, and compare. Returns the names of the outputs."""
+    """Write the model, run it, and compare its answers. Returns the names of the outputs."""
     keras_internals.mark_as_called(model)
     with _quiet():
         model.export(str(path), form.keras_name, verbose=False, **form.settings())
         run = form.open(path)
     for batch, wanted in zip(batches, expected, strict=True):
-        feed = zip(model.inputs, batch, strict=True)
-        found = run({x.name: a if x.dtype == "string" else a.astype(x.dtype) for x, a in feed})
+        given = zip(model.inputs, batch, strict=True)
+        found = run({x.name: a if x.dtype == "string" else a.astype(x.dtype) for x, a in given})
         for output, right in zip(found.values(), wanted, strict=True):
             bound = TOLERANCE * np.abs(right[np.isfinite(right)]).max(initial=1)
             if output.shape != right.shape:
@@ -201,7 +201,7 @@ def _reason(error: Exception) -> str:
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """The converters log what they skip and go on, so only running the result tells anything."""
+    """Silence the converters. They log what they skip and go on, so only a run tells anything."""
     loggers = [logging.getLogger(name) for name in ("absl", "tensorflow", "tf2onnx")]
     levels = [logger.level for logger in loggers]
     with warnings.catch_warnings():

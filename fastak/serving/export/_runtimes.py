@@ -18,7 +18,7 @@ Runner = Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]  # outputs 
 
 @dataclass(frozen=True)
 class ExportFormat:
-    """`needs` maps each module to the package that has it."""
+    """How to write and run one format. `needs` maps each module to the package that has it."""
 
     keras_name: str
     suffix: str
@@ -39,7 +39,7 @@ class ExportFormat:
 
 
 def _numbered(run: Runner) -> Runner:
-    """A signature gives `output_0`, `output_1` and so on, in any order."""
+    """Sort a runner's `output_0`, `output_1` and so on, which come in any order."""
 
     def ordered(inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return dict(sorted(run(inputs).items(), key=lambda item: (len(item[0]), item[0])))

@@ -13,7 +13,7 @@ from fastak.layers import INT
 
 
 def place(source: Source) -> dict[str, Any]:
-    """Nothing here or in `take` is int32, which TensorFlow would keep on the host."""
+    """Copy the columns to the device. None is int32, which TensorFlow would keep on the host."""
 
     def placed(column: Any) -> Any:
         if isinstance(column, WindowColumn):
@@ -32,7 +32,7 @@ def place(source: Source) -> dict[str, Any]:
 
 
 def take(column: Any, rows: Any) -> Any:
-    """What indexing the column gives on the host."""
+    """Gather `rows` of a placed column, with the same result as indexing it on the host."""
     rows = ops.cast(rows, INT)
     if isinstance(column, dict):
         return take(column["values"], _window_places(column, rows))

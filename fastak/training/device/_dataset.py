@@ -24,7 +24,7 @@ Chunk = tuple[Any, np.ndarray]  # columns on the device, and batches of indices 
 
 
 class DeviceDataset:
-    """`config` says which devices the work runs on."""
+    """A source on `config`'s devices: all of it at once, or if it `streams` a chunk at a time."""
 
     def __init__(self, source: Source, config: ExecutionConfig, *, streams: bool) -> None:
         self.source, self.streams, self._config = source, streams, config
@@ -39,7 +39,7 @@ class DeviceDataset:
         return BatchIterator(batches, steps, lambda some: self._chunk(some, steps * size))
 
     def _chunk(self, batches: np.ndarray, length: int) -> Chunk:
-        """Every chunk has one `length`, so that nothing is compiled again."""
+        """Load the rows of `batches`, padded to one `length` so that nothing is compiled again."""
         padding = batches < 0
         # In rising order, which is how a disk likes them.
         rows, places = np.unique(np.where(padding, ~batches, batches), return_inverse=True)
@@ -54,31 +54,31 @@ class DeviceDataset:
 
 
 class BatchIterator:
-    """To be gone through in order. The next piece is loaded while this one is in use."""
+    """Gives batches in order, with their rows. It loads the next chunk while one is in use."""
 
     def __init__(
         self, batches: np.ndarray, steps: int, load: Callable[[np.ndarray], Chunk]
     ) -> None:
         self._batches, self._steps, self._load = batches, max(steps, 1), load
-        self._pieces: dict[int, Future[Chunk]] = {}
-        self._worker = ThreadPoolExecutor(1)  # its thread starts with the first piece to load ahead
+        self._chunks: dict[int, Future[Chunk]] = {}
+        self._worker = ThreadPoolExecutor(1)  # its thread starts with the first chunk to load ahead
 
     def steps_left(self, step: int) -> int:
-        """How many steps there are from `step` to the end of its piece."""
+        """How many steps there are from `step` to the end of its chunk."""
         return min(self._steps - step % self._steps, len(self._batches) - step)
 
     def at(self, step: int) -> Chunk:
-        """The rest of the piece that holds `step`."""
-        if len(self._batches) <= self._steps and not self._pieces:
-            self._pieces[0] = Future()
-            self._pieces[0].set_result(self._load(self._batches))
+        """The rest of the chunk that holds `step`."""
+        if len(self._batches) <= self._steps and not self._chunks:
+            self._chunks[0] = Future()
+            self._chunks[0].set_result(self._load(self._batches))
         first = step - step % self._steps
-        self._pieces.pop(first - self._steps, None)
+        self._chunks.pop(first - self._steps, None)
         for start in (first, first + self._steps):
-            if start not in self._pieces and start < len(self._batches):
+            if start not in self._chunks and start < len(self._batches):
                 some = self._batches[start : start + self._steps]
-                self._pieces[start] = self._worker.submit(self._load, some)
-        data, batches = self._pieces[first].result()
+                self._chunks[start] = self._worker.submit(self._load, some)
+        data, batches = self._chunks[first].result()
         return data, batches[step - first :]
 
     def __iter__(self) -> Iterator[Chunk]:

@@ -17,7 +17,7 @@ from fastak.blocks import FrozenBackbone
 from fastak.data import Source, allocate
 
 _CPU_BATCH, _GPU_BATCH = 16, 128  # each is read back, so a GPU needs more to keep it busy
-_TIMED_BATCHES = 3  # before the pace is trusted
+_TIMED_BATCHES = 3  # before the speed is trusted
 
 
 class OutOfTime(Exception):
@@ -31,9 +31,10 @@ class _Column:
 
 
 class FeatureCache:
-    """
+    """Computes and keeps the outputs of frozen backbones, for every row of a source.
+
     Attributes:
-        rate: The work of frozen networks that was done in a second; 0 until that is known.
+        rate: The backbones' measured speed, in flops a second; 0 until that is known.
     """
 
     def __init__(self, source: Source, kernels: KernelManager) -> None:
@@ -53,7 +54,10 @@ class FeatureCache:
         deadline: float = math.inf,
         progress: Callable[[int, int], None] = lambda done, rows: None,
     ) -> np.ndarray:
-        """Raises `OutOfTime` as soon as the deadline is out of reach. What is done stays done."""
+        """Compute a backbone's output for every row, carrying on from any earlier call.
+
+        Raises `OutOfTime` as soon as the deadline is out of reach.
+        """
         rows = len(self._source)
         if frozen.name not in self._columns:
             values = allocate((rows, *frozen.placeholder.shape[1:]), "float32", "The features")

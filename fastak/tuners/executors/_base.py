@@ -9,18 +9,18 @@ from fastak.training import CacheStatus, Progress, SearchProblem, TrainRequest, 
 
 
 class NoWorkers(RuntimeError):
-    """Nothing is left to run jobs on."""
+    """Nothing is left to run requests on."""
 
 
 class Executor(Protocol):
     """Runs the requests of one search.
 
     Attributes:
-        kernels: To build candidates with in this process.
-        problem: The one given to `start`.
-        workers: How many jobs it is worth having submitted at a time.
+        kernels: The kernels to build candidates with in this process.
+        problem: The search problem that was given to `start`.
+        workers: How many requests it is worth having submitted at a time.
         place: What to tell the user of where they run, if that is not here.
-        closing_seconds: To keep back from a time limit for `close`.
+        closing_seconds: The time to keep back from a time limit for `close`.
     """
 
     kernels: KernelManager
@@ -31,20 +31,20 @@ class Executor(Protocol):
 
     @property
     def pending(self) -> int:
-        """Jobs whose results have not been taken yet."""
+        """The number of requests whose results have not been taken yet."""
 
     def start(self, problem: SearchProblem) -> None: ...
 
     def cache_status(self) -> CacheStatus:
-        """Of the trainer that the next job will go to."""
+        """The cache status of the trainer that the next request will go to."""
 
     def submit(self, request: TrainRequest, progress: Progress) -> None: ...
 
     def next_result(self, *, in_order: bool) -> tuple[TrainRequest, TrainResult]:
-        """Wait for any of the pending jobs to end, or with `in_order` for the oldest."""
+        """Wait for any of the pending requests to end, or with `in_order` for the oldest."""
 
     def interrupt(self) -> None:
-        """Have the pending jobs end as soon as they can, with what they have so far."""
+        """Have the pending requests end as soon as they can, with what they have so far."""
 
     def close(self) -> None:
-        """A second call does nothing."""
+        """Release the workers and what they hold. A second call does nothing."""

@@ -30,7 +30,7 @@ _DEEPEST = 12
 
 
 def key(*parts: Any) -> str:
-    """The same in every process. The user's own functions and classes count by their code."""
+    """Hash `parts`, alike in every process. The user's functions and classes count by their code."""
     digest = hashlib.sha256()
     for token in _tokens(parts, ()):
         digest.update(token.encode(errors="backslashreplace") + b"\0")
@@ -38,7 +38,7 @@ def key(*parts: Any) -> str:
 
 
 def _tokens(value: Any, path: tuple[Any, ...]) -> Iterator[str]:
-    """`path` holds the objects that led here, which ends cycles."""
+    """Spell `value` out as strings. `path` holds the objects that led here, which ends cycles."""
     if isinstance(value, _SCALARS):
         yield repr(value.item() if isinstance(value, np.generic) else value)
     elif len(path) < _DEEPEST and not any(value is outer for outer in path):
@@ -101,7 +101,7 @@ def _code(thing: Any, in_block: bool) -> list[Any]:
 
 
 def _settings(value: Any) -> dict[str, Any]:
-    """Without the name, which Keras numbers by how many there have been in the process."""
+    """An object's config, less the number that Keras adds to its name."""
     plain = (*_SCALARS, list, tuple, np.ndarray, types.FunctionType)
     own = {k: v for k, v in vars(value).items() if isinstance(v, plain) and k[0] != "_"}
     found = {**(own if _is_users(type(value)) else {}), **value.get_config()}
@@ -139,7 +139,7 @@ def search_name(
     kernels: KernelManager,
     training: Any,
 ) -> str:
-    """`training` is `fit`'s splitting, batch size and epochs."""
+    """Name a search's folder. `training` is `fit`'s splitting, batch size and epochs."""
     # What the default build asks for and makes shows a change in fastak's own blocks.
     space, shapes = fixed_hyperparameters({}), []
     with contextlib.suppress(Exception):  # the search reports it

@@ -31,7 +31,7 @@ _PASSED_ON = ("TF_CPP_MIN_LOG_LEVEL", "TF_ENABLE_ONEDNN_OPTS")
 
 @dataclass(frozen=True)
 class Cluster:
-    """`cpus` and `gpus` are one worker's. A `private` cluster was started for this `fit`."""
+    """The workers, with one's `cpus` and `gpus`. A `private` cluster was started for this `fit`."""
 
     workers: int
     cpus: int
@@ -45,7 +45,7 @@ class Cluster:
 
     @property
     def options(self) -> dict[str, Any]:
-        """For a worker's actor."""
+        """The options of a worker's actor."""
         variables = dict.fromkeys(_THREADS, str(self.cpus))
         variables |= {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         variables |= {
@@ -64,7 +64,7 @@ class Cluster:
 
 @contextlib.contextmanager
 def joined(workers: int) -> Iterator[Cluster]:
-    """The user's Ray if there is one. Whatever this starts or connects, it ends again."""
+    """Join the user's Ray, or start one. Whatever this starts or connects, it ends again."""
     with contextlib.ExitStack() as stack:
         private = not ray.is_initialized() and os.environ.get("RAY_ADDRESS", "") in ("", "local")
         if not ray.is_initialized():
@@ -97,7 +97,7 @@ def confined() -> Iterator[None]:
 
 
 def _start(workers: int, folder: str) -> int:
-    """Returns how many workers there is room for."""
+    """Start a private Ray, and return how many workers there is room for."""
     gpus = len(framework.gpus())
     if 0 < gpus < workers:
         _checks.warn(f"parallel_trials={workers}, but there are {gpus} GPU(s), one for each trial.")
@@ -139,7 +139,7 @@ def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 @contextlib.contextmanager
 def _callers_handlers() -> Iterator[None]:
-    """Ray sets its own handler of SIGTERM, and leaves it there."""
+    """Restore the caller's handler of SIGTERM afterwards, since Ray leaves its own there."""
     before = signal.getsignal(signal.SIGTERM)
     try:
         yield

@@ -1,4 +1,4 @@
-"""The driver's side: hands jobs to workers, and replaces the workers that are lost."""
+"""The driver's side: hands requests to workers, and replaces the workers that are lost."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from fastak.tuners.executors.ray import _cluster, _serialization
 from fastak.tuners.executors.ray._worker import Report, Worker
 
 _POLL_SECONDS = 0.4
-_SILENT_SECONDS = 3.0  # after which a job that is overdue, or was told to stop, is given up
-_ATTEMPTS = 3  # at a job that loses its worker, and at starting one
+_SILENT_SECONDS = 3.0  # after which a request that is overdue, or told to stop, is given up
+_ATTEMPTS = 3  # at a request that loses its worker, and at starting one
 _NOTICE_SECONDS, _PATIENCE_SECONDS = 30.0, 600.0  # without a worker; an autoscaler takes minutes
 
 
@@ -51,7 +51,7 @@ class _WorkerSlot:
 
 
 class RayExecutor:
-    """An `Executor`. A job's time runs from when it is submitted, even if it has to wait."""
+    """An `Executor` on Ray actors. A request's time runs from its submission, even if it waits."""
 
     problem: SearchProblem
 
@@ -65,11 +65,11 @@ class RayExecutor:
         self.workers, self.place = self._cluster.workers, str(self._cluster)
         self.closing_seconds = 2.0 if self._cluster.private else 0.5
         self._say = say
-        self._seats: list[_WorkerSlot] = []
+        self._slots: list[_WorkerSlot] = []
         self._tasks: list[_Task] = []  # oldest first
         self._said: set[str] = set()
         self._stopping = False
-        self._last_staffed = time.monotonic()
+        self._last_had_worker = time.monotonic()
 
     @property
     def pending(self) -> int:
@@ -84,10 +84,10 @@ class RayExecutor:
             self.kernels.choice,
         )
         self._actor = ray.remote(max_concurrency=2, **self._cluster.options)(Worker)
-        self._seats = [self._new_seat() for _ in range(self.workers)]
+        self._slots = [self._new_slot() for _ in range(self.workers)]
 
     def cache_status(self) -> CacheStatus:
-        idle = (seat.cache_status for seat in self._seats if seat.call is None)
+        idle = (slot.cache_status for slot in self._slots if slot.call is None)
         return next(idle, None) or CacheStatus()
 
     def submit(self, request: TrainRequest, progress: Progress) -> None:
@@ -102,7 +102,7 @@ class RayExecutor:
                 if task.result is not None:
                     self._tasks.remove(task)
                     return task.request, task.result
-            calls = {seat.call: seat for seat in self._seats if seat.call is not None}
+            calls = {slot.call: slot for slot in self._slots if slot.call is not None}
             for call in ray.wait(list(calls), timeout=_POLL_SECONDS)[0]:
                 self._receive(calls[call])
             self._poll()
@@ -117,18 +117,18 @@ class RayExecutor:
         self._exits.close()
 
     def _dismiss(self) -> None:
-        for seat in self._seats:
-            ray.kill(seat.actor)
-        self._seats.clear()
+        for slot in self._slots:
+            ray.kill(slot.actor)
+        self._slots.clear()
         vars(self).pop("_parcels", None)  # which frees the data in a cluster that goes on
 
-    def _new_seat(self, failed_starts: int = 0) -> _WorkerSlot:
+    def _new_slot(self, failed_starts: int = 0) -> _WorkerSlot:
         actor = self._actor.remote()
         return _WorkerSlot(actor, actor.start.remote(*self._parcels), failed_starts)
 
     def _dispatch(self) -> None:
-        taken = [seat.task for seat in self._seats]
-        idle = [seat for seat in self._seats if seat.call is None]
+        taken = [slot.task for slot in self._slots]
+        idle = [slot for slot in self._slots if slot.call is None]
         for task in [t for t in self._tasks if t.result is None and t not in taken]:
             left = task.deadline - time.monotonic()
             if self._stopping:
@@ -145,44 +145,44 @@ class RayExecutor:
                 )
                 self._send(idle.pop(0), task, request)
 
-    def _send(self, seat: _WorkerSlot, task: _Task, request: TrainRequest) -> None:
+    def _send(self, slot: _WorkerSlot, task: _Task, request: TrainRequest) -> None:
         known = self.problem.graph.dependencies.items()
-        new = {key: d for key, d in known if d.is_fetched and key not in seat.dependencies}
-        seat.dependencies |= new.keys()
-        seat.call, seat.task, seat.poll = seat.actor.run.remote(request, new), task, None
-        seat.polled = time.monotonic()
+        new = {key: d for key, d in known if d.is_fetched and key not in slot.dependencies}
+        slot.dependencies |= new.keys()
+        slot.call, slot.task, slot.poll = slot.actor.run.remote(request, new), task, None
+        slot.polled = time.monotonic()
 
-    def _receive(self, seat: _WorkerSlot) -> None:
+    def _receive(self, slot: _WorkerSlot) -> None:
         try:
             # A copy, since the arrays would otherwise lie in the object store.
-            report: Report | None = copy.deepcopy(ray.get(seat.call))
+            report: Report | None = copy.deepcopy(ray.get(slot.call))
         except ray.exceptions.RayError as error:
-            self._replace(seat, error)
+            self._replace(slot, error)
             return
-        task, seat.task, seat.call = seat.task, None, None
-        seat.cache_status = report.cache_status if report else CacheStatus()
+        task, slot.task, slot.call = slot.task, None, None
+        slot.cache_status = report.cache_status if report else CacheStatus()
         if task and report:
             task.result = report.result
             for message, category in report.warnings:
                 if self._is_news(message):
                     _checks.warn(message, category)
 
-    def _replace(self, seat: _WorkerSlot, error: Exception) -> None:
-        """Its task, if it had one, waits again."""
-        ray.kill(seat.actor)
-        self._seats.remove(seat)
-        failed_starts = seat.failed_starts + 1 if seat.cache_status is None else 0
+    def _replace(self, slot: _WorkerSlot, error: Exception) -> None:
+        """Replace a lost worker. Its task, if it had one, waits again."""
+        ray.kill(slot.actor)
+        self._slots.remove(slot)
+        failed_starts = slot.failed_starts + 1 if slot.cache_status is None else 0
         if failed_starts < _ATTEMPTS:
-            self._seats.append(self._new_seat(failed_starts))
-        elif self._seats:
-            self.workers = len(self._seats)
+            self._slots.append(self._new_slot(failed_starts))
+        elif self._slots:
+            self.workers = len(self._slots)
             self._say("A Ray worker could not be started, so the search goes on with one fewer")
         else:
             raise NoWorkers(
                 "No Ray worker could be started. Each node needs the same fastak, Keras and "
                 f"backend, and the modules that your own blocks come from. Ray says: {error}"
             ) from error
-        if task := seat.task:
+        if task := slot.task:
             task.losses += 1
             if task.losses < _ATTEMPTS:
                 self._say("A Ray worker was lost, so its trial is run again")
@@ -191,35 +191,35 @@ class RayExecutor:
                 task.result = TrainResult(Status.FAILED, cause)
 
     def _poll(self) -> None:
-        """Ask for progress. Only the oldest running job's is shown."""
-        busy = {seat.task: seat for seat in self._seats if seat.task}
+        """Ask for progress. Only the oldest running request's is shown."""
+        busy = {slot.task: slot for slot in self._slots if slot.task}
         for place, task in enumerate(task for task in self._tasks if task in busy):
-            seat, now = busy[task], time.monotonic()
-            if seat.poll is not None and ray.wait([seat.poll], timeout=0)[0]:
-                poll, seat.poll = seat.poll, None
+            slot, now = busy[task], time.monotonic()
+            if slot.poll is not None and ray.wait([slot.poll], timeout=0)[0]:
+                poll, slot.poll = slot.poll, None
                 with contextlib.suppress(ray.exceptions.RayError):  # the task's own call tells
                     if place == 0 and (position := ray.get(poll)):
                         task.progress(*position)
-            if seat.poll is None and now - seat.polled >= _POLL_SECONDS:
-                seat.poll, seat.polled = seat.actor.poll.remote(self._stopping), now
+            if slot.poll is None and now - slot.polled >= _POLL_SECONDS:
+                slot.poll, slot.polled = slot.actor.poll.remote(self._stopping), now
             # Ray takes half a minute or more to give up on a node that has stopped answering.
             unwanted = self._stopping or (
                 now > task.deadline and not task.request.must_produce_model
             )
-            if unwanted and now - seat.polled > _SILENT_SECONDS:
-                seat.task = None
-                self._replace(seat, TimeoutError())
+            if unwanted and now - slot.polled > _SILENT_SECONDS:
+                slot.task = None
+                self._replace(slot, TimeoutError())
 
     def _check_worker_timeout(self) -> None:
         now = time.monotonic()
-        if any(seat.cache_status is not None for seat in self._seats):
-            self._last_staffed = now
-        elif now - self._last_staffed > _PATIENCE_SECONDS:
+        if any(slot.cache_status is not None for slot in self._slots):
+            self._last_had_worker = now
+        elif now - self._last_had_worker > _PATIENCE_SECONDS:
             raise NoWorkers(
                 f"For {_PATIENCE_SECONDS:g} s, no worker has started on {self.place}. `ray status` "
                 "shows what the cluster has free."
             )
-        elif now - self._last_staffed > _NOTICE_SECONDS and self._is_news("waiting"):
+        elif now - self._last_had_worker > _NOTICE_SECONDS and self._is_news("waiting"):
             self._say(f"Waiting for the first worker on {self.place}")
 
     def _is_news(self, message: str) -> bool:

@@ -20,7 +20,7 @@ from fastak.training import SearchProblem
 
 
 def data_of(problem: SearchProblem) -> Dataset:
-    """Ray shares plain arrays among a node's workers, and would copy a mapped one for each."""
+    """The data set as plain arrays, which Ray shares on a node. It would copy mapped ones."""
 
     def plain(column: Any) -> Any:
         if isinstance(column, ConcatenatedArray):
@@ -47,7 +47,7 @@ def settings_of(problem: SearchProblem) -> bytes:
 
 
 class _Pickler(cloudpickle.CloudPickler):
-    """Keras pickles its objects by name and config, which loses the user's classes and settings."""
+    """Pickles Keras objects with the user's classes and settings, which Keras's own way loses."""
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) in keras_internals.TRACKED:

@@ -27,7 +27,7 @@ class Report:
 
 
 class Worker:
-    """`poll` is answered on a second thread, while `run` trains."""
+    """The actor that trains requests. It answers `poll` on a second thread, while `run` trains."""
 
     def __init__(self) -> None:
         self._position: Position | None = None
@@ -40,7 +40,7 @@ class Worker:
         )
 
     def run(self, request: TrainRequest, fetched: Mapping[Any, Dependency]) -> Report:
-        """`fetched` brings what the driver has newly got, such as pretrained weights."""
+        """Train one request. `fetched` holds the driver's new dependencies, such as weights."""
         for key, new in fetched.items():
             vars(self._trainer.problem.graph.dependencies.setdefault(key, new)).update(vars(new))
         with warnings.catch_warnings(record=True) as caught:
