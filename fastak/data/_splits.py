@@ -11,7 +11,7 @@ import pandas as pd
 from fastak import _checks
 from fastak.data.columns._arrays import as_array
 
-FOLDS = 5
+FOLDS = 5  # scikit-learn's default
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ class Probabilities(Layer):
             return ops.sigmoid(logits)
         if self.smoothing:
             above_floor = ops.log_softmax(logits) - float(np.log(self.smoothing / logits.shape[-1]))
+            # The slope and the midpoint are judgements. Saved models depend on them.
             logits = logits + ops.log_sigmoid(1.5 * (above_floor - 2.5))
         return ops.softmax(logits)
 

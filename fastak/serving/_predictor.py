@@ -19,7 +19,7 @@ from fastak.serving._strings import with_strings
 # Batches are padded to one of these lengths, so that there are this few compilations.
 _LENGTHS = (1, 8, 64, 512)
 _MAX_NUMBERS = 1 << 22  # in one batch of inputs
-_ROWS_FOR_XLA = 100_000  # on fewer, its seconds of compiling are not won back
+_ROWS_FOR_XLA = 100_000  # on fewer, its seconds of compiling are not won back; a judgement
 
 
 class Predictor:

@@ -18,7 +18,7 @@ from fastak.data import Fold, Source, Specs, targets_of
 from fastak.layers import FitData
 
 # Statistics come from a sample of this many numbers, which pins them down closely enough. A layer
-# that needs more, such as a vocabulary, says how many rows in `adapt_rows`.
+# that needs more, such as a vocabulary, says how many rows in `adapt_rows`. All are judgements.
 _SAMPLE, _LARGEST_SAMPLE = 1 << 21, 1 << 26
 _MIN_ROWS = 256
 _CHUNK = 1 << 22  # numbers on the device at a time

@@ -25,7 +25,7 @@ _CPU = _Device(rate=120e9, step=4e-4, layer=0.06)
 _GPU = _Device(rate=3e12, step=5e-4, layer=0.3)
 # A larger network runs nearer to the hardware's peak: its time grows by this power. A judgement.
 _ECONOMY = 0.85
-_EPOCH_SECONDS = 5e-3  # scoring and the snapshot
+_EPOCH_SECONDS = 5e-3  # for scoring and the checkpoint; a judgement
 
 
 class CostModel:

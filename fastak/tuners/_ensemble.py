@@ -11,6 +11,7 @@ import numpy as np
 from fastak._records import BLEND, Status, Trial
 from fastak.tuners._state import SearchState
 
+# These are all judgements, which trade a blend's gain against its noise and its cost.
 _MIN_ROWS = 40  # half choose, and half check
 _ROUNDS = 12
 _MAX_NUMBERS = 100_000  # in the predictions that choose

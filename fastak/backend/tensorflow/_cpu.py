@@ -16,7 +16,7 @@ from fastak import _startup
 from fastak.backend._keras_internals import sublayers
 from fastak.backend.kernels import _generic, _switch
 
-_WIDE = 64  # channels into a convolution, from which it gains more from bfloat16 than casts cost
+_WIDE = 64  # input channels from which bfloat16 should gain more than its casts cost; a judgement
 
 
 @keras.saving.register_keras_serializable("fastak")

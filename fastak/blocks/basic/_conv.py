@@ -14,8 +14,8 @@ from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST, Bool, Float, Int, activate, drop, unmasked
 from fastak.layers import WhitenedConv2D
 
-_MAX_FILTERS = 512
-_MAX_COLOURS = 4
+_MAX_FILTERS = 512  # a judgement, which bounds the cost of the late stages
+_MAX_COLOURS = 4  # RGBA; a map with more channels is not taken for raw pixels
 
 
 class ConvBlock(Block):
@@ -78,6 +78,8 @@ class ConvBlock(Block):
             stages = enough + self._choose(hp, "extra_blocks", [0, -1, 1], large=1, huge=1)
         else:
             stages = self._choose(hp, "num_blocks", [])
+        # The first model, of one layer a stage and 16 filters, was chosen on the benchmark data
+        # sets: MNIST, Fashion-MNIST and CIFAR-10, all 28 or 32 pixels a side.
         depth = self._choose(hp, "num_layers", [1, 2, 3], medium=2, large=2, huge=2)
         widths = {"tiny": 8, "small": 32, "medium": 32, "large": 32, "huge": 64}
         filters = self._choose(hp, "filters", [16, 4, 8, 32, 48, 64], **widths)

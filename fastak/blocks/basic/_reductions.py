@@ -13,8 +13,8 @@ from fastak.blocks.core._block import Block, GraphError, check_arguments
 from fastak.blocks.core._helpers import LAST, Str, features, flatten, mask_of
 from fastak.layers import MaskedPooling
 
-# Flattening keeps where things are, which short trials need, but a dense layer pays for each number.
-_MAX_TO_FLATTEN = 20_000
+# Flattening keeps where things are, which short trials need, but a dense layer pays per number.
+_MAX_TO_FLATTEN = 20_000  # a judgement
 
 
 class Flatten(Block):

@@ -12,6 +12,7 @@ from fastak.layers import EstimatorLayer
 
 # Writing one activation and reading it back costs about as much as this many operations do
 # inside a matrix product; updating one parameter, shared among a batch, as much as that many.
+# All four are rough judgements, which timed trials correct.
 _PER_ACTIVATION = 60
 _PER_PARAMETER = 4
 _PER_LAYER = 30_000

@@ -8,7 +8,7 @@ from keras import KerasTensor
 
 from fastak.blocks.core._tensor_info import info_of
 
-_SMALLEST_PHOTO = 64
+_SMALLEST_PHOTO = 64  # the side from which a pretrained network is worth trying; a judgement
 
 
 @dataclass(frozen=True)

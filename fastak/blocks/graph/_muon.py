@@ -10,9 +10,11 @@ from keras import ops
 from fastak.backend import framework
 from fastak.layers import register
 
+# The rate and the momentum are judgements, with no recorded source or sensitivity.
+# The polynomial is the one published with Muon.
 _RATE = 12.5  # of an orthogonal update, relative to Adam's
 _MOMENTUM = 0.7
-_ITERATIONS = 3
+_ITERATIONS = 3  # a judgement: more are nearer to orthogonal, and slower
 _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # pushes every singular value towards 1
 
 

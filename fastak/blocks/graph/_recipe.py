@@ -89,6 +89,7 @@ class RecipeSpace:
         if not isinstance(optimizer, str):
             own = [float(optimizer.learning_rate)]
             return Recipe(optimizer, choose(hp, "learning_rate", self.learning_rate, own), 0.0)
+        # The rates, their scale for each optimiser and the decays are judgements.
         scale = {"sgd": 10, "adagrad": 10, "ftrl": 10, "adadelta": 250, "lion": 0.1}
         rates = [scale.get(optimizer.lower(), 1) * r for r in (4e-3, 1e-3, 2e-3, 8e-3)]
         faster = dict.fromkeys(("medium", "large", "huge")[not images :], rates[3])

@@ -71,6 +71,7 @@ class Head(Block):
         if len(x.shape) > 2:
             x = reduce(hp, x)
             # A flattened map needs a layer that combines its places; a pooled one does not.
+            # The normalised layer was chosen on the benchmarks: MNIST, Fashion-MNIST and CIFAR-10.
             units = self._choose(hp, "hidden_units", [128, 0, 32, 256], tiny=0, large=0, huge=0)
             if units:
                 batchnorm = self._choose(hp, "use_batchnorm", [True, False], few_rows=False)

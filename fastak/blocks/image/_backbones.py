@@ -30,8 +30,9 @@ from fastak.layers import CastToFloat32, Linear, Resizing, Standardize, ToColour
 Pretrained: TypeAlias = bool | str | os.PathLike[str] | HyperParameter | None
 
 FROZEN, TUNED = "pretrained", "fine_tuned"  # the families that start from pretrained weights
-_TUNING_RATE = 0.02  # of pretrained weights, relative to that of the new ones round them
-_RESOLUTIONS = (224, 160, 128, 96, 64)
+_TUNING_RATE = 0.02  # of pretrained weights, relative to that of new ones; a judgement
+_RESOLUTIONS = (224, 160, 128, 96, 64)  # ImageNet's, and cheaper ones
+_PHOTO_MEAN, _PHOTO_DEVIATION = 0.449, 0.226  # ImageNet's, averaged over the channels
 
 
 def check_pretrained(pretrained: Any) -> None:
@@ -109,7 +110,7 @@ class Backbone(Block):
                 x = (
                     fitted(pixels.tensor, 1 / pixels.white)
                     if pixels
-                    else fitted(Standardize()(x), 0.226, 0.449)
+                    else fitted(Standardize()(x), _PHOTO_DEVIATION, _PHOTO_MEAN)
                 )
                 model = set_lr_multiplier(network.build(shape), _TUNING_RATE)
                 for layer in model.layers:  # a few rows would spoil the statistics

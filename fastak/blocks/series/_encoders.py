@@ -11,7 +11,7 @@ from fastak.blocks.basic._rnn import RNNBlock
 from fastak.blocks.core._block import choose
 from fastak.blocks.core._helpers import LAST, drop, flatten
 
-_MAX_STEPS = 32  # longer windows are read in patches of several steps
+_MAX_STEPS = 32  # longer windows are read in patches of several steps, for speed; a judgement
 
 
 def encode(hp: HyperParameters, family: str, x: KerasTensor) -> KerasTensor:

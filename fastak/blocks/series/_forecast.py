@@ -21,7 +21,7 @@ from fastak.blocks.tabular._tensors import TableTensors
 from fastak.data.series import HistorySpec
 from fastak.layers import Adjust, Autoregression, Cycles, Naive, Restore, Root, WindowScale
 
-_SHORT = 32  # a window's own mean is too noisy to forecast from if it has fewer rows
+_SHORT = 32  # the mean of a window with fewer rows is too noisy to forecast from; a judgement
 
 
 @dataclass
@@ -72,6 +72,7 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
         ["global", "centre", "window"] if spec.window < _SHORT else ["centre", "window", "global"]
     )
     mode = "window" if spec.many else choose(hp, "scaling", None, modes, deep=modes[1])
+    # Square roots come first because they did better on the validation rows of M4, a benchmark set.
     rooted = spec.amounts and choose(hp, "square_root", None, [True, False], deep=False)
     targets = encoders.last(history.raw["past_targets"], lags)
     window = WindowScale(mode)(Root()(targets) if rooted else targets)

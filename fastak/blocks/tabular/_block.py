@@ -19,8 +19,8 @@ from fastak.blocks.tabular._tensors import TableTensors
 from fastak.layers import Bins, Forest, Linear, Members
 
 _FAMILIES = ("trees", "linear", "mlp")
-_MAX_OUTPUTS_FOR_TREES = 100  # each needs trees of its own
-_MAX_EMBEDDED_NUMBERS = 200
+_MAX_OUTPUTS_FOR_TREES = 100  # each needs trees of its own; a judgement
+_MAX_EMBEDDED_NUMBERS = 200  # each widens the first layer; a judgement
 
 
 class _TableBlock(Block):
@@ -89,6 +89,8 @@ class StructuredDataBlock(_TableBlock):
     def _trees(self, hp: HyperParameters, table: TableTensors) -> LogitsBuilder:
         with build_context() as context:
             context.require(LightGBM)
+        # The first values are judgements, with no recorded source or sensitivity. Beside
+        # LightGBM's defaults they learn more slowly, sample rows and columns, and bin finer.
         depth = self._choose(hp, "max_depth", [6, 2, 3, 4, 8, 10], tiny=3, shallow=3, deep=10)
         settings = {
             "max_depth": depth,

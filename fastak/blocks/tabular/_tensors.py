@@ -24,7 +24,7 @@ from fastak.layers import (
     RobustScale,
 )
 
-_MAX_FLAGS = 32
+_MAX_FLAGS = 32  # a column's one-hot flags, which every step repeats; a judgement
 
 
 @dataclass
@@ -32,7 +32,7 @@ class TableTensors(StructuredInput):
     """A table's numbers, categories and texts, kept apart.
 
     Attributes:
-        numbers: The numerical columns, with NaN for gaps. Dates are among them, as their `CALENDAR`.
+        numbers: The numerical columns, with NaN for gaps, and the dates as their `CALENDAR`.
         gaps: The places in `numbers` that had gaps in training.
         ids: The categories' ids, each column's up to its entry in `sizes`.
     """

@@ -10,8 +10,8 @@ from fastak.blocks.core._tensor_info import info_of
 from fastak.data import TextStats
 from fastak.layers import Characters, NGrams, TfIdf, TokenLookup, Words
 
-MAX_TOKENS = 20_000
-_MAX_STEPS = 512  # words that a network reads, unless it is told otherwise
+MAX_TOKENS = 20_000  # the default of AutoKeras's text blocks
+_MAX_STEPS = 512  # words that a network reads, unless told otherwise; a judgement, for speed
 
 
 class TextTensors(StructuredInput):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fastak.data.columns._concatenated import ConcatenatedArray, joined
 
-_CHUNK = 1 << 22
+_CHUNK = 1 << 22  # numbers checked at a time, which bounds the memory
 
 
 def as_array(data: Any, name: str) -> np.ndarray:

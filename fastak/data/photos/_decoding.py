@@ -22,7 +22,7 @@ MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
 
 # A file is opened by its content. Some of Pillow's other formats would run an outside program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-_USUAL_SIDE = 224
+_USUAL_SIDE = 224  # that of ImageNet's networks
 _SAMPLE = 200  # files whose headers decide the size
 
 

@@ -40,7 +40,7 @@ class Spec:
 class InputSpec(Spec):
     # Fewer rows than this are cross-validated. The best models of tables and text are cheap, and
     # the mean of the folds' models, which has seen every row, is clearly better than one of them.
-    small_data: ClassVar[int] = 20_000
+    small_data: ClassVar[int] = 20_000  # a judgement
     ordered: ClassVar[bool] = False  # rows follow each other in time, and so has a split to
 
     @property

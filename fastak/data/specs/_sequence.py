@@ -11,7 +11,7 @@ from fastak.data.columns._windows import WindowColumn
 from fastak.data.specs._base import InputSpec, Spec, TensorLayout
 from fastak.data.specs._table import RawTable, TableSpec
 
-_LONGEST_SEARCHED = 64
+_LONGEST_SEARCHED = 64  # rows in a window; a judgement, between context and cost
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from fastak.data.columns._arrays import as_array, as_floats, as_numbers
 from fastak.data.specs._base import TargetSpec
 
 UNSEEN = -1  # the id of a label that training never saw
-MAX_CLASSES = 25_000
+MAX_CLASSES = 25_000  # a judgement: more are probably ids or quantities
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from fastak.layers._estimators._extrapolation import Arrays, Extrapolation
 from fastak.layers._series._scaling import fill_gaps
 from fastak.layers._series._targets import unpack_targets
 
+# A judgement: a wide grid, from which the validation rows choose.
 _PENALTIES = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 
 

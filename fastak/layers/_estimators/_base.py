@@ -16,6 +16,8 @@ from fastak.backend import assign, resizable
 from fastak.layers._base import Layer
 from fastak.layers._preprocessing import moments
 
+# Without validation rows, a fifth is held out if that is enough, and otherwise the rows are
+# cross-validated. Both numbers are judgements, between noise and time.
 _INNER_FOLDS = 3
 _MIN_VALIDATION_ROWS = 1000
 

@@ -14,8 +14,10 @@ from fastak.layers._base import INT, integers, register
 from fastak.layers._estimators import _lightgbm
 from fastak.layers._estimators._base import FitData, HeadEstimator
 
+# The next three are judgements, which trade a category's detail against overfitting and cost.
 _NARROW = 32  # up to this many categories, a split picks one out; more go by their mean target
-_MAX_MEANS = 8
+_MAX_MEANS = 8  # the outputs whose mean target is a feature
+_PRIOR_ROWS = 10  # a category's mean is shrunk as if it had so many more rows at the overall mean
 _FAR = 1e38
 
 
@@ -131,7 +133,7 @@ class Forest(HeadEstimator):
         def table(rows: np.ndarray) -> np.ndarray:
             flat, repeats = places[rows].reshape(-1), places.shape[1]
             sums = [np.bincount(flat, np.repeat(t, repeats), size) for t in centred[rows].T]
-            return (sums / (np.bincount(flat, minlength=size) + 10)).T.astype("float32")
+            return (sums / (np.bincount(flat, minlength=size) + _PRIOR_ROWS)).T.astype("float32")
 
         rows = np.random.default_rng(data.seed).permutation(data.rows)
         means = table(rows)

@@ -12,8 +12,9 @@ import numpy as np
 
 from fastak.layers._estimators._base import FitData
 
-_MAX_TREES = 4000  # every prediction walks them all
-_MIN_ROUNDS = 10  # even when time is up
+_MAX_TREES = 4000  # every prediction walks them all; a judgement
+_MIN_ROUNDS = 10  # even when time is up; a judgement
+_PATIENCE = 3  # rounds without a gain, times the learning rate; a judgement
 _NEVER = 3.4e38  # a leaf's threshold, which no feature is above
 _FIXED = {
     "verbose": -1,
@@ -48,7 +49,7 @@ def grow(
     splits, rows = data.splits(), np.arange(data.rows)
     growers = [_Grower(problem, settings, data, *split) for split in splits]
     deadline = data.until(1.0 if data.num_validation else 0.85 * len(splits) / (len(splits) + 1))
-    patience = round(3 / settings["learning_rate"])
+    patience = round(_PATIENCE / settings["learning_rate"])
     most = max(_MAX_TREES // problem.outputs, 100)
     losses: list[float] = []
     best = 0

@@ -15,6 +15,7 @@ from fastak.layers._estimators._base import FitData, HeadEstimator
 from fastak.layers._tabular._lookup import EMPTY, find
 from fastak.layers._text._tokens import MODULUS, ids_once, rarity, unit_rows
 
+# These three are judgements, with no recorded source. The limits bound the time and the memory.
 _MAX_WEIGHTS = 2_000_000
 _MAX_ENTRIES = 100_000_000  # in the sparse matrix; beyond that, rows are left out
 _TEXT_SCALE = 3.0  # lets one penalty suit both a unit vector of n-grams and standardised numbers

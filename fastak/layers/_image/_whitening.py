@@ -12,7 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fastak.layers._base import Shape, register
 
-_PATCHES = 20_000
+# Both are judgements.
+_PATCHES = 20_000  # sampled to estimate the covariance
 _FLOOR = 0.01  # of the mean variance; directions with less than that are mostly noise
 
 

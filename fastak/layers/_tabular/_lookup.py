@@ -18,7 +18,7 @@ from fastak.layers._base import INT, Layer, Shape, integers, register
 
 CATEGORY_BYTES = 256  # how much of a category tells it from others
 EMPTY = (1 << 31) - 1  # above every hash: an unused place in a vocabulary
-_FEW = 32
+_FEW = 32  # a vocabulary of up to so many keeps what it saw only once; a judgement
 
 
 @register

@@ -18,7 +18,7 @@ from fastak.backend import ExecutionConfig, framework
 from fastak.data import Source
 from fastak.training.device import _columns
 
-_CHUNK_BYTES = 1 << 24  # two are on the device at a time
+_CHUNK_BYTES = 1 << 24  # two are on the device at a time; a judgement
 
 Chunk = tuple[Any, np.ndarray]  # columns on the device, and batches of indices into them
 

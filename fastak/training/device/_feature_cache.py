@@ -16,6 +16,7 @@ from fastak.backend import BatchLimit, KernelManager, framework
 from fastak.blocks import FrozenBackbone
 from fastak.data import Source, allocate
 
+# These are judgements.
 _CPU_BATCH, _GPU_BATCH = 16, 128  # each is read back, so a GPU needs more to keep it busy
 _TIMED_BATCHES = 3  # before the speed is trusted
 

@@ -30,7 +30,7 @@ _DEEPEST = 12
 
 
 def key(*parts: Any) -> str:
-    """Hash `parts`, alike in every process. The user's functions and classes count by their code."""
+    """Hash `parts`, alike in every process. The user's functions and classes count by code."""
     digest = hashlib.sha256()
     for token in _tokens(parts, ()):
         digest.update(token.encode(errors="backslashreplace") + b"\0")

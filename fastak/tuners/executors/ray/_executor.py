@@ -21,6 +21,7 @@ from fastak.tuners.executors._base import NoWorkers
 from fastak.tuners.executors.ray import _cluster, _serialization
 from fastak.tuners.executors.ray._worker import Report, Worker
 
+# These are judgements, between reacting soon and giving up on a slow cluster.
 _POLL_SECONDS = 0.4
 _SILENT_SECONDS = 3.0  # after which a request that is overdue, or told to stop, is given up
 _ATTEMPTS = 3  # at a request that loses its worker, and at starting one
