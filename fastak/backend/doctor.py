@@ -41,7 +41,7 @@ def report() -> Iterator[str]:
     yield f"  GPUs that the NVIDIA driver lists: {', '.join(installed) or 'none'}"
     yield f"  GPUs that {framework.NAME} sees: {', '.join(seen) or 'none'}"
 
-    yield f"Probes (one compiled training step each, on the {'GPU' if seen else 'CPU'})"
+    yield f"Self-tests (one compiled training step each, on the {'GPU' if seen else 'CPU'})"
     for generic in (False, True):
         for kind in _self_test.KERNEL_KINDS:
             error = _self_test.self_test(kind, generic=generic, xla=framework.allows_xla())

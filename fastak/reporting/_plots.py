@@ -87,4 +87,4 @@ def _timeline(axes: Any, trials: list[Trial], objective: str, direction: str) ->
     times, scores = [t.ended for t in in_turn], [t.scores[objective] for t in in_turn]
     best = (np.minimum if direction == "min" else np.maximum).accumulate(scores)
     axes.plot(times, scores, "o", color="0.6", label="trial")
-    axes.origin(times, best, where="post", label="best so far")
+    axes.step(times, best, where="post", label="best so far")

@@ -3,5 +3,3 @@
 from fastak.data.photos._cache import Decoding
 from fastak.data.photos._decoding import ResizeOptions
 from fastak.data.photos._files import PhotoColumn, Photos, list_images, open_photos
-
-__all__ = ["Decoding", "Framing", "PhotoColumn", "Photos", "list_images", "open_photos"]

@@ -6,5 +6,3 @@ if importlib.util.find_spec("ray") is None:
     raise ImportError('parallel_trials needs Ray: pip install "ray>=2.61,<2.62"')
 
 from fastak.tuners.executors.ray._executor import RayExecutor
-
-__all__ = ["OnRay"]

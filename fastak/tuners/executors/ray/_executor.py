@@ -79,7 +79,7 @@ class RayExecutor:
     def start(self, problem: SearchProblem) -> None:
         self.problem = problem
         settings = _serialization.settings_of(problem)
-        self._parcels = (
+        self._shipment = (
             ray.put(_serialization.data_of(problem)),
             ray.put(settings),
             self.kernels.choice,
@@ -121,11 +121,11 @@ class RayExecutor:
         for slot in self._slots:
             ray.kill(slot.actor)
         self._slots.clear()
-        vars(self).pop("_parcels", None)  # which frees the data in a cluster that goes on
+        vars(self).pop("_shipment", None)  # which frees the data in a cluster that goes on
 
     def _new_slot(self, failed_starts: int = 0) -> _WorkerSlot:
         actor = self._actor.remote()
-        return _WorkerSlot(actor, actor.start.remote(*self._parcels), failed_starts)
+        return _WorkerSlot(actor, actor.start.remote(*self._shipment), failed_starts)
 
     def _dispatch(self) -> None:
         taken = [slot.task for slot in self._slots]
