@@ -16,7 +16,7 @@ from fastak import _checks
 from fastak.data._folders import Listing, listing
 from fastak.data.photos import ResizeOptions
 from fastak.data.photos._decoding import SUFFIXES, UNREAD
-from fastak.data.tables.files._encoding import as_utf8
+from fastak.data.tables.files._encoding import decode
 
 _CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 _FILTERS = {
@@ -120,7 +120,7 @@ def text_dataset_from_directory(
     _checks.integer("max_length", max_length)
 
     def load(paths: Sequence[str]) -> np.ndarray:
-        texts = (as_utf8(Path(path).read_bytes(), None, path).decode() for path in paths)
+        texts = (decode(Path(path).read_bytes(), None, path, "Save it as UTF-8.") for path in paths)
         return np.array([text.removesuffix("\n")[:max_length] for text in texts], object)
 
     files = listing(directory, (".txt",), "directory")

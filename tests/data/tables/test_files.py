@@ -183,8 +183,18 @@ def test_training_settles_what_one_row_leaves_open(read):
 def test_code_pages(read, encoding, text):
     texts = [f"{text} {i}" for i in range(12)]
     content = ("n\tt\n" + "".join(f"1\t{t}\n" for t in texts)).encode(encoding)
-    assert cells_of(read(content))["t"] == texts
+    with pytest.warns(UserWarning, match=f"guessed to be {encoding}.*{text[:5]}.*read_options"):
+        assert cells_of(read(content))["t"] == texts
     assert cells_of(read(content, read_options={"encoding": encoding}))["t"] == texts
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("first", ["plain", '<meta charset="cp1251">', "\x1b[0m", "+AGE-"])
+@pytest.mark.parametrize("last", ["e", "é"])
+def test_unicode_is_never_a_guess(read, encoding, first, last):
+    texts = [first, *["a long row of nothing but ASCII " * 10] * 1000, last]
+    content = ("n\tt" + "".join(f"\n1\t{t}" for t in texts)).encode(encoding)
+    assert cells_of(read(content))["t"] == texts
 
 
 def test_workbooks(tmp_path):

@@ -1,5 +1,6 @@
 """One table, written in many forms, gives the same values."""
 
+import contextlib
 import csv
 import datetime
 import gzip
@@ -63,19 +64,28 @@ def write(table, rng):
     writer.writerows(before + row + after for row in rows)
     encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
     content = text.getvalue().replace("\n", end).encode(encoding)
-    return gzip.compress(content) if rng.random() < 0.2 else content, names
+    return gzip.compress(content) if rng.random() < 0.2 else content, names, encoding
+
+
+def warns_if_guessed(encoding):
+    if encoding == "cp1252":
+        return pytest.warns(UserWarning, match="guessed to be cp1252")
+    return contextlib.nullcontext()
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_text_files(read, seed):
     rng = random.Random(seed)
     table = make_table(rng)
-    content, names = write(table, rng)
-    frame = read(content, column_names=names)
+    content, names, encoding = write(table, rng)
+    with warns_if_guessed(encoding):
+        frame = read(content, column_names=names)
     columns = ColumnConverter().infer(frame, "x")
     assert converted(frame, columns) == table
     # A later file may be written another way, and a row alone reads as it does among others.
-    assert converted(read(write(table, rng)[0], expected=[list(table)]), columns) == table
+    content, _, encoding = write(table, rng)
+    with warns_if_guessed(encoding):
+        assert converted(read(content, expected=[list(table)]), columns) == table
     for row in rng.sample(range(len(frame)), 3):
         alone = converted(read_table(frame.iloc[[row]], "x"), columns)
         assert alone == {name: [values[row]] for name, values in table.items()}

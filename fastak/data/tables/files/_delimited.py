@@ -21,7 +21,7 @@ from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._numbers import marks_shown
 from fastak.data.tables.cells._parser import MARK, UNTYPED, USUAL_MARK
 from fastak.data.tables.cells._values import is_missing, shown
-from fastak.data.tables.files._encoding import as_utf8
+from fastak.data.tables.files._encoding import decode
 from fastak.data.tables.files._layout import (
     HEAD_ROWS,
     Row,
@@ -44,7 +44,8 @@ _MAX_NOTES = 10
 def read_delimited(
     data: bytes, name: str, naming: ExpectedColumns, options: ReadOptions
 ) -> pd.DataFrame:
-    data, sep = _prepare(as_utf8(data, options.get("encoding"), name), naming, options)
+    data = decode(data, options.get("encoding"), name).encode()
+    data, sep = _prepare(data if data.endswith(b"\n") else data + b"\n", naming, options)
     check_columns(max(line.count(sep) for line in data[: 2**22].split(b"\n", 2)[:2]) + 1, name)
     records = _scan(data, sep, name, options)
     blank = records.blank(sep, b' \t"' if sep != UNUSED else b" \t")
