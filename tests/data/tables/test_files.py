@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from fastak.data.tables import ColumnConverter, _limits, is_path, read_table
-from fastak.data.tables.files import _records
+from fastak.data.tables.files import _delimited
 from tests.data.tables.reading import cells_of, converted
 
 TABLE = {"a": [1, 2, 3], "b": ["x", "y", "x"], "c": [1.5, 2.5, 4.0]}
@@ -139,7 +139,7 @@ def test_quotes(read):
 
 
 def test_cells_far_down_a_file_keep_their_digits(read, monkeypatch):
-    monkeypatch.setattr(_records, "_BLOCK", 500)
+    monkeypatch.setattr(_delimited, "_BLOCK_BYTES", 500)
     rows = [f'{i};{i};{i};"two\nlines";{i}' for i in range(1000)]
     rows[777] = "007;9007199254740993;12.000;x;"
     rows[778] = "1;;1;x;1"
