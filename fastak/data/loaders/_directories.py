@@ -93,14 +93,14 @@ def image_dataset_from_directory(
     """
     _checks.one_of("color_mode", color_mode, _CHANNELS)
     _checks.one_of("interpolation", interpolation, _FILTERS)
-    framing = ResizeOptions(
+    resize = ResizeOptions(
         *_checks.size("image_size", image_size),
         _CHANNELS[color_mode],
         "stretch",
         _FILTERS[interpolation],
     )
     files = listing(directory, SUFFIXES, "directory", UNREAD)
-    return _dataset(files, framing.read, batch_size, shuffle, seed, validation_split, subset)
+    return _dataset(files, resize.read, batch_size, shuffle, seed, validation_split, subset)
 
 
 @_checks.strict

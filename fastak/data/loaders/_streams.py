@@ -52,19 +52,21 @@ class Stream:
             raise ValueError(f"{name} gave no rows. A generator can be read only once.")
         form = _fields(first, ranks, labelled, name)
         batched = _is_batched(self.items, form, ranks[0])
-        most = self.steps and self.steps * (1 if batched else self.batch_size or 32)
-        spools = [ArrayBuffer(name) for _ in _leaves(form)]
-        for count, item in enumerate(itertools.islice(itertools.chain([first], items), most), 1):
+        max_items = self.steps and self.steps * (1 if batched else self.batch_size or 32)
+        buffers = [ArrayBuffer(name) for _ in _leaves(form)]
+        for count, item in enumerate(
+            itertools.islice(itertools.chain([first], items), max_items), 1
+        ):
             leaves = _leaves(_fields(item, ranks, labelled, name), form)
-            if len(leaves) != len(spools):
+            if len(leaves) != len(buffers):
                 raise ValueError(f"Item {count} of {name} does not have the parts of its first.")
-            for spool, leaf in zip(spools, leaves, strict=True):
-                spool.add(leaf if batched else leaf[None])
-            if len({spool.rows for spool in spools}) > 1:
+            for buffer, leaf in zip(buffers, leaves, strict=True):
+                buffer.add(leaf if batched else leaf[None])
+            if len({buffer.rows for buffer in buffers}) > 1:
                 raise ValueError(f"The parts of item {count} of {name} differ in their length.")
-            if length is None and most is None:
-                self._check(name, count, sum(s.bytes for s in spools), time.monotonic() - start)
-        x, y, weights = (*_filled(form, (spool.array() for spool in spools)), None, None)[:3]
+            if length is None and max_items is None:
+                self._check(name, count, sum(s.bytes for s in buffers), time.monotonic() - start)
+        x, y, weights = (*_filled(form, (buffer.array() for buffer in buffers)), None, None)[:3]
         return x, y, weights
 
     def _check(self, name: str, items: int, size: int, seconds: float) -> None:

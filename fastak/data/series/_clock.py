@@ -51,16 +51,16 @@ class TimeGrid:
         if times.dtype.kind != "M":
             _checks.integer("With times that are numbers, freq", freq)
             return cls(step=int(freq or _usual_step(times, series)))
-        clock = cls("microsecond", zone=zone, local=zone is not None)
-        wall = pd.DatetimeIndex(clock._wall(np.unique(times)))
+        grid = cls("microsecond", zone=zone, local=zone is not None)
+        wall = pd.DatetimeIndex(grid._wall(np.unique(times)))
         if (wall - wall.normalize()).nunique() > 1:
-            clock = dataclasses.replace(clock, local=False)
+            grid = dataclasses.replace(grid, local=False)
             wall = pd.DatetimeIndex(np.unique(times))
         unit, step = _named(freq) if freq is not None else (_unit_of(wall), 0)
-        clock = dataclasses.replace(clock, unit=unit)
-        ticks = clock._floor(clock._wall(times))
-        delay = int((clock._wall(times[:1]) - clock._start(ticks[:1]))[0].astype("int64"))
-        return dataclasses.replace(clock, step=step or _usual_step(ticks, series), delay=delay)
+        grid = dataclasses.replace(grid, unit=unit)
+        ticks = grid._floor(grid._wall(times))
+        delay = int((grid._wall(times[:1]) - grid._start(ticks[:1]))[0].astype("int64"))
+        return dataclasses.replace(grid, step=step or _usual_step(ticks, series), delay=delay)
 
     @property
     def days(self) -> float | None:
@@ -158,8 +158,8 @@ def _named(freq: Any) -> tuple[str, int]:
 def _usual_step(ticks: np.ndarray, series: np.ndarray) -> int:
     """The most common one; or a shorter one that is not rare and divides it, as in sparse data."""
     order = np.lexsort((ticks, series))
-    gaps = np.diff(ticks[order])[np.diff(series[order]) == 0]
-    steps, counts = np.unique(gaps[gaps > 0], return_counts=True)
+    deltas = np.diff(ticks[order])[np.diff(series[order]) == 0]
+    steps, counts = np.unique(deltas[deltas > 0], return_counts=True)
     if not len(steps):
         return 1
     divides = (steps[counts.argmax()] % steps == 0) & (counts >= 0.2 * counts.max())

@@ -26,7 +26,7 @@ from fastak.data.specs._base import Specs
 from fastak.data.specs._table import RawTable, TableSpec, cells_of
 from fastak.data.tables import Column, ColumnConverter, select
 
-_LONGEST_SEARCHED = 512
+_MAX_WINDOW = 512
 _MAX_SCORED = 4_000_000  # numbers in one trial's predictions, unless the user chose the rows
 _CYCLES = (1.0, 7.0, 365.25)
 
@@ -35,8 +35,8 @@ def read_series(
     x: Any, y: Any, request: Request, *, splitting: Splitting | None, validation_data: Any = None
 ) -> Dataset:
     """As `read` does for other data."""
-    form, rows = _understand(x, y, request)
-    spec, panel = _specify(form, rows, request)
+    form, rows = _infer_format(x, y, request)
+    spec, panel = _infer_spec(form, rows, request)
     history = History.of(panel, spec)
     levels = tuple(sorted({float(level) for level in listed(request.quantiles)}))
     target = ForecastSpec(len(spec.ahead), len(form.targets), levels, spec.many)
@@ -71,7 +71,7 @@ def read_series(
     return Dataset(specs, Source(columns), [Fold(train, scored)], everything, history.to_arrays())
 
 
-def _understand(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.DataFrame]:
+def _infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.DataFrame]:
     cells = cells_of(request.missing_values, request.read_options)
     if x is None and (request.time_column or request.past_columns or request.static_columns):
         raise ValueError(
@@ -129,7 +129,9 @@ def _with_times(form: SeriesFormat, table: RawTable, request: Request) -> Series
     return dataclasses.replace(form, times=times, series=series, numbered=numbered, clock=clock)
 
 
-def _specify(form: SeriesFormat, rows: pd.DataFrame, request: Request) -> tuple[HistorySpec, Panel]:
+def _infer_spec(
+    form: SeriesFormat, rows: pd.DataFrame, request: Request
+) -> tuple[HistorySpec, Panel]:
     filling = None
     if request.fill_gaps is not None:
         # Covariates get their usual values, or the model would learn that only gaps bring this one.
@@ -153,7 +155,7 @@ def _specify(form: SeriesFormat, rows: pd.DataFrame, request: Request) -> tuple[
     season = detect_season(
         [v for start, end in pieces if end > start for v in targets[start:end].T]
     )
-    wanted = min(max(14 * season, 6 * request.last, 64), max(_LONGEST_SEARCHED, 2 * season))
+    wanted = min(max(14 * season, 6 * request.last, 64), max(_MAX_WINDOW, 2 * season))
     window = request.lookback or max(min(wanted, max((longest - 2 * request.last) // 3, season)), 1)
 
     given = RawTable(

@@ -117,17 +117,19 @@ def for_scoring(
         rows = rows.copy()
         rows[TICK] += ends.iloc[0] + 1
     begins = rows.groupby(SERIES)[TICK].min()
-    gaps = (begins - ends).dropna()
+    distances = (begins - ends).dropna()
     # A series may lack a few rows at the seam, so long as the table as a whole goes straight on.
     seamless = begins.min() <= ends.max() + form.clock.step
-    near = gaps <= form.clock.step * (spec.window if seamless else 1)
-    going_on = gaps.index[(gaps > 0) & near & (gaps % form.clock.step == 0)]
-    going_on = going_on if form.times or follows else going_on[:0]
+    near = distances <= form.clock.step * (spec.window if seamless else 1)
+    continuing = distances.index[(distances > 0) & near & (distances % form.clock.step == 0)]
+    continuing = continuing if form.times or follows else continuing[:0]
     earlier = stored.panel.frame
-    earlier = earlier[earlier[SERIES].isin(going_on) & (earlier[TICK] <= earlier[SERIES].map(ends))]
+    earlier = earlier[
+        earlier[SERIES].isin(continuing) & (earlier[TICK] <= earlier[SERIES].map(ends))
+    ]
     panel = spec.panel(pd.concat([earlier, rows]) if len(earlier) else rows, name)
 
-    starts, continued = panel.starts[:-1], np.isin(panel.keys, going_on)
+    starts, continued = panel.starts[:-1], np.isin(panel.keys, continuing)
     seams = (
         ends.reindex(panel.keys).fillna(0).to_numpy("int64") - panel.ticks[starts]
     ) // form.clock.step

@@ -35,7 +35,7 @@ class Panel:
 
     @classmethod
     def of(cls, rows: pd.DataFrame, clock: TimeGrid, name: str) -> Panel:
-        """Sorts the rows, and adds one of gaps for each time that a series lacks."""
+        """Sorts the rows, and adds one of missing values for each time that a series lacks."""
         codes, found = pd.factorize(rows[SERIES])
         keys = np.array(sorted(found, key=lambda key: (len(key) * key.isdigit(), key)), object)
         codes = pd.Index(keys).get_indexer(found)[codes]
@@ -107,13 +107,13 @@ def spans(firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
 def _check_steps(
     keys: np.ndarray, codes: np.ndarray, ticks: np.ndarray, clock: TimeGrid, name: str
 ) -> None:
-    gaps, same = np.diff(ticks), np.diff(codes) == 0
-    for wrong in (same & (gaps == 0), same & (gaps % clock.step != 0)):
+    deltas, same = np.diff(ticks), np.diff(codes) == 0
+    for wrong in (same & (deltas == 0), same & (deltas % clock.step != 0)):
         if wrong.any():
             at = wrong.argmax()
             before, time = clock.times(ticks[at : at + 2])
             where = f" in the series {keys[codes[at]]!r}" if keys[codes[at]] else ""
-            if gaps[at] == 0:
+            if deltas[at] == 0:
                 advice = "Combine them" + ("" if where else ", or pass series_column")
                 raise ValueError(f"{name} has several rows for the time {time}{where}. {advice}.")
             raise ValueError(

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import numpy as np
 
-_LONGEST = 400
-_SAMPLE = 60_000
+_MAX_SEASON = 400
+_SAMPLE_VALUES = 60_000
 
 
 def detect_season(series: list[np.ndarray]) -> int:
     """The shortest lag after which the values come back clearly closer; 1 if there is none.
 
-    Each of `series` is one vector, with NaN for gaps.
+    Each of `series` is one vector, with NaN for missing values.
     """
     longest = sorted(series, key=len, reverse=True)[: max(len(series) // 2, 1)]
-    most = min(len(longest[-1]) // 2 - 1, _LONGEST)
-    sample = [values[-10 * _LONGEST :] for values in longest[:: len(longest) // 100 + 1]]
-    sample = sample[: max(_SAMPLE // len(sample[0]), 7)]
-    if most < 3:
+    max_lag = min(len(longest[-1]) // 2 - 1, _MAX_SEASON)
+    sample = [values[-10 * _MAX_SEASON :] for values in longest[:: len(longest) // 100 + 1]]
+    sample = sample[: max(_SAMPLE_VALUES // len(sample[0]), 7)]
+    if max_lag < 3:
         return 1
-    gap = np.full(most, np.nan)
-    joined = np.concatenate([np.r_[_level(values), gap] for values in sample])
+    padding = np.full(max_lag, np.nan)
+    joined = np.concatenate([np.r_[_detrended(values), padding] for values in sample])
     distances = np.array(
-        [0.0, *(_mean(np.abs(joined[k:] - joined[:-k])) for k in range(1, most + 1))]
+        [0.0, *(_mean(np.abs(joined[k:] - joined[:-k])) for k in range(1, max_lag + 1))]
     )
     farthest = np.fmax.accumulate(distances)
     # A lag counts if the distance has fallen there by more than chance would have it.
@@ -33,8 +33,8 @@ def detect_season(series: list[np.ndarray]) -> int:
         return 1
     lag = int(np.argmax(depths >= max(0.6 * depths.max(), chance)))
     # Of the lags in that dip, the true one is also the best at its multiples, which tell more.
-    near = np.arange(lag, min(lag + lag // 2, most) + 1)
-    multiples = np.arange(1, min(most // near[-1], 4) + 1)
+    near = np.arange(lag, min(lag + lag // 2, max_lag) + 1)
+    multiples = np.arange(1, min(max_lag // near[-1], 4) + 1)
     return int(
         near[np.nan_to_num(distances, nan=np.inf)[near[:, None] * multiples].sum(1).argmin()]
     )
@@ -48,7 +48,7 @@ def typical_change(values: np.ndarray, season: int) -> float:
     return found if (found := _mean(np.abs(values))) > 0 else 1.0
 
 
-def _level(values: np.ndarray) -> np.ndarray:
+def _detrended(values: np.ndarray) -> np.ndarray:
     """In units of a typical step, and without the trend, which would favour shorter lags."""
     known = np.flatnonzero(~np.isnan(values))
     slope = np.polyfit(known, values[known], 1)[0] if len(known) > 2 else 0.0

@@ -20,8 +20,8 @@ from fastak.data.tables import Column, ColumnConverter, is_path, read_table, sel
 from fastak.layers import LONERS, SPACES
 
 LONGEST = 65_536  # characters; the most that max_length may be
-_DEFAULT_LONGEST = 4096
-_SAMPLE = 2_000_000  # characters
+_DEFAULT_MAX_LENGTH = 4096
+_SAMPLE_CHARACTERS = 2_000_000  # characters
 
 
 def _class_of(ranges: Sequence[tuple[int, int]]) -> str:
@@ -52,10 +52,10 @@ class TextStats:
         codes, values = texts
         codes = np.random.default_rng(0).permutation(codes[codes >= 0])
         lengths = np.array([*map(len, values), 0])[codes if len(codes) else [-1]]
-        characters = max_length or min(_enough(lengths, 0.99, 32, 64), _DEFAULT_LONGEST)
-        sampled = np.searchsorted(np.cumsum(np.minimum(lengths, characters)), _SAMPLE)
+        characters = max_length or min(_covering_length(lengths, 0.99, 32, 64), _DEFAULT_MAX_LENGTH)
+        sampled = np.searchsorted(np.cumsum(np.minimum(lengths, characters)), _SAMPLE_CHARACTERS)
         split = [_WORD.findall(values[code][:characters].lower()) for code in codes[:sampled]]
-        words = _enough([*map(len, split), 0], 1.0 if max_length else 0.99, 8, 16)
+        words = _covering_length([*map(len, split), 0], 1.0 if max_length else 0.99, 8, 16)
         counts = Counter(word for text in split for word in text)
         repeated = sum(count > 1 for count in counts.values())
         growth = math.sqrt(max(len(codes), 1) / max(len(split), 1))  # Heaps's law
@@ -150,6 +150,6 @@ def _texts(series: pd.Series, name: str) -> Texts:
     return ColumnConverter().strings(series, Column(str(series.name or name), "text"), name)
 
 
-def _enough(lengths: Any, share: float, multiple: int, least: int) -> int:
+def _covering_length(lengths: Any, share: float, multiple: int, minimum: int) -> int:
     covered = int(np.quantile(lengths, share, method="lower"))
-    return max(-(-covered // multiple) * multiple, least)
+    return max(-(-covered // multiple) * multiple, minimum)

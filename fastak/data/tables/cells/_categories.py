@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import datetime
-import decimal
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from fastak.data.tables.cells._numbers import readings
@@ -18,9 +18,9 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"-?(?:0|[1-9]\d*)?(?:[.,]\d+(?:[eE][-+]?\d+)?|(?<=\d)e[-+]\d+)", re.ASCII)
 
 
-def category(value: Any, form: str | None = None, mark: str | None = None) -> str | None:
+def category(value: Any, form: str | None = None, decimal: str | None = None) -> str | None:
     """The canonical spelling, or None for missing. `form` is the column's `format`."""
-    text = _from_text(value, mark) if isinstance(value, str) else _from_object(value)
+    text = _from_text(value, decimal) if isinstance(value, str) else _from_object(value)
     if text is None or form is None:
         return text
     if form == "boolean":
@@ -42,21 +42,21 @@ def has_leading_zero(text: str) -> bool:
     return len(text) > 1 and text[0] == "0" and text.isdecimal()
 
 
-def _from_text(text: str, mark: str | None) -> str | None:
+def _from_text(text: str, decimal: str | None) -> str | None:
     if is_missing(text):
         return None
     if text[0] not in "0123456789-.":
         return text.title() if len(text) < 6 and text.lower() in BOOLEANS else text
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
-    if _FRACTION.fullmatch(text) and ("," not in text or mark == ","):
+    if _FRACTION.fullmatch(text) and ("," not in text or decimal == ","):
         number = readings(text)["," in text]
         return text if number is None else _from_object(number)
     return text
 
 
 def _from_object(value: Any) -> str | None:
-    if isinstance(value, decimal.Decimal):
+    if isinstance(value, Decimal):
         return _from_text(format(value, "f"), None)
     if isinstance(value, float):
         return None if value != value else str(int(value)) if value.is_integer() else repr(value)

@@ -15,7 +15,7 @@ from fastak.data.tables._options import checked
 from fastak.data.tables.cells._column import Column
 from fastak.data.tables.cells._infer import infer
 from fastak.data.tables.cells._labels import labels
-from fastak.data.tables.cells._parser import Parser, refuse_doubt
+from fastak.data.tables.cells._parser import Parser, refuse_ambiguous
 from fastak.data.tables.cells._values import Distinct, place, shown
 
 
@@ -49,7 +49,7 @@ class ColumnConverter:
             return series.to_numpy().astype("datetime64[us]")
         found = self._parser.distinct(series, name)
         parsed = self._parser.dates(found, column.format)
-        refuse_doubt(parsed, found, series, name)
+        refuse_ambiguous(parsed, found, series, name)
         if parsed.bad.any():
             advice = 'Correct them, or pass read_options={"date_format": ...}.'
             good = ~np.isnat(parsed.values)
@@ -89,7 +89,7 @@ class ColumnConverter:
             return values
         found = self._parser.distinct(series, name)
         parsed = self._parser.numbers(found, series, form)
-        refuse_doubt(parsed, found, series, name)
+        refuse_ambiguous(parsed, found, series, name)
         if parsed.bad.any():
             advice = "Correct them, or list them in missing_values."
             if strict:

@@ -30,7 +30,7 @@ _SECOND = 10**6
 _DAY = 86_400 * _SECOND
 _EPOCH = datetime.datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
-_LONGEST = 64
+_MAX_LENGTH = 64
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -63,13 +63,13 @@ class Dates:
     Attributes:
         bad: Which values are neither a date nor a spelling of missing.
         order: The one of `ORDERS` that was used, if it matters for any value.
-        doubt: A value such as "01/02/2024" whose reading nothing settles.
+        ambiguous: A value such as "01/02/2024" whose reading nothing settles.
     """
 
     values: np.ndarray
     bad: np.ndarray
     order: str | None = None
-    doubt: str | None = None
+    ambiguous: str | None = None
 
 
 def is_date(value: Any) -> bool:
@@ -100,13 +100,15 @@ def parse_dates(
     valid = table != NAT
     varies = (table != table[:, :1]).any(1)
     chosen, settled = _choose(valid[varies], dayfirst, likely)
-    open_ = valid[:, 0] & valid[:, 1] & (table[:, 0] != table[:, 1])
-    doubt = values[int(open_.argmax())] if not settled and open_.any() else None
+    either_order = valid[:, 0] & valid[:, 1] & (table[:, 0] != table[:, 1])
+    ambiguous = values[int(either_order.argmax())] if not settled and either_order.any() else None
     bad = ~valid[:, chosen]
     for i in np.flatnonzero(bad).tolist():
         bad[i] = not (is_missing(values[i]) if isinstance(values[i], str) else pd.isna(values[i]))
     order = ORDERS[chosen] if settled and varies.any() else None
-    return Dates(np.ascontiguousarray(table[:, chosen]).view("datetime64[us]"), bad, order, doubt)
+    return Dates(
+        np.ascontiguousarray(table[:, chosen]).view("datetime64[us]"), bad, order, ambiguous
+    )
 
 
 def _choose(valid: np.ndarray, dayfirst: bool | None, likely: str | None) -> tuple[int, bool]:
@@ -118,7 +120,7 @@ def _choose(valid: np.ndarray, dayfirst: bool | None, likely: str | None) -> tup
         return int(not dayfirst), True
     only_days, only_months = (valid[:, 0] > valid[:, 1]).sum(), (valid[:, 1] > valid[:, 0]).sum()
     if only_days or only_months:
-        # A slip or two leaves no doubt, but a column that mixes both orders does.
+        # One or two typing errors are outvoted, but a mix of both orders is ambiguous.
         return int(months > days), min(only_days, only_months) * 10 < max(only_days, only_months)
     return int(likely == "mdy"), likely in ("dmy", "mdy")
 
@@ -174,7 +176,7 @@ def _from_number(number: float) -> int:
 
 
 def _text(text: str) -> _Readings:
-    if len(text) > _LONGEST:
+    if len(text) > _MAX_LENGTH:
         return _NONE
     text = (text if text.isascii() else unicodedata.normalize("NFKC", text)).lower()
     if not (clock := _CLOCK.search(text)):

@@ -18,12 +18,12 @@ from fastak.data.tables.cells._categories import category_format, has_leading_ze
 from fastak.data.tables.cells._column import COLUMN_TYPES, Column
 from fastak.data.tables.cells._dates import NAT, Dates, by_pattern, is_date
 from fastak.data.tables.cells._numbers import Numbers, parse_numbers, shared_unit
-from fastak.data.tables.cells._parser import MARK, Parser, refuse_doubt
+from fastak.data.tables.cells._parser import DECIMAL, Parser, refuse_ambiguous
 from fastak.data.tables.cells._values import Distinct, is_missing, place
 
-_SAMPLE = 200
+_SAMPLE_CELLS = 200
 _MIN_IDS = 20  # in fewer rows, anything may be all distinct
-_EXACT = 2**53
+_MAX_EXACT = 2**53
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key|index|idx)$|^id[\W_]|^(?:row|no\.?|nr\.?|#|unnamed: \d+)$"
     r"|^row[ _]?(?:number|num|no)$|^(?:user|customer|order|row|item|record)id$)|[a-z]I[dD]$"
@@ -37,15 +37,15 @@ def infer(
 ) -> tuple[Column, ...]:
     wanted = _overrides(frame, name, column_types)
     columns: dict[str, Column] = {}
-    doubtful = []
+    unsettled = []
     for label in frame.columns:
         profile = _Profile(frame[label], name, parser)
         columns[label] = profile.column(wanted.get(label))
-        if profile.leaves_open(columns[label].type):
-            doubtful.append(profile)
+        if profile.is_ambiguous(columns[label].type):
+            unsettled.append(profile)
     # What one column leaves open, the others may show.
     shown = {(c.type, (c.format or "")[:3]) for c in columns.values()}
-    for profile in doubtful:
+    for profile in unsettled:
         column = columns[profile.label]
         choices = ("dmy", "mdy") if column.type == "date" else ("0.0", "0,0")
         forms = [form for form in choices if (column.type, form) in shown]
@@ -92,23 +92,25 @@ class _Profile:
         if wanted == "ignore":
             return Column(self.label, "ignore", reason="column_types")
         kind = wanted or self._type()
-        if wanted is None and (reason := self._useless(kind)):
+        if wanted is None and (reason := self._reason_to_ignore(kind)):
             return Column(self.label, "ignore", reason=reason)
         return Column(self.label, kind, self._format(kind))
 
-    def leaves_open(self, kind: str) -> bool:
+    def is_ambiguous(self, kind: str) -> bool:
         if kind == "numerical" and self.typed is None:
-            return self.numbers.mark is None and any(
+            return self.numbers.decimal is None and any(
                 isinstance(v, str) and ("." in v or "," in v) for v in self.found.values
             )
-        return kind == "date" and self.series.dtype.kind != "M" and self.dates.doubt is not None
+        return kind == "date" and self.series.dtype.kind != "M" and self.dates.ambiguous is not None
 
     def verify(self, kind: str, form: str | None) -> None:
         if kind == "date":
-            refuse_doubt(self.parser.dates(self.found, form), self.found, self.series, self.name)
+            refuse_ambiguous(
+                self.parser.dates(self.found, form), self.found, self.series, self.name
+            )
         else:
             parsed = self.parser.numbers(self.found, self.series, form)
-            refuse_doubt(parsed, self.found, self.series, self.name)
+            refuse_ambiguous(parsed, self.found, self.series, self.name)
 
     @cached_property
     def typed(self) -> np.ndarray | None:
@@ -128,7 +130,7 @@ class _Profile:
     def sample(self) -> list[Any]:
         """The distinct values among evenly spaced cells that are not missing."""
         codes = self.found.codes[self.found.spread(self.counts > 0, False)]
-        return [self.found.values[i] for i in np.unique(codes[:: len(codes) // _SAMPLE + 1])]
+        return [self.found.values[i] for i in np.unique(codes[:: len(codes) // _SAMPLE_CELLS + 1])]
 
     @cached_property
     def unit(self) -> str:
@@ -148,12 +150,12 @@ class _Profile:
 
     def _type(self) -> str:
         dtype = self.series.dtype
-        if dtype.kind == "b" or _is_coded(dtype):
+        if dtype.kind == "b" or _is_categorical(dtype):
             return "categorical"
         if dtype.kind == "M":
             return "date"
         if self.typed is not None and not self._is_formatted_date():
-            huge = (np.abs(self.typed) >= _EXACT).any() and self._is_integer()
+            huge = (np.abs(self.typed) >= _MAX_EXACT).any() and self._is_integer()
             return "categorical" if huge else "numerical"
         if all(isinstance(value, bool) for value in self.sample):
             return "categorical"
@@ -181,7 +183,7 @@ class _Profile:
         return bool((by_pattern(self.sample, pattern) != NAT).all())
 
     def _fits(self, bad: np.ndarray) -> bool:
-        """Whether the cells that fail to parse are slips, and no sign of another type."""
+        """Whether the cells that fail to parse are typing errors, and no sign of another type."""
         rows, wrong = self.counts.sum(), self.counts[bad].sum()
         kinds = np.count_nonzero(self.counts[~bad])
         if kinds <= 10 and wrong > max(2, rows / 100):
@@ -196,7 +198,7 @@ class _Profile:
         if not all(map(str.isdecimal, texts)):
             return False
         padded = sum(map(has_leading_zero, texts))
-        if padded > len(texts) / 10 or any(len(t) > 16 or int(t) >= _EXACT for t in texts):
+        if padded > len(texts) / 10 or any(len(t) > 16 or int(t) >= _MAX_EXACT for t in texts):
             return True
         return category_format(self.categories) is not None
 
@@ -210,14 +212,14 @@ class _Profile:
             return bool(words >= 1.5)
         return bool(words >= 3 and kinds > rows / 2) or bool(words >= 5 and kinds > 50)
 
-    def _useless(self, kind: str) -> str:
+    def _reason_to_ignore(self, kind: str) -> str:
         if kind == "numerical":
             values = self.typed
             if values is None:
                 values = self.found.spread(self.numbers.values, np.nan)
-            gaps = np.isnan(values)
-            if gaps.any():
-                return "empty" if gaps.all() else ""
+            missing = np.isnan(values)
+            if missing.any():
+                return "empty" if missing.all() else ""
             return "constant" if values.min() == values.max() else self._numeric_id(values)
         if self.series.dtype.kind == "M":
             kinds, rows = self.series.nunique(), self.series.count()
@@ -226,7 +228,7 @@ class _Profile:
             kinds = len(self.categories) if kind == "categorical" else int((self.counts > 0).sum())
         if kinds <= 1:
             return "empty" if kinds == 0 else "constant" if rows == len(self.series) else ""
-        if kind != "categorical" or _is_coded(self.series.dtype):
+        if kind != "categorical" or _is_categorical(self.series.dtype):
             return ""
         return "an id" if kinds == rows >= max(_MIN_IDS, len(self.series) / 2) else ""
 
@@ -243,10 +245,12 @@ class _Profile:
     def _format(self, kind: str) -> str | None:
         if kind == "numerical":
             if self.typed is None:
-                mark, unit = self.numbers.mark, self.unit
+                decimal, unit = self.numbers.decimal, self.unit
             else:
-                mark, unit = self.series.attrs.get(MARK), ""
-            return f"{f'0{mark}0' if mark else '0'} {unit}".strip() if mark or unit else None
+                decimal, unit = self.series.attrs.get(DECIMAL), ""
+            return (
+                f"{f'0{decimal}0' if decimal else '0'} {unit}".strip() if decimal or unit else None
+            )
         if kind == "date":
             return None if self.series.dtype.kind == "M" else self.dates.order
         if kind != "categorical":
@@ -260,6 +264,6 @@ class _Profile:
         return category_format(self.categories)
 
 
-def _is_coded(dtype: Any) -> bool:
+def _is_categorical(dtype: Any) -> bool:
     """Whether the dtype is pandas's categorical, or Arrow's counterpart."""
     return isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary<")

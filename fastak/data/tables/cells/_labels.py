@@ -12,7 +12,7 @@ from fastak.data.tables.cells._categories import BOOLEANS, category, has_leading
 from fastak.data.tables.cells._parser import UNTYPED, Parser
 from fastak.data.tables.cells._values import Distinct, is_missing
 
-_FEW_CLASSES = 300  # enough for country codes, of which "NA" is one
+_MAX_NAMED_CLASSES = 300  # enough for country codes, of which "NA" is one
 _WORDS = ("none", "nil", "missing")
 _ANSWERS = {"yes", "no", "y", "n", *BOOLEANS}
 _INTEGER = re.compile(r"[-+]?\d{1,18}")
@@ -25,31 +25,37 @@ def labels(series: pd.Series, name: str, parser: Parser, *, as_strings: bool) ->
     if as_strings:
         values = [v if v is None or isinstance(v, str) else category(v) for v in values]
     elif series.attrs.get(UNTYPED):
-        values = _natural(values, found, series, parser)
+        values = _typed(values, found, series, parser)
     result = found.spread(np.fromiter(values, object, len(values)), None)
-    gaps = pd.isna(result)
+    missing = pd.isna(result)
     if as_strings:
         return result
     if series.attrs.get(UNTYPED):
         kinds = {type(value) for value in values if value is not None}
         return (
-            result if gaps.any() or str in kinds or len(kinds) != 1 else np.array(result.tolist())
+            result
+            if missing.any() or str in kinds or len(kinds) != 1
+            else np.array(result.tolist())
         )
     if not any(isinstance(value, str) for value in values):
-        if not gaps.any():
+        if not missing.any():
             dtype = getattr(series.dtype, "categories", series).dtype
             return np.array(series, getattr(dtype, "numpy_dtype", None))
-    elif isinstance(series.iloc[gaps.argmin()], bytes):
-        return np.where(gaps, np.array(None), series.to_numpy(object))
+    elif isinstance(series.iloc[missing.argmin()], bytes):
+        return np.where(missing, np.array(None), series.to_numpy(object))
     return result
 
 
-def _without_missing(found: Distinct, wordy: np.ndarray) -> list[Any]:
+def _without_missing(found: Distinct, not_numbers: np.ndarray) -> list[Any]:
     """The values, with None for spellings of missing that are not plainly classes."""
     classes = {v for v in found.values if isinstance(v, str) and not is_missing(v)}
-    # "None" among numbers or among yes and no is a gap; among "Mild" and "Severe" it is a class.
-    named = len(classes) <= _FEW_CLASSES and (
-        any(str(v).lower() not in _ANSWERS for v, w in zip(found.values, wordy, strict=True) if w)
+    # "None" among numbers or among yes and no is missing; among "Mild" and "Severe" it is a class.
+    named = len(classes) <= _MAX_NAMED_CLASSES and (
+        any(
+            str(v).lower() not in _ANSWERS
+            for v, w in zip(found.values, not_numbers, strict=True)
+            if w
+        )
         or all(isinstance(v, str) and is_missing(v) for v in found.values)
     )
 
@@ -59,15 +65,18 @@ def _without_missing(found: Distinct, wordy: np.ndarray) -> list[Any]:
             return codes or rows >= len(found.codes) / 10
         return text.lower() in _WORDS or (text == "-" and "+" in classes)
 
-    def is_gap(value: Any, rows: int) -> bool:
+    def is_missing_label(value: Any, rows: int) -> bool:
         if isinstance(value, str):
             return is_missing(value) and not (named and is_class(value, rows))
         return bool(value != value)
 
-    return [None if is_gap(v, n) else v for v, n in zip(found.values, found.counts(), strict=True)]
+    return [
+        None if is_missing_label(v, n) else v
+        for v, n in zip(found.values, found.counts(), strict=True)
+    ]
 
 
-def _natural(values: list[Any], found: Distinct, series: pd.Series, parser: Parser) -> list[Any]:
+def _typed(values: list[Any], found: Distinct, series: pd.Series, parser: Parser) -> list[Any]:
     """Booleans, integers or floats if all of a file's labels are such, else strings."""
     present = [value for value in values if value is not None]
     texts = [str(value) for value in present]
@@ -82,9 +91,13 @@ def _natural(values: list[Any], found: Distinct, series: pd.Series, parser: Pars
         parsed = parser.numbers(Distinct(found.codes, present), series, None)
         converted = parsed.values.tolist()
         # "5%" and "1,2" are names of classes more often than they are numbers.
-        if parsed.doubt or np.isnan(parsed.values).any() or not all(t[-1].isdigit() for t in texts):
+        if (
+            parsed.ambiguous
+            or np.isnan(parsed.values).any()
+            or not all(t[-1].isdigit() for t in texts)
+        ):
             converted = texts
         elif (found.codes < 0).any() and all(number.is_integer() for number in converted):
-            converted = [int(number) for number in converted]  # only the gaps made them floats
+            converted = [int(number) for number in converted]  # missing cells made them floats
     results = iter(converted)
     return [None if value is None else next(results) for value in values]

@@ -16,7 +16,7 @@ import numpy as np
 from fastak.data.tables.cells._values import is_missing
 
 _CURRENCY = r"(?:(?:US|R)?[$€£¥₹₩₽₺₪฿])"
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?{_CURRENCY}? ?(?P<inner>-)?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
     rf"(?P<after>-)? ?(?:{_CURRENCY}|(?P<percent>%))?(?(open)\))"
@@ -31,14 +31,14 @@ _POINT = re.compile(
 _COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?")
 _GROUPING = str.maketrans("", "", ".,' ")
 _WITH_UNIT = re.compile(r".*\d ((?:[^\W\d_]|°)\S{0,7})")
-_LONGEST = 400
+_MAX_LENGTH = 400
 
 
 def readings(text: str) -> tuple[float | None, float | None]:
-    """The number if the decimal mark is a point, and if it is a comma."""
+    """The number if the decimal separator is a point, and if it is a comma."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    if len(text) > _LONGEST or not (parts := _DRESSED.fullmatch(text)):
+    if len(text) > _MAX_LENGTH or not (parts := _FORMATTED.fullmatch(text)):
         return None, None
     negative = parts["open"] or parts["inner"] or parts["after"] or parts["sign"] == "-"
 
@@ -55,20 +55,20 @@ def is_number(text: str) -> bool:
     return readings(text) != (None, None)
 
 
-def marks_shown(columns: Iterable[Sequence[str]]) -> set[str]:
-    """The decimal marks that columns of numbers leave no doubt about."""
-    marks = set()
+def decimals_shown(columns: Iterable[Sequence[str]]) -> set[str]:
+    """The decimal separators that columns of numbers leave no doubt about."""
+    decimals = set()
     for cells in columns:
         pairs = [readings(cell) for cell in cells if not is_missing(cell)]
         if pairs.count((None, None)) <= len(pairs) / 5:
-            marks.add(_vote(pairs))
-    return {mark for mark in marks if mark}
+            decimals.add(_vote(pairs))
+    return {decimal for decimal in decimals if decimal}
 
 
 def shared_unit(values: Sequence[Any]) -> str:
     """The unit after most of the numbers, if there is only one."""
     texts = [v for v in values if isinstance(v, str) and not is_missing(v)]
-    found = (_WITH_UNIT.fullmatch(text) for text in texts if len(text) < _LONGEST)
+    found = (_WITH_UNIT.fullmatch(text) for text in texts if len(text) < _MAX_LENGTH)
     units = Counter(unit[1] for unit in found if unit)
     return next(iter(units)) if len(units) == 1 and units.total() > len(texts) / 2 else ""
 
@@ -79,47 +79,47 @@ class Numbers:
 
     Attributes:
         bad: Which values are neither a number nor a spelling of missing.
-        mark: The decimal mark that was used, if any value has one.
-        doubt: A value such as "1,234" whose reading nothing settles.
+        decimal: The decimal separator that was used, if any value has one.
+        ambiguous: A value such as "1,234" whose reading nothing settles.
     """
 
     values: np.ndarray
     bad: np.ndarray
-    mark: str | None = None
-    doubt: str | None = None
+    decimal: str | None = None
+    ambiguous: str | None = None
 
 
 def parse_numbers(
     values: Sequence[Any], *, forced: str | None = None, likely: str | None = None, unit: str = ""
 ) -> Numbers:
-    """The decimal mark is `forced`, else what the values show, else `likely`."""
+    """The decimal separator is `forced`, else what the values show, else `likely`."""
     if unit:
         values = [v.removesuffix(unit).rstrip() if isinstance(v, str) else v for v in values]
-    quick = [_quick(value) for value in values]
+    numbers = [_as_float(value) for value in values]
     pairs = {
         i: readings(values[i])
-        for i, number in enumerate(quick)
+        for i, number in enumerate(numbers)
         if number is None and isinstance(values[i], str)
     }
-    mark = forced or _vote(pairs.values()) or likely
+    decimal = forced or _vote(pairs.values()) or likely
     dotted = (i for i, v in enumerate(values) if i not in pairs and isinstance(v, str) and "." in v)
-    if mark == ",":
+    if decimal == ",":
         # Only now is it in question what Python made of "1.234".
         pairs.update({i: readings(values[i]) for i in dotted})
-        mark = forced or _vote(pairs.values()) or likely
+        decimal = forced or _vote(pairs.values()) or likely
     elif any(readings(values[i])[1] is None for i in dotted):
-        mark = "."
-    doubt = None
+        decimal = "."
+    ambiguous = None
     for i, (point, comma) in pairs.items():
-        first, second = (comma, point) if mark == "," else (point, comma)
-        quick[i] = first if forced or first is not None else second
-        if mark is None and point != comma and "," in values[i]:
-            doubt = doubt or values[i]
-    bad = np.array([number is None for number in quick], bool)
-    return Numbers(np.array(quick, "float64"), bad, mark, doubt)
+        first, second = (comma, point) if decimal == "," else (point, comma)
+        numbers[i] = first if forced or first is not None else second
+        if decimal is None and point != comma and "," in values[i]:
+            ambiguous = ambiguous or values[i]
+    bad = np.array([number is None for number in numbers], bool)
+    return Numbers(np.array(numbers, "float64"), bad, decimal, ambiguous)
 
 
-def _quick(value: Any) -> float | None:
+def _as_float(value: Any) -> float | None:
     if isinstance(value, str) and "_" in value:
         return None
     try:

@@ -19,8 +19,8 @@ from fastak.data.tables.cells._values import Distinct, clean, place, shown
 
 # Keys of `attrs`, which pandas hands on from a frame to its columns.
 UNTYPED = "fastak.untyped"  # the cells come from a file that does not type its columns
-MARK = "fastak.mark"  # the decimal mark that the file's numbers show
-USUAL_MARK = "fastak.usual_mark"  # the one that goes with its separator
+DECIMAL = "fastak.decimal"  # the decimal separator that the file's numbers show
+USUAL_DECIMAL = "fastak.usual_decimal"  # the one that goes with its separator
 
 _NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float")
 
@@ -71,7 +71,7 @@ class Parser:
 
     def numbers(self, found: Distinct, series: pd.Series, form: str | None) -> Numbers:
         sample, _, unit = (form or "").partition(" ")
-        likely = series.attrs.get(MARK) or sample[1:2] or series.attrs.get(USUAL_MARK)
+        likely = series.attrs.get(DECIMAL) or sample[1:2] or series.attrs.get(USUAL_DECIMAL)
         forced = self.options.get("decimal")
         parsed = parse_numbers(found.values, forced=forced, likely=likely, unit=unit)
         if not self.marked_numbers.size:
@@ -84,8 +84,8 @@ class Parser:
         return parse_dates(found.values, dayfirst=dayfirst, pattern=pattern, likely=form)
 
     def categories(self, found: Distinct, series: pd.Series, form: str | None) -> list[str | None]:
-        mark = self.options.get("decimal") or series.attrs.get(MARK)
-        texts = [category(value, form, mark) for value in found.values]
+        decimal = self.options.get("decimal") or series.attrs.get(DECIMAL)
+        texts = [category(value, form, decimal) for value in found.values]
         return (
             [None if text in self.marked_texts else text for text in texts]
             if self.marked_texts
@@ -96,11 +96,15 @@ class Parser:
         return (value if isinstance(value, str) else category(value)) in self.marked_texts
 
 
-def refuse_doubt(parsed: Numbers | Dates, found: Distinct, series: pd.Series, name: str) -> None:
-    if parsed.doubt is None:
+def refuse_ambiguous(
+    parsed: Numbers | Dates, found: Distinct, series: pd.Series, name: str
+) -> None:
+    if parsed.ambiguous is None:
         return
-    row = found.first_row(np.array([value == parsed.doubt for value in found.values]))
-    start = f"{place(series, name)} holds {shown(parsed.doubt)} in row {row}, and its cells do not"
+    row = found.first_row(np.array([value == parsed.ambiguous for value in found.values]))
+    start = (
+        f"{place(series, name)} holds {shown(parsed.ambiguous)} in row {row}, and its cells do not"
+    )
     if isinstance(parsed, Dates):
         raise ValueError(
             f"{start} settle whether the day or the month comes first. "

@@ -18,8 +18,8 @@ from fastak._checks import warn
 from fastak.data.tables._limits import check_columns
 from fastak.data.tables._names import ExpectedColumns
 from fastak.data.tables._options import ReadOptions
-from fastak.data.tables.cells._numbers import marks_shown
-from fastak.data.tables.cells._parser import MARK, UNTYPED, USUAL_MARK
+from fastak.data.tables.cells._numbers import decimals_shown
+from fastak.data.tables.cells._parser import DECIMAL, UNTYPED, USUAL_DECIMAL
 from fastak.data.tables.cells._values import is_missing, shown
 from fastak.data.tables.files._encoding import decode
 from fastak.data.tables.files._layout import (
@@ -40,8 +40,10 @@ from fastak.data.tables.files._separator import UNUSED, find_separator, head_of,
 
 _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
 _FENCED = re.compile(rb"\s*```\w*\n")
-_GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "?", "-", "#N/A", "\\N"]
-_USUAL_MARKS = {b",": ".", b";": ","}
+# The spellings that a column may hold and still be cast to numbers at once. With any other of
+# `MISSING`, it stays strings and is parsed value by value.
+_COMMON_MISSING = ["", *r"NA N/A n/a NaN nan NULL null None ? - #N/A \N".split()]
+_USUAL_DECIMALS = {b",": ".", b";": ","}
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 20_000, 15
 _MAX_NOTES = 10
 _BLOCK_BYTES = 2**24  # parsed at a time; large, so that a wide table is not cut into many pieces
@@ -68,19 +70,19 @@ def read_delimited(
     if not rows:
         raise ValueError(f"{name} has a header but no rows.")
 
-    least, width = _widths(layout.header, sample)
+    min_width, width = _widths(layout.header, sample)
     check_columns(width, name)
     if "ragged" not in options:
-        rows = _without_footer(records, rows, sep, sample, least, name)
-    table = _parse_rows(records, rows, sep, least, width, name, options)
+        rows = _without_footer(records, rows, sep, sample, min_width, name)
+    table = _parse_rows(records, rows, sep, min_width, width, name, options)
     # Rows from all over the file, since its start may be all of one kind.
     spaced = rows[:: len(rows) // count + 1] if len(rows) > count else []
     sample = sample[: len(rows)] + split_cells((records[i] for i in spaced), sep)
     columns = list(itertools.zip_longest(*sample, fillvalue=""))[:width]
-    marks = {options["decimal"]} if "decimal" in options else marks_shown(columns)
-    mark = next(iter(marks)) if len(marks) == 1 else None
+    decimals = {options["decimal"]} if "decimal" in options else decimals_shown(columns)
+    decimal = next(iter(decimals)) if len(decimals) == 1 else None
 
-    known = mark or ("." if sep == b"," and not marks else None)
+    known = decimal or ("." if sep == b"," and not decimals else None)
     numeric = {i for i, cells in enumerate(columns) if _is_plain(cells, known)}
     arrays: dict[int, np.ndarray | pd.Series] = {}
     for i, cells in enumerate(table.columns):
@@ -88,7 +90,7 @@ def read_delimited(
         arrays[i] = _to_strings(cells) if numbers is None else numbers
     frame = pd.DataFrame(arrays, copy=False)
     frame = name_columns(frame, layout.header, name, naming, options)
-    frame.attrs = {UNTYPED: True, MARK: mark, USUAL_MARK: _USUAL_MARKS.get(sep)}
+    frame.attrs = {UNTYPED: True, DECIMAL: decimal, USUAL_DECIMAL: _USUAL_DECIMALS.get(sep)}
     return frame
 
 
@@ -171,7 +173,7 @@ def _parse_rows(
     records: list[bytes],
     rows: list[int],
     sep: bytes,
-    least: int,
+    min_width: int,
     width: int,
     name: str,
     options: ReadOptions,
@@ -192,7 +194,7 @@ def _parse_rows(
             mended, *extra = body[at].rsplit(sep, cells - width)
             fits = all(cell.strip() in (b"", b'""') for cell in extra)
         else:
-            fits, mended = cells >= least or policy == "pad", body[at] + sep * (width - cells)
+            fits, mended = cells >= min_width or policy == "pad", body[at] + sep * (width - cells)
         if fits:
             body[at] = mended
         elif policy == "skip":
@@ -238,23 +240,23 @@ def _parse(records: list[bytes], sep: bytes, width: int) -> tuple[pa.Table, dict
     return table, ragged
 
 
-def _is_plain(cells: Sequence[str], mark: str | None) -> bool:
+def _is_plain(cells: Sequence[str], decimal: str | None) -> bool:
     """Whether a sample's cells are numbers that pyarrow reads as `parse_numbers` would."""
-    fraction = rf"(?:\{mark}\d+)?(?:[eE][-+]\d+)?" if mark else ""
+    fraction = rf"(?:\{decimal}\d+)?(?:[eE][-+]\d+)?" if decimal else ""
     pattern = re.compile(rf"-?\d+{fraction}", re.ASCII)
     present = [cell for cell in cells if not is_missing(cell)]
     return bool(present) and all(map(pattern.fullmatch, present))
 
 
-def _to_numbers(cells: pa.ChunkedArray, mark: str | None) -> np.ndarray | None:
+def _to_numbers(cells: pa.ChunkedArray, decimal: str | None) -> np.ndarray | None:
     """A column as numbers, or None if a cell is no number or would lose something as one."""
     cells = pc.ascii_trim_whitespace(cells)
-    cells = pc.if_else(pc.is_in(cells, pa.array(_GAPS)), None, cells)
+    cells = pc.if_else(pc.is_in(cells, pa.array(_COMMON_MISSING)), None, cells)
     # A leading zero makes a code of it, and a point that is not the decimal one may group digits.
-    if pc.any(pc.match_substring_regex(cells, r"^0\d" if mark == "." else r"^0\d|\.")).as_py():
+    if pc.any(pc.match_substring_regex(cells, r"^0\d" if decimal == "." else r"^0\d|\.")).as_py():
         return None
     try:
-        cells = pc.replace_substring(cells, ",", ".") if mark == "," else cells
+        cells = pc.replace_substring(cells, ",", ".") if decimal == "," else cells
         numbers = cells.cast("float64").to_numpy()
     except pa.ArrowInvalid:
         return None

@@ -158,7 +158,7 @@ def _below_titles(table: Sequence[Row], naming: ExpectedColumns) -> int:
         elif sizes[i] < usual and (len(row) < length or first[0] == "#" or first[-1] == ":"):
             is_title = first[0] == "#" or first[-1] == ":" or _has_header(table[i + 1 :])
         else:
-            # Names of groups of columns leave gaps, or repeat.
+            # Names of groups of columns leave cells empty, or repeat.
             kinds = len({cell for cell in row if cell})
             is_title = kinds < len({cell for cell in below if cell}) and _has_header(table[i + 1 :])
             is_title = is_title or (sizes[i] == 2 and usual > 4 and not _has_header(table[i:], 1))
@@ -168,7 +168,7 @@ def _below_titles(table: Sequence[Row], naming: ExpectedColumns) -> int:
 
 
 def _has_header(table: Sequence[Row], within: int = 10) -> bool:
-    """Whether one of the first rows has words above all the numbers and dates, and few gaps."""
+    """Whether one of the first rows has words above all the numbers and dates, and few blanks."""
     for i, row in enumerate(table[:within]):
         heads = [_cell(row, column) for column in _typed_columns(table[i + 1 :])]
         words = sum(not is_missing(head) and not _is_typed(head) for head in heads)

@@ -122,5 +122,5 @@ def _from_rows(rows: list[Any] | tuple[Any, ...], name: str) -> pd.DataFrame:
         return pd.DataFrame(np.fromiter(rows, object, len(rows)), dtype=object)
     if isinstance(first, int):
         check_columns(first, name)
-    # As objects, large integers stay exact beside a gap.
+    # As objects, large integers stay exact beside a missing value.
     return pd.DataFrame(list(rows), dtype=object)

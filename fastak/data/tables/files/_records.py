@@ -47,18 +47,18 @@ def requote(data: bytes, sep: bytes, quote: bytes | None) -> tuple[bytes, int | 
     """
     parts, position, stray = [], 0, None
     pattern = _cell_pattern(sep, quote or b"\0")
-    marks = re.compile(b'["%b]' % re.escape(quote or b'"'))
-    while mark := marks.search(data, position):
+    quotes = re.compile(b'["%b]' % re.escape(quote or b'"'))
+    while opening := quotes.search(data, position):
         start = 1 + max(
-            data.rfind(sep, position, mark.start()),
-            data.rfind(b"\n", position, mark.start()),
+            data.rfind(sep, position, opening.start()),
+            data.rfind(b"\n", position, opening.start()),
             position - 1,
         )
         found = pattern.match(data, start)
         assert found is not None
         cell = found[2]
         if cell is None:
-            cell = found[1].replace(2 * mark[0], mark[0]) if mark[0] == quote else found[1]
+            cell = found[1].replace(2 * opening[0], opening[0]) if opening[0] == quote else found[1]
         elif stray is None and cell.lstrip().startswith(quote or b"\0"):
             stray = start
         parts += [data[position:start], quoted(cell), found[3]]

@@ -18,8 +18,8 @@ from fastak._checks import suggestion, warn
 from fastak.data.tables import _limits
 from fastak.data.tables._names import ExpectedColumns
 from fastak.data.tables._options import ReadOptions
-from fastak.data.tables.cells._numbers import marks_shown
-from fastak.data.tables.cells._parser import MARK, UNTYPED
+from fastak.data.tables.cells._numbers import decimals_shown
+from fastak.data.tables.cells._parser import DECIMAL, UNTYPED
 from fastak.data.tables.cells._values import clean
 from fastak.data.tables.files._layout import (
     HEAD_ROWS,
@@ -61,8 +61,10 @@ def read_workbook(
     if frame.isna().all().any():
         _refuse_formulas(data, title, name)
     columns = itertools.zip_longest(*body[:HEAD_ROWS])
-    marks = marks_shown([clean(c) for c in column if isinstance(c, str)] for column in columns)
-    frame.attrs = {UNTYPED: True, MARK: marks.pop() if len(marks) == 1 else None}
+    decimals = decimals_shown(
+        [clean(c) for c in column if isinstance(c, str)] for column in columns
+    )
+    frame.attrs = {UNTYPED: True, DECIMAL: decimals.pop() if len(decimals) == 1 else None}
     return frame
 
 
