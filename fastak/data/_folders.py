@@ -18,7 +18,7 @@ _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 @dataclass(frozen=True)
 class Listing:
-    """`labels` holds each file's first folder below the root, or None for one in the root."""
+    """Files, each labelled by its first folder below the root, or None if it is in the root."""
 
     paths: list[str]
     labels: list[str | None]
@@ -42,7 +42,7 @@ class Listing:
 def listing(
     folder: Any, suffixes: Collection[str], name: str, unread: Collection[str] = ()
 ) -> Listing:
-    """Sorted by name, folder by folder. Files with the suffixes `unread` earn a warning."""
+    """List the files with `suffixes`, sorted by name. Warns of those with `unread` suffixes."""
     root = Path(os.fsdecode(folder)).expanduser()
     if not root.is_dir():
         if root.exists():
@@ -69,7 +69,7 @@ def listing(
 def _walk(
     folder: str, label: str | None, above: tuple[str, ...]
 ) -> Iterator[tuple[str, str | None]]:
-    """Links are followed, except in a circle. What is hidden, or an archiver's, is passed over."""
+    """Yield files and labels, except hidden and archivers' ones. Follows links, but no cycle."""
     real = os.path.realpath(folder)
     if real in above:
         return

@@ -37,8 +37,8 @@ class FolderDataset(keras.utils.PyDataset):
     """Batches of `(contents, labels)`, read when they are asked for and always in one order.
 
     Attributes:
-        file_paths: In that order.
-        class_names: Of the whole folder, sorted.
+        file_paths: The files, in that order.
+        class_names: The classes of the whole folder, sorted.
     """
 
     def __init__(self, files: Listing, class_names: list[str], batch_size: int, load: Load) -> None:

@@ -15,7 +15,8 @@ import pandas as pd
 from fastak import _checks
 from fastak.data.columns._buffer import ArrayBuffer
 
-# A stream that does not tell its length is taken to be endless past any of these.
+# A stream that does not tell its length is taken to be endless past any of these. They are
+# judgements, which weigh refusing a long stream against hanging on an endless one.
 MAX_ITEMS, MAX_BYTES, MAX_SECONDS = 200_000, 4_000_000_000, 300.0
 _ENDLESS = -1  # as tf.data spells it
 
@@ -24,10 +25,14 @@ Ranks = tuple[int, ...]  # those that one row of an input may have; none, if any
 
 @dataclass(frozen=True)
 class Stream:
-    """
+    """A source of batches or single rows, and the limits on reading it.
+
     Attributes:
-        steps: The most batches to read. `argument` is the user's name for that.
+        items: The dataset, loader or generator.
+        argument: What messages call `steps`.
+        steps: The most batches to read.
         batch_size: How many rows count as a batch, where they come one by one.
+        seconds: How long to read it, if its length is unknown, before calling it endless.
     """
 
     items: Any
@@ -38,11 +43,11 @@ class Stream:
 
     @property
     def length(self) -> int | None:
-        """In items, if it tells; negative if it is endless."""
+        """The number of items, if the stream tells it; negative if it is endless."""
         return _length(self.items)
 
     def read(self, name: str, ranks: Sequence[Ranks], labelled: bool) -> tuple[Any, Any, Any]:
-        """`x`, and if `labelled` also `y` and any weights. `ranks` has an entry for each input."""
+        """Read `x`, and if `labelled` also `y` and any weights. `ranks` has one entry an input."""
         length, start = self.length, time.monotonic()
         if length == _ENDLESS and self.steps is None:
             raise ValueError(f"{name} is endless. Pass {self.argument}= to say how much to read.")
@@ -116,7 +121,7 @@ def _iterate(items: Any) -> Iterator[Any]:
 
 
 def _fields(item: Any, ranks: Sequence[Ranks], labelled: bool, name: str) -> tuple[Any, ...]:
-    """`(x,)`, `(x, y)` or `(x, y, weights)`."""
+    """An item as `(x,)`, `(x, y)` or `(x, y, weights)`."""
     several = isinstance(item, tuple) or (isinstance(item, list) and _are_parts(item))
     if labelled:
         if isinstance(item, tuple | list) and len(item) in (2, 3):

@@ -22,6 +22,8 @@ _LENGTHS = {
     10**6: "second",
     1: "microsecond",
 }
+# A judgement: a step that is rarer than this, next to the commonest, is taken for a wrong time.
+_MIN_STEP_SHARE = 0.2
 _MONTHS = {
     "month": {offsets.MonthBegin: 1, offsets.QuarterBegin: 3, offsets.YearBegin: 12},
     "month_end": {offsets.MonthEnd: 1, offsets.QuarterEnd: 3, offsets.YearEnd: 12},
@@ -30,12 +32,13 @@ _MONTHS = {
 
 @dataclass(frozen=True)
 class TimeGrid:
-    """
+    """The evenly spaced times of a series' steps, which it converts to and from whole ticks.
+
     Attributes:
         unit: What a tick is: "count" for plain numbers, or one of `_DAYS`.
-        step: In ticks.
+        step: The ticks from one row to the next.
         delay: Microseconds from the start of a tick's day to the time that it stands for.
-        zone: Of the times that the user gave.
+        zone: The time zone of the times that the user gave.
         local: Steps follow the zone's clock through summer time, as days do, and not UTC.
     """
 
@@ -47,7 +50,7 @@ class TimeGrid:
 
     @classmethod
     def infer(cls, times: np.ndarray, series: np.ndarray, freq: Any, zone: str | None) -> TimeGrid:
-        """`times` are whole numbers or datetime64[us] in UTC, and `series` numbers each row's."""
+        """Find the grid of `times`, whole numbers or UTC datetime64[us], in numbered `series`."""
         if times.dtype.kind != "M":
             _checks.integer("With times that are numbers, freq", freq)
             return cls(step=int(freq or _usual_step(times, series)))
@@ -81,7 +84,7 @@ class TimeGrid:
         return ticks
 
     def times(self, ticks: np.ndarray) -> Any:
-        """As the user gave them."""
+        """The times of `ticks`, in the type and zone that the user gave."""
         if self.unit == "count":
             return ticks
         found = pd.DatetimeIndex(self.wall_times(ticks))
@@ -126,7 +129,7 @@ class TimeGrid:
 
 
 def _unit_of(wall: pd.DatetimeIndex) -> str:
-    """`wall` is sorted and distinct."""
+    """The unit in which sorted, distinct times are evenly spaced."""
     if (wall - wall.normalize()).nunique() > 1 or len(wall) < 2:
         return "microsecond"
     if wall.is_month_end.all() or wall.day.nunique() == 1:
@@ -156,11 +159,11 @@ def _named(freq: Any) -> tuple[str, int]:
 
 
 def _usual_step(ticks: np.ndarray, series: np.ndarray) -> int:
-    """The most common one; or a shorter one that is not rare and divides it, as in sparse data."""
+    """The commonest step, or a shorter one that divides it and is not rare, as in sparse data."""
     order = np.lexsort((ticks, series))
     deltas = np.diff(ticks[order])[np.diff(series[order]) == 0]
     steps, counts = np.unique(deltas[deltas > 0], return_counts=True)
     if not len(steps):
         return 1
-    divides = (steps[counts.argmax()] % steps == 0) & (counts >= 0.2 * counts.max())
+    divides = (steps[counts.argmax()] % steps == 0) & (counts >= _MIN_STEP_SHARE * counts.max())
     return int(steps[divides.argmax()])

@@ -1,4 +1,4 @@
-"""From a forecaster's `fit` to a `Dataset` whose rows are origins."""
+"""Reads the arguments of a forecaster's `fit` into a `Dataset` whose rows are origins."""
 
 from __future__ import annotations
 
@@ -26,15 +26,24 @@ from fastak.data.specs._base import Specs
 from fastak.data.specs._table import RawTable, TableSpec, cells_of
 from fastak.data.tables import Column, ColumnConverter, select
 
-_MAX_WINDOW = 512
-_MAX_SCORED = 4_000_000  # numbers in one trial's predictions, unless the user chose the rows
-_CYCLES = (1.0, 7.0, 365.25)
+# The longest lookback that is searched is so many seasons, up to so many rows. Both were set with
+# hourly data in view (two weeks, and about three), and weigh a longer past against training time.
+_WINDOW_SEASONS, _MAX_WINDOW = 14, 512
+# A judgement: it is at least so many horizons and rows, for series with a short season or none.
+_WINDOW_HORIZONS, _MIN_WINDOW = 6, 64
+# With many series, every third origin with a short history is trained on, so that the model can
+# forecast new series. Set with hourly data in view; more would crowd out the full windows.
+_SHORT_HISTORY_STRIDE = 3
+# Two judgements, which weigh a steady score against the time to compute it: the validation origins
+# wanted over all series, and the most numbers in a trial's predictions unless the user chose rows.
+_VALIDATION_ORIGINS, _MAX_SCORED = 20_000, 4_000_000
+_CYCLES = (1.0, 7.0, 365.25)  # the day, the week and the year, in days
 
 
 def read_series(
     x: Any, y: Any, request: Request, *, splitting: Splitting | None, validation_data: Any = None
 ) -> Dataset:
-    """As `read` does for other data."""
+    """Read series, and split their origins by time into those to train on and those to score."""
     form, rows = _infer_format(x, y, request)
     spec, panel = _infer_spec(form, rows, request)
     history = History.of(panel, spec)
@@ -134,7 +143,7 @@ def _infer_spec(
 ) -> tuple[HistorySpec, Panel]:
     filling = None
     if request.fill_gaps is not None:
-        # Covariates get their usual values, or the model would learn that only gaps bring this one.
+        # Covariates get their usual values, or the model would learn to predict this from NaN.
         usual = {c.name: rows[c.name].mode() for c in form.covariates if c.type != "date"}
         filling = {
             "": float(request.fill_gaps),
@@ -145,17 +154,18 @@ def _infer_spec(
     if longest < needed:
         asked = f"lookback={request.lookback} and " * bool(request.lookback)
         advice = "lookback, or leave it unset to have it searched" if asked else "predict_until"
+        where = "the longest series" if len(panel.keys) > 1 else "y"
         raise ValueError(
             f"{asked}predict_until={request.last} need{'s' * (not asked)} at least {needed} rows, "
-            "but "
-            f"{'the longest series' if len(panel.keys) > 1 else 'y'} has {longest}. Lower {advice}."
+            f"but {where} has {longest}. Lower {advice}."
         )
     targets = panel.targets
     pieces = zip(panel.starts[:-1], panel.lasts + 1, strict=True)
     season = detect_season(
         [v for start, end in pieces if end > start for v in targets[start:end].T]
     )
-    wanted = min(max(14 * season, 6 * request.last, 64), max(_MAX_WINDOW, 2 * season))
+    wanted = max(_WINDOW_SEASONS * season, _WINDOW_HORIZONS * request.last, _MIN_WINDOW)
+    wanted = min(wanted, max(_MAX_WINDOW, 2 * season))
     window = request.lookback or max(min(wanted, max((longest - 2 * request.last) // 3, season)), 1)
 
     given = RawTable(
@@ -195,23 +205,23 @@ def _table(given: RawTable, columns: Sequence[Column]) -> TableSpec | None:
 
 
 def _training_origins(spec: HistorySpec, panel: Panel, lasts: np.ndarray) -> np.ndarray:
-    """Those whose steps all lie at or before their series' entry in `lasts`."""
+    """The origins whose steps all lie at or before their series' entry in `lasts`."""
     starts = panel.starts[:-1]
     rows = spans(starts, lasts - spec.last)
     seen = rows + 1 - starts[panel.series[rows]]
     enough = np.minimum(spec.window, (lasts + 1 - starts - spec.last) // 4)[panel.series[rows]]
-    # Where there are many series, new ones will come, so a few short pasts are learned from too.
-    return with_targets(spec, panel, rows[(seen >= enough) | (spec.many & (rows % 3 == 0))])
+    sampled = spec.many & (rows % _SHORT_HISTORY_STRIDE == 0)
+    return with_targets(spec, panel, rows[(seen >= enough) | sampled])
 
 
 def _split(
     spec: HistorySpec, panel: Panel, splitting: Splitting, everything: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same number of steps from the end of every series is held out, and never trained on."""
+    """Hold out the same number of steps from the end of every series, never to be trained on."""
     if splitting.method == "random":
         raise ValueError("split='random' would train a forecaster on its future. Leave it unset.")
     typical = float(np.quantile(panel.lengths, 0.75))
-    enough = spec.last + max(20_000 // len(panel.keys), spec.season, spec.last)
+    enough = spec.last + max(_VALIDATION_ORIGINS // len(panel.keys), spec.season, spec.last)
     tail = typical * splitting.fraction if splitting.fraction else min(typical / 5, enough)
     cuts = panel.lasts - max(round(tail), spec.last)
     train = _training_origins(spec, panel, cuts)
@@ -228,7 +238,7 @@ def _split(
 
 
 def _stride(least: float, season: int) -> int:
-    """One that visits every phase of the season."""
+    """The smallest stride from `least` up that visits every phase of the season."""
     stride = max(math.ceil(least), 1)
     return next(n for n in range(stride, stride + season + 1) if math.gcd(n, season) == 1)
 

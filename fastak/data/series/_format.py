@@ -19,13 +19,16 @@ from fastak.data.tables import Column, ColumnConverter, read_table, select
 
 @dataclass(frozen=True)
 class SeriesFormat:
-    """
+    """The roles of the user's columns, and how to read them into a frame of rows.
+
     Attributes:
-        targets: Their names.
+        targets: The names of the columns to forecast.
         times: The columns that add up to a row's time. With none, rows are counted.
+        series: The column that labels each row's series, if there are several.
         numbered: The series' labels were whole numbers.
-        covariates: All of them, whatever their role.
-        layouts: As in `TableSpec`.
+        clock: The grid that the times lie on.
+        covariates: The known, past and static covariates together.
+        layouts: The orders that columns without names may come in.
     """
 
     targets: tuple[str, ...]
@@ -76,7 +79,7 @@ class SeriesFormat:
         name: str = "x",
         columns: Sequence[Column] | None = None,
     ) -> pd.DataFrame:
-        """The rows that `table` has beyond `targets` get none. `columns` narrows the covariates."""
+        """Join a table and targets, NaN past their end. `columns` selects among the covariates."""
         name, width = where + name, len(self.targets)
         targets = np.empty((0, width)) if targets is None else targets
         count = len(targets) if table is None else len(table.frame)
@@ -134,11 +137,10 @@ def take_targets(
 
 
 def times_of(table: RawTable, columns: Sequence[Column], name: str) -> np.ndarray:
-    """Whole numbers, or datetime64[us] in UTC."""
+    """Each row's time, as a whole number or as datetime64[us] in UTC."""
     found = select(table.frame, [column.name for column in columns], name)
-    cells = ColumnConverter(
-        (), table.cells.read_options
-    )  # a marker for missing readings is a fine time
+    # Without the user's missing_values, since a marker such as -200 is a valid time.
+    cells = ColumnConverter((), table.cells.read_options)
     if columns[0].type == "date":
         first, *others = (cells.dates(*pair, name) for pair in zip(found, columns, strict=True))
         times = sum((other - np.datetime64(0, "us") for other in others), first)

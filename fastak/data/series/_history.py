@@ -12,12 +12,18 @@ from fastak.data.series._panel import Panel, spans
 from fastak.data.series._season import typical_change
 from fastak.data.series._specs import HistorySpec
 
+# Of a series' standard deviation. A judgement: any lower, and a series that repeats almost exactly
+# would outweigh the others in the loss.
+_MIN_SCALE_SHARE = 0.05
+
 
 @dataclass(frozen=True)
 class History:
-    """
+    """The end of each training series and its scales, which a saved forecaster keeps.
+
     Attributes:
         rows: Each series' last window, and the rows after it that `fit` was given covariates for.
+        keys: Each series' label.
         scales: (series, 2, targets), in the order of `keys`: MASE's divisor, and the size of error
             that training counts as 1.
     """
@@ -34,7 +40,7 @@ class History:
         return cls(panel.frame.take(kept).reset_index(drop=True), panel.keys, scales)
 
     def scales_for(self, panel: Panel, spec: HistorySpec) -> np.ndarray:
-        """A series that training did not see is measured on its own rows."""
+        """The scales of a panel's series. One that training did not see gets them from its rows."""
         places = pd.Index(self.keys).get_indexer(pd.Index(panel.keys))
         found = self.scales[places]
         if (places < 0).any():
@@ -42,7 +48,7 @@ class History:
         return found
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """None is of objects, so that they can be stored without pickling."""
+        """The history as arrays that hold no objects, so that they are stored without pickling."""
         names = [column for column in self.rows if isinstance(column, str)]
         arrays = {
             "keys": self.keys.astype(str),
@@ -78,6 +84,6 @@ def _scales(panel: Panel, spec: HistorySpec, chosen: np.ndarray) -> np.ndarray:
         for column, values in enumerate(targets[panel.starts[number] : panel.starts[number + 1]].T):
             change, known = typical_change(values, spec.season), values[~np.isnan(values)]
             spread = known.std() if len(known) else 0.0
-            # A series that repeats all but exactly must not drown out the others.
-            found[place, :, column] = change, max(change, spread * (0.05 if spec.many else 1))
+            floor = spread * (_MIN_SCALE_SHARE if spec.many else 1)
+            found[place, :, column] = change, max(change, floor)
     return found

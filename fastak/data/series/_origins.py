@@ -18,7 +18,7 @@ from fastak.data.tables import Column
 
 @dataclass(frozen=True)
 class Origins:
-    """Some `rows` of a panel."""
+    """The `rows` of a panel that forecasts start from."""
 
     spec: HistorySpec
     panel: Panel
@@ -38,7 +38,7 @@ class Origins:
         ]
 
     def of_series(self, labels: Any) -> Origins:
-        """Those of one series or of a list; all, if there is none."""
+        """The origins of one series or of a list of them; all, if `labels` is None."""
         if labels is None:
             return self
         wanted = list(map(str, labels if pd.api.types.is_list_like(labels) else [labels]))
@@ -60,7 +60,7 @@ class Origins:
         return series, form.clock.times(ticks), form.clock.times(later)
 
     def thinned(self, wanted: Any, step: int) -> Origins:
-        """`backtest`'s `origins` and `step`, counted back from each series' last origin."""
+        """Select by `backtest`'s `origins` and `step`, counting back from each series' end."""
         rows = self.rows
         if wanted is not None and not isinstance(wanted, int | np.integer):
             times = pd.Index(self.spec.format.clock.times(self.panel.ticks[rows]))
@@ -179,8 +179,7 @@ def _past(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataFrame:
     if len(rows) < needed or not _same(rows.loc[kept[TICK], names], kept[names]):
         raise ValueError(
             f"x must start with the {needed:,} rows of the stored history, but its {len(rows):,} "
-            "rows "
-            "do not. Pass rows that lie ahead as future=, or other rows together with their y."
+            "rows do not. Pass rows that lie ahead as future=, or other rows together with their y."
         )
     return pd.concat([kept, rows[needed : needed + spec.last]])
 

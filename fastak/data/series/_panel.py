@@ -18,13 +18,15 @@ from fastak.data.series._clock import TimeGrid
 
 SERIES, TICK = -1, -2
 GIVEN = -3  # false in a row that only fills the grid
-_MAX_ROWS = 100_000_000
+_MAX_ROWS = 100_000_000  # on the grid; a judgement, so that one wrong date cannot fill memory
 
 
 @dataclass(frozen=True)
 class Panel:
-    """
+    """One or more series with a row for every step, one after another in one frame.
+
     Attributes:
+        frame: The rows, with the columns that the module's docstring describes.
         keys: Each series' label, as a string, in their sorted order.
         starts: Where each series starts in `frame`, and where the last one ends.
     """
@@ -80,11 +82,11 @@ class Panel:
 
     @property
     def lengths(self) -> np.ndarray:
-        """Up to `lasts`."""
+        """Each series' number of rows, up to its last known target."""
         return self.lasts + 1 - self.starts[:-1]
 
     def filled(self, values: Mapping[Any, Any]) -> Panel:
-        """With `values` in the rows that were absent, up to each series' last known target."""
+        """A copy with `values` in the absent rows, up to each series' last known target."""
         absent = ~self.frame[GIVEN] & (np.arange(len(self.frame)) < self.lasts[self.series])
         frame = self.frame.copy()
         for column, value in values.items():

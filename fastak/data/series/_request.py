@@ -15,7 +15,7 @@ from fastak import _checks
 
 @dataclass(frozen=True)
 class Request:
-    """The forecaster's arguments of the same names."""
+    """The arguments of `TimeseriesForecaster` that say how its data is read."""
 
     output_dim: int | None
     column_names: Sequence[str] | None

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-_MAX_SEASON = 400
+# These are all judgements. The first two bound the time that detection takes.
+_MAX_SEASON = 400  # covers a year of days
 _SAMPLE_VALUES = 60_000
+# A dip counts if it has this share of the deepest one's depth. Higher would pass over a season for
+# one of its multiples, and lower would settle for a weak, short one.
+_MIN_DIP_SHARE = 0.6
 
 
 def detect_season(series: list[np.ndarray]) -> int:
@@ -31,7 +35,7 @@ def detect_season(series: list[np.ndarray]) -> int:
     depths[:2] = 0
     if depths.max() <= chance or not distances.any():
         return 1
-    lag = int(np.argmax(depths >= max(0.6 * depths.max(), chance)))
+    lag = int(np.argmax(depths >= max(_MIN_DIP_SHARE * depths.max(), chance)))
     # Of the lags in that dip, the true one is also the best at its multiples, which tell more.
     near = np.arange(lag, min(lag + lag // 2, max_lag) + 1)
     multiples = np.arange(1, min(max_lag // near[-1], 4) + 1)
@@ -49,7 +53,7 @@ def typical_change(values: np.ndarray, season: int) -> float:
 
 
 def _detrended(values: np.ndarray) -> np.ndarray:
-    """In units of a typical step, and without the trend, which would favour shorter lags."""
+    """The values in units of a typical change, less the trend, which favours shorter lags."""
     known = np.flatnonzero(~np.isnan(values))
     slope = np.polyfit(known, values[known], 1)[0] if len(known) > 2 else 0.0
     return np.round((values - slope * np.arange(len(values))) / typical_change(values, 1), 6)

@@ -26,10 +26,12 @@ class HistorySpec(InputSpec):
     Attributes:
         window: How many rows up to the origin the model takes. A candidate may use fewer.
         first, last: The steps after the origin that are forecast.
+        season: The period in rows, or 1 if there is none.
+        many: There are several series.
         amounts: There are many series, and none has ever been below 0.
         known, past, static: The covariates of each role. Known ones also cover those steps.
-        optional: The known covariates that had gaps, and so may have them in the future too.
-        filling: What an absent row holds, by covariate and as "" for the targets; None for gaps.
+        optional: The known covariates that had missing values, and so may have them later too.
+        filling: What an absent row holds, by covariate and as "" for the targets; None for NaN.
         cycles: The lengths in days of the calendar's cycles that the series show.
     """
 
@@ -79,7 +81,7 @@ class HistorySpec(InputSpec):
         return fill(Panel.of(rows, self.format.clock, name), self.filling, len(self.format.targets))
 
     def encode(self, data: Panel, name: str) -> dict[str, WindowColumn]:
-        """With one row for each of the panel's, as the origin."""
+        """The model's inputs, with each row of the panel as an origin."""
         bounds = bounds_of(data)
         history = np.arange(1 - self.window, 1)
         found = {"past_targets": WindowColumn.over(data.targets.astype("float32"), bounds, history)}
@@ -119,7 +121,7 @@ class HistorySpec(InputSpec):
 
 @dataclass(frozen=True)
 class ForecastSpec(TargetSpec):
-    """A row of targets is (steps + 2, columns): after the steps come the series' `scales`.
+    """A forecaster's targets. A row is (steps + 2, columns): the steps, then the series' scales.
 
     Attributes:
         many: There are several series, so errors are measured against each one's scale.
@@ -136,7 +138,7 @@ class ForecastSpec(TargetSpec):
         return self.steps * self.columns * (1 + len(self.quantiles))
 
     def windows(self, panel: Panel, scales: np.ndarray, ahead: np.ndarray) -> WindowColumn:
-        """`scales` is (series, 2, columns); see `History`."""
+        """The targets of each origin, given `History.scales` of shape (series, 2, columns)."""
         values = np.concatenate([panel.targets, scales.reshape(-1, self.columns)], dtype="float32")
         extra = len(panel.frame) + 2 * panel.series[:, None] + np.arange(2)
         return WindowColumn.over(values, bounds_of(panel), ahead, extra)

@@ -18,8 +18,9 @@ from fastak.data.specs._text import TextStats
 from fastak.data.tables import Column, ColumnConverter, read_table, select
 from fastak.layers import CATEGORY_BYTES
 
-MAX_CATEGORIES = 10_000  # in one column; the rarer ones share one id
-_WIDTHS = (16, 32, 64, 128, CATEGORY_BYTES)
+# In one column; the rarer ones share one id. A judgement, which bounds an embedding's size.
+MAX_CATEGORIES = 10_000
+_WIDTHS = (16, 32, 64, 128, CATEGORY_BYTES)  # the bytes that categories are padded to
 _LARGEST = float(np.finfo("float32").max)
 
 
@@ -44,7 +45,7 @@ class RawTable:
         return cls(frame, cells, tuple(frame.columns))
 
     def typed(self, name: str, column_types: Any, *, in_time: bool = False) -> tuple[Column, ...]:
-        """`in_time` says that rows are read in windows, where a text counts as a category."""
+        """Infer the columns' types. If rows are read in windows (`in_time`), text is a category."""
         if isinstance(column_types, Mapping):  # it may name the target, or the groups
             taken = set(self.layout) - set(self.frame.columns)
             column_types = {k: v for k, v in column_types.items() if k not in taken}
@@ -67,13 +68,14 @@ class RawTable:
 
 @dataclass(frozen=True)
 class TableSpec(InputSpec):
-    """
+    """A table's columns as training found them, and how to encode them for the model.
+
     Attributes:
         layouts: The orders that columns without names may come in.
-        sizes: For each categorical column, how many categories there are, a gap being one.
-        extents: For each text column.
+        sizes: For each categorical column, how many categories there are, missing being one.
+        extents: How much is read of each text column.
         wide: The numerical columns whose values float32 cannot tell apart.
-        gaps: The numerical and date columns that had gaps.
+        gaps: The numerical and date columns that had missing values.
     """
 
     kind: ClassVar[str] = "table"
@@ -183,7 +185,7 @@ class TableSpec(InputSpec):
 
 
 def cells_of(missing_values: Any, read_options: Any) -> ColumnConverter:
-    """From the user's arguments, as values that JSON can hold. One marker will do for a list."""
+    """A converter for the user's arguments, with one marker or a list made fit for JSON."""
     listed = missing_values if pd.api.types.is_list_like(missing_values) else [missing_values]
     markers = [m.item() if isinstance(m, np.generic) else m for m in listed if not pd.isna(m)]
     return ColumnConverter(
@@ -192,7 +194,7 @@ def cells_of(missing_values: Any, read_options: Any) -> ColumnConverter:
 
 
 def days_and_seconds(dates: np.ndarray) -> np.ndarray:
-    """Since 1970 and since midnight, both of which float32 holds exactly."""
+    """Days since 1970 and seconds since midnight, both of which float32 holds exactly."""
     days = dates.astype("datetime64[D]")
     since = (days - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     return np.stack([since, (dates - days) / np.timedelta64(1, "s")], axis=-1).astype("float32")

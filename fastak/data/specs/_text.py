@@ -20,8 +20,10 @@ from fastak.data.tables import Column, ColumnConverter, is_path, read_table, sel
 from fastak.layers import LONERS, SPACES
 
 LONGEST = 65_536  # characters; the most that max_length may be
-_DEFAULT_MAX_LENGTH = 4096
-_SAMPLE_CHARACTERS = 2_000_000  # characters
+# Without max_length, this share of the texts is read whole, up to this many characters. Both are
+# judgements: every text is padded to that length, so a few long ones would slow down all.
+_COVERAGE, _DEFAULT_MAX_LENGTH = 0.99, 4096
+_SAMPLE_CHARACTERS = 2_000_000  # in which words are counted; a judgement that bounds the time
 
 
 def _class_of(ranges: Sequence[tuple[int, int]]) -> str:
@@ -39,6 +41,8 @@ class TextStats:
     """How much of each text is read.
 
     Attributes:
+        characters: The length at which a text is cut.
+        words: The most words that are read of it.
         vocabulary: About how many words there are to learn.
     """
 
@@ -48,14 +52,16 @@ class TextStats:
 
     @classmethod
     def of(cls, texts: Texts, max_length: int | None) -> TextStats:
-        """Without `max_length`, enough for 99 texts in 100."""
+        """Measure the texts. Without `max_length`, the limits cover 99 texts in 100."""
         codes, values = texts
         codes = np.random.default_rng(0).permutation(codes[codes >= 0])
         lengths = np.array([*map(len, values), 0])[codes if len(codes) else [-1]]
-        characters = max_length or min(_covering_length(lengths, 0.99, 32, 64), _DEFAULT_MAX_LENGTH)
+        characters = max_length or min(
+            _covering_length(lengths, _COVERAGE, 32, 64), _DEFAULT_MAX_LENGTH
+        )
         sampled = np.searchsorted(np.cumsum(np.minimum(lengths, characters)), _SAMPLE_CHARACTERS)
         split = [_WORD.findall(values[code][:characters].lower()) for code in codes[:sampled]]
-        words = _covering_length([*map(len, split), 0], 1.0 if max_length else 0.99, 8, 16)
+        words = _covering_length([*map(len, split), 0], 1.0 if max_length else _COVERAGE, 8, 16)
         counts = Counter(word for text in split for word in text)
         repeated = sum(count > 1 for count in counts.values())
         growth = math.sqrt(max(len(codes), 1) / max(len(split), 1))  # Heaps's law

@@ -21,11 +21,11 @@ from fastak.data.tables.cells._values import Distinct, place, shown
 
 @dataclass(frozen=True)
 class ColumnConverter:
-    """How cells are read. In every method, `name` is what errors call the table.
+    """Converts a table's columns to arrays. In every method, errors call the table `name`.
 
     Attributes:
         missing_values: Numbers and strings that mean missing, beside the usual spellings.
-        read_options: As for `read_table`. Those on numbers and dates apply here.
+        read_options: The user's overrides, of which those on numbers and dates apply here.
     """
 
     missing_values: tuple[Any, ...] = ()
@@ -38,11 +38,11 @@ class ColumnConverter:
         return infer(frame, name, column_types, self._parser)
 
     def numbers(self, series: pd.Series, column: Column, name: str) -> np.ndarray:
-        """float64, with NaN for missing."""
+        """A column as float64, with NaN for missing."""
         return self._numbers(series, column.format, name, strict=False)
 
     def dates(self, series: pd.Series, column: Column, name: str) -> np.ndarray:
-        """datetime64[us] in UTC, with NaT for missing. A time of day alone is on 1970-01-01."""
+        """A column as datetime64[us] in UTC, or NaT. A time of day alone is on 1970-01-01."""
         if isinstance(series.dtype, pd.DatetimeTZDtype):
             series = series.dt.tz_convert(None)
         if isinstance(series.dtype, np.dtype) and series.dtype.kind == "M":
@@ -57,7 +57,7 @@ class ColumnConverter:
         return found.spread(parsed.values, "NaT")
 
     def strings(self, series: pd.Series, column: Column, name: str) -> tuple[np.ndarray, list[str]]:
-        """int32 codes, with -1 for missing, and the distinct strings that they index."""
+        """A column as int32 codes, -1 for missing, and the distinct strings that they index."""
         found = self._parser.distinct(series, name)
         if column.type == "text":
             texts = [str(value) if value == value else None for value in found.values]

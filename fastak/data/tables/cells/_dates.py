@@ -6,7 +6,6 @@ October or a time in the morning. The column decides between them.
 
 from __future__ import annotations
 
-import calendar
 import datetime
 import functools
 import re
@@ -30,7 +29,7 @@ _SECOND = 10**6
 _DAY = 86_400 * _SECOND
 _EPOCH = datetime.datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
-_MAX_LENGTH = 64
+_MAX_LENGTH = 64  # above any date's, so that long texts skip the regular expressions
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -73,7 +72,7 @@ class Dates:
 
 
 def is_date(value: Any) -> bool:
-    """Bare numbers do not count, though a column known to be of dates may hold them."""
+    """Whether a value is a date or a time. A bare number is not, though a date column takes it."""
     if isinstance(value, str):
         return _text(value) != _NONE
     return isinstance(value, datetime.date | datetime.time | pd.Period)
@@ -86,7 +85,7 @@ def parse_dates(
     pattern: str | None = None,
     likely: str | None = None,
 ) -> Dates:
-    """The order is that of `pattern` or `dayfirst`, else what the values show, else `likely`."""
+    """Parse dates in the order of `pattern` or `dayfirst`, else the one shown, else `likely`."""
     if pattern is None and all(type(v) is str and _ISO.fullmatch(v) for v in values):
         try:
             return Dates(np.array(values, "datetime64[us]"), np.zeros(len(values), bool))
@@ -161,7 +160,7 @@ def _moment(value: Any) -> int:
 
 
 def _from_number(number: float) -> int:
-    """The usual ways to write a date as a number cover ranges that do not overlap."""
+    """A year, spreadsheet serial, YYYYMM, YYYYMMDD or Unix time, told apart by its size."""
     if 1000 <= number < 3000 and number.is_integer():
         return _day(int(number), 1, 1)
     if 3000 <= number < 100_000:
@@ -244,6 +243,7 @@ def _year(digits: str) -> int:
 
 
 def _day(year: int, month: int, day: int) -> int:
-    if year < 1 or not 1 <= month <= 12 or not 1 <= day <= calendar.monthrange(year, month)[1]:
+    try:
+        return (datetime.datetime(year, month, day) - _EPOCH).days * _DAY
+    except ValueError:
         return NAT
-    return (datetime.date(year, month, day).toordinal() - _EPOCH.toordinal()) * _DAY

@@ -21,9 +21,11 @@ from fastak.data.tables.cells._numbers import Numbers, parse_numbers, shared_uni
 from fastak.data.tables.cells._parser import DECIMAL, Parser, refuse_ambiguous
 from fastak.data.tables.cells._values import Distinct, is_missing, place
 
-_SAMPLE_CELLS = 200
+# The thresholds here and in `_Profile` are judgements. Each weighs one wrong type against another,
+# and `column_types` overrides them all.
+_SAMPLE_CELLS = 200  # propose a type, so that a whole column is rarely parsed in vain
 _MIN_IDS = 20  # in fewer rows, anything may be all distinct
-_MAX_EXACT = 2**53
+_MAX_EXACT = 2**53  # from here on, float64 cannot hold every whole number
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key|index|idx)$|^id[\W_]|^(?:row|no\.?|nr\.?|#|unnamed: \d+)$"
     r"|^row[ _]?(?:number|num|no)$|^(?:user|customer|order|row|item|record)id$)|[a-z]I[dD]$"

@@ -12,7 +12,7 @@ from fastak.data.tables.cells._categories import BOOLEANS, category, has_leading
 from fastak.data.tables.cells._parser import UNTYPED, Parser
 from fastak.data.tables.cells._values import Distinct, is_missing
 
-_MAX_NAMED_CLASSES = 300  # enough for country codes, of which "NA" is one
+_MAX_NAMED_CLASSES = 300  # a judgement: enough for country codes, of which "NA" is one
 _WORDS = ("none", "nil", "missing")
 _ANSWERS = {"yes", "no", "y", "n", *BOOLEANS}
 _INTEGER = re.compile(r"[-+]?\d{1,18}")

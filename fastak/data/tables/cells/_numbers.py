@@ -31,7 +31,7 @@ _POINT = re.compile(
 _COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?")
 _GROUPING = str.maketrans("", "", ".,' ")
 _WITH_UNIT = re.compile(r".*\d ((?:[^\W\d_]|°)\S{0,7})")
-_MAX_LENGTH = 400
+_MAX_LENGTH = 400  # above a float64's 309 digits, so that long texts skip the regular expressions
 
 
 def readings(text: str) -> tuple[float | None, float | None]:
@@ -92,7 +92,7 @@ class Numbers:
 def parse_numbers(
     values: Sequence[Any], *, forced: str | None = None, likely: str | None = None, unit: str = ""
 ) -> Numbers:
-    """The decimal separator is `forced`, else what the values show, else `likely`."""
+    """Parse numbers with the `forced` decimal separator, else the one shown, else `likely`."""
     if unit:
         values = [v.removesuffix(unit).rstrip() if isinstance(v, str) else v for v in values]
     numbers = [_as_float(value) for value in values]

@@ -26,7 +26,7 @@ _NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float")
 
 
 class Parser:
-    """Parses, and leaves it to the caller what to do about cells that do not fit."""
+    """Parses a column's distinct values. The caller decides what to do about those that fail."""
 
     def __init__(self, missing_values: Iterable[Any], options: ReadOptions) -> None:
         self.options = options

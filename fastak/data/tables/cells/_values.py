@@ -86,7 +86,7 @@ class Distinct:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
     def spread(self, results: np.ndarray, null: Any) -> np.ndarray:
-        """From a result for each value to one for each row."""
+        """Expand a result for each distinct value to one for each row."""
         return np.concatenate([results, np.array([null], results.dtype)])[self.codes]
 
     def first_row(self, flagged: np.ndarray) -> int:

@@ -24,6 +24,7 @@ from fastak.data.tables.cells._values import is_missing, shown
 from fastak.data.tables.files._encoding import decode
 from fastak.data.tables.files._layout import (
     HEAD_ROWS,
+    MAX_FOOTER_ROWS,
     Row,
     find_layout,
     is_total,
@@ -42,10 +43,11 @@ _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
 _FENCED = re.compile(rb"\s*```\w*\n")
 # The spellings that a column may hold and still be cast to numbers at once. With any other of
 # `MISSING`, it stays strings and is parsed value by value.
-_COMMON_MISSING = ["", *r"NA N/A n/a NaN nan NULL null None ? - #N/A \N".split()]
+_COMMON_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None"]
+_COMMON_MISSING += ["?", "-", "#N/A", "\\N"]
 _USUAL_DECIMALS = {b",": ".", b";": ","}
+# The sample that is split in Python. A judgement, which weighs evidence against time on wide files.
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 20_000, 15
-_MAX_NOTES = 10
 _BLOCK_BYTES = 2**24  # parsed at a time; large, so that a wide table is not cut into many pieces
 
 
@@ -158,7 +160,7 @@ def _without_footer(
     records: list[bytes], rows: list[int], sep: bytes, sample: Sequence[Row], width: int, name: str
 ) -> list[int]:
     footer: list[Row] = []
-    for count, i in enumerate(rows[:0:-1][:_MAX_NOTES], 1):
+    for count, i in enumerate(rows[:0:-1][:MAX_FOOTER_ROWS], 1):
         (row,) = split_cells([records[i]], sep)
         is_note = len(row) == 1 < width and (width > 2 or rows[-count - 1] < i - 1)
         if not (is_note or is_total(row, sample[: len(rows) - count])):

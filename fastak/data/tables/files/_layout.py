@@ -19,7 +19,9 @@ from fastak.data.tables.cells._values import is_missing, shown
 
 Row = Sequence[str]  # clean cells, "" where empty
 
-HEAD_ROWS = 100
+# How far from the top a header is looked for, and from the bottom totals and notes. These and the
+# shares below are judgements, which weigh skipping real rows against keeping what is not data.
+HEAD_ROWS, MAX_FOOTER_ROWS = 100, 10
 _TOTAL = re.compile(
     r"(?:(?:grand |sub)?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|合計|总计|합계):?",
     re.IGNORECASE,
@@ -38,7 +40,7 @@ class HeaderLayout:
 def find_layout(
     rows: Sequence[Row], name: str, naming: ExpectedColumns, options: ReadOptions
 ) -> HeaderLayout:
-    """Judge by the first rows of a file, empty ones included."""
+    """Find the header and the start of the data in a file's first rows, empty ones included."""
     filled = [i for i, row in enumerate(rows) if any(row)]
     if len(filled) <= (options.get("header") or 0):
         raise ValueError(f"{name} has no rows.")
@@ -125,7 +127,7 @@ def name_columns(
 
 
 def _without_repeats(frame: pd.DataFrame, labels: dict[int, str], name: str) -> pd.DataFrame:
-    """Files joined end to end repeat their header."""
+    """Drop rows that repeat the header, as files joined end to end have."""
     named = [int(i) for i in frame.columns if labels[int(i)]]
     if len(named) < 2 or any(frame[i].dtype.kind != "O" for i in named):
         return frame

@@ -46,7 +46,7 @@ def read_table(
     read_options: ReadOptions | None = None,
     expected: Sequence[Sequence[str]] | None = None,
 ) -> pd.DataFrame:
-    """A frame with a RangeIndex and unique string names, which may share memory with `x`.
+    """Read a table into a frame with a RangeIndex and unique names. It may share `x`'s memory.
 
     Args:
         name: What errors call `x`.
@@ -65,7 +65,7 @@ def read_table(
 def _read_file(
     path: Path, name: str, naming: ExpectedColumns, options: ReadOptions
 ) -> pd.DataFrame:
-    """The first bytes tell the format, since extensions are often wrong."""
+    """Read a file in the format that its first bytes show, since extensions are often wrong."""
     data = _contents(path, name)
     if data.startswith(b"PK\x03\x04"):
         return read_workbook(data, name, naming, options)

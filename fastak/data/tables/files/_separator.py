@@ -11,7 +11,9 @@ from fastak.data.tables.files._records import quoted, split
 
 # A file that has any of these in every line is the more likely split by it, the earlier it is.
 _SEPARATORS = (b"\t", b";", b",", b"|")
-_RECORDS = 60
+# Judgements: how many records are sampled, and the share of them that a separator must split alike.
+# A lower share would allow more titles and notes, but split one column of prose at its commas.
+_RECORDS, _MIN_AGREEMENT = 60, 0.9
 UNUSED = b"\x1f"  # ASCII's own separator, which stands in where a file has none to split by
 
 
@@ -33,7 +35,7 @@ def find_separator(data: bytes, naming: ExpectedColumns) -> bytes:
         share = counts[width] / (len(widths) - widths.index(width))
         if widths[0] == 1 and sep == b"," and all(map(is_number, lines[1:])):
             continue  # one column with decimal commas
-        is_table = (share >= 0.9 and counts[width] >= min(len(widths) / 3, 3)) or (
+        is_table = (share >= _MIN_AGREEMENT and counts[width] >= min(len(widths) / 3, 3)) or (
             1 not in naming.widths and (widths[0] > 1 or (width > 2 and share > 0.6))
         )
         # Rows one cell off, as after a trailing separator, count for half.
@@ -41,7 +43,7 @@ def find_separator(data: bytes, naming: ExpectedColumns) -> bytes:
         score = (agreeing / len(widths), width in naming.widths)
         if is_table and score > best_score:
             best, best_score = sep, score
-    if best_score[0] < 0.9 and _is_spaced(lines, naming):
+    if best_score[0] < _MIN_AGREEMENT and _is_spaced(lines, naming):
         return b" "
     return best
 
@@ -57,7 +59,7 @@ def head_of(data: bytes) -> bytes:
 
 
 def _is_spaced(lines: list[str], naming: ExpectedColumns) -> bool:
-    """Numbers in aligned columns or, given two names, a number and then a text."""
+    """Whether lines hold aligned numbers or, given two names, a number and then a text."""
     rows = [line.split() for line in lines]
     body = rows[1:] or rows
     if len({*map(len, rows)}) == 1 < len(rows[0]) and naming.widths != {1}:

@@ -23,6 +23,7 @@ from fastak.data.tables.cells._parser import DECIMAL, UNTYPED
 from fastak.data.tables.cells._values import clean
 from fastak.data.tables.files._layout import (
     HEAD_ROWS,
+    MAX_FOOTER_ROWS,
     Row,
     find_layout,
     is_total,
@@ -140,7 +141,7 @@ def _footer(rows: Sequence[list[Any]], width: int) -> list[Row]:
     is_wide = any(sum(map(bool, row)) > 1 for row in sample)
     footer: list[Row] = []
     certain = 0
-    for at in range(len(filled) - 1, max(len(filled) - 11, 0), -1):
+    for at in range(len(filled) - 1, max(len(filled) - 1 - MAX_FOOTER_ROWS, 0), -1):
         row = _texts(rows[filled[at]], width)
         total = is_total(row, sample[:at])
         if not total and not (is_wide and sum(map(bool, row)) == 1):
@@ -152,7 +153,7 @@ def _footer(rows: Sequence[list[Any]], width: int) -> list[Row]:
 
 
 def _refuse_formulas(data: bytes, title: str, name: str) -> None:
-    """A library that writes formulas does not compute them, and they would read as empty."""
+    """Raise for formulas that a library wrote and nothing computed, which would read as empty."""
     with (
         _opened(data, name, data_only=False) as formulas,
         _opened(data, name, data_only=True) as values,
