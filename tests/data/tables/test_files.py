@@ -7,6 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from fastak.data import MISSING
 from fastak.data.tables import ColumnConverter, _limits, is_path, read_table
 from fastak.data.tables.files import _delimited
 from tests.data.tables.reading import cells_of, converted
@@ -89,6 +90,17 @@ def test_ragged_rows_can_be_padded_or_skipped(read):
         assert cells_of(read(CLEAN + "4,y\n5,y,1,2\n", read_options={"ragged": "skip"})) == TABLE
 
 
+def test_errors_count_the_lines_inside_quoted_cells(read):
+    with pytest.raises(ValueError, match="Line 6 of x .* 3 cell"):
+        read('n,t\n1,"a\nb"\n\n2,c\n3,d,e\n4,f\n')
+
+
+def test_a_row_may_be_longer_than_a_block(read, monkeypatch):
+    monkeypatch.setattr(_delimited, "_BLOCK_BYTES", 50)
+    texts = ["a" * 30, "b" * 400, "c" * 400, "d"]
+    assert cells_of(read("n,t\n" + "".join(f"1,{text}\n" for text in texts)))["t"] == texts
+
+
 def test_headers_and_names(read):
     names, layouts = ["a", "b", "c"], [["a", "b", "c"], ["a", "b"]]
     assert cells_of(read(ROWS, column_names=names)) == TABLE
@@ -136,6 +148,10 @@ def test_quotes(read):
         read('n,t\n1,"a\n2,b"\n')
     with pytest.warns(UserWarning, match="cut short"):
         read('n,t\n1,"a, b"\n2,"c and')
+
+
+def test_the_readers_common_spellings_of_missing_are_among_all_of_them():
+    assert {text.lower() for text in _delimited._COMMON_MISSING} <= MISSING
 
 
 def test_cells_far_down_a_file_keep_their_digits(read, monkeypatch):
