@@ -20,6 +20,7 @@ from fastak.data import Splitting, read
 from fastak.training import Scorer, Trainer, TrainRequest
 
 import keras  # isort: skip (after fastak, which chooses TensorFlow's CPU kernels)
+from fastak.training._problem import SearchProblem
 
 
 def timed(call):
@@ -113,7 +114,9 @@ def streaming(data):
                 mapped, y, graph.topology.inputs, graph.heads, splitting=Splitting(), seed=0
             )
             trainer = Trainer(
-                graph, dataset, Scorer(graph.heads, dataset.specs), KernelManager(), seed=0
+                SearchProblem(
+                    graph, dataset, Scorer(graph.heads, dataset.specs), KernelManager(), seed=0
+                )
             )
             trainer.programs.memory_budget *= name == "resident"
             calls[name] = lambda t=trainer: t.run(TrainRequest({}, t.dataset.folds, epochs=1))

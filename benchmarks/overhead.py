@@ -13,6 +13,7 @@ from sklearn.datasets import load_digits
 
 import fastak as ak
 from fastak.training import Trainer
+from fastak.training._problem import SearchProblem
 
 TRIALS = 100
 
@@ -39,7 +40,7 @@ def main(tuner="greedy"):
             disk.append([path.stat().st_size for path in Path(folder).rglob("trial_*")])
             return result
 
-        Trainer.run, Trainer.describe = watched, timed(Trainer.describe)
+        Trainer.run, SearchProblem.describe = watched, timed(SearchProblem.describe)
         model = ak.ImageClassifier(
             max_trials=TRIALS, tuner=tuner, directory=folder, seed=0, verbose=0
         )

@@ -7,7 +7,7 @@ from fastak.backend import _keras_internals as keras_internals
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework, tensorflow_serving
 from fastak.backend._fusion import fused
-from fastak.backend._keras_internals import sublayers
+from fastak.backend._keras_internals import reapply, sublayers
 from fastak.backend._lightgbm import lightgbm_problem
 from fastak.backend._loss_scale import LossScale
 from fastak.backend._memory import BatchLimit, release_memory

@@ -4,7 +4,6 @@ Only the names in `__all__` are public. The others are imported for fastak's own
 that every layer is registered before a model is loaded.
 """
 
-from fastak.backend._keras_internals import reapply
 from fastak.layers._base import INT, Layer, register
 from fastak.layers._estimators._autoregression import Autoregression
 from fastak.layers._estimators._base import EstimatorLayer, FitData

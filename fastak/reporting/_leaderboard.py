@@ -21,7 +21,7 @@ def leaderboard(rows: Sequence[Trial], objective: str) -> pd.DataFrame:
         (
             *(
                 t.name,
-                t.status.value,
+                str(t.status),
                 t.scores.get(objective, math.nan),
                 t.seconds,
                 t.epochs,

@@ -11,9 +11,10 @@ import keras
 import numpy as np
 from keras import ops
 
+from fastak.backend import reapply
 from fastak.data import MISSING, Specs
 from fastak.data.tables import Column, ColumnConverter
-from fastak.layers import CATEGORY_BYTES, CellModel, IsoDates, Narrow, StringBytes, reapply, single
+from fastak.layers import CATEGORY_BYTES, CellModel, IsoDates, Narrow, StringBytes, single
 from fastak.serving._signature import InputSignature, signatures_of
 
 Rules = list[tuple[str, str]]

@@ -11,10 +11,10 @@ import keras
 from keras import KerasTensor, ops
 
 from fastak._records import Member
-from fastak.backend import set_weights
+from fastak.backend import reapply, set_weights
 from fastak.blocks import Graph, fixed_hyperparameters
 from fastak.data import Specs
-from fastak.layers import Layer, WeightedMean, reapply, single
+from fastak.layers import Layer, WeightedMean, single
 
 
 def assemble(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model:

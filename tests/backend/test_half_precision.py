@@ -69,7 +69,7 @@ def test_the_loss_scale_does_not_carry_over_to_the_next_trial():
         is None
     )
     assert numpy(compiled._scale.variable) != first
-    compiled.reset(0.1, 0.0)
+    compiled.reset()
     assert numpy(compiled._scale.variable) == first
 
 

@@ -4,7 +4,6 @@ import re
 import threading
 from pathlib import Path
 
-import httpx
 import keras
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from safetensors.numpy import load_file
 
 import fastak as ak
 from fastak.blocks.graph._graph import fixed_hyperparameters
-from fastak.blocks.pretrained import _base
+from fastak.blocks.pretrained._timm import TimmResNet
 from fastak.training import TrainRequest
 from fastak.training.device import _feature_cache
 from fastak.tuners import _costs
@@ -42,8 +41,11 @@ def weights():
 
 def hub_file(depth):
     try:
-        return _base.TimmResNet(f"resnet{depth}", None)._download(print)
-    except (OSError, httpx.TransportError) as error:  # the hub's own errors are OSErrors
+        return TimmResNet(f"resnet{depth}", None)._download(print)
+    except Exception as error:
+        # The hub's own errors are OSErrors. Its HTTP client's package differs between its releases.
+        if not {"OSError", "TransportError"} & {kind.__name__ for kind in type(error).__mro__}:
+            raise
         pytest.skip(f"the hub cannot be reached: {error!r}")
 
 
@@ -126,7 +128,7 @@ def test_fine_tuning_moves_the_pretrained_weights_a_little(weights):
     model = around(ak.ImageBlock(pretrained=weights), models=["fine_tuned"])
     model.fit(PHOTOS[:, :32, :32], LABELS, epochs=2, batch_size=9, validation_split=0.25)
     (backbone,) = (x for x in model.export_model().layers if isinstance(x, keras.Model))
-    start = _base.TimmResNet("resnet18", weights).fetch()
+    start = TimmResNet("resnet18", weights).fetch()
     moves = [
         np.abs(new - old).max() for new, old in zip(backbone.get_weights(), start, strict=True)
     ]
@@ -189,7 +191,7 @@ def test_the_resolution_shrinks_to_fit_the_budget(monkeypatch, rate, resolution)
     monkeypatch.setattr(_costs, "_CPU", _costs._Device(rate, 0, 0))
     trainer = trainer_for(ak.ImageClassifier(), PHOTOS, LABELS)
     history = _history.TrialHistory(trainer.problem.scorer.rank)
-    starts = _portfolio.families(
+    starts = _portfolio.initial_candidates(
         _state.SearchState(serial(trainer), history, _budget.Budget(40, None))
     )
     values = starts["pretrained"].values if "pretrained" in starts else {}
@@ -219,7 +221,7 @@ def test_weights_are_read_though_the_default_device_compiles_nothing(weights, mo
     with jax.default_device(broken):
         with pytest.raises(jax.errors.JaxRuntimeError):
             jax.numpy.ones((3, 5, 7)) + 1
-        assert len(_base.TimmResNet("resnet18", weights).fetch()) == 2 * 20  # kernels and biases
+        assert len(TimmResNet("resnet18", weights).fetch()) == 2 * 20  # kernels and biases
 
 
 @pytest.mark.slow
@@ -244,7 +246,7 @@ def test_a_download_is_anonymous_and_pinned_and_outlasts_a_busy_hub(monkeypatch,
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setenv("HF_TOKEN", "hf_made_up")
-        script = f"from {_base.__name__} import TimmResNet as T; "
+        script = f"from {TimmResNet.__module__} import TimmResNet as T; "
         script += "print(T('resnet18', None)._download(len).read_text())"
         try:
             assert run_python("-c", script).strip() == "weights"

@@ -50,7 +50,7 @@ def test_names_follow_from_the_graph_and_blocks_are_not_changed():
     estimator = ak.AutoModel(node, ak.ClassificationHead()(second(first(node))))
     for _ in range(2):
         assert {"small/units", "small_2/units"} < set(
-            trainer_for(estimator, *clusters()).describe({}).values
+            trainer_for(estimator, *clusters()).problem.describe({}).values
         )
     assert vars(first) == before
 
@@ -58,7 +58,9 @@ def test_names_follow_from_the_graph_and_blocks_are_not_changed():
 def test_an_argument_is_fixed_searched_or_a_hyperparameter():
     units = keras_tuner.engine.hyperparameters.Choice("any", [3, 5])
     block = ak.DenseBlock(num_layers=1, num_units=units)
-    space = {hp.name: hp for hp in trainer_for(small(block), *clusters()).describe({}).hp.space}
+    space = {
+        hp.name: hp for hp in trainer_for(small(block), *clusters()).problem.describe({}).hp.space
+    }
     assert "dense_block/num_layers" not in space
     assert space["dense_block/num_units"].values == [3, 5]
     assert "dense_block/dropout" in space
@@ -66,7 +68,9 @@ def test_an_argument_is_fixed_searched_or_a_hyperparameter():
 
 def test_large_images_start_at_a_low_resolution():
     modest, large = (
-        trainer_for(ak.ImageClassifier(pretrained=False), *stripes(8, (side, side, 3))).describe({})
+        trainer_for(
+            ak.ImageClassifier(pretrained=False), *stripes(8, (side, side, 3))
+        ).problem.describe({})
         for side in (64, 256)
     )
     assert large.values["image_block/resolution"] == 64

@@ -171,7 +171,7 @@ def test_steps_are_refused_for_arrays():
 
 def test_a_large_stream_is_spooled_to_a_file(monkeypatch):
     x, y = stripes()
-    monkeypatch.setattr(_memory, "memory_budget", lambda: 2000)
+    monkeypatch.setattr(_memory, "_MAX_BYTES", 2000)
     found = _streams.Stream(Batches(x, y)).read("x", [(2, 3)], labelled=True)
     assert isinstance(found[0], np.memmap)
     np.testing.assert_equal(found, (x, y, None))

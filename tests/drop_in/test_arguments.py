@@ -91,7 +91,9 @@ def described(blocks, *xs):
     """The default candidate of `blocks`, a function from the inputs to the head's input."""
     nodes = [node_for(x) for x in xs]
     model = ak.AutoModel(nodes, ak.ClassificationHead()(blocks(*nodes)))
-    description = trainer_for(model, xs if xs[1:] else xs[0], np.arange(12) % 2).describe({})
+    description = trainer_for(model, xs if xs[1:] else xs[0], np.arange(12) % 2).problem.describe(
+        {}
+    )
     if description.error:
         raise description.error
     return description

@@ -12,6 +12,7 @@ from fastak.blocks.graph._graph import fixed_hyperparameters
 from fastak.data import Splitting, inputs_of
 from fastak.data.tables import read_table
 from fastak.training import Scorer, Trainer, TrainRequest
+from fastak.training._problem import SearchProblem
 from tests.helpers import BACKEND, trials_of
 
 
@@ -283,7 +284,14 @@ def test_a_loss_of_ones_own_trains_through_gaps():
     graph = model._graph()
     dataset = model._read(graph, None, y, splitting=Splitting())
     trainer = Trainer(
-        graph, dataset, Scorer(graph.heads, dataset.specs), KernelManager(), seed=0, batch_size=7
+        SearchProblem(
+            graph,
+            dataset,
+            Scorer(graph.heads, dataset.specs),
+            KernelManager(),
+            seed=0,
+            batch_size=7,
+        )
     )
     assert trainer.run(TrainRequest({}, dataset.folds, 2)).predictions[0].mean() > 0.8
 

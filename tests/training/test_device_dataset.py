@@ -34,7 +34,7 @@ def test_streamed_and_resident_training_give_the_same_model(tmp_path, monkeypatc
 
     resident = fit()
     assert not chunks
-    monkeypatch.setattr(_memory, "memory_budget", lambda: 1000)
+    monkeypatch.setattr(_memory, "_MAX_BYTES", 1000)
     monkeypatch.setattr(_dataset, "_CHUNK_BYTES", 13_000)
     np.testing.assert_equal(fit(), resident)
     assert 48 in chunks
@@ -54,7 +54,7 @@ def test_the_next_chunk_is_loaded_while_this_one_is_in_use(monkeypatch):
     )
     batches = feed.over(np.array([[5, 1], [~5, 0], [9, ~2]], "int32"))
     data, places = batches.at(1)
-    assert (batches.reach(1), places.tolist()) == (1, [[~2, 0]])
+    assert (batches.steps_left(1), places.tolist()) == (1, [[~2, 0]])
     assert numpy(data["x"]).tolist() == [0, 1, 5, 5]
     assert ahead.wait(60)
 

@@ -152,7 +152,7 @@ def test_self_tests_and_the_upload_are_charged_to_no_model(trainer, clock, monke
     assert result.seconds == pytest.approx(clock.now - 3 * 8)
 
 
-def test_a_process_that_only_builds_records_no_probe(trainer, monkeypatch):
+def test_a_process_that_only_builds_records_no_self_test(trainer, monkeypatch):
     monkeypatch.setattr(_self_test, "self_test", lambda *arguments, **how: pytest.fail("probed"))
     kernels = trainer.problem.kernels = BuildOnlyKernels("auto", Gpu("T4", (7, 5)))
     model = trainer.problem.graph.build(

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 import fastak as ak
 from fastak.backend import SINGLE_DEVICE, framework
+from fastak.blocks.graph._recipe import Recipe
 from fastak.training import TrainRequest
 from tests.helpers import (
     BACKEND,
@@ -78,7 +79,7 @@ def test_each_replica_draws_its_own_numbers(layer):
     replicas = framework.replicas(two_devices())
     trainer = trainer_for(small(Noisy()), same, np.arange(16) % 2, batch_size=8, replicas=replicas)
     compiled = trainer.programs.get(trainer.problem.describe({}).values)
-    compiled.reset(0.0, 0.0)
+    compiled.reset(Recipe("adam", 0.0, 0.0))
     batches = compiled.data.over(np.arange(8, dtype="int32")[None])
     _, outputs = compiled.train(batches, 0, np.zeros(1, "int32"))
     assert len(np.unique(outputs[0, :, 0])) == 8

@@ -14,7 +14,7 @@ from keras_tuner import HyperParameters
 from keras_tuner.engine.hyperparameters import HyperParameter
 
 from fastak import _checks
-from fastak.backend import keep_float32
+from fastak.backend import keep_float32, reapply
 from fastak.blocks.core._block import Block, GraphError, check_arguments
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._frozen import FrozenBackbone, inputs_behind
@@ -25,7 +25,7 @@ from fastak.blocks.pretrained._applications import Application
 from fastak.blocks.pretrained._base import PretrainedImageModel
 from fastak.blocks.pretrained._resnet import STAGES, new_resnet
 from fastak.blocks.pretrained._timm import TimmResNet
-from fastak.layers import CastToFloat32, Linear, Resizing, Standardize, ToColour, reapply, seeded
+from fastak.layers import CastToFloat32, Linear, Resizing, Standardize, ToColour, seeded
 
 Pretrained: TypeAlias = bool | str | os.PathLike[str] | HyperParameter | None
 

@@ -20,8 +20,8 @@ from keras import ops
 
 from fastak import _checks, _files
 from fastak._version import __version__
-from fastak.backend import framework, keras_internals, sublayers, tensorflow_serving
-from fastak.layers import RandomImageLayer, reapply, single
+from fastak.backend import framework, keras_internals, reapply, sublayers, tensorflow_serving
+from fastak.layers import RandomImageLayer, single
 from fastak.serving import _strings
 from fastak.serving._decoder import OutputDecoder
 from fastak.serving._predictor import Predictor

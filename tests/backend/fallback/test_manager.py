@@ -74,7 +74,7 @@ def test_a_fault_in_mid_training_loses_nothing(message, fail_in_training, undist
 
 @pytest.fixture
 def fail_on_the_gpu(monkeypatch, pretend_gpu):
-    """Every training step fails unless it is on the CPU. The probes do not show that."""
+    """Every training step fails unless it is on the CPU. The self-tests do not show that."""
 
     def arrange(message, spared=lambda compiled: compiled.config.cpu):
         train = CompiledModel.train
@@ -91,8 +91,8 @@ def fail_on_the_gpu(monkeypatch, pretend_gpu):
 
 
 @pytest.fixture
-def fail_probes(monkeypatch, pretend_gpu):
-    """`broken` is given a probe's family, and whether it has generic kernels and XLA."""
+def fail_self_tests(monkeypatch, pretend_gpu):
+    """`broken` is given a self-test's kind, and whether it has generic kernels and XLA."""
 
     def arrange(message, broken):
         def probe(family, *, generic, xla):
@@ -138,7 +138,7 @@ def test_a_fault_that_the_cpu_has_too_is_an_error(fail_on_the_gpu):
 
 
 @pytest.mark.parametrize("family", _self_test.KERNEL_KINDS)
-def test_every_probe_needs_libdevice_as_a_real_step_does(family, monkeypatch):
+def test_every_self_test_needs_libdevice_as_a_real_step_does(family, monkeypatch):
     called = set()
 
     def spy(name):
@@ -153,8 +153,8 @@ def test_every_probe_needs_libdevice_as_a_real_step_does(family, monkeypatch):
 
 
 @only_tensorflow
-def test_a_broken_xla_costs_no_cudnn(fail_probes):
-    fail_probes("Something that nobody has listed", lambda family, generic, xla: xla)
+def test_a_broken_xla_costs_no_cudnn(fail_self_tests):
+    fail_self_tests("Something that nobody has listed", lambda family, generic, xla: xla)
     estimator, x, y = convolutional()
     warning = fitted_with_one_warning(estimator, x, y)
     assert warning.startswith("XLA does not work on this GPU")
@@ -162,19 +162,19 @@ def test_a_broken_xla_costs_no_cudnn(fail_probes):
 
 
 @only_tensorflow
-def test_deterministic_operations_do_without_xla(fail_probes, monkeypatch):
+def test_deterministic_operations_do_without_xla(fail_self_tests, monkeypatch):
     from tensorflow.python.framework import config
 
-    fail_probes("GPU MaxPool gradient ops", lambda family, generic, xla: xla)
+    fail_self_tests("GPU MaxPool gradient ops", lambda family, generic, xla: xla)
     monkeypatch.setattr(config, "is_op_determinism_enabled", lambda: True)
     estimator, x, y = convolutional()
     with warnings.catch_warnings(action="error", category=ak.FallbackWarning):
         assert estimator.fit(x, y, **QUICK).kernels_ == "cudnn"
 
 
-def test_a_broken_rnn_leaves_convolutions_on_cudnn(fail_probes):
+def test_a_broken_rnn_leaves_convolutions_on_cudnn(fail_self_tests):
     message = "Fail to find the dnn implementation."
-    fail_probes(message, lambda family, generic, xla: family == "recurrent" and not generic)
+    fail_self_tests(message, lambda family, generic, xla: family == "recurrent" and not generic)
     estimator, x, y = convolutional()
     recurrent = small(ak.RNNBlock(bidirectional=True, layer_type="lstm"))
     assert "for recurrent layers" in fitted_with_one_warning(recurrent, x, y)
@@ -183,21 +183,21 @@ def test_a_broken_rnn_leaves_convolutions_on_cudnn(fail_probes):
     assert framework.cudnn_operations(estimator.export_model(), x.astype("float32"))
 
 
-def test_a_probe_that_lacks_memory_once_costs_nothing(fail_probes):
+def test_a_self_test_that_lacks_memory_once_costs_nothing(fail_self_tests):
     failures = [True]
-    fail_probes("failed to allocate memory", lambda *probe: failures and failures.pop())
+    fail_self_tests("failed to allocate memory", lambda *probe: failures and failures.pop())
     with warnings.catch_warnings(action="error", category=ak.FallbackWarning):
         assert small().fit(*clusters(), **QUICK).kernels_ == "cudnn"
     assert not failures
 
 
-def test_a_full_gpu_is_blamed_on_memory_and_tried_again_by_the_next_fit(fail_probes):
-    fail_probes("failed to allocate memory", lambda *probe: True)
+def test_a_full_gpu_is_blamed_on_memory_and_tried_again_by_the_next_fit(fail_self_tests):
+    fail_self_tests("failed to allocate memory", lambda *probe: True)
     estimator = small()
     warning = fitted_with_one_warning(estimator, *clusters())
     assert warning.startswith("The GPU has no memory free")
     assert estimator.kernels_ == "cpu"
-    fail_probes("", lambda *probe: False)
+    fail_self_tests("", lambda *probe: False)
     assert small().fit(*clusters(), **QUICK).kernels_ == "cudnn"
 
 
@@ -289,12 +289,12 @@ def test_kernels_cudnn_raises_rather_than_falls_back(monkeypatch, fail_in_traini
         small(kernels="cudnn", max_trials=3).fit(*clusters(), **QUICK)
 
 
-def test_nothing_is_probed_without_a_gpu(monkeypatch):
+def test_nothing_is_self_tested_without_a_gpu(monkeypatch):
     monkeypatch.setattr(_self_test, "self_test", lambda *a, **k: pytest.fail("probed"))
     assert small().fit(*clusters(), **QUICK).kernels_ == "cpu"
 
 
-def test_a_conv1d_model_survives_and_the_probe_holds_for_the_process(
+def test_a_conv1d_model_survives_and_the_self_test_holds_for_the_process(
     pretend_gpu, break_convolutions, monkeypatch
 ):
     break_convolutions()

@@ -56,5 +56,5 @@ def test_a_folder_that_cannot_be_written_costs_a_warning(tmp_path, decode):
 
 def test_more_pixels_than_there_is_room_for_go_to_a_file(decode, monkeypatch):
     assert not isinstance(decode(None)[0], np.memmap)
-    monkeypatch.setattr(_memory, "memory_budget", lambda: 100)
+    monkeypatch.setattr(_memory, "_MAX_BYTES", 100)
     assert isinstance(decode(None)[0], np.memmap)

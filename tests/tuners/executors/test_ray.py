@@ -120,7 +120,7 @@ def test_a_users_keras_objects_reach_a_worker_as_they_are():
     metrics = [near, keras.metrics.MeanMetricWrapper(near, name="wrapped"), "auc"]
     head = ak.ClassificationHead(loss=keras.losses.CategoricalHinge(), metrics=metrics)
     trainer = trainer_for(small(Holder(), head, optimizer=keras.optimizers.SGD(0.3)), x, y)
-    sent = cloudpickle.loads(_serialization.settings_of(trainer))
+    sent = cloudpickle.loads(_serialization.settings_of(trainer.problem))
 
     probabilities = [np.random.default_rng(0).dirichlet(np.ones(3), len(y)).astype("float32")]
     targets = trainer.problem.dataset.targets(np.arange(len(y)))
@@ -138,7 +138,7 @@ def test_what_cannot_be_sent_is_named():
     callback = keras.callbacks.Callback()
     callback.lock = threading.Lock()
     with pytest.raises(TypeError, match="parallel_trials sends .* cannot be pickled.*lock"):
-        _serialization.settings_of(trainer_for(small(), *clusters(), callbacks=[callback]))
+        _serialization.settings_of(trainer_for(small(), *clusters(), callbacks=[callback]).problem)
 
 
 def test_mapped_data_travels_without_being_copied_into_the_pickle(tmp_path):
@@ -150,6 +150,6 @@ def test_mapped_data_travels_without_being_copied_into_the_pickle(tmp_path):
     mapped = np.memmap(tmp_path / "x", "float32", "w+", shape=(120, 1000))
     vars(trainer.problem.dataset)["source"] = Source({"x": mapped})
     buffers = []
-    pickled = cloudpickle.dumps(_serialization.data_of(trainer), 5, buffers.append)
+    pickled = cloudpickle.dumps(_serialization.data_of(trainer.problem), 5, buffers.append)
     assert len(pickled) < mapped.nbytes / 10
     assert any(np.shares_memory(np.asarray(buffer), mapped) for buffer in buffers)

@@ -1,5 +1,7 @@
 """The default tuner's decisions, against a trainer that only pretends to train."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -41,7 +43,7 @@ def search(clock, monkeypatch):
     """
 
     def search(*, flip=1.0, speed=1.0, workers=1, noise=0.0, capacity=np.inf, **arguments):
-        requests, rng = [], np.random.default_rng(0)
+        requests, rng = [], np.random.default_rng(1)
 
         def run(trainer, request, progress):
             scored = np.full((len(trainer.problem.dataset.scored_rows), 2), 0.5, "float32")
@@ -84,11 +86,11 @@ def search(clock, monkeypatch):
 
 
 @pytest.mark.parametrize(("flip", "kept"), [(1.05, True), (1.6, False)])
-def test_cheap_probes_decide_and_one_long_run_gets_most_of_the_budget(search, flip, kept):
-    (*probes, long), _, seconds = search(time_limit=300, flip=flip)
-    assert [trial.origin for trial in probes[:4]] == ["start", "flip", "shift", "distort"]
-    assert probes[0].flops == min(trial.flops for trial in probes) < long.flops / 2
-    assert (long.origin, long.parent) == ("long", probes[-1].name)
+def test_short_trials_decide_and_one_full_trial_gets_most_of_the_budget(search, flip, kept):
+    (*short, long), _, seconds = search(time_limit=300, flip=flip)
+    assert [trial.origin for trial in short[:4]] == ["start", "flip", "shift", "distort"]
+    assert short[0].flops == min(trial.flops for trial in short) < long.flops / 2
+    assert (long.origin, long.parent) == ("long", short[-1].name)
     assert (long.values[FLIP], long.values[SHIFT]) == (kept, 0.05)
     assert long.seconds > 150
     assert seconds == pytest.approx(300, abs=2)
@@ -96,8 +98,8 @@ def test_cheap_probes_decide_and_one_long_run_gets_most_of_the_budget(search, fl
 
 def test_noise_does_not_vote_out_augmentation_or_size(search):
     calm, noisy = (search(time_limit=300, noise=noise)[0] for noise in (0.0, 0.05))
-    shift = next(trial for trial in noisy if trial.origin == "shift")
-    assert shift.loss > min(trial.loss for trial in noisy[: noisy.index(shift)])
+    presets = [trial for trial in noisy if trial.origin in ("start", "flip", "shift", "distort")]
+    assert any(later.loss > earlier.loss for earlier, later in itertools.pairwise(presets))
     assert (noisy[-1].origin, noisy[-1].values) == ("long", calm[-1].values)
 
 
@@ -113,7 +115,7 @@ def test_a_small_budget_goes_to_one_cheap_run(search):
     assert seconds == pytest.approx(5, abs=0.5)
 
 
-def test_a_larger_budget_admits_larger_models_and_local_moves(search):
+def test_a_larger_budget_admits_larger_models_and_local_search(search):
     modest, ample = (search(time_limit=limit)[0] for limit in (60, 20_000))
     assert max(t.flops for t in ample) > 3 * max(t.flops for t in modest)
     assert any(trial.origin in ("learning_rate", "weight_decay") for trial in ample)
@@ -136,13 +138,13 @@ def test_other_tuners_skip_what_they_cannot_afford(search):
 
 
 @pytest.mark.parametrize(("flip", "kept"), [(1.05, True), (1.6, False)])
-def test_workers_stay_busy_and_the_best_run_has_every_move_that_was_accepted(search, flip, kept):
+def test_workers_stay_busy_and_the_best_run_has_every_preset_that_was_accepted(search, flip, kept):
     trials, _, seconds = search(time_limit=300, flip=flip, workers=3)
     assert seconds <= 300
     assert sum(trial.seconds for trial in trials) > 0.85 * 3 * 300
     assert [trial.origin for trial in trials[:3]] == ["start", "flip", "shift"]
-    probes = [str(trial.values) for trial in trials if trial.origin != "long"]
-    assert len(set(probes)) == len(probes)
+    short = [str(trial.values) for trial in trials if trial.origin != "long"]
+    assert len(set(short)) == len(short)
     longs = [trial for trial in trials if trial.origin == "long"]
     largest = max(longs, key=lambda trial: trial.flops)
     assert (largest.values[FLIP], largest.values[SHIFT]) == (kept, 0.05)

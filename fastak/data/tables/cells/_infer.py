@@ -13,10 +13,10 @@ import pandas as pd
 
 from fastak._checks import one_of
 from fastak.data.tables import _limits
-from fastak.data.tables._names import hint, match
 from fastak.data.tables.cells._categories import category_format, has_leading_zero
 from fastak.data.tables.cells._column import COLUMN_TYPES, Column
 from fastak.data.tables.cells._dates import NAT, Dates, by_pattern, is_date
+from fastak.data.tables.cells._names import hint, match
 from fastak.data.tables.cells._numbers import Numbers, parse_numbers, shared_unit
 from fastak.data.tables.cells._parser import DECIMAL, Parser, refuse_ambiguous
 from fastak.data.tables.cells._values import Distinct, is_missing, place

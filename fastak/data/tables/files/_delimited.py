@@ -16,8 +16,8 @@ import pyarrow.csv
 
 from fastak._checks import warn
 from fastak.data.tables._limits import check_columns
-from fastak.data.tables._names import ExpectedColumns
 from fastak.data.tables._options import ReadOptions
+from fastak.data.tables.cells._names import ExpectedColumns
 from fastak.data.tables.cells._numbers import decimals_shown
 from fastak.data.tables.cells._parser import DECIMAL, UNTYPED, USUAL_DECIMAL
 from fastak.data.tables.cells._values import is_missing, shown

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from fastak._checks import warn
-from fastak.data.tables._names import ExpectedColumns, key, unique_names
 from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._dates import is_date
+from fastak.data.tables.cells._names import ExpectedColumns, key, unique_names
 from fastak.data.tables.cells._numbers import is_number
 from fastak.data.tables.cells._values import is_missing, shown
 

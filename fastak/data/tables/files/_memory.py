@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastak.data.tables._limits import check_columns
-from fastak.data.tables._names import ExpectedColumns, unique_names
+from fastak.data.tables.cells._names import ExpectedColumns, unique_names
 
 _ROW = list | tuple | np.ndarray | pd.Series
 

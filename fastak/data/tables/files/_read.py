@@ -13,8 +13,8 @@ from typing import Any
 import pandas as pd
 
 from fastak.data.tables._limits import check_bytes
-from fastak.data.tables._names import ExpectedColumns
 from fastak.data.tables._options import ReadOptions, checked
+from fastak.data.tables.cells._names import ExpectedColumns
 from fastak.data.tables.files._delimited import read_delimited
 from fastak.data.tables.files._memory import from_memory
 from fastak.data.tables.files._workbook import read_workbook

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from fastak.data.tables._names import ExpectedColumns, key
+from fastak.data.tables.cells._names import ExpectedColumns, key
 from fastak.data.tables.cells._numbers import is_number
 from fastak.data.tables.files._records import quoted, split
 

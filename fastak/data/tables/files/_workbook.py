@@ -16,8 +16,8 @@ import pandas as pd
 
 from fastak._checks import suggestion, warn
 from fastak.data.tables import _limits
-from fastak.data.tables._names import ExpectedColumns
 from fastak.data.tables._options import ReadOptions
+from fastak.data.tables.cells._names import ExpectedColumns
 from fastak.data.tables.cells._numbers import decimals_shown
 from fastak.data.tables.cells._parser import DECIMAL, UNTYPED
 from fastak.data.tables.cells._values import clean
