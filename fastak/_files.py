@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -16,14 +18,27 @@ DAMAGE = (EOFError, KeyError, NotImplementedError, OSError, RuntimeError, TypeEr
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` once it is whole and on disk, or not at all."""
-    draft = path.with_name(f".{secrets.token_hex(6)}{DRAFT_SUFFIX}")
+    """Open a file that takes the place of `path` once it is whole and on disk, or not at all.
+
+    As with `open`, a link is written through, and a file keeps its permissions or refuses.
+    """
+    target = Path(os.path.realpath(path))
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    if mode is not None and not (mode & 0o222 and os.access(target, os.W_OK)):
+        raise PermissionError(errno.EACCES, "The file is read-only", str(path))
+    draft = target.with_name(f".{secrets.token_hex(6)}{DRAFT_SUFFIX}")
     try:
         with open(draft, "xb") as file:
+            if mode is not None:
+                draft.chmod(mode)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, path)
+        os.replace(draft, target)
+    except OSError as error:
+        if error.filename == str(draft):
+            raise type(error)(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

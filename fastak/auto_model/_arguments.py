@@ -23,6 +23,7 @@ from pandas.tseries.frequencies import to_offset
 
 from fastak import blocks
 from fastak.blocks import Block, Input, Node
+from fastak.data import offset_from_json, offset_to_json
 
 _PARTS = {name: getattr(blocks, name) for name in blocks.__all__}
 _KERAS = {"losses": keras.losses, "metrics": keras.metrics, "optimizers": keras.optimizers}
@@ -63,6 +64,10 @@ def encode(arguments: Mapping[str, Any]) -> dict[str, Any]:
         value = value.item() if isinstance(value, np.generic) else value
         if isinstance(value, os.PathLike):
             return os.fsdecode(value)
+        if getattr(value, "weekmask", None) is not None or isinstance(
+            value, pd.offsets.BusinessHour
+        ):
+            return {"type": "offset", "offset": offset_to_json(value)}
         if isinstance(value, datetime.timedelta | pd.offsets.BaseOffset):
             return to_offset(value).freqstr
         strings = isinstance(value, np.ndarray) and value.dtype.kind in "OSU"
@@ -153,6 +158,8 @@ def _decode_leaf(value: Any, known: Mapping[str, Any]) -> Any:
             return text.encode("latin-1")
         case {"type": "array", "dtype": dtype, "text": text}:
             return np.array(json.loads(text), dtype)
+        case {"type": "offset", "offset": stored}:
+            return offset_from_json(stored)
         case {"type": "objective", "name": name, "direction": direction}:
             return keras_tuner.Objective(name, direction)
         case {"type": "hyperparameter", "config": config}:

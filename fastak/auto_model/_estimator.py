@@ -18,7 +18,7 @@ from fastak.auto_model._predict import PredictMixin
 from fastak.auto_model._state import FittedState, examples_of, predictor_of
 from fastak.backend import SINGLE_DEVICE, KernelManager, framework, warn_of_unseen_gpu
 from fastak.blocks import Graph, sort_graph
-from fastak.data import MAX_SECONDS, Dataset, Splitting, Stream, as_stream, read
+from fastak.data import MAX_SECONDS, Dataset, LabelSpec, Specs, Splitting, Stream, as_stream, read
 from fastak.data.photos import Decoding
 from fastak.training import Scorer, SearchProblem
 from fastak.tuners import (
@@ -190,6 +190,7 @@ class AutoModel(PredictMixin):
                 decoding=Decoding(project and project / "photos", reporter.on_photo_decoded),
                 **weights,
             )
+        self._check_threshold_applies(dataset.specs)
         with contextlib.ExitStack() as stack:
             stack.callback(reporter.close)
             executor = stack.enter_context(contextlib.closing(self._executor(kernels, reporter)))
@@ -252,7 +253,14 @@ class AutoModel(PredictMixin):
         with contextlib.closing(reporter):
             decoding = Decoding(progress=reporter.on_photo_decoded)
             dataset = earlier._read(
-                graph, x, y, splitting=None, seed=fitted.seed, decoding=decoding, **weights
+                graph,
+                x,
+                y,
+                splitting=None,
+                seed=fitted.seed,
+                decoding=decoding,
+                like=fitted.predictor.specs,
+                **weights,
             )
         scorer = Scorer(graph.heads, dataset.specs, threshold=self._threshold)
         size = fitted.batch_size if batch_size is None else batch_size
@@ -299,6 +307,16 @@ class AutoModel(PredictMixin):
 
     def _read(self, graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:
         return read(x, y, graph.topology.inputs, graph.heads, **arguments)
+
+    def _check_threshold_applies(self, specs: Specs) -> None:
+        labels = [spec for spec in specs.targets if isinstance(spec, LabelSpec)]
+        if self._threshold != 0.5 and not any(
+            s.is_binary or s.form == "multi_label" for s in labels
+        ):
+            raise ValueError(
+                f"threshold={self.threshold} decides between two classes, or each of several "
+                "labels, and y has neither. Leave it unset, and use predict_proba to be stricter."
+            )
 
     def _kernels(self) -> KernelManager:
         kernels = KernelManager(self.kernels)

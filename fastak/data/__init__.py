@@ -17,6 +17,7 @@ from fastak.data.loaders._directories import (
 )
 from fastak.data.loaders._streams import MAX_SECONDS, Stream, as_stream
 from fastak.data.photos._files import list_images
+from fastak.data.series._calendar import offset_from_json, offset_to_json
 from fastak.data.specs._base import ArraySpec, InputSpec, Spec, Specs, TargetSpec
 from fastak.data.specs._image import ImageSpec
 from fastak.data.specs._sequence import SequenceSpec

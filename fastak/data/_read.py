@@ -20,6 +20,8 @@ from fastak.data.loaders._directories import FolderDataset
 from fastak.data.loaders._streams import Ranks, Stream, as_stream
 from fastak.data.photos import Decoding, PhotoColumn
 from fastak.data.specs._base import InputSpec, Specs, TargetSpec
+from fastak.data.specs._table import RawTable, TableSpec
+from fastak.data.tables import select
 
 Reader = Callable[[Any, str], Any]  # takes data, and the name to call it by in errors
 
@@ -51,8 +53,12 @@ def read(
     class_weight: Any = None,
     sample_weight: Any = None,
     decoding: Decoding | None = None,
+    like: Specs | None = None,
 ) -> Dataset:
-    """Infer the specs, encode the rows and split them. With no split or validation, all train."""
+    """Infer the specs, encode the rows and split them. With no split or validation, all train.
+
+    With `like`, an earlier fit's specs, a table keeps only the features of that fit.
+    """
     decoding = decoding or Decoding()
     if isinstance(stream := as_stream(x), Stream):
         x, y, own = _spooled(stream, y, [node._row_ranks for node in inputs], "x")
@@ -69,6 +75,10 @@ def read(
     ys = _targets(y, [head._cells for head in heads], named, "y")
     if splitting is not None:
         splitting = replace(splitting, groups=named.take(splitting.groups, "strings"))
+    for (name, table), spec in zip(xs.items(), like.inputs if like else (), strict=False):
+        if isinstance(table, RawTable) and isinstance(spec, TableSpec):
+            features = [column.name for column in spec.columns if column.type != "ignore"]
+            table.frame = table.frame[[found.name for found in select(table.frame, features, name)]]
     specs = Specs(
         tuple(_each([node._inspect for node in inputs], xs).values()),
         tuple(_each([head._inspect for head in heads], ys).values()),

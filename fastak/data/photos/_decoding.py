@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
+
+from fastak import _checks
 
 MAX_PIXELS = 80_000_000  # just under the size at which Pillow warns
 SUFFIXES = (
@@ -23,6 +26,7 @@ MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
 # A file is opened by its content. Some of Pillow's other formats would run an outside program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 _USUAL_SIDE = 224  # that of ImageNet's networks
+_MIN_LEVELS = 32  # of grey; a judgement of where detail is plainly lost
 _SAMPLE = 200  # files whose headers decide the size
 
 
@@ -70,7 +74,7 @@ class ResizeOptions:
 
     def pixels(self, image: Image.Image) -> np.ndarray:
         """Resize one image as the `Resizing` layer does, with antialiasing."""
-        image, size = _eight_bit(image, MODES[self.channels]), (self.width, self.height)
+        image, size = eight_bit(image, MODES[self.channels]), (self.width, self.height)
         if self.resize == "stretch":
             image = image.resize(size, self.resample)
         elif self.resize == "crop":
@@ -93,11 +97,14 @@ def suitable_size(paths: Sequence[str]) -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[Image.Image]:
+def _opened(source: str | bytes) -> Iterator[Image.Image]:
     """Open an image and read its header. Any failure but a lack of memory raises `BadImage`."""
     Image.init()
+    file, path = (
+        (io.BytesIO(source), "An image's bytes") if isinstance(source, bytes) else (source, source)
+    )
     try:
-        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+        with Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
@@ -105,7 +112,7 @@ def _opened(path: str) -> Iterator[Image.Image]:
         raise BadImage(
             f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Shrink it, or remove it."
         ) from None
-    except MemoryError:
+    except (MemoryError, UserWarning):
         raise
     except Exception as error:  # a decoder that meets damage raises whatever it trips over
         known = not isinstance(error, Image.UnidentifiedImageError)
@@ -124,12 +131,18 @@ def _upright_size(path: str) -> tuple[int, int]:
         return image.size if turned else (image.height, image.width)
 
 
-def _eight_bit(image: Image.Image, mode: str) -> Image.Image:
+def eight_bit(image: Image.Image, mode: str) -> Image.Image:
     """Convert to `mode`, scaling deep grey down and laying transparent pixels on white."""
     if image.mode.startswith(("I", "F")):
         values = np.nan_to_num(np.asarray(image, "float32"))
         top = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
-        image = Image.fromarray(np.rint(values.clip(0, top) * (255 / top)).astype("uint8"))
+        levels = np.rint(values.clip(0, top) * (255 / top)).astype("uint8")
+        if (kept := len(np.unique(levels))) < _MIN_LEVELS and 2 * kept < len(np.unique(values)):
+            _checks.warn(
+                f"Pictures of more than 8 bits are read as running from 0 to {top}, which leaves "
+                "some with few of their levels. Scale them to that range, or pass an array."
+            )
+        image = Image.fromarray(levels)
     if image.has_transparency_data and mode != "RGBA":
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == mode else image.convert(mode)

@@ -47,6 +47,11 @@ def list_images(folder: str | os.PathLike[str]) -> list[str]:
 def open_photos(data: Any, name: str) -> Any:
     """A folder or a list of paths as `Photos`, and anything else as it is."""
     if isinstance(data, _PATH):
+        if os.fsdecode(data).lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
+            raise ValueError(
+                f"{name} is a table. Read it with pandas, and pass its column of paths as x and "
+                "its column of targets as y."
+            )
         return Photos(**vars(listing(data, SUFFIXES, name, UNREAD)))
     items = data.to_numpy() if isinstance(data, pd.Series | pd.Index | pd.DataFrame) else data
     if isinstance(items, np.ndarray) and items.dtype.kind in "OSU" and items.ndim:
@@ -56,4 +61,9 @@ def open_photos(data: Any, name: str) -> Any:
     for row, item in enumerate(items):
         if not isinstance(item, _PATH):
             raise ValueError(f"{name} is a list of paths, but row {row} is {item!r:.60}.")
-    return Photos([os.path.expanduser(os.fsdecode(item)) for item in items], [None] * len(items))
+    # No path has a NUL, and every image file has one.
+    found: list[Any] = [
+        item if isinstance(item, bytes) and b"\0" in item else os.path.expanduser(os.fsdecode(item))
+        for item in items
+    ]
+    return Photos(found, [None] * len(items))

@@ -5,15 +5,3 @@ from fastak.data.series._history import History
 from fastak.data.series._origins import Origins, for_forecasting, for_scoring, future_rows
 from fastak.data.series._request import Request
 from fastak.data.series._specs import ForecastSpec, HistorySpec
-
-__all__ = [
-    "ForecastSpec",
-    "History",
-    "HistorySpec",
-    "Origins",
-    "Request",
-    "for_forecasting",
-    "for_scoring",
-    "future_rows",
-    "read_series",
-]

@@ -12,9 +12,11 @@ from pandas.tseries import offsets
 from pandas.tseries.frequencies import to_offset
 
 from fastak import _checks
+from fastak.data.series._calendar import OffsetCalendar
 
 _DAY = 86_400_000_000  # microseconds
-_DAYS = {"microsecond": 1 / _DAY, "business_day": 1.4, "month": 30.44, "month_end": 30.44}
+_FIXED = ("microsecond", "duration")  # the second are microseconds since a start, and no dates
+_DAYS = {**dict.fromkeys(_FIXED, 1 / _DAY), "business_day": 1.4, "month": 30.44, "month_end": 30.44}
 _LENGTHS = {
     _DAY: "day",
     _DAY // 24: "hour",
@@ -35,7 +37,8 @@ class TimeGrid:
     """The evenly spaced times of a series' steps, which it converts to and from whole ticks.
 
     Attributes:
-        unit: What a tick is: "count" for plain numbers, or one of `_DAYS`.
+        unit: What a tick is: "count" for plain numbers, one of `_DAYS`, or the text of an
+            `OffsetCalendar`.
         step: The ticks from one row to the next.
         delay: Microseconds from the start of a tick's day to the time that it stands for.
         zone: The time zone of the times that the user gave.
@@ -56,10 +59,11 @@ class TimeGrid:
             return cls(step=int(freq or _usual_step(times, series)))
         grid = cls("microsecond", zone=zone, local=zone is not None)
         wall = pd.DatetimeIndex(grid._wall(np.unique(times)))
-        if (wall - wall.normalize()).nunique() > 1:
+        in_hours = isinstance(freq, offsets.BusinessHour) or OffsetCalendar.infer(wall)
+        if (wall - wall.normalize()).nunique() > 1 and not in_hours:
             grid = dataclasses.replace(grid, local=False)
             wall = pd.DatetimeIndex(np.unique(times))
-        unit, step = _named(freq) if freq is not None else (_unit_of(wall), 0)
+        unit, step = _named(freq, wall) if freq is not None else (_unit_of(wall), 0)
         grid = dataclasses.replace(grid, unit=unit)
         ticks = grid._floor(grid._wall(times))
         delay = int((grid._wall(times[:1]) - grid._start(ticks[:1]))[0].astype("int64"))
@@ -68,7 +72,11 @@ class TimeGrid:
     @property
     def days(self) -> float | None:
         """About how long a step is, if times are dates."""
-        return None if self.unit == "count" else self.step * _DAYS[self.unit]
+        return (
+            None
+            if self.unit == "count"
+            else self.step * (self._calendar.days if self._calendar else _DAYS[self.unit])
+        )
 
     def ticks(self, times: np.ndarray, name: str) -> np.ndarray:
         if self.unit == "count":
@@ -88,6 +96,8 @@ class TimeGrid:
         if self.unit == "count":
             return ticks
         found = pd.DatetimeIndex(self.wall_times(ticks))
+        if self.unit == "duration":
+            return found - pd.Timestamp(0)
         if self.zone is None:
             return found
         if self.local:
@@ -99,10 +109,16 @@ class TimeGrid:
         return self._start(ticks) + np.timedelta64(self.delay, "us")
 
     def __str__(self) -> str:
-        if self.unit == "microsecond":
+        if self._calendar:
+            return (self.step * self._calendar.offset).freqstr
+        if self.unit in _FIXED:
             length, name = next(unit for unit in _LENGTHS.items() if self.step % unit[0] == 0)
             return f"{self.step // length} {name}{'s' * (self.step > length)}"
         return f"{self.step}" + f" {self.unit.replace('_', ' ')}(s)" * (self.unit != "count")
+
+    @property
+    def _calendar(self) -> OffsetCalendar | None:
+        return OffsetCalendar.from_text(self.unit) if self.unit.startswith("{") else None
 
     def _wall(self, times: np.ndarray) -> np.ndarray:
         if not self.local:
@@ -111,15 +127,17 @@ class TimeGrid:
         return zoned.tz_localize(None).to_numpy().astype("datetime64[us]")
 
     def _floor(self, wall: np.ndarray) -> np.ndarray:
+        if self._calendar:
+            return self._calendar.floor(wall)
         if self.unit == "business_day":
             return np.busday_count(np.datetime64(0, "D"), wall.astype("datetime64[D]"))
-        return wall.astype(f"datetime64[{'us' if self.unit == 'microsecond' else 'M'}]").astype(
-            "int64"
-        )
+        return wall.astype(f"datetime64[{'us' if self.unit in _FIXED else 'M'}]").astype("int64")
 
     def _start(self, ticks: np.ndarray) -> np.ndarray:
         starts: Any
-        if self.unit == "business_day":
+        if self._calendar:
+            starts = self._calendar.times(ticks)
+        elif self.unit == "business_day":
             starts = np.busday_offset(np.datetime64(0, "D"), ticks)
         elif self.unit == "month_end":
             starts = (ticks + 1).astype("datetime64[M]") - np.timedelta64(1, "D")
@@ -130,15 +148,17 @@ class TimeGrid:
 
 def _unit_of(wall: pd.DatetimeIndex) -> str:
     """The unit in which sorted, distinct times are evenly spaced."""
-    if (wall - wall.normalize()).nunique() > 1 or len(wall) < 2:
-        return "microsecond"
-    if wall.is_month_end.all() or wall.day.nunique() == 1:
-        return "month_end" if wall.is_month_end.all() else "month"
-    weekdays = set(wall.day_of_week)
-    return "business_day" if weekdays == set(range(5)) and len(wall) > 10 else "microsecond"
+    if (wall - wall.normalize()).nunique() == 1 < len(wall):
+        if wall.is_month_end.all() or wall.day.nunique() == 1:
+            return "month_end" if wall.is_month_end.all() else "month"
+        weekdays, is_daily = set(wall.day_of_week), (wall[1:] - wall[:-1]).min().days < 7
+        if weekdays == set(range(5)) and len(wall) > 10 and is_daily:
+            return "business_day"
+    calendar = OffsetCalendar.infer(wall) if len(wall) > 2 else None
+    return calendar.to_text() if calendar else "microsecond"
 
 
-def _named(freq: Any) -> tuple[str, int]:
+def _named(freq: Any, wall: pd.DatetimeIndex) -> tuple[str, int]:
     try:
         offset = to_offset(freq)
     except (TypeError, ValueError) as error:
@@ -152,9 +172,11 @@ def _named(freq: Any) -> tuple[str, int]:
             return "business_day", offset.n
         if fixed or (isinstance(offset, offsets.Tick) and offset.nanos >= 1000):
             return "microsecond", offset.n * fixed if fixed else offset.nanos // 1000
+        if not isinstance(offset, offsets.Tick) and type(offset) is not offsets.DateOffset:
+            return OffsetCalendar.of(offset, wall).to_text(), offset.n
     raise ValueError(
-        f"freq={freq!r} must be a fixed length, business days, or months, quarters or years by "
-        "their start or end. For anything else, number the steps and use that as time_column."
+        f"freq={freq!r} must go forwards by a microsecond or more, on a calendar that pandas has a "
+        "name or a class for. For anything else, number the steps and use that as time_column."
     )
 
 

@@ -13,15 +13,17 @@ import pandas as pd
 from fastak import _checks
 from fastak.data._dataset import Dataset, inputs_of
 from fastak.data._splits import Fold, Splitting
+from fastak.data.columns._arrays import warn_if_blurred
 from fastak.data.columns._sources import Source
 from fastak.data.series._clock import TimeGrid
-from fastak.data.series._format import SeriesFormat, labels_of, take_targets, times_of
+from fastak.data.series._format import SeriesFormat, check_order, labels_of, take_targets, times_of
 from fastak.data.series._history import History
 from fastak.data.series._origins import for_scoring, with_targets
 from fastak.data.series._panel import GIVEN, Panel, spans
 from fastak.data.series._request import Request, listed
 from fastak.data.series._season import detect_season
 from fastak.data.series._specs import ForecastSpec, HistorySpec, fill
+from fastak.data.series._zones import zone_of
 from fastak.data.specs._base import Specs
 from fastak.data.specs._table import RawTable, TableSpec, cells_of
 from fastak.data.tables import Column, ColumnConverter, select
@@ -86,8 +88,11 @@ def _infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.Da
         raise ValueError(
             "time_column, past_columns and static_columns name columns of x, which is None."
         )
+    if request.time_column is None:
+        check_order(x=x, y=y)
     table = None if x is None else RawTable.read(x, "x", cells, column_names=request.column_names)
     names, targets = take_targets(table, y, cells)
+    warn_if_blurred(targets, "y")
     if request.output_dim not in (None, len(names)):
         raise ValueError(
             f"output_dim={request.output_dim}, but y has {len(names)} column(s). Leave it unset."
@@ -124,6 +129,9 @@ def _with_times(form: SeriesFormat, table: RawTable, request: Request) -> Series
     frame, cells = pd.concat(found, axis=1), ColumnConverter((), form.read_options)
     numeric = pd.to_numeric(found[0].dropna().astype(object), errors="coerce").notna().all()
     counted = len(found) == 1 and cells.infer(frame, "x")[0].type != "date" and bool(numeric)
+    declared = (request.column_types or {}).get(str(found[0].name))
+    if counted and declared != "numerical" and not isinstance(request.freq, int):
+        counted = declared != "date" and not _are_dates(pd.to_numeric(found[0].dropna()))
     times = cells.infer(
         frame, "x", dict.fromkeys(frame.columns, "numerical" if counted else "date")
     )
@@ -133,9 +141,28 @@ def _with_times(form: SeriesFormat, table: RawTable, request: Request) -> Series
         series = str(labels.name)
         codes = pd.factorize(labels_of(table, series, "x"))[0]
         numbered = ColumnConverter().targets(labels, "x", "labels").dtype.kind in "iuf"
-    zone = getattr(found[0].dtype, "tz", None)
-    clock = TimeGrid.infer(times_of(table, times, "x"), codes, request.freq, zone and str(zone))
+    moments = times_of(table, times, "x")
+    clock = TimeGrid.infer(moments, codes, request.freq, zone_of(found[0], moments))
+    if found[0].dtype.kind == "m":
+        step = (
+            clock.step
+            if request.freq
+            else TimeGrid.infer(moments.view("int64"), codes, None, None).step
+        )
+        clock = TimeGrid("duration", step)
     return dataclasses.replace(form, times=times, series=series, numbered=numbered, clock=clock)
+
+
+def _are_dates(numbers: pd.Series) -> bool:
+    """Whether all numbers are days such as 20240131, or over a year of months such as 202401."""
+    days = numbers.unique()
+    if len(days) > 12 and days.max() < 1e6:
+        days = days * 100 + 1
+    if not 19_000_000 < days.min() <= days.max() < 22_000_000:
+        return False
+    return bool(
+        pd.to_datetime(days.astype("int64"), format="%Y%m%d", errors="coerce").notna().all()
+    )
 
 
 def _infer_spec(

@@ -16,6 +16,8 @@ from fastak.data.series._panel import GIVEN, SERIES, TICK
 from fastak.data.specs._table import RawTable
 from fastak.data.tables import Column, ColumnConverter, read_table, select
 
+_MIN_TIMES_TO_JUDGE = 20  # a judgement: among fewer, one long gap may be no mistake
+
 
 @dataclass(frozen=True)
 class SeriesFormat:
@@ -63,6 +65,8 @@ class SeriesFormat:
 
     def read(self, x: Any, y: Any, where: str = "") -> pd.DataFrame:
         """Rows with their targets, which are in `x` under their names if `y` is None."""
+        if not self.times:
+            check_order(**{f"{where}x": x, f"{where}y": y})
         table = self.open(x, f"{where}x")
         if table is None and (self.times or self.covariates):
             needed = [column.name for column in (*self.times, *self.covariates)]
@@ -95,6 +99,7 @@ class SeriesFormat:
         if table is not None:
             if self.times:
                 found[TICK] = self.clock.ticks(times_of(table, self.times, name), name)
+                self._refuse_lone_time(found[TICK][: len(targets)], name)
             if self.series is not None:
                 found[SERIES] = labels_of(table, self.series, name)
             columns = self.covariates if columns is None else columns
@@ -104,11 +109,36 @@ class SeriesFormat:
             {k: pd.Series(v, range(count), getattr(v, "dtype", None)) for k, v in found.items()}
         )
 
+    def _refuse_lone_time(self, ticks: np.ndarray, name: str) -> None:
+        """Raise if the first or last time is further from the others than they all span."""
+        ticks = np.unique(ticks)
+        if len(ticks) < _MIN_TIMES_TO_JUDGE:
+            return
+        for lone, near, far in (ticks[[0, 1, -1]], ticks[[-1, -2, 0]]):
+            if abs(lone - near) > abs(near - far):
+                time, nearest = self.clock.times(np.array([lone, near]))
+                raise ValueError(
+                    f"{name} has the time {time}, and no other nearer than {nearest}. Check for a "
+                    "wrong time: correct it, or leave its row out."
+                )
+
     def labels(self, keys: np.ndarray) -> np.ndarray:
         """The series' labels, in the type that the user gave."""
         distinct = pd.unique(keys)
         whole = self.numbered and all(key.removeprefix("-").isdecimal() for key in distinct)
         return keys.astype("int64") if whole else keys
+
+
+def check_order(**data: Any) -> None:
+    """Rows without a time column are taken in turn, so an index of times has to rise."""
+    for name, given in data.items():
+        index = getattr(given, "index", None)
+        has_times = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex)
+        if has_times and not given.index.is_monotonic_increasing:
+            raise ValueError(
+                f"The times in the index of {name} do not rise. Call sort_index(); or for several "
+                "series, reset_index(), and pass time_column and series_column."
+            )
 
 
 def take_targets(

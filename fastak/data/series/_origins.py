@@ -203,7 +203,14 @@ def _with_future(spec: HistorySpec, rows: pd.DataFrame, future: Any) -> pd.DataF
     if not form.times:
         added[TICK] += ends.iloc[0] + 1
     rows = past.panel.frame
-    added = added[~(added[TICK] <= added[SERIES].map(ends))]
+    steps = (added[TICK] - added[SERIES].map(ends)) / form.clock.step
+    if not (steps.isna() | steps.between(1, spec.last)).any():
+        first, last = form.clock.times(ends.max() + form.clock.step * np.array([1, spec.last]))
+        raise ValueError(
+            f"The forecast is for {first} to {last}, but future has no row in that time. To "
+            "forecast from a later origin, pass the history up to it as x."
+        )
+    added = added[~(steps <= 0)]
     return pd.concat([rows[rows[TICK] <= rows[SERIES].map(ends)], added])
 
 

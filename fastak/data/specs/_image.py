@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from fastak.data.columns._arrays import as_array, as_column, as_floats, as_numeric
 from fastak.data.photos import PhotoColumn, Photos, ResizeOptions, open_photos
-from fastak.data.photos._decoding import MODES
+from fastak.data.photos._decoding import MODES, eight_bit
 from fastak.data.specs._base import NumbersSpec, TensorLayout
 
 _SAMPLE = 1 << 22  # numbers that tell the range of the pixels
@@ -34,6 +35,8 @@ class ImageSpec(NumbersSpec):
     @classmethod
     def infer(cls, data: Any, name: str, size: tuple[int, int] | None, resize: str) -> ImageSpec:
         if isinstance(data, Photos):
+            if any(isinstance(path, bytes) for path in data.paths):
+                raise TypeError(f"{name} holds the bytes of images. fit takes paths, or an array.")
             return cls((None, None, 3), size or data.suitable_size(), resize, 255, True)
         array = as_array(data, name)
         _check_rank(array, name)
@@ -60,8 +63,12 @@ class ImageSpec(NumbersSpec):
         data = self.open(data, name)
         if isinstance(data, Photos):
             return self._files(data, name)
-        array = as_numeric(data, name)
         height, width, channels = (*self.shape, 1)[:3]
+        if isinstance(data, Image.Image):
+            data = np.asarray(eight_bit(ImageOps.exif_transpose(data), MODES[channels or 3]))[None]
+        array = as_numeric(data, name)
+        if self.size and array.shape[2:] == (channels,) and channels != 1:
+            array = array[None]  # one image in colour, and not grey ones that are three pixels wide
         if array.shape == self.shape:
             hint = f"If it is one image, pass {name}[None]."
         else:

@@ -11,11 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from fastak.data.columns._arrays import is_wide
 from fastak.data.columns._sources import ColumnData
 from fastak.data.columns._strings import StringColumn
 from fastak.data.specs._base import InputSpec, TensorLayout
 from fastak.data.specs._text import TextStats
-from fastak.data.tables import Column, ColumnConverter, read_table, select
+from fastak.data.tables import Column, ColumnConverter, read_table, select, warn_of_dropped
 from fastak.layers import CATEGORY_BYTES
 
 # In one column; the rarer ones share one id. A judgement, which bounds an embedding's size.
@@ -50,6 +51,7 @@ class RawTable:
             taken = set(self.layout) - set(self.frame.columns)
             column_types = {k: v for k, v in column_types.items() if k not in taken}
         columns = self.cells.infer(self.frame, name, column_types)
+        warn_of_dropped(columns, self.frame, name)
         kept = (c.type != "text" or not in_time for c in columns)
         return tuple(
             c if keep else dataclasses.replace(c, type="categorical")
@@ -119,7 +121,7 @@ class TableSpec(InputSpec):
             read_options=table.cells.read_options,
             sizes=tuple(min(int(size), MAX_CATEGORIES) for size in sizes),
             extents=tuple(TextStats.of(texts, None) for _, texts in of("text")),
-            wide=tuple(column for column, values in of("numerical") if _is_wide(values)),
+            wide=tuple(column for column, values in of("numerical") if is_wide(values)),
             gaps=tuple(
                 column for column, values in of("numerical", "date") if pd.isna(values).any()
             ),
@@ -207,11 +209,3 @@ def _narrowed(numbers: np.ndarray) -> np.ndarray:
 def _in_two(numbers: np.ndarray) -> np.ndarray:
     nearest = _narrowed(numbers)
     return np.stack([nearest, _narrowed(numbers - nearest)], axis=-1)
-
-
-def _is_wide(numbers: np.ndarray) -> bool:
-    """Whether float32 would leave fewer than about a thousand steps across the usual values."""
-    sample = numbers[:: len(numbers) // 10_000 + 1]
-    finite = sample[np.abs(sample) < _LARGEST]
-    low, high = np.quantile(finite, [0.05, 0.95]) if len(finite) else (0, 0)
-    return bool(0 < high - low < 1e-4 * abs(high))

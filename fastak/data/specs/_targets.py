@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fastak import _checks
-from fastak.data.columns._arrays import as_array, as_floats, as_numbers
+from fastak.data.columns._arrays import as_array, as_floats, as_numbers, warn_if_blurred
 from fastak.data.specs._base import TargetSpec
 
 UNSEEN = -1  # the id of a label that training never saw
@@ -28,7 +28,9 @@ class ValueSpec(TargetSpec):
 
     @classmethod
     def infer(cls, data: Any, name: str) -> ValueSpec:
-        return cls(_columns(as_array(data, name), name).shape[1])
+        array = _columns(as_array(data, name), name)
+        warn_if_blurred(array, name)
+        return cls(array.shape[1])
 
     @property
     def width(self) -> int:

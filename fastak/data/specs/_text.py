@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from fastak import _checks
 from fastak.data.columns._sources import ColumnData
 from fastak.data.columns._strings import StringColumn
 from fastak.data.specs._base import InputSpec, TensorLayout
@@ -59,6 +60,12 @@ class TextStats:
         characters = max_length or min(
             _covering_length(lengths, _COVERAGE, 32, 64), _DEFAULT_MAX_LENGTH
         )
+        if not max_length and (cut := np.mean(lengths > characters)) > 2 * (1 - _COVERAGE):
+            lost = 1 - np.minimum(lengths, characters).sum() / lengths.sum()
+            _checks.warn(
+                f"{cut:.0%} of the texts are cut at {characters:,} characters, which leaves "
+                f"{lost:.0%} of all their characters unread. To read more, raise max_length."
+            )
         sampled = np.searchsorted(np.cumsum(np.minimum(lengths, characters)), _SAMPLE_CHARACTERS)
         split = [_WORD.findall(values[code][:characters].lower()) for code in codes[:sampled]]
         words = _covering_length([*map(len, split), 0], 1.0 if max_length else _COVERAGE, 8, 16)

@@ -66,6 +66,8 @@ class _Classes:
     def auc(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
         return self._mean_area(sklearn.metrics.roc_auc_score, targets, probabilities, 0.5)
 
+    roc_auc = auc
+
     def pr_auc(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
         area, chance = sklearn.metrics.average_precision_score, self._flags(targets).mean()
         return self._mean_area(area, targets, probabilities, chance)
@@ -103,13 +105,18 @@ def _root_squared_error(targets: np.ndarray, values: np.ndarray) -> float:
     return _squared_error(targets, values) ** 0.5
 
 
+def _r2(targets: np.ndarray, values: np.ndarray) -> float:
+    scorable = len(targets) > 1 and np.isfinite(values).all()
+    return sklearn.metrics.r2_score(targets.astype("float64"), values) if scorable else math.nan
+
+
 ERRORS = {
     **dict.fromkeys(losses.SQUARED_ERROR, _squared_error),
     **dict.fromkeys(losses.ABSOLUTE_ERROR, _absolute_error),
     **dict.fromkeys(("root_mean_squared_error", "rmse"), _root_squared_error),
 }
 _ACCURACY = ("acc", "binary_accuracy", "categorical_accuracy", "sparse_categorical_accuracy")
-_OF_CLASSES = ("accuracy", "balanced_accuracy", "f1", "auc", "pr_auc")
+_OF_CLASSES = ("accuracy", "balanced_accuracy", "f1", "auc", "roc_auc", "pr_auc")
 
 
 class HeadMetrics:
@@ -120,7 +127,7 @@ class HeadMetrics:
         self._classes: _Classes | None = None
         if isinstance(head, ClassificationHead) and isinstance(spec, LabelSpec):
             self._classes = _Classes(spec, head._positive(spec), threshold)
-        self._names = list(_OF_CLASSES if self._classes else ERRORS)
+        self._names = list(_OF_CLASSES if self._classes else (*ERRORS, "r2"))
 
     @property
     def loss(self) -> Metric:
@@ -158,6 +165,8 @@ class HeadMetrics:
                 raise ValueError(
                     f"The metric {name!r} is for classes, but this head is a regressor."
                 )
+            if name == "r2":
+                return Metric(name, _r2, "max")
             return Metric(name, ERRORS[name], "min") if name in ERRORS else None
         if name in losses.CROSS_ENTROPY:
             return Metric(name, self._classes.crossentropy, "min")
@@ -172,7 +181,10 @@ class HeadMetrics:
                 return module.get(name)
             except ValueError:
                 continue
-        known = [*self._names, *(n for n in dir(keras.metrics) if n.islower() and "_" in n[1:-2])]
+        known = [
+            *self._names,
+            *(n for n in dir(keras.metrics) if n.islower() and "_" in n and n[0] != "_"),
+        ]
         raise ValueError(f"The metric {name!r} is unknown. {_checks.suggestion(name, known)}")
 
     def _from_keras(self, metric: Any, name: str) -> Metric:

@@ -14,7 +14,7 @@ import filelock
 import numpy as np
 
 from fastak import _checks, _files
-from fastak._records import Trial
+from fastak._records import Status, Trial
 from fastak._version import __version__
 from fastak.data import Fold
 from fastak.tuners._history import TrialArtifacts, TrialHistory
@@ -104,11 +104,13 @@ class SearchStorage:
                 history.models[name] = TrialArtifacts(weights, parts["predictions"])
                 self._written.add(path.name)
             except _DAMAGE:
-                _checks.warn(f"{path} is missing or damaged, so that trial cannot be delivered.")
+                _checks.warn(f"{path} is missing or damaged, so that trial's model is lost.")
         for trial in history.ranked():  # the best that can be delivered has to come first
             if trial.name in history.models:
                 break
-            trial.is_complete, trial.reason = False, trial.reason or "Its weights were lost."
+            if trial.is_complete:  # an interrupted trial is run again
+                trial.status, trial.reason = Status.INTERRUPTED, "Its weights were lost."
+            trial.is_complete = False
         return self._index["seconds"], self._index["oracle"]
 
     def commit(

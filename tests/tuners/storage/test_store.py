@@ -128,13 +128,24 @@ def test_a_folder_that_cannot_be_made(tmp_path):
         assert fit(tmp_path / "file")[0].score(X, Y) > 0.9
 
 
+@pytest.mark.parametrize("tuner", ["greedy", "random"])
+def test_a_search_that_has_lost_its_only_weights_trains_again(tuner, tmp_path):
+    fit(tmp_path, tuner=tuner)
+    (folder_in(tmp_path) / "trial_1.npz").unlink()
+    with pytest.warns(UserWarning, match="missing or damaged"):
+        estimator, runs = fit(tmp_path, tuner=tuner)
+    assert (runs, list(trials_of(estimator)["status"])) == (1, ["interrupted", "completed"])
+    assert estimator.score(X, Y) > 0.9
+    assert fit(tmp_path, tuner=tuner)[1] == 0
+
+
 def test_a_damaged_or_newer_folder(tmp_path):
     best = fit(tmp_path, max_trials=2, ensemble=False)[0].leaderboard()["trial"][0]
     index = folder_in(tmp_path) / "search.json"
     (index.parent / f"trial_{best}.npz").write_bytes(b"PK")
     with pytest.warns(UserWarning, match="missing or damaged"):
-        estimator, _ = fit(tmp_path, max_trials=2)
-    assert estimator.leaderboard()["trial"][0] == str(3 - int(best))
+        estimator, runs = fit(tmp_path, max_trials=2, ensemble=False)
+    assert (runs, estimator.leaderboard()["trial"][0]) == (1, "3")
     index.write_text(json.dumps({"format": 99}))
     with pytest.raises(ValueError, match="format version 99"):
         fit(tmp_path)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak._checks import one_of
+from fastak._checks import one_of, warn
 from fastak.data.tables import _limits
 from fastak.data.tables.cells._categories import category_format, has_leading_zero
 from fastak.data.tables.cells._column import COLUMN_TYPES, Column
@@ -19,13 +19,14 @@ from fastak.data.tables.cells._dates import NAT, Dates, by_pattern, is_date
 from fastak.data.tables.cells._names import hint, match
 from fastak.data.tables.cells._numbers import Numbers, parse_numbers, shared_unit
 from fastak.data.tables.cells._parser import DECIMAL, Parser, refuse_ambiguous
-from fastak.data.tables.cells._values import Distinct, is_missing, place
+from fastak.data.tables.cells._values import Distinct, is_missing, place, shown
 
 # The thresholds here and in `_Profile` are judgements. Each weighs one wrong type against another,
 # and `column_types` overrides them all.
 _SAMPLE_CELLS = 200  # propose a type, so that a whole column is rarely parsed in vain
 _MIN_IDS = 20  # in fewer rows, anything may be all distinct
 _MAX_EXACT = 2**53  # from here on, float64 cannot hold every whole number
+_SHORT_DATE = re.compile(r"\d\d([-/.])\d\d\1\d\d(?!\d)")
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key|index|idx)$|^id[\W_]|^(?:row|no\.?|nr\.?|#|unnamed: \d+)$"
     r"|^row[ _]?(?:number|num|no)$|^(?:user|customer|order|row|item|record)id$)|[a-z]I[dD]$"
@@ -57,6 +58,22 @@ def infer(
         profile.verify(column.type, form)
         columns[profile.label] = replace(column, format=form)
     return tuple(columns.values())
+
+
+def warn_of_dropped(columns: Sequence[Column], frame: pd.DataFrame, name: str) -> None:
+    """Warn of each column of text that is ignored as an id, though its name does not say so."""
+    for column in columns:
+        cells = frame[column.name]
+        if (
+            column.reason == "an id"
+            and cells.dtype.kind == "O"
+            and not _ID_NAME.search(column.name)
+        ):
+            warn(
+                f"{place(cells, name)} is ignored as an id: its cells, such as "
+                f"{shown(cells.dropna().iloc[0])}, are all different, and are no numbers or dates. "
+                "Convert it if it matters, or make it 'ignore' in column_types."
+            )
 
 
 def _overrides(frame: pd.DataFrame, name: str, column_types: Any) -> dict[str, str]:
@@ -174,6 +191,28 @@ class _Profile:
             dated |= by_pattern(self.sample, pattern) != NAT
         return bool(dated.mean() >= 0.5)
 
+    def _refuse_year_first(self) -> None:
+        """Raise if dates such as 24-01-13 lie closer and more evenly with the year first."""
+        found = _SHORT_DATE.match(str(self.sample[0])) if self.sample else None
+        if not found or {"date_format", "dayfirst"} & self.parser.options.keys():
+            return
+        pattern = found[1].join(("%y", "%m", "%d"))
+        texts = [str(value)[:8] for value in np.array(self.found.values, object)[self.counts > 0]]
+        other, read = by_pattern(texts, pattern), self.dates.values.astype("datetime64[D]")
+        gaps = [
+            np.diff(np.unique(days))
+            for days in (other.view("datetime64[us]").astype(read.dtype), read[~np.isnat(read)])
+        ]
+        if (other == NAT).any() or min(map(len, gaps)) < 2:
+            return
+        evenness = [gap.min() / gap.max() for gap in gaps]
+        if gaps[0].sum() < gaps[1].sum() / 2 and evenness[0] >= evenness[1]:
+            raise ValueError(
+                f"{place(self.series, self.name)} holds dates such as {texts[0]!r}, which may "
+                f'start with the year. Pass read_options={{"date_format": "{pattern}"}}, or say '
+                'with "dayfirst" that they do not.'
+            )
+
     def _is_integer(self) -> bool:
         return pd.api.types.infer_dtype(self.series) == "integer"
 
@@ -253,8 +292,11 @@ class _Profile:
             return (
                 f"{f'0{decimal}0' if decimal else '0'} {unit}".strip() if decimal or unit else None
             )
+        if kind == "date" and self.series.dtype.kind == "M":
+            return None
         if kind == "date":
-            return None if self.series.dtype.kind == "M" else self.dates.order
+            self._refuse_year_first()
+            return self.dates.order
         if kind != "categorical":
             return None
         if len(self.categories) > _limits.MAX_CATEGORIES:

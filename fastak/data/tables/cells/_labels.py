@@ -90,10 +90,12 @@ def _typed(values: list[Any], found: Distinct, series: pd.Series, parser: Parser
     else:
         parsed = parser.numbers(Distinct(found.codes, present), series, None)
         converted = parsed.values.tolist()
-        # "5%" and "1,2" are names of classes more often than they are numbers.
+        # "5%" and "1,2" are names of classes more often than they are numbers; so are 1.1 and 1.10.
         if (
             parsed.ambiguous
             or np.isnan(parsed.values).any()
+            or len({t for t, n in zip(texts, converted, strict=True) if n % 1})
+            > len({n for n in converted if n % 1})
             or not all(t[-1].isdigit() for t in texts)
         ):
             converted = texts

@@ -15,7 +15,7 @@ import numpy as np
 
 from fastak.data.tables.cells._values import is_missing
 
-_CURRENCY = r"(?:(?:US|R)?[$€£¥₹₩₽₺₪฿])"
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD)"
 _FORMATTED = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?{_CURRENCY}? ?(?P<inner>-)?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
@@ -30,7 +30,8 @@ _POINT = re.compile(
 )
 _COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?")
 _GROUPING = str.maketrans("", "", ".,' ")
-_WITH_UNIT = re.compile(r".*\d ((?:[^\W\d_]|°)\S{0,7})")
+_WITH_UNIT = re.compile(r".*?\d(?: (?=\S{1,8}$)|(?=\D{1,8}$))((?:[^\W\d_]|°)\S*)")
+_MONEY_SAMPLE = 1000  # distinct amounts; a judgement that bounds the time
 _MAX_LENGTH = 400  # above a float64's 309 digits, so that long texts skip the regular expressions
 
 
@@ -63,6 +64,17 @@ def decimals_shown(columns: Iterable[Sequence[str]]) -> set[str]:
         if pairs.count((None, None)) <= len(pairs) / 5:
             decimals.add(_vote(pairs))
     return {decimal for decimal in decimals if decimal}
+
+
+def decimal_of_money(values: Sequence[Any]) -> str | None:
+    """The decimal separator, if amounts such as $950 and $24,646 show the other to group digits."""
+    amounts = [v for v in values[:_MONEY_SAMPLE] if isinstance(v, str) and re.search(_CURRENCY, v)]
+    digits = [found["digits"] for found in map(_FORMATTED.fullmatch, amounts) if found]
+    if any(len(number) == 3 and number.isdecimal() for number in digits):
+        for grouping, decimal in (",.", ".,"):
+            if all(re.fullmatch(rf"\d{{1,3}}(\{grouping}\d{{3}})*", number) for number in digits):
+                return decimal if any(grouping in number for number in digits) else None
+    return None
 
 
 def shared_unit(values: Sequence[Any]) -> str:

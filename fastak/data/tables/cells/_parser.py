@@ -14,7 +14,7 @@ import pandas as pd
 from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._categories import category
 from fastak.data.tables.cells._dates import Dates, parse_dates
-from fastak.data.tables.cells._numbers import Numbers, parse_numbers
+from fastak.data.tables.cells._numbers import Numbers, decimal_of_money, parse_numbers
 from fastak.data.tables.cells._values import Distinct, clean, place, shown
 
 # Keys of `attrs`, which pandas hands on from a frame to its columns.
@@ -71,7 +71,8 @@ class Parser:
 
     def numbers(self, found: Distinct, series: pd.Series, form: str | None) -> Numbers:
         sample, _, unit = (form or "").partition(" ")
-        likely = series.attrs.get(DECIMAL) or sample[1:2] or series.attrs.get(USUAL_DECIMAL)
+        likely = series.attrs.get(DECIMAL) or sample[1:2] or decimal_of_money(found.values)
+        likely = likely or series.attrs.get(USUAL_DECIMAL)
         forced = self.options.get("decimal")
         parsed = parse_numbers(found.values, forced=forced, likely=likely, unit=unit)
         if not self.marked_numbers.size:

@@ -48,6 +48,7 @@ _COMMON_MISSING += ["?", "-", "#N/A", "\\N"]
 _USUAL_DECIMALS = {b",": ".", b";": ","}
 # The sample that is split in Python. A judgement, which weighs evidence against time on wide files.
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 20_000, 15
+_LABEL_SAMPLE = 20_000  # rows in which every class is expected to occur; a judgement
 _BLOCK_BYTES = 2**24  # parsed at a time; large, so that a wide table is not cut into many pieces
 
 
@@ -263,6 +264,11 @@ def _to_numbers(cells: pa.ChunkedArray, decimal: str | None) -> np.ndarray | Non
     except pa.ArrowInvalid:
         return None
     if (np.abs(numbers) >= 2**53).any():
+        return None
+    # Labels such as 1.1 and 1.10 differ only as text.
+    first = cells[:_LABEL_SAMPLE].drop_null()
+    padded = pc.any(pc.match_substring_regex(first, r"\.\d*[1-9]0+$")).as_py()
+    if padded and len(first.unique()) > len(first.cast("float64").unique()):
         return None
     digits = pc.ascii_is_decimal(pc.ascii_ltrim(cells, "+-"))
     is_whole = not cells.null_count and pc.all(digits).as_py()

@@ -215,8 +215,16 @@ def _is_units(row: Row, body: Sequence[Row]) -> bool:
         return False
     if any(_cell(other, i) == cell for other in body for i, cell in heads.items()):
         return False
-    others = [cell for i, cell in enumerate(row) if i not in columns]
-    return len(set(heads.values())) > 1 or all(map(_UNIT.fullmatch, others))
+
+    def is_foreign(i: int, cell: str) -> bool:
+        """Whether a word is no value of a column that has only a few."""
+        values = {_cell(other, i) for other in body}
+        return cell not in values and len(values) < len(body) / 4
+
+    others = [(i, cell) for i, cell in enumerate(row) if i not in columns]
+    return len(set(heads.values())) > 1 or all(
+        _UNIT.fullmatch(c) or is_foreign(i, c) for i, c in others
+    )
 
 
 def _typed_columns(body: Sequence[Row]) -> set[int]:

@@ -20,7 +20,9 @@ def from_memory(x: Any, name: str, naming: ExpectedColumns) -> pd.DataFrame:
     if len(frame) == 0:
         raise ValueError(f"{name} has no rows.")
     labels = frame.columns.tolist()
-    if _are_positions(labels, naming):
+    known = any({*map(str, labels)} >= {*layout} for layout in naming.expected)
+    # A model that was trained on such labels knows a DataFrame's columns by them.
+    if not (known and isinstance(x, pd.DataFrame)) and _are_positions(labels, naming):
         names = naming.names(len(labels), name)
     else:
         names = unique_names(labels, name)
@@ -36,11 +38,6 @@ def _are_positions(labels: list[Any], naming: ExpectedColumns) -> bool:
     if not labels or not all(type(label) is int for label in labels):
         return False
     in_order = labels == list(range(len(labels)))
-    if in_order and len(labels) in naming.widths:
-        return True
-    # A model trained on such labels knows its columns by them.
-    if not in_order and any({*map(str, labels)} >= {*layout} for layout in naming.expected):
-        return False
     return in_order or (bool(naming.layouts) and min(labels) <= 1 and labels == sorted(labels))
 
 

@@ -17,6 +17,7 @@ from fastak.data.tables._options import ReadOptions, checked
 from fastak.data.tables.cells._names import ExpectedColumns
 from fastak.data.tables.files._delimited import read_delimited
 from fastak.data.tables.files._memory import from_memory
+from fastak.data.tables.files._totals import without_totals
 from fastak.data.tables.files._workbook import read_workbook
 
 _CHUNK = 2**24
@@ -68,13 +69,13 @@ def _read_file(
     """Read a file in the format that its first bytes show, since extensions are often wrong."""
     data = _contents(path, name)
     if data.startswith(b"PK\x03\x04"):
-        return read_workbook(data, name, naming, options)
+        return without_totals(read_workbook(data, name, naming, options), name, options)
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:100]):
         return _read_parquet(data, name)
     for start, what in _UNSUPPORTED.items():
         if data.startswith(start):
             raise ValueError(f"{name} is {what}. Save it as CSV, xlsx or Parquet.")
-    return read_delimited(data, name, naming, options)
+    return without_totals(read_delimited(data, name, naming, options), name, options)
 
 
 def _contents(path: Path, name: str) -> bytes:

@@ -1,0 +1,137 @@
+"""Tables as reports and spreadsheets leave them: with totals, units, money and short dates."""
+
+import itertools
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from fastak.data.specs._table import RawTable
+from fastak.data.tables import ColumnConverter, read_table
+
+HEADER = ("shop", "year", "area", "price")
+LABELS = ["", "All", "Total général", "Gesamtergebnis", "Razem", "Σύνολο"]
+
+
+def rows_of(rng, count):
+    areas = rng.uniform(20, 200, count).round(1)
+    return [("abc"[i * 3 // count], 2001 + i % 3, a, int(a * 10)) for i, a in enumerate(areas)]
+
+
+def total(label, rows):
+    return label, "", round(sum(row[2] for row in rows), 1), sum(row[3] for row in rows)
+
+
+def written(rows, form, folder):
+    if form == "xlsx":
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append([cell or None for cell in row])
+        book.save(folder / "table")
+    else:
+        (folder / "table").write_text("".join(",".join(map(str, r)) + "\n" for r in rows), "utf-8")
+    return folder / "table"
+
+
+def values_of(frame, label):
+    cells = ColumnConverter()
+    (column,) = cells.infer(frame[[label]], "x")
+    return cells.numbers(frame[label], column, "x").tolist()
+
+
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("where", ["last", "first", "above notes", "subtotals", "both", "on top"])
+def test_totals_are_found_by_their_sums(where, seed, form, tmp_path):
+    rng = np.random.default_rng([seed, len(where)])
+    rows, label = rows_of(rng, rng.integers(12, 200)), rng.choice(LABELS).item()
+    groups = [list(group) for _, group in itertools.groupby(rows, lambda row: row[0])]
+    below = [row for group in groups for row in (*group, total(label, group))]
+    laid_out = {
+        "last": [*rows, total(label, rows)],
+        "first": [total(label, rows), *rows],
+        "above notes": [*rows, total(label, rows), ("Mean", "", 99.5, 995), ("By us", "", "", "")],
+        "subtotals": below,
+        "both": [*below, total(label, rows)],
+        "on top": [row for group in groups for row in (total(label, group), *group)],
+    }[where]
+    with pytest.warns(UserWarning, match="skipped as totals"):
+        frame = read_table(written([HEADER, *laid_out], form, tmp_path), "x")
+    assert values_of(frame, "price") == [row[3] for row in rows]
+
+
+def test_ragged_keeps_them(tmp_path):
+    rows = rows_of(np.random.default_rng(0), 20)
+    path = written([HEADER, *rows, total("All", rows)], "csv", tmp_path)
+    assert len(read_table(path, "x", read_options={"ragged": "error"})) == 21
+
+
+def test_ordinary_numbers_are_never_taken_for_totals(read):
+    rng = np.random.default_rng(0)
+    draws = (
+        lambda n: rng.integers(0, 3, n),
+        lambda n: rng.geometric(0.3, n),
+        lambda n: rng.integers(-2, 3, n),
+    )
+    for count, draw, _ in itertools.product((10, 14, 40), draws, range(25)):
+        frame = pd.DataFrame({"a": draw(count), "b": draw(count)})
+        assert len(read(frame.to_csv(index=False))) == count
+
+
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+@pytest.mark.parametrize("units", [("", "", "m2", ""), ("name", "", "m2", "")])
+def test_a_row_of_units_is_skipped(units, form, tmp_path):
+    rows = rows_of(np.random.default_rng(0), 60)
+    with pytest.warns(UserWarning, match="skipped as units"):
+        assert len(read_table(written([HEADER, units, *rows], form, tmp_path), "x")) == 60
+
+
+@pytest.mark.parametrize("sep", [";", "\t", ","])
+@pytest.mark.parametrize(
+    "write", ["${:,}".format, "USD {:,}".format, lambda n: f"{n:,} €".replace(",", ".")]
+)
+def test_whole_amounts_of_money_have_no_three_decimals(sep, write, read):
+    costs = [950, 24646, 720, 1310, 88125, 15]
+    frame = pd.DataFrame({"cost": map(write, costs), "n": range(6)})
+    assert values_of(read(frame.to_csv(sep=sep, index=False)), "cost") == costs
+
+
+def test_prices_of_fuel_do():
+    assert values_of(pd.DataFrame({"p": ["$3.459", "$4", "$3.899"]}), "p") == [3.459, 4, 3.899]
+
+
+@pytest.mark.parametrize("form", ["{}kg", "{}°C", "{} m2", "A${}", "USD {}", "{} CHF", "{}km/h"])
+def test_a_number_with_a_unit_is_a_number(form):
+    numbers = list(np.arange(30) * 3.5)
+    assert values_of(pd.DataFrame({"size": map(form.format, numbers)}), "size") == numbers
+
+
+def test_text_that_is_dropped_as_an_id_is_named_unless_it_is_called_one():
+    frame = pd.DataFrame({"lap": [f"{n + 25}:10:00" for n in range(30)], "n": np.arange(30) % 3})
+    with pytest.warns(UserWarning, match="'lap' of x is ignored as an id.*'25:10:00'"):
+        RawTable.read(frame, "x", ColumnConverter()).typed("x", None)
+    named = RawTable.read(frame.rename(columns={"lap": "lap_id"}), "x", ColumnConverter())
+    assert named.typed("x", None)[0].reason == "an id"
+
+
+@pytest.mark.parametrize("freq", ["D", "B", "W"])
+def test_dates_that_may_start_with_the_year_are_not_guessed(freq):
+    days = pd.date_range("2024-01-01", periods=60, freq=freq)
+    with pytest.raises(ValueError, match='"date_format": "%y-%m-%d"'):
+        ColumnConverter().infer(pd.DataFrame({"day": days.strftime("%y-%m-%d")}), "x")
+    usual = pd.DataFrame({"day": days.strftime("%d-%m-%y")})
+    assert ColumnConverter().infer(usual, "x")[0].format == "dmy"
+
+
+def test_labels_that_differ_only_as_text_stay_apart(read):
+    frame = read("n,section\n1,1.1\n2,1.2\n3,1.10\n4,1.1\n")
+    found = ColumnConverter().targets(frame["section"], "y", "labels")
+    assert found.tolist() == ["1.1", "1.2", "1.10", "1.1"]
+    assert values_of(frame, "section") == [1.1, 1.2, 1.1, 1.1]
+
+
+def test_a_frames_whole_number_names_are_names():
+    frame = pd.DataFrame([[10, 11, 12]])
+    assert read_table(frame, "x", expected=[["2", "0", "1"]])["2"][0] == 12
+    assert read_table(frame.to_numpy(), "x", expected=[["2", "0", "1"]])["2"][0] == 10
