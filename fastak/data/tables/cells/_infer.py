@@ -61,14 +61,12 @@ def infer(
 
 
 def warn_of_dropped(columns: Sequence[Column], frame: pd.DataFrame, name: str) -> None:
-    """Warn of each column of text that is ignored as an id, though its name does not say so."""
-    for column in columns:
+    """Warn of each column of text that is ignored as an id, and may be something else."""
+    for column in (c for c in columns if c.reason == "an id" and not _ID_NAME.search(c.name)):
         cells = frame[column.name]
-        if (
-            column.reason == "an id"
-            and cells.dtype.kind == "O"
-            and not _ID_NAME.search(column.name)
-        ):
+        stems = {re.sub(r"\d+", "", str(cell)) for cell in cells.dropna().head(_SAMPLE_CELLS)}
+        is_numbered = len(stems) == 1 and stems.pop()[:1].isalpha()  # as H1, H2 and H3 are
+        if cells.dtype.kind == "O" and not is_numbered:
             warn(
                 f"{place(cells, name)} is ignored as an id: its cells, such as "
                 f"{shown(cells.dropna().iloc[0])}, are all different, and are no numbers or dates. "

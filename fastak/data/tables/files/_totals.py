@@ -66,13 +66,12 @@ def _totals(values: np.ndarray) -> np.ndarray:
 
 
 def _next_sum(values: np.ndarray, start: int) -> int | None:
-    """The first row that is the sum of two or more from `start`. Each look goes twice as far."""
-    for power in range(6, max(len(values).bit_length(), 6) + 1):
+    """The first row that is the sum of two or more from `start`. Each look goes much further."""
+    for power in range(6, len(values).bit_length() + 6, 6):
         some = values[start : start + (1 << power)]
-        equal = np.abs(some[1:] - np.cumsum(some[:-1])) <= 1e-9 * np.abs(some[1:])
+        rows = 1 + np.flatnonzero(np.abs(np.cumsum(some[:-1]) - some[1:]) < 1e-9 * np.abs(some[1:]))
         # Small numbers, and those of both signs, often add up to one of their like by chance.
-        large = np.abs(some[1:]) > 1.5 * np.maximum.accumulate(np.abs(some[:-1]))
-        rows = np.flatnonzero(equal & large & (np.cumsum(some[:-1] != 0) > 1))
-        if len(rows):
-            return start + 1 + int(rows[0])
+        largest = np.maximum.accumulate(np.abs(some[: rows.max(initial=0)]))
+        if len(rows := rows[np.abs(some[rows]) > 1.5 * largest[rows - 1]]):
+            return start + int(rows[0])
     return None
