@@ -9,7 +9,7 @@ import pytest
 
 from fastak.data import MISSING
 from fastak.data.tables import ColumnConverter, _limits, is_path, read_table
-from fastak.data.tables.files import _delimited
+from fastak.data.tables.files import _delimited, _records
 from tests.data.tables.reading import cells_of, converted
 
 TABLE = {"a": [1, 2, 3], "b": ["x", "y", "x"], "c": [1.5, 2.5, 4.0]}
@@ -95,12 +95,6 @@ def test_errors_count_the_lines_inside_quoted_cells(read):
         read('n,t\n1,"a\nb"\n\n2,c\n3,d,e\n4,f\n')
 
 
-def test_a_row_may_be_longer_than_a_block(read, monkeypatch):
-    monkeypatch.setattr(_delimited, "_BLOCK_BYTES", 50)
-    texts = ["a" * 30, "b" * 400, "c" * 400, "d"]
-    assert cells_of(read("n,t\n" + "".join(f"1,{text}\n" for text in texts)))["t"] == texts
-
-
 def test_headers_and_names(read):
     names, layouts = ["a", "b", "c"], [["a", "b", "c"], ["a", "b"]]
     assert cells_of(read(ROWS, column_names=names)) == TABLE
@@ -155,7 +149,7 @@ def test_the_readers_common_spellings_of_missing_are_among_all_of_them():
 
 
 def test_cells_far_down_a_file_keep_their_digits(read, monkeypatch):
-    monkeypatch.setattr(_delimited, "_BLOCK_BYTES", 500)
+    monkeypatch.setattr(_records, "_BLOCK", 500)
     rows = [f'{i};{i};{i};"two\nlines";{i}' for i in range(1000)]
     rows[777] = "007;9007199254740993;12.000;x;"
     rows[778] = "1;;1;x;1"

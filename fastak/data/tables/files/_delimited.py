@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import csv
+import io
 import itertools
 import re
+import warnings
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from fastak._checks import warn
 from fastak.data.tables._limits import check_columns
@@ -31,25 +31,18 @@ from fastak.data.tables.files._layout import (
     name_columns,
     warn_of_footer,
 )
-from fastak.data.tables.files._records import (
-    has_regular_quoting,
-    requote,
-    split_cells,
-    split_records,
-)
+from fastak.data.tables.files._records import Records, requote, split
 from fastak.data.tables.files._separator import UNUSED, find_separator, head_of, replace_spaces
 
 _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
 _FENCED = re.compile(rb"\s*```\w*\n")
-# The spellings that a column may hold and still be cast to numbers at once. With any other of
+# The spellings that a column may hold and still be read as numbers at once. With any other of
 # `MISSING`, it stays strings and is parsed value by value.
 _COMMON_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None"]
 _COMMON_MISSING += ["?", "-", "#N/A", "\\N"]
 _USUAL_DECIMALS = {b",": ".", b";": ","}
 # The sample that is split in Python. A judgement, which weighs evidence against time on wide files.
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 20_000, 15
-_LABEL_SAMPLE = 20_000  # rows in which every class is expected to occur; a judgement
-_BLOCK_BYTES = 2**24  # parsed at a time; large, so that a wide table is not cut into many pieces
 
 
 def read_delimited(
@@ -58,40 +51,36 @@ def read_delimited(
     data = decode(data, options.get("encoding"), name).encode()
     data, sep = _prepare(data if data.endswith(b"\n") else data + b"\n", naming, options)
     check_columns(max(line.count(sep) for line in data[: 2**22].split(b"\n", 2)[:2]) + 1, name)
-    records = _records(data, sep, name, options)
-    filler = sep + (b' \t"' if sep != UNUSED else b" \t")
-    filled = [i for i, record in enumerate(records) if record.strip(filler)]
-    if not filled:
+    records = _scan(data, sep, name, options)
+    blank = records.blank(sep, b' \t"' if sep != UNUSED else b" \t")
+    filled = np.flatnonzero(~blank)
+    if not filled.size:
         raise ValueError(f"{name} is empty.")
-    widest = max(map(len, split_cells((records[i] for i in filled[:_MIN_SAMPLE_ROWS]), sep)))
-    count = min(max(_SAMPLE_CELLS // widest, _MIN_SAMPLE_ROWS), HEAD_ROWS)
+    count = np.clip(_SAMPLE_CELLS // records.widths.max(), _MIN_SAMPLE_ROWS, HEAD_ROWS)
     first, last = filled[0], filled[: count + (options.get("header") or 0)][-1]
-    head = split_cells(records[first : last + 1], sep)
+    head = split(records.data[records.bounds[first] : records.bounds[last + 1]], sep, -1)
     layout = find_layout(head, name, naming, options)
     sample = [row for row in head[layout.start :] if any(row)]
-    rows = [i for i in filled if i >= first + layout.start]
-    if not rows:
+    rows = filled[filled >= first + layout.start]
+    if not rows.size:
         raise ValueError(f"{name} has a header but no rows.")
 
     min_width, width = _widths(layout.header, sample)
     check_columns(width, name)
     if "ragged" not in options:
         rows = _without_footer(records, rows, sep, sample, min_width, name)
-    table = _parse_rows(records, rows, sep, min_width, width, name, options)
+    body = _regular_body(records, rows, sep, min_width, width, name, options)
     # Rows from all over the file, since its start may be all of one kind.
-    spaced = rows[:: len(rows) // count + 1] if len(rows) > count else []
-    sample = sample[: len(rows)] + split_cells((records[i] for i in spaced), sep)
+    spaced = rows[:: len(rows) // count + 1] if len(rows) > count else rows[:0]
+    sample = sample[: len(rows)] + split(b"".join(records[i] for i in spaced), sep, -1)
     columns = list(itertools.zip_longest(*sample, fillvalue=""))[:width]
     decimals = {options["decimal"]} if "decimal" in options else decimals_shown(columns)
     decimal = next(iter(decimals)) if len(decimals) == 1 else None
 
     known = decimal or ("." if sep == b"," and not decimals else None)
-    numeric = {i for i, cells in enumerate(columns) if _is_plain(cells, known)}
-    arrays: dict[int, np.ndarray | pd.Series] = {}
-    for i, cells in enumerate(table.columns):
-        numbers = _to_numbers(cells, known) if i in numeric else None
-        arrays[i] = _to_strings(cells) if numbers is None else numbers
-    frame = pd.DataFrame(arrays, copy=False)
+    unsafe = records.zeros | (set() if known else records.points)
+    numeric = {i for i, cells in enumerate(columns) if i not in unsafe and _is_plain(cells, known)}
+    frame = _parse(body, sep, width, numeric, known or ".")
     frame = name_columns(frame, layout.header, name, naming, options)
     frame.attrs = {UNTYPED: True, DECIMAL: decimal, USUAL_DECIMAL: _USUAL_DECIMALS.get(sep)}
     return frame
@@ -111,14 +100,22 @@ def _prepare(data: bytes, naming: ExpectedColumns, options: ReadOptions) -> tupl
     return (replace_spaces(data, naming), UNUSED) if sep == b" " else (data, sep)
 
 
-def _records(data: bytes, sep: bytes, name: str, options: ReadOptions) -> list[bytes]:
-    """The file's records, with regular quoting and without their line ends."""
+def _scan(data: bytes, sep: bytes, name: str, options: ReadOptions) -> Records:
+    def scan(text: bytes) -> Records | None:
+        return Records.scan(text, sep, find_points=sep != b",")
+
+    def mend(quote: bytes | None) -> tuple[Records, int | None]:
+        text, stray = requote(data, sep, quote)
+        records = scan(text)
+        assert records is not None
+        return records, stray
+
     if options.get("quoting") == csv.QUOTE_NONE:
-        return split_records(requote(data, sep, None)[0])
+        return mend(None)[0]
     quote = options.get("quotechar", '"').encode()
-    is_regular = quote == b'"' and has_regular_quoting(data, sep)
-    regular, stray = (data, None) if is_regular else requote(data, sep, quote)
-    records = split_records(regular)
+    records, stray = scan(data) if quote == b'"' else None, None
+    if records is None:
+        records, stray = mend(quote)
     spans_lines = b'"' in data and len(records) < data.count(b"\n")
     if "quoting" in options or (stray is None and not spans_lines):
         return records
@@ -127,7 +124,7 @@ def _records(data: bytes, sep: bytes, name: str, options: ReadOptions) -> list[b
     counts = {line.count(sep) for line in data.split(b"\n") if line.strip()}
     if len(counts) == 1 and (stray is not None or sep == b"\t"):
         is_quoting = head_of(data).count(quote + sep + quote) > 2
-        return records if is_quoting else split_records(requote(data, sep, None)[0])
+        return records if is_quoting else mend(None)[0]
     if len(counts) == 1 and sep != UNUSED:
         warn(
             f"{name} has a quoted cell that runs over lines which each look like a whole row. If "
@@ -158,11 +155,11 @@ def _extent(row: Row) -> int:
 
 
 def _without_footer(
-    records: list[bytes], rows: list[int], sep: bytes, sample: Sequence[Row], width: int, name: str
-) -> list[int]:
+    records: Records, rows: np.ndarray, sep: bytes, sample: Sequence[Row], width: int, name: str
+) -> np.ndarray:
     footer: list[Row] = []
     for count, i in enumerate(rows[:0:-1][:MAX_FOOTER_ROWS], 1):
-        (row,) = split_cells([records[i]], sep)
+        row = split(records[i], sep, 1)[0]
         is_note = len(row) == 1 < width and (width > 2 or rows[-count - 1] < i - 1)
         if not (is_note or is_total(row, sample[: len(rows) - count])):
             break
@@ -172,111 +169,95 @@ def _without_footer(
     return rows[: len(rows) - len(footer)]
 
 
-def _parse_rows(
-    records: list[bytes],
-    rows: list[int],
+def _regular_body(
+    records: Records,
+    rows: np.ndarray,
     sep: bytes,
     min_width: int,
     width: int,
     name: str,
     options: ReadOptions,
-) -> pa.Table:
-    """Parse the records numbered `rows`. Those of another width are mended, skipped or refused."""
-
-    def line(at: int) -> int:
-        return sum(record.count(b"\n") + 1 for record in records[: rows[at]]) + 1
-
-    body = [records[i] for i in rows]
-    table, ragged = _parse(body, sep, width)
-    if not ragged:
-        return table
+) -> bytes:
+    """The given records, each with `width` cells."""
     policy = options.get("ragged", "error")
-    skipped = set()
-    for at, cells in ragged.items():
+    mended: dict[int, bytes] = {}
+    skipped = []
+    odd = rows[records.widths[rows] != width]
+    for i, cells in zip(odd.tolist(), records.widths[odd].tolist(), strict=True):
+        record = records[i][:-1]
         if cells > width:
-            mended, *extra = body[at].rsplit(sep, cells - width)
-            fits = all(cell.strip() in (b"", b'""') for cell in extra)
+            start, *extra = record.rsplit(sep, cells - width)
+            fits, record = all(cell.strip() in (b"", b'""') for cell in extra), start
         else:
-            fits, mended = cells >= min_width or policy == "pad", body[at] + sep * (width - cells)
-        if fits:
-            body[at] = mended
-        elif policy == "skip":
-            skipped.add(at)
-        else:
+            fits, record = cells >= min_width or policy == "pad", record + sep * (width - cells)
+        if not fits and policy != "skip":
             raise ValueError(
-                f"Line {line(at)} of {name} has {cells} cell(s), but the table has {width}: "
-                f"{shown(body[at].decode().rstrip())}. Correct it, or pass read_options="
+                f"Line {records.line(i)} of {name} has {cells} cell(s), but the table has {width}: "
+                f"{shown(records[i].decode().rstrip())}. Correct it, or pass read_options="
                 '{"ragged": "skip"}, or "pad" to fill short rows with missing values.'
             )
+        mended[i] = record + b"\n" if fits else b""
+        if not fits:
+            skipped.append(i)
     if len(skipped) == len(rows):
         raise ValueError(f"No row of {name} has the {width} cells of its header.")
     if skipped:
         warn(
             f"{len(skipped):,} row(s) of {name} do not have {width} cells and are skipped. "
-            f"The first is line {line(min(skipped))}."
+            f"The first is line {records.line(skipped[0])}."
         )
-    return _parse(body, sep, width)[0]
-
-
-def _parse(records: list[bytes], sep: bytes, width: int) -> tuple[pa.Table, dict[int, int]]:
-    """The records of `width` cells as strings, and the width of each other one, by position."""
-    ragged = {}
-
-    def leave_out(row: pyarrow.csv.InvalidRow) -> str:
-        ragged[row.number - 1] = row.actual_columns
-        return "skip"
-
-    names = [str(i) for i in range(width)]
-    block = max(_BLOCK_BYTES, max(map(len, records)) + 1)  # a record must fit in one
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(b"\n".join([*records, b""])),
-        # With threads, pyarrow does not know a row's number.
-        pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
-        pyarrow.csv.ParseOptions(
-            delimiter=sep.decode(),
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=leave_out,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    # Unbroken runs of good records are taken whole.
+    changed = np.isin(rows, odd)
+    breaks = np.flatnonzero((np.diff(rows) != 1) | changed[1:] | changed[:-1]) + 1
+    firsts, lasts = rows[np.append(0, breaks)].tolist(), rows[np.append(breaks - 1, -1)].tolist()
+    view, bounds = memoryview(records.data), records.bounds
+    return b"".join(
+        mended[a] if a in mended else view[bounds[a] : bounds[b + 1]]
+        for a, b in zip(firsts, lasts, strict=True)
     )
-    return table, ragged
 
 
 def _is_plain(cells: Sequence[str], decimal: str | None) -> bool:
-    """Whether a sample's cells are numbers that pyarrow reads as `parse_numbers` would."""
+    """Whether the cells are numbers that pandas reads as the converters would."""
     fraction = rf"(?:\{decimal}\d+)?(?:[eE][-+]\d+)?" if decimal else ""
     pattern = re.compile(rf"-?\d+{fraction}", re.ASCII)
     present = [cell for cell in cells if not is_missing(cell)]
+    # Labels such as 1.1 and 1.10 differ only as text. No program writes numbers both ways.
+    places = [cell.partition(decimal or ".")[2] for cell in present]
+    if len(set(map(len, places)) - {0}) > 1 and any(re.fullmatch(r"\d+0", p) for p in places):
+        return False
     return bool(present) and all(map(pattern.fullmatch, present))
 
 
-def _to_numbers(cells: pa.ChunkedArray, decimal: str | None) -> np.ndarray | None:
-    """A column as numbers, or None if a cell is no number or would lose something as one."""
-    cells = pc.ascii_trim_whitespace(cells)
-    cells = pc.if_else(pc.is_in(cells, pa.array(_COMMON_MISSING)), None, cells)
-    # A leading zero makes a code of it, and a point that is not the decimal one may group digits.
-    if pc.any(pc.match_substring_regex(cells, r"^0\d" if decimal == "." else r"^0\d|\.")).as_py():
-        return None
-    try:
-        cells = pc.replace_substring(cells, ",", ".") if decimal == "," else cells
-        numbers = cells.cast("float64").to_numpy()
-    except pa.ArrowInvalid:
-        return None
-    if (np.abs(numbers) >= 2**53).any():
-        return None
-    # Labels such as 1.1 and 1.10 differ only as text.
-    first = cells[:_LABEL_SAMPLE].drop_null()
-    padded = pc.any(pc.match_substring_regex(first, r"\.\d*[1-9]0+$")).as_py()
-    if padded and len(first.unique()) > len(first.cast("float64").unique()):
-        return None
-    digits = pc.ascii_is_decimal(pc.ascii_ltrim(cells, "+-"))
-    is_whole = not cells.null_count and pc.all(digits).as_py()
-    return numbers.astype("int64" if is_whole else "float64")
+def _parse(body: bytes, sep: bytes, width: int, numeric: set[int], decimal: str) -> pd.DataFrame:
+    """Strings, but for the `numeric` columns that turn out to be numbers all the way down."""
+
+    def read(columns: Sequence[int], numbers: set[int]) -> pd.DataFrame:
+        missing: Any = {i: _COMMON_MISSING if i in numbers else [""] for i in columns}
+        return pd.read_csv(
+            io.BytesIO(body),
+            sep=sep.decode(),
+            header=None,
+            names=list(range(width)),
+            usecols=list(columns),
+            dtype={i: object for i in columns if i not in numbers},
+            na_values=missing,
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            decimal=decimal,
+            engine="c",
+        )
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again
+        frame = read(range(width), numeric)
+    if again := [i for i in sorted(numeric) if not _is_exact(frame[i].to_numpy())]:
+        strings = read(again, set())
+        for i in again:
+            frame[i] = strings[i]
+    return frame
 
 
-def _to_strings(cells: pa.ChunkedArray) -> pd.Series:
-    """A column as objects, with NaN for blanks. Equal cells share one string."""
-    encoded = cells.combine_chunks().dictionary_encode()
-    distinct = [text.lstrip(" ") or np.nan for text in encoded.dictionary.to_pylist()]
-    return pd.Series(np.array(distinct, object)[encoded.indices.to_numpy()], dtype=object)
+def _is_exact(values: np.ndarray) -> bool:
+    return values.dtype.kind in "if" and not (np.abs(values) >= 2**53).any()
