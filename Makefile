@@ -19,7 +19,8 @@ test-slow: .venv/ready-to-test
 	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) -m slow
 
 # Without what is about files, arguments and exports, and would run the same on any backend.
-NOT_ON_JAX = data/photos data/tables drop_in serving/test_export.py tuners/storage/test_store.py
+NOT_ON_JAX = data/photos data/tables data/test_calendars.py drop_in serving/test_export.py \
+	tuners/storage/test_store.py tuners/strategies
 test-jax: .venv-jax/ready
 	KERAS_BACKEND=jax .venv-jax/bin/python $(PYTEST) $(NOT_ON_JAX:%=--ignore=tests/%)
 

@@ -86,9 +86,9 @@ def test_data_leaves_the_device_before_the_batch_shrinks(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts mapped memory as data")
-def test_the_room_follows_a_cap_on_the_process():
+def test_the_memory_budget_follows_a_cap_on_the_process():
     script = (
-        "import resource; from fastak.data import _room; "
+        "import resource; from fastak.data.columns import _memory; "
         "resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30)); "
         "print(_memory.memory_budget())"
     )
