@@ -16,6 +16,7 @@ import numpy as np
 HyperparameterValues = Mapping[str, Any]  # by name; those left out take their defaults
 Weights = Sequence[np.ndarray]  # as `get_weights` gives them
 BLEND = "blend"
+SCALED_LOSS = "scaled_loss"  # the score that ranks in place of a loss that adds up different units
 # The files call a trial's attributes by their names, except these.
 _TRIAL_KEYS = {
     "is_complete": "whole",
@@ -84,7 +85,7 @@ class Trial:
 
     @property
     def loss(self) -> float:
-        return self.scores["loss"]
+        return ranking_loss(self.scores)
 
     def to_json(self) -> dict[str, Any]:
         """The stored form. A metric that is not the objective may be NaN, which becomes null."""
@@ -121,6 +122,11 @@ class Member:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Member:
         return cls(stored["values"], stored["share"], stored["epochs"])
+
+
+def ranking_loss(scores: Mapping[str, float]) -> float:
+    """The loss by which trials are compared and pruned."""
+    return scores.get(SCALED_LOSS, scores["loss"])
 
 
 def _finite(value: Any) -> Any:

@@ -13,12 +13,13 @@ from typing import Any, Self
 import keras
 
 from fastak import _checks, reporting
+from fastak.auto_model import _unused
 from fastak.auto_model._params import Unset
 from fastak.auto_model._predict import PredictMixin
 from fastak.auto_model._state import FittedState, examples_of, predictor_of
 from fastak.backend import SINGLE_DEVICE, KernelManager, framework, warn_of_unseen_gpu
 from fastak.blocks import Graph, sort_graph
-from fastak.data import MAX_SECONDS, Dataset, LabelSpec, Specs, Splitting, Stream, as_stream, read
+from fastak.data import MAX_SECONDS, Dataset, Splitting, Stream, as_stream, read
 from fastak.data.photos import Decoding
 from fastak.training import Scorer, SearchProblem
 from fastak.tuners import (
@@ -190,11 +191,12 @@ class AutoModel(PredictMixin):
                 decoding=Decoding(project and project / "photos", reporter.on_photo_decoded),
                 **weights,
             )
-        self._check_threshold_applies(dataset.specs)
+        _unused.refuse_threshold(self._threshold, dataset.specs)
         with contextlib.ExitStack() as stack:
             stack.callback(reporter.close)
             executor = stack.enter_context(contextlib.closing(self._executor(kernels, reporter)))
-            scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold)
+            sample = dataset.sample_targets()
+            scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold, sample)
             parts = graph, dataset, scorer, executor.kernels, (splitting, batch_size, epochs)
             folder = project and project / search_name(self, *parts)
             storage = stack.enter_context(
@@ -223,6 +225,9 @@ class AutoModel(PredictMixin):
             )
             tuner._results = self._state.results
             storage.save_best(self.save)
+        training = {"optimizer": self.optimizer, "learning_rate": self.learning_rate}
+        _unused.warn_of_training_arguments(training | {"callbacks": callbacks or None}, rows)
+        _unused.warn_of_class_loss(graph.heads, rows, members)
         return self
 
     @_checks.strict
@@ -307,16 +312,6 @@ class AutoModel(PredictMixin):
 
     def _read(self, graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:
         return read(x, y, graph.topology.inputs, graph.heads, **arguments)
-
-    def _check_threshold_applies(self, specs: Specs) -> None:
-        labels = [spec for spec in specs.targets if isinstance(spec, LabelSpec)]
-        if self._threshold != 0.5 and not any(
-            s.is_binary or s.form == "multi_label" for s in labels
-        ):
-            raise ValueError(
-                f"threshold={self.threshold} decides between two classes, or each of several "
-                "labels, and y has neither. Leave it unset, and use predict_proba to be stricter."
-            )
 
     def _kernels(self) -> KernelManager:
         kernels = KernelManager(self.kernels)

@@ -32,7 +32,7 @@ from fastak.data import (
     targets_of,
 )
 from fastak.layers import single
-from fastak.serving import OutputDecoder, as_strings, export, saved_file
+from fastak.serving import OutputDecoder, as_strings, export, saved_file, unshifted
 from fastak.training import Scorer
 
 
@@ -61,7 +61,7 @@ class PredictMixin(Params):
         """One answer for each row of `x`, or a list of such arrays if there are several heads.
 
         Labels and single values have shape `(n, 1)`, and labels keep the type that they had in
-        `y`. One-hot and multi-label targets give rows of 0 and 1.
+        `y`. One-hot and multi-label targets give rows of 0 and 1, and lists of labels give lists.
 
         Args:
             batch_size: The most rows to put on the device at a time.
@@ -268,7 +268,8 @@ class PredictMixin(Params):
         return encode_inputs(self._fitted.predictor.specs, x)
 
     def _as_taken(self, inputs: list[ColumnData], strings: bool) -> Any:
-        arrays, specs = [np.array(column[:]) for column in inputs], self._fitted.predictor.specs
+        specs = self._fitted.predictor.specs
+        arrays = unshifted([np.array(column[:]) for column in inputs], specs)
         if not strings:
             return single(arrays)
         nodes = sort_graph(*self._as_fitted()._build_graph()).inputs

@@ -12,6 +12,8 @@ from fastak.data.columns._sources import Source
 from fastak.data.specs._base import Specs
 from fastak.data.specs._targets import UNSEEN, LabelSpec
 
+_SAMPLE_NUMBERS = 1 << 20  # enough to measure a spread; a judgement that bounds the memory
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -35,6 +37,12 @@ class Dataset:
 
     def targets(self, rows: np.ndarray) -> list[np.ndarray]:
         return list(self.source.take(rows, *targets_of(self.specs)).values())
+
+    def sample_targets(self) -> list[np.ndarray]:
+        """The targets of evenly spaced rows, the same whichever fold scores them."""
+        rows = self.unsplit().folds[0].train
+        width = sum(spec.width for spec in self.specs.targets)
+        return self.targets(rows[:: len(rows) * width // _SAMPLE_NUMBERS + 1])
 
     def unsplit(self) -> Dataset:
         """A copy that scores no row, and trains on all except those with an unseen label."""

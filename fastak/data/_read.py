@@ -11,6 +11,7 @@ import numpy as np
 
 from fastak import _checks
 from fastak.data._dataset import Dataset, inputs_of, targets_of
+from fastak.data._leaks import warn_of_leaks
 from fastak.data._splits import Fold, Splitting
 from fastak.data._target_selection import TargetSelector
 from fastak.data._weighting import row_weights
@@ -84,8 +85,11 @@ def read(
         tuple(_each([head._inspect for head in heads], ys).values()),
     )
     columns, usable = _encode(specs, xs, ys, "")
-    del xs, named  # a table's cells can take more memory than all that follows
     targets = [(s, columns[n]) for s, n in zip(specs.targets, targets_of(specs), strict=True)]
+    if like is None:
+        by_row = splitting is not None and splitting.groups is None and splitting.method != "tail"
+        warn_of_leaks(xs, specs.inputs, targets, np.flatnonzero(usable), is_split_by_row=by_row)
+    del xs, named  # a table's cells can take more memory than all that follows
     weights = row_weights(targets, usable, class_weight, sample_weight)
     rows, columns = np.flatnonzero(usable), _decoded(columns, decoding, "training")
     if validation_data is not None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fastak.data.photos import Photos
 from fastak.data.specs._table import RawTable
+from fastak.data.specs._target_columns import label_lists
 from fastak.data.tables import ColumnConverter, select
 
 
@@ -37,9 +37,12 @@ class TargetSelector:
             table.frame = rest
         else:
             self._inputs[self._name] = rest
-        if len(found) == 1:
-            return cells.targets(found[0], self._name, kind)
-        return np.stack([cells.targets(series, self._name, "numbers") for series in found], axis=1)
+        if len(found) > 1:
+            return pd.DataFrame({s.name: cells.targets(s, self._name, "numbers") for s in found})
+        first = found[0].dropna().head(1).tolist()
+        if kind == "labels" and label_lists(first, expected=True):
+            return found[0]
+        return cells.targets(found[0], self._name, kind)
 
     def targets(self, given: Any, kind: str) -> Any:
         """The targets that `given` holds or names. Unset, the first input's class folders."""

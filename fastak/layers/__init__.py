@@ -32,7 +32,13 @@ from fastak.layers._masking import (
     ZeroPadding,
 )
 from fastak.layers._outputs import Constant, MemberMean, Probabilities, Unscale, WeightedMean
-from fastak.layers._preprocessing import CastToFloat32, ExpandLastDim, Standardize, ToColour
+from fastak.layers._preprocessing import (
+    CastToFloat32,
+    ExpandLastDim,
+    Standardize,
+    ToColour,
+    moments,
+)
 from fastak.layers._series._scaling import Adjust, Cycles, OneHot, Restore, Root, WindowScale
 from fastak.layers._series._targets import unpack_targets
 from fastak.layers._tabular._columns import (

@@ -10,6 +10,7 @@ from keras import ops
 
 from fastak.layers._base import Layer, Shape, register
 from fastak.layers._estimators._base import EstimatorLayer, FitData
+from fastak.layers._estimators._custom_loss import CustomLoss
 from fastak.layers._preprocessing import moments
 
 
@@ -63,7 +64,7 @@ class Unscale(EstimatorLayer):
 
 @register
 class Constant(EstimatorLayer):
-    """Gives every row the same answer: the mean target, or the classes' frequencies."""
+    """Gives every row the same answer: the value of least loss, or the classes' frequencies."""
 
     def __init__(self, units: int, class_ids: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -75,6 +76,10 @@ class Constant(EstimatorLayer):
 
     def fit_targets(self, data: FitData) -> None:
         targets, weights = data.targets[: data.rows], data.weights[: data.rows]
+        if self.target_loss:
+            loss = CustomLoss(self.target_loss, data)
+            self.value.assign(loss.in_units(loss.constant).astype("float32"))
+            return
         if self.class_ids:
             total = np.bincount(targets.astype("int64"), weights, minlength=self.units)
         else:

@@ -67,7 +67,7 @@ def plot_forecast(
             low, high = quantiles[number, :, target][:, [0, -1]].T
             band = f"{levels[0]:.0%} to {levels[-1]:.0%}"
             axes.fill_between(times, low, high, color="C1", alpha=0.25, label=band)
-        title = f", {form.series} {panel.keys[series]}" if form.series else ""
+        title = "".join(f", {c} {found[series]}" for c, found in form.labels(panel.keys).items())
         axes.set_title(form.targets[target] + title, parse_math=False)
         axes.grid(alpha=0.3)
     grid[0, 0].legend()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +24,9 @@ class OutputDecoder:
     positives: Sequence[int]
     threshold: float
 
-    def decode(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def decode(self, outputs: Sequence[np.ndarray]) -> list[Any]:
         return [
-            spec.decode(decided) if isinstance(spec, LabelSpec) else decided
+            spec.decode(decided) if isinstance(spec, LabelSpec) else spec.restore(decided)
             for spec, decided in zip(self.specs, self._decide(outputs), strict=True)
         ]
 

@@ -20,7 +20,7 @@ from fastak._version import __version__
 from fastak.backend import sublayers
 from fastak.layers import seeded
 
-FORMAT = 1
+FORMAT = 2
 _RECORD, _MODEL = "fastak.json", "model.keras"
 _HISTORY = "history/"
 

@@ -14,6 +14,7 @@ from fastak import _checks
 from fastak.backend import BatchLimit, ExecutionConfig, KernelManager, framework, tensorflow_serving
 from fastak.data import ColumnData, Specs
 from fastak.layers import single
+from fastak.serving._shifts import with_shifts
 from fastak.serving._strings import with_strings
 
 # Batches are padded to one of these lengths, so that there are this few compilations.
@@ -78,7 +79,7 @@ class Predictor:
             tensorflow_serving("strings=True")
 
         def make() -> keras.Model:
-            model = self.factory()
+            model = with_shifts(self.factory(), self.specs)
             return self.kernels.prepare_for_export(
                 model, with_strings(model, self.specs) if strings else model
             )

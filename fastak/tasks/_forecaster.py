@@ -34,7 +34,7 @@ class TimeseriesForecaster(AutoModel):
         past_columns: Covariates that are not known in advance. All others are.
         static_columns: Covariates that describe a series, and do not change.
         time_column: Makes `x` a long table. Two names stand for a date and a time of day.
-        series_column: Tells the series of a long table apart.
+        series_column: Tells the series of a long table apart. Several columns may do so together.
         freq: The step, as pandas spells it. Unset, it is inferred.
         fill_gaps: The targets' value at a time for which a series has no row. Unset, not known.
     """
@@ -68,7 +68,7 @@ class TimeseriesForecaster(AutoModel):
         past_columns: Sequence[str] | None = None,
         static_columns: Sequence[str] | None = None,
         time_column: str | Sequence[str] | None = None,
-        series_column: str | None = None,
+        series_column: str | Sequence[str] | None = None,
         freq: Any = None,
         fill_gaps: float | None = None,
         read_options: Mapping[str, Any] | None = None,
@@ -135,7 +135,8 @@ class TimeseriesForecaster(AutoModel):
 
         Args:
             x: Covariates from the start of the history, which may run on past it. With
-                `time_column`, a table with targets that takes the place of the stored history.
+                `time_column`, a table with targets, which extends the stored history if it starts
+                where that ends, and otherwise takes its place.
             y: Takes the place of the stored history.
             future: The covariates that are known in advance, for the rows after the history alone.
         """
@@ -144,8 +145,7 @@ class TimeseriesForecaster(AutoModel):
         form = self._spec.format
         if not form.times:
             return values[0]
-        labels, _, times = origins.labels()
-        columns = {form.series: labels} if form.series else {}
+        columns, _, times = origins.labels()
         columns[form.times[0].name] = times
         for index, name in enumerate(form.targets):
             columns[name] = values[..., index].reshape(-1)
@@ -211,7 +211,10 @@ class TimeseriesForecaster(AutoModel):
         _checks.integer("origins", origins if isinstance(origins, int | float) else None)
         chosen, names = self._scored(x, y).thinned(origins, step), self._spec.format.targets
         values, quantiles = self._forecasts(chosen, None, None)
-        labels = dict(zip(("series", "origin", "time"), chosen.labels(), strict=True))
+        parts, origin, time = chosen.labels()
+        found = list(parts.values()) or [np.full(len(time), "", object)]
+        label = found[0] if len(found) == 1 else pd.MultiIndex.from_arrays(found).to_numpy()
+        labels = {"series": label, "origin": origin, "time": time}
         columns = {name: found.repeat(len(names)) for name, found in labels.items()}
         columns["target"] = np.tile(np.array(names, object), values.size // len(names))
         columns["actual"] = chosen.actual().reshape(-1)
@@ -271,7 +274,8 @@ class TimeseriesForecaster(AutoModel):
     def _forecasts(
         self, origins: series.Origins, batch_size: int | None, verbose: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        return self._target.split(self._outputs(origins.inputs(), batch_size, verbose)[0])
+        (outputs,) = self._outputs(origins.inputs(), batch_size, verbose)
+        return self._target.split(self._target.restore(outputs))
 
     def _quantile_columns(self, stem: str, quantiles: np.ndarray) -> dict[str, np.ndarray]:
         levels = enumerate(self._target.quantiles)

@@ -11,6 +11,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from fastak._records import ranking_loss
 from fastak.backend import keras_internals
 from fastak.data import shuffled_batches
 from fastak.training._compiled import CompiledModel, Snapshot
@@ -136,7 +137,7 @@ class FoldTrainer(FoldFitter):
             and checkpoint.scores
             and len(self.request.folds) == 1
         ):
-            self.midpoint_loss = checkpoint.scores["loss"]
+            self.midpoint_loss = ranking_loss(checkpoint.scores)
             self.stopped = self.request.prunes(0, self.midpoint_loss)
         compiled.timer.epoch_overhead = time.monotonic() - start
         return logs

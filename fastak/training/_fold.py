@@ -118,7 +118,7 @@ class FoldFitter:
             raise compiled.divergence("The model's predictions or weights are not finite.")
         if predictions:
             scores = scorer(self._targets, predictions)
-            for name in ("loss", scorer.objective):
+            for name in scorer.ranking:
                 if not math.isfinite(scores[name]):
                     raise FloatingPointError(f"The score val_{name} is {scores[name]}.")
         return Checkpoint(epoch, weights, predictions, scores)

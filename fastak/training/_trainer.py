@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastak._records import Status
+from fastak._records import Status, ranking_loss
 from fastak.blocks import BASELINE
 from fastak.training._epochs import FoldTrainer
 from fastak.training._fold import Checkpoint, FoldFitter, GradientFreeFitter
@@ -102,7 +102,7 @@ class Trainer:
             losses.append(last.midpoint_loss)
         if last.stopped or len(folds) == len(request.folds):
             return last.stopped
-        losses.append(self._pooled(folds, [fold.best for fold in folds])[1]["loss"])
+        losses.append(ranking_loss(self._pooled(folds, [fold.best for fold in folds])[1]))
         return request.prunes(len(folds) - 1, losses[-1])
 
     def _choose_common_epoch(self, folds: list[FoldFitter]) -> None:

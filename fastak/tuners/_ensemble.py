@@ -56,7 +56,7 @@ def blend(
 
     def rank(votes: Mapping[str, int], rows: np.ndarray) -> tuple[float, float]:
         pair = [head[rows] for head in targets], mean(votes, rows)
-        found = scorer.rank({name: scorer.one(name, *pair) for name in {"loss", scorer.objective}})
+        found = scorer.rank({name: scorer.one(name, *pair) for name in scorer.ranking})
         return found if np.isfinite(found).all() else (math.inf, math.inf)
 
     def size(votes: Mapping[str, int]) -> int:

@@ -1,6 +1,7 @@
 """Arguments and inputs that could be accepted, and then misread without a word."""
 
 import io
+import json
 import stat
 
 import numpy as np
@@ -9,10 +10,10 @@ import pytest
 from PIL import Image
 
 import fastak as ak
-from fastak.data import TableSpec, TextSpec, ValueSpec
+from fastak.data import Spec, TableSpec, TextSpec
 from fastak.data.photos import ResizeOptions
 from fastak.data.specs._table import RawTable, cells_of
-from tests.helpers import QUICK, clusters, photo_folder, small
+from tests.helpers import QUICK, Runs, clusters, photo_folder, small
 
 LINEAR = {"models": ["linear"], "max_trials": 1, "seed": 0, "verbose": 0}
 
@@ -48,17 +49,56 @@ def test_a_deep_picture_that_loses_its_levels_is_told(dtype, top):
 
 def test_texts_that_are_cut_by_default_are_told():
     texts = [f"{n} " + "word " * 1637 for n in range(10, 30)]
-    with pytest.warns(UserWarning, match="100% of the texts are cut at 4,096.*50% of all"):
-        TextSpec.infer(texts, "x", None)
-    assert TextSpec.infer(texts, "x", 100).extent.characters == 100
+    with pytest.warns(UserWarning, match="100% of the texts in x are cut at 4,096.*50% of all"):
+        TextSpec.infer(texts, "x", None).encode(texts, "x")
+    assert len(TextSpec.infer(texts, "x", 100).encode(texts, "x")) == 20
 
 
-def test_numbers_far_from_zero():
-    times = 1.7e9 + np.arange(600) / 6
-    with pytest.warns(UserWarning, match="float32 loses their precision"):
-        ValueSpec.infer(times, "y")
-    with_zeros = pd.DataFrame({"at": np.where(np.arange(600) % 14, times, 0)})
-    assert TableSpec.infer(RawTable.read(with_zeros, "x", cells_of((), None)), "x", None).wide
+@pytest.mark.parametrize("greeting", ["Hello and good morning. " * 8, "a " * 20])
+def test_texts_that_are_longer_than_in_training_are_told(greeting):
+    questions = [f"where is order {n}?" for n in range(200)]
+    spec = TextSpec.infer(questions, "x", None)
+    spec.encode([*questions, greeting], "x")  # as some were in training
+    for rows in ([greeting + "why?"], [greeting + "why?"] * 20 + questions):
+        with pytest.warns(UserWarning, match="cut at 64 characters or 16 words"):
+            spec.encode(rows, "x")
+
+
+def _spec_of(table):
+    spec = TableSpec.infer(RawTable.read(table, "x", cells_of((), None)), "x", None)
+    return Spec.from_json(json.loads(json.dumps(spec.to_json())))
+
+
+def test_a_column_that_training_would_not_know_is_told():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"member": ["Yes", "No"] * 100, "age": rng.random(200)})
+    table["street"] = [f"s{n}" for n in rng.integers(0, 300, 200)]
+    spec = _spec_of(table)
+    spec.encode(table.assign(member=["Maybe"] * 10 + ["No"] * 190), "x")
+    spec.encode(table[:1].assign(street="new", age=np.nan), "x")  # many streets are new
+    for changed, message in [
+        (table.assign(member=table["member"].str.upper()), "'member'.*'YES', in 200 of its 200"),
+        (table.assign(member=["Yes", "no"] * 100), "'member'.*'no', in 100 of its 200"),
+        (table[:1].assign(member="Y"), "'member'.*never saw"),
+        (table.assign(street=table["street"].str.upper()), "'street'.*never saw"),
+        (table.assign(age=np.nan), "'age' of x is empty in all 200 rows"),
+    ]:
+        with pytest.warns(UserWarning, match=message):
+            spec.encode(changed, "x")
+
+
+def test_quantities_in_several_units_are_told():
+    weights = [f"{n} {'kg' if n % 2 else 'g'}" for n in range(1, 41)] * 2
+    with pytest.warns(UserWarning, match=r"'weight'.*several units, \['g', 'kg'\]"):
+        _spec_of(pd.DataFrame({"weight": weights}))
+    seats = [f"{n}{'ABC'[n % 3]}" for n in range(1, 41)] * 2
+    assert _spec_of(pd.DataFrame({"seat": seats})).columns[0].type == "categorical"
+
+
+def test_arguments_for_gradient_steps_are_told_if_there_were_none():
+    model = ak.StructuredDataClassifier(learning_rate=0.1, **LINEAR)
+    with pytest.warns(UserWarning, match=r"learning_rate and callbacks had no effect.*\(linear\)"):
+        model.fit(*clusters(), callbacks=[Runs()], validation_split=0.25)
 
 
 def test_a_threshold_with_nothing_to_decide_is_refused():

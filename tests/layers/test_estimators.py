@@ -58,6 +58,15 @@ def test_the_forest_gives_what_lightgbm_gives(task, units, monkeypatch):
     np.testing.assert_allclose(found, wanted, atol=1e-4)
 
 
+def test_no_split_depends_on_the_last_bits_of_a_computed_column():
+    noise = np.arange(400) % 2
+    numbers = np.where(noise, np.nextafter(np.float32(0.3), 1), np.float32(0.3))[:, None]
+    for inexact, answers in ((0, 2), (1, 1)):
+        layer = Forest(1, "values", [], SETTINGS, inexact=inexact)
+        gradient_free(layer, {"numbers": numbers}, noise[:, None], num_validation=100)
+        assert len(np.unique(numpy(layer({"numbers": numbers})))) == answers
+
+
 def test_many_categories_are_learned_without_learning_their_noise():
     rng = np.random.default_rng(0)
     ids, effects = rng.integers(1, [100, 1000], (3000, 2)).astype("int32"), rng.normal(size=100)

@@ -1,4 +1,4 @@
-"""Estimators that between them hold the layers which those of `models.py` lack."""
+"""Estimators that hold the layers and the stored fields which those of `models.py` lack."""
 
 import warnings
 
@@ -55,6 +55,32 @@ def _naive():
         return model.fit(y=WEEKS)
 
 
+def _far_regressor():
+    x, y = shop()
+    targets = pd.DataFrame({"at": FAR + y / 100, "until": FAR + y / 50})
+    model = ak.StructuredDataRegressor(
+        column_types={"review": "text"}, max_model_size=4000, **SEARCH
+    )
+    return model.fit(x, targets, **HOLDOUT)
+
+
+def _tagger():
+    tags = [["good"] if n % 2 else ["bad", "long"] for n in range(160)]
+    model = ak.TextClassifier(multi_label=True, max_length=64, **SEARCH)
+    return model.fit(reviews()[0], tags, **HOLDOUT)
+
+
+def _far_forecaster():
+    week = pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu")
+    days = pd.date_range("2024-01-01", periods=140, freq=week)
+    table = pd.DataFrame({"store": "a", "item": np.tile([1, 2], 140), "day": days.repeat(2)})
+    table["meter"] = FAR + 9 * table["day"].dt.weekday + np.random.default_rng(0).normal(size=280)
+    names = {"time_column": "day", "series_column": ["store", "item"], "models": ["linear"]}
+    model = ak.TimeseriesForecaster(lookback=10, predict_until=6, **names, **SEARCH)
+    return model.fit(table, "meter")
+
+
+FAR = 1.7e9
 WEEKS = pd.Series(np.tile([3.0, 9, 4, 1, 7, 20, 18], 20), pd.date_range("2024-01-01", periods=140))
 _GRU = [ak.Embedding(embedding_dim=4), ak.RNNBlock(True, False, 1, "gru")]
 _TEXTS = reviews(4, 1)[0]
@@ -69,4 +95,7 @@ RARE = {
     "masked_gru": (lambda: _fit(ak.TextInput(), _GRU, *reviews()), _TEXTS),
     "image_layers": (lambda: _fit(ak.ImageInput(), [Distorting()], *stripes()), stripes(5)[0]),
     "naive_forecaster": (_naive, WEEKS),
+    "far_regressor": (_far_regressor, shop(20, 1)[0]),
+    "tagger": (_tagger, _TEXTS),
+    "far_forecaster": (_far_forecaster, None),
 }

@@ -1,6 +1,6 @@
 """Files from each version of the formats, which every later release has to open.
 
-`python -m tests.serving.test_stored` writes those of the current version that are not there yet.
+`python -m tests.serving.test_stored` writes, in the current version, those that no version has yet.
 Never rewrite one.
 """
 
@@ -22,7 +22,7 @@ import fastak as ak
 from fastak.serving._file import FORMAT
 from tests.helpers import clusters, only_tensorflow, reviews, stripes, trials_of
 from tests.serving.models import HOLDOUT, MODELS, SEARCH, answers, assert_close, sales, shop
-from tests.serving.rare_models import RARE, WEEKS
+from tests.serving.rare_models import FAR, RARE, WEEKS
 
 STORED = Path(__file__).with_name("stored")
 LATEST = STORED / f"format_{FORMAT}"
@@ -65,6 +65,10 @@ NAMED = {
 }
 
 
+def newest(name):
+    return max(STORED.glob(f"*/{name}"))
+
+
 def search(name, folder, trials):
     kind, arguments, _ = SEARCHES[name]
     return kind(max_trials=trials, directory=folder, seed=0, verbose=0).fit(**arguments)
@@ -90,7 +94,10 @@ def folder_name(name, directory):
 def answers_of(name, model, x):
     if name in MODELS or name == "search":
         return answers(model, x)
-    return [np.asarray(getattr(model, "predict_proba", model.predict)(x), float)]
+    found = getattr(model, "predict_proba", model.predict)(x)
+    if name == "far_forecaster":
+        return [found["meter"] - FAR, found["item"], found["day"].dt.day]
+    return [np.asarray(found, float) - FAR * (name == "far_regressor")]
 
 
 def assert_as_recorded(model, x, path):
@@ -119,7 +126,7 @@ def test_a_search_folder_opens(folder):
 )
 def test_a_search_folder_of_this_version_continues(name, tmp_path):
     """A release that changes this search's space may point this test at a newer folder."""
-    folder = shutil.copytree(LATEST / name, tmp_path / name)
+    folder = shutil.copytree(newest(name), tmp_path / name)
     (index,) = folder.glob("*/*/search.json")
     before, stored = trials_of(ak.load(folder)), json.loads(index.read_text())
     after = trials_of(search(name, folder, trials=3))
@@ -135,13 +142,14 @@ def test_a_search_folder_of_this_version_continues(name, tmp_path):
 @pytest.mark.parametrize("name", NAMED)
 def test_a_search_finds_the_folder_that_it_had(name, tmp_path):
     """The name follows from Python names. Record a new one only if the search space has changed."""
-    assert folder_name(name, tmp_path) == json.loads((LATEST / "folders.json").read_text())[name]
+    assert folder_name(name, tmp_path) == json.loads(newest("folders.json").read_text())[name]
 
 
 @only_tensorflow
 @pytest.mark.slow
-@pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
-def test_exported_keras_files_open(folder):
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/strings.keras")), ids=with_version)
+def test_exported_keras_files_open(path):
+    folder = path.parent
     estimator, x = ak.load(folder / "table_regressor.fastak"), MODELS["table_regressor"][1]
     exported = keras.models.load_model(folder / "strings.keras")
     found = exported.predict(estimator.model_inputs(x, strings=True), verbose=0)
@@ -154,12 +162,13 @@ def test_exported_keras_files_open(folder):
 
 
 def test_every_task_and_every_layer_is_stored():
-    paths = sorted(LATEST.glob("*.fastak"))
+    paths = sorted(STORED.glob("*/*.fastak"))
+    assert LATEST in {path.parent for path in paths}
     stored = {json.loads(path.with_suffix(".json").read_text())["estimator"] for path in paths}
     assert stored == {"AutoModel", *ak.tasks.__all__} - {"load"}
 
     inner = [io.BytesIO(zipfile.ZipFile(path).read("model.keras")) for path in paths]
-    configs = [zipfile.ZipFile(f).read("config.json") for f in (*inner, *LATEST.glob("*.keras"))]
+    configs = [zipfile.ZipFile(f).read("config.json") for f in (*inner, *STORED.glob("*/*.keras"))]
     registered = {name for name in keras.saving.get_custom_objects() if name.startswith("fastak>")}
     assert len(registered) > 50
     assert registered - set(re.findall(r"fastak>\w+", b"".join(configs).decode())) == set()
@@ -178,21 +187,22 @@ if __name__ == "__main__":
     import tempfile
 
     LATEST.mkdir(exist_ok=True)
+    stored = {path.name for path in STORED.glob("*/*")}
     with contextlib.chdir(LATEST):  # so that no absolute path is among the stored arguments
         for name, (fit, rows) in (MODELS | RARE).items():
-            if not Path(f"{name}.fastak").exists():
+            if f"{name}.fastak" not in stored:
                 (model := fit()).save(f"{name}.fastak")
                 record(model, rows, Path(f"{name}.json"))
         for name, (*_, rows) in SEARCHES.items():
-            if not Path(name).exists():
+            if name not in stored:
                 record(search(name, name, trials=2), rows, Path(f"{name}.json"))
-        for name in (name for name in OPTIMIZERS if not Path(f"{name}.keras").exists()):
+        for name in (name for name in OPTIMIZERS if f"{name}.keras" not in stored):
             saving = keras.callbacks.ModelCheckpoint(f"{name}.keras")
             model = ak.ImageClassifier(
                 max_model_size=3000, optimizer=None if name == "muon" else name, **SEARCH
             )
             model.fit(*stripes(), epochs=20, callbacks=[saving], **HOLDOUT)
-        if not Path("folders.json").exists():
+        if "folders.json" not in stored:
             ak.load("table_regressor.fastak").export_model(strings=True).save("strings.keras")
             with tempfile.TemporaryDirectory() as scratch:
                 names = {name: folder_name(name, scratch) for name in NAMED}

@@ -83,7 +83,8 @@ def test_the_scores_are_those_of_the_backtest_and_of_the_leaderboard(fitted):
     }
     assert scores == pytest.approx(wanted, rel=2e-3)
     board = fitted.leaderboard().set_index("trial")["score"]
-    assert scores["loss"] == pytest.approx(board.iloc[0], rel=2e-3)
+    spread = np.where(first, *Y[:300].std(0))  # which differs too much for the loss to rank
+    assert ((errors / spread) ** 2).mean() == pytest.approx(board.iloc[0], rel=2e-3)
     assert board.iloc[0] < board["seasonal_naive"] / 10 < board["last_value"] / 10
     assert 0.6 < rows["actual"].between(rows["forecast_q0.1"], rows["forecast_q0.9"]).mean() < 0.95
     assert fitted.backtest(X[300:], Y[300:], origins=3, step=10)["origin"].unique().tolist() == [
@@ -145,9 +146,9 @@ def test_changing_later_rows_leaves_a_backtest_as_it_was(fitted):
     x, y = X[300:].copy(), Y[300:].copy()
     before = fitted.backtest(x, y, origins=[50])
     y[51:], x.loc[351:, "sky"], x.loc[357:, "heat"] = 0, "hail", 99
-    pd.testing.assert_series_equal(
-        fitted.backtest(x, y, origins=[50])["forecast"], before["forecast"]
-    )
+    with pytest.warns(UserWarning, match="never saw, such as 'hail'"):
+        after = fitted.backtest(x, y, origins=[50])
+    pd.testing.assert_series_equal(after["forecast"], before["forecast"])
 
 
 def test_what_is_lacking_for_a_forecast_is_counted(fitted):

@@ -99,10 +99,12 @@ def test_unseen_categories_and_new_gaps_give_finite_answers(fitted):
     odd = people(4).assign(größe=[np.nan, np.inf, -1e300, 170], joined=None)
     odd["城市"] = ["Oslo", None, "", "x" * 1000]
     graph, specs = fitted._graph(), fitted._state.predictor.specs
-    assert np.isfinite(fitted.predict_proba(odd)).all()
+    with pytest.warns(UserWarning, match="never saw, such as 'Oslo'"):
+        found, inputs = fitted.predict_proba(odd), fitted.model_inputs(odd)
+    assert np.isfinite(found).all()
     for family in ("linear", "mlp"):  # they need not be in the blend
         hp = fixed_hyperparameters({"structured_data_block/block_type": family})
-        assert np.isfinite(numpy(graph.build(hp, specs, 0).model(fitted.model_inputs(odd)))).all()
+        assert np.isfinite(numpy(graph.build(hp, specs, 0).model(inputs))).all()
 
 
 def test_the_export_is_the_whole_pipeline(trees, tmp_path):

@@ -28,7 +28,7 @@ class Input(Node):
         return data
 
     def _inspect(self, data: Any, name: str) -> InputSpec:
-        return ArraySpec.infer(as_array(data, name))
+        return ArraySpec.infer(as_array(data, name), name)
 
     def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> Any:
         """Turn the model's inputs, keyed by `spec.parts`, into a tensor or a `StructuredInput`."""

@@ -14,6 +14,7 @@ from fastak.backend import keep_float32, keras_internals
 from fastak.blocks.basic._reductions import reduce
 from fastak.blocks.core._block import Block
 from fastak.blocks.core._helpers import Float, dense, drop
+from fastak.blocks.heads import _losses as losses
 from fastak.data import LabelSpec, TargetSpec
 from fastak.layers import Constant, EstimatorLayer, MemberMean
 
@@ -94,6 +95,7 @@ class Head(Block):
             hp, None if members else self.name, isinstance(maker, EstimatorLayer)
         )
         estimator_layers = [layer for layer in (maker, last) if isinstance(layer, EstimatorLayer)]
+        self._share_loss(maker)
         if not members:
             return HeadOutput(logits, last(logits), loss, estimator_layers)
 
@@ -107,6 +109,15 @@ class Head(Block):
             logits, MemberMean(name=self.name)(last(logits)), members_loss, estimator_layers
         )
 
+    def _value_loss(self) -> Any:
+        """The user's own loss of encoded values, if this head predicts values and has one."""
+        return None
+
+    def _share_loss(self, layer: Any) -> None:
+        """Have a layer that learns without gradients minimise the user's loss."""
+        if isinstance(layer, EstimatorLayer) and (loss := self._value_loss()) is not None:
+            layer.target_loss = losses.on_arrays(loss)
+
     @property
     def _has_class_ids(self) -> bool:
         return isinstance(self._spec, LabelSpec) and self._spec.form != "multi_label"
@@ -114,4 +125,5 @@ class Head(Block):
     def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
         """The output, and the layer to fit, of the best answer that ignores the inputs."""
         layer = Constant(self._spec.width, self._has_class_ids, name=self.name)
+        self._share_loss(layer)
         return layer([x for parts in raw for x in parts.values()]), layer

@@ -1,4 +1,4 @@
-"""Gives a loss or a metric the form of labels and probabilities that it expects."""
+"""Gives a loss or a metric the form of targets and predictions that it expects."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from fastak import _checks
+from fastak._provenance import is_keras
+from fastak.backend import framework
 from fastak.data import LabelSpec
 
 EPSILON = 1e-7
@@ -47,6 +50,39 @@ def per_row(loss: Callable[[Any, Any], Any], y_true: Any, y_pred: Any) -> Any:
     if len(values.shape) == 0:
         return ops.broadcast_to(values, (ops.shape(y_pred)[0],))
     return ops.mean(ops.reshape(values, (ops.shape(y_pred)[0], -1)), axis=1)
+
+
+def on_arrays(loss: Callable[[Any, Any], Any]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """`per_row`, from NumPy to NumPy."""
+
+    def each(y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
+        with framework.on_cpu():
+            pair = (ops.convert_to_tensor(np.asarray(y, "float32")) for y in (y_true, y_pred))
+            return ops.convert_to_numpy(per_row(loss, *pair)).astype("float64")
+
+    return each
+
+
+def depends_on_level(measure: Callable[[np.ndarray, np.ndarray], Any], width: int) -> bool:
+    """Whether adding a constant to targets and predictions changes it, as with relative errors."""
+    y_true, y_pred = (np.tile(np.array(y, "f4")[:, None], width) for y in ([1, 2, 4], [2, 0.5, 3]))
+    return not np.allclose(measure(y_true, y_pred), measure(y_true + 8, y_pred + 8), 1e-4)
+
+
+def with_shift(
+    loss: Callable[[Any, Any], Any], shift: np.ndarray | None, width: int
+) -> Callable[[Any, Any], Any]:
+    """`loss` for values that lack `shift`. Adding that costs digits, so it is avoided."""
+    if shift is None or not depends_on_level(on_arrays(loss), width):
+        return loss
+    added = shift.astype("float32")
+    return lambda y_true, y_pred: per_row(loss, ops.add(y_true, added), ops.add(y_pred, added))
+
+
+def is_cross_entropy(loss: Any) -> bool:
+    """Whether one of Keras's losses is the plain cross-entropy."""
+    function = getattr(resolve(loss), "fn", resolve(loss))
+    return is_keras(function) and getattr(function, "__name__", "") in CROSS_ENTROPY
 
 
 def arrange(

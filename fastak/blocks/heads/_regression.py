@@ -55,17 +55,21 @@ class RegressionHead(Head):
         """The user's loss, or None if it is the plain squared error."""
         return None if self.loss is None or self.loss in losses.SQUARED_ERROR else self.loss
 
+    def _value_loss(self) -> Any:
+        if self._custom_loss is None:
+            return None
+        return losses.with_shift(losses.resolve(self.loss), self._spec.shift, self._spec.width)
+
     def _finish(
         self, hp: HyperParameters, name: str | None, gradient_free: bool
     ) -> tuple[Any, Loss]:
-        unscale = Unscale(name=name)
+        unscale, custom = Unscale(name=name), self._value_loss()
 
         def loss(targets: Any, standardised: Any, values: Any) -> Any:
             mean, deviation = map(ops.convert_to_tensor, (unscale.mean, unscale.deviation))
-            if self._custom_loss is None:
+            if custom is None:
                 return ops.mean(ops.square(standardised - (targets - mean) / deviation), axis=1)
             # Measured in the loss of an error of one deviation, so that no head drowns another.
-            custom = losses.resolve(self.loss)
             unit = ops.abs(losses.per_row(custom, mean + deviation, mean))
             unit = ops.where(ops.isfinite(unit) & (unit > 1e-30), unit, 1.0)
             return losses.per_row(custom, targets, values) / unit

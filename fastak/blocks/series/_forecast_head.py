@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 from keras import KerasTensor, layers, ops
 from keras_tuner import HyperParameters
 
@@ -43,7 +44,8 @@ class ForecastHead(Head):
         return found.build(self._spec.width, "values"), found.estimator_layer
 
     def _end(self, hp: HyperParameters, raw: KerasTensor) -> HeadOutput:
-        spec, power = self._spec, None
+        spec, power, custom = self._spec, None, self._value_loss()
+        self._share_loss(self._estimator_layer)
         if (
             self.loss is None
             and keras_internals.call_that_made(raw).operation.input[0]
@@ -60,7 +62,7 @@ class ForecastHead(Head):
             actual = ops.where(known, actual, ops.stop_gradient(output[..., 0]) + unit)
             errors = (actual[..., None] - output) / unit[..., None]
             if power is None:
-                each = self._own_loss(actual, output[..., 0], unit)
+                each = _relative(custom, actual, output[..., 0], unit)
             else:
                 each = ops.abs(errors[..., 0]) if power == 1 else ops.square(errors[..., 0])
             if spec.quantiles:
@@ -72,15 +74,23 @@ class ForecastHead(Head):
 
         return HeadOutput(layers.Identity()(raw), raw, loss, [self._estimator_layer])
 
-    def _own_loss(self, actual: Any, forecast: Any, unit: Any) -> Any:
-        """The user's loss of each value, relative to that of an error of one `unit`."""
+    def _value_loss(self) -> Any:
+        """The user's loss of each value, from two arrays whose last axis is that of the targets."""
+        if self._custom_loss is None:
+            return None
         custom = losses.resolve(self.loss)
 
-        def of(predicted: Any) -> Any:
-            flat = losses.per_row(
-                custom, ops.reshape(actual, (-1, 1)), ops.reshape(predicted, (-1, 1))
-            )
+        def each(actual: Any, forecast: Any) -> Any:
+            flat = losses.per_row(custom, *(ops.reshape(x, (-1, 1)) for x in (actual, forecast)))
             return ops.reshape(flat, ops.shape(actual))
 
-        size = ops.stop_gradient(ops.mean(ops.abs(of(actual + unit)), axis=1, keepdims=True))
-        return of(forecast) / ops.where(ops.isfinite(size) & (size > 1e-30), size, 1.0)
+        if self._spec.offsets and losses.depends_on_level(losses.on_arrays(custom), 1):
+            added = np.float32(self._spec.offsets)
+            return lambda actual, forecast: each(ops.add(actual, added), ops.add(forecast, added))
+        return each
+
+
+def _relative(loss: Any, actual: Any, forecast: Any, unit: Any) -> Any:
+    """The loss of each value, relative to that of an error of one `unit`."""
+    size = ops.stop_gradient(ops.mean(ops.abs(loss(actual, actual + unit)), axis=1, keepdims=True))
+    return loss(actual, forecast) / ops.where(ops.isfinite(size) & (size > 1e-30), size, 1.0)

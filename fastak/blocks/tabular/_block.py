@@ -104,9 +104,12 @@ class StructuredDataBlock(_TableBlock):
             "max_bin": 511,
         }
         numbers = [text.vector(200, 1) for text in table.texts]
+        inexact = sum(vector.shape[1] for vector in numbers)
         numbers += [] if table.numbers is None else [table.numbers]
         found = _present(numbers=concatenate(numbers) if numbers else None, ids=table.ids)
-        return LogitsBuilder(lambda units, task: Forest(units, task, table.sizes, settings)(found))
+        return LogitsBuilder(
+            lambda units, task: Forest(units, task, table.sizes, settings, inexact=inexact)(found)
+        )
 
     def _linear(
         self, hp: HyperParameters, table: TableTensors, filled: list[KerasTensor]

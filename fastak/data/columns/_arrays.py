@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak import _checks
 from fastak.data.columns._concatenated import ConcatenatedArray, joined
 
 _CHUNK = 1 << 22  # numbers checked at a time, which bounds the memory
@@ -87,21 +86,3 @@ def as_floats(array: np.ndarray, name: str, dtype: str) -> np.ndarray:
 
 def _describe(data: Any) -> str:
     return "None" if data is None else f"a {type(data).__name__}"
-
-
-def is_wide(numbers: np.ndarray) -> bool:
-    """Whether float32 would leave fewer than about a thousand steps across the usual values."""
-    sample = numbers[:: len(numbers) // 10_000 + 1]
-    finite = sample[np.abs(sample) < np.finfo("float32").max]
-    # The middle half counts too, since a few zeros for "unknown" would hide it from the rest.
-    ranges = np.quantile(finite, [[0.05, 0.95], [0.25, 0.75]]) if len(finite) else ()
-    return any(0 < high - low < 1e-4 * abs(high) for low, high in ranges)
-
-
-def warn_if_blurred(targets: np.ndarray, name: str) -> None:
-    """Warn if float32, in which models answer, cannot tell apart the values of some column."""
-    if targets.dtype.kind in "iuf" and any(is_wide(column.astype(float)) for column in targets.T):
-        _checks.warn(
-            f"The values of {name} are so far from zero, for their spread, that float32 loses "
-            "their precision, in predictions and scores. Subtract a constant, and add it back."
-        )

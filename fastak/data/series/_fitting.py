@@ -13,10 +13,10 @@ import pandas as pd
 from fastak import _checks
 from fastak.data._dataset import Dataset, inputs_of
 from fastak.data._splits import Fold, Splitting
-from fastak.data.columns._arrays import warn_if_blurred
+from fastak.data.columns._precision import offsets_of
 from fastak.data.columns._sources import Source
 from fastak.data.series._clock import TimeGrid
-from fastak.data.series._format import SeriesFormat, check_order, labels_of, take_targets, times_of
+from fastak.data.series._format import SeriesFormat, check_order, take_targets, times_of
 from fastak.data.series._history import History
 from fastak.data.series._origins import for_scoring, with_targets
 from fastak.data.series._panel import GIVEN, Panel, spans
@@ -40,6 +40,7 @@ _SHORT_HISTORY_STRIDE = 3
 # wanted over all series, and the most numbers in a trial's predictions unless the user chose rows.
 _VALIDATION_ORIGINS, _MAX_SCORED = 20_000, 4_000_000
 _CYCLES = (1.0, 7.0, 365.25)  # the day, the week and the year, in days
+_MIN_RELATIVE_STEP = 1e-6  # about ten of float32's smallest steps
 
 
 def read_series(
@@ -50,7 +51,7 @@ def read_series(
     spec, panel = _infer_spec(form, rows, request)
     history = History.of(panel, spec)
     levels = tuple(sorted({float(level) for level in listed(request.quantiles)}))
-    target = ForecastSpec(len(spec.ahead), len(form.targets), levels, spec.many)
+    target = ForecastSpec(len(spec.ahead), len(form.targets), levels, spec.many, spec.offsets)
     train = everything = _training_origins(spec, panel, panel.lasts)
     scored, scales = train[:0], history.scales
     if not len(train):
@@ -92,7 +93,6 @@ def _infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.Da
         check_order(x=x, y=y)
     table = None if x is None else RawTable.read(x, "x", cells, column_names=request.column_names)
     names, targets = take_targets(table, y, cells)
-    warn_if_blurred(targets, "y")
     if request.output_dim not in (None, len(names)):
         raise ValueError(
             f"output_dim={request.output_dim}, but y has {len(names)} column(s). Leave it unset."
@@ -104,7 +104,7 @@ def _infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.Da
     )
     if table is not None:
         form = _with_times(form, table, request) if request.time_column is not None else form
-        placing = [column.name for column in form.times] + listed(form.series)
+        placing = [column.name for column in form.times] + list(form.series_columns)
         rest = table.frame.drop(columns=placing)
         types = {
             k: v for k, v in (request.column_types or {}).items() if k not in (*placing, *names)
@@ -135,12 +135,14 @@ def _with_times(form: SeriesFormat, table: RawTable, request: Request) -> Series
     times = cells.infer(
         frame, "x", dict.fromkeys(frame.columns, "numerical" if counted else "date")
     )
-    series, codes, numbered = None, np.zeros(len(frame), "int64"), False
-    if request.series_column is not None:
-        (labels,) = select(table.frame, [request.series_column], "x")
-        series = str(labels.name)
-        codes = pd.factorize(labels_of(table, series, "x"))[0]
-        numbered = ColumnConverter().targets(labels, "x", "labels").dtype.kind in "iuf"
+    labels = select(table.frame, listed(request.series_column), "x")
+    names = tuple(str(series.name) for series in labels)
+    whole = tuple(ColumnConverter().targets(s, "x", "labels").dtype.kind in "iuf" for s in labels)
+    if len(labels) > 1:
+        form = dataclasses.replace(form, series=names, numbered=whole)
+    elif labels:
+        form = dataclasses.replace(form, series=names[0], numbered=whole[0])
+    codes = pd.factorize(form.keys_of(table, "x"))[0]
     moments = times_of(table, times, "x")
     clock = TimeGrid.infer(moments, codes, request.freq, zone_of(found[0], moments))
     if found[0].dtype.kind == "m":
@@ -150,7 +152,7 @@ def _with_times(form: SeriesFormat, table: RawTable, request: Request) -> Series
             else TimeGrid.infer(moments.view("int64"), codes, None, None).step
         )
         clock = TimeGrid("duration", step)
-    return dataclasses.replace(form, times=times, series=series, numbered=numbered, clock=clock)
+    return dataclasses.replace(form, times=times, clock=clock)
 
 
 def _are_dates(numbers: pd.Series) -> bool:
@@ -160,9 +162,8 @@ def _are_dates(numbers: pd.Series) -> bool:
         days = days * 100 + 1
     if not 19_000_000 < days.min() <= days.max() < 22_000_000:
         return False
-    return bool(
-        pd.to_datetime(days.astype("int64"), format="%Y%m%d", errors="coerce").notna().all()
-    )
+    spelled = days.astype("int64").astype(str)
+    return bool(pd.to_datetime(spelled, format="%Y%m%d", errors="coerce").notna().all())
 
 
 def _infer_spec(
@@ -186,10 +187,12 @@ def _infer_spec(
             f"{asked}predict_until={request.last} need{'s' * (not asked)} at least {needed} rows, "
             f"but {where} has {longest}. Lower {advice}."
         )
-    targets = panel.targets
+    targets, offsets = panel.targets, offsets_of(panel.targets)
+    shifted = targets - (offsets or 0)
+    _warn_if_blurred(shifted, panel.series)
     pieces = zip(panel.starts[:-1], panel.lasts + 1, strict=True)
     season = detect_season(
-        [v for start, end in pieces if end > start for v in targets[start:end].T]
+        [v for start, end in pieces if end > start for v in shifted[start:end].T]
     )
     wanted = max(_WINDOW_SEASONS * season, _WINDOW_HORIZONS * request.last, _MIN_WINDOW)
     wanted = min(wanted, max(_MAX_WINDOW, 2 * season))
@@ -212,14 +215,29 @@ def _infer_spec(
         last=request.last,
         season=season,
         many=len(panel.keys) > 1,
-        amounts=len(panel.keys) > 1 and not (targets < 0).any(),
+        amounts=len(panel.keys) > 1 and not (targets < 0).any() and not offsets,
         known=_table(given, known),
         past=_table(given, past),
         static=_table(given, static),
         optional=tuple(column.name for column in known if rows[column.name].isna().any()),
         filling=filling,
         cycles=tuple(cycle for cycle in _CYCLES if 1.5 * days <= cycle <= days * longest / 2),
+        offsets=offsets,
     ), panel
+
+
+def _warn_if_blurred(targets: np.ndarray, series: np.ndarray) -> None:
+    """Warn if float32 cannot hold the usual step of a target, as with series on distant levels."""
+    within = np.diff(series) == 0
+    for column in targets.T:
+        steps, levels = np.abs(np.diff(column))[within], np.abs(column[1:])[within]
+        moves = steps > 0
+        if moves.any() and np.mean(steps[moves] < _MIN_RELATIVE_STEP * levels[moves]) > 0.5:
+            _checks.warn(
+                "The values of y are so far from zero, for their changes, that float32 loses their "
+                "precision. Subtract each series' own level, and add it back to the forecast."
+            )
+            return
 
 
 def _table(given: RawTable, columns: Sequence[Column]) -> TableSpec | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +16,11 @@ from fastak.data.columns._arrays import as_array
 from fastak.data.series._clock import TimeGrid
 from fastak.data.series._panel import GIVEN, SERIES, TICK
 from fastak.data.specs._table import RawTable
+from fastak.data.specs._target_columns import order_of
 from fastak.data.tables import Column, ColumnConverter, read_table, select
 
 _MIN_TIMES_TO_JUDGE = 20  # a judgement: among fewer, one long gap may be no mistake
+_WHOLE = re.compile(r"-?\d+")
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,8 @@ class SeriesFormat:
     Attributes:
         targets: The names of the columns to forecast.
         times: The columns that add up to a row's time. With none, rows are counted.
-        series: The column that labels each row's series, if there are several.
-        numbered: The series' labels were whole numbers.
+        series: The column that labels each row's series, or the columns that do so together.
+        numbered: Its labels were whole numbers; or that, for each.
         clock: The grid that the times lie on.
         covariates: The known, past and static covariates together.
         layouts: The orders that columns without names may come in.
@@ -35,8 +39,8 @@ class SeriesFormat:
 
     targets: tuple[str, ...]
     times: tuple[Column, ...]
-    series: str | None
-    numbered: bool
+    series: str | tuple[str, ...] | None
+    numbered: bool | tuple[bool, ...]
     clock: TimeGrid
     covariates: tuple[Column, ...]
     layouts: tuple[tuple[str, ...], ...]
@@ -60,6 +64,10 @@ class SeriesFormat:
     def cells(self) -> ColumnConverter:
         return ColumnConverter(self.missing_values, self.read_options)
 
+    @property
+    def series_columns(self) -> tuple[str, ...]:
+        return (self.series,) if isinstance(self.series, str) else self.series or ()
+
     def open(self, x: Any, name: str) -> RawTable | None:
         return None if x is None else RawTable.read(x, name, self.cells, expected=self.layouts)
 
@@ -72,7 +80,10 @@ class SeriesFormat:
             needed = [column.name for column in (*self.times, *self.covariates)]
             raise ValueError(f"{where}x is needed beside y, with the columns {needed[:10]}.")
         y = list(self.targets) if y is None and table is not None else y
-        return self.rows(table, take_targets(table, y, self.cells, where)[1], where)
+        names, targets = take_targets(table, y, self.cells, where)
+        if len(names) > 1 and _unnamed(len(names)) not in (names, self.targets):
+            targets = targets[:, order_of(names, self.targets, f"{where}y")]
+        return self.rows(table, targets, where)
 
     def rows(
         self,
@@ -100,8 +111,7 @@ class SeriesFormat:
             if self.times:
                 found[TICK] = self.clock.ticks(times_of(table, self.times, name), name)
                 self._refuse_lone_time(found[TICK][: len(targets)], name)
-            if self.series is not None:
-                found[SERIES] = labels_of(table, self.series, name)
+            found[SERIES] = self.keys_of(table, name)
             columns = self.covariates if columns is None else columns
             for column, values in zip(columns, table.values(columns, name), strict=True):
                 found[column.name] = _spelled(*values) if column.type == "categorical" else values
@@ -122,11 +132,30 @@ class SeriesFormat:
                     "wrong time: correct it, or leave its row out."
                 )
 
-    def labels(self, keys: np.ndarray) -> np.ndarray:
-        """The series' labels, in the type that the user gave."""
-        distinct = pd.unique(keys)
-        whole = self.numbered and all(key.removeprefix("-").isdecimal() for key in distinct)
-        return keys.astype("int64") if whole else keys
+    def keys_of(self, table: RawTable, name: str) -> np.ndarray:
+        """Each row's series, as one string."""
+        parts = [_labels_of(table, column, name) for column in self.series_columns]
+        if len(parts) < 2:
+            return parts[0] if parts else np.full(len(table.frame), "", object)
+        codes, found = pd.MultiIndex.from_arrays(parts).factorize()
+        return _spelled(codes, [self.key(labels) for labels in found])
+
+    def key(self, label: Any) -> str:
+        """The string for a series' label, which is a tuple if several columns make it."""
+        if isinstance(self.series, tuple) and isinstance(label, tuple | list):
+            return json.dumps([str(part) for part in label], ensure_ascii=False)
+        return str(label)
+
+    def labels(self, keys: np.ndarray) -> dict[str, np.ndarray]:
+        """The series' labels by column, in the types that the user gave."""
+        parts, numbered = [keys], [bool(self.numbered)]
+        if isinstance(self.numbered, tuple):
+            parts = list(np.array([json.loads(key) for key in keys], object).T)
+            numbered = list(self.numbered)
+        return {
+            column: part.astype("int64") if whole and all(map(_WHOLE.fullmatch, part)) else part
+            for column, part, whole in zip(self.series_columns, parts, numbered, strict=False)
+        }
 
 
 def check_order(**data: Any) -> None:
@@ -156,7 +185,7 @@ def take_targets(
         frame = read_table(y, name)
         found, names = select(frame, list(frame.columns), name), tuple(frame.columns)
         if names == tuple(map(str, range(len(names)))):
-            names = ("y",) if len(names) == 1 else tuple(f"y{number}" for number in names)
+            names = _unnamed(len(names))
     values = np.stack([cells.targets(series, name, "numbers") for series in found], axis=1)
     if (endless := np.abs(values) > np.finfo("float32").max).any():
         raise ValueError(
@@ -186,7 +215,11 @@ def times_of(table: RawTable, columns: Sequence[Column], name: str) -> np.ndarra
     return times if columns[0].type == "date" else times.astype("int64")
 
 
-def labels_of(table: RawTable, column: str, name: str) -> np.ndarray:
+def _unnamed(count: int) -> tuple[str, ...]:
+    return ("y",) if count == 1 else tuple(f"y{number}" for number in range(count))
+
+
+def _labels_of(table: RawTable, column: str, name: str) -> np.ndarray:
     (series,) = select(table.frame, [column], name)
     codes, labels = pd.factorize(ColumnConverter().targets(series, name, "labels"))
     if (codes < 0).any():

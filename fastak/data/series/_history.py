@@ -78,7 +78,7 @@ class History:
 
 
 def _scales(panel: Panel, spec: HistorySpec, chosen: np.ndarray) -> np.ndarray:
-    targets = panel.targets
+    targets = panel.targets - (spec.offsets or 0)
     found = np.ones((len(chosen), 2, targets.shape[1]))
     for place, number in enumerate(chosen):
         for column, values in enumerate(targets[panel.starts[number] : panel.starts[number + 1]].T):

@@ -12,8 +12,11 @@ from fastak import _checks
 from fastak.data.columns._windows import Picked, WindowColumn
 from fastak.data.series._history import History
 from fastak.data.series._panel import GIVEN, SERIES, TICK, Panel, spans
+from fastak.data.series._request import listed
 from fastak.data.series._specs import ForecastSpec, HistorySpec, bounds_of
 from fastak.data.tables import Column
+
+_MIN_HISTORY_SHARE = 0.5  # of the stored window; a judgement of when a forecast clearly suffers
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,9 @@ class Origins:
         """The origins of one series or of a list of them; all, if `labels` is None."""
         if labels is None:
             return self
-        wanted = list(map(str, labels if pd.api.types.is_list_like(labels) else [labels]))
+        form = self.spec.format
+        is_one = isinstance(labels, tuple) and len(form.series_columns) > 1
+        wanted = [form.key(label) for label in ([labels] if is_one else listed(labels))]
         for key in set(wanted) - set(self.panel.keys):
             raise ValueError(
                 f"There is no series {key!r}. {_checks.suggestion(key, self.panel.keys[:20])}"
@@ -50,13 +55,14 @@ class Origins:
             self, rows=self.rows[np.isin(self.panel.keys[self.panel.series[self.rows]], wanted)]
         )
 
-    def labels(self) -> tuple[np.ndarray, Any, Any]:
-        """For each origin and step in turn: the series, the origin's time, and the step's."""
+    def labels(self) -> tuple[dict[str, np.ndarray], Any, Any]:
+        """For each origin and step in turn: the series' labels, the origin's time and its own."""
         form, ahead = self.spec.format, self.spec.ahead
         rows = np.repeat(self.rows, len(ahead))
         ticks = self.panel.ticks[rows]
         later = ticks + np.tile(ahead, len(self.rows)) * form.clock.step
-        series = form.labels(self.panel.keys)[self.panel.series[rows]]
+        labels = form.labels(self.panel.keys).items()
+        series = {column: found[self.panel.series[rows]] for column, found in labels}
         return series, form.clock.times(ticks), form.clock.times(later)
 
     def thinned(self, wanted: Any, step: int) -> Origins:
@@ -102,8 +108,8 @@ def future_rows(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataF
         frame.insert(0, form.times[0].name, times)
     for column in form.times[1:]:  # the first holds the whole time
         frame.insert(1, column.name, "00:00:00")
-    if form.series is not None:
-        frame.insert(0, form.series, series)
+    for place, (name, labels) in enumerate(series.items()):
+        frame.insert(place, name, labels)
     return frame
 
 
@@ -116,17 +122,8 @@ def for_scoring(
     if follows:
         rows = rows.copy()
         rows[TICK] += ends.iloc[0] + 1
-    begins = rows.groupby(SERIES)[TICK].min()
-    distances = (begins - ends).dropna()
-    # A series may lack a few rows at the seam, so long as the table as a whole goes straight on.
-    seamless = begins.min() <= ends.max() + form.clock.step
-    near = distances <= form.clock.step * (spec.window if seamless else 1)
-    continuing = distances.index[(distances > 0) & near & (distances % form.clock.step == 0)]
-    continuing = continuing if form.times or follows else continuing[:0]
-    earlier = stored.panel.frame
-    earlier = earlier[
-        earlier[SERIES].isin(continuing) & (earlier[TICK] <= earlier[SERIES].map(ends))
-    ]
+    earlier = _leading_up_to(rows, stored) if form.times or follows else rows[:0]
+    continuing = earlier[SERIES].unique()
     panel = spec.panel(pd.concat([earlier, rows]) if len(earlier) else rows, name)
 
     starts, continued = panel.starts[:-1], np.isin(panel.keys, continuing)
@@ -157,12 +154,43 @@ def with_targets(spec: HistorySpec, panel: Panel, rows: np.ndarray) -> np.ndarra
     ]
 
 
+def _leading_up_to(rows: pd.DataFrame, stored: Origins) -> pd.DataFrame:
+    """The stored history of those series that `rows` continue."""
+    step, frame = stored.spec.format.clock.step, stored.panel.frame
+    ends = pd.Series(stored.panel.ticks[stored.rows], stored.panel.keys)
+    begins = rows.groupby(SERIES)[TICK].min()
+    distances = (begins - ends).dropna()
+    # A series may lack a few rows at the seam, so long as the table as a whole goes straight on.
+    seamless = begins.min() <= ends.max() + step
+    near = distances <= step * (stored.spec.window if seamless else 1)
+    continuing = distances.index[(distances > 0) & near & (distances % step == 0)]
+    return frame[frame[SERIES].isin(continuing) & (frame[TICK] <= frame[SERIES].map(ends))]
+
+
+def _extended(spec: HistorySpec, history: History, rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows` after the stored history that they continue. Otherwise they take its place."""
+    stored = _lasts(spec, history.rows)
+    if spec.format.times and len(earlier := _leading_up_to(rows, stored)):
+        rows = pd.concat([earlier, rows])
+    given = _lasts(spec, rows).panel
+    before = pd.Series(stored.panel.lengths, stored.panel.keys).reindex(given.keys).to_numpy()
+    if (short := given.lengths < before * _MIN_HISTORY_SHARE).any():
+        at = short.argmax()
+        _checks.warn(
+            f"The forecast{f' of {given.keys[at]!r}' * bool(given.keys[at])} sees only the "
+            f"{given.lengths[at]} row(s) that were passed, in place of the {before[at]:.0f} of the "
+            "stored history. Pass earlier rows too"
+            + (", or start at the step after its end." if spec.format.times else ".")
+        )
+    return rows
+
+
 def _past(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataFrame:
     form = spec.format
     if x is None and y is None:
         return history.rows
     if y is not None:
-        return form.read(x, y)
+        return _extended(spec, history, form.read(x, y))
     table = form.open(x, "x")
     assert table is not None
     if form.times:
@@ -171,7 +199,7 @@ def _past(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataFrame:
                 f"x takes the place of the stored history, but lacks the target {absent[0]!r}. "
                 "Pass rows that lie ahead as future=."
             )
-        return form.read(table, None)
+        return _extended(spec, history, form.read(table, None))
     rows, stored = form.rows(table, None), _lasts(spec, history.rows)
     kept = stored.panel.frame[: stored.rows[0] + 1]
     needed = kept[TICK].iloc[-1] + 1
@@ -211,6 +239,8 @@ def _with_future(spec: HistorySpec, rows: pd.DataFrame, future: Any) -> pd.DataF
             "forecast from a later origin, pass the history up to it as x."
         )
     added = added[~(steps <= 0)]
+    if spec.known is not None:  # among the history's rows, these few would not stand out
+        spec.known.check(added[[column.name for column in spec.known.columns]], "future")
     return pd.concat([rows[rows[TICK] <= rows[SERIES].map(ends)], added])
 
 

@@ -28,7 +28,7 @@ class Request:
     past_columns: Any
     static_columns: Any
     time_column: Any
-    series_column: str | None
+    series_column: Any
     freq: Any
     fill_gaps: float | None
     read_options: Mapping[str, Any] | None

@@ -33,6 +33,7 @@ class HistorySpec(InputSpec):
         optional: The known covariates that had missing values, and so may have them later too.
         filling: What an absent row holds, by covariate and as "" for the targets; None for NaN.
         cycles: The lengths in days of the calendar's cycles that the series show.
+        offsets: What is subtracted from each target, if some need it.
     """
 
     kind: ClassVar[str] = "history"
@@ -50,6 +51,7 @@ class HistorySpec(InputSpec):
     optional: tuple[str, ...]
     filling: Mapping[str, Any] | None
     cycles: tuple[float, ...]
+    offsets: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.format, dict):
@@ -77,6 +79,10 @@ class HistorySpec(InputSpec):
     def tables(self) -> dict[str, TableSpec]:
         return {f"{role}_": table for role, table, _ in self._roles()}
 
+    @property
+    def shifts(self) -> dict[str, np.ndarray]:
+        return {"past_targets": np.array(self.offsets)} if self.offsets else {}
+
     def panel(self, rows: pd.DataFrame, name: str) -> Panel:
         return fill(Panel.of(rows, self.format.clock, name), self.filling, len(self.format.targets))
 
@@ -84,7 +90,8 @@ class HistorySpec(InputSpec):
         """The model's inputs, with each row of the panel as an origin."""
         bounds = bounds_of(data)
         history = np.arange(1 - self.window, 1)
-        found = {"past_targets": WindowColumn.over(data.targets.astype("float32"), bounds, history)}
+        targets = (data.targets - (self.offsets or 0)).astype("float32")
+        found = {"past_targets": WindowColumn.over(targets, bounds, history)}
         for role, table, offsets in self._roles():
             frame = data.frame[[column.name for column in table.columns]]
             if role == "static":
@@ -100,7 +107,7 @@ class HistorySpec(InputSpec):
         roles = {c.name: role for role, table, _ in self._roles() for c in table.columns}
         rows = [(name, "numerical", "target") for name in self.format.targets]
         rows += [(c.name, c.type, "time") for c in self.format.times]
-        rows += [(self.format.series, "categorical", "series")] if self.format.series else []
+        rows += [(name, "categorical", "series") for name in self.format.series_columns]
         rows += [(c.name, c.type, roles[c.name]) for c in self.format.covariates]
         rest = [name for layout in self.format.layouts[:1] for name in layout]
         rows += [(name, "ignore", "") for name in rest if name not in {row[0] for row in rows}]
@@ -125,6 +132,7 @@ class ForecastSpec(TargetSpec):
 
     Attributes:
         many: There are several series, so errors are measured against each one's scale.
+        offsets: As in `HistorySpec`.
     """
 
     kind: ClassVar[str] = "forecast"
@@ -132,14 +140,21 @@ class ForecastSpec(TargetSpec):
     columns: int
     quantiles: tuple[float, ...]
     many: bool
+    offsets: tuple[float, ...] = ()
 
     @property
     def width(self) -> int:
         return self.steps * self.columns * (1 + len(self.quantiles))
 
+    @property
+    def shift(self) -> np.ndarray | None:
+        shape = (-1, 1) if self.quantiles else (-1,)
+        return np.reshape(self.offsets, shape) if self.offsets else None
+
     def windows(self, panel: Panel, scales: np.ndarray, ahead: np.ndarray) -> WindowColumn:
         """The targets of each origin, given `History.scales` of shape (series, 2, columns)."""
-        values = np.concatenate([panel.targets, scales.reshape(-1, self.columns)], dtype="float32")
+        targets = panel.targets - (self.offsets or 0)
+        values = np.concatenate([targets, scales.reshape(-1, self.columns)], dtype="float32")
         extra = len(panel.frame) + 2 * panel.series[:, None] + np.arange(2)
         return WindowColumn.over(values, bounds_of(panel), ahead, extra)
 

@@ -8,9 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastak import _checks
 from fastak.data.columns._arrays import as_column, as_numeric
+from fastak.data.columns._precision import offsets_of
 
 TensorLayout = tuple[tuple[int | None, ...], str]  # of one row: its shape and dtype
+_MAX_CHECKED_COLUMNS = 256  # of an array, for their precision; a judgement that bounds the time
 
 
 class Spec:
@@ -58,6 +61,11 @@ class InputSpec(Spec):
         """The `TableSpec`s whose parts are among `parts`, by the prefix of their names there."""
         return {}
 
+    @property
+    def shifts(self) -> dict[str, np.ndarray]:
+        """What `encode` subtracts from some of the `parts`, so that float32 keeps their digits."""
+        return {}
+
     def open(self, data: Any, name: str) -> Any:
         """Read a table, or list a folder, so that targets can be taken from it before `encode`."""
         return data
@@ -85,7 +93,13 @@ class ArraySpec(NumbersSpec):
     kind: ClassVar[str] = "array"
 
     @classmethod
-    def infer(cls, array: np.ndarray) -> ArraySpec:
+    def infer(cls, array: np.ndarray, name: str) -> ArraySpec:
+        exceeds_float32 = array.dtype.itemsize > 4 or array.dtype.kind in "iu"
+        if exceeds_float32 and offsets_of(_leading_columns(array)):
+            _checks.warn(
+                f"Some values of {name} are so far from zero, for their spread, that float32 loses "
+                "their precision. Subtract a constant, or use a StructuredDataInput, which does."
+            )
         return cls(array.shape[1:] or (1,))
 
     @property
@@ -114,6 +128,15 @@ class TargetSpec(Spec):
         """What `ColumnConverter.targets` should make of a table's column."""
         return "numbers"
 
+    @property
+    def shift(self) -> np.ndarray | None:
+        """What the encoded targets and the model's outputs lack, if float32 needs that."""
+        return None
+
+    def restore(self, outputs: np.ndarray) -> np.ndarray:
+        """The model's outputs in the user's units. With a `shift`, that takes float64."""
+        return outputs if self.shift is None else outputs + self.shift
+
     def strata(self, encoded: np.ndarray) -> np.ndarray | None:
         """A whole number for each row, which a split should spread evenly."""
         return None
@@ -132,6 +155,18 @@ class Specs:
             "targets": [spec.to_json() for spec in self.targets],
         }
 
+    @property
+    def input_shifts(self) -> list[np.ndarray | None]:
+        """For each of the model's inputs, what its spec subtracts."""
+        return [spec.shifts.get(part) for spec in self.inputs for part in spec.parts]
+
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Specs:
         return cls(*(tuple(map(Spec.from_json, fields[key])) for key in ("inputs", "targets")))
+
+
+def _leading_columns(array: np.ndarray) -> np.ndarray:
+    """The first step of each row, as (rows, columns)."""
+    while array.ndim > 2:
+        array = array[:, 0]
+    return array.reshape(len(array), -1)[:, :_MAX_CHECKED_COLUMNS]

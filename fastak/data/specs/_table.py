@@ -11,17 +11,27 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from fastak.data.columns._arrays import is_wide
+from fastak import _checks
+from fastak.data.columns._precision import is_wide
 from fastak.data.columns._sources import ColumnData
 from fastak.data.columns._strings import StringColumn
 from fastak.data.specs._base import InputSpec, TensorLayout
+from fastak.data.specs._surprise import Seen
 from fastak.data.specs._text import TextStats
-from fastak.data.tables import Column, ColumnConverter, read_table, select, warn_of_dropped
+from fastak.data.tables import (
+    Column,
+    ColumnConverter,
+    read_table,
+    select,
+    warn_of_dropped,
+    warn_of_mixed_units,
+)
 from fastak.layers import CATEGORY_BYTES
 
 # In one column; the rarer ones share one id. A judgement, which bounds an embedding's size.
 MAX_CATEGORIES = 10_000
 _WIDTHS = (16, 32, 64, 128, CATEGORY_BYTES)  # the bytes that categories are padded to
+_MIN_ROWS_TO_MISS = 20  # a judgement: in fewer, a column may be empty by chance
 _LARGEST = float(np.finfo("float32").max)
 
 
@@ -52,6 +62,8 @@ class RawTable:
             column_types = {k: v for k, v in column_types.items() if k not in taken}
         columns = self.cells.infer(self.frame, name, column_types)
         warn_of_dropped(columns, self.frame, name)
+        inferred = [column for column in columns if column.name not in (column_types or ())]
+        warn_of_mixed_units(inferred, self.frame, name)
         kept = (c.type != "text" or not in_time for c in columns)
         return tuple(
             c if keep else dataclasses.replace(c, type="categorical")
@@ -78,6 +90,7 @@ class TableSpec(InputSpec):
         extents: How much is read of each text column.
         wide: The numerical columns whose values float32 cannot tell apart.
         gaps: The numerical and date columns that had missing values.
+        seen: For each categorical column, what training saw in it. Files of format 1 lack this.
     """
 
     kind: ClassVar[str] = "table"
@@ -89,9 +102,10 @@ class TableSpec(InputSpec):
     extents: tuple[TextStats, ...]
     wide: tuple[str, ...]
     gaps: tuple[str, ...]
+    seen: tuple[Seen, ...] = ()
 
     def __post_init__(self) -> None:
-        for name, kind in (("columns", Column), ("extents", TextStats)):
+        for name, kind in (("columns", Column), ("extents", TextStats), ("seen", Seen)):
             made = (kind(**x) if isinstance(x, dict) else x for x in getattr(self, name))
             object.__setattr__(self, name, tuple(made))
         object.__setattr__(self, "layouts", tuple(map(tuple, self.layouts)))
@@ -124,6 +138,9 @@ class TableSpec(InputSpec):
             wide=tuple(column for column, values in of("numerical") if is_wide(values)),
             gaps=tuple(
                 column for column, values in of("numerical", "date") if pd.isna(values).any()
+            ),
+            seen=tuple(
+                Seen.of(ids, names, MAX_CATEGORIES) for _, (ids, names) in of("categorical")
             ),
         )
 
@@ -160,17 +177,31 @@ class TableSpec(InputSpec):
     def encode(self, data: Any, name: str) -> dict[str, ColumnData]:
         table, groups, extents = self.open(data, name), self.groups, iter(self.extents)
         values = iter(table.values([column for group in groups.values() for column in group], name))
+        self.check(table, name)
         encoded: dict[str, ColumnData] = {}
         for part, columns in groups.items():
             found = [next(values) for _ in columns]
             if part == "categories":
                 encoded[part] = StringColumn.pack(found, _WIDTHS)
             elif part.startswith("text"):
-                encoded[part] = next(extents).pack(found[0])
+                encoded[part] = next(extents).pack(
+                    found[0], f"column {columns[0].name!r} of {name}"
+                )
             else:
                 split = {"numbers": _narrowed, "wide_numbers": _in_two, "dates": days_and_seconds}
                 encoded[part] = np.stack([split[part](column) for column in found], axis=1)
         return encoded
+
+    def check(self, data: Any, name: str) -> None:
+        """Warn of each column that is empty, or full of categories that training did not see."""
+        used, seen = [column for column in self.columns if column.type != "ignore"], iter(self.seen)
+        for column, values in zip(used, self.open(data, name).values(used, name), strict=True):
+            where = f"Column {column.name!r} of {name}"
+            missing = values[0] < 0 if isinstance(values, tuple) else pd.isna(values)
+            if missing.all() and len(missing) >= _MIN_ROWS_TO_MISS and column.name not in self.gaps:
+                _checks.warn(f"{where} is empty in all {len(missing):,} rows, unlike in training.")
+            if column.type == "categorical" and self.seen:
+                next(seen).check(values[0], values[1], where)
 
     def schema(self) -> pd.DataFrame:
         rows = [(c.name, c.type, c.format or "", c.reason) for c in self.columns]

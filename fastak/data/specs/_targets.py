@@ -12,33 +12,48 @@ import numpy as np
 import pandas as pd
 
 from fastak import _checks
-from fastak.data.columns._arrays import as_array, as_floats, as_numbers, warn_if_blurred
+from fastak.data.columns._arrays import as_floats, as_numbers
+from fastak.data.columns._precision import offsets_of
 from fastak.data.specs._base import TargetSpec
+from fastak.data.specs._target_columns import as_columns, as_flags, label_lists, names_of
 
 UNSEEN = -1  # the id of a label that training never saw
 MAX_CLASSES = 25_000  # a judgement: more are probably ids or quantities
+_LISTS = "list"  # in place of a dtype, where each row came as a list of labels
 
 
 @dataclass(frozen=True)
 class ValueSpec(TargetSpec):
-    """One or more numbers to regress."""
+    """One or more numbers to regress.
+
+    Attributes:
+        names: The columns' names, if there are several and they had any.
+        offsets: What is subtracted from each column, if some need it.
+    """
 
     kind: ClassVar[str] = "value"
     columns: int
+    names: tuple[str, ...] = ()
+    offsets: tuple[float, ...] = ()
 
     @classmethod
     def infer(cls, data: Any, name: str) -> ValueSpec:
-        array = _columns(as_array(data, name), name)
-        warn_if_blurred(array, name)
-        return cls(array.shape[1])
+        array = as_floats(as_columns(data, name), name, "float64")
+        return cls(array.shape[1], names_of(data), offsets_of(array))
 
     @property
     def width(self) -> int:
         return self.columns
 
+    @property
+    def shift(self) -> np.ndarray | None:
+        return np.array(self.offsets) if self.offsets else None
+
     def encode(self, data: Any, name: str) -> np.ndarray:
-        array = _columns(as_numbers(data, name, allow_nan=True), name, self.columns)
-        return array.astype("float32", copy=False)
+        array = as_columns(data, name, self.columns, self.names)
+        if self.offsets:
+            array = as_floats(array, name, "float64") - self.offsets
+        return as_numbers(array, name, allow_nan=True).astype("float32", copy=False)
 
 
 @dataclass(frozen=True)
@@ -48,21 +63,29 @@ class LabelSpec(TargetSpec):
     Attributes:
         form: "labels" for one column, "one_hot", or "multi_label".
         classes: The sorted labels; for the other forms, the column numbers.
-        dtype: What `predict` returns, so that labels keep the type they had.
+        dtype: What `predict` returns, so that labels keep the type they had; or `_LISTS`.
+        names: What those columns stand for, if they had names or were made from lists of labels.
     """
 
     kind: ClassVar[str] = "label"
     form: str
     classes: tuple[Any, ...]
     dtype: str
+    names: tuple[Any, ...] = ()
 
     @classmethod
     def infer(cls, data: Any, name: str, *, multi_label: bool) -> LabelSpec:
-        array = _columns(as_array(data, name), name)
+        if multi_label and (rows := label_lists(data)) is not None:
+            labels = pd.Series([label for row in rows for label in row or ()], dtype=object)
+            names = _distinct(labels.to_numpy(), name)
+            return cls("multi_label", tuple(range(len(names))), _LISTS, names)
+        array = as_columns(data, name)
+        if multi_label and array.shape[1] == 1:
+            _refuse_joined_labels(array[:, 0], name)
         if array.shape[1] > 1 or multi_label:
             form = "multi_label" if multi_label else "one_hot"
             dtype = array.dtype.name if array.dtype.kind in "biuf" else "float32"
-            spec = cls(form, tuple(range(array.shape[1])), dtype)
+            spec = cls(form, tuple(range(array.shape[1])), dtype, names_of(data))
         else:
             classes = _distinct(array[:, 0], name)
             if array.dtype == object and not isinstance(classes[0], str | bytes):
@@ -94,6 +117,8 @@ class LabelSpec(TargetSpec):
 
     @property
     def labels(self) -> np.ndarray:
+        if self.form == "multi_label" and self.names:
+            return np.array(self.names, object if isinstance(self.names[0], str) else None)
         return np.array(self.classes, self.dtype if self.form == "labels" else None)
 
     def index(self, label: Any, name: str) -> int:
@@ -111,7 +136,10 @@ class LabelSpec(TargetSpec):
 
     def encode(self, data: Any, name: str) -> np.ndarray:
         """Class ids of shape (rows,), or 0 and 1 of shape (rows, classes) for multi-label."""
-        array = _columns(as_array(data, name), name, 1 if self.form == "labels" else self.width)
+        if self.dtype == _LISTS and (rows := label_lists(data, expected=True)) is not None:
+            return as_flags(rows, self.names, name)
+        width = 1 if self.form == "labels" else self.width
+        array = as_columns(data, name, width, [str(label) for label in self.names])
         if self.form == "labels":
             return self._ids(array[:, 0], name)
         flags = as_floats(array, name, "float32")
@@ -139,7 +167,9 @@ class LabelSpec(TargetSpec):
             return np.where(probabilities[:, positive] > threshold, positive, 1 - positive)
         return probabilities.argmax(1)
 
-    def decode(self, decisions: np.ndarray) -> np.ndarray:
+    def decode(self, decisions: np.ndarray) -> Any:
+        if self.dtype == _LISTS:
+            return [[self.names[i] for i in np.flatnonzero(row)] for row in decisions]
         if self.form == "labels":
             return self.labels[decisions][:, None]
         if self.form == "one_hot":
@@ -148,14 +178,16 @@ class LabelSpec(TargetSpec):
 
     def to_json(self) -> dict[str, Any]:
         # JSON has no bytes; Latin-1 maps each byte to one character.
-        classes = [
-            {"bytes": c.decode("latin-1")} if isinstance(c, bytes) else c for c in self.classes
-        ]
-        return {**super().to_json(), "classes": classes}
+        return super().to_json() | {
+            key: [{"bytes": c.decode("latin-1")} if isinstance(c, bytes) else c for c in labels]
+            for key, labels in (("classes", self.classes), ("names", self.names))
+        }
 
     def __post_init__(self) -> None:
-        classes = (c["bytes"].encode("latin-1") if isinstance(c, dict) else c for c in self.classes)
-        object.__setattr__(self, "classes", tuple(classes))
+        for key in ("classes", "names"):
+            stored = getattr(self, key)
+            labels = (c["bytes"].encode("latin-1") if isinstance(c, dict) else c for c in stored)
+            object.__setattr__(self, key, tuple(labels))
 
     def _ids(self, column: np.ndarray, name: str) -> np.ndarray:
         codes, found = pd.factorize(column.astype("float32") if column.dtype == "f2" else column)
@@ -176,16 +208,16 @@ class LabelSpec(TargetSpec):
         return ids
 
 
-def _columns(array: np.ndarray, name: str, expected: int | None = None) -> np.ndarray:
-    if array.ndim > 2:
-        raise ValueError(f"{name} must have shape (rows,) or (rows, columns), not {array.shape}.")
-    array = array.reshape(len(array), -1)
-    if expected not in (None, array.shape[1]):
+def _refuse_joined_labels(column: np.ndarray, name: str) -> None:
+    texts = [cell for cell in pd.unique(column) if isinstance(cell, str) and cell not in "01"]
+    if texts:
+        example = max(texts, key=len)
+        separator = next((mark for mark in ";|," if mark in example), " ")
         raise ValueError(
-            f"The targets in training had {expected} column(s), but {name} has {array.shape[1]}. "
-            "Give them in the same form."
+            f"With multi_label=True, {name} must hold a list of labels or a row of 0 and 1 for "
+            f"each row, but holds strings such as {example[:60]!r}. Split them, as with "
+            f"y.str.split({separator!r})."
         )
-    return array
 
 
 def _distinct(column: np.ndarray, name: str) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 import re
 from collections import Counter
@@ -17,6 +18,7 @@ from fastak import _checks
 from fastak.data.columns._sources import ColumnData
 from fastak.data.columns._strings import StringColumn
 from fastak.data.specs._base import InputSpec, TensorLayout
+from fastak.data.specs._surprise import is_surprising
 from fastak.data.tables import Column, ColumnConverter, is_path, read_table, select
 from fastak.layers import LONERS, SPACES
 
@@ -25,6 +27,7 @@ LONGEST = 65_536  # characters; the most that max_length may be
 # judgements: every text is padded to that length, so a few long ones would slow down all.
 _COVERAGE, _DEFAULT_MAX_LENGTH = 0.99, 4096
 _SAMPLE_CHARACTERS = 2_000_000  # in which words are counted; a judgement that bounds the time
+_CHECKED_CHARACTERS = 300_000  # in which cut texts are counted; the same
 
 
 def _class_of(ranges: Sequence[tuple[int, int]]) -> str:
@@ -45,11 +48,13 @@ class TextStats:
         characters: The length at which a text is cut.
         words: The most words that are read of it.
         vocabulary: About how many words there are to learn.
+        asked: The user chose the length, and so is not warned of it.
     """
 
     characters: int
     words: int
     vocabulary: int
+    asked: bool = False
 
     @classmethod
     def of(cls, texts: Texts, max_length: int | None) -> TextStats:
@@ -60,24 +65,42 @@ class TextStats:
         characters = max_length or min(
             _covering_length(lengths, _COVERAGE, 32, 64), _DEFAULT_MAX_LENGTH
         )
-        if not max_length and (cut := np.mean(lengths > characters)) > 2 * (1 - _COVERAGE):
-            lost = 1 - np.minimum(lengths, characters).sum() / lengths.sum()
-            _checks.warn(
-                f"{cut:.0%} of the texts are cut at {characters:,} characters, which leaves "
-                f"{lost:.0%} of all their characters unread. To read more, raise max_length."
-            )
         sampled = np.searchsorted(np.cumsum(np.minimum(lengths, characters)), _SAMPLE_CHARACTERS)
         split = [_WORD.findall(values[code][:characters].lower()) for code in codes[:sampled]]
         words = _covering_length([*map(len, split), 0], 1.0 if max_length else _COVERAGE, 8, 16)
         counts = Counter(word for text in split for word in text)
         repeated = sum(count > 1 for count in counts.values())
         growth = math.sqrt(max(len(codes), 1) / max(len(split), 1))  # Heaps's law
-        return cls(characters, min(words, characters), math.ceil(max(repeated * growth, 32)))
+        vocabulary = math.ceil(max(repeated * growth, 32))
+        return cls(characters, min(words, characters), vocabulary, asked=bool(max_length))
 
-    def pack(self, texts: Texts) -> StringColumn:
+    def pack(self, texts: Texts, name: str) -> StringColumn:
+        if not self.asked:
+            self._warn_if_cut(texts, name)
         cut = [value[: self.characters] for value in texts[1]]
         packed = StringColumn.pack([(texts[0], cut)], [n * self.characters for n in (1, 2, 3, 4)])
         return dataclasses.replace(packed, codes=packed.codes[:, 0])
+
+    def _warn_if_cut(self, texts: Texts, name: str) -> None:
+        """Warn if clearly more texts are cut than the two limits cut in training."""
+        codes, expected = texts[0][texts[0] >= 0], 2 * (1 - _COVERAGE)
+        most = max(_CHECKED_CHARACTERS // self.characters, 1)
+        sample = [texts[1][code] for code in codes[:: len(codes) // most + 1]]
+        unread = [len(text) - self._characters_read(text) for text in sample]
+        cut = sum(map(bool, unread))
+        if cut > 2 * expected * len(sample) and is_surprising(cut, len(sample), expected):
+            _checks.warn(
+                f"{cut / len(sample):.0%} of the texts in {name} are cut at {self.characters:,} "
+                f"characters or {self.words:,} words, which leaves "
+                f"{sum(unread) / sum(map(len, sample)):.0%} of all their characters unread. To "
+                "read more, train on such texts, or with a larger max_length in a text task."
+            )
+
+    def _characters_read(self, text: str) -> int:
+        if len(text) <= self.words:
+            return len(text)
+        beyond = itertools.islice(_WORD.finditer(text, 0, self.characters), self.words, None)
+        return next((word.start() for word in beyond), min(len(text), self.characters))
 
 
 @dataclass(frozen=True)
@@ -113,7 +136,8 @@ class TextSpec(InputSpec):
         return open_text(data, name)
 
     def encode(self, data: Any, name: str) -> ColumnData:
-        return self.extent.pack(_texts(_series(self.open(data, name), name, self.column), name))
+        texts = _texts(_series(self.open(data, name), name, self.column), name)
+        return self.extent.pack(texts, name)
 
     def summary(self) -> str:
         return f"texts cut at {self.extent.characters:,} characters"

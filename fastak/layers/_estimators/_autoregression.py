@@ -10,6 +10,7 @@ from keras import ops
 
 from fastak.layers._base import register
 from fastak.layers._estimators._base import FitData
+from fastak.layers._estimators._custom_loss import LEVELS
 from fastak.layers._estimators._extrapolation import Arrays, Extrapolation
 from fastak.layers._series._scaling import fill_gaps
 from fastak.layers._series._targets import unpack_targets
@@ -77,8 +78,28 @@ class Autoregression(Extrapolation):
             problem = (a.reshape(-1, a.shape[-1]) for a in (x, y, weights[..., None]))
             kernel = self._ridge(*problem, rows=rows * x.shape[1], data=data)
         self.kernel.assign(kernel)
+        if self.target_loss:
+            kernel[-1] += self._best_shift(inputs, wanted, data)
+            self.kernel.assign(kernel)
         if self.quantiles:
             self._calibrate(inputs, wanted, data)
+
+    def _best_shift(self, inputs: Arrays, wanted: np.ndarray, data: FitData) -> np.ndarray:
+        """For each step, the quantile of the errors at the level that the user's loss prefers."""
+        loss: Any = self.target_loss
+        rows, point = self._checked(inputs, data)
+        actual = unpack_targets(data.targets[rows]).actual
+        known = ~np.isnan(actual).any(-1)
+
+        def total(shift: np.ndarray) -> float:
+            forecast = (point + shift[:, None]) * inputs["scale"][rows] + inputs["centre"][rows]
+            forecast = np.square(forecast.clip(0)) if self.rooted else forecast
+            found = loss(actual[known], forecast[known]).sum()
+            return found if np.isfinite(found) else np.inf
+
+        errors = np.ma.masked_invalid(wanted[rows] - point).swapaxes(0, 1)
+        steps = [np.quantile(e.compressed() if e.count() else 0, LEVELS[1::2]) for e in errors]
+        return min([np.zeros(len(errors)), *np.transpose(steps)], key=total)
 
     def _point(self, inputs: Mapping[str, Any]) -> Any:
         history, later = self._unexplained(inputs)

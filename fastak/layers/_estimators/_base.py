@@ -86,9 +86,11 @@ class EstimatorLayer(Layer):
 
     Attributes:
         fit_rows: The most rows that it wants to learn from; None for all.
+        target_loss: The user's own loss of each row of targets and values, if the head has one.
     """
 
     fit_rows: int | None = None
+    target_loss: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def fit_targets(self, data: FitData) -> None:
         raise NotImplementedError

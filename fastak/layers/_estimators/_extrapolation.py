@@ -51,11 +51,16 @@ class Extrapolation(EstimatorLayer):
         targets = np.sqrt(np.maximum(targets, 0)) if rooted else targets
         return inputs, (targets - inputs["centre"]) / inputs["scale"]
 
-    def _calibrate(self, inputs: Arrays, wanted: np.ndarray, data: FitData) -> None:
+    def _checked(self, inputs: Arrays, data: FitData) -> tuple[np.ndarray, np.ndarray]:
+        """Rows on which to measure the layer's errors, and its forecasts for them."""
         # The errors on the training rows are too small, unless those far outnumber the weights.
-        rows = np.arange(data.rows if data.num_validation >= 100 else 0, len(wanted))[:4000]
+        rows = np.arange(data.rows if data.num_validation >= 100 else 0, len(data.targets))[:4000]
         some = keras.tree.map_structure(lambda x: ops.convert_to_tensor(x[rows]), dict(inputs))
-        errors = wanted[rows] - ops.convert_to_numpy(self._point(some))
+        return rows, ops.convert_to_numpy(self._point(some))
+
+    def _calibrate(self, inputs: Arrays, wanted: np.ndarray, data: FitData) -> None:
+        rows, point = self._checked(inputs, data)
+        errors = wanted[rows] - point
         errors[:, np.isnan(errors).all(0)] = 0
         found = np.moveaxis(np.nanquantile(errors, self.quantiles, axis=0), 0, -1)
         self.offsets.assign(np.pad(found, ((0, 0), (0, 0), (1, 0))).astype("float32"))

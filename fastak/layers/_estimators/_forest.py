@@ -13,6 +13,7 @@ from fastak.backend import framework
 from fastak.layers._base import INT, integers, register
 from fastak.layers._estimators import _lightgbm
 from fastak.layers._estimators._base import FitData, HeadEstimator
+from fastak.layers._estimators._custom_loss import CustomLoss
 
 # The next three are judgements, which trade a category's detail against overfitting and cost.
 _NARROW = 32  # up to this many categories, a split picks one out; more go by their mean target
@@ -33,6 +34,7 @@ class Forest(HeadEstimator):
     Args:
         sizes: The number of ids in each categorical column.
         settings: LightGBM's parameters, `max_depth` and `learning_rate` among them.
+        inexact: How many leading `numbers` are computed, with last bits that differ by backend.
     """
 
     _arrays: ClassVar[Mapping[str, str]] = {
@@ -47,11 +49,13 @@ class Forest(HeadEstimator):
         sizes: Sequence[int],
         settings: Mapping[str, Any],
         shapes: Mapping[str, Sequence[int]] | None = None,
+        inexact: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(units, task, shapes, **kwargs)
         self.sizes = tuple(sizes)
         self.settings = dict(settings)
+        self.inexact = inexact
 
     def build(self, input_shape: Mapping[str, Any]) -> None:
         self._width = sum(shape[1] for shape in input_shape.values())
@@ -108,8 +112,11 @@ class Forest(HeadEstimator):
         parts += [inputs["ids"][:, narrow]] if len(narrow) else []
         x = np.concatenate(parts, axis=1, dtype="float32")
         del parts, inputs
+        # Otherwise a split may fall between two equal values that were rounded differently.
+        x[:, : self.inexact] = x[:, : self.inexact].astype("float16")
         budget = data.parameter_budget - means.size
-        problem = _lightgbm.Problem(x, len(narrow), wanted, self.task, self.outputs)
+        loss = CustomLoss(self.target_loss, data) if self.target_loss else None
+        problem = _lightgbm.Problem(x, len(narrow), wanted, self.task, self.outputs, loss)
         self._hold(means=means, **_lightgbm.grow(problem, self.settings, data, budget))
 
     def _columns(self, *, wide: bool) -> np.ndarray:

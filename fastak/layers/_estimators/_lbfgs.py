@@ -14,9 +14,11 @@ import numpy as np
 from scipy import optimize, sparse, special
 
 from fastak.layers._estimators._base import FitData
+from fastak.layers._estimators._custom_loss import CustomLoss
 
 # Each is tried from the solution of the one before, until the validation loss rises.
 _PENALTIES = tuple(100 * 3.0**-k for k in range(10))
+_OUTSIDE_DOMAIN = 100.0  # such a row's loss: far above any other, but of use to a line search
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Problem:
     task: str
     outputs: int
     contrast: bool
+    loss: CustomLoss | None = None
 
 
 def unit_rows(bag: Any, weights: np.ndarray, length: float) -> Any:
@@ -84,6 +87,9 @@ class _Fit:
         # A weight is its solution times its scale, so one of a larger scale is penalised less.
         self._scales = np.ones_like(self.solution)
         self._scales[-1] = 5.0
+        self._custom, self._rows = problem.loss, rows
+        if problem.loss is not None:
+            self.solution[-1] = problem.loss.constant / self._scales[-1]
         if problem.contrast and not plain:
             first = problem.parts[0].shape[1]
             self._scales[first:-1] = self._contrasts(first)
@@ -95,7 +101,11 @@ class _Fit:
     def loss(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """The summed loss, and its slope by each row's outputs."""
         z = self._x @ weights[:-1] + weights[-1]
-        if self._task == "values":
+        if self._custom is not None:
+            losses = np.nan_to_num(self._custom(self._rows, z), posinf=_OUTSIDE_DOMAIN)[:, None]
+            slopes = [self._custom.slope(self._rows, z, k) for k in range(z.shape[1])]
+            slope = np.stack(slopes, axis=1, dtype="float32")
+        elif self._task == "values":
             slope = z - self._wanted
             losses = slope**2 / 2
         elif self._exclusive:

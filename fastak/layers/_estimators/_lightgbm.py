@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import time
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastak.layers._estimators._base import FitData
+from fastak.layers._estimators._custom_loss import CustomLoss
 
 _MAX_TREES = 4000  # every prediction walks them all; a judgement
 _MIN_ROUNDS = 10  # even when time is up; a judgement
@@ -40,6 +42,7 @@ class Problem:
     wanted: np.ndarray
     task: str
     outputs: int
+    loss: CustomLoss | None = None
 
 
 def grow(
@@ -47,7 +50,8 @@ def grow(
 ) -> dict[str, np.ndarray]:
     """Grow `Forest`'s weights, for the number of rounds that does best on the validation rows."""
     splits, rows = data.splits(), np.arange(data.rows)
-    growers = [_Grower(problem, settings, data, *split) for split in splits]
+    kind = _Grower if problem.loss is None else _CustomGrower
+    growers = [kind(problem, settings, data, *split) for split in splits]
     deadline = data.until(1.0 if data.num_validation else 0.85 * len(splits) / (len(splits) + 1))
     patience = round(_PATIENCE / settings["learning_rate"])
     most = max(_MAX_TREES // problem.outputs, 100)
@@ -59,7 +63,7 @@ def grow(
 
     final = growers[0]
     if not data.num_validation:
-        final = _Grower(problem, settings, data, rows, rows[:0])
+        final = kind(problem, settings, data, rows, rows[:0])
         for done in range(best):
             if _has_time(done, data.deadline):
                 final.advance()
@@ -99,6 +103,9 @@ class _Grower:
             parameters["objective"] = "regression" if problem.task == "values" else "binary"
             if problem.task != "values":
                 self.bias = np.log((self.bias + 1e-4) / (1 - self.bias + 1e-4))
+            if problem.loss is not None:
+                self.bias = problem.loss.constant
+                parameters |= {"objective": "none", "metric": "None"}
             tasks = list(zip(wanted.T, self.bias[:, None], strict=True))
 
         def dataset(rows: np.ndarray, labels: np.ndarray, bias: np.ndarray, **more: Any) -> Any:
@@ -136,6 +143,42 @@ class _Grower:
             stride = booster.num_model_per_iteration()
             found += [trees[k::stride] for k in range(stride)]
         return found
+
+
+class _CustomGrower(_Grower):
+    """Boosts on a user's loss, which may tie the outputs together, so it tracks them all."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Mapping[str, Any],
+        data: FitData,
+        train: np.ndarray,
+        validation: np.ndarray,
+    ) -> None:
+        super().__init__(problem, settings, data, train, validation)
+        assert problem.loss is not None
+        self._loss, self._weights = problem.loss, np.maximum(data.weights, 1e-9)
+        self._train, self._validation = train, validation
+        self._predictions = np.tile(self.bias, (len(problem.x), 1))
+
+    def advance(self) -> float:
+        for output, booster in enumerate(self._boosters):
+            booster.update(fobj=functools.partial(self._derivatives, output))
+            booster.eval_valid(functools.partial(self._record, output))
+        if not len(rows := self._validation):
+            return 0.0
+        return np.average(self._loss(rows, self._predictions[rows]), weights=self._weights[rows])
+
+    def _derivatives(self, output: int, scores: np.ndarray, _: Any) -> tuple[np.ndarray, ...]:
+        rows = self._train
+        self._predictions[rows, output] = scores
+        found = self._loss.newton(rows, self._predictions[rows], output)
+        return tuple(part * self._weights[rows] for part in found)
+
+    def _record(self, output: int, scores: np.ndarray, _: Any) -> list[Any]:
+        self._predictions[self._validation, output] = scores
+        return []
 
 
 def read_trees(text: str) -> list[Tree]:

@@ -12,6 +12,7 @@ from keras import ops
 from fastak.backend import framework
 from fastak.layers._base import INT, integers, register
 from fastak.layers._estimators._base import FitData, HeadEstimator
+from fastak.layers._estimators._custom_loss import CustomLoss
 from fastak.layers._tabular._lookup import EMPTY, find
 from fastak.layers._text._tokens import MODULUS, ids_once, rarity, unit_rows
 
@@ -100,7 +101,8 @@ class Linear(HeadEstimator):
             keys.append(kept + number * _SPAN)
             rarities.append(rarity(counts[kept], data.rows))
             parts.append(_lbfgs.unit_rows(bag[:, kept], rarities[-1], _TEXT_SCALE))
-        problem = _lbfgs.Problem(parts, wanted, self.task, self.outputs, self.contrast)
+        loss = CustomLoss(self.target_loss, data) if self.target_loss else None
+        problem = _lbfgs.Problem(parts, wanted, self.task, self.outputs, self.contrast, loss)
         kernel, bias = _lbfgs.fit(problem, data)
         self._hold(
             keys=np.concatenate([*keys, [EMPTY]]),

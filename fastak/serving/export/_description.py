@@ -72,7 +72,9 @@ def _meaning(
     positive: int, spec: TargetSpec, threshold: float, first: InputSignature
 ) -> dict[str, Any]:
     if isinstance(spec, LabelSpec):
-        classes = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in spec.classes]
+        classes = [
+            c.decode(errors="replace") if isinstance(c, bytes) else c for c in spec.labels.tolist()
+        ]
         return {
             "holds": "probabilities",
             "classes": classes,

@@ -25,6 +25,7 @@ from fastak.layers import RandomImageLayer, single
 from fastak.serving import _strings
 from fastak.serving._decoder import OutputDecoder
 from fastak.serving._predictor import Predictor
+from fastak.serving._shifts import unshifted, with_shifts
 from fastak.serving._signature import signatures_of
 from fastak.serving.export import _description, _examples
 from fastak.serving.export._runtimes import FORMATS, ExportFormat
@@ -54,14 +55,15 @@ def export(
     # From compute capability 8.0, a GPU rounds the operands of float32 products to 10 bits.
     exact = Predictor(specs, predictor.factory, predictor.kernels.on_cpu())
     reference = predictor if exact.kernels is predictor.kernels else exact
-    expected: list[Batch] = [reference.outputs(batch) for batch in batches]
+    batches = [unshifted(batch, specs) for batch in batches]
+    expected = [_answers(reference, batch) for batch in batches]
     for several in (batches, expected):  # a converter may have fixed the batch size
         several.append([array[:1] for array in several[0]])
     with (
         framework.on_cpu(),
         tempfile.TemporaryDirectory(_files.DRAFT_SUFFIX, ".", path.parent) as at,
     ):
-        model = _for_inference(predictor.factory(), unroll=name == "litert")
+        model = _for_inference(with_shifts(predictor.factory(), specs), unroll=name == "litert")
         if strings:
             names = [x.name for x in model.inputs]
             model = _strings.with_strings(model, specs)
@@ -81,6 +83,14 @@ def export(
             "outputs": _description.outputs(decoder, model, outputs, signatures),
         }
         _keep(draft, path, json.dumps(description, indent=1))
+
+
+def _answers(predictor: Predictor, batch: Batch) -> Batch:
+    """What `predict` gives for inputs as the export takes them."""
+    specs = predictor.specs
+    pairs = zip(batch, specs.input_shifts, strict=True)
+    outputs = predictor.outputs([x if c is None else (x - c).astype(x.dtype) for x, c in pairs])
+    return [spec.restore(output) for spec, output in zip(specs.targets, outputs, strict=True)]
 
 
 def _check_place(path: Path, *, folder: bool) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastak.layers import unpack_targets
 from fastak.training.metrics._heads import ERRORS, HeadMetrics, Metric
 
 Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # of actual, forecast and scale
+_ROUNDING = 1e-4  # of a series' usual change: well above float32's error, and below any forecast's
 
 
 def _smape(actual: np.ndarray, forecast: np.ndarray, scale: np.ndarray) -> float:
@@ -34,7 +36,8 @@ _MEASURES: dict[str, Measure] = {
 class ForecastMetrics(HeadMetrics):
     def __init__(self, head: Any, spec: ForecastSpec) -> None:
         super().__init__(head, spec, 0.5)
-        self._spec = spec
+        self._spec, self._width = spec, 1  # each known value is a row of its own
+        self._shift = np.array(spec.offsets) if spec.offsets else None
         self._names = [*ERRORS, *_MEASURES, "pinball"]
 
     @property
@@ -47,29 +50,45 @@ class ForecastMetrics(HeadMetrics):
             given = "rmsse" if given in losses.SQUARED_ERROR else "mase"
         return Metric("loss", self.get(given or "mse").compute, "min")
 
+    def scaled_loss(self, sample: np.ndarray) -> Metric:
+        def compute(targets: np.ndarray, outputs: np.ndarray) -> float:
+            actual, _, unit = unpack_targets(targets)
+            errors = (actual.astype("float64") - self._spec.split(outputs)[0]) / unit
+            return float(np.nanmean(np.square(errors)))
+
+        return Metric("loss", compute, "min")
+
+    def units(self, sample: np.ndarray) -> np.ndarray:
+        is_plain = not self._spec.many and self._head.loss in (None, *losses.SQUARED_ERROR)
+        return unpack_targets(sample).loss_scale[0, 0] if is_plain else np.zeros(0)
+
     def _built_in(self, name: str) -> Metric | None:
         if name == "pinball":
             if not self._spec.quantiles:
                 raise ValueError("pinball scores quantiles, and there are none. Pass quantiles=.")
             return Metric(name, self._pinball, "min")
         if name in _MEASURES:
-            return Metric(name, functools.partial(self._over_known, _MEASURES[name]), "min")
+            compute = functools.partial(self._over_known, _MEASURES[name], self._shift)
+            return Metric(name, compute, "min")
         plain = super()._built_in(name)
-        return plain and self._masked(plain)
+        return plain and self._on_targets(plain, None)
 
-    def _from_keras(self, metric: Any, name: str) -> Metric:
-        return self._masked(super()._from_keras(metric, name))
-
-    def _masked(self, plain: Metric) -> Metric:
+    def _on_targets(self, plain: Metric, shift: np.ndarray | None) -> Metric:
         def measure(actual: np.ndarray, forecast: np.ndarray, scale: np.ndarray) -> float:
-            return plain.compute(actual[:, None], forecast[:, None].astype("float32"))
+            return plain.compute(actual[:, None], forecast[:, None])
 
-        return Metric(plain.name, functools.partial(self._over_known, measure), plain.direction)
+        return replace(plain, compute=functools.partial(self._over_known, measure, shift))
 
-    def _over_known(self, measure: Measure, targets: np.ndarray, outputs: np.ndarray) -> float:
+    def _over_known(
+        self, measure: Measure, shift: np.ndarray | None, targets: np.ndarray, outputs: np.ndarray
+    ) -> float:
         (actual, scale, _), forecast = unpack_targets(targets), self._spec.split(outputs)[0]
+        # Scaling a window and scaling it back turns 0 into -1e-7, whose logarithm is NaN.
+        forecast = np.where(np.abs(forecast) < _ROUNDING * scale, 0, forecast).astype("float64")
+        if shift is not None:
+            actual, forecast = actual + shift, forecast + shift
         known, scale = ~np.isnan(actual), np.broadcast_to(scale, actual.shape)
-        return float(measure(actual[known], forecast[known].astype("float64"), scale[known]))
+        return float(measure(actual[known], forecast[known], scale[known]))
 
     def _pinball(self, targets: np.ndarray, outputs: np.ndarray) -> float:
         actual = unpack_targets(targets).actual.astype("float64")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -23,6 +23,7 @@ from fastak._provenance import is_keras
 from fastak.backend import framework, keras_internals
 from fastak.blocks import ClassificationHead, losses
 from fastak.data import UNSEEN, LabelSpec, TargetSpec
+from fastak.layers import moments
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class HeadMetrics:
     """Makes `Metric`s for one head."""
 
     def __init__(self, head: Any, spec: TargetSpec, threshold: float) -> None:
-        self._head = head
+        self._head, self._shift, self._width = head, spec.shift, spec.width
         self._classes: _Classes | None = None
         if isinstance(head, ClassificationHead) and isinstance(spec, LabelSpec):
             self._classes = _Classes(spec, head._positive(spec), threshold)
@@ -134,8 +135,25 @@ class HeadMetrics:
         if self._head._custom_loss is None:
             plain = self._classes.crossentropy if self._classes else _squared_error
             return Metric("loss", plain, "min")
-        loss = losses.resolve(self._head._custom_loss)
-        return Metric("loss", functools.partial(self._with_keras, loss), "min")
+        custom = self._from_keras(losses.resolve(self._head._custom_loss), "loss")
+        return Metric("loss", custom.compute, "min")
+
+    def scaled_loss(self, sample: np.ndarray) -> Metric:
+        """The loss as training counts it: in a unit that `sample`, some targets, gives it."""
+        if self._classes:
+            return self.loss
+        mean, deviation = moments(sample, (0,))
+        if self._head._custom_loss is None:
+            return Metric("loss", lambda t, v: _squared_error(t / deviation, v / deviation), "min")
+        compute = self.loss.compute
+        unit = abs(compute(mean + deviation, mean))
+        unit = unit if 0 < unit < math.inf else 1.0
+        return Metric("loss", lambda targets, values: compute(targets, values) / unit, "min")
+
+    def units(self, sample: np.ndarray) -> np.ndarray:
+        """The spread of each column that the default loss adds up; empty for any other loss."""
+        is_plain = not self._classes and self._head._custom_loss is None
+        return moments(sample, (0,))[1].reshape(-1) if is_plain else np.zeros(0)
 
     @property
     def listed(self) -> list[Metric]:
@@ -194,13 +212,30 @@ class HeadMetrics:
         else:
             direction = keras_internals.direction_of(metric)
             direction = direction or (infer_metric_direction(metric) if is_keras(metric) else None)
-        return Metric(name, functools.partial(self._with_keras, metric), direction)
+        plain = Metric(name, functools.partial(self._with_keras, metric), direction)
+        needs_shift = self._shift is not None and losses.depends_on_level(
+            plain.compute, self._width
+        )
+        if needs_shift:
+            _checks.warn(
+                f"{name!r} depends on the level of the targets, which are so far from zero, for "
+                "their spread, that float32 loses its precision. Use an absolute or squared error."
+            )
+        return self._on_targets(plain, self._shift if needs_shift else None)
+
+    def _on_targets(self, plain: Metric, shift: np.ndarray | None) -> Metric:
+        """A metric of plain values as one of encoded targets and outputs, which lack `shift`."""
+        if shift is None:
+            return plain
+        return replace(plain, compute=lambda t, values: plain.compute(t + shift, values + shift))
 
     def _with_keras(self, measure: Any, targets: np.ndarray, predictions: np.ndarray) -> float:
         if self._classes and targets.ndim == 1:
             targets = np.where(targets == UNSEEN, predictions.argmin(1), targets)
         with framework.on_cpu():
-            pair = ops.convert_to_tensor(targets, "float32"), ops.convert_to_tensor(predictions)
+            pair = tuple(
+                ops.convert_to_tensor(np.asarray(y, "float32")) for y in (targets, predictions)
+            )
             if self._classes:
                 pair = losses.arrange(measure, self._classes.spec, self._classes.positive, *pair)
         if isinstance(measure, keras.Metric):  # its variables live on the default device

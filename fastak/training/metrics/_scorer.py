@@ -9,14 +9,23 @@ import keras_tuner
 import numpy as np
 
 from fastak import _checks
-from fastak.data import Specs
+from fastak._records import SCALED_LOSS, ranking_loss
+from fastak.data import LabelSpec, Specs
 from fastak.data.series import ForecastSpec
 from fastak.training.metrics._forecast import ForecastMetrics
 from fastak.training.metrics._heads import HeadMetrics, Metric
 
+# A judgement: a column with a third of another's spread has only a ninth of its squared error.
+_MAX_UNIT_RATIO = 3
+
 
 class Scorer:
     """Scores are in the user's units, under Keras's names: `loss` first, and then the metrics.
+
+    Where `loss` adds up different units, there is `scaled_loss` too, which ranks in its place.
+
+    Args:
+        sample: Some training rows' targets, which give those units. Without it, nothing is scaled.
 
     Attributes:
         objective: The name of the score that ranks models, without `val_`.
@@ -24,16 +33,24 @@ class Scorer:
     """
 
     def __init__(
-        self, heads: Sequence[Any], specs: Specs, objective: Any = "loss", threshold: float = 0.5
+        self,
+        heads: Sequence[Any],
+        specs: Specs,
+        objective: Any = "loss",
+        threshold: float = 0.5,
+        sample: Sequence[np.ndarray] = (),
     ) -> None:
         self._makers = [
             ForecastMetrics(h, s) if isinstance(s, ForecastSpec) else HeadMetrics(h, s, threshold)
             for h, s in zip(heads, specs.targets, strict=True)
         ]
         self._prefixes = [f"{head.name}_" if len(heads) > 1 else "" for head in heads]
-        self._losses = [maker.loss for maker in self._makers]
+        self._sums = {"loss": [maker.loss for maker in self._makers]}
+        if sample and self._mixes_units(specs, sample):
+            pairs = zip(self._makers, sample, strict=True)
+            self._sums[SCALED_LOSS] = [maker.scaled_loss(targets) for maker, targets in pairs]
         self._metrics: dict[str, tuple[int, Metric]] = {}
-        for index, loss in enumerate(self._losses if len(heads) > 1 else ()):
+        for index, loss in enumerate(self._sums["loss"] if len(heads) > 1 else ()):
             self._add(index, loss)
         for index, maker in enumerate(self._makers):
             for metric in maker.listed:
@@ -45,28 +62,40 @@ class Scorer:
     def __call__(
         self, targets: Sequence[np.ndarray], predictions: Sequence[np.ndarray]
     ) -> dict[str, float]:
-        return {name: self.one(name, targets, predictions) for name in ("loss", *self._metrics)}
+        names = (*self._sums, *self._metrics)
+        return {name: self.one(name, targets, predictions) for name in names}
+
+    @property
+    def ranking(self) -> list[str]:
+        """The scores that `rank` reads."""
+        return list(dict.fromkeys([*self._sums, self.objective]))
 
     def one(
         self, name: str, targets: Sequence[np.ndarray], predictions: Sequence[np.ndarray]
     ) -> float:
-        parts = enumerate(self._losses) if name == "loss" else [self._metrics[name]]
+        parts = enumerate(self._sums[name]) if name in self._sums else [self._metrics[name]]
         return float(sum(metric.compute(targets[i], predictions[i]) for i, metric in parts))
 
     def rank(self, scores: Mapping[str, float]) -> tuple[float, float]:
         """Lower is better. The loss breaks the ties that accuracy is full of."""
-        return scores[self.objective] * (1 if self.direction == "min" else -1), scores["loss"]
+        return scores[self.objective] * (1 if self.direction == "min" else -1), ranking_loss(scores)
 
     def direction_of(self, name: str) -> str | None:
         name = name.removeprefix("val_")
-        if name in (self.objective, "loss"):
+        if name in (self.objective, *self._sums):
             return self.direction if name == self.objective else "min"
         return self._metrics[name][1].direction if name in self._metrics else None
+
+    def _mixes_units(self, specs: Specs, sample: Sequence[np.ndarray]) -> bool:
+        if len(sample) > 1:
+            return not all(isinstance(spec, LabelSpec) for spec in specs.targets)
+        units = self._makers[0].units(sample[0])
+        return len(units) > 1 and units.max() > _MAX_UNIT_RATIO * units.min()
 
     def _add(self, index: int, metric: Metric) -> str:
         name = stem = self._prefixes[index] + metric.name
         copies = 0
-        while name == "loss" or name in self._metrics:
+        while name in self._sums or name in self._metrics:
             copies += 1
             name = f"{stem}_{copies}"
         self._metrics[name] = index, metric
@@ -83,7 +112,8 @@ class Scorer:
                 "For a function, list it in metrics and give its name."
             )
         name = self._find(objective)
-        direction = direction or ("min" if name == "loss" else self._metrics[name][1].direction)
+        name = SCALED_LOSS if name == "loss" and SCALED_LOSS in self._sums else name
+        direction = direction or ("min" if name in self._sums else self._metrics[name][1].direction)
         if direction is None:
             raise ValueError(
                 f"Nothing tells whether {name!r} should be high or low. Pass "
@@ -93,7 +123,7 @@ class Scorer:
 
     def _find(self, objective: str) -> str:
         name = objective if objective in self._metrics else objective.removeprefix("val_")
-        if name == "loss" or name in self._metrics:
+        if name in self._sums or name in self._metrics:
             return name
         matches = [key for key, (_, metric) in self._metrics.items() if metric.name == name]
         if len(matches) == 1:

@@ -27,6 +27,8 @@ from fastak.tuners.strategies._registry import make_tuner
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic)
 _DEEPEST = 12
+# Fields of specs that change no trial. Leaving them out lets the first release's folders be found.
+_UNKEYED = ("asked", "names", "offsets", "seen")
 
 
 def key(*parts: Any) -> str:
@@ -131,6 +133,12 @@ def _is_users(thing: Any) -> bool:
     return module == "__main__" or not (is_fastak(thing) or built_in or file.startswith(_LIBRARIES))
 
 
+def _as_keyed(fields: Any) -> Any:
+    if isinstance(fields, dict):
+        return {name: _as_keyed(value) for name, value in fields.items() if name not in _UNKEYED}
+    return type(fields)(map(_as_keyed, fields)) if isinstance(fields, list | tuple) else fields
+
+
 def search_name(
     estimator: Any,
     graph: Graph,
@@ -146,7 +154,7 @@ def search_name(
         model = kernels.run(lambda: graph.build(space, dataset.specs, 0)).model
         shapes = [tuple(weight.shape) for weight in model.weights]
     return key(
-        (dataset.source.fingerprint(), dataset.specs.to_json()),
+        (dataset.source.fingerprint(), _as_keyed(dataset.specs.to_json())),
         # Validation data is appended to the source, so where it starts counts too.
         len(dataset.scored_rows) if training[0] is None else None,
         (graph.topology.inputs, graph.topology.outputs, graph.recipes, graph.models),

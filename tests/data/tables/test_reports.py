@@ -107,9 +107,22 @@ def test_a_number_with_a_unit_is_a_number(form):
     assert values_of(pd.DataFrame({"size": map(form.format, numbers)}), "size") == numbers
 
 
+def test_thousands_and_millions_are_multiplied_out():
+    frame = pd.DataFrame({"sales": ["$950", "$1.2K", "$30k", "$2.5M", "n/a"] * 4})
+    assert values_of(frame, "sales")[:4] == [950, 1200, 30_000, 2_500_000]
+    assert values_of(pd.DataFrame({"kelvin": ["273K", "300K"] * 4}), "kelvin")[:2] == [273, 300]
+
+
+def test_durations_go_past_a_day():
+    frame = pd.DataFrame({"took": ["7:20:00", "23:59:59", "24:00:01", "130:05:00"]})
+    cells = ColumnConverter()
+    found = cells.dates(frame["took"], cells.infer(frame, "x")[0], "x") - np.datetime64(0, "s")
+    assert list(found) == list(pd.to_timedelta(frame["took"]))
+
+
 def test_text_that_is_dropped_as_an_id_is_named_unless_it_is_called_one():
-    frame = pd.DataFrame({"lap": [f"{n + 25}:10:00" for n in range(30)], "n": np.arange(30) % 3})
-    with pytest.warns(UserWarning, match="'lap' of x is ignored as an id.*'25:10:00'"):
+    frame = pd.DataFrame({"lap": [f"{n + 25}h10m" for n in range(30)], "n": np.arange(30) % 3})
+    with pytest.warns(UserWarning, match="'lap' of x is ignored as an id.*'25h10m'"):
         RawTable.read(frame, "x", ColumnConverter()).typed("x", None)
     named = RawTable.read(frame.rename(columns={"lap": "lap_id"}), "x", ColumnConverter())
     assert named.typed("x", None)[0].reason == "an id"

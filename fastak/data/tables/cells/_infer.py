@@ -17,7 +17,7 @@ from fastak.data.tables.cells._categories import category_format, has_leading_ze
 from fastak.data.tables.cells._column import COLUMN_TYPES, Column
 from fastak.data.tables.cells._dates import NAT, Dates, by_pattern, is_date
 from fastak.data.tables.cells._names import hint, match
-from fastak.data.tables.cells._numbers import Numbers, parse_numbers, shared_unit
+from fastak.data.tables.cells._numbers import Numbers, parse_numbers, shared_unit, units_of
 from fastak.data.tables.cells._parser import DECIMAL, Parser, refuse_ambiguous
 from fastak.data.tables.cells._values import Distinct, is_missing, place, shown
 
@@ -25,6 +25,7 @@ from fastak.data.tables.cells._values import Distinct, is_missing, place, shown
 # and `column_types` overrides them all.
 _SAMPLE_CELLS = 200  # propose a type, so that a whole column is rarely parsed in vain
 _MIN_IDS = 20  # in fewer rows, anything may be all distinct
+_MAX_UNITS = 5  # in one column of quantities
 _MAX_EXACT = 2**53  # from here on, float64 cannot hold every whole number
 _SHORT_DATE = re.compile(r"\d\d([-/.])\d\d\1\d\d(?!\d)")
 _ID_NAME = re.compile(
@@ -64,13 +65,26 @@ def warn_of_dropped(columns: Sequence[Column], frame: pd.DataFrame, name: str) -
     """Warn of each column of text that is ignored as an id, and may be something else."""
     for column in (c for c in columns if c.reason == "an id" and not _ID_NAME.search(c.name)):
         cells = frame[column.name]
-        stems = {re.sub(r"\d+", "", str(cell)) for cell in cells.dropna().head(_SAMPLE_CELLS)}
+        stems = {re.sub(r"\d+", "0", str(cell)) for cell in cells.dropna().head(_SAMPLE_CELLS)}
         is_numbered = len(stems) == 1 and stems.pop()[:1].isalpha()  # as H1, H2 and H3 are
         if cells.dtype.kind == "O" and not is_numbered:
             warn(
                 f"{place(cells, name)} is ignored as an id: its cells, such as "
                 f"{shown(cells.dropna().iloc[0])}, are all different, and are no numbers or dates. "
                 "Convert it if it matters, or make it 'ignore' in column_types."
+            )
+
+
+def warn_of_mixed_units(columns: Sequence[Column], frame: pd.DataFrame, name: str) -> None:
+    """Warn of each column of quantities that is read as categories or text, for its many units."""
+    for column in (c for c in columns if c.type in ("categorical", "text")):
+        cells = frame[column.name].head(_SAMPLE_CELLS).dropna().drop_duplicates()
+        # A capital alone makes a code, such as seat 12A.
+        units = {u: n for u, n in units_of(cells.tolist()).items() if u[1:] or u.islower()}
+        if 2 <= len(units) <= _MAX_UNITS and sum(units.values()) > max(_MIN_IDS, 0.9 * len(cells)):
+            warn(
+                f"{place(cells, name)} holds numbers in several units, {sorted(units)}, so it is "
+                f"read as {column.type}. Convert them to one, or give its type in column_types."
             )
 
 

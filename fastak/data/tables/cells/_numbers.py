@@ -31,6 +31,8 @@ _POINT = re.compile(
 _COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?")
 _GROUPING = str.maketrans("", "", ".,' ")
 _WITH_UNIT = re.compile(r".*?\d(?: (?=\S{1,8}$)|(?=\D{1,8}$))((?:[^\W\d_]|°)\S*)")
+_MAGNITUDES = {"k": 1e3, "K": 1e3, "m": 1e6, "M": 1e6, "B": 1e9, "bn": 1e9}
+_SCALED = "K/M/B"  # in a column's format, in place of a unit
 _MONEY_SAMPLE = 1000  # distinct amounts; a judgement that bounds the time
 _MAX_LENGTH = 400  # above a float64's 309 digits, so that long texts skip the regular expressions
 
@@ -77,12 +79,21 @@ def decimal_of_money(values: Sequence[Any]) -> str | None:
     return None
 
 
+def units_of(values: Sequence[Any]) -> Counter[str]:
+    """How many of the texts are a number with each unit, or with none."""
+    texts = (v for v in values if isinstance(v, str) and len(v) < _MAX_LENGTH)
+    found = ((_WITH_UNIT.fullmatch(text), text) for text in texts)
+    return Counter(unit[1] if unit else "" for unit, text in found if unit or is_number(text))
+
+
 def shared_unit(values: Sequence[Any]) -> str:
-    """The unit after most of the numbers, if there is only one."""
-    texts = [v for v in values if isinstance(v, str) and not is_missing(v)]
-    found = (_WITH_UNIT.fullmatch(text) for text in texts if len(text) < _MAX_LENGTH)
-    units = Counter(unit[1] for unit in found if unit)
-    return next(iter(units)) if len(units) == 1 and units.total() > len(texts) / 2 else ""
+    """The unit after most of the numbers, if there is only one; or `_SCALED` for 950, 1.2K, 3M."""
+    units = units_of(values)
+    if len(units) > 1 and units.keys() & {"k", "K"} and units.keys() <= {"", *_MAGNITUDES}:
+        return _SCALED
+    del units[""]
+    texts = sum(isinstance(v, str) and not is_missing(v) for v in values)
+    return next(iter(units)) if len(units) == 1 and units.total() > texts / 2 else ""
 
 
 @dataclass(frozen=True)
@@ -105,8 +116,15 @@ def parse_numbers(
     values: Sequence[Any], *, forced: str | None = None, likely: str | None = None, unit: str = ""
 ) -> Numbers:
     """Parse numbers with the `forced` decimal separator, else the one shown, else `likely`."""
+    factors: Any = 1
     if unit:
-        values = [v.removesuffix(unit).rstrip() if isinstance(v, str) else v for v in values]
+        suffixes = _MAGNITUDES if unit == _SCALED else {unit: 1}
+        ends = [next((s for s in suffixes if str(v).endswith(s)), "") for v in values]
+        factors = np.array([suffixes.get(end, 1) for end in ends])
+        values = [
+            v.removesuffix(end).rstrip() if isinstance(v, str) else v
+            for v, end in zip(values, ends, strict=True)
+        ]
     numbers = [_as_float(value) for value in values]
     pairs = {
         i: readings(values[i])
@@ -128,7 +146,7 @@ def parse_numbers(
         if decimal is None and point != comma and "," in values[i]:
             ambiguous = ambiguous or values[i]
     bad = np.array([number is None for number in numbers], bool)
-    return Numbers(np.array(numbers, "float64"), bad, decimal, ambiguous)
+    return Numbers(np.array(numbers, "float64") * factors, bad, decimal, ambiguous)
 
 
 def _as_float(value: Any) -> float | None:

@@ -1,0 +1,51 @@
+"""Arguments that turn out to have no effect, which the user is then told."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastak import _checks
+from fastak._records import Member, Trial
+from fastak.blocks import ClassificationHead, Head, losses
+from fastak.data import LabelSpec, Specs
+
+
+def refuse_threshold(threshold: float, specs: Specs) -> None:
+    labels = [spec for spec in specs.targets if isinstance(spec, LabelSpec)]
+    if threshold != 0.5 and not any(s.is_binary or s.form == "multi_label" for s in labels):
+        raise ValueError(
+            f"threshold={threshold} decides between two classes, or each of several "
+            "labels, and y has neither. Leave it unset, and use predict_proba to be stricter."
+        )
+
+
+def warn_of_training_arguments(arguments: Mapping[str, Any], rows: Sequence[Trial]) -> None:
+    """Warn of `arguments` that are about gradient steps, if no trial took any."""
+    given = [name for name, value in arguments.items() if value is not None]
+    trials = [trial for trial in rows if trial.values is not None]
+    if given and trials and all(trial.gradient_free for trial in trials):
+        _checks.warn(
+            f"{' and '.join(given)} had no effect: every trial was of a family that takes no "
+            f"gradient steps ({_families(trials)}). Name a network in models, or allow more trials."
+        )
+
+
+def warn_of_class_loss(
+    heads: Sequence[Head], rows: Sequence[Trial], members: Sequence[Member]
+) -> None:
+    """Warn if the model has members that were fitted by cross-entropy, and not the user's loss."""
+    own = (head._custom_loss for head in heads if isinstance(head, ClassificationHead))
+    if all(loss is None or losses.is_cross_entropy(loss) for loss in own):
+        return
+    delivered = [member.values for member in members]
+    if trials := [t for t in rows if t.gradient_free and t.values in delivered]:
+        _checks.warn(
+            f"Your loss chose this model, but its members that take no gradient steps "
+            f"({_families(trials)}) were fitted by cross-entropy. To train on your loss, name "
+            "only networks in models; to weigh classes in every family, pass class_weight."
+        )
+
+
+def _families(trials: Sequence[Trial]) -> str:
+    return ", ".join(sorted({trial.family for trial in trials}))

@@ -1,0 +1,136 @@
+"""Signs that validation scores will be too good: a giveaway column, or an id that repeats.
+
+Both come from one measure. With the rows sorted by a column, how much does the target differ
+from one row to the next?
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak import _checks
+from fastak.data.specs._base import InputSpec, TargetSpec
+from fastak.data.specs._table import RawTable, TableSpec
+from fastak.data.specs._targets import LabelSpec
+
+# All are judgements, under which none of the benchmarks' tables is reported.
+_SAMPLE_CELLS, _SAMPLE_ROWS = 300_000, (2000, 20_000)  # they bound the time
+_MAX_TARGET_COLUMNS = 8
+_GIVEAWAY = 0.02  # neighbours differ by at most this share of what random pairs do
+_MIN_EVIDENCE = 20  # pairs that would differ by chance
+_MIN_ROWS_FOR_ORDER = 200  # in fewer, a good measurement may part the classes by luck
+_MIN_IDS, _MAX_ROWS_AN_ID = 50, 100
+_SAME_ID = 0.5  # rows of one id differ by at most this share of what those of two ids do
+
+
+@dataclass(frozen=True)
+class _Neighbours:
+    """The target's differences between rows that follow each other in a column's order."""
+
+    tied: np.ndarray  # where the column's value stays the same
+    apart: np.ndarray  # where it changes
+
+    @classmethod
+    def of(cls, column: np.ndarray, target: np.ndarray, is_class: bool) -> _Neighbours:
+        order = np.argsort(column, kind="stable")
+        differences = np.abs(np.diff(target[order]))
+        differences = np.sign(differences) if is_class else differences
+        tied = column[order][1:] == column[order][:-1]
+        return cls(differences[tied], differences[~tied])
+
+    @property
+    def all(self) -> np.ndarray:
+        return np.concatenate([self.tied, self.apart])
+
+
+def warn_of_leaks(
+    inputs: Mapping[str, Any],
+    specs: Sequence[InputSpec],
+    targets: Sequence[tuple[TargetSpec, np.ndarray]],
+    rows: np.ndarray,
+    *,
+    is_split_by_row: bool,
+) -> None:
+    """Give one warning, of all the likely leaks in the tables' features."""
+    pairs = zip(inputs.items(), specs, strict=True)
+    tables = [(name, x, spec) for (name, x), spec in pairs if isinstance(spec, TableSpec)]
+    if not tables:
+        return
+    size = np.clip(_SAMPLE_CELLS // sum(len(spec.columns) for *_, spec in tables), *_SAMPLE_ROWS)
+    sample = np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False)
+    giveaways, ids = dict[str, None](), dict[str, None]()
+    columns = list(_target_columns(targets, sample))
+    for place, column in (f for table in tables for f in _features(*table, sample)):
+        for target, is_class in columns:
+            found = _Neighbours.of(column, target, is_class)
+            if is_split_by_row and _is_id(found, len(sample) / len(rows)):
+                ids[place] = None
+            elif _gives_away(found, target, is_class):
+                giveaways[place] = None
+    messages = []
+    if giveaways:
+        messages.append(
+            f"The target can be read off {_listed(list(giveaways))}, so the scores will be nearly "
+            "perfect. If that is not known at the time of predicting, leave it out."
+        )
+    if ids:
+        messages.append(
+            f"Rows with the same value of {_listed(list(ids))} have much the same target, as those "
+            "of one customer do, and the split parts them. Unless later rows will have these same "
+            "values, the scores will be too good: pass the id's column as groups."
+        )
+    if messages:
+        _checks.warn(" ".join(messages))
+
+
+def _features(
+    name: str, table: RawTable, spec: TableSpec, sample: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Each feature as numbers to sort by, categories first; and where it has gaps."""
+    used = [column for column in spec.columns if column.type != "ignore"]
+    used.sort(key=lambda column: column.type != "categorical")
+    for column, values in zip(used, table.values(used, name), strict=True):
+        place = f"the column {column.name!r} of {name}"
+        some = values[0][sample] if isinstance(values, tuple) else values[sample]
+        gaps = some < 0 if isinstance(values, tuple) else pd.isna(some)
+        if column.type in ("numerical", "categorical"):
+            yield place, np.where(gaps, -np.inf, some)
+        if gaps.any():
+            yield place, gaps
+
+
+def _target_columns(
+    targets: Sequence[tuple[TargetSpec, np.ndarray]], sample: np.ndarray
+) -> Iterator[tuple[np.ndarray, bool]]:
+    for spec, encoded in targets:
+        for column in encoded[sample].reshape(len(sample), -1).T[:_MAX_TARGET_COLUMNS]:
+            yield column.astype("float64"), isinstance(spec, LabelSpec)
+
+
+def _gives_away(found: _Neighbours, target: np.ndarray, is_class: bool) -> bool:
+    chance = _Neighbours.of(np.zeros(len(target)), target, is_class).tied  # the sample is shuffled
+    if np.count_nonzero(chance) < _MIN_EVIDENCE:
+        return False
+    if len(found.tied) >= len(found.apart) and found.tied.mean() <= _GIVEAWAY * chance.mean():
+        return True
+    least = _Neighbours.of(target, target, is_class).all.sum()
+    is_sorted = found.all.sum() - least <= _GIVEAWAY * (chance.sum() - least)
+    return bool(is_sorted and len(target) >= _MIN_ROWS_FOR_ORDER)
+
+
+def _is_id(found: _Neighbours, sampled: float) -> bool:
+    """Whether many values each repeat with one target, which says little of the next value's."""
+    repeats = len(found.tied) / sampled / max(len(found.apart), 1)  # over all rows, for each value
+    if min(len(found.tied), len(found.apart)) < _MIN_IDS or not 0.5 <= repeats <= _MAX_ROWS_AN_ID:
+        return False
+    is_evident = np.count_nonzero(found.apart) >= _MIN_EVIDENCE
+    return bool(is_evident and found.tied.mean() < _SAME_ID * found.apart.mean())
+
+
+def _listed(places: Sequence[str]) -> str:
+    return " and ".join(places[:3]) + (f" and {len(places) - 3} more" if places[3:] else "")

@@ -1,0 +1,95 @@
+"""The columns of a head's targets: matched by name, or made from a list of labels for each row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak import _checks
+from fastak.data.columns._arrays import as_array
+from fastak.data.tables import as_name, match
+
+_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+
+
+def names_of(data: Any) -> tuple[str, ...]:
+    """The names of several columns of targets; empty if they have none, or only their places."""
+    if not isinstance(data, pd.DataFrame) or data.shape[1] < 2:
+        return ()
+    names = tuple(map(as_name, data.columns))
+    is_unnamed = list(data.columns) == list(range(len(names))) or len(set(names)) < len(names)
+    return () if is_unnamed else names
+
+
+def order_of(found: Sequence[str], wanted: Sequence[str], name: str) -> list[int] | slice:
+    """The index that puts the columns `found` in the order of those `wanted`."""
+    if not found or len(found) != len(wanted):
+        return slice(None)
+    matched = match(wanted, found)
+    if None not in matched:
+        return [found.index(column) for column in matched]
+    _checks.warn(
+        f"The columns of {name} are {list(found[:10])}, and in training they were "
+        f"{list(wanted[:10])}, so they are matched by position. Rename them to be sure."
+    )
+    return slice(None)
+
+
+def as_columns(
+    data: Any, name: str, expected: int | None = None, names: Sequence[str] = ()
+) -> np.ndarray:
+    """The targets as (rows, columns). Columns that have `names` are put in their order."""
+    array = as_array(data, name)
+    if array.ndim > 2:
+        raise ValueError(f"{name} must have shape (rows,) or (rows, columns), not {array.shape}.")
+    array = array.reshape(len(array), -1)
+    if expected not in (None, array.shape[1]):
+        raise ValueError(
+            f"The targets in training had {expected} column(s), but {name} has {array.shape[1]}. "
+            "Give them in the same form."
+        )
+    return array[:, order_of(names_of(data), names, name)]
+
+
+def label_lists(data: Any, *, expected: bool = False) -> list[list[Any] | None] | None:
+    """Each row's labels, or None for a row that has no target, if `data` holds lists of them.
+
+    Lists of one length that hold only 0 and 1 are flags, unless lists of labels are `expected`.
+    """
+    if isinstance(data, pd.DataFrame) and data.shape[1] == 1:
+        data = data.iloc[:, 0]
+    is_nested = isinstance(data, list | tuple) or (
+        getattr(data, "ndim", 0) == 1 and data.dtype.kind == "O"
+    )
+    if not is_nested or not any(isinstance(row, _COLLECTIONS) for row in data):
+        return None
+    rows = [
+        list(row) if isinstance(row, _COLLECTIONS) else None if pd.isna(row) else [row]
+        for row in data
+    ]
+    is_rectangle = len({None if row is None else len(row) for row in rows}) == 1
+    is_ordered = not any(isinstance(row, set | frozenset) for row in data)
+    if is_rectangle and is_ordered and not expected:
+        cells = (cell for row in rows for cell in row or ())
+        if all(not np.ndim(c) and (pd.isna(c) or c in (0, 1)) for c in cells):
+            return None
+    return rows
+
+
+def as_flags(rows: Sequence[list[Any] | None], labels: Sequence[Any], name: str) -> np.ndarray:
+    """A column of 0 and 1 for each of `labels`, and NaN for a row that has no target."""
+    places, unseen = {label: i for i, label in enumerate(labels)}, []
+    flags = np.zeros((len(rows), len(labels)), "float32")
+    for own, row in zip(flags, rows, strict=True):
+        own[[places[label] for label in row or () if label in places]] = 1
+        own += np.nan if row is None else 0
+        unseen += [label for label in row or () if label not in places]
+    if unseen:
+        _checks.warn(
+            f"{len(unseen):,} label(s) in {name}, such as {unseen[0]!r}, were not seen in "
+            "training, and are left out of the scores."
+        )
+    return flags
