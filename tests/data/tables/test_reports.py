@@ -148,3 +148,19 @@ def test_a_frames_whole_number_names_are_names():
     frame = pd.DataFrame([[10, 11, 12]])
     assert read_table(frame, "x", expected=[["2", "0", "1"]])["2"][0] == 12
     assert read_table(frame.to_numpy(), "x", expected=[["2", "0", "1"]])["2"][0] == 10
+
+
+@pytest.mark.parametrize("name", ["date", "Order Date", "shipDate", "date_of_sale", "下单日期"])
+@pytest.mark.parametrize("numbers", [[45296, 45322], ["45296", "45322"], [20240105, 20240131]])
+def test_numbers_that_are_called_a_date_are_one(name, numbers):
+    frame, cells = pd.DataFrame({name: numbers}), ColumnConverter()
+    (column,) = cells.infer(frame, "x")
+    assert column.type == "date"
+    days = cells.dates(frame[name], column, "x").astype("datetime64[D]").astype(str)
+    assert days.tolist() == ["2024-01-05", "2024-01-31"]
+
+
+def test_other_numbers_of_that_size_are_not():
+    names = ["price", "sales to date", "paidToDate", "update", "candidate"]
+    frame = pd.DataFrame(dict.fromkeys(names, (45296, 45322)) | {"date": (3, 45322)})
+    assert {column.type for column in ColumnConverter().infer(frame, "x")} == {"numerical"}

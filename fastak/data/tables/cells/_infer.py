@@ -32,6 +32,13 @@ _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key|index|idx)$|^id[\W_]|^(?:row|no\.?|nr\.?|#|unnamed: \d+)$"
     r"|^row[ _]?(?:number|num|no)$|^(?:user|customer|order|row|item|record)id$)|[a-z]I[dD]$"
 )
+# A name that says "date", unlike "sales to date"; and the sizes that such a column's numbers have
+# from 1950 to 2064, as a spreadsheet's serial numbers and as YYYYMMDD.
+_DATE_NAME = re.compile(
+    r"(?i:(?:^|(?<!to)[\W_])(?:date|datum|fecha|дата)$|^(?:date|datum|fecha|дата)[\W_])"
+    r"|(?<!To)(?<=[a-z])Date$|(?:日期|日付|날짜)$"
+)
+_DATE_NUMBERS = ((18_264, 60_268), (19_500_101, 20_641_231))
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
@@ -185,6 +192,8 @@ class _Profile:
             return "categorical"
         if dtype.kind == "M":
             return "date"
+        if self._is_numbered_date():
+            return "date"
         if self.typed is not None and not self._is_formatted_date():
             huge = (np.abs(self.typed) >= _MAX_EXACT).any() and self._is_integer()
             return "categorical" if huge else "numerical"
@@ -227,6 +236,15 @@ class _Profile:
 
     def _is_integer(self) -> bool:
         return pd.api.types.infer_dtype(self.series) == "integer"
+
+    def _is_numbered_date(self) -> bool:
+        """Whether numbers are dates that lost their format, going by the name and their sizes."""
+        if not _DATE_NAME.search(self.label):
+            return False
+        numbers = self.numbers.values if self.typed is None else self.typed
+        known = numbers[~np.isnan(numbers)]
+        fits = len(known) and any(a <= known.min() <= known.max() <= b for a, b in _DATE_NUMBERS)
+        return bool(fits) and not self.dates.bad.any()
 
     def _is_formatted_date(self) -> bool:
         """Whether whole numbers are dates by a `date_format` such as "%Y%m%d"."""
