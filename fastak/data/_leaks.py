@@ -34,14 +34,25 @@ class _Neighbours:
 
     tied: np.ndarray  # where the column's value stays the same
     apart: np.ndarray  # where it changes
+    across: np.ndarray  # from the first row of each tied pair to a row with the next value
 
     @classmethod
     def of(cls, column: np.ndarray, target: np.ndarray, is_class: bool) -> _Neighbours:
         order = np.argsort(column, kind="stable")
-        differences = np.abs(np.diff(target[order]))
-        differences = np.sign(differences) if is_class else differences
-        tied = column[order][1:] == column[order][:-1]
-        return cls(differences[tied], differences[~tied])
+        column, target = column[order], target[order]
+        tied = column[1:] == column[:-1]
+        starts = np.r_[0, np.flatnonzero(~tied) + 1, len(column)]
+        firsts, seconds = np.arange(len(tied)), np.arange(len(tied)) + 1
+        group = np.cumsum(~tied)[tied]
+        following = (group + 1) % (len(starts) - 1)
+        partners = starts[following] + firsts[tied] % np.diff(starts)[following]
+
+        def between(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+            differences = np.abs(target[rows] - target[others])
+            return np.sign(differences) if is_class else differences
+
+        steps = between(firsts, seconds)
+        return cls(steps[tied], steps[~tied], between(firsts[tied], partners))
 
     @property
     def all(self) -> np.ndarray:
@@ -129,7 +140,9 @@ def _is_id(found: _Neighbours, sampled: float) -> bool:
     if min(len(found.tied), len(found.apart)) < _MIN_IDS or not 0.5 <= repeats <= _MAX_ROWS_AN_ID:
         return False
     is_evident = np.count_nonzero(found.apart) >= _MIN_EVIDENCE
-    return bool(is_evident and found.tied.mean() < _SAME_ID * found.apart.mean())
+    # `across` rules out a measurement that repeats just where the target is calm.
+    between = min(found.apart.mean(), found.across.mean())
+    return bool(is_evident and found.tied.mean() < _SAME_ID * between)
 
 
 def _listed(places: Sequence[str]) -> str:

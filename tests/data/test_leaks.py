@@ -75,6 +75,7 @@ def test_an_id_that_repeats(spell, customers):
         ("titanic/kaggle_train.csv", "Survived", ak.ClassificationHead),
         ("penguins/penguins.csv", "species", ak.ClassificationHead),
         ("telco_churn/Telco-Customer-Churn.csv", "Churn", ak.ClassificationHead),
+        ("bank_marketing/bank-additional.csv", "y", ak.ClassificationHead),
         ("california_housing/housing.csv.gz", "median_house_value", ak.RegressionHead),
     ],
 )
