@@ -104,7 +104,7 @@ def _stratify(
     order, rank, count = _shuffled_by_kind(kinds, rng)
     depth = (rank + rng.random(kinds.max() + 1)[kinds[order]]) / count
     last = rank == count - 1
-    parts = _holdout(order[np.lexsort((depth, last))], sizes, fraction)
+    parts = _holdout(order[_ordered_within(last, depth)], sizes, fraction)
     parts[order[last]] = -1
     return parts
 
@@ -120,10 +120,16 @@ def _deal(kinds: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.
 
 def _shuffled_by_kind(kinds: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """An order of the units; and along it, each one's rank in its kind and that kind's size."""
-    order = np.lexsort((rng.random(len(kinds)), kinds))
+    order = _ordered_within(kinds, rng.random(len(kinds)))
     counts = np.bincount(kinds)
     rank = np.arange(len(kinds)) - (np.cumsum(counts) - counts)[kinds[order]]
     return order, rank, counts[kinds[order]]
+
+
+def _ordered_within(kinds: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """`np.lexsort((keys, kinds))` for distinct keys, but faster: narrow integers sort by radix."""
+    order = np.argsort(keys)
+    return order[np.argsort(kinds.astype(np.min_scalar_type(kinds.max()))[order], kind="stable")]
 
 
 def _kinds(strata: Any, units: np.ndarray) -> np.ndarray:
