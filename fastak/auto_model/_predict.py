@@ -19,6 +19,7 @@ from fastak import _checks, reporting
 from fastak._provenance import is_fastak
 from fastak.auto_model._params import Params
 from fastak.auto_model._state import FittedState, read_state
+from fastak.auto_model._unused import refuse_threshold
 from fastak.backend import KernelManager
 from fastak.blocks import ClassificationHead, input_names, sort_graph
 from fastak.data import (
@@ -260,6 +261,9 @@ class PredictMixin(Params):
     @property
     def _decoder(self) -> OutputDecoder:
         heads, specs = self._fitted.heads, self._fitted.predictor.specs.targets
+        # A file of format 1 may hold a threshold without effect, and still has to answer.
+        if self._threshold != self._fitted.arguments.get("threshold", 0.5):
+            refuse_threshold(self._threshold, self._fitted.predictor.specs)
         pairs = zip(heads, specs, strict=True)
         positives = [h._positive(spec) if isinstance(spec, LabelSpec) else 1 for h, spec in pairs]
         return OutputDecoder([head.name for head in heads], specs, positives, self._threshold)

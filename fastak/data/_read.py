@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
 from fastak import _checks
 from fastak.data._dataset import Dataset, inputs_of, targets_of
@@ -71,6 +72,7 @@ def read(
                 "x was read once, and every epoch shuffles those same rows, so any random step "
                 "inside it is frozen. Leave augmentation to the model, which draws it anew."
             )
+    _warn_if_misaligned(x, y, "")
     xs = _each([node._open for node in inputs], _parts(x, len(inputs), "x"))
     named = TargetSelector(xs)
     ys = _targets(y, [head._cells for head in heads], named, "y")
@@ -122,9 +124,21 @@ def encode_rows(specs: Specs, x: Any, y: Any, where: str = "") -> tuple[dict[str
         x, y, weights = _spooled(x, y, [spec.row_ranks for spec in specs.inputs], f"{where}x")
         if weights is not None:
             _checks.warn(f"The weights in {where}x are not used: they affect training only.")
+    _warn_if_misaligned(x, y, where)
     xs = _each([spec.open for spec in specs.inputs], _parts(x, len(specs.inputs), f"{where}x"))
     ys = _targets(y, [spec.cells for spec in specs.targets], TargetSelector(xs), f"{where}y")
     return _encode(specs, xs, ys, where)
+
+
+def _warn_if_misaligned(x: Any, y: Any, where: str) -> None:
+    """Warn if pandas's indexes hold the same labels in different orders."""
+    if not all(isinstance(part, pd.Series | pd.DataFrame) for part in (x, y)) or len(x) != len(y):
+        return
+    if not x.index.equals(y.index) and x.index.is_unique and x.index.isin(y.index).all():
+        _checks.warn(
+            f"{where}x and y have the same index in different orders, and their rows are paired by "
+            "position. To pair them by the index, pass y.loc[x.index]; otherwise y.to_numpy()."
+        )
 
 
 def _spooled(stream: Stream, y: Any, ranks: Sequence[Ranks], name: str) -> tuple[Any, Any, Any]:

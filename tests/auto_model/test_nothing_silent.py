@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import fastak as ak
-from fastak.data import Spec, TableSpec, TextSpec
+from fastak.data import ImageSpec, Spec, Specs, TableSpec, TextSpec, encode_inputs
 from fastak.data.photos import ResizeOptions
 from fastak.data.specs._table import RawTable, cells_of
 from tests.helpers import QUICK, Runs, clusters, photo_folder, small
@@ -140,3 +140,36 @@ def test_save_treats_a_file_as_open_would(classifier, tmp_path):
     link.symlink_to(tmp_path / "gone" / "model")
     with pytest.raises(FileNotFoundError, match="latest"):
         classifier.save(link)
+
+
+def test_a_threshold_that_is_set_after_fit_is_refused_too():
+    x, y = clusters()
+    model = ak.StructuredDataClassifier(models=["linear"], max_trials=1, seed=0, verbose=0)
+    model.fit(x, y + (x[:, 0] > x[:, 0].mean()) * 3, validation_split=0.25).threshold = 0.99
+    with pytest.raises(ValueError, match=r"threshold=0\.99 decides between two classes"):
+        model.predict(x)
+
+
+def test_a_plain_input_matches_a_frames_columns_by_name():
+    x, y = clusters()
+    frame = pd.DataFrame(x).add_prefix("c")
+    model = small().fit(frame, y, **QUICK)
+    np.testing.assert_array_equal(model.predict_proba(frame.iloc[:, ::-1]), model.predict_proba(x))
+    with pytest.warns(UserWarning, match="matched by position"):
+        model.predict(frame.add_prefix("other"))
+    with pytest.warns(UserWarning, match="same index in different orders"):
+        model.score(frame, pd.Series(y)[::-1])
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (8, 8, 1), (8, 8, 3)])
+def test_one_image_is_one_row_in_any_form_and_another_range_is_named(shape):
+    x = np.random.default_rng(0).integers(0, 256, (4, *shape), "uint8")
+    spec, file = ImageSpec.infer(x, "x", None, "crop"), io.BytesIO()
+    Image.fromarray(x[0].squeeze()).save(file, "PNG")
+    for one in (x[0], x[0].squeeze(), Image.open(file)):
+        np.testing.assert_array_equal(spec.encode(one, "x"), x[:1])
+    for one in (file.getvalue(), io.BytesIO(file.getvalue()), [io.BytesIO(file.getvalue())]):
+        assert encode_inputs(Specs((spec,), ()), one)[0].shape == (1, *shape)
+    for scaled in (x / 255, x.astype("uint16") * 257):
+        with pytest.warns(UserWarning, match="fitted on pixels from 0 to 255"):
+            spec.encode(scaled, "x")

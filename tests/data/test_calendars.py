@@ -17,6 +17,7 @@ INFERRED = [
     offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu"),
     offsets.BusinessHour(),
     offsets.CustomBusinessHour(start="06:30", end="22:30", weekmask="Mon Tue Wed Thu Fri Sat"),
+    offsets.CustomBusinessHour(start=("09:00", "14:00"), end=("12:00", "17:00")),
     *("SMS", "SME", "BME", "BMS", "BQE", "BYS", "WOM-3FRI", "LWOM-WED", "B", "W", "MS", "QE", "6h"),
 ]
 
@@ -113,3 +114,60 @@ def test_a_lone_far_off_date_is_named(year):
     days[100] = days[100].replace("2023", year)
     with pytest.raises(ValueError, match=f"the time {year}-04-11"):
         next_times(days)
+
+
+def test_opening_hours_are_found_in_a_few_days():
+    hours = offsets.CustomBusinessHour(start="08:00", end="20:00", weekmask="Mon Tue Wed Thu Sat")
+    times = pd.date_range("2024-01-01 08:00", periods=100, freq=hours)
+    assert next_times(times[:-4]) == list(times[-4:])
+
+
+QUARTER_HOURS = pd.date_range("2024-01-01", periods=1000, freq="15min")
+
+
+@pytest.mark.parametrize(
+    ("times", "never"),
+    [
+        (QUARTER_HOURS[QUARTER_HOURS.hour // 8 == 1], "2024-01-01 16:00"),
+        (pd.date_range("2024-01-01", periods=96, freq="h").strftime("%Y%m%d%H"), "2024010124"),
+        (pd.date_range("2022-01-03", periods=104, freq="W").strftime("%G%V"), "202253"),
+        (pd.date_range("2020-01-01", periods=91).strftime("%y%m%d"), "200132"),
+        ([10 * year + quarter for year in range(2000, 2020) for quarter in (1, 2, 3, 4)], "20005"),
+    ],
+    ids=["opening", "hours", "weeks", "days", "quarters"],
+)
+def test_steps_that_never_have_a_row_are_named(times, never):
+    with pytest.warns(UserWarning, match=f"never has a row for times such as {never}"):
+        next_times(times)
+    assert len(next_times(times, fill_gaps=0)) == 4
+
+
+def test_the_advice_for_hours_as_numbers_works():
+    times = pd.date_range("2024-01-01", periods=100, freq="h")
+    numbers, options = times[:-4].strftime("%Y%m%d%H").astype(int), {"date_format": "%Y%m%d%H"}
+    assert next_times(numbers, read_options=options) == list(times[-4:])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_gaps_by_chance_are_not(seed):
+    kept = np.random.default_rng(seed).random(1000) < 0.6
+    kept[-1], kept[300:420] = True, False
+    assert next_times(np.arange(1000)[kept])[0] == 1000
+    assert next_times(QUARTER_HOURS[kept])[0] == QUARTER_HOURS[-1] + QUARTER_HOURS.freq
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Madrid"])
+@pytest.mark.parametrize("freq", ["D", "B", "MS", "h"])
+def test_an_index_that_skips_a_step_is_named(freq, zone):
+    times = pd.date_range("2024-03-01", periods=90, freq=freq, tz=zone)
+    read(None, pd.Series(np.arange(90.0), list(times)))
+    with pytest.warns(UserWarning, match=f"{times[41].date()}.* follows {times[39].date()}"):
+        read(None, pd.Series(np.arange(89.0), times.delete(40)))
+
+
+@pytest.mark.parametrize("order", [np.arange(60)[::-1], np.arange(60) % 30])
+def test_dates_that_are_not_the_time_column_should_rise_too(order):
+    rows = table(pd.date_range("2020-01-01", periods=60))
+    read(rows, "sold")
+    with pytest.warns(UserWarning, match="do not rise.*time_column='when'"):
+        read(rows.iloc[order], "sold")

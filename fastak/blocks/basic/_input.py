@@ -11,7 +11,7 @@ from fastak import _checks
 from fastak.blocks.basic._dense import DenseBlock
 from fastak.blocks.basic._normalization import Normalization
 from fastak.blocks.core._block import Block, Node
-from fastak.data import ArraySpec, InputSpec, as_array
+from fastak.data import ArraySpec, InputSpec
 from fastak.layers import CastToFloat32
 
 
@@ -28,7 +28,7 @@ class Input(Node):
         return data
 
     def _inspect(self, data: Any, name: str) -> InputSpec:
-        return ArraySpec.infer(as_array(data, name), name)
+        return ArraySpec.infer(data, name)
 
     def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> Any:
         """Turn the model's inputs, keyed by `spec.parts`, into a tensor or a `StructuredInput`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -90,7 +91,8 @@ def as_stream(data: Any, argument: str = "steps", steps: int | None = None, **ho
     if isinstance(data, Stream):
         return replace(data, **how)
     kinds = {kind.__name__ for kind in type(data).__mro__}  # whose libraries need not be installed
-    if isinstance(data, Iterator) or kinds & {"DatasetV2", "PyDataset", "DataLoader"}:
+    is_iterator = isinstance(data, Iterator) and not isinstance(data, io.BufferedIOBase)  # an image
+    if is_iterator or kinds & {"DatasetV2", "PyDataset", "DataLoader"}:
         return Stream(data, argument, steps, **how)
     if steps is not None:
         raise ValueError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,6 +47,10 @@ def list_images(folder: str | os.PathLike[str]) -> list[str]:
 
 def open_photos(data: Any, name: str) -> Any:
     """A folder or a list of paths as `Photos`, and anything else as it is."""
+    if isinstance(data, io.IOBase) or (isinstance(data, bytes) and b"\0" in data):
+        data = [data]
+    if isinstance(data, list | tuple) and data and isinstance(data[0], io.IOBase):
+        data = [file.read() if isinstance(file, io.IOBase) else file for file in data]
     if isinstance(data, _PATH):
         if os.fsdecode(data).lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
             raise ValueError(

@@ -12,8 +12,8 @@ import pandas as pd
 from pandas.tseries import offsets
 
 # Judgements. A calendar is taken for the data's own if the times fill this share of it, over so
-# many days. Fewer could lack a weekday or an hour by chance.
-_MIN_FILL, _MIN_DAYS = 0.8, 21
+# many days. Fewer could lack a weekday, or for hourly times an hour, by chance.
+_MIN_FILL, _MIN_DAYS, _MIN_DAYS_OF_HOURS = 0.8, 21, 3
 _MONTHLY = (offsets.BMonthEnd(), offsets.BMonthBegin())
 _SEMI_MONTHLY = (offsets.SemiMonthEnd(), offsets.SemiMonthBegin())
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -96,21 +96,21 @@ def offset_from_json(stored: dict[str, Any]) -> Any:
 def _candidates(times: pd.DatetimeIndex) -> list[Any]:
     """The offsets that may explain why times are not evenly spaced."""
     gaps, days = times[1:] - times[:-1], times.normalize().unique()
-    if gaps.nunique() < 2 or (days[-1] - days[0]).days < _MIN_DAYS:
+    is_intraday = len(days) < len(times)
+    least = _MIN_DAYS_OF_HOURS if is_intraday else _MIN_DAYS
+    if gaps.nunique() < 2 or (days[-1] - days[0]).days < least:
         return []
-    weekdays: list[Any] = sorted(set(days.day_of_week))
+    spanned = pd.date_range(days[0], days[-1])[:7].day_of_week
+    weekdays: list[Any] = sorted(set(range(7)) - (set(spanned) - set(days.day_of_week)))
     week = " ".join(_WEEKDAYS[day] for day in weekdays)
-    if len(days) < len(times):
-        opens, closes = (
-            times[int(times.hour.argmin())],
-            times[int(times.hour.argmax())] + offsets.Hour(),
-        )
-        hours: dict[str, Any] = {
-            "weekmask": week,
-            "start": opens.strftime("%H:%M"),
-            "end": closes.strftime("%H:%M"),
+    if is_intraday:
+        is_open, minute = np.isin(range(24), times.hour), times[0].minute
+        hours: dict[str, Any] = {"weekmask": week}
+        hours |= {
+            edge: [f"{hour}:{minute:02}" for hour in np.flatnonzero(now & ~np.roll(now, 1))]
+            for edge, now in (("start", is_open), ("end", ~is_open))
         }
-        is_hourly = gaps.min() == pd.Timedelta(hours=1) and hours["start"] != hours["end"]
+        is_hourly = gaps.min() == pd.Timedelta(hours=1) and hours["start"]
         return [offsets.CustomBusinessHour(**hours)] if is_hourly else []
     if gaps.min() < pd.Timedelta(days=7):
         return [offsets.CustomBusinessDay(weekmask=week)] if 1 < len(weekdays) < 7 else []

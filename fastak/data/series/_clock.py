@@ -65,7 +65,7 @@ class TimeGrid:
             wall = pd.DatetimeIndex(np.unique(times))
         unit, step = _named(freq, wall) if freq is not None else (_unit_of(wall), 0)
         grid = dataclasses.replace(grid, unit=unit)
-        ticks = grid._floor(grid._wall(times))
+        ticks = grid.floor(times)
         delay = int((grid._wall(times[:1]) - grid._start(ticks[:1]))[0].astype("int64"))
         return dataclasses.replace(grid, step=step or _usual_step(ticks, series), delay=delay)
 
@@ -77,6 +77,16 @@ class TimeGrid:
             if self.unit == "count"
             else self.step * (self._calendar.days if self._calendar else _DAYS[self.unit])
         )
+
+    @property
+    def cycles(self) -> tuple[int, ...]:
+        """The ticks in a day and in a week, if a step is a fixed length that is shorter."""
+        lengths = (_DAY, 7 * _DAY) if self.unit == "microsecond" else ()
+        return tuple(length for length in lengths if length > self.step)
+
+    def floor(self, times: np.ndarray) -> np.ndarray:
+        """For each date, the last tick that is not after it."""
+        return self._floor(self._wall(times))
 
     def ticks(self, times: np.ndarray, name: str) -> np.ndarray:
         if self.unit == "count":

@@ -15,8 +15,9 @@ from fastak.data._dataset import Dataset, inputs_of
 from fastak.data._splits import Fold, Splitting
 from fastak.data.columns._precision import offsets_of
 from fastak.data.columns._sources import Source
+from fastak.data.series import _order
 from fastak.data.series._clock import TimeGrid
-from fastak.data.series._format import SeriesFormat, check_order, take_targets, times_of
+from fastak.data.series._format import SeriesFormat, take_targets, times_of
 from fastak.data.series._history import History
 from fastak.data.series._origins import for_scoring, with_targets
 from fastak.data.series._panel import GIVEN, Panel, spans
@@ -39,6 +40,7 @@ _SHORT_HISTORY_STRIDE = 3
 # Two judgements, which weigh a steady score against the time to compute it: the validation origins
 # wanted over all series, and the most numbers in a trial's predictions unless the user chose rows.
 _VALIDATION_ORIGINS, _MAX_SCORED = 20_000, 4_000_000
+_INDEXED = (pd.Series, pd.DataFrame)
 _CYCLES = (1.0, 7.0, 365.25)  # the day, the week and the year, in days
 _MIN_RELATIVE_STEP = 1e-6  # about ten of float32's smallest steps
 
@@ -90,7 +92,8 @@ def _infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.Da
             "time_column, past_columns and static_columns name columns of x, which is None."
         )
     if request.time_column is None:
-        check_order(x=x, y=y)
+        _order.check_order(x=x, y=y)
+        _order.warn_of_uneven_index(*((y, "y") if isinstance(y, _INDEXED) else (x, "x")))
     table = None if x is None else RawTable.read(x, "x", cells, column_names=request.column_names)
     names, targets = take_targets(table, y, cells)
     if request.output_dim not in (None, len(names)):
@@ -121,7 +124,10 @@ def _infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.Da
         ahead = tuple(name for name in table.frame.columns if name not in unknown)
         layouts = tuple(dict.fromkeys((table.layout, tuple(table.frame.columns), ahead)))
         form = dataclasses.replace(form, covariates=used, layouts=tuple(filter(None, layouts)))
-    return form, form.rows(table, targets)
+    rows = form.rows(table, targets)
+    if not form.times:
+        _order.warn_of_falling_dates(rows[[c.name for c in form.covariates if c.type == "date"]])
+    return form, rows
 
 
 def _with_times(form: SeriesFormat, table: RawTable, request: Request) -> SeriesFormat:
@@ -178,6 +184,8 @@ def _infer_spec(
             **{n: v.tolist()[0] for n, v in usual.items() if len(v)},
         }
     panel = fill(Panel.of(rows, form.clock, "x"), filling, len(form.targets))
+    if form.times and request.freq is None:
+        _order.warn_of_regular_gaps(panel, form.clock)
     longest, needed = int(panel.lengths.max()), (request.lookback or 1) + request.last
     if longest < needed:
         asked = f"lookback={request.lookback} and " * bool(request.lookback)

@@ -14,9 +14,10 @@ import pandas as pd
 from fastak.data._target_selection import TargetSelector
 from fastak.data.columns._arrays import as_array
 from fastak.data.series._clock import TimeGrid
+from fastak.data.series._order import check_order
 from fastak.data.series._panel import GIVEN, SERIES, TICK
+from fastak.data.specs._column_names import order_of
 from fastak.data.specs._table import RawTable
-from fastak.data.specs._target_columns import order_of
 from fastak.data.tables import Column, ColumnConverter, read_table, select
 
 _MIN_TIMES_TO_JUDGE = 20  # a judgement: among fewer, one long gap may be no mistake
@@ -156,18 +157,6 @@ class SeriesFormat:
             column: part.astype("int64") if whole and all(map(_WHOLE.fullmatch, part)) else part
             for column, part, whole in zip(self.series_columns, parts, numbered, strict=False)
         }
-
-
-def check_order(**data: Any) -> None:
-    """Rows without a time column are taken in turn, so an index of times has to rise."""
-    for name, given in data.items():
-        index = getattr(given, "index", None)
-        has_times = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex)
-        if has_times and not given.index.is_monotonic_increasing:
-            raise ValueError(
-                f"The times in the index of {name} do not rise. Call sort_index(); or for several "
-                "series, reset_index(), and pass time_column and series_column."
-            )
 
 
 def take_targets(

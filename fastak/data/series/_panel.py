@@ -121,4 +121,6 @@ def _check_steps(
             raise ValueError(
                 f"The series go in steps of {clock}, but in {name} the time {time} follows "
                 f"{before}{where}. Resample it, or pass freq."
+                + " If these numbers are dates, say so in column_types."
+                * (clock.unit == "count")
             )

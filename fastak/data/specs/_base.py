@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastak import _checks
-from fastak.data.columns._arrays import as_column, as_numeric
+from fastak.data.columns._arrays import as_array, as_column, as_numeric
 from fastak.data.columns._precision import offsets_of
+from fastak.data.specs._column_names import names_of, order_of
 
 TensorLayout = tuple[tuple[int | None, ...], str]  # of one row: its shape and dtype
 _MAX_CHECKED_COLUMNS = 256  # of an array, for their precision; a judgement that bounds the time
@@ -88,19 +89,25 @@ class NumbersSpec(InputSpec):
 
 @dataclass(frozen=True)
 class ArraySpec(NumbersSpec):
-    """Numbers of any rank. A vector counts as one column."""
+    """Numbers of any rank. A vector counts as one column.
+
+    Attributes:
+        names: Those of a DataFrame's columns, by which later ones are put in order.
+    """
 
     kind: ClassVar[str] = "array"
+    names: tuple[str, ...] = ()
 
     @classmethod
-    def infer(cls, array: np.ndarray, name: str) -> ArraySpec:
+    def infer(cls, data: Any, name: str) -> ArraySpec:
+        array = as_array(data, name)
         exceeds_float32 = array.dtype.itemsize > 4 or array.dtype.kind in "iu"
         if exceeds_float32 and offsets_of(_leading_columns(array)):
             _checks.warn(
                 f"Some values of {name} are so far from zero, for their spread, that float32 loses "
                 "their precision. Subtract a constant, or use a StructuredDataInput, which does."
             )
-        return cls(array.shape[1:] or (1,))
+        return cls(array.shape[1:] or (1,), names_of(data))
 
     @property
     def row_ranks(self) -> tuple[int, ...]:
@@ -114,6 +121,8 @@ class ArraySpec(NumbersSpec):
                 f"The model takes rows of shape {self.shape}, but {name} has shape "
                 f"{array.shape}. The first axis counts the rows."
             )
+        if self.names:
+            array = array[:, order_of(names_of(data), self.names, name)]
         return as_column(array, name)
 
 

@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image, ImageOps
 
+from fastak import _checks
 from fastak.data.columns._arrays import as_array, as_column, as_floats, as_numeric
 from fastak.data.photos import PhotoColumn, Photos, ResizeOptions, open_photos
 from fastak.data.photos._decoding import MODES, eight_bit
 from fastak.data.specs._base import NumbersSpec, TensorLayout
 
 _SAMPLE = 1 << 22  # numbers that tell the range of the pixels
+_BRIGHTER = 4  # times white; a judgement, above what added noise or sharpening gives
 
 
 @dataclass(frozen=True)
@@ -67,25 +69,27 @@ class ImageSpec(NumbersSpec):
         if isinstance(data, Image.Image):
             data = np.asarray(eight_bit(ImageOps.exif_transpose(data), MODES[channels or 3]))[None]
         array = as_numeric(data, name)
-        if self.size and array.shape[2:] == (channels,) and channels != 1:
-            array = array[None]  # one image in colour, and not grey ones that are three pixels wide
-        if array.shape == self.shape:
-            hint = f"If it is one image, pass {name}[None]."
-        else:
-            hint = "Set image_size= to have images of any size resized."
-            _check_rank(array, name)
+        # One image in colour is not taken for grey ones that are three pixels wide.
+        is_one = array.shape[2:] == (channels,) and (
+            channels != 1 or array.shape[:2] == self.shape[:2]
+        )
+        if is_one or (array.ndim == 2 and (self.size or array.shape == self.shape[:2])):
+            array = array[None]
+        _check_rank(array, name)
         if self.from_files:
             array = _like_files(array, name)
+        elif self.white and isinstance(array, np.ndarray):
+            _warn_of_other_range(array, self.white, name)
         found = (*array.shape[1:], 1, 1)[:3]
-        if found[2] != channels and array.shape != self.shape:
+        if found[2] != channels:
             raise ValueError(
                 f"The model takes images with {channels} channel(s), but {name} has shape "
                 f"{array.shape}, with {found[2]}. Convert them to what fit was given."
             )
-        if height is not None and (found != (height, width, channels) or array.ndim < 3):
+        if height is not None and found != (height, width, channels):
             raise ValueError(
                 f"The model takes rows of shape {self.shape}, but {name} has shape "
-                f"{array.shape}. {hint}"
+                f"{array.shape}. Set image_size= to have images of any size resized."
             )
         return as_column(array.reshape(len(array), *found[: len(self.shape)]), name)
 
@@ -110,6 +114,18 @@ def _white(array: np.ndarray, name: str) -> int | None:
         return 255
     sample = as_floats(array[:: array.size // _SAMPLE + 1], name, "float32")
     return next((top for top in (1, 255) if 0 <= sample.min() <= sample.max() <= top), None)
+
+
+def _warn_of_other_range(array: np.ndarray, white: int, name: str) -> None:
+    if not array.size or (white == 255 and array.dtype == np.uint8):
+        return
+    sample = array[:: array.size // _SAMPLE + 1]
+    is_fractions = white == 255 and sample.max() <= 1 and (sample % 1).any()
+    if is_fractions or sample.max() > _BRIGHTER * white:
+        _checks.warn(
+            f"The model was fitted on pixels from 0 to {white}, but those of {name} run from "
+            f"{sample.min():g} to {sample.max():g}. Scale them in the same way."
+        )
 
 
 def _like_files(array: np.ndarray, name: str) -> np.ndarray:

@@ -10,32 +10,9 @@ import pandas as pd
 
 from fastak import _checks
 from fastak.data.columns._arrays import as_array
-from fastak.data.tables import as_name, match
+from fastak.data.specs._column_names import names_of, order_of
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
-
-
-def names_of(data: Any) -> tuple[str, ...]:
-    """The names of several columns of targets; empty if they have none, or only their places."""
-    if not isinstance(data, pd.DataFrame) or data.shape[1] < 2:
-        return ()
-    names = tuple(map(as_name, data.columns))
-    is_unnamed = list(data.columns) == list(range(len(names))) or len(set(names)) < len(names)
-    return () if is_unnamed else names
-
-
-def order_of(found: Sequence[str], wanted: Sequence[str], name: str) -> list[int] | slice:
-    """The index that puts the columns `found` in the order of those `wanted`."""
-    if not found or len(found) != len(wanted):
-        return slice(None)
-    matched = match(wanted, found)
-    if None not in matched:
-        return [found.index(column) for column in matched]
-    _checks.warn(
-        f"The columns of {name} are {list(found[:10])}, and in training they were "
-        f"{list(wanted[:10])}, so they are matched by position. Rename them to be sure."
-    )
-    return slice(None)
 
 
 def as_columns(

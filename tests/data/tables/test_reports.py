@@ -61,6 +61,48 @@ def test_totals_are_found_by_their_sums(where, seed, form, tmp_path):
     assert values_of(frame, "price") == [row[3] for row in rows]
 
 
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "what", ["mean", "statistics", "rounded", "one subtotal", "note", "headings", "units"]
+)
+def test_so_are_other_rows_that_are_no_data(what, seed, form, tmp_path):
+    rng = np.random.default_rng(seed)
+    rows = [(*row[:3], int(rng.integers(500, 5000))) for row in rows_of(rng, 60)]
+
+    def of(label, statistic):
+        return label, "", *statistic([row[2:] for row in rows], axis=0).round(2).tolist()
+
+    laid_out = {
+        "mean": [*rows, of("Keskiarvo", np.mean)],
+        "statistics": [of("Ø", np.mean), of("Σ", np.sum), of("Höchst", np.max), *rows],
+        "rounded": [*rows, ("All", "", "", sum(row[3] for row in rows) + 2)],
+        "one subtotal": [*rows[:20], total("a", rows[:20]), *rows[20:]],
+        "note": [*rows[:30], ("Vorläufig", "", "", ""), *rows[30:], ("", "", "Lähde: me", "")],
+        "headings": [r for i in (0, 20, 40) for r in ((f"第{i}", "", "", ""), *rows[i : i + 20])],
+        "units": [*rows[:30], ("", "", "m2", "EUR"), *rows[30:]],
+    }[what]
+    with pytest.warns(UserWarning, match="skipped as totals"):
+        frame = read_table(written([HEADER, *laid_out], form, tmp_path), "x")
+    assert values_of(frame, "price") == [row[3] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "row", [("a", "", "", ""), ("a", "none yet", "open", ""), ("", "open", "open", "open")]
+)
+def test_a_row_that_only_lacks_its_numbers_is_data(row, tmp_path):
+    rows = rows_of(np.random.default_rng(0), 60)
+    assert len(read_table(written([HEADER, *rows[:9], row, *rows[9:]], "csv", tmp_path), "x")) == 61
+
+
+def test_a_total_in_a_frame_is_named_and_stays():
+    rows = rows_of(np.random.default_rng(0), 20)
+    frame = pd.DataFrame([*rows, total("All", rows)], columns=HEADER)
+    with pytest.warns(UserWarning, match="from \\['All'.*are read as data"):
+        assert len(read_table(frame, "x")) == 21
+    assert len(read_table(frame, "x", read_options={"ragged": "error"})) == 21
+
+
 def test_ragged_keeps_them(tmp_path):
     rows = rows_of(np.random.default_rng(0), 20)
     path = written([HEADER, *rows, total("All", rows)], "csv", tmp_path)
@@ -101,10 +143,24 @@ def test_prices_of_fuel_do():
     assert values_of(pd.DataFrame({"p": ["$3.459", "$4", "$3.899"]}), "p") == [3.459, 4, 3.899]
 
 
-@pytest.mark.parametrize("form", ["{}kg", "{}°C", "{} m2", "A${}", "USD {}", "{} CHF", "{}km/h"])
+@pytest.mark.parametrize(
+    "form",
+    ["{}kg", "{}°C", "{} m2", "A${}", "USD {}", "{} CHF", "{}km/h", "Rs. {}", "{} sq ft", "${}/hr"],
+)
 def test_a_number_with_a_unit_is_a_number(form):
     numbers = list(np.arange(30) * 3.5)
     assert values_of(pd.DataFrame({"size": map(form.format, numbers)}), "size") == numbers
+
+
+def test_a_unit_may_be_singular_or_plural():
+    frame = pd.DataFrame({"age": ["1 year", "2 years", "10 years"] * 4})
+    assert values_of(frame, "age")[:3] == [1, 2, 10]
+
+
+@pytest.mark.parametrize("labels", [["$5", "$10"], ["1e3", "1E3"], ["1.1", "1.10"]])
+def test_labels_stay_as_they_were_written(labels, read):
+    frame = read("n,label\n" + "".join(f"{n},{labels[n % 2]}\n" for n in range(4)))
+    assert ColumnConverter().targets(frame["label"], "y", "labels").tolist() == labels * 2
 
 
 def test_thousands_and_millions_are_multiplied_out():

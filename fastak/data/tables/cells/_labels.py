@@ -16,6 +16,7 @@ _MAX_NAMED_CLASSES = 300  # a judgement: enough for country codes, of which "NA"
 _WORDS = ("none", "nil", "missing")
 _ANSWERS = {"yes", "no", "y", "n", *BOOLEANS}
 _INTEGER = re.compile(r"[-+]?\d{1,18}")
+_PLAIN = re.compile(r"[-+]?[\d.,]*\d(?:e[-+]\d+)?")  # as a program writes a number
 _CODE = re.compile(r"[A-Z]{2,4}")
 
 
@@ -90,13 +91,13 @@ def _typed(values: list[Any], found: Distinct, series: pd.Series, parser: Parser
     else:
         parsed = parser.numbers(Distinct(found.codes, present), series, None)
         converted = parsed.values.tolist()
-        # "5%" and "1,2" are names of classes more often than they are numbers; so are 1.1 and 1.10.
+        # "5%", "$5", "1,2" and 1.10 beside 1.1 are names of classes more often than numbers.
         if (
             parsed.ambiguous
             or np.isnan(parsed.values).any()
             or len({t for t, n in zip(texts, converted, strict=True) if n % 1})
             > len({n for n in converted if n % 1})
-            or not all(t[-1].isdigit() for t in texts)
+            or not all(_PLAIN.fullmatch(t) for t in texts)
         ):
             converted = texts
         elif (found.codes < 0).any() and all(number.is_integer() for number in converted):

@@ -15,7 +15,10 @@ import numpy as np
 
 from fastak.data.tables.cells._values import is_missing
 
-_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD)"
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪฿₫₱₦₴]|USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD|NZD|SGD|HKD|KRW|BRL|MXN"
+    r"|ZAR|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|AED|Rs\.?|Rp\.?|kr\.?|Fr\.)"
+)
 _FORMATTED = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?{_CURRENCY}? ?(?P<inner>-)?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
@@ -30,7 +33,9 @@ _POINT = re.compile(
 )
 _COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?")
 _GROUPING = str.maketrans("", "", ".,' ")
-_WITH_UNIT = re.compile(r".*?\d(?: (?=\S{1,8}$)|(?=\D{1,8}$))((?:[^\W\d_]|°)\S*)")
+_WITH_UNIT = re.compile(
+    r""".*?\d(?: (?=\S{1,8}$)|(?=\D{1,8}$) ?)((?:[^\W\d_]|[°‰"/])\S*(?: [a-z.]{1,4})?)"""
+)
 _MAGNITUDES = {"k": 1e3, "K": 1e3, "m": 1e6, "M": 1e6, "B": 1e9, "bn": 1e9}
 _SCALED = "K/M/B"  # in a column's format, in place of a unit
 _MONEY_SAMPLE = 1000  # distinct amounts; a judgement that bounds the time
@@ -92,6 +97,8 @@ def shared_unit(values: Sequence[Any]) -> str:
     if len(units) > 1 and units.keys() & {"k", "K"} and units.keys() <= {"", *_MAGNITUDES}:
         return _SCALED
     del units[""]
+    for singular in [unit for unit in units if len(unit) > 2 and f"{unit}s" in units]:
+        units[f"{singular}s"] += units.pop(singular)
     texts = sum(isinstance(v, str) and not is_missing(v) for v in values)
     return next(iter(units)) if len(units) == 1 and units.total() > texts / 2 else ""
 
@@ -119,6 +126,8 @@ def parse_numbers(
     factors: Any = 1
     if unit:
         suffixes = _MAGNITUDES if unit == _SCALED else {unit: 1}
+        if len(unit) > 3 and unit.endswith("s"):  # as in 2 years and 1 year
+            suffixes = {unit: 1, unit[:-1]: 1}
         ends = [next((s for s in suffixes if str(v).endswith(s)), "") for v in values]
         factors = np.array([suffixes.get(end, 1) for end in ends])
         values = [

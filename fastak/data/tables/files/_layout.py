@@ -153,9 +153,7 @@ def _below_titles(table: Sequence[Row], naming: ExpectedColumns) -> int:
         if sizes[i] == 1:
             # A header that leaves the index unnamed, as pandas writes it, is no title.
             is_title = usual > 1 and not (
-                usual == 2
-                and not _cell(row, _first(below))
-                and _is_typed(_cell(below, _first(row)))
+                usual == 2 and not _cell(row, _first(below)) and is_typed(_cell(below, _first(row)))
             )
         elif sizes[i] < usual and (len(row) < length or first[0] == "#" or first[-1] == ":"):
             is_title = first[0] == "#" or first[-1] == ":" or _has_header(table[i + 1 :])
@@ -173,10 +171,10 @@ def _has_header(table: Sequence[Row], within: int = 10) -> bool:
     """Whether one of the first rows has words above all the numbers and dates, and few blanks."""
     for i, row in enumerate(table[:within]):
         heads = [_cell(row, column) for column in _typed_columns(table[i + 1 :])]
-        words = sum(not is_missing(head) and not _is_typed(head) for head in heads)
-        if words > len(heads) / 2 and not any(map(_is_typed, heads)):
+        words = sum(not is_missing(head) and not is_typed(head) for head in heads)
+        if words > len(heads) / 2 and not any(map(is_typed, heads)):
             return True
-        if sum(map(_is_typed, row)) > 1:
+        if sum(map(is_typed, row)) > 1:
             break
     return False
 
@@ -186,7 +184,7 @@ def _is_header(row: Row, body: Sequence[Row], naming: ExpectedColumns) -> bool:
         return True
     body = [other for other in body if other != row]
     heads = [_cell(row, i) for i in _typed_columns(body or [row])]
-    typed = [head for head in heads if _is_typed(head)]
+    typed = [head for head in heads if is_typed(head)]
     words = sum(not is_missing(head) for head in heads) - len(typed)
     if words > len(typed):
         return True
@@ -211,7 +209,7 @@ def _counts_up(cells: Sequence[str]) -> bool:
 def _is_units(row: Row, body: Sequence[Row]) -> bool:
     columns = _typed_columns(body)
     heads = {i: cell for i in columns if not is_missing(cell := _cell(row, i))}
-    if not heads or len(row) < 2 or any(map(_is_typed, row)):
+    if not heads or len(row) < 2 or any(map(is_typed, row)):
         return False
     if any(_cell(other, i) == cell for other in body for i, cell in heads.items()):
         return False
@@ -232,12 +230,12 @@ def _typed_columns(body: Sequence[Row]) -> set[int]:
     columns = set()
     for i, column in enumerate(itertools.zip_longest(*body[:12], fillvalue="")):
         cells = [cell for cell in column if not is_missing(cell)]
-        if sum(map(_is_typed, cells)) > 0.6 * len(cells):
+        if sum(map(is_typed, cells)) > 0.6 * len(cells):
             columns.add(i)
     return columns
 
 
-def _is_typed(cell: str) -> bool:
+def is_typed(cell: str) -> bool:
     return is_number(cell) or is_date(cell) or cell.lower() in ("true", "false")
 
 

@@ -10,14 +10,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from fastak._checks import warn
 from fastak.data.tables._limits import check_bytes
 from fastak.data.tables._options import ReadOptions, checked
 from fastak.data.tables.cells._names import ExpectedColumns
+from fastak.data.tables.cells._values import shown
 from fastak.data.tables.files._delimited import read_delimited
 from fastak.data.tables.files._memory import from_memory
-from fastak.data.tables.files._totals import without_totals
+from fastak.data.tables.files._notes import find_notes
+from fastak.data.tables.files._totals import find_totals
 from fastak.data.tables.files._workbook import read_workbook
 
 _CHUNK = 2**24
@@ -59,8 +63,16 @@ def read_table(
     if is_path(x):
         path = Path(os.fsdecode(x)).expanduser()
         name = f"{name} ({path.name})"
-        x = _read_file(path, name, naming, options)
-    return from_memory(x, name, naming)
+        return from_memory(_read_file(path, name, naming, options), name, naming)
+    frame = from_memory(x, name, naming)
+    is_table = isinstance(x, pd.DataFrame) and x.shape[1] > 1 and "ragged" not in options
+    if is_table and len(rows := find_totals(frame, name, options)):
+        # They stay, since `y` and the predictions go by position.
+        warn(
+            f"{_rows_from(frame, rows, name)} hold sums or means of its other rows, and are read "
+            'as data. Remove them; or if they are data, pass read_options={"ragged": "error"}.'
+        )
+    return frame
 
 
 def _read_file(
@@ -69,13 +81,36 @@ def _read_file(
     """Read a file in the format that its first bytes show, since extensions are often wrong."""
     data = _contents(path, name)
     if data.startswith(b"PK\x03\x04"):
-        return without_totals(read_workbook(data, name, naming, options), name, options)
+        return _data_rows(read_workbook(data, name, naming, options), name, options)
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:100]):
         return _read_parquet(data, name)
     for start, what in _UNSUPPORTED.items():
         if data.startswith(start):
             raise ValueError(f"{name} is {what}. Save it as CSV, xlsx or Parquet.")
-    return without_totals(read_delimited(data, name, naming, options), name, options)
+    return _data_rows(read_delimited(data, name, naming, options), name, options)
+
+
+def _data_rows(frame: pd.DataFrame, name: str, options: ReadOptions) -> pd.DataFrame:
+    """A file's table without its totals and notes."""
+    if "ragged" in options:
+        return frame
+    notes = find_notes(frame)
+    kept = np.delete(np.arange(len(frame)), notes)
+    totals = find_totals(frame.iloc[kept] if len(notes) else frame, name, options)
+    rows = np.union1d(notes, kept[totals])
+    if not len(rows):
+        return frame
+    warn(
+        f"{_rows_from(frame, rows, name)} are skipped as totals, subtotals or notes: they sum up "
+        'other rows, or have nothing like them. If they are data, pass read_options={"ragged": '
+        '"error"}.'
+    )
+    return frame.drop(index=frame.index[rows])
+
+
+def _rows_from(frame: pd.DataFrame, rows: np.ndarray, name: str) -> str:
+    first = [str(cell) for cell in frame.iloc[rows[0]] if pd.notna(cell)]
+    return f"{len(rows)} row(s) of {name}, from {shown(first)},"
 
 
 def _contents(path: Path, name: str) -> bytes:
