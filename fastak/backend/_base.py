@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Protocol
 
 import keras
@@ -43,6 +44,9 @@ class Backend(Protocol):
         """Whether the program has told the framework to use none of the GPUs that it found."""
 
     def allows_xla(self) -> bool: ...
+
+    def keep_programs_in(self, folder: Path) -> None:
+        """Turn on the process's compilation cache. Raises `RuntimeError` if that cannot be done."""
 
     def prefers_xla(self, *, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
         """The `xla` of such a model's `ExecutionConfig`."""

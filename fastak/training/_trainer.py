@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastak._records import Status, ranking_loss
+from fastak.backend import disk_cache
 from fastak.blocks import BASELINE
 from fastak.training._epochs import FoldTrainer
 from fastak.training._fold import Checkpoint, FoldFitter, GradientFreeFitter
@@ -50,6 +51,7 @@ class Trainer:
             result.status, result.error = Status.FAILED, error
             self.programs.models.pop(program_key(request.values), None)
             traceback.clear_frames(error.__traceback__)  # which hold the model on the device
+        disk_cache.seal()  # a Ray worker is killed, and so never exits
         self._summarise(request, folds, result)
         result.setup_seconds += sum(fold.setup_seconds for fold in folds)
         result.seconds = time.monotonic() - start - (self.programs.shared_seconds - shared)

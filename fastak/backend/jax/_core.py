@@ -11,12 +11,14 @@ import functools
 import importlib.metadata
 import re
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import keras
 import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
 
 from fastak.backend import _machine
 from fastak.backend._config import ExecutionConfig, Gpu, Step
@@ -60,6 +62,12 @@ def hides_gpus() -> bool:
 
 def allows_xla() -> bool:
     return True
+
+
+def keep_programs_in(folder: Path) -> None:
+    compilation_cache.set_cache_dir(str(folder))
+    compilation_cache.reset_cache()  # the first compilation of a process settles whether it has one
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # most take under its 1 s
 
 
 @functools.cache

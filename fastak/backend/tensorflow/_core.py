@@ -6,12 +6,15 @@ import contextlib
 import contextvars
 import functools
 import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from fastak.backend import _keras_internals, _machine
 from fastak.backend._config import ExecutionConfig, Gpu, Step
@@ -50,6 +53,14 @@ def version_conflicts() -> list[str]:
 
 def cuda_install_command() -> str:
     return f'pip install "tensorflow[and-cuda]=={tf.__version__}"'
+
+
+def keep_programs_in(folder: Path) -> None:
+    if context.context()._physical_devices is not None:  # it read its flags when it looked for them
+        raise RuntimeError("TensorFlow has already started. Import fastak before using it.")
+    flag = f'--tf_xla_persistent_cache_directory="{folder}"'
+    if flag not in (flags := os.environ.get("TF_XLA_FLAGS", "")):
+        os.environ["TF_XLA_FLAGS"] = f"{flags} {flag}".strip()
 
 
 def gpus() -> list[Gpu]:

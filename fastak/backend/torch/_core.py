@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -44,6 +45,10 @@ def hides_gpus() -> bool:
 
 def allows_xla() -> bool:
     return False
+
+
+def keep_programs_in(folder: Path) -> None:
+    raise RuntimeError("On PyTorch nothing is compiled.")
 
 
 def gpus() -> list[Gpu]:

@@ -26,7 +26,7 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False
 _LONGEST_FOLDER = 20  # Ray's sockets lie below it, and a socket's path has at most 107 bytes
 # oneDNN and LightGBM, TensorFlow, and XLA under JAX each read their own.
 _THREADS = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "PJRT_NPROC")
-_PASSED_ON = ("TF_CPP_MIN_LOG_LEVEL", "TF_ENABLE_ONEDNN_OPTS")
+_PASSED_ON = ("FASTAK_CACHE", "TF_CPP_MIN_LOG_LEVEL", "TF_ENABLE_ONEDNN_OPTS")
 
 
 @dataclass(frozen=True)
