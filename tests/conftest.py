@@ -27,6 +27,13 @@ elif BACKEND == "jax":
     jax.config.update("jax_num_cpu_devices", 2)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _compile_once(tmp_path_factory):
+    """Many tests compile the same small programs, which takes most of their time on JAX."""
+    if BACKEND == "jax":
+        framework.keep_programs_in(tmp_path_factory.mktemp("programs"))
+
+
 @pytest.fixture(autouse=True)
 def _working_device():
     """What one test finds out about the device does not reach the next."""

@@ -228,6 +228,7 @@ class AutoModel(PredictMixin):
         training = {"optimizer": self.optimizer, "learning_rate": self.learning_rate}
         _unused.warn_of_training_arguments(training | {"callbacks": callbacks or None}, rows)
         _unused.warn_of_class_loss(graph.heads, rows, members)
+        _unused.warn_of_unread_words(dataset.specs, rows, members)
         return self
 
     @_checks.strict

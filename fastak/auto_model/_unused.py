@@ -1,4 +1,4 @@
-"""Arguments that turn out to have no effect, which the user is then told."""
+"""Arguments and words that turn out to have no effect, which the user is then told."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Any
 
 from fastak import _checks
 from fastak._records import Member, Trial
-from fastak.blocks import ClassificationHead, Head, losses
-from fastak.data import LabelSpec, Specs
+from fastak.blocks import MAX_NETWORK_WORDS, ClassificationHead, Head, losses
+from fastak.data import LabelSpec, Specs, TableSpec, TextSpec
 
 
 def refuse_threshold(threshold: float, specs: Specs) -> None:
@@ -44,6 +44,21 @@ def warn_of_class_loss(
             f"Your loss chose this model, but its members that take no gradient steps "
             f"({_families(trials)}) were fitted by cross-entropy. To train on your loss, name "
             "only networks in models; to weigh classes in every family, pass class_weight."
+        )
+
+
+def warn_of_unread_words(specs: Specs, rows: Sequence[Trial], members: Sequence[Member]) -> None:
+    """Warn if the model is made of networks alone, and texts are longer than those read."""
+    extents = [spec.extent for spec in specs.inputs if isinstance(spec, TextSpec)]
+    extents += [e for spec in specs.inputs if isinstance(spec, TableSpec) for e in spec.extents]
+    longest = max((extent.words for extent in extents), default=0)
+    delivered = [member.values for member in members]
+    trials = [trial for trial in rows if trial.values in delivered]
+    if longest > MAX_NETWORK_WORDS and trials and not any(t.gradient_free for t in trials):
+        _checks.warn(
+            f"The texts have up to about {longest:,} words, and a network reads the first "
+            f"{MAX_NETWORK_WORDS} unless a TextToIntSequence sets output_sequence_length. The "
+            "family 'linear' reads them all."
         )
 
 

@@ -41,6 +41,7 @@ from fastak.blocks.tabular._block import CategoricalToNumerical, StructuredDataB
 from fastak.blocks.tabular._input import StructuredDataInput
 from fastak.blocks.text._block import TextBlock
 from fastak.blocks.text._input import TextInput
+from fastak.blocks.text._tensors import MAX_NETWORK_WORDS
 from fastak.blocks.text._tokens import Embedding, TextToIntSequence, TextToNgramVector
 from fastak.blocks.text._transformer import Transformer
 

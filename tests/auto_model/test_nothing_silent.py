@@ -47,10 +47,19 @@ def test_a_deep_picture_that_loses_its_levels_is_told(dtype, top):
     assert read(1 if dtype == "float32" else 65535) == 64
 
 
-def test_texts_that_are_cut_by_default_are_told():
+def test_a_network_says_that_it_reads_only_the_first_words():
+    texts = [f"{'good' if n % 2 else 'bad'} " * 520 for n in range(40)]
+    model = ak.TextClassifier(models=["cnn"], max_trials=1, seed=0, verbose=0)
+    with pytest.warns(UserWarning, match="about 520 words, and a network reads the first 512"):
+        model.fit(texts, np.arange(40) % 2, **QUICK)
+
+
+def test_long_texts_are_read_whole_unless_they_are_few_and_that_is_told():
     texts = [f"{n} " + "word " * 1637 for n in range(10, 30)]
-    with pytest.warns(UserWarning, match="100% of the texts in x are cut at 4,096.*50% of all"):
-        TextSpec.infer(texts, "x", None).encode(texts, "x")
+    assert TextSpec.infer(texts, "x", None).extent.characters >= len(texts[0])
+    mixed = [*texts, *["a short one"] * 130]
+    with pytest.warns(UserWarning, match=r"1\d% of the texts in x are cut at 4,096.* 50% of all"):
+        TextSpec.infer(mixed, "x", None).encode(mixed, "x")
     assert len(TextSpec.infer(texts, "x", 100).encode(texts, "x")) == 20
 
 

@@ -9,6 +9,11 @@ RELEASE_KERNELS = {"MNIST": 102, "Table network": 60}
 LARGE = ("ResNet", "Xception", "EfficientNet", "Fine-tuned ResNet-18")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _compile_once():
+    """Not here: a program for a GPU that is not there cannot be loaded."""
+
+
 @pytest.mark.parametrize("gpu", GPUS)
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name not in GRADIENT_FREE])
 def test_a_step_compiles_and_never_waits_for_the_host(family, gpu):

@@ -11,7 +11,7 @@ from fastak.data import TextStats
 from fastak.layers import Characters, NGrams, TfIdf, TokenLookup, Words
 
 MAX_TOKENS = 20_000  # the default of AutoKeras's text blocks
-_MAX_STEPS = 512  # words that a network reads, unless told otherwise; a judgement, for speed
+MAX_NETWORK_WORDS = 512  # that a network reads, unless told otherwise; a judgement, for speed
 
 
 class TextTensors(StructuredInput):
@@ -22,7 +22,7 @@ class TextTensors(StructuredInput):
     def ids(self, max_tokens: int, length: int | None = None) -> KerasTensor:
         """Word ids below `max_tokens`, with 0 for padding and 1 for an unknown word."""
         size = max(min(max_tokens - 2, self.extent.vocabulary), 1)
-        words = Words(length or min(self.extent.words, _MAX_STEPS))(self.characters)
+        words = Words(length or min(self.extent.words, MAX_NETWORK_WORDS))(self.characters)
         ids = TokenLookup([size])(words)
         info_of(ids).tokens = size + 2
         return ids

@@ -23,9 +23,10 @@ from fastak.data.tables import Column, ColumnConverter, is_path, read_table, sel
 from fastak.layers import LONERS, SPACES
 
 LONGEST = 65_536  # characters; the most that max_length may be
-# Without max_length, this share of the texts is read whole, up to this many characters. Both are
-# judgements: every text is padded to that length, so a few long ones would slow down all.
-_COVERAGE, _DEFAULT_MAX_LENGTH = 0.99, 4096
+# Without max_length, this share of the texts is read whole, up to this many characters or so many
+# times their mean length. All are judgements: every text is padded to that length, so a few long
+# ones would slow down all.
+_COVERAGE, _DEFAULT_MAX_LENGTH, _MAX_PADDING = 0.99, 4096, 3
 _SAMPLE_CHARACTERS = 2_000_000  # in which words are counted; a judgement that bounds the time
 _CHECKED_CHARACTERS = 300_000  # in which cut texts are counted; the same
 
@@ -62,9 +63,8 @@ class TextStats:
         codes, values = texts
         codes = np.random.default_rng(0).permutation(codes[codes >= 0])
         lengths = np.array([*map(len, values), 0])[codes if len(codes) else [-1]]
-        characters = max_length or min(
-            _covering_length(lengths, _COVERAGE, 32, 64), _DEFAULT_MAX_LENGTH
-        )
+        most = max(_DEFAULT_MAX_LENGTH, _MAX_PADDING * int(lengths.mean()))
+        characters = max_length or min(_covering_length(lengths, _COVERAGE, 32, 64), most, LONGEST)
         sampled = np.searchsorted(np.cumsum(np.minimum(lengths, characters)), _SAMPLE_CHARACTERS)
         split = [_WORD.findall(values[code][:characters].lower()) for code in codes[:sampled]]
         words = _covering_length([*map(len, split), 0], 1.0 if max_length else _COVERAGE, 8, 16)

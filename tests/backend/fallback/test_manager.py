@@ -149,7 +149,7 @@ def test_every_self_test_needs_libdevice_as_a_real_step_does(family, monkeypatch
     apply = framework.apply
     monkeypatch.setattr(framework, "apply", lambda o, *a: called.add(type(o)) or apply(o, *a))
     assert _self_test.self_test(family, generic=False, xla=True) is None
-    assert called == {"log_softmax", framework.Adam}
+    assert called == {"log_softmax", type(framework.Adam())}  # on PyTorch, a subclass
 
 
 @only_tensorflow
