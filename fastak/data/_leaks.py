@@ -99,6 +99,22 @@ def warn_of_leaks(
         _checks.warn(" ".join(messages))
 
 
+def warn_of_known_leaks(covariates: pd.DataFrame, targets: np.ndarray) -> None:
+    """Warn of a forecaster's covariate that counts as known ahead, and moves just as a target."""
+    changes = np.diff(targets[-_SAMPLE_ROWS[1] :], axis=0)
+    for name, values in covariates.select_dtypes("number").items():
+        own = np.diff(values.to_numpy("float64")[-_SAMPLE_ROWS[1] :])
+        for change in changes.T[:_MAX_TARGET_COLUMNS]:
+            pairs = np.stack([own, change])[:, np.isfinite(own + change)]
+            varies = len(np.unique(pairs[0])) >= _MIN_EVIDENCE and pairs[1].std() > 0
+            if varies and 1 - np.corrcoef(pairs)[0, 1] ** 2 <= _GIVEAWAY**2:
+                _checks.warn(
+                    f"The target can be read off the column {name!r} of x, so the scores will be "
+                    "nearly perfect. If that is not known in advance, list it in past_columns."
+                )
+                return
+
+
 def _features(
     name: str, table: RawTable, spec: TableSpec, sample: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:

@@ -83,6 +83,7 @@ def test_other_whole_numbers_are_counted():
 def test_durations_stay_durations(step):
     times = pd.timedelta_range(0, periods=64, freq=step)
     assert next_times(times[:-4]) == list(times[-4:])
+    assert next_times(list(map(str, times[:-4]))) == list(times[-4:])
 
 
 @pytest.mark.parametrize("as_text", [False, True])
@@ -113,6 +114,9 @@ def test_a_lone_far_off_date_is_named(year):
     days = list(pd.date_range("2023-01-01", periods=200).strftime("%Y-%m-%d"))
     days[100] = days[100].replace("2023", year)
     with pytest.raises(ValueError, match=f"the time {year}-04-11"):
+        next_times(days)
+    days[101] = days[101].replace("2023", year)
+    with pytest.raises(ValueError, match=f"the time {year}-04-1[12]"):
         next_times(days)
 
 

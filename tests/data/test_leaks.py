@@ -6,6 +6,7 @@ import pytest
 
 import fastak as ak
 from fastak.data import Splitting, read
+from tests.data.test_series import read as read_series
 from tests.helpers import real_data
 
 pytestmark = pytest.mark.filterwarnings("error:The target can be read off")
@@ -81,3 +82,11 @@ def test_an_id_that_repeats(spell, customers):
 )
 def test_real_tables_are_quiet(name, target, head):
     assert read_table(real_data(name), target, head).folds
+
+
+def test_a_covariate_that_moves_with_the_forecasts_target():
+    units = RNG.normal(size=200).cumsum()
+    table = pd.DataFrame({"day": np.arange(200.0), "revenue": 2.5 * units, "units": units})
+    with pytest.warns(UserWarning, match="read off the column 'revenue'.*past_columns"):
+        read_series(table, "units")
+    assert read_series(table, "units", past_columns=["revenue"]).folds

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 
 from fastak import _checks
 from fastak.data._dataset import Dataset, inputs_of
+from fastak.data._leaks import warn_of_known_leaks
 from fastak.data._splits import Fold, Splitting
 from fastak.data.columns._precision import offsets_of
 from fastak.data.columns._sources import Source
@@ -151,7 +153,7 @@ def _with_times(form: SeriesFormat, table: RawTable, request: Request) -> Series
     codes = pd.factorize(form.keys_of(table, "x"))[0]
     moments = times_of(table, times, "x")
     clock = TimeGrid.infer(moments, codes, request.freq, zone_of(found[0], moments))
-    if found[0].dtype.kind == "m":
+    if found[0].dtype.kind == "m" or re.match(r"\d+ days?,? ", str(found[0].iloc[-1])):
         step = (
             clock.step
             if request.freq
@@ -215,6 +217,7 @@ def _infer_spec(
         _matched(form, names) for names in (request.past_columns, request.static_columns)
     )
     known = [column for column in form.covariates if column not in (*past, *static)]
+    warn_of_known_leaks(panel.frame[[column.name for column in known]], targets)
     days = form.clock.days or math.inf
     return HistorySpec(
         format=form,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,7 @@ from fastak.data.specs._table import RawTable
 from fastak.data.tables import Column, ColumnConverter, read_table, select
 
 _MIN_TIMES_TO_JUDGE = 20  # a judgement: among fewer, one long gap may be no mistake
+_MAX_LONE_TIMES = 3  # together, at one end; a judgement
 _WHOLE = re.compile(r"-?\d+")
 
 
@@ -121,16 +123,17 @@ class SeriesFormat:
         )
 
     def _refuse_lone_time(self, ticks: np.ndarray, name: str) -> None:
-        """Raise if the first or last time is further from the others than they all span."""
+        """Raise if the first or last few times are further from the others than they all span."""
         ticks = np.unique(ticks)
         if len(ticks) < _MIN_TIMES_TO_JUDGE:
             return
-        for lone, near, far in (ticks[[0, 1, -1]], ticks[[-1, -2, 0]]):
+        for count, side in itertools.product(range(_MAX_LONE_TIMES), (ticks, ticks[::-1])):
+            lone, near, far = side[[count, count + 1, -1]]
             if abs(lone - near) > abs(near - far):
                 time, nearest = self.clock.times(np.array([lone, near]))
                 raise ValueError(
-                    f"{name} has the time {time}, and no other nearer than {nearest}. Check for a "
-                    "wrong time: correct it, or leave its row out."
+                    f"{name} has the time {time}, and hardly any other nearer than {nearest}. "
+                    "Check for a wrong time: correct it, or leave its row out."
                 )
 
     def keys_of(self, table: RawTable, name: str) -> np.ndarray:

@@ -23,8 +23,7 @@ from fastak.data.tables import (
     ColumnConverter,
     read_table,
     select,
-    warn_of_dropped,
-    warn_of_mixed_units,
+    warn_of_doubts,
 )
 from fastak.layers import CATEGORY_BYTES
 
@@ -61,9 +60,8 @@ class RawTable:
             taken = set(self.layout) - set(self.frame.columns)
             column_types = {k: v for k, v in column_types.items() if k not in taken}
         columns = self.cells.infer(self.frame, name, column_types)
-        warn_of_dropped(columns, self.frame, name)
         inferred = [column for column in columns if column.name not in (column_types or ())]
-        warn_of_mixed_units(inferred, self.frame, name)
+        warn_of_doubts(inferred, self.frame, name)
         kept = (c.type != "text" or not in_time for c in columns)
         return tuple(
             c if keep else dataclasses.replace(c, type="categorical")

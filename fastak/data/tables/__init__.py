@@ -2,6 +2,6 @@
 
 from fastak.data.tables.cells._cells import ColumnConverter
 from fastak.data.tables.cells._column import COLUMN_TYPES, Column
-from fastak.data.tables.cells._infer import warn_of_dropped, warn_of_mixed_units
+from fastak.data.tables.cells._doubts import warn_of_doubts
 from fastak.data.tables.cells._names import as_name, match, select
 from fastak.data.tables.files._read import is_path, read_table

@@ -220,3 +220,27 @@ def test_other_numbers_of_that_size_are_not():
     names = ["price", "sales to date", "paidToDate", "update", "candidate"]
     frame = pd.DataFrame(dict.fromkeys(names, (45296, 45322)) | {"date": (3, 45322)})
     assert {column.type for column in ColumnConverter().infer(frame, "x")} == {"numerical"}
+
+
+@pytest.mark.parametrize("write", [str, lambda took: str(took.to_pytimedelta())])
+def test_durations_as_pandas_and_python_write_them(write):
+    took, cells = pd.to_timedelta(np.arange(1, 30) * 7.25, "h"), ColumnConverter()
+    frame = pd.DataFrame({"took": map(write, took)})
+    found = cells.dates(frame["took"], cells.infer(frame, "x")[0], "x") - np.datetime64(0, "s")
+    assert list(found) == list(took)
+
+
+@pytest.mark.parametrize(
+    ("write", "doubt"),
+    [
+        ("{}. März 2024".format, "'1. März 2024' is no form of date"),
+        ("2024-W{:02}".format, "'2024-W01' is no form of date"),
+        (lambda n: f"{n}.5" + "*" * (n % 3 == 0), r"cells such as '3\.5\*' stand among"),
+        (lambda n: f"{'$€'[n % 2]}{n}", r"amounts in \['\$', '€'\]"),
+    ],
+)
+def test_a_doubtful_type_is_named_unless_it_is_given(write, doubt):
+    frame = pd.DataFrame({"v": [write(n) for n in range(1, 31)] * 2})
+    with pytest.warns(UserWarning, match=doubt):
+        (column,) = RawTable.read(frame, "x", ColumnConverter()).typed("x", None)
+    assert RawTable.read(frame, "x", ColumnConverter()).typed("x", {"v": column.type}) == (column,)

@@ -43,7 +43,8 @@ _CLOCK = re.compile(
     r"(?:^|(?<=\d)t|,? +(?:at )?)(\d\d?)(?::(\d\d)(?::(\d\d)(?:[.,](\d+))?)?|\.(\d\d)\.(\d\d))"
     r" ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?$"
 )
-_DURATION = re.compile(r"(\d{2,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)")  # as a spreadsheet writes one
+# As a spreadsheet, pandas or Python writes one: 130:05:00, 5 days 10:05:00 or 1 day, 2:00:00.
+_DURATION = re.compile(r"(?:(\d{1,5}) days?,? )?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:([-/.]) ?(\d\d?)\2 ?(\d\d?)\.?|[-/](\d\d))")
 _CJK = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월](?: ?(\d\d?) ?[日일])?")
@@ -179,8 +180,9 @@ def _text(text: str) -> _Readings:
     if len(text) > _MAX_LENGTH:
         return _NONE
     text = (text if text.isascii() else unicodedata.normalize("NFKC", text)).lower()
-    if (lasting := _DURATION.fullmatch(text)) and int(lasting[1]) >= 24:
-        seconds = int(lasting[1]) * 3600 + int(lasting[2]) * 60 + float(lasting[3])
+    if (lasting := _DURATION.fullmatch(text)) and (lasting[1] or int(lasting[2]) >= 24):
+        days, hours, minutes, seconds = map(float, lasting.groups("0"))
+        seconds += ((days * 24 + hours) * 60 + minutes) * 60
         return (round(seconds * _SECOND),) * 3
     if not (clock := _CLOCK.search(text)):
         return _calendar(text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,24 +11,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak._checks import one_of, warn
+from fastak._checks import one_of
 from fastak.data.tables import _limits
 from fastak.data.tables.cells._categories import category_format, has_leading_zero
 from fastak.data.tables.cells._column import COLUMN_TYPES, Column
 from fastak.data.tables.cells._dates import NAT, Dates, by_pattern, is_date
 from fastak.data.tables.cells._names import hint, match
-from fastak.data.tables.cells._numbers import Numbers, parse_numbers, shared_unit, units_of
+from fastak.data.tables.cells._numbers import Numbers, parse_numbers, shared_unit
 from fastak.data.tables.cells._parser import DECIMAL, Parser, refuse_ambiguous
-from fastak.data.tables.cells._values import Distinct, is_missing, place, shown
+from fastak.data.tables.cells._values import Distinct, is_missing, place
 
 # The thresholds here and in `_Profile` are judgements. Each weighs one wrong type against another,
 # and `column_types` overrides them all.
-_SAMPLE_CELLS = 200  # propose a type, so that a whole column is rarely parsed in vain
-_MIN_IDS = 20  # in fewer rows, anything may be all distinct
-_MAX_UNITS = 5  # in one column of quantities
+SAMPLE_CELLS = 200  # propose a type, so that a whole column is rarely parsed in vain
+MIN_IDS = 20  # in fewer rows, anything may be all distinct
 _MAX_EXACT = 2**53  # from here on, float64 cannot hold every whole number
 _SHORT_DATE = re.compile(r"\d\d([-/.])\d\d\1\d\d(?!\d)")
-_ID_NAME = re.compile(
+ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|key|index|idx)$|^id[\W_]|^(?:row|no\.?|nr\.?|#|unnamed: \d+)$"
     r"|^row[ _]?(?:number|num|no)$|^(?:user|customer|order|row|item|record)id$)|[a-z]I[dD]$"
 )
@@ -66,33 +65,6 @@ def infer(
         profile.verify(column.type, form)
         columns[profile.label] = replace(column, format=form)
     return tuple(columns.values())
-
-
-def warn_of_dropped(columns: Sequence[Column], frame: pd.DataFrame, name: str) -> None:
-    """Warn of each column of text that is ignored as an id, and may be something else."""
-    for column in (c for c in columns if c.reason == "an id" and not _ID_NAME.search(c.name)):
-        cells = frame[column.name]
-        stems = {re.sub(r"\d+", "0", str(cell)) for cell in cells.dropna().head(_SAMPLE_CELLS)}
-        is_numbered = len(stems) == 1 and stems.pop()[:1].isalpha()  # as H1, H2 and H3 are
-        if cells.dtype.kind == "O" and not is_numbered:
-            warn(
-                f"{place(cells, name)} is ignored as an id: its cells, such as "
-                f"{shown(cells.dropna().iloc[0])}, are all different, and are no numbers or dates. "
-                "Convert it if it matters, or make it 'ignore' in column_types."
-            )
-
-
-def warn_of_mixed_units(columns: Sequence[Column], frame: pd.DataFrame, name: str) -> None:
-    """Warn of each column of quantities that is read as categories or text, for its many units."""
-    for column in (c for c in columns if c.type in ("categorical", "text")):
-        cells = frame[column.name].head(_SAMPLE_CELLS).dropna().drop_duplicates()
-        # A capital alone makes a code, such as seat 12A.
-        units = {u: n for u, n in units_of(cells.tolist()).items() if u[1:] or u.islower()}
-        if 2 <= len(units) <= _MAX_UNITS and sum(units.values()) > max(_MIN_IDS, 0.9 * len(cells)):
-            warn(
-                f"{place(cells, name)} holds numbers in several units, {sorted(units)}, so it is "
-                f"read as {column.type}. Convert them to one, or give its type in column_types."
-            )
 
 
 def _overrides(frame: pd.DataFrame, name: str, column_types: Any) -> dict[str, str]:
@@ -168,7 +140,7 @@ class _Profile:
     def sample(self) -> list[Any]:
         """The distinct values among evenly spaced cells that are not missing."""
         codes = self.found.codes[self.found.spread(self.counts > 0, False)]
-        return [self.found.values[i] for i in np.unique(codes[:: len(codes) // _SAMPLE_CELLS + 1])]
+        return [self.found.values[i] for i in np.unique(codes[:: len(codes) // SAMPLE_CELLS + 1])]
 
     @cached_property
     def unit(self) -> str:
@@ -279,7 +251,7 @@ class _Profile:
             return False
         words = np.mean([len(text.split()) + len(_UNSPACED.findall(text)) // 2 for text in texts])
         kinds, rows = np.count_nonzero(self.counts), self.counts.sum()
-        if kinds > 0.9 * rows and rows >= _MIN_IDS:
+        if kinds > 0.9 * rows and rows >= MIN_IDS:
             return bool(words >= 1.5)
         return bool(words >= 3 and kinds > rows / 2) or bool(words >= 5 and kinds > 50)
 
@@ -301,15 +273,15 @@ class _Profile:
             return "empty" if kinds == 0 else "constant" if rows == len(self.series) else ""
         if kind != "categorical" or _is_categorical(self.series.dtype):
             return ""
-        return "an id" if kinds == rows >= max(_MIN_IDS, len(self.series) / 2) else ""
+        return "an id" if kinds == rows >= max(MIN_IDS, len(self.series) / 2) else ""
 
     def _numeric_id(self, values: np.ndarray) -> str:
         rows, low = len(values), values.min()
-        if rows < _MIN_IDS or not np.isfinite(low):
+        if rows < MIN_IDS or not np.isfinite(low):
             return ""
         # Thirty years in a row are a feature, but hundreds of anything in a row are a counter.
         counts_rows = values.max() - low == rows - 1 and (low in (0, 1) or rows > 300)
-        if not (counts_rows or _ID_NAME.search(self.label)) or (values != values.round()).any():
+        if not (counts_rows or ID_NAME.search(self.label)) or (values != values.round()).any():
             return ""
         return "an id" if len(pd.unique(values)) == rows else ""
 

@@ -84,6 +84,10 @@ def decimal_of_money(values: Sequence[Any]) -> str | None:
     return None
 
 
+def currencies_of(texts: Sequence[str]) -> list[str]:
+    return sorted({found[0] for text in texts if (found := re.search(_CURRENCY, text))})
+
+
 def units_of(values: Sequence[Any]) -> Counter[str]:
     """How many of the texts are a number with each unit, or with none."""
     texts = (v for v in values if isinstance(v, str) and len(v) < _MAX_LENGTH)
