@@ -18,7 +18,8 @@ INFERRED = [
     offsets.BusinessHour(),
     offsets.CustomBusinessHour(start="06:30", end="22:30", weekmask="Mon Tue Wed Thu Fri Sat"),
     offsets.CustomBusinessHour(start=("09:00", "14:00"), end=("12:00", "17:00")),
-    *("SMS", "SME", "BME", "BMS", "BQE", "BYS", "WOM-3FRI", "LWOM-WED", "B", "W", "MS", "QE", "6h"),
+    offsets.LastWeekOfMonth(weekday=2),
+    *("SMS", "SME", "BME", "BMS", "BQE", "BYS", "WOM-3FRI", "B", "W", "MS", "QE", "6h"),
 ]
 
 
@@ -93,6 +94,8 @@ def test_durations_stay_durations(step):
     ["Europe/Madrid", "Asia/Kolkata", "dateutil/Europe/London", "Australia/Sydney", "-03:30"],
 )
 def test_a_zone_from_any_source_holds_across_summer_time(zone, freq, as_text):
+    if zone.startswith("dateutil") and pd.__version__.startswith("2.2."):
+        pytest.skip("this pandas cannot make times in the zones of the newest dateutil")
     times = pd.date_range("2024-02-20", periods=304, freq=freq, tz=zone)
     found = next_times(times[:-4].astype(str) if as_text else times[:-4])
     assert list(map(str, found)) == list(map(str, times[-4:]))
