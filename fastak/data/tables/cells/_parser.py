@@ -53,7 +53,9 @@ class Parser:
         if dtype.kind == "m":
             series = series.dt.total_seconds()
         elif dtype.kind not in "biuf" and not (
-            dtype == object and pd.api.types.infer_dtype(series) in _NUMERIC_OBJECTS  # noqa: E721
+            dtype == object  # noqa: E721
+            and not any(isinstance(cell, str) for cell in series.head(9))  # spares a whole pass
+            and pd.api.types.infer_dtype(series) in _NUMERIC_OBJECTS
         ):
             return None
         try:
