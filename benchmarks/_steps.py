@@ -70,15 +70,17 @@ class Epoch:
         self.trainer = Trainer(
             SearchProblem(graph, dataset, scorer, KernelManager(kernels), seed=seed)
         )
-        self.job = TrainRequest(self.trainer.problem.describe({}).values, dataset.folds, epochs=1)
+        self.request = TrainRequest(
+            self.trainer.problem.describe({}).values, dataset.folds, epochs=1
+        )
 
     def __call__(self):
         """The seconds of the epoch alone, without what a trial does before its first."""
-        self.trainer.callbacks = [timer := EpochTimer()]
-        if error := self.trainer.run(self.job).error:
+        self.trainer.problem.callbacks = [timer := EpochTimer()]
+        if error := self.trainer.run(self.request).error:
             raise error
         return Took(sum(timer.seconds))
 
     @property
     def model(self):
-        return self.trainer.programs.get(self.job.values).model
+        return self.trainer.programs.get(self.request.values).model

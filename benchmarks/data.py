@@ -119,7 +119,9 @@ def streaming(data):
                 )
             )
             trainer.programs.memory_budget *= name == "resident"
-            calls[name] = lambda t=trainer: t.run(TrainRequest({}, t.dataset.folds, epochs=1))
+            calls[name] = lambda t=trainer: t.run(
+                TrainRequest({}, t.problem.dataset.folds, epochs=1)
+            )
         seconds = medians(calls, rounds=3)
     extra = seconds["streamed"] / seconds["resident"] - 1
     measured = f"{seconds['streamed']:.2f} s against {seconds['resident']:.2f} s, {extra:+.0%}"

@@ -7,6 +7,7 @@ changed from version to version.
 from __future__ import annotations
 
 import enum
+import re
 
 
 class FallbackWarning(UserWarning):
@@ -129,6 +130,7 @@ def classify(error: BaseException) -> Fault | None:
 def cause(error: BaseException) -> str:
     """The line of a long framework error that says what happened."""
     fragments = [fragment for group in _FRAGMENTS.values() for fragment in group]
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
+    plain = re.sub(r"\x1b\[\d+m", "", str(error))  # Keras puts a layer's error in bold
+    lines = [line.strip() for line in plain.splitlines() if line.strip()] or [""]
     line = next((x for x in lines if any(f in x.lower() for f in fragments)), lines[0])
     return f"{type(error).__name__}: {line[:300]}"

@@ -303,6 +303,7 @@ def test_a_conv1d_model_survives_and_the_self_test_holds_for_the_process(
         estimator = small(ak.ConvBlock(filters=4), learning_rate=0.01).fit(x / 255, y, **QUICK)
     (warning,) = fallbacks(record)
     assert all(part in warning for part in (NO_ALGORITHM, "pip install", "generic kernels"))
+    assert "\x1b" not in warning
     assert estimator.score(x / 255, y) > 0.9
     monkeypatch.setattr(_self_test, "self_test", lambda *a, **k: pytest.fail("probed again"))
     assert small().fit(*clusters(), **QUICK).kernels_ == "generic"
