@@ -72,7 +72,7 @@ def read(
                 "x was read once, and every epoch shuffles those same rows, so any random step "
                 "inside it is frozen. Leave augmentation to the model, which draws it anew."
             )
-    _warn_if_misaligned(x, y, "")
+    _warn_if_misaligned(x, y)
     xs = _each([node._open for node in inputs], _parts(x, len(inputs), "x"))
     named = TargetSelector(xs)
     ys = _targets(y, [head._cells for head in heads], named, "y")
@@ -124,19 +124,18 @@ def encode_rows(specs: Specs, x: Any, y: Any, where: str = "") -> tuple[dict[str
         x, y, weights = _spooled(x, y, [spec.row_ranks for spec in specs.inputs], f"{where}x")
         if weights is not None:
             _checks.warn(f"The weights in {where}x are not used: they affect training only.")
-    _warn_if_misaligned(x, y, where)
     xs = _each([spec.open for spec in specs.inputs], _parts(x, len(specs.inputs), f"{where}x"))
     ys = _targets(y, [spec.cells for spec in specs.targets], TargetSelector(xs), f"{where}y")
     return _encode(specs, xs, ys, where)
 
 
-def _warn_if_misaligned(x: Any, y: Any, where: str) -> None:
+def _warn_if_misaligned(x: Any, y: Any) -> None:
     """Warn if pandas's indexes hold the same labels in different orders."""
     if not all(isinstance(part, pd.Series | pd.DataFrame) for part in (x, y)) or len(x) != len(y):
         return
     if not x.index.equals(y.index) and x.index.is_unique and x.index.isin(y.index).all():
         _checks.warn(
-            f"{where}x and y have the same index in different orders, and their rows are paired by "
+            "x and y have the same index in different orders, and their rows are paired by "
             "position. To pair them by the index, pass y.loc[x.index]; otherwise y.to_numpy()."
         )
 

@@ -167,7 +167,7 @@ def test_a_plain_input_matches_a_frames_columns_by_name():
     with pytest.warns(UserWarning, match="matched by position"):
         model.predict(frame.add_prefix("other"))
     with pytest.warns(UserWarning, match="same index in different orders"):
-        model.score(frame, pd.Series(y)[::-1])
+        small().fit(frame, pd.Series(y, frame.index[::-1]), **QUICK)
 
 
 @pytest.mark.parametrize("shape", [(8, 8), (8, 8, 1), (8, 8, 3)])

@@ -83,8 +83,7 @@ def test_the_scores_are_those_of_the_backtest_and_of_the_leaderboard(fitted):
     }
     assert scores == pytest.approx(wanted, rel=2e-3)
     board = fitted.leaderboard().set_index("trial")["score"]
-    spread = np.where(first, *Y[:300].std(0))  # which differs too much for the loss to rank
-    assert ((errors / spread) ** 2).mean() == pytest.approx(board.iloc[0], rel=2e-3)
+    assert scores["loss"] == pytest.approx(board.iloc[0], rel=2e-3)
     assert board.iloc[0] < board["seasonal_naive"] / 10 < board["last_value"] / 10
     assert 0.6 < rows["actual"].between(rows["forecast_q0.1"], rows["forecast_q0.9"]).mean() < 0.95
     assert fitted.backtest(X[300:], Y[300:], origins=3, step=10)["origin"].unique().tolist() == [

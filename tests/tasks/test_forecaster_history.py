@@ -29,7 +29,6 @@ def test_columns_of_targets_are_matched_by_name():
     y = pd.DataFrame({"a": sales(10)["units"], "b": sales(1000, 1)["units"]})
     model = ak.TimeseriesForecaster(lookback=14, **LINEAR).fit(y=y)
     np.testing.assert_array_equal(model.predict(y=y[["b", "a"]]), model.predict())
-    assert model.tuner.oracle.objective.name == "val_scaled_loss"
 
 
 def test_several_columns_name_a_series(tmp_path):

@@ -161,8 +161,9 @@ def test_predict_checks_its_input(classifier):
         ak.ImageClassifier().predict(X)
     with pytest.raises(ValueError, match=r"1 channel\(s\).*with 3"):
         classifier.predict(stripes(shape=(8, 8, 3))[0])
-    with pytest.raises(ValueError, match=r"pass x\[None\]"):
-        classifier.predict(X[0])
+    with pytest.raises(ValueError, match=r"shape \(8, 7\), of rank 2"):
+        classifier.predict(X[0, :, :7])
+    np.testing.assert_array_equal(classifier.predict(X[1]), classifier.predict(X[1:2]))
 
 
 @pytest.mark.slow

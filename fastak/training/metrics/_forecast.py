@@ -50,17 +50,9 @@ class ForecastMetrics(HeadMetrics):
             given = "rmsse" if given in losses.SQUARED_ERROR else "mase"
         return Metric("loss", self.get(given or "mse").compute, "min")
 
-    def scaled_loss(self, sample: np.ndarray) -> Metric:
-        def compute(targets: np.ndarray, outputs: np.ndarray) -> float:
-            actual, _, unit = unpack_targets(targets)
-            errors = (actual.astype("float64") - self._spec.split(outputs)[0]) / unit
-            return float(np.nanmean(np.square(errors)))
-
-        return Metric("loss", compute, "min")
-
     def units(self, sample: np.ndarray) -> np.ndarray:
-        is_plain = not self._spec.many and self._head.loss in (None, *losses.SQUARED_ERROR)
-        return unpack_targets(sample).loss_scale[0, 0] if is_plain else np.zeros(0)
+        """None to compare: `mase` is the forecaster's own score that has no unit."""
+        return np.zeros(0)
 
     def _built_in(self, name: str) -> Metric | None:
         if name == "pinball":
