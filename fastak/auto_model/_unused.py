@@ -38,8 +38,7 @@ def warn_of_class_loss(
     own = (head._custom_loss for head in heads if isinstance(head, ClassificationHead))
     if all(loss is None or losses.is_cross_entropy(loss) for loss in own):
         return
-    delivered = [member.values for member in members]
-    if trials := [t for t in rows if t.gradient_free and t.values in delivered]:
+    if trials := [trial for trial in _delivered(rows, members) if trial.gradient_free]:
         _checks.warn(
             f"Your loss chose this model, but its members that take no gradient steps "
             f"({_families(trials)}) were fitted by cross-entropy. To train on your loss, name "
@@ -52,14 +51,18 @@ def warn_of_unread_words(specs: Specs, rows: Sequence[Trial], members: Sequence[
     extents = [spec.extent for spec in specs.inputs if isinstance(spec, TextSpec)]
     extents += [e for spec in specs.inputs if isinstance(spec, TableSpec) for e in spec.extents]
     longest = max((extent.words for extent in extents), default=0)
-    delivered = [member.values for member in members]
-    trials = [trial for trial in rows if trial.values in delivered]
+    trials = _delivered(rows, members)
     if longest > MAX_NETWORK_WORDS and trials and not any(t.gradient_free for t in trials):
         _checks.warn(
             f"The texts have up to about {longest:,} words, and a network reads the first "
             f"{MAX_NETWORK_WORDS} unless a TextToIntSequence sets output_sequence_length. The "
             "family 'linear' reads them all."
         )
+
+
+def _delivered(rows: Sequence[Trial], members: Sequence[Member]) -> list[Trial]:
+    values = [member.values for member in members]
+    return [trial for trial in rows if trial.values in values]
 
 
 def _families(trials: Sequence[Trial]) -> str:

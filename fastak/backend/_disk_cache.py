@@ -13,10 +13,10 @@ import os
 import platform
 import re
 import tempfile
-import warnings
 import zlib
 from pathlib import Path
 
+from fastak import _checks
 from fastak.backend import _machine
 from fastak.backend._framework import framework
 
@@ -37,7 +37,7 @@ class DiskCache:
             remove_damaged(folder)
             framework.keep_programs_in(folder)
         except (OSError, RuntimeError) as error:
-            warnings.warn(f"FASTAK_CACHE is not used: {error}", stacklevel=2)
+            _checks.warn(f"FASTAK_CACHE is not used: {error}")
         else:
             self.folder = folder
             atexit.register(self.seal)

@@ -59,6 +59,21 @@ class _Neighbours:
         return np.concatenate([self.tied, self.apart])
 
 
+@dataclass(frozen=True)
+class _Target:
+    """One column of the sample's targets, and what every feature is compared with."""
+
+    values: np.ndarray
+    is_class: bool
+    chance: np.ndarray  # the differences between neighbours in the sample, which is shuffled
+    least: float  # their sum with the rows in the target's own order
+
+    @classmethod
+    def of(cls, values: np.ndarray, is_class: bool) -> _Target:
+        chance = _Neighbours.of(np.zeros(len(values)), values, is_class).tied
+        return cls(values, is_class, chance, _Neighbours.of(values, values, is_class).all.sum())
+
+
 def warn_of_leaks(
     inputs: Mapping[str, Any],
     specs: Sequence[InputSpec],
@@ -77,11 +92,11 @@ def warn_of_leaks(
     giveaways, ids = dict[str, None](), dict[str, None]()
     columns = list(_target_columns(targets, sample))
     for place, column in (f for table in tables for f in _features(*table, sample)):
-        for target, is_class in columns:
-            found = _Neighbours.of(column, target, is_class)
+        for target in columns:
+            found = _Neighbours.of(column, target.values, target.is_class)
             if is_split_by_row and _is_id(found, len(sample) / len(rows)):
                 ids[place] = None
-            elif _gives_away(found, target, is_class):
+            elif _gives_away(found, target):
                 giveaways[place] = None
     messages = []
     if giveaways:
@@ -133,21 +148,20 @@ def _features(
 
 def _target_columns(
     targets: Sequence[tuple[TargetSpec, np.ndarray]], sample: np.ndarray
-) -> Iterator[tuple[np.ndarray, bool]]:
+) -> Iterator[_Target]:
     for spec, encoded in targets:
         for column in encoded[sample].reshape(len(sample), -1).T[:_MAX_TARGET_COLUMNS]:
-            yield column.astype("float64"), isinstance(spec, LabelSpec)
+            yield _Target.of(column.astype("float64"), isinstance(spec, LabelSpec))
 
 
-def _gives_away(found: _Neighbours, target: np.ndarray, is_class: bool) -> bool:
-    chance = _Neighbours.of(np.zeros(len(target)), target, is_class).tied  # the sample is shuffled
+def _gives_away(found: _Neighbours, target: _Target) -> bool:
+    chance, least = target.chance, target.least
     if np.count_nonzero(chance) < _MIN_EVIDENCE:
         return False
     if len(found.tied) >= len(found.apart) and found.tied.mean() <= _GIVEAWAY * chance.mean():
         return True
-    least = _Neighbours.of(target, target, is_class).all.sum()
     is_sorted = found.all.sum() - least <= _GIVEAWAY * (chance.sum() - least)
-    return bool(is_sorted and len(target) >= _MIN_ROWS_FOR_ORDER)
+    return bool(is_sorted and len(target.values) >= _MIN_ROWS_FOR_ORDER)
 
 
 def _is_id(found: _Neighbours, sampled: float) -> bool:

@@ -15,7 +15,8 @@ from fastak import _checks
 from fastak.data.columns._arrays import as_floats, as_numbers
 from fastak.data.columns._precision import offsets_of
 from fastak.data.specs._base import TargetSpec
-from fastak.data.specs._target_columns import as_columns, as_flags, label_lists, names_of
+from fastak.data.specs._column_names import names_of
+from fastak.data.specs._target_columns import as_columns, as_flags, label_lists
 
 UNSEEN = -1  # the id of a label that training never saw
 MAX_CLASSES = 25_000  # a judgement: more are probably ids or quantities
