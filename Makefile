@@ -55,7 +55,7 @@ lint: .venv/ready-to-test
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# Takes about three hours. SUITES="speed keras" runs some of it.
+# Takes about five hours. SUITES="speed keras" runs some of it.
 bench: .venv-cuda/ready
 	.venv/bin/python benchmarks/run.py "$(DATA)" $(SUITES)
 

@@ -67,8 +67,10 @@ class Epoch:
         graph = Graph(*ak.ImageClassifier(augment=augment)._build_graph())
         dataset = read(x, y, graph.topology.inputs, graph.heads, splitting=Splitting(), seed=seed)
         scorer = Scorer(graph.heads, dataset.specs)
+        self.timer = EpochTimer()
+        settings = {"seed": seed, "callbacks": [self.timer]}
         self.trainer = Trainer(
-            SearchProblem(graph, dataset, scorer, KernelManager(kernels), seed=seed)
+            SearchProblem(graph, dataset, scorer, KernelManager(kernels), **settings)
         )
         self.request = TrainRequest(
             self.trainer.problem.describe({}).values, dataset.folds, epochs=1
@@ -76,10 +78,10 @@ class Epoch:
 
     def __call__(self):
         """The seconds of the epoch alone, without what a trial does before its first."""
-        self.trainer.problem.callbacks = [timer := EpochTimer()]
+        self.timer.seconds.clear()
         if error := self.trainer.run(self.request).error:
             raise error
-        return Took(sum(timer.seconds))
+        return Took(sum(self.timer.seconds))
 
     @property
     def model(self):

@@ -22,7 +22,7 @@ from _common import (
 )
 
 # fastak's accuracy, AutoKeras's, and how many times sooner fastak is to have it.
-GOALS = {"mnist": (0.99, 0.989, 25), "fashion_mnist": (0.914, 0.914, 12), "cifar10": (0.7, 0.7, 12)}
+GOALS = {"mnist": (0.99, 0.989, 50), "fashion_mnist": (0.914, 0.914, 25), "cifar10": (0.7, 0.7, 20)}
 LIMITS = (4, 5, 6.5, 8, 10, 13, 16, 20, 25, 32)
 
 

@@ -1,4 +1,4 @@
-"""What 100 one-epoch trials on small data cost in memory, disk and bookkeeping.
+"""What 200 one-epoch trials on small data cost in memory, disk and bookkeeping.
 
 Usage: python benchmarks/overhead.py [tuner]
 """
@@ -15,7 +15,7 @@ import fastak as ak
 from fastak.training import Trainer
 from fastak.training._problem import SearchProblem
 
-TRIALS = 100
+TRIALS = 200
 
 
 def main(tuner="greedy"):
@@ -50,7 +50,7 @@ def main(tuner="greedy"):
 
     growth = memory[TRIALS] / memory[20] - 1  # the baseline is number 0
     measured = f"{memory[20]:.2f} GB at trial 20 and {memory[TRIALS]:.2f} GB at trial {TRIALS}"
-    report("Memory", f"{measured}, {growth:+.0%}", "15%", growth <= 0.15)
+    report("Memory", f"{measured}, {growth:+.0%}", "5%", growth <= 0.05)
     files, size = max(map(len, disk)), max(map(sum, disk)) / 1e6
     report("Disk", f"at most {files} models, {size:.0f} MB", "bounded", files <= 8)
     report(

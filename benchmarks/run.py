@@ -21,6 +21,8 @@ SUITES = {
     "autokeras": ["against_autokeras.py", DATA],
     "accuracy": ["search.py", DATA, "accuracy"],
     "tuners": ["search.py", DATA, "tuners"],
+    "programs": ["programs.py", DATA],
+    "airbench": ["airbench.py", DATA],
     "overhead": ["overhead.py"],
     "keras": ["against_keras.py", DATA],
     "speed": ["speed.py", DATA],

@@ -8,7 +8,7 @@ import statistics
 
 from _common import HERE, IMAGES, SEEDS, header, image_file, in_fresh_process, report, spread
 
-GOALS = {"mnist": 0.9945, "fashion_mnist": 0.926, "cifar10": 0.85}  # at 300 s
+GOALS = {"mnist": 0.9945, "fashion_mnist": 0.926, "cifar10": 0.9}  # at 300 s
 
 
 def search(folder, name, limit, tuner):

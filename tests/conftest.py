@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fastak as ak
-from fastak.backend import Gpu, device_status, framework
+from fastak.backend import Gpu, KernelManager, device_status, framework
 from tests.helpers import BACKEND, QUICK, stripes
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -54,12 +54,14 @@ def clock(monkeypatch):
         "tuners._budget",
         *(
             f"training._{name}"
-            for name in ("compiled", "epochs", "fold", "program_cache", "schedule", "trainer")
+            for name in ("cohort", "compiled", "fitter", "program_cache", "schedule", "trainer")
         ),
     )
     for name in timed:
         module = importlib.import_module(f"fastak.{name}")
         monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(KernelManager, "throughput", lambda self: 0.0)  # so the rate is assumed
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)  # so that no other thread turns the clock
     compile_steps = framework.compile_steps
 
     def compile_timed_steps(*arguments):

@@ -21,6 +21,7 @@ NAMES = [
     "ray._private.ray_constants:ENABLE_RAY_CLUSTERS_ENV_VAR",
     "ray._private.services:start_api_server",
     *["keras.src.backend.jax.rnn:cudnn_ok"] * (BACKEND == "jax"),
+    *["tensorflow.python.ops.parallel_for.control_flow_ops:_pfor_impl"] * (BACKEND == "tensorflow"),
 ]
 
 

@@ -14,6 +14,16 @@ from fastak.backend._config import ExecutionConfig, Gpu, Step
 from fastak.backend._parallel import DataParallel
 
 
+class Trainable(Protocol):
+    """A model, or a stack of them."""
+
+    @property
+    def trainable_variables(self) -> Sequence[Any]: ...
+
+    @property
+    def non_trainable_variables(self) -> Sequence[Any]: ...
+
+
 class Backend(Protocol):
     """The interface to a framework. Callers write stateful Keras code, on any of them.
 
@@ -69,18 +79,33 @@ class Backend(Protocol):
 
     def to_host(self, tensors: Sequence[Any]) -> list[np.ndarray]: ...
 
+    def read(self, variables: Sequence[Any]) -> list[Any]:
+        """The variables' values, on the device, as tensors that later steps leave unchanged."""
+
+    def write(self, variables: Sequence[Any], tensors: Sequence[Any]) -> None:
+        """Put back what `read` gave. The tensors can be used again."""
+
+    def device_bytes(self) -> int | None:
+        """The memory of the first GPU that the framework may use, if it tells."""
+
+    def can_stack(self, *, gpu: bool, convolutions: bool) -> bool:
+        """Whether `vectorize` makes one computation of several such models, and not a loop."""
+
+    def vectorize(self, function: Callable[[Any], Any], arguments: Any) -> Any:
+        """Map a pure function over the leading axis of a nest of tensors."""
+
     def differentiate(
-        self, objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+        self, objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
     ) -> tuple[list[Any], list[Any]]:
         """The gradients of the first thing that `objective` returns, and the second as it is."""
 
-    def apply(self, optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+    def apply(self, optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) -> None:
         """Take one step of the optimiser."""
 
     def compile_steps(
         self, step: Step, variables: Sequence[Any], config: ExecutionConfig
     ) -> Callable[..., list[Any]]:
-        """Compile `(data, indices, lr_factors, count)`, which takes `count` steps."""
+        """Compile `(data, indices, lr_factors, count)`, which sums `count` steps' reports."""
 
     def compile_call(
         self, function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig

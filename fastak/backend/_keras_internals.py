@@ -40,6 +40,20 @@ def calls_in(model: keras.Model) -> list[Any]:
     return [node for _, nodes in sorted(model._nodes_by_depth.items())[::-1] for node in nodes]
 
 
+def weights_from_outputs(model: keras.Model) -> list[keras.Variable]:
+    """A functional model's weights, as a walk back from its outputs meets them, depth first."""
+    found: list[keras.Variable] = []
+    seen, waiting = set(), list(model.outputs)
+    while waiting:
+        node = call_that_made(waiting.pop())
+        if node and id(node) not in seen:
+            seen.add(id(node))
+            layer, nested = node.operation, isinstance(node.operation, keras.Function)
+            found += weights_from_outputs(layer) if nested else getattr(layer, "weights", [])
+            waiting += node.input_tensors
+    return found
+
+
 def reapply(
     model: keras.Model, inputs: Sequence[KerasTensor], call: Callable[..., Any] | None = None
 ) -> list[KerasTensor]:

@@ -2,7 +2,7 @@
 
 from fastak.data._dataset import Dataset, inputs_of, targets_of
 from fastak.data._read import encode_inputs, encode_rows, read
-from fastak.data._samplers import in_order, shuffled_batches
+from fastak.data._samplers import in_order, padded_batches, shuffled_batches
 from fastak.data._splits import Fold, Splitting
 from fastak.data.columns._arrays import as_array
 from fastak.data.columns._concatenated import ConcatenatedArray

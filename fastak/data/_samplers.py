@@ -9,9 +9,22 @@ from __future__ import annotations
 import numpy as np
 
 
-def shuffled_batches(rows: np.ndarray, batch_size: int, rng: np.random.Generator) -> np.ndarray:
-    """Every row once, in a new order, as int32 of shape (steps, batch_size)."""
-    batches = in_order(rng.permutation(rows), batch_size)
+def shuffled_batches(
+    rows: np.ndarray, batch_size: int, rng: np.random.Generator, steps: int = 0
+) -> np.ndarray:
+    """Every row once, in a new order, as int32 of shape (steps, batch_size).
+
+    If that takes fewer than `steps` batches, the rest start again from the first row.
+    """
+    order = rng.permutation(rows)
+    batches = padded_batches(order, batch_size, -(-len(rows) // batch_size))
+    more = np.resize(order.astype("int32"), (max(steps - len(batches), 0), batch_size))
+    return np.concatenate([batches, more])
+
+
+def padded_batches(rows: np.ndarray, batch_size: int, steps: int) -> np.ndarray:
+    """`rows` in their order, filled up to `steps` batches."""
+    batches = np.resize(rows.astype("int32"), (steps, batch_size))
     padding = batches.reshape(-1)[len(rows) :]
     np.invert(padding, out=padding)
     return batches

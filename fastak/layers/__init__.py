@@ -12,6 +12,7 @@ from fastak.layers._estimators._forest import Forest
 from fastak.layers._estimators._linear import Linear
 from fastak.layers._functional import seeded, single
 from fastak.layers._image._augment import Augment, RandomImageLayer
+from fastak.layers._image._mirroring import AddMirrors, MirrorMean
 from fastak.layers._image._random import (
     RandomContrast,
     RandomCrop,
@@ -54,6 +55,7 @@ from fastak.layers._tabular._lookup import CATEGORY_BYTES, HashBytes, Lookup, To
 from fastak.layers._tabular._string_inputs import CellModel, IsoDates, Narrow, StringBytes
 from fastak.layers._text._attention import Positions, Residual, SelfAttention
 from fastak.layers._text._tokens import LONERS, SPACES, Characters, NGrams, TfIdf, Words
+from fastak.layers._traced import TracedAugment, TracedDropout, TracedProbabilities
 
 __all__ = [
     "Augment",

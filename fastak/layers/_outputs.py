@@ -32,13 +32,16 @@ class Probabilities(Layer):
         if self.multi_label:
             return ops.sigmoid(logits)
         if self.smoothing:
-            above_floor = ops.log_softmax(logits) - float(np.log(self.smoothing / logits.shape[-1]))
-            # The slope and the midpoint are judgements. Saved models depend on them.
-            logits = logits + ops.log_sigmoid(1.5 * (above_floor - 2.5))
+            logits = undo_smoothing(logits, float(np.log(self.smoothing / logits.shape[-1])))
         return ops.softmax(logits)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
+
+
+def undo_smoothing(logits: Any, log_floor: Any) -> Any:
+    # The slope and the midpoint are judgements. Saved models depend on them.
+    return logits + ops.log_sigmoid(1.5 * (ops.log_softmax(logits) - log_floor - 2.5))
 
 
 @register

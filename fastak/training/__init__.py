@@ -8,8 +8,9 @@ from fastak.training._messages import (
     Progress,
     TrainRequest,
     TrainResult,
-    program_key,
+    key_of,
 )
 from fastak.training._problem import SearchProblem
+from fastak.training._schedule import RUNGS, cohort_work
 from fastak.training._trainer import Trainer
 from fastak.training.metrics._scorer import Scorer

@@ -1,4 +1,4 @@
-"""A candidate, compiled for training and validation."""
+"""A candidate on the device, with compiled functions that many folds and trials can reuse."""
 
 from __future__ import annotations
 
@@ -6,145 +6,80 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
+from fastak._records import Weights
 from fastak.backend import (
     ExecutionConfig,
     Float16Overflow,
-    LossScale,
     assign,
     caching_layers,
     framework,
-    mixed_precision,
+    set_weights,
     sublayers,
 )
-from fastak.blocks import Candidate, Recipe, lr_multiplier
-from fastak.data import Specs, in_order, targets_of
-from fastak.layers import INT, single
+from fastak.blocks import Candidate
+from fastak.data import Fold, in_order, padded_batches, targets_of
+from fastak.layers import single
 from fastak.training._layer_fitter import LayerFitter
-from fastak.training._schedule import LR_FACTOR_SCALE, StepTimer
+from fastak.training._messages import CandidateInfo
+from fastak.training._problem import SearchProblem
+from fastak.training._schedule import StepTimer
+from fastak.training._stack import Slot, Snapshot
+from fastak.training._step import TrainingStep
 from fastak.training.device import _columns
 from fastak.training.device._dataset import BatchIterator, DeviceDataset
 
-# Judgements that bound what one call of the device takes and sends back. Training scores come from
-# at most so many rows and numbers an epoch.
-_MAX_STEPS_PER_EXECUTION = 256
-_METRIC_ROWS, _METRIC_NUMBERS = 8192, 1 << 20
-
-Snapshot = tuple[list[np.ndarray], list[np.ndarray]]  # the model's variables, and the optimiser's
+_MAX_STEPS_PER_EXECUTION = 256  # a judgement, which bounds the indices that one call takes
+_CHEAP_ROW_FLOPS = 2e6  # a judgement: such rows are scored 16 training batches at a time, not 2
 
 
-class CompiledModel:
-    """A model, its optimiser and its compiled functions, which many folds and trials can reuse.
+class _OnDevice:
+    """What the compiled forms of all candidates share.
 
     Attributes:
         compile_seconds: All the time that it has spent compiling.
-        capacity: The most steps in one call of `train`.
-        metric_rows: How many rows of each batch `train` returns predictions for.
+        width: How many members it trains at a time.
     """
+
+    width = 1
 
     def __init__(
         self,
+        problem: SearchProblem,
         candidate: Candidate,
         config: ExecutionConfig,
-        specs: Specs,
         data: DeviceDataset,
         batch_size: int,
-        rows: int,
     ) -> None:
-        self.candidate = candidate
-        self.model = candidate.model
-        self.config = config
-        self.data = data
-        self.batch_size = batch_size
-        metric_rows = min(_METRIC_ROWS, _METRIC_NUMBERS / sum(spec.width for spec in specs.targets))
-        steps = math.ceil(rows / batch_size)
-        self.capacity = min(_MAX_STEPS_PER_EXECUTION, steps + 1)  # other folds may be larger
-        self.metric_rows = min(batch_size, math.ceil(metric_rows / steps))
-        self.timer = StepTimer()
-        self.layer_fitter = LayerFitter(candidate, config)
-        self.compile_seconds = 0.0
-        self.has_moving_averages = any(
-            isinstance(layer, keras.layers.BatchNormalization) for layer in sublayers(self.model)
-        )
-        self._specs = specs
-        self._variables = list(self.model.variables)
-        self._slots: list[Any] = []
+        self.candidate, self.model, self.config = candidate, candidate.model, config
+        self.data, self.batch_size, self.compile_seconds = data, batch_size, 0.0
+        self._problem, self._layer_fitter = problem, LayerFitter(candidate, config)
+        self._initial = self._weights()
         self._warm: set[Any] = set()
-        self.trains = candidate.recipe is not None
-        if candidate.recipe is None:
-            self.config = dataclasses.replace(config, xla=False, skip_tracing=True)
-        else:
-            with config.replicas.scope(), framework.initialising():
-                self.optimizer = candidate.recipe.make_optimizer()
-                self.optimizer.build(self.model.trainable_variables)
-                self._decay = keras.Variable(np.float32(0), trainable=False, name="weight_decay")
-                self._scale = LossScale()  # in every snapshot, since a fallback may end float16
-            self._slots = [*self.optimizer.variables, self._decay, self._scale.variable]
-        self._initial = self.snapshot()
 
-    def reset(self, recipe: Recipe | None = None) -> None:
-        """Go back to the initial weights and optimiser state, with the rates of `recipe`."""
-        self.restore(self._initial)
-        if recipe is not None:
-            self.optimizer.learning_rate.assign(recipe.at_batch_size(self.batch_size).learning_rate)
-            self._decay.assign(recipe.weight_decay)
+    def fit_layers(self, fold: Fold, **limits: Any) -> list[np.ndarray]:
+        """The initial weights, after the layers that need no gradients have learned from `fold`."""
+        set_weights(self.model, self._initial)
+        self._layer_fitter.fit(self.data.source, self._problem.dataset.specs, fold, **limits)
+        self._forget_constants()
+        return self._weights()
 
-    def divergence(self, message: str) -> FloatingPointError:
-        """The error for numbers that are not finite. In float16 it leads to a retry in float32."""
-        return (Float16Overflow if self._scales_loss else FloatingPointError)(message)
+    def _weights(self) -> list[np.ndarray]:
+        return framework.to_host([weight.value for weight in self.model.weights])
 
-    def snapshot(self) -> Snapshot:
-        found = framework.to_host([v.value for v in (*self._variables, *self._slots)])
-        return found[: len(self._variables)], found[len(self._variables) :]
-
-    def restore(self, snapshot: Snapshot) -> None:
-        for variable, value in zip(
-            (*self._variables, *self._slots), (*snapshot[0], *snapshot[1]), strict=True
-        ):
-            assign(variable, value)
-        self.refresh()
-
-    def weights_in(self, snapshot: Snapshot) -> list[np.ndarray]:
-        by_variable = dict(zip(map(id, self._variables), snapshot[0], strict=True))
-        return [by_variable[id(weight)] for weight in self.model.weights]
-
-    def refresh(self) -> None:
+    def _forget_constants(self) -> None:
         """Call this after assigning weights, in case a layer has baked in the old ones."""
         for layer in caching_layers(self.model):
             layer.finalize_state()
             self._warm.clear()
-            vars(self).pop("_steps", None)
-            vars(self).pop("_forward", None)
-
-    def train(self, batches: BatchIterator, step: int, lr_factors: np.ndarray) -> list[np.ndarray]:
-        """Take steps in one execution. Returns their losses, and each head's `metric_rows`."""
-        start, count = time.monotonic(), len(lr_factors)
-        data, ahead = batches.at(step)
-        indices = np.zeros((self.capacity, *ahead.shape[1:]), "int32")
-        indices[:count] = ahead[:count]
-        lr_factors = np.pad(lr_factors, (0, self.capacity - count))
-        found = framework.to_host(self._steps(data, indices, lr_factors, np.int32(count)))
-        if not self._was_cold("train", start):
-            self.timer.record(time.monotonic() - start, count)
-        return [rows[:count] for rows in found]
-
-    def predict(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
-        """One array a head, computed in batches of `size`."""
-        start, found = time.monotonic(), []
-        for data, batches in self.data.over(in_order(rows, size)):
-            found += framework.to_host([x for batch in batches for x in self._forward(data, batch)])
-        self._was_cold(size, start)
-        heads = len(self._specs.targets)
-        return [np.concatenate(found[head::heads])[: len(rows)] for head in range(heads)]
-
-    def can_predict(self, size: int) -> bool:
-        return size in self._warm
+            for name in ("_steps", "_forward"):
+                vars(self).pop(name, None)
 
     def _was_cold(self, function: Any, start: float) -> bool:
         cold = function not in self._warm
@@ -152,69 +87,174 @@ class CompiledModel:
         self.compile_seconds += cold * (time.monotonic() - start)
         return cold
 
-    @functools.cached_property
-    def _steps(self) -> Callable[..., list[Any]]:
-        return framework.compile_steps(self._step, [*self._variables, *self._slots], self.config)
+
+class GradientFreeModel(_OnDevice):
+    """A baseline, trees or a linear model, which takes no steps."""
+
+    def predict(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
+        """One array a head, computed in batches of `size`."""
+        start, found = time.monotonic(), []
+        for data, batches in self.data.over(in_order(rows, size)):
+            found += framework.to_host([x for batch in batches for x in self._forward(data, batch)])
+        self._was_cold(size, start)
+        return joined(found, len(self._problem.dataset.specs.targets), len(rows))
+
+    def set_weights(self, weights: Weights) -> None:
+        set_weights(self.model, weights)
+        self._forget_constants()
 
     @functools.cached_property
     def _forward(self) -> Callable[..., list[Any]]:
         def forward(data: Any, rows: Any) -> list[Any]:
-            outputs = self.model(self._inputs(data, rows), training=False)
-            return keras.tree.flatten(outputs)
+            inputs = single([_columns.take(data[name], rows) for name in self.candidate.columns])
+            return keras.tree.flatten(self.model(inputs, training=False))
 
-        return framework.compile_call(forward, self._variables, self.config)
+        config = dataclasses.replace(self.config, xla=False, skip_tracing=True)
+        return framework.compile_call(forward, self.model.variables, config)
 
-    def _step(self, data: Any, indices: Any, lr_factor: Any) -> list[Any]:
-        indices = ops.cast(indices, INT)
-        padding = indices < 0
-        rows = ops.where(padding, -1 - indices, indices)
-        weights = ops.where(padding, 0.0, framework.gather(data["weight"], rows))
-        targets = [_columns.take(data[name], rows) for name in targets_of(self._specs)]
-        # The optimiser's rate is the schedule's peak between steps, so callbacks can set it.
-        peak = ops.copy(ops.convert_to_tensor(self.optimizer.learning_rate))
-        rate = peak * (ops.cast(lr_factor, "float32") / LR_FACTOR_SCALE)
-        self.optimizer.learning_rate.assign(rate)
-        batch = self._inputs(data, rows), targets, weights
-        loss, *outputs = self.config.replicas.run(functools.partial(self._update, rate), batch)
-        self.optimizer.learning_rate.assign(peak)
-        if self._scales_loss:
-            self._scale.update(finite=outputs.pop())
-        return [loss, *(output[: self.metric_rows] for output in outputs)]
+
+class CompiledModel(_OnDevice):
+    """Trains and scores the stack whose state was last put in it with `restore` or `pack`.
+
+    Attributes:
+        capacity: The most steps in one call of `train`.
+        score_size: The rows of each member in a batch that is scored.
+    """
+
+    def __init__(
+        self,
+        problem: SearchProblem,
+        candidate: Candidate,
+        config: ExecutionConfig,
+        data: DeviceDataset,
+        batch_size: int,
+        info: CandidateInfo,
+        width: int,
+    ) -> None:
+        super().__init__(problem, candidate, config, data, batch_size)
+        self.width, self.timer, dataset = width, StepTimer(), problem.dataset
+        self.has_moving_averages = any(
+            isinstance(layer, keras.layers.BatchNormalization) for layer in sublayers(self.model)
+        )
+        # Batch normalisation's statistics would not fit averaged weights, and a user's layer may
+        # read its weights in a way that nothing can stand in for.
+        plain = not self.has_moving_averages and not problem.graph.users_blocks
+        self.step = TrainingStep(
+            candidate,
+            config,
+            targets_of(dataset.specs),
+            problem.scorer,
+            width,
+            averages=plain and info.is_swappable,
+        )
+        rows = max(len(fold.train) for fold in dataset.folds)
+        self.capacity = min(_MAX_STEPS_PER_EXECUTION, math.ceil(rows / batch_size))
+        scored = max(len(fold.validation) for fold in dataset.folds) or batch_size
+        most = batch_size * (16 if info.flops < _CHEAP_ROW_FLOPS else 2)
+        self.score_size = math.ceil(scored / math.ceil(scored / most))
+        self._blank = self.snapshot().member(0)
+        free = not any(layer.fit_flops() for _, layer in candidate.estimator_layers)
+        self._fitted: dict[int, list[np.ndarray]] | None = (
+            {} if free and info.is_swappable else None
+        )
 
     @property
-    def _scales_loss(self) -> bool:
-        return self.config.precision == "mixed_float16"
+    def is_warm(self) -> bool:
+        return {"train", "score"} <= self._warm
 
-    def _update(self, rate: Any, batch: Any) -> list[Any]:
-        """One replica's part of a step."""
-        network, (inputs, targets, weights) = self.candidate.train_model, batch
-        factor = self.optimizer.scale_loss(self._scale.factor if self._scales_loss else 1.0)
+    def fit_layers(self, fold: Fold, **limits: Any) -> list[np.ndarray]:
+        if self._fitted is None:
+            return super().fit_layers(fold, **limits)
+        if (key := zlib.crc32(fold.train.tobytes())) not in self._fitted:
+            self._fitted[key] = super().fit_layers(fold, **limits)
+        return self._fitted[key]
 
-        def objective() -> tuple[Any, list[Any]]:
-            with mixed_precision(network, self.config.precision):
-                results = network(inputs, training=True)
-            raws, outputs = results[: len(targets)], results[len(targets) :]
-            heads = zip(self.candidate.losses, targets, raws, outputs, strict=True)
-            loss = ops.mean(sum(loss(*tensors) for loss, *tensors in heads) * weights)
-            loss = loss + sum(ops.sum(ops.cast(penalty, "float32")) for penalty in network.losses)
-            return loss * factor, [loss, *outputs]
+    def start(self, info: CandidateInfo, weights: Weights) -> Slot:
+        """The state of a member of `info`'s trial before its first step."""
+        assert info.recipe is not None
+        recipe = info.recipe.at_batch_size(self.batch_size)
+        return Slot(Snapshot(self.step.member_state(self._blank, weights, recipe, info.numbers)))
 
-        slow = [
-            (w, ops.copy(ops.convert_to_tensor(w)))
-            for w in network.trainable_variables
-            if lr_multiplier(w) != 1
-        ]
-        gradients, report = framework.differentiate(objective, network)
-        if self._scales_loss:
-            gradients, finite = self._scale.unscaled(gradients)
-            report = [*report, finite]
-        framework.apply(self.optimizer, gradients, network)
-        for weight in network.trainable_variables:
-            if len(weight.shape) > 1:
-                weight.assign(weight * ops.cast(1 - rate * self._decay, weight.dtype))
-        for weight, before in slow:
-            weight.assign(before + (weight - before) * lr_multiplier(weight))
-        return report
+    def pack(self, slots: Sequence[Slot]) -> Snapshot:
+        """The state of a stack of these members. The first also fills the places that are left."""
+        states = [slot.read() for slot in slots]
+        states += states[:1] * (self.width - len(states))
+        pairs = zip(zip(*states, strict=True), self.step.stacked, strict=True)
+        arrays = [np.stack(own) if stacked else own[0] for own, stacked in pairs]
+        return Snapshot(arrays, self.step.stacked)
 
-    def _inputs(self, data: Any, rows: Any) -> Any:
-        return single([_columns.take(data[name], rows) for name in self.candidate.columns])
+    def snapshot(self) -> Snapshot:
+        return Snapshot(framework.read(self.step.variables), self.step.stacked)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        if not isinstance(snapshot.arrays[0], np.ndarray):
+            framework.write(self.step.variables, snapshot.arrays)
+            return
+        for variable, value in zip(self.step.variables, snapshot.arrays, strict=True):
+            assign(variable, value)
+        self._forget_constants()
+
+    def divergence(self, message: str) -> FloatingPointError:
+        """The error for numbers that are not finite. In float16 it leads to a retry in float32."""
+        return (Float16Overflow if self.step.scales_loss else FloatingPointError)(message)
+
+    def train(self, batches: BatchIterator, step: int, lr_factors: np.ndarray) -> np.ndarray:
+        """Take steps in one execution. Returns each member's mean loss."""
+        start, count = time.monotonic(), len(lr_factors)
+        data, ahead = batches.at(step)
+        indices = np.zeros((self.capacity, *ahead.shape[1:]), "int32")
+        indices[:count] = ahead[:count]
+        lr_factors = np.pad(lr_factors, (0, self.capacity - count))
+        (losses,) = framework.to_host(self._steps(data, indices, lr_factors, np.int32(count)))
+        if not self._was_cold("train", start):
+            self.timer.record(time.monotonic() - start, count)
+        return losses.reshape(self.width) / count
+
+    def score(self, rows: Sequence[np.ndarray]) -> tuple[np.ndarray, Snapshot]:
+        """For each member's `rows`, the sums of `Scorer.terms`, and the batches of predictions."""
+        start, size, terms = time.monotonic(), self.score_size, self._problem.scorer.term_count
+        count = math.ceil(max(map(len, rows)) / size)
+        own = [padded_batches(some, size, count) for some in rows]
+        sums, outputs = np.zeros((self.width, terms)), []
+        for data, batches in self.data.over(side_by_side(own, self.width)):
+            totals = np.zeros((self.width, terms) if self.width > 1 else terms, "float32")
+            for batch in batches:
+                totals, *found = self._forward(data, batch, totals)
+                outputs += found
+            sums += framework.to_host([totals])[0]
+        self._was_cold("score", start)
+        return sums, Snapshot(outputs, [self.width > 1] * len(outputs))
+
+    def compile_scoring(self) -> None:
+        """Compile scoring now, and time it, so that a schedule can leave room for it."""
+        if "score" not in self._warm:
+            rows = self._problem.dataset.folds[0]
+            self.score([rows.train[:1]])
+            start = time.monotonic()
+            self.score([rows.train[:1]])
+            batches = 1 + len(rows.validation) / self.score_size
+            self.timer.epoch_overhead = (time.monotonic() - start) * batches
+
+    def warm_up(self) -> None:
+        """Compile everything by running it once, which leaves nothing of use in the variables."""
+        self.compile_scoring()
+        rows = np.zeros((1, self.width * self.batch_size), "int32")
+        self.train(self.data.over(rows), 0, np.zeros(1, "int32"))
+
+    @functools.cached_property
+    def _steps(self) -> Callable[..., list[Any]]:
+        return framework.compile_steps(self.step.train, self.step.variables, self.config)
+
+    @functools.cached_property
+    def _forward(self) -> Callable[..., list[Any]]:
+        return framework.compile_call(self.step.score, self.step.scored_variables, self.config)
+
+
+def side_by_side(batches: list[np.ndarray], width: int) -> np.ndarray:
+    """The members' batches as a stack's. The first member's also fill the places that are left."""
+    return np.concatenate(batches + batches[:1] * (width - len(batches)), axis=1)
+
+
+def joined(batches: Sequence[np.ndarray], heads: int, rows: int) -> list[np.ndarray]:
+    """One array a head, from the heads' predictions for one batch after another."""
+    return [np.concatenate(batches[head::heads])[:rows] for head in range(heads) if batches]

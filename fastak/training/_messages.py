@@ -24,9 +24,13 @@ class Progress(Protocol):
 
 @dataclass(frozen=True)
 class TrainRequest:
-    """One candidate to train on each of `folds`.
+    """A candidate to train on each of `folds`, by itself or at the head of a cohort.
 
     Attributes:
+        companions: The rest of the cohort, which share its program and all else that is said here.
+            Only a candidate that `is_swappable` can have any.
+        width: How many members to stack, if the model and the device allow it.
+        upcoming: The values and the width of the likely next request, to compile meanwhile.
         epochs: The length of the schedule, which need not be whole.
         seconds: For everything, compilation included. The schedule shrinks to end in time.
         seed: Of the order of the rows, and of estimator layers.
@@ -49,6 +53,9 @@ class TrainRequest:
     must_produce_model: bool = False
     parameter_budget: float = math.inf
     compile_allowance: float = 0.0
+    companions: Sequence[HyperparameterValues] = ()
+    width: int = 1
+    upcoming: tuple[HyperparameterValues, int] | None = None
     id: int = field(default_factory=itertools.count().__next__)
 
     def prunes(self, index: int, loss: float) -> bool:
@@ -65,10 +72,11 @@ class TrainResult:
         weights: One set a fold. Empty unless every fold has a model.
         predictions: Of those weights, one array a head, for the folds' validation rows in turn.
         epochs: How long one fold's model trained. `best_epoch` is when its weights were taken.
-        intermediate_losses: The validation loss at half time; or with several folds, the pooled
-            loss after each but the last.
+        intermediate_losses: The validation loss at half time; or if the folds train one by one, the
+            pooled loss after each but the last.
         setup_seconds: Building and compiling.
         row_seconds: Training on one row, validation's share included; 0 if it was not measured.
+        companions: The results of the request's `companions`.
     """
 
     status: Status = Status.COMPLETED
@@ -83,6 +91,18 @@ class TrainResult:
     seconds: float = 0.0
     setup_seconds: float = 0.0
     row_seconds: float = 0.0
+    companions: list[TrainResult] = field(default_factory=list)
+
+    @property
+    def all(self) -> list[TrainResult]:
+        return [self, *self.companions]
+
+    def divide(self, seconds: float) -> None:
+        """Divide a request's time among its trials by their epochs. The first pays the setup."""
+        epochs = sum(result.epochs for result in self.all) or 1
+        for result in self.companions:
+            result.seconds = max(seconds - self.setup_seconds, 0) * result.epochs / epochs
+        self.seconds = seconds - sum(result.seconds for result in self.companions)
 
 
 @dataclass(frozen=True)
@@ -96,6 +116,12 @@ class CandidateInfo:
         recipe: Its optimiser and rates; None if it has nothing to learn by gradients.
         requirements: What it takes from outside, such as pretrained weights.
         frozen: The backbones that it leaves out. Their parameters are not among `parameters`.
+        numbers: The values of the hyperparameters that its layers take as inputs.
+        program: A key that is the same for candidates that can share a compiled step.
+        weight_order: That of `Candidate`.
+        is_swappable: Its state is small and all in variables, and no callback is watching it. So
+            several folds and trials can take turns in one compiled model, an epoch each.
+        can_stack: Those can also train as one computation.
         error: Why the build failed, if it did. `hp` then holds what it had asked for so far.
     """
 
@@ -108,11 +134,21 @@ class CandidateInfo:
     recipe: Recipe | None = None
     requirements: Sequence[Dependency] = ()
     frozen: Sequence[FrozenBackbone] = ()
+    numbers: Mapping[str, float] = field(default_factory=dict)
+    program: str = ""
+    weight_order: Sequence[int] = ()
+    is_swappable: bool = False
+    can_stack: bool = False
     error: Exception | None = None
 
     @property
     def values(self) -> dict[str, Any]:
         return dict(self.hp.values)
+
+    @property
+    def traced(self) -> list[str]:
+        """The hyperparameters that can change without a new compilation."""
+        return [name for name in self.hp.values if name in (*TRACED_HYPERPARAMETERS, *self.numbers)]
 
     @property
     def gradient_free(self) -> bool:
@@ -125,7 +161,7 @@ class CacheStatus:
     """What a trainer has at hand, which a request there need not pay for again.
 
     Attributes:
-        compiled: The `program_key` of each compiled model.
+        compiled: The `program` of each compiled model.
         features: How many rows have been computed, by the name of the frozen backbone.
         feature_rate: The flops a second of frozen backbones; 0 until that is known.
     """
@@ -137,8 +173,3 @@ class CacheStatus:
 
 def key_of(values: HyperparameterValues) -> str:
     return json.dumps(dict(values), sort_keys=True, default=repr)
-
-
-def program_key(values: HyperparameterValues) -> str:
-    """A key that is the same for candidates that can share a compiled step."""
-    return key_of({name: v for name, v in values.items() if name not in TRACED_HYPERPARAMETERS})

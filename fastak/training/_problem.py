@@ -2,21 +2,48 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import keras
 from keras_tuner import HyperParameters
 
 from fastak._records import HyperparameterValues
-from fastak.backend import SINGLE_DEVICE, DataParallel, KernelManager, sublayers
-from fastak.blocks import Candidate, Graph, fixed_hyperparameters, training_flops
+from fastak.backend import SINGLE_DEVICE, DataParallel, KernelManager, caching_layers, sublayers
+from fastak.blocks import (
+    BASELINE,
+    TRACED_HYPERPARAMETERS,
+    Candidate,
+    Graph,
+    TracedNumbers,
+    fixed_hyperparameters,
+    training_flops,
+)
 from fastak.data import Dataset
-from fastak.training._messages import CandidateInfo, key_of, program_key
+from fastak.training._messages import CandidateInfo, key_of
 from fastak.training.metrics._scorer import Scorer
 
 _GPU_BATCH, _CPU_BATCH, _MIN_BATCH = 512, 128, 32  # the GPU's is a guess, not yet measured on one
 _MIN_STEPS_PER_EPOCH = 40  # a judgement: with fewer, a short trial learns too little to be compared
+# Both are judgements. A dropout or an augmentation that is off stays in the program if a batch has
+# at most so many values there. Larger models than that train their folds one after another.
+_MAX_IDLE_VALUES = 1 << 14
+_MAX_SWAPPED_PARAMETERS = 1_000_000
+
+
+class _Space(NamedTuple):
+    """The traced hyperparameters of a build, and the `switches` of its `TracedNumbers`."""
+
+    traced: frozenset[str]
+    switches: frozenset[frozenset[str]]
+
+    def layout(self, values: HyperparameterValues) -> str:
+        """A key that is the same for candidates with the same layers."""
+        on = {"|".join(sorted(names)): any(map(values.get, names)) for names in self.switches}
+        return key_of({n: None if n in self.traced else v for n, v in values.items()}) + key_of(on)
 
 
 class SearchProblem:
@@ -44,40 +71,77 @@ class SearchProblem:
         self.rows = min(len(fold.train) for fold in dataset.folds)
         self.batch_size = min(batch_size or self._default_batch_size(), self.rows)
         self._infos: dict[str, CandidateInfo] = {}
-        # The candidate that was last described, by its program key. It is likely the next to run.
+        self._built: dict[_Space, dict[str, CandidateInfo]] = {}  # by layout
+        # The candidate that was last described, by its program. It is likely the next to run.
         self.last_built: dict[str, Candidate] = {}
 
     def build(self, values: HyperparameterValues) -> Candidate:
-        return self.graph.build(fixed_hyperparameters(values), self.dataset.specs, self.seed)
+        """Build the model to train, whose layers take the numbers of any trial of its program."""
+        traced = bool(self.describe(values).numbers)
+        return self._build(fixed_hyperparameters(values), as_variables=traced)
 
     def describe(self, values: HyperparameterValues) -> CandidateInfo:
         """Build a candidate without compiling it. An error in that is returned, not raised."""
         key = key_of(values)
         if key not in self._infos:
-            hp = fixed_hyperparameters(values)
-            try:
-                built = self.kernels.run(lambda: self._build_checked(hp))
-            except Exception as error:
-                info = CandidateInfo(_active(hp), error=error)
-            else:
-                info = CandidateInfo(
-                    _active(hp),
-                    presets=built.presets,
-                    parameters=built.model.count_params(),
-                    layers=len(sublayers(built.model)),
-                    flops=training_flops(built.model),
-                    family=built.family,
-                    recipe=built.recipe,
-                    requirements=built.requirements,
-                    frozen=built.frozen,
-                )
-                self.last_built = {program_key(info.values): built}
+            info = self._varied(values) or self._described(fixed_hyperparameters(values))
             self._infos[key] = self._infos[key_of(info.values)] = info
         return self._infos[key]
 
+    def _varied(self, values: HyperparameterValues) -> CandidateInfo | None:
+        """Describe, without building it, a candidate whose layers are those of an earlier one."""
+        for space, by_layout in self._built.items():
+            if (like := by_layout.get(space.layout(values))) and like.recipe:
+                hp = copy.copy(like.hp)
+                hp.values = dict(values)
+                numbers = {name: float(values[name]) for name in like.numbers}
+                recipe = like.recipe.with_values(values)
+                return dataclasses.replace(like, hp=hp, numbers=numbers, recipe=recipe)
+        return None
+
+    def _described(self, hp: HyperParameters) -> CandidateInfo:
+        if BASELINE in hp.values:
+            return CandidateInfo(hp, program=key_of(hp.values))
+        try:
+            built = self.kernels.run(lambda: self._build_checked(hp))
+        except Exception as error:
+            return CandidateInfo(_active(hp), error=error)
+        model, recipe, values = built.model, built.recipe, _active(hp).values
+        # Callbacks get the model that trains, and may save it, so it has only ordinary layers.
+        numbers = built.numbers.values if recipe and not self.callbacks else {}
+        fixed = {n: v for n, v in values.items() if n not in (*TRACED_HYPERPARAMETERS, *numbers)}
+        is_small = model.count_params() <= _MAX_SWAPPED_PARAMETERS
+        is_swappable = bool(recipe and is_small and not (self.callbacks or caching_layers(model)))
+        alone = self.replicas is not SINGLE_DEVICE or any(w.constraint for w in model.weights)
+        can_stack = is_swappable and recipe and recipe.can_stack and not alone
+        info = CandidateInfo(
+            hp,
+            presets=built.presets,
+            parameters=model.count_params(),
+            layers=len(sublayers(model)),
+            flops=training_flops(model),
+            family=built.family,
+            recipe=recipe,
+            requirements=built.requirements,
+            frozen=built.frozen,
+            numbers=numbers,
+            program=key_of(fixed | dict.fromkeys(built.numbers.structure)),
+            weight_order=built.weight_order,
+            is_swappable=is_swappable,
+            can_stack=bool(can_stack) and self.kernels.can_stack(model),
+        )
+        self.last_built = {} if numbers else {info.program: built}
+        space = _Space(frozenset(info.traced), frozenset(built.numbers.switches))
+        self._built.setdefault(space, {})[space.layout(values)] = info
+        return info
+
+    def _build(self, hp: HyperParameters, *, as_variables: bool = False) -> Candidate:
+        numbers = TracedNumbers(as_variables, _MAX_IDLE_VALUES / self.batch_size)
+        return self.graph.build(hp, self.dataset.specs, self.seed, numbers)
+
     def _build_checked(self, hp: HyperParameters) -> Candidate:
-        built = self.graph.build(hp, self.dataset.specs, self.seed)
-        if all(info.error for info in self._infos.values()):
+        built = self._build(hp)
+        if not self._built:
             self.graph.check_builds_afresh(built, hp.values, self.dataset.specs)
         return built
 

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import dataclasses
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
 from fastak._records import HyperparameterValues
 from fastak.backend import (
+    GPU_FAULTS,
     SINGLE_DEVICE,
     BatchLimit,
     ExecutionConfig,
+    Fault,
     KernelManager,
+    classify,
     device_status,
+    framework,
     release_memory,
 )
-from fastak.blocks import BASELINE, Candidate, training_flops
+from fastak.blocks import Candidate, training_flops
 from fastak.data import Source, memory_budget, targets_of
-from fastak.training._compiled import CompiledModel
-from fastak.training._messages import CacheStatus, program_key
+from fastak.training._compiled import CompiledModel, GradientFreeModel
+from fastak.training._messages import CacheStatus
 from fastak.training._problem import SearchProblem
 from fastak.training.device._dataset import DeviceDataset
 from fastak.training.device._feature_cache import FeatureCache
@@ -31,7 +38,7 @@ _SMALL_DATA_BYTES = 1 << 28  # streaming less than this would free too little to
 
 
 class ProgramCache:
-    """Compiled models by `program_key`, for promotions and for changes of rate.
+    """Compiled models by their `program`, for all the trials that share one.
 
     Attributes:
         models: The most recently used comes last.
@@ -39,13 +46,15 @@ class ProgramCache:
     """
 
     def __init__(self, problem: SearchProblem) -> None:
-        self.models: dict[str, CompiledModel] = {}
+        self.models: dict[str, Any] = {}
         self.features = FeatureCache(problem.dataset.source, problem.kernels)
-        self.memory_budget = memory_budget()
+        self.memory_budget = memory_budget(framework.device_bytes())
         self._problem, self._kernels = problem, problem.kernels
         self._cpu_kernels, self._built_for = problem.kernels.on_cpu(), problem.kernels.state
         self._datasets: dict[tuple[Any, ...], DeviceDataset] = {}  # by devices and columns
         self._batch_sizes: dict[str, int] = {}  # lowered where memory has run out
+        self._widths: dict[str, int] = {}  # lowered likewise, and for what cannot be stacked
+        self._ahead: tuple[str, threading.Thread] | None = None
         self._evictions, self._upload_seconds = 0, 0.0
 
     @property
@@ -57,49 +66,121 @@ class ProgramCache:
         return CacheStatus(frozenset(self.models), self.features.done, self.features.rate)
 
     def run(
-        self, values: HyperparameterValues, attempt: Callable[[], None], detach: Callable[[], None]
+        self,
+        values: HyperparameterValues,
+        width: int,
+        attempt: Callable[[], None],
+        detach: Callable[[], None],
     ) -> None:
         """Call `attempt`, which uses `get`, and again after each device fault that has a fallback.
 
         Before each retry, `detach` has to let go of the model.
         """
-        key = program_key(values)
+        key = self._problem.describe(values).program
 
         def drop() -> None:
             detach()
-            self.models.clear()
-            self._problem.last_built.clear()
+            self.clear()
+
+        def economise() -> bool:
+            stacked = self.models[key].width if key in self.models else self._width(values, width)
+            self._widths[key] = max(stacked // 2, 1)
+            return stacked > 1 or self._stream()
 
         def sized() -> None:
             self._batch_sizes[key] = limit.size
-            attempt()
+            try:
+                return attempt()
+            except Exception as error:
+                if not self._cannot_be_stacked(key, error):
+                    raise
+            detach()
+            self._widths[key] = 1
+            return attempt()
 
-        limit = BatchLimit(self._batch_sizes.get(key, self._problem.batch_size), drop, self._stream)
+        limit = BatchLimit(self._batch_sizes.get(key, self._problem.batch_size), drop, economise)
         self._kernels_for(values).run(sized, limit)
 
-    def get(self, values: HyperparameterValues) -> CompiledModel:
+    def get(self, values: HyperparameterValues, width: int = 1) -> Any:
+        """The `CompiledModel` or the `GradientFreeModel` of a candidate."""
         if self._built_for != self._kernels.state:
             self.close()
             self._built_for = self._kernels.state
-        key = program_key(values)
+        key = self._problem.describe(values).program
+        if self._ahead and self._ahead[0] == key:
+            self._wait()
         compiled = self.models.pop(key, None)
-        if compiled is None:
+        if compiled is None or compiled.width != self._width(values, width):
             self._evict()
-            problem, size = self._problem, self._batch_sizes.get(key, self._problem.batch_size)
-            built, config = self._prepare(values, size)
-            size += -size % config.replicas.count
-            data = self._dataset(built, config)
-            compiled = CompiledModel(built, config, problem.dataset.specs, data, size, problem.rows)
+            compiled = self._make(values, width)
         self.models[key] = compiled
         return compiled
 
-    def close(self) -> None:
-        """Give the device's memory back."""
+    def compile_ahead(self, values: HyperparameterValues, width: int) -> None:
+        """Build a candidate, and compile it on another thread.
+
+        If that fails it is forgotten, and its trial meets the error where the fallbacks are.
+        """
+        info = self._problem.describe(values)
+        if info.program in self.models or (self._ahead and self._ahead[1].is_alive()):
+            return
+
+        def warm_up() -> None:
+            try:
+                compiled.warm_up()
+            except Exception:
+                self.models.pop(info.program, None)
+
+        with contextlib.suppress(Exception):
+            self._evict()
+            self.models[info.program] = compiled = self._make(values, width)
+            thread = threading.Thread(target=contextvars.copy_context().run, args=[warm_up])
+            self._ahead = info.program, thread
+            thread.start()
+
+    def forget(self, values: HyperparameterValues) -> None:
+        self.models.pop(self._problem.describe(values).program, None)
+
+    def clear(self) -> None:
+        self._wait()
         self.models.clear()
         self._problem.last_built.clear()
+
+    def close(self) -> None:
+        """Give the device's memory back."""
+        self.clear()
         self._datasets.clear()
         if self._kernels.gpu:  # the host's can wait for the collector
             release_memory()
+
+    def _wait(self) -> None:
+        if self._ahead:
+            self._ahead[1].join()
+            self._ahead = None
+
+    def _width(self, values: HyperparameterValues, wanted: int) -> int:
+        info = self._problem.describe(values)
+        return min(self._widths.get(info.program, wanted), wanted) if info.can_stack else 1
+
+    def _cannot_be_stacked(self, key: str, error: Exception) -> bool:
+        """Whether an error may come of stacking: it arose in compiling, and is not the device's."""
+        compiled = self.models.get(key)
+        devices = isinstance(error, Warning) or classify(error) in (Fault.MEMORY, *GPU_FAULTS)
+        return bool(compiled and compiled.width > 1 and not compiled.is_warm and not devices)
+
+    def _make(self, values: HyperparameterValues, width: int) -> Any:
+        problem, info = self._problem, self._problem.describe(values)
+        size = self._batch_sizes.get(info.program, problem.batch_size)
+        built, config = self._prepare(values, size)
+        size += -size % config.replicas.count
+        arguments = problem, built, config, self._dataset(built, config), size
+        if info.gradient_free:
+            return GradientFreeModel(*arguments)
+        # In float16 the members would share a loss scale, which one that diverges would ruin.
+        without_xla = framework.RUNS_WITHOUT_XLA and not config.xla
+        if config.eager or without_xla or config.precision == "mixed_float16":
+            self._widths[info.program] = 1
+        return CompiledModel(*arguments, info, self._width(values, width))
 
     def _evict(self) -> None:
         for key in list(self.models)[: 1 - _MAX_COMPILED_MODELS]:
@@ -110,7 +191,7 @@ class ProgramCache:
 
     def _kernels_for(self, values: HyperparameterValues) -> KernelManager:
         """Trees and linear models are fitted on the host, and their int32 work suits no GPU."""
-        gradient_free = BASELINE in values or self._problem.describe(values).gradient_free
+        gradient_free = self._problem.describe(values).gradient_free
         return self._cpu_kernels if gradient_free else self._kernels
 
     def _stream(self) -> bool:
@@ -130,7 +211,7 @@ class ProgramCache:
             self._problem.replicas,
             self._kernels_for(values),
         )
-        described = problem.last_built.pop(program_key(values), None)
+        described = problem.last_built.pop(problem.describe(values).program, None)
         built = described if described and kernels is self._kernels else problem.build(values)
         flops = training_flops(built.model) * batch_size / replicas.count
         config = kernels.prepare(built.model, step_flops=flops)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 
@@ -11,6 +12,22 @@ LR_FACTOR_SCALE = 1 << 24  # a step's factor travels to the device as a whole nu
 _WARM_UP = 0.15  # of a run; a judgement, near the 10 to 30% that one-cycle schedules use
 _EXECUTION_SECONDS = 0.25  # long enough to hide Python's overhead, short enough to notice Ctrl-C
 _MEMORY_SECONDS = 3.0  # of the step timer; a judgement, for machines whose speed drifts
+RUNGS = (0.25, 0.5)  # the shares of a run at which a cohort is halved; a judgement
+
+
+def survivors(trials: int, folds: int, width: int) -> int:
+    """How many trials go on at a rung: half, and any more that their stacks have room for."""
+    stacks = math.ceil(math.ceil(trials / 2) * folds / width)
+    return min(stacks * width // folds, trials)
+
+
+def cohort_work(trials: int, folds: int, width: int) -> float:
+    """The steps of a cohort that is halved at every rung, over those of one trial by itself."""
+    work = 0.0
+    for start, end in itertools.pairwise((0, *RUNGS, 1)):
+        work += (end - start) * math.ceil(trials * folds / width)
+        trials = survivors(trials, folds, width)
+    return work / math.ceil(folds / width)
 
 
 class Deadline:
@@ -45,7 +62,7 @@ class StepTimer:
 
     def __init__(self) -> None:
         self._seconds = self._steps = 0.0
-        self.epoch_overhead = 0.0  # between epochs: validation, scoring, the snapshot and callbacks
+        self.epoch_overhead = 0.0  # between epochs: scoring, the snapshot and callbacks
 
     @property
     def step(self) -> float:
@@ -72,16 +89,18 @@ class DeadlineSchedule:
         self._anchor = (0.0, 0.0)  # the position and the progress when `end` last moved
 
     def next(
-        self, epoch: int, step: int, steps: int, timer: StepTimer, capacity: int
+        self, epoch: int, step: int, steps: int, timer: StepTimer, capacity: int, stacks: int = 1
     ) -> np.ndarray:
-        """The next execution's factors, from `step` of the `steps` in `epoch`; none at the end."""
+        """The next execution's factors, from `step` of the `steps` in `epoch`; none at the end.
+
+        They are for the first of `stacks`. The others take the same steps once its epoch is over.
+        """
         position = epoch + step / steps
         if timer.step and self._deadline.seconds_left < math.inf:
-            runs = self._runs
-            left = self._deadline.seconds_left - runs * timer.epoch_overhead
-            self._move_end(
-                position, (position + left / (timer.step * steps + timer.epoch_overhead)) / runs
-            )
+            owed = self._runs * stacks * timer.epoch_overhead + (stacks - 1) * step * timer.step
+            each = stacks * (timer.step * steps + timer.epoch_overhead)
+            reachable = position + (self._deadline.seconds_left - owed) / each
+            self._move_end(position, reachable / self._runs)
         to_go = max(round((self.end - position) * steps), position == 0)
         count = max(1, int(_EXECUTION_SECONDS / timer.step)) if timer.step else 1
         middles = (

@@ -1,4 +1,4 @@
-"""Trains one candidate on every fold, and pools the folds' scores."""
+"""Trains the candidates of a request on every fold, and pools each one's scores over the folds."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ import numpy as np
 
 from fastak._records import Status, ranking_loss
 from fastak.backend import disk_cache
-from fastak.blocks import BASELINE
-from fastak.training._epochs import FoldTrainer
-from fastak.training._fold import Checkpoint, FoldFitter, GradientFreeFitter
-from fastak.training._messages import Progress, TrainRequest, TrainResult, program_key
+from fastak.training._cohort import Cohort
+from fastak.training._fitter import Fitter, GradientFreeFitter, Turn
+from fastak.training._messages import Progress, TrainRequest, TrainResult
 from fastak.training._problem import SearchProblem
 from fastak.training._program_cache import ProgramCache
+from fastak.training._run import Run, check_finite, check_rankable, pooled
 from fastak.training._schedule import Deadline
 from fastak.training.device._feature_cache import OutOfTime
 
@@ -32,30 +32,39 @@ class Trainer:
     def run(
         self, request: TrainRequest, progress: Progress = lambda done, planned, unit="": None
     ) -> TrainResult:
-        """Train a candidate. An error or Ctrl-C is not raised, but becomes part of the result."""
+        """Train a request. An error or Ctrl-C is not raised, but becomes part of the result."""
         start, shared = time.monotonic(), self.programs.shared_seconds
-        result, folds = TrainResult(), list[FoldFitter]()
+        trials, result = self._runs(request), TrainResult()
+        status, error = Status.STOPPED, None  # of the runs that do not end by themselves
         try:
             self._compute_features(request, start, progress)
             # Features serve later requests too, so if they overran, a little is left to learn in.
             end = start + max(request.seconds, 1.1 * (time.monotonic() - start))
-            self._train_folds(
-                request, Deadline(end, request.compile_allowance), folds, result, progress
-            )
+            self._train(request, trials, Deadline(end, request.compile_allowance), result, progress)
         except OutOfTime:
-            result.status = Status.STOPPED
+            pass
         except KeyboardInterrupt:
-            result.status = Status.INTERRUPTED
-            self.programs.models.clear()  # a step may have been cut off with its state donated
-        except Exception as error:
-            result.status, result.error = Status.FAILED, error
-            self.programs.models.pop(program_key(request.values), None)
+            status = Status.INTERRUPTED
+            self.programs.clear()  # a step may have been cut off with its state donated
+        except Exception as caught:
+            status, error = Status.FAILED, caught
+            self.programs.forget(request.values)
             traceback.clear_frames(error.__traceback__)  # which hold the model on the device
         disk_cache.seal()  # a Ray worker is killed, and so never exits
-        self._summarise(request, folds, result)
-        result.setup_seconds += sum(fold.setup_seconds for fold in folds)
-        result.seconds = time.monotonic() - start - (self.programs.shared_seconds - shared)
+        result.companions = [TrainResult(row_seconds=result.row_seconds) for _ in trials[1:]]
+        for runs, own in zip(trials, result.all, strict=True):
+            for run in (run for run in runs if run.status == Status.RUNNING):
+                run.end(status, error)
+            self._summarise(runs, own)
+        result.divide(time.monotonic() - start - (self.programs.shared_seconds - shared))
         return result
+
+    def _runs(self, request: TrainRequest) -> list[list[Run]]:
+        """Each trial's runs: one for all its folds, or one a fold if they have to take turns."""
+        infos = list(map(self.problem.describe, (request.values, *request.companions)))
+        indices = range(len(request.folds))
+        parts = [indices] if infos[0].is_swappable else [[index] for index in indices]
+        return [[Run(self.problem, request, info, part) for part in parts] for info in infos]
 
     def _compute_features(self, request: TrainRequest, start: float, progress: Progress) -> None:
         """Compute and cache the outputs of the candidate's frozen backbones.
@@ -63,90 +72,84 @@ class Trainer:
         Raises `OutOfTime` if they cannot be ready in time. The time is ignored if the search has no
         model yet and the backbone's speed is known, since the tuner has then allowed for the cost.
         """
-        features, values = self.programs.features, request.values
+        features = self.programs.features
         deadline = start + request.seconds + request.compile_allowance
         deadline = math.inf if request.must_produce_model and features.rate else deadline
-        for part in () if BASELINE in values else self.problem.describe(values).frozen:
+        for part in self.problem.describe(request.values).frozen:
             features.of(part, deadline, functools.partial(progress, unit="images"))
 
-    def _train_folds(
+    def _train(
         self,
         request: TrainRequest,
+        trials: list[list[Run]],
         deadline: Deadline,
-        folds: list[FoldFitter],
         result: TrainResult,
         progress: Progress,
     ) -> None:
-        """Train the folds in turn. Each goes into `folds` first, so that an error loses none."""
-        values = request.values
-        gradient_free = BASELINE in values or self.problem.describe(values).gradient_free
-        kind = GradientFreeFitter if gradient_free else FoldTrainer
-        for index in range(len(request.folds)):
-            folds.append(fold := kind(self.problem, request, index, deadline, progress))
-            self.programs.run(values, functools.partial(self._fit, fold, result), fold.detach)
-            if self._is_pruned(request, folds, result):
-                result.status = Status.STOPPED
+        upcoming = [request.upcoming] if request.upcoming else []
+
+        def report(done: float, planned: float, unit: str = "epochs") -> None:
+            if upcoming:  # only now, when this request's own compilation is over
+                self.programs.compile_ahead(*upcoming.pop())
+            progress(done, planned, unit)
+
+        info, runs = trials[0][0].info, [run for runs in trials for run in runs]
+        kind = GradientFreeFitter if info.gradient_free else Cohort
+        turns = [runs] if info.is_swappable else [[run] for run in runs]
+        for number, some in enumerate(turns):
+            fitter = kind(self.problem, request, some, Turn(number, len(turns), deadline, report))
+            attempt = functools.partial(self._fit, fitter, result)
+            try:
+                self.programs.run(request.values, request.width, attempt, fitter.detach)
+            finally:
+                result.setup_seconds += fitter.setup_seconds
+            if number + 1 < len(turns) and self._stops_after(request, runs[: number + 1], result):
                 return
-        self._choose_common_epoch(folds)
 
-    def _fit(self, fold: FoldFitter, result: TrainResult) -> None:
+    def _stops_after(self, request: TrainRequest, done: list[Run], result: TrainResult) -> bool:
+        """Whether a trial whose folds train one by one ends with those that are `done`."""
+        if done[-1].status != Status.COMPLETED:
+            return True
+        result.intermediate_losses.append(loss := ranking_loss(self._pooled(done)[1]))
+        return request.prunes(len(done) - 1, loss)
+
+    def _pooled(self, runs: Sequence[Run]) -> tuple[list[np.ndarray], dict[str, float]]:
+        slots = [slot for run in runs if run.best for slot in run.best.predictions]
+        return pooled(self.problem, slots, [fold.validation for run in runs for fold in run.folds])
+
+    def _fit(self, fitter: Fitter, result: TrainResult) -> None:
         start, shared = time.monotonic(), self.programs.shared_seconds
-        compiled = self.programs.get(fold.request.values)
+        compiled = self.programs.get(fitter.request.values, fitter.request.width)
         result.setup_seconds -= self.programs.shared_seconds - shared
-        fold.fit(compiled, time.monotonic() - start)
-        result.row_seconds = fold.epoch_seconds / self.problem.rows or result.row_seconds
+        fitter.fit(compiled, time.monotonic() - start)
+        result.row_seconds = fitter.epoch_seconds / self.problem.rows or result.row_seconds
 
-    def _is_pruned(
-        self, request: TrainRequest, folds: list[FoldFitter], result: TrainResult
-    ) -> bool:
-        last, losses = folds[-1], result.intermediate_losses
-        if last.midpoint_loss is not None:
-            losses.append(last.midpoint_loss)
-        if last.stopped or len(folds) == len(request.folds):
-            return last.stopped
-        losses.append(ranking_loss(self._pooled(folds, [fold.best for fold in folds])[1]))
-        return request.prunes(len(folds) - 1, losses[-1])
-
-    def _choose_common_epoch(self, folds: list[FoldFitter]) -> None:
-        """Choose one epoch for all folds, by their pooled validation score.
-
-        A fold with few validation rows that chose its own best epoch would fit the noise in those
-        rows, and the cross-validation score would be too good.
-        """
-        common = [e for e in folds[0].checkpoints if all(e in fold.checkpoints for fold in folds)]
-        options: list[Sequence[Checkpoint | None]] = [[fold.best for fold in folds]]
-        options += [[fold.checkpoints[epoch] for fold in folds] for epoch in common]
-        if common and not self.problem.callbacks:  # which may have put other weights in place
-            rank = self.problem.scorer.rank
-            best = min(options, key=lambda option: rank(self._pooled(folds, option)[1]))
-            for fold, checkpoint in zip(folds, best, strict=True):
-                fold.best = checkpoint
-
-    def _pooled(
-        self, folds: list[FoldFitter], checkpoints: Sequence[Checkpoint | None]
-    ) -> tuple[list[np.ndarray], dict[str, float]]:
-        """The predictions and the scores over the validation rows of all these folds."""
-        found = [checkpoint for checkpoint in checkpoints if checkpoint]
-        if len(found) == 1:
-            return found[0].predictions, found[0].scores
-        predictions = list(map(np.concatenate, zip(*(c.predictions for c in found), strict=True)))
-        rows = np.concatenate([fold.rows.validation for fold in folds[: len(found)]])
-        return predictions, self.problem.scorer(self.problem.dataset.targets(rows), predictions)
-
-    def _summarise(
-        self, request: TrainRequest, folds: list[FoldFitter], result: TrainResult
-    ) -> None:
-        best, folds = [fold.best for fold in folds if fold.best], [f for f in folds if f.best]
-        if not best:
+    def _summarise(self, runs: Sequence[Run], result: TrainResult) -> None:
+        unfinished = [run for run in runs if run.status != Status.COMPLETED]
+        if unfinished:
+            result.status, result.error = unfinished[0].status, unfinished[0].error
+        trained, best = [run for run in runs if run.best], [run.best for run in runs if run.best]
+        if not trained:
             return
-        result.epochs = max(fold.epochs for fold in folds)
+        result.epochs = max(run.epochs for run in trained)
         result.best_epoch = float(np.mean([checkpoint.epoch for checkpoint in best]))
-        for name in folds[0].history:
-            curves = [fold.history[name] for fold in folds if fold.history.get(name)]
+        result.intermediate_losses += [r.midpoint_loss for r in runs if r.midpoint_loss is not None]
+        for name in trained[0].history:
+            curves = [run.history[name] for run in trained if run.history.get(name)]
             longest = max(map(len, curves))
             padded = [curve + curve[-1:] * (longest - len(curve)) for curve in curves]
             result.history[name] = np.mean(padded, axis=0).tolist()
-        if result.status != Status.FAILED:
-            predictions, result.scores = self._pooled(folds, best)
-            if len(folds) == len(request.folds):
-                result.weights, result.predictions = [c.weights for c in best], predictions
+        if result.status == Status.FAILED:
+            return
+        # The device's sums chose the epoch. These scores are the ones that `evaluate` would give.
+        weights = [own for run in trained for own in run.weights()]
+        try:
+            predictions, scores = self._pooled(trained)
+            check_finite(predictions or [array for own in weights for array in own])
+            check_rankable(self.problem, scores)
+        except FloatingPointError as error:
+            result.status, result.error = Status.FAILED, error.with_traceback(None)
+            return
+        result.scores = scores
+        if len(trained) == len(runs):
+            result.weights, result.predictions = weights, predictions

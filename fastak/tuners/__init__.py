@@ -11,7 +11,7 @@ from fastak.tuners.storage._key import search_name
 from fastak.tuners.strategies._base import SearchResults, Tuner
 from fastak.tuners.strategies._keras_tuner import BayesianOptimization, Hyperband, RandomSearch
 from fastak.tuners.strategies._registry import make_tuner
-from fastak.tuners.strategies.greedy._policy import FULL, START
+from fastak.tuners.strategies.greedy._standing import FULL, START
 from fastak.tuners.strategies.greedy._tuner import Greedy
 
 __all__ = ["BayesianOptimization", "Greedy", "Hyperband", "RandomSearch"]

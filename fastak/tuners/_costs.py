@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fastak._records import Trial
-from fastak.training import CacheStatus, CandidateInfo, SearchProblem, program_key
+from fastak.backend import framework
+from fastak.data import memory_budget
+from fastak.training import CacheStatus, CandidateInfo, SearchProblem, cohort_work
 from fastak.tuners._history import TrialHistory
 
 
@@ -17,21 +20,29 @@ class _Device:
     rate: float  # of `CandidateInfo.flops`, a second
     step: float  # seconds on top of that, for each step
     layer: float  # seconds to build and compile one layer
+    efficiency: float  # `rate`, as a share of the measured rate of large matrix products
 
 
 # Where estimates start. The first is about two CPU cores; the second is a guess at a modest GPU,
-# which only timed searches correct.
-_CPU = _Device(rate=120e9, step=4e-4, layer=0.06)
-_GPU = _Device(rate=3e12, step=5e-4, layer=0.3)
+# which only timed searches correct. airbench reaches a third of an A100's rate.
+_CPU = _Device(rate=120e9, step=4e-4, layer=0.06, efficiency=0.6)
+_GPU = _Device(rate=3e12, step=5e-4, layer=0.3, efficiency=0.25)
 # A larger network runs nearer to the hardware's peak: its time grows by this power. A judgement.
 _ECONOMY = 0.85
 _EPOCH_SECONDS = 5e-3  # for scoring and the checkpoint; a judgement
+# Folds are stacked if one's arithmetic takes at most so many times a step's overhead. On two cores,
+# five table networks of 128 units are 2 to 3 times as quick in a stack; at 256 units it gains none.
+_STACKING_PAYS = 2
+_MAX_WIDTH = 256  # a judgement, which bounds the trials that one fault or kill loses
+# A member's bytes on the device: for each parameter, the weight, its gradient, average and two
+# moments, in the step and in two snapshots; and activations, at 16 inputs a unit or more.
+_BYTES_PER_PARAMETER, _BYTES_PER_FLOP = 52, 1 / 12
 
 
 class CostModel:
-    """Predicts seconds: flops at an assumed rate, corrected by the nearest timed trial.
+    """Predicts seconds: flops at the device's rate, corrected by the nearest timed trial.
 
-    Without `measured` there is no correction, so the estimates are the same in every run.
+    Without `measured` the rate is assumed and not corrected, so every run has the same estimates.
     `cache_status` is that of the trainer that the next request would go to.
     """
 
@@ -45,6 +56,37 @@ class CostModel:
     ) -> None:
         self._problem, self._history, self._measured = problem, history, measured
         self._cache_status = cache_status
+
+    @property
+    def rate(self) -> float:
+        """The flops a second that training is expected to reach, before any trial is timed."""
+        return self._device.rate
+
+    def width(self, candidate: CandidateInfo, *, in_cohorts: bool) -> int:
+        """How many members to stack. A program has one width, so a lone trial pays for all of it.
+
+        So places beyond one trial's folds are added only while they cost less than the overhead.
+        """
+        folds, batch = len(self._problem.dataset.folds), self._problem.batch_size
+        if not candidate.can_stack or not (in_cohorts or folds > 1):
+            return 1
+        free = self._device.step * self._device.rate / (candidate.flops * batch)
+        if free * _STACKING_PAYS < 1:
+            return 1
+        width = folds
+        while in_cohorts and 2 * width <= min(free, _MAX_WIDTH):
+            width *= 2
+        each = (
+            _BYTES_PER_PARAMETER * candidate.parameters + _BYTES_PER_FLOP * candidate.flops * batch
+        )
+        while width > 1 and width * each > self._memory:
+            width = math.ceil(width / 2)
+        return width
+
+    def cohort(self, candidate: CandidateInfo, epochs: float, trials: int) -> float:
+        """Seconds for so many trials of the candidate's program, as they are halved."""
+        folds, width = len(self._problem.dataset.folds), self.width(candidate, in_cohorts=True)
+        return self.seconds(candidate, epochs * cohort_work(trials, folds, width))
 
     def seconds(self, candidate: CandidateInfo, epochs: float) -> float:
         epochs = 1 if candidate.gradient_free else epochs
@@ -69,7 +111,7 @@ class CostModel:
         return seconds * len(self._problem.dataset.folds)
 
     def setup(self, candidate: CandidateInfo) -> float:
-        if self._measured and program_key(candidate.values) in self._cache_status().compiled:
+        if self._measured and candidate.program in self._cache_status().compiled:
             return 0.0
         alike = (trial for trial in self._timed if trial.gradient_free == candidate.gradient_free)
         compiled = [trial for trial in alike if trial.setup_seconds > 0.05]
@@ -98,6 +140,13 @@ class CostModel:
     def _timed(self) -> list[Trial]:
         return self._history.trials if self._measured else []
 
-    @property
+    @functools.cached_property
     def _device(self) -> _Device:
-        return _GPU if self._problem.kernels.gpu else _CPU
+        kernels = self._problem.kernels
+        assumed = _GPU if kernels.gpu else _CPU
+        rate = self._measured and kernels.throughput() * assumed.efficiency
+        return replace(assumed, rate=rate or assumed.rate)
+
+    @functools.cached_property
+    def _memory(self) -> int:
+        return memory_budget(framework.device_bytes())

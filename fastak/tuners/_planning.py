@@ -3,12 +3,38 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
-from fastak._records import Trial
+import joblib
+
+from fastak._records import HyperparameterValues, Status, Trial
+from fastak.backend import SINGLE_DEVICE
 from fastak.training import CandidateInfo, TrainRequest
 from fastak.tuners._state import Proposal, SearchState
 
 _SHARES = 6  # of a time limit, for tuners that do not say how long a trial is; a judgement
+_CORES_WITH_ONE_TO_SPARE = 3  # on two, a step uses 1.5 to 1.9 of them and the compiler 1.4
+
+
+def trial_for(state: SearchState, oracle_id: str, proposal: Proposal) -> Trial:
+    history, candidate = state.history, state.describe(proposal.values)
+    promotable = [] if candidate.gradient_free else history.trials
+    parent = next((t for t in promotable if t.oracle_id == proposal.trial_id), None)
+    parent = parent if parent and parent.name in history.models else None
+    return Trial(
+        history.next_name,
+        status=Status.RUNNING,
+        values=candidate.values,
+        oracle_id=oracle_id,
+        origin=proposal.origin,
+        parent=parent.name if parent else None,
+        total_epochs=parent.total_epochs if parent else 0.0,
+        parameters=state.size(candidate),
+        layers=candidate.layers,
+        flops=candidate.flops,
+        family=candidate.family,
+        gradient_free=candidate.gradient_free,
+    )
 
 
 def is_too_slow(state: SearchState, candidate: CandidateInfo, proposal: Proposal) -> bool:
@@ -54,7 +80,36 @@ def request_for(
         must_produce_model=not history.has_model and not history.running,
         compile_allowance=max(budget.left - seconds, 0) if seconds < math.inf else 0,
         parameter_budget=state.parameter_budget(candidate),
+        width=_width(state, candidate, planned),
     )
+
+
+def compile_ahead(
+    state: SearchState, foresee: Callable[[SearchState], Proposal | None]
+) -> tuple[HyperparameterValues, int] | None:
+    """The values and the width of a candidate to compile while the running trial trains.
+
+    Only a timed search does it, since an untimed one has to build its models in one order.
+    """
+    problem, budget = state.problem, state.budget
+    spare_core = joblib.cpu_count() >= (2 if problem.kernels.gpu else _CORES_WITH_ONE_TO_SPARE)
+    alone = state.executor.workers == 1 and problem.replicas is SINGLE_DEVICE
+    wanted = budget.has_time_limit and state.trials_left > 0 and not problem.callbacks
+    if not (wanted and spare_core and alone and (proposal := foresee(state))):
+        return None
+    candidate = state.describe(proposal.values)
+    if not candidate.recipe or candidate.requirements:
+        return None
+    # A compilation cannot be cut short, so it must not outlast the search.
+    left = budget.left - sum(trial.seconds for trial in state.history.running)
+    if not 0 < 2 * state.costs.setup(candidate) < left:
+        return None
+    return candidate.values, _width(state, candidate, True)
+
+
+def _width(state: SearchState, candidate: CandidateInfo, planned: bool) -> int:
+    """Only a tuner that plans its spending proposes cohorts."""
+    return state.costs.width(candidate, in_cohorts=planned and state.budget.max_trials != 1)
 
 
 def _share(state: SearchState) -> float:

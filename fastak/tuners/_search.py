@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import keras_tuner
 
@@ -16,7 +17,7 @@ from fastak.blocks import Dependency, GraphError, Unavailable
 from fastak.training import CandidateInfo, TrainRequest, TrainResult
 from fastak.tuners._callbacks import SearchCallback
 from fastak.tuners._history import TrialArtifacts
-from fastak.tuners._planning import is_too_slow, request_for
+from fastak.tuners._planning import compile_ahead, is_too_slow, request_for, trial_for
 from fastak.tuners._state import Proposal, SearchState
 from fastak.tuners.executors._base import NoWorkers
 from fastak.tuners.storage._folder import SearchStorage
@@ -26,6 +27,8 @@ from fastak.tuners.strategies._oracle_adapter import OracleAdapter
 # Judgements: enough that bad luck in a random search does not reach them.
 _MAX_FAILURES = 10  # in a row, before the search is given up
 _MAX_SKIPS = 50  # candidates in a row that are too large or too slow to run
+
+_Member = tuple[Trial, CandidateInfo]
 
 
 class Search:
@@ -44,11 +47,10 @@ class Search:
         self._endings: dict[int, Callable[[TrainResult], None]] = {}  # by the request's id
         self._errors: list[BaseException] = []
         self._failures = self._skips = 0
-        self._tuner_plans_budget = False
 
     def run(self, tuner: Tuner) -> None:
         """Search until the budget is spent. Raises if that has given no model."""
-        adapter, self._tuner_plans_budget = self._begin(tuner), tuner._plans_budget
+        adapter, self._tuner = self._begin(tuner), tuner
         try:
             while True:
                 while self._has_room() and (asked := adapter.ask()):
@@ -130,60 +132,78 @@ class Search:
 
     def _launch(self, adapter: OracleAdapter, oracle_id: str, proposal: Proposal) -> None:
         state = self.state
-        candidate = state.describe(proposal.values)
-        promotable = [] if candidate.gradient_free else self.history.trials
-        parent = next((t for t in promotable if t.oracle_id == proposal.trial_id), None)
-        parent = parent if parent and parent.name in self.history.models else None
-        trial = Trial(
-            self.history.next_name,
-            status=Status.RUNNING,
-            values=candidate.values,
-            oracle_id=oracle_id,
-            origin=proposal.origin,
-            parent=parent.name if parent else None,
-            total_epochs=parent.total_epochs if parent else 0.0,
-            parameters=state.size(candidate),
-            layers=candidate.layers,
-            flops=candidate.flops,
-            family=candidate.family,
-            gradient_free=candidate.gradient_free,
-        )
-        ending = functools.partial(self._end, adapter, trial, candidate)
+        candidate, trial = state.describe(proposal.values), trial_for(state, oracle_id, proposal)
+        planned = self._tuner._plans_budget
         # After many candidates that were too slow, something has to be run.
-        at_any_cost = self._tuner_plans_budget or self._skips >= _MAX_SKIPS
+        at_any_cost = planned or self._skips >= _MAX_SKIPS
         if candidate.error is not None:
-            ending(TrainResult(Status.FAILED, candidate.error))
+            self._end(adapter, [(trial, candidate)], TrainResult(Status.FAILED, candidate.error))
         elif (
             not state.fits(candidate)
             or (not at_any_cost and is_too_slow(state, candidate, proposal))
             or not self._fetch(candidate)
         ):
-            ending(TrainResult(Status.STOPPED))
+            self._end(adapter, [(trial, candidate)], TrainResult(Status.STOPPED))
         else:
-            request = request_for(state, trial, candidate, proposal, self._tuner_plans_budget)
-            trial.seconds = min(request.seconds, state.costs.seconds(candidate, request.epochs))
+            request = request_for(state, trial, candidate, proposal, planned)
             self.history.running.append(trial)
-            self._submit(request, f"trial {trial.name}", ending)
+            cohort = [(trial, candidate), *self._companions(adapter, proposal)]
+            seconds = state.costs.cohort(candidate, request.epochs, len(cohort))
+            for member, _ in cohort:
+                member.seconds = min(request.seconds, seconds) / len(cohort)
+            request = dataclasses.replace(
+                request,
+                companions=[other.values for _, other in cohort[1:]],
+                upcoming=compile_ahead(state, self._tuner._foresee),
+            )
+            last = cohort[-1][0]
+            title = f"trial {trial.name}" if last is trial else f"trials {trial.name}-{last.name}"
+            self._submit(request, title, functools.partial(self._end, adapter, cohort))
 
-    def _end(
+    def _companions(self, adapter: OracleAdapter, first: Proposal) -> Iterator[_Member]:
+        """Ask for the rest of a cohort. Only one that is resumed can turn out to be shorter."""
+        state = self.state
+        for _ in range(int(min(first.cohort - 1, state.trials_left))):
+            if not (asked := adapter.ask()):
+                return
+            candidate = state.describe(asked[1].values)
+            alike = dataclasses.replace(asked[1], values=first.values, origin=first.origin)
+            shares = candidate.program == state.describe(first.values).program
+            if not shares or dataclasses.replace(alike, cohort=first.cohort) != first:
+                self._launch(adapter, *asked)
+                return
+            self.history.running.append(trial := trial_for(state, *asked))
+            yield trial, candidate
+
+    def _end(self, adapter: OracleAdapter, cohort: Sequence[_Member], result: TrainResult) -> None:
+        # What an executor says of a request that it never ran holds for the whole cohort.
+        results = result.all if result.companions else [result] * len(cohort)
+        pairs = zip(cohort, results, strict=True)
+        ended = [member[0] for member, own in pairs if self._tell(adapter, *member, own)]
+        if ended:
+            self.storage.commit(self.history, self.budget.spent, adapter.to_json)
+        for trial in ended:
+            self.reporter.on_trial_end(trial)
+
+    def _tell(
         self, adapter: OracleAdapter, trial: Trial, candidate: CandidateInfo, result: TrainResult
-    ) -> None:
+    ) -> bool:
+        """Tell the history and the oracle how a trial went. False if it does not count as one."""
         self.history.running = [other for other in self.history.running if other is not trial]
         oracle_id = str(trial.oracle_id)
         if result.status == Status.INTERRUPTED and not result.weights:
-            return  # the oracle is not told of it, so it runs again on resuming
+            return False  # the oracle is not told of it, so it runs again on resuming
         if result.status == Status.STOPPED and not result.scores:
-            # It never trained, so it is no trial. A bad score steers the oracle elsewhere.
+            # It never trained. A bad score steers the oracle elsewhere.
             self._skips += 1
             adapter.tell(oracle_id, candidate.hp, self._worst_score(), "Too large or too slow.")
-            return
+            return False
         self._skips = 0
         self._failures = (self._failures + 1) * (result.status == Status.FAILED)
         self._record(trial, result, sum(part.parameters for part in candidate.frozen))
         score = result.scores.get(self.state.problem.scorer.objective)
         adapter.tell(oracle_id, candidate.hp, score, trial.reason)
-        self.storage.commit(self.history, self.budget.spent, adapter.to_json)
-        self.reporter.on_trial_end(trial)
+        return True
 
     def _fetch(self, candidate: CandidateInfo) -> bool:
         """Whether its dependencies could be had."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fastak._records import HyperparameterValues, Trial
@@ -129,6 +129,8 @@ class Proposal:
         prune_thresholds: The intermediate losses above which it is stopped.
         trial_id: The oracle's name for the trial whose weights it starts from.
         initial_epoch: How many of `epochs` those weights stand for.
+        cohort: How many trials train together: this one, and the next that the oracle gives.
+        companions: The origins and the values of those, until an oracle has queued them.
     """
 
     values: HyperparameterValues
@@ -138,6 +140,14 @@ class Proposal:
     prune_thresholds: Sequence[float] = ()
     trial_id: str | None = None
     initial_epoch: float = 0
+    cohort: int = 0
+    companions: Sequence[tuple[str, HyperparameterValues]] = ()
+
+    def unpacked(self) -> list[Proposal]:
+        """A proposal for each trial of the cohort."""
+        alone = replace(self, companions=())
+        others = [replace(alone, origin=name, values=values) for name, values in self.companions]
+        return [replace(alone, cohort=1 + len(others)), *others] if others else [self]
 
     def to_values(self) -> dict[str, Any]:
         extras = {key: getattr(self, name) for name, key in _KEYS.items() if getattr(self, name)}
@@ -157,4 +167,5 @@ _KEYS = {
     "seconds": "tuner/seconds",
     "prune_thresholds": "tuner/bars",
     "origin": "tuner/step",
+    "cohort": "tuner/cohort",
 }

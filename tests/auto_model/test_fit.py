@@ -65,8 +65,8 @@ def test_rows_without_a_target_are_dropped_and_counted():
 
 
 def test_groups_keep_a_model_from_being_scored_on_what_it_memorised():
-    rng, groups = np.random.default_rng(0), np.arange(400) // 10
-    x, y = np.eye(40)[groups], rng.integers(0, 2, 40)[groups]
+    rng, groups = np.random.default_rng(0), np.arange(2000) // 10  # too many to guess by luck
+    x, y = np.eye(200)[groups], rng.integers(0, 2, 200)[groups]
     leaky = small().fit(x, y, epochs=10, validation_split=0.5)
     with pytest.warns(UserWarning, match="No trial beat the constant baseline"):
         honest = small().fit(x, y, epochs=10, validation_split=0.5, groups=groups)

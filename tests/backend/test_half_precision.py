@@ -61,16 +61,12 @@ def test_an_overflow_in_the_middle_of_a_model_is_tried_again_in_float32():
 def test_the_loss_scale_does_not_carry_over_to_the_next_trial():
     trainer = trainer_for(small(), *clusters())
     compiled = compiled_model(trainer)
-    first = numpy(compiled._scale.variable)
-    assert (
-        trainer.run(
-            TrainRequest(trainer.problem.describe({}).values, trainer.problem.dataset.folds, 2)
-        ).error
-        is None
-    )
-    assert numpy(compiled._scale.variable) != first
-    compiled.reset()
-    assert numpy(compiled._scale.variable) == first
+    request = TrainRequest(trainer.problem.describe({}).values, trainer.problem.dataset.folds, 2)
+    scales = [numpy(compiled.step._scale.variable)]
+    for _ in range(2):
+        assert trainer.run(request).error is None
+        scales.append(numpy(compiled.step._scale.variable))
+    assert scales[0] != scales[1] == scales[2]
 
 
 @pytest.mark.parametrize(("worst", "kept"), [(1.0, 1), (np.inf, 0), (np.nan, 0)])

@@ -103,7 +103,7 @@ def test_nothing_that_reads_resident_data_falls_to_the_host(family, rung, traced
     ).values()
 
     step = traced(lambda: run(lambda: compiled.train(batches, 0, np.zeros(1, "int32"))))
-    validation = traced(lambda: run(lambda: compiled.predict(rows, 32)))
+    validation = traced(lambda: run(lambda: compiled.score([rows])))
     prediction = traced(lambda: predictor.outputs(list(inputs))) if not settings else validation
     for found in (step, validation):
         assert found.resident_on_host == []

@@ -188,7 +188,8 @@ def test_the_resolution_shrinks_to_fit_the_budget(monkeypatch, rate, resolution)
     from fastak.tuners import _budget, _history, _state
     from fastak.tuners.strategies.greedy import _portfolio
 
-    monkeypatch.setattr(_costs, "_CPU", _costs._Device(rate, 0, 0))
+    monkeypatch.setattr(_costs, "_CPU", _costs._Device(rate, 0, 0, efficiency=1))
+    monkeypatch.setattr("fastak.backend.KernelManager.throughput", lambda self: rate)
     trainer = trainer_for(ak.ImageClassifier(), PHOTOS, LABELS)
     history = _history.TrialHistory(trainer.problem.scorer.rank)
     starts = _portfolio.initial_candidates(

@@ -122,13 +122,12 @@ def test_under_xla_it_is_seeded_and_differs_from_step_to_step():
         assert layer.supports_jit
 
         def step(data, indices, lr_factor):
-            return [layer(framework.gather(data, indices), training=True)]
+            images = layer(framework.gather(data, indices), training=True)
+            return [keras.ops.where(keras.ops.equal(lr_factor, n), images, 0.0) for n in (0, 1)]
 
         run = framework.compile_steps(step, layer.variables, ExecutionConfig(xla=True))
-        zeros = np.zeros((2, 4), "int32")
-        return framework.to_host(run(framework.to_device(IMAGES), zeros, zeros[:, 0], np.int32(2)))[
-            0
-        ]
+        zeros, steps = np.zeros((2, 4), "int32"), np.arange(2, dtype="int32")
+        return framework.to_host(run(framework.to_device(IMAGES), zeros, steps, np.int32(2)))
 
     first = two_steps(seed=1)
     assert len({image.tobytes() for step in first for image in step}) == 8
@@ -184,3 +183,31 @@ def test_equal_settings_share_one_compilation_after_the_first_layer_is_gone(monk
         layers.Augment(zoom=0.3)(keras.ops.convert_to_tensor(IMAGES), training=True)
         gc.collect()
     assert len(traces) == 1
+
+
+@pytest.mark.parametrize(
+    "strengths",
+    [
+        {},
+        {"shift": 0.125, "flip_x": 1.0},
+        {"shift": 0.05, "flip_y": 1.0, "turn": 0.1, "zoom": 0.2, "contrast": 0.2, "cutout": 0.25},
+    ],
+)
+def test_strengths_that_are_inputs_augment_as_constants_do(strengths):
+    given = dict.fromkeys(layers.TracedAugment.STRENGTHS, 0.0) | strengths
+    flip = "horizontal" if given["flip_x"] else "vertical" if given["flip_y"] else None
+    plain = layers.Augment(
+        translation=given["shift"],
+        flip=flip,
+        rotation=given["turn"],
+        zoom=given["zoom"],
+        contrast=given["contrast"],
+        cutout=given["cutout"],
+        interpolation="bilinear" if given["turn"] else "nearest",
+        seed=3,
+    )
+    traced = layers.TracedAugment(lambda: list(map(keras.ops.convert_to_tensor, given.values())))
+    traced.generator = framework.Seeds(3)
+    found, expected = (numpy(layer(IMAGES, training=True)) for layer in (traced, plain))
+    np.testing.assert_allclose(found, expected, atol=0.01)
+    assert np.array_equal(expected, IMAGES) == (not strengths)

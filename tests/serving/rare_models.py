@@ -43,6 +43,12 @@ def _table_network():
     return _fit(ak.StructuredDataInput(), [block], x.drop(columns="review"), y > 17e3)
 
 
+def _airbench():
+    block = ak.ImageBlock(augment=ak.ImageAugmentation(0.0, False, True))
+    block.airbench_filters = 2  # the search chooses 16 or more
+    return _fit(ak.ImageInput(), [block], *stripes(shape=(16, 16)))
+
+
 def _baseline():
     with warnings.catch_warnings(action="ignore"):  # that no trial beat it
         x, y = np.ones((120, 4), "float32"), np.arange(120) % 4 == 0
@@ -94,6 +100,7 @@ RARE = {
     ),
     "masked_gru": (lambda: _fit(ak.TextInput(), _GRU, *reviews()), _TEXTS),
     "image_layers": (lambda: _fit(ak.ImageInput(), [Distorting()], *stripes()), stripes(5)[0]),
+    "airbench": (_airbench, stripes(5, (16, 16))[0]),
     "naive_forecaster": (_naive, WEEKS),
     "far_regressor": (_far_regressor, shop(20, 1)[0]),
     "tagger": (_tagger, _TEXTS),

@@ -43,7 +43,7 @@ def compiled(trainer, monkeypatch):
 def test_the_whole_step_compiles_under_xla(compiled):
     import tensorflow as tf
 
-    step = tf.function(compiled._step, jit_compile=True, autograph=False)
+    step = tf.function(compiled.step.train, jit_compile=True, autograph=False)
     arguments = map(tf.convert_to_tensor, STEP_ARGUMENTS)
     program = step.experimental_get_compiler_ir(compiled.data._data, *arguments)("hlo")
     assert re.search(r"bf16\S* convolution\(", program)
@@ -55,8 +55,8 @@ def test_the_whole_step_compiles_under_xla(compiled):
 def test_the_whole_step_lowers_for_cuda_with_no_host_callback(compiled):
     import jax
 
-    variables = [*compiled._variables, *compiled._slots]
-    step = jax.jit(framework.purify(compiled._step, variables))
+    variables = compiled.step.variables
+    step = jax.jit(framework.purify(compiled.step.train, variables))
     state = [variable.value for variable in variables]
     traced = step.trace(state, compiled.data._data, *STEP_ARGUMENTS)
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
@@ -114,7 +114,7 @@ def test_an_epoch_sends_only_indices_and_reads_back_once_an_execution(trainer, m
     assert len(sent) < 40
 
 
-def test_what_a_whole_epoch_reads_back_is_one_state_and_the_predictions(trainer, monkeypatch):
+def test_an_epoch_that_ends_no_trial_reads_back_a_few_numbers(trainer, monkeypatch):
     def counted(tensors):
         found = to_host(tensors)
         read[-1] += sum(array.nbytes for array in found)
@@ -126,11 +126,8 @@ def test_what_a_whole_epoch_reads_back_is_one_state_and_the_predictions(trainer,
     for epochs in (7, 7, 8):  # enough steps that batch norm is not recalibrated
         read.append(0)
         assert trainer.run(TrainRequest(values, problem.dataset.folds, epochs)).error is None
-    compiled = trainer.programs.get(values)
-    an_epoch = read[-1] - read[-2]
-    state = sum(array.nbytes for part in compiled.snapshot() for array in part)
-    predictions = 3 * 4 * len(problem.dataset.source)  # float32 for each class of each row
-    assert state < an_epoch < state + 1.5 * predictions
+    assert 4 * 5 <= read[-1] - read[-2] < 100  # a loss, and two scores on two sets of rows
+    assert read[-1] > 4 * problem.describe(values).parameters
 
 
 def test_self_tests_and_the_upload_are_charged_to_no_model(trainer, clock, monkeypatch):

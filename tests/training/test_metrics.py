@@ -113,3 +113,31 @@ def test_objectives(objective, expected):
 def test_bad_objectives(objective, message):
     with pytest.raises(ValueError, match=message):
         scorer_for(objective, [margin])
+
+
+@pytest.mark.parametrize(
+    ("head", "kind"),
+    [
+        (ak.ClassificationHead(), "classes"),
+        (ak.ClassificationHead(multi_label=True), "tags"),
+        (ak.RegressionHead(metrics=["mae", "rmse"]), "numbers"),
+    ],
+)
+def test_the_devices_sums_give_the_hosts_scores(head, kind):
+    rng = np.random.default_rng(0)
+    y = {
+        "classes": rng.integers(0, 3, 50),
+        "tags": rng.integers(0, 2, (50, 3)),
+        "numbers": rng.normal(5, [1, 10, 100], (50, 3)),
+    }[kind]
+    spec = head._inspect(y, "y")
+    scorer, targets = Scorer([head], Specs((), (spec,))), [spec.encode(y, "y")]
+    predictions = [rng.dirichlet([0.5] * 3, 50).astype("float32")]
+    sums = keras.ops.convert_to_numpy(scorer.terms(targets, predictions)).sum(axis=0)
+    found = scorer.from_sums(sums, scorer.counts(targets))
+    assert found == pytest.approx(scorer(targets, predictions), rel=1e-5)
+
+
+def test_a_metric_that_is_no_mean_is_left_to_the_host():
+    scorer = scorer_for("auc")
+    assert scorer.from_sums(np.ones(scorer.term_count), np.ones(1)) == {}

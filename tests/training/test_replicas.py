@@ -10,7 +10,6 @@ from sklearn.base import clone
 
 import fastak as ak
 from fastak.backend import SINGLE_DEVICE, framework
-from fastak.blocks.graph._recipe import Recipe
 from fastak.training import TrainRequest
 from tests.helpers import (
     BACKEND,
@@ -58,7 +57,7 @@ def test_steps_on_two_devices_equal_those_on_one(optimizer):
         assert found[-1].error is None
     (compiled,) = trainer.programs.models.values()
     assert compiled.config.replicas.count == 2
-    before = compiled.weights_in(compiled._initial)
+    before = compiled._initial
     for start, one, two in zip(before, found[0].weights[0], found[1].weights[0], strict=True):
         assert np.abs(one - start).max() > 1e-3
         np.testing.assert_allclose(two, one, atol=2e-5)
@@ -79,10 +78,19 @@ def test_each_replica_draws_its_own_numbers(layer):
     replicas = framework.replicas(two_devices())
     trainer = trainer_for(small(Noisy()), same, np.arange(16) % 2, batch_size=8, replicas=replicas)
     compiled = trainer.programs.get(trainer.problem.describe({}).values)
-    compiled.reset(Recipe("adam", 0.0, 0.0))
-    batches = compiled.data.over(np.arange(8, dtype="int32")[None])
-    _, outputs = compiled.train(batches, 0, np.zeros(1, "int32"))
-    assert len(np.unique(outputs[0, :, 0])) == 8
+    network = compiled.candidate.train_model
+
+    def step(data, indices, lr_factor):
+        def first_output(rows):
+            return [network(rows, training=True)[0][:, 0]]
+
+        column = data[compiled.candidate.columns[0]]
+        return replicas.run(first_output, framework.gather(column, indices))
+
+    run = framework.compile_steps(step, compiled.step.variables, compiled.config)
+    data, indices = compiled.data.over(np.arange(8, dtype="int32")[None]).at(0)
+    (outputs,) = framework.to_host(run(data, indices, np.zeros(1, "int32"), np.int32(1)))
+    assert len(np.unique(outputs)) == 8
 
 
 @only_jax

@@ -7,7 +7,7 @@ from fastak.backend import Gpu, framework, set_weights
 from fastak.blocks.graph._graph import fixed_hyperparameters
 from fastak.data import Splitting
 from fastak.training import TrainRequest
-from tests.helpers import QUICK, Small, clusters, numpy, small, stripes, trainer_for
+from tests.helpers import QUICK, Runs, Small, clusters, numpy, small, stripes, trainer_for
 
 
 def run(trainer, values=None, **request):
@@ -87,13 +87,15 @@ def test_the_schedule_shrinks_to_end_at_the_deadline(clock, monkeypatch):
     assert 0.1 < factors.argmax() / len(factors) < 0.2
 
 
-def test_a_weak_run_stops_at_half_time_or_after_a_fold():
-    for splitting, epochs in ((Splitting(fraction=0.2), 2), (Splitting(), 4)):
-        result = run(
-            trainer_for(small(), *clusters(), splitting=splitting), epochs=4, prune_thresholds=[0.0]
-        )
-        assert (result.status, result.epochs) == ("stopped", epochs)
-        assert bool(result.weights) == (splitting.fraction is not None)
+@pytest.mark.parametrize(
+    ("splitting", "callbacks", "epochs"),
+    [(Splitting(fraction=0.2), [], 2), (Splitting(), [], 2), (Splitting(), [Runs()], 4)],
+)
+def test_a_weak_run_stops_at_half_time_or_after_a_fold(splitting, callbacks, epochs):
+    trainer = trainer_for(small(), *clusters(), splitting=splitting, callbacks=callbacks)
+    result = run(trainer, epochs=4, prune_thresholds=[0.0])
+    assert (result.status, result.epochs) == ("stopped", epochs)
+    assert bool(result.weights) == (not callbacks)  # with them, the folds train one by one
 
 
 @pytest.mark.parametrize("capability", [(7, 5), (9, 0)])
@@ -153,3 +155,16 @@ def test_small_folds_agree_on_an_epoch_before_they_overfit():
     assert result.best_epoch < 5
     assert result.scores["loss"] == pytest.approx(curve[int(result.best_epoch) - 1])
     assert result.scores["loss"] < curve[-1] / 1.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_variation_is_described_without_a_build_as_it_would_be_with_one(seed):
+    rng, data = np.random.default_rng(seed), stripes(shape=(32, 32))
+    problem = trainer_for(ak.ImageClassifier(), *data).problem
+    start = problem.describe({"image_block/airbench_filters": 16 * (seed % 2)})
+    options = {hp.name: list(getattr(hp, "values", [False, True])) for hp in start.hp.space}
+    for _ in range(6):
+        values = start.values | {n: options[n][rng.integers(2)] for n in start.traced}
+        found, built = problem.describe(values), problem._described(fixed_hyperparameters(values))
+        for name in ("values", "program", "numbers", "recipe", "weight_order", "flops"):
+            assert getattr(found, name) == getattr(built, name)

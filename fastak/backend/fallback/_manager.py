@@ -15,7 +15,7 @@ import keras
 import numpy as np
 
 from fastak import _checks
-from fastak.backend import _machine
+from fastak.backend import _machine, _throughput
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework
 from fastak.backend._fusion import fusion
@@ -86,6 +86,23 @@ class KernelManager:
     def state(self) -> tuple[Any, ...]:
         """A key that changes whenever models that were prepared earlier have to be built again."""
         return device_status.fallbacks, self._xla, self._eager, self._float16, self._cpu
+
+    def throughput(self) -> float:
+        """The measured flops a second of matrix products; 0 if the device cannot tell just now."""
+        try:
+            with self._scope():
+                return _throughput.throughput(self.gpu)
+        except Exception as error:
+            if classify(error) is None:
+                raise
+            return 0.0  # the first real work meets the fault too, and falls back
+
+    def can_stack(self, model: keras.Model) -> bool:
+        """Whether several such models can train as one computation."""
+        kinds = _self_test.kinds_in(model)
+        convolutions = "convolution" in kinds
+        able = "recurrent" not in kinds and all(x.supports_jit for x in sublayers(model))
+        return able and framework.can_stack(gpu=bool(self.gpu), convolutions=convolutions)
 
     def on_cpu(self) -> KernelManager:
         """A copy that leaves the GPU alone; without a GPU, this manager itself."""
@@ -370,6 +387,9 @@ class BuildOnlyKernels(KernelManager):
     def run(self, attempt: Callable[[], _T], limit: BatchLimit | None = None) -> _T:
         with framework.on_cpu():
             return attempt()
+
+    def throughput(self) -> float:
+        return 0.0
 
     def _verify(self, kinds: Collection[str]) -> None:
         """Do nothing: a self-test on this process's CPU would say nothing of a GPU."""

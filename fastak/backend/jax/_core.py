@@ -21,6 +21,7 @@ import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
 from fastak.backend import _machine
+from fastak.backend._base import Trainable
 from fastak.backend._config import ExecutionConfig, Gpu, Step
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 from fastak.backend.jax import _initializers, _rnn
@@ -130,8 +131,34 @@ def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [np.array(array) for array in jax.device_get(list(tensors))]
 
 
+def read(variables: Sequence[Any]) -> list[Any]:
+    return _copies(_values(variables))
+
+
+def write(variables: Sequence[Any], tensors: Sequence[Any]) -> None:
+    _assign(variables, _copies(list(tensors)))
+
+
+def _copies(arrays: list[Any]) -> list[Any]:
+    """New buffers, since a step takes over those of its variables."""
+    return jax.device_put(arrays, may_alias=False)
+
+
+def device_bytes() -> int | None:
+    found = (device.memory_stats() for device in _devices() if device.platform != "cpu")
+    return (next(found, None) or {}).get("bytes_limit")
+
+
+def can_stack(*, gpu: bool, convolutions: bool) -> bool:
+    return gpu or not convolutions  # which become grouped ones, and a CPU is slow at those
+
+
+def vectorize(function: Callable[[Any], Any], arguments: Any) -> Any:
+    return jax.vmap(function)(arguments)
+
+
 def differentiate(
-    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+    objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
 ) -> tuple[list[Any], list[Any]]:
     variables, others = model.trainable_variables, model.non_trainable_variables
 
@@ -146,7 +173,7 @@ def differentiate(
     return gradients, report
 
 
-def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+def apply(optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) -> None:
     variables = model.trainable_variables
     values, slots = optimizer.stateless_apply(
         _values(optimizer.variables), gradients, _values(variables)
@@ -183,19 +210,17 @@ class Steps:
             return carry[1]
 
     def carry(self, data: Any, indices: Any, lr_factors: Any) -> tuple[Any, list[Any], Any]:
-        """The variables' values, room for each step's report, and the number of the next step."""
+        """The variables' values, the sums of the reports, and the number of the next step."""
         state = _values(self._variables)
         if self._reports is None:
             self._reports = jax.eval_shape(self._one, state, data, indices[0], lr_factors[0])[1]
-        rows = [np.zeros((len(indices), *r.shape), r.dtype) for r in self._reports]
-        return state, rows, np.int32(0)
+        return state, [np.zeros(r.shape, r.dtype) for r in self._reports], np.int32(0)
 
     def _advance(self, carry: Any, data: Any, indices: Any, lr_factors: Any, count: Any) -> Any:
-        state, rows, i = carry
+        state, sums, i = carry
         row = functools.partial(jax.lax.dynamic_index_in_dim, index=i, keepdims=False)
         state, report = self._one(state, data, row(indices), row(lr_factors))
-        write = functools.partial(jax.lax.dynamic_update_index_in_dim, index=i, axis=0)
-        return state, list(map(write, rows, report)), i + 1
+        return state, list(map(jnp.add, sums, report)), i + 1
 
     def _loop(self, carry: Any, data: Any, indices: Any, lr_factors: Any, count: Any) -> Any:
         def body(carry: Any) -> Any:
@@ -215,7 +240,7 @@ def compile_steps(
                 state, report = one(state, data, *jax.device_put((indices[i], lr_factors[i])))
                 reports.append(report)
             _assign(variables, state)
-            return [jnp.stack(rows) for rows in zip(*reports, strict=True)]
+            return [sum(rows) for rows in zip(*reports, strict=True)]
 
     return eagerly if config.eager else Steps(step, variables, config)
 

@@ -15,8 +15,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
+from tensorflow.python.ops.parallel_for import control_flow_ops
 
 from fastak.backend import _keras_internals, _machine
+from fastak.backend._base import Trainable
 from fastak.backend._config import ExecutionConfig, Gpu, Step
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 from fastak.backend.tensorflow import _cpu, _parallel
@@ -131,18 +133,52 @@ def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [np.asarray(tensor.numpy()) for tensor in tensors]
 
 
+def read(variables: Sequence[Any]) -> list[Any]:
+    # A variable copies its buffer before it changes one that a tensor still refers to.
+    return [variable.value.read_value() for variable in variables]
+
+
+def write(variables: Sequence[Any], tensors: Sequence[Any]) -> None:
+    for variable, tensor in zip(variables, tensors, strict=True):
+        variable.value.assign(tensor, read_value=False)
+
+
+def device_bytes() -> int | None:
+    return None  # it reports only what is in use
+
+
+def can_stack(*, gpu: bool, convolutions: bool) -> bool:
+    return not convolutions  # with a kernel for each member, they have no vectorised form
+
+
+def vectorize(function: Callable[[Any], Any], arguments: Any) -> Any:
+    """`tf.vectorized_map`, without the inner `tf.function` that it adds under XLA.
+
+    That function's gradient takes shapes from its outputs. XLA then treats every weight as a
+    constant, and compiles again for each step.
+    """
+
+    def member(index: Any) -> Any:
+        return function(tf.nest.map_structure(lambda x: tf.gather(x, index), arguments))
+
+    width = tf.nest.flatten(arguments)[0].shape[0]
+    return control_flow_ops._pfor_impl(member, width, fallback_to_while_loop=True)
+
+
 def differentiate(
-    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+    objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
 ) -> tuple[list[Any], list[Any]]:
     with tf.GradientTape() as tape:
         loss, report = objective()
         if tf.distribute.has_strategy():  # the optimiser sums the replicas' gradients
             loss = loss / tf.distribute.get_strategy().num_replicas_in_sync
     variables, zero = [v.value for v in model.trainable_variables], tf.UnconnectedGradients.ZERO
-    return tape.gradient(loss, variables, unconnected_gradients=zero), report
+    gradients = tape.gradient(loss, variables, unconnected_gradients=zero)
+    # Of a sparse gradient, Adam would square each row's part and not their sum.
+    return list(map(tf.convert_to_tensor, gradients)), report
 
 
-def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+def apply(optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) -> None:
     optimizer.apply(gradients, model.trainable_variables)
 
 
@@ -154,18 +190,16 @@ def compile_steps(
 
     def eagerly(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
         reports = [step(data, indices[i], lr_factors[i]) for i in range(int(count))]
-        return [tf.stack(rows) for rows in zip(*reports, strict=True)]
+        return [tf.add_n(rows) for rows in zip(*reports, strict=True)]
 
     def loop(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
         reported = one.get_concrete_function(data, indices[0], lr_factors[0]).structured_outputs
-        rows = [tf.TensorArray(r.dtype, count, element_shape=r.shape) for r in reported]
+        sums = [tf.zeros(r.shape, r.dtype) for r in reported]
 
-        def body(i: Any, rows: list[Any]) -> tuple[Any, list[Any]]:
-            report = one(data, indices[i], lr_factors[i])
-            return i + 1, [row.write(i, value) for row, value in zip(rows, report, strict=True)]
+        def body(i: Any, sums: list[Any]) -> tuple[Any, list[Any]]:
+            return i + 1, list(map(tf.add, sums, one(data, indices[i], lr_factors[i])))
 
-        _, rows = tf.while_loop(lambda i, _: i < count, body, (0, rows), parallel_iterations=1)
-        return [row.stack() for row in rows]
+        return tf.while_loop(lambda i, _: i < count, body, (0, sums), parallel_iterations=1)[1]
 
     if config.eager:
         return compile_call(eagerly, variables, config)

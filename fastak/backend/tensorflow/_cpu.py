@@ -24,7 +24,8 @@ class Adam(keras.optimizers.Adam):
     """Adam with one kernel a weight in place of twenty, which is quicker to trace and to run."""
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        if self.amsgrad or isinstance(gradient, tf.IndexedSlices) or variable.dtype != "float32":
+        plain = variable.dtype == "float32" and not len(getattr(learning_rate, "shape", ()))
+        if self.amsgrad or isinstance(gradient, tf.IndexedSlices) or not plain:
             super().update_step(gradient, variable, learning_rate)
             return
         index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, "float32")

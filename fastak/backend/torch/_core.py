@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from keras import ops
 
+from fastak.backend._base import Trainable
 from fastak.backend._config import ExecutionConfig, Gpu, Step
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 
@@ -95,8 +96,29 @@ def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [tensor.detach().to("cpu", copy=True).numpy() for tensor in tensors]
 
 
+def read(variables: Sequence[Any]) -> list[Any]:
+    return [variable.value.detach().clone() for variable in variables]
+
+
+def write(variables: Sequence[Any], tensors: Sequence[Any]) -> None:
+    for variable, tensor in zip(variables, tensors, strict=True):
+        variable.assign(tensor)
+
+
+def device_bytes() -> int | None:
+    return torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else None
+
+
+def can_stack(*, gpu: bool, convolutions: bool) -> bool:
+    return False
+
+
+def vectorize(function: Callable[[Any], Any], arguments: Any) -> Any:
+    raise NotImplementedError("On PyTorch, models train one at a time.")
+
+
 def differentiate(
-    objective: Callable[[], tuple[Any, list[Any]]], model: keras.Model
+    objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
 ) -> tuple[list[Any], list[Any]]:
     with torch.enable_grad():
         loss, report = objective()
@@ -105,7 +127,7 @@ def differentiate(
     return list(gradients), [tensor.detach() for tensor in report]
 
 
-def apply(optimizer: keras.Optimizer, gradients: list[Any], model: keras.Model) -> None:
+def apply(optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) -> None:
     optimizer.apply(gradients, model.trainable_variables)
 
 
@@ -114,7 +136,7 @@ def compile_steps(
 ) -> Callable[..., list[Any]]:
     def loop(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
         reports = [step(data, indices[i], lr_factors[i]) for i in range(int(count))]
-        return [torch.stack(rows) for rows in zip(*reports, strict=True)]
+        return [sum(rows) for rows in zip(*reports, strict=True)]
 
     return compile_call(loop, variables, config)
 

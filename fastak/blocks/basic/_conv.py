@@ -15,7 +15,7 @@ from fastak.blocks.core._helpers import LAST, Bool, Float, Int, activate, drop, 
 from fastak.layers import WhitenedConv2D
 
 _MAX_FILTERS = 512  # a judgement, which bounds the cost of the late stages
-_MAX_COLOURS = 4  # RGBA; a map with more channels is not taken for raw pixels
+MAX_COLOURS = 4  # RGBA; a map with more channels is not taken for raw pixels
 
 
 class ConvBlock(Block):
@@ -86,7 +86,7 @@ class ConvBlock(Block):
         pooling = self._choose(hp, "max_pooling", [False, True], huge=True)
         separable = rank < 3 and self._choose(hp, "separable", [False, True])
         batchnorm = self._choose(hp, "use_batchnorm", [False, True], **grown)
-        dropout = self._choose(hp, "dropout", [0.0, 0.1, 0.25])
+        dropout = self._number(hp, "dropout", [0.0, 0.1, 0.25])
 
         with build_context() as context:
             context.convolves |= rank == 2
@@ -101,7 +101,7 @@ class ConvBlock(Block):
                 # Raw input has too few channels for a depthwise filter each to be enough.
                 kind = "SeparableConv" if separable and not stem else "Conv"
                 convolution = getattr(layers, f"{kind}{rank}D")
-                if stem and rank == 2 and x.shape[-1] <= _MAX_COLOURS:
+                if stem and rank == 2 and x.shape[-1] <= MAX_COLOURS:
                     convolution = WhitenedConv2D
                 x = convolution(width, size, strides, "same", use_bias=not batchnorm, **LAST)(x)
                 x = activate(x, batchnorm)

@@ -43,7 +43,7 @@ class DenseBlock(Block):
         widths = [128, 16, 32, 64, 256, 512]
         units = self._choose(hp, "num_units", widths, tiny=16, medium=256, large=256, huge=512)
         batchnorm = self._choose(hp, "use_batchnorm", [False, True])
-        dropout = self._choose(hp, "dropout", [0.0, 0.1, 0.25, 0.5], large=0.1, huge=0.1)
+        dropout = self._number(hp, "dropout", [0.0, 0.1, 0.25, 0.5], large=0.1, huge=0.1)
         for _ in range(depth):
             x = drop(dense(x, units, batchnorm), dropout)
         return x

@@ -54,7 +54,7 @@ class RNNBlock(Block):
         depth = self._choose(hp, "num_layers", [1, 2, 3], large=2, huge=2)
         widths = [32, 8, 16, 64, 128]
         units = self._choose(hp, "num_units", widths, tiny=8, medium=64, large=64, huge=128)
-        dropout = self._choose(hp, "dropout", [0.0, 0.1, 0.25])
+        dropout = self._number(hp, "dropout", [0.0, 0.1, 0.25])
         all_steps = self._choose(hp, "return_sequences", [False, True])
 
         present, packed = mask_of(x), None

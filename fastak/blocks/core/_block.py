@@ -15,6 +15,7 @@ from keras_tuner.engine.hyperparameters import HyperParameter
 from fastak import _checks
 from fastak._pickling import PickledByName
 from fastak.blocks.core._context import build_context, next_name
+from fastak.blocks.core._numbers import Number
 from fastak.blocks.core._presets import FAMILY, PRESETS
 from fastak.blocks.core._tensor_info import info_of
 
@@ -69,6 +70,12 @@ class Block(PickledByName):
     ) -> Any:
         """The argument `name`, or a search among `options` if it is None or there is none."""
         return choose(hp, name, getattr(self, name, None), options, **presets)
+
+    def _number(
+        self, hp: HyperParameters, name: str, options: Sequence[Any], **presets: Any
+    ) -> float:
+        """`_choose` for a number that layers read through `TracedNumbers` and in no other way."""
+        return choose_number(hp, name, getattr(self, name, None), options, **presets)
 
     def _family(
         self,
@@ -140,6 +147,18 @@ def choose(
     if isinstance(options[0], bool):
         return hp.Boolean(name, default=options[0])
     return hp.Choice(name, sorted(options), default=options[0])
+
+
+def choose_number(
+    hp: HyperParameters, name: str, given: Any, options: Sequence[Any], **presets: Any
+) -> float:
+    """`choose`, which gives a searched value as a `Number`."""
+    value = choose(hp, name, given, options, **presets)
+    if given is not None and not isinstance(given, HyperParameter):
+        return value
+    with build_context() as context:
+        context.numbers.values[hp._get_name(name)] = float(value)
+    return Number.named(hp._get_name(name), value)
 
 
 def extremes(hp: HyperParameter) -> list[Any]:

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from fastak.blocks.core._numbers import TracedNumbers
+
 
 @dataclass
 class BuildContext:
@@ -20,6 +22,7 @@ class BuildContext:
         families: The families that the blocks built so far have offered.
         chosen: The family of each of those blocks that has a portfolio for every family.
         convolves: One of those blocks trains convolutions over images from scratch.
+        mirroring: Whether the latest augmentation flips images from left to right.
         targets: The specs of the heads that the current block feeds, if it feeds nothing else.
         presets: For each preset, the values that it gives to hyperparameters.
         open: The blocks whose `build` is running, each with the names given out inside it.
@@ -27,12 +30,14 @@ class BuildContext:
         requirements: The dependencies that this candidate needs.
         frozen: The frozen backbones that the candidate leaves out, by name.
         tuned: Pairs of a pretrained model and the Keras model that starts from its weights.
+        numbers: The hyperparameters that a compiled step can take as inputs.
     """
 
     models: Sequence[str] | None = None
     families: set[str] = field(default_factory=set)
     chosen: list[str] = field(default_factory=list)
     convolves: bool = False
+    mirroring: float = False
     targets: Sequence[Any] = ()
     presets: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
     open: list[tuple[object, Counter[str]]] = field(default_factory=list)
@@ -40,6 +45,7 @@ class BuildContext:
     requirements: list[Any] = field(default_factory=list)
     frozen: dict[str, Any] = field(default_factory=dict)
     tuned: list[tuple[Any, Any]] = field(default_factory=list)
+    numbers: TracedNumbers = field(default_factory=TracedNumbers)
 
     def require(self, kind: Any, *arguments: Any) -> Any:
         self.requirements.append(self.dependencies.setdefault((kind, *arguments), kind(*arguments)))

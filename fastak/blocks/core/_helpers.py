@@ -11,7 +11,8 @@ from keras import KerasTensor, layers
 from keras_tuner.engine.hyperparameters import HyperParameter
 
 from fastak.backend import keras_internals
-from fastak.layers import ExpandLastDim, ZeroPadding
+from fastak.blocks.core._context import build_context
+from fastak.layers import ExpandLastDim, TracedDropout, ZeroPadding
 
 # Block arguments: a value, a KerasTuner hyperparameter, or None to have it searched.
 Int: TypeAlias = int | HyperParameter | None
@@ -56,7 +57,10 @@ def dense(x: KerasTensor, units: int, batchnorm: bool) -> KerasTensor:
 
 
 def drop(x: KerasTensor, rate: float) -> KerasTensor:
-    return layers.Dropout(rate)(x) if rate else x
+    with build_context() as context:
+        if context.numbers.traces(x, rate):
+            return TracedDropout(context.numbers.reader(rate))(x)
+    return layers.Dropout(float(rate))(x) if rate else x
 
 
 def concatenate(tensors: Sequence[KerasTensor]) -> KerasTensor:

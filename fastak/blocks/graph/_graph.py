@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,10 +14,12 @@ from keras_tuner import HyperParameters
 from fastak import _checks
 from fastak._provenance import is_fastak
 from fastak._records import HyperparameterValues
+from fastak.backend import keras_internals
 from fastak.blocks.core._block import GraphError
 from fastak.blocks.core._context import BuildContext, build_context
 from fastak.blocks.core._dependencies import Dependency
 from fastak.blocks.core._frozen import FrozenBackbone, inputs_behind
+from fastak.blocks.core._numbers import TracedNumbers
 from fastak.blocks.core._structured import StructuredInput
 from fastak.blocks.core._tensor_info import info_of
 from fastak.blocks.graph._recipe import Recipe, RecipeSpace
@@ -45,6 +48,7 @@ class Candidate:
         requirements: The pretrained weights and libraries that it needs.
         frozen: The backbones that it leaves out, and whose outputs it takes as inputs.
         tuned: Pairs of a pretrained model and the part of `model` that starts from its weights.
+        numbers: The hyperparameters that its layers read, or could read, while it trains.
     """
 
     model: keras.Model
@@ -58,6 +62,17 @@ class Candidate:
     requirements: Sequence[Dependency] = ()
     frozen: Sequence[FrozenBackbone] = ()
     tuned: Sequence[tuple[PretrainedModel, keras.Model]] = ()
+    numbers: TracedNumbers = field(default_factory=TracedNumbers)
+
+    @functools.cached_property
+    def weight_order(self) -> list[int]:
+        """The places in `model.weights`, in an order that layers without weights cannot change.
+
+        Keras lists weights by the depth of their layers, so a dropout on one branch moves them.
+        """
+        places = {id(weight): place for place, weight in enumerate(self.model.weights)}
+        found = (*keras_internals.weights_from_outputs(self.model), *self.model.weights)
+        return [places.pop(id(weight)) for weight in found if id(weight) in places]
 
 
 class Graph:
@@ -100,7 +115,9 @@ class Graph:
             info_of(x).column = column
         return dict(zip(inputs_of(specs), made, strict=True))
 
-    def build(self, hp: HyperParameters, specs: Specs, seed: int) -> Candidate:
+    def build(
+        self, hp: HyperParameters, specs: Specs, seed: int, numbers: TracedNumbers | None = None
+    ) -> Candidate:
         """Build the candidate that `hp` describes. The same arguments give the same weights.
 
         `hp` collects the hyperparameters that blocks ask for, even if one of them then fails.
@@ -117,10 +134,10 @@ class Graph:
             return Candidate(model, model, list(raw), estimator_layers=estimator_layers)
 
         endings: dict[int, HeadOutput] = {}
-        with (
-            seeded(seed),
-            build_context(BuildContext(self.models, dependencies=self.dependencies)) as context,
-        ):
+        context = BuildContext(
+            self.models, dependencies=self.dependencies, numbers=numbers or TracedNumbers()
+        )
+        with seeded(seed), build_context(context):
             tensors = [node._prepare(x, spec) for (node, spec), x in zip(nodes, parts, strict=True)]
             for block, sources in self.topology.steps:
                 number = len(tensors)
@@ -154,6 +171,7 @@ class Graph:
             requirements=context.requirements,
             frozen=[part for name, part in context.frozen.items() if name in raw],
             tuned=context.tuned,
+            numbers=context.numbers,
         )
 
     def check_builds_afresh(

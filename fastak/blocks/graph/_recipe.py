@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,8 @@ from fastak.blocks.graph._muon import ConvolutionMuon
 TRACED_HYPERPARAMETERS = ("learning_rate", "weight_decay")
 
 _ADAPTIVE = ("muon", "adam", "adamw", "nadam", "adamax", "lamb")
+# These treat every number by itself, or know of stacks, so members do not affect each other.
+_STACKABLE = ("muon", "adam", "adamw", "nadam", "adamax", "sgd", "rmsprop", "adagrad", "lion")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,14 @@ class Recipe:
     learning_rate: float
     weight_decay: float
     pinned: bool = True
+
+    @property
+    def can_stack(self) -> bool:
+        return isinstance(self.optimizer, str) and self.optimizer.lower() in _STACKABLE
+
+    def with_values(self, values: Mapping[str, Any]) -> Recipe:
+        """The recipe of a trial that differs only in `TRACED_HYPERPARAMETERS`."""
+        return replace(self, **{n: values[n] for n in TRACED_HYPERPARAMETERS if n in values})
 
     def at_batch_size(self, batch_size: int) -> Recipe:
         factor = 1.0 if self.pinned else min(max(batch_size / 128, 1 / 4), 4) ** 0.5

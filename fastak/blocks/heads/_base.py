@@ -77,7 +77,7 @@ class Head(Block):
             if units:
                 batchnorm = self._choose(hp, "use_batchnorm", [True, False], few_rows=False)
                 x = dense(x, units, batchnorm)
-        x = drop(x, self._choose(hp, "dropout", [0.0, 0.25, 0.5]))
+        x = drop(x, self._number(hp, "dropout", [0.0, 0.25, 0.5]))
         return keep_float32(layers.Dense(self._spec.width, dtype="float32"))(x)
 
     def _inspect(self, data: Any, name: str) -> TargetSpec:

@@ -10,11 +10,13 @@ from keras_tuner import HyperParameters
 
 from fastak import _checks
 from fastak.blocks.core._block import check_arguments
+from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import Float
+from fastak.blocks.core._numbers import Number
 from fastak.blocks.heads import _losses as losses
 from fastak.blocks.heads._base import Head, Loss
 from fastak.data import LabelSpec, TargetSpec
-from fastak.layers import Probabilities
+from fastak.layers import Probabilities, TracedProbabilities
 
 
 class ClassificationHead(Head):
@@ -86,7 +88,10 @@ class ClassificationHead(Head):
             and not self.multi_label
             and spec.width > 2
         ):
-            smoothing = self._choose(hp, "label_smoothing", [0.1, 0.0])
+            smoothing = self._number(hp, "label_smoothing", [0.1, 0.0])
+        with build_context() as context:
+            is_traced = context.numbers.as_variables and isinstance(smoothing, Number)
+            read = context.numbers.reader(smoothing) if is_traced else lambda: float(smoothing)
 
         def loss(targets: Any, logits: Any, probabilities: Any) -> Any:
             if self._custom_loss is not None:
@@ -96,7 +101,9 @@ class ClassificationHead(Head):
             if self.multi_label:
                 return ops.mean(ops.binary_crossentropy(targets, logits, from_logits=True), axis=1)
             one_hot = ops.one_hot(ops.cast(targets, "int32"), spec.width, dtype="float32")
-            wanted = one_hot * (1 - smoothing) + smoothing / spec.width
+            wanted = one_hot * (1 - read()) + read() / spec.width
             return -ops.sum(wanted * ops.log_softmax(logits), axis=1)
 
-        return Probabilities(self.multi_label, smoothing, name=name), loss
+        if is_traced:
+            return TracedProbabilities(read, name=name), loss
+        return Probabilities(self.multi_label, float(smoothing), name=name), loss

@@ -9,8 +9,9 @@ from keras_tuner import HyperParameters
 
 from fastak import _checks
 from fastak.blocks.core._block import Block, check_arguments
+from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST, Bool, Float
-from fastak.layers import Augment
+from fastak.layers import Augment, TracedAugment
 
 _FLIPS = {
     (False, False): None,
@@ -59,24 +60,30 @@ class ImageAugmentation(Block):
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
         x = self._only(inputs, 4)
-        shift = self._choose(hp, "translation_factor", self._shifts(), shift=0.05, distort=0.05)
-        across = self._choose(hp, "horizontal_flip", [False, True], flip=True)
-        down = self._choose(hp, "vertical_flip", [False, True])
-        turn = self._choose(hp, "rotation_factor", [0.0, 0.025, 0.1], distort=0.025)
-        zoom = self._choose(hp, "zoom_factor", [0.0, 0.1, 0.2], distort=0.1)
-        contrast = self._choose(hp, "contrast_factor", [0.0, 0.2])
-        cutout = self._choose(hp, "cutout_factor", [0.0, 0.25, 0.4])
-        if not any((shift, across, down, turn, zoom, contrast, cutout)):
+        shift = self._number(hp, "translation_factor", self._shifts(), shift=0.05, distort=0.05)
+        across = self._number(hp, "horizontal_flip", [False, True], flip=True)
+        down = self._number(hp, "vertical_flip", [False, True])
+        turn = self._number(hp, "rotation_factor", [0.0, 0.025, 0.1], distort=0.025)
+        zoom = self._number(hp, "zoom_factor", [0.0, 0.1, 0.2], distort=0.1)
+        contrast = self._number(hp, "contrast_factor", [0.0, 0.2])
+        cutout = self._number(hp, "cutout_factor", [0.0, 0.25, 0.4])
+        strengths = shift, across, down, turn, zoom, contrast, cutout
+        with build_context() as context:
+            context.mirroring = across
+            if context.numbers.traces(x, *strengths):
+                readers = list(map(context.numbers.reader, strengths))
+                return TracedAugment(lambda: [read() for read in readers])(x)
+        if not any(strengths):
             return x
         # Whole-pixel shifts keep an image as sharp as those the model is later asked about.
         whole_pixels = not turn and not zoom and shift * min(n or 32 for n in x.shape[1:3]) >= 1
         return Augment(
-            translation=shift,
+            translation=float(shift),
             flip=_FLIPS[bool(across), bool(down)],
-            rotation=turn,
-            zoom=zoom,
-            contrast=contrast,
-            cutout=cutout,
+            rotation=float(turn),
+            zoom=float(zoom),
+            contrast=float(contrast),
+            cutout=float(cutout),
             interpolation="nearest" if whole_pixels else "bilinear",
             **LAST,
         )(x)

@@ -9,13 +9,14 @@ from keras import KerasTensor
 from keras_tuner import HyperParameters
 
 from fastak import _checks
-from fastak.blocks.basic._conv import ConvBlock
+from fastak.blocks.basic._conv import MAX_COLOURS, ConvBlock
 from fastak.blocks.basic._dense import DenseBlock
 from fastak.blocks.basic._normalization import Normalization
 from fastak.blocks.core._block import Block, GraphError, check_arguments
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST, Bool, Str, as_images
 from fastak.blocks.image import _backbones
+from fastak.blocks.image._airbench import MIN_SIDE, airbench
 from fastak.blocks.image._augmentation import ImageAugmentation, SomeAugmentation
 from fastak.blocks.image._backbones import FROZEN, TUNED, Backbone, Pretrained, ResNetBlock
 from fastak.layers import Resizing
@@ -89,12 +90,24 @@ class ImageBlock(Block):
         if self._choose(hp, "normalize", [True]):
             x = Normalization().build(hp, [x])
         x = self._augmented(hp, x)
+        if family == "cnn" and (filters := self._airbench_filters(hp, x)):
+            with build_context() as context:
+                return airbench(x, filters, mirrors=context.numbers.decides(context.mirroring))
         if family in _PLAIN:
             return _PLAIN[family]().build(hp, [x])
         with hp.name_scope(family):
             return _BACKBONES[family]()._new(hp, x)
 
+    def _airbench_filters(self, hp: HyperParameters, x: KerasTensor) -> int:
+        """The width of airbench's network, which is 64 in its records; or 0 for a `ConvBlock`."""
+        if min(n or 0 for n in x.shape[1:3]) < MIN_SIDE or x.shape[-1] > MAX_COLOURS:
+            return 0
+        sizes = {"medium": 16, "large": 32, "huge": 64}
+        return self._choose(hp, "airbench_filters", [0, 16, 24, 32, 48, 64, 96], **sizes)
+
     def _augmented(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:
+        with build_context() as context:
+            context.mirroring = False
         if isinstance(self.augment, ImageAugmentation):
             return self.augment.build(hp, [x])
         if self.augment is None:

@@ -8,7 +8,7 @@ from keras import KerasTensor, layers
 from keras_tuner import HyperParameters
 
 from fastak.blocks.basic._rnn import RNNBlock
-from fastak.blocks.core._block import choose
+from fastak.blocks.core._block import choose, choose_number
 from fastak.blocks.core._helpers import LAST, drop, flatten
 
 _MAX_STEPS = 32  # longer windows are read in patches of several steps, for speed; a judgement
@@ -26,7 +26,7 @@ def residual_mlp(hp: HyperParameters, x: KerasTensor) -> KerasTensor:
     sizes = {"tiny": 16, "small": 256, "medium": 256, "large": 512, "huge": 1024}
     units = choose(hp, "num_units", None, [128, 16, 64, 256, 512, 1024], **sizes)
     depth = choose(hp, "num_layers", None, [2, 1, 3, 4], tiny=1, medium=3, large=4, huge=4)
-    dropout = choose(hp, "dropout", None, [0.1, 0.0, 0.3])
+    dropout = choose_number(hp, "dropout", None, [0.1, 0.0, 0.3])
     x = layers.Dense(units, activation="relu")(x)
     for _ in range(depth - 1):
         x = layers.Add()([x, drop(layers.Dense(units, activation="relu")(x), dropout)])
@@ -53,7 +53,7 @@ def _patches(x: KerasTensor) -> KerasTensor:
 def _convolve(hp: HyperParameters, x: KerasTensor) -> KerasTensor:
     """Causal convolutions, dilated until the last step sees the whole window."""
     filters = choose(hp, "filters", None, [32, 8, 64, 128], tiny=8, medium=64, large=64, huge=128)
-    dropout = choose(hp, "dropout", None, [0.1, 0.0, 0.3])
+    dropout = choose_number(hp, "dropout", None, [0.1, 0.0, 0.3])
     x = layers.Dense(filters)(x)
     for level in range(max(math.ceil(math.log(x.shape[1], 3)), 1)):
         settings = {"padding": "causal", "dilation_rate": 3**level, "activation": "relu"}

@@ -145,7 +145,7 @@ class StructuredDataBlock(_TableBlock):
             hp, "num_layers", [2, 1, 3], tiny=1, small=3, medium=3, large=3, huge=3
         )
         units = self._choose(hp, "num_units", [128, 16, 64, 256], tiny=16, large=256, huge=256)
-        dropout = self._choose(hp, "dropout", [0.1, 0.0, 0.25])
+        dropout = self._number(hp, "dropout", [0.1, 0.0, 0.25])
         x = Members(members)(x) if members > 1 else x
         for _ in range(depth):
             x = drop(dense(x, units, batchnorm=False), dropout)

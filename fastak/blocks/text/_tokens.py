@@ -107,7 +107,7 @@ class Embedding(TextReader):
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
         width = self._choose(hp, "embedding_dim", [32, 8, 64, 128], tiny=8, large=64, huge=128)
         x = self._embed(inputs, self._choose(hp, "max_features", [20001]), width)
-        return drop(x, self._choose(hp, "dropout", [0.25, 0.0, 0.5]))
+        return drop(x, self._number(hp, "dropout", [0.25, 0.0, 0.5]))
 
 
 def check_pretraining(pretraining: Any) -> None:

@@ -62,7 +62,7 @@ class Transformer(TextReader):
         heads = self._choose(hp, "num_heads", [2, 4, 8], large=4, huge=4)
         hidden = self._choose(hp, "dense_dim", [64, 32, 128, 256], tiny=32, large=128, huge=256)
         depth = self._choose(hp, "num_layers", [1, 2, 3], medium=2, large=2, huge=3)
-        dropout = self._choose(hp, "dropout", [0.1, 0.0, 0.25])
+        dropout = self._number(hp, "dropout", [0.1, 0.0, 0.25])
         if TextTensors.origin(inputs) or len(keras.tree.flatten(inputs)[0].shape) == 2:
             x = self._embed(inputs, self._choose(hp, "max_features", [20001]), width)
         else:

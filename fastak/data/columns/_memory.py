@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-_MAX_BYTES = 4 << 30  # a small GPU holds this beside a model
+_MAX_BYTES = 4 << 30  # unless the device tells its size: a small GPU holds this beside a model
 _MIN_BYTES = 1 << 24
 _CGROUPS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def memory_budget() -> int:
+def memory_budget(device_bytes: int | None = None) -> int:
     """The most bytes of data to copy whole: the device's copy comes on top of the host's."""
-    limits = [4 * _MAX_BYTES]
+    limits = [device_bytes or 4 * _MAX_BYTES]
     with contextlib.suppress(AttributeError, ImportError, ValueError):  # Windows
         import resource
 

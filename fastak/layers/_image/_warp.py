@@ -57,12 +57,18 @@ def augment(images: Any, uniform: Any, *, warp: Warp) -> Any:
         x = mean + (x - mean) * (1 + _within(warp.contrast, draws["contrast"])[..., None])
         x = ops.clip(x, *warp.value_range) if warp.value_range else x
     if warp.cutout:
-        _, height, width, _ = ops.shape(x)
-        rows = ops.abs((_positions(height) + 0.5) / _float(height) - draws["cutout_y"][:, 0])
-        columns = ops.abs((_positions(width) + 0.5) / _float(width) - draws["cutout_x"][:, 0])
-        hole = (rows[:, :, None] < warp.cutout / 2) & (columns[:, None, :] < warp.cutout / 2)
-        x = ops.where(hole[..., None], warp.fill_value, x)
+        centres = draws["cutout_y"][:, 0, 0], draws["cutout_x"][:, 0, 0]
+        x = cut_out(x, *centres, warp.cutout, warp.fill_value)
     return x
+
+
+def cut_out(images: Any, y: Any, x: Any, side: Any, fill_value: float) -> Any:
+    """Blank out a patch round each image's `(y, x)`. All three are fractions of its size."""
+    _, height, width, _ = ops.shape(images)
+    rows = ops.abs((_positions(height) + 0.5) / _float(height) - y[:, None])
+    columns = ops.abs((_positions(width) + 0.5) / _float(width) - x[:, None])
+    hole = (rows[:, :, None] < side / 2) & (columns[:, None, :] < side / 2)
+    return ops.where(hole[..., None], fill_value, images)
 
 
 def _sources(images: Any, draws: dict[str, Any], warp: Warp) -> tuple[Any, Any]:

@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 from fastak.blocks import losses
 from fastak.data.series import ForecastSpec
 from fastak.layers import unpack_targets
-from fastak.training.metrics._heads import ERRORS, HeadMetrics, Metric
+from fastak.training.metrics._heads import ERRORS, HeadMetrics, Mean, Metric
 
 Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # of actual, forecast and scale
 _ROUNDING = 1e-4  # of a series' usual change: well above float32's error, and below any forecast's
@@ -31,6 +32,7 @@ _MEASURES: dict[str, Measure] = {
     ),
     "smape": _smape,
 }
+_SCALED = {"mase": "mae", "rmsse": "rmse"}  # each is that error, in units of the series' scale
 
 
 class ForecastMetrics(HeadMetrics):
@@ -48,7 +50,10 @@ class ForecastMetrics(HeadMetrics):
             return Metric("loss", self._from_keras(losses.resolve(given), "loss").compute, "min")
         if self._spec.many and given in (None, *losses.ABSOLUTE_ERROR, *losses.SQUARED_ERROR):
             given = "rmsse" if given in losses.SQUARED_ERROR else "mase"
-        return Metric("loss", self.get(given or "mse").compute, "min")
+        return replace(self.get(given or "mse"), name="loss", direction="min")
+
+    def count(self, targets: np.ndarray) -> int:
+        return int((~np.isnan(unpack_targets(targets).actual)).sum())
 
     def units(self, sample: np.ndarray) -> np.ndarray:
         """None to compare: `mase` is the forecaster's own score that has no unit."""
@@ -61,7 +66,8 @@ class ForecastMetrics(HeadMetrics):
             return Metric(name, self._pinball, "min")
         if name in _MEASURES:
             compute = functools.partial(self._over_known, _MEASURES[name], self._shift)
-            return Metric(name, compute, "min")
+            plain = super()._built_in(_SCALED[name]) if name in _SCALED else None
+            return Metric(name, compute, "min", self._mean(plain, scaled=True) if plain else None)
         plain = super()._built_in(name)
         return plain and self._on_targets(plain, None)
 
@@ -69,7 +75,24 @@ class ForecastMetrics(HeadMetrics):
         def measure(actual: np.ndarray, forecast: np.ndarray, scale: np.ndarray) -> float:
             return plain.compute(actual[:, None], forecast[:, None])
 
-        return replace(plain, compute=functools.partial(self._over_known, measure, shift))
+        compute = functools.partial(self._over_known, measure, shift)
+        return replace(plain, compute=compute, mean=self._mean(plain, scaled=False))
+
+    def _mean(self, plain: Metric, *, scaled: bool) -> Mean | None:
+        """The device's form of an error, in which each known value counts once."""
+        if (mean := plain.mean) is None:
+            return None
+
+        def terms(targets: Any, outputs: Any) -> Any:
+            actual, scale, _ = unpack_targets(targets)
+            forecast = ops.reshape(outputs, (*actual.shape, -1))[..., 0]
+            errors = ops.where(
+                ops.isnan(actual), 0.0, (forecast - actual) / (scale if scaled else 1)
+            )
+            errors = ops.reshape(errors, (errors.shape[0], -1))
+            return mean.terms(0.0, errors) * errors.shape[1]
+
+        return Mean(terms, mean.power)
 
     def _over_known(
         self, measure: Measure, shift: np.ndarray | None, targets: np.ndarray, outputs: np.ndarray

@@ -1,7 +1,7 @@
 """Losses and metrics as functions of one head's encoded targets and predictions.
 
-Those that every epoch needs are NumPy, which costs microseconds. The rest are scikit-learn's or
-Keras's.
+Losses, accuracy and errors are NumPy, and have a second form that the device sums after every
+epoch. The rest are scikit-learn's or Keras's.
 """
 
 from __future__ import annotations
@@ -27,10 +27,23 @@ from fastak.layers import moments
 
 
 @dataclass(frozen=True)
+class Mean:
+    """A metric as a `power` of a mean, which the device can sum a batch at a time.
+
+    Attributes:
+        terms: From tensors of targets and outputs to each row's part of the sum.
+    """
+
+    terms: Callable[[Any, Any], Any]
+    power: float = 1.0
+
+
+@dataclass(frozen=True)
 class Metric:
     name: str
     compute: Callable[[np.ndarray, np.ndarray], float]
     direction: str | None  # "min" or "max"; None if nothing tells
+    mean: Mean | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,28 @@ class _Classes:
 
     def accuracy(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
         return (self._decide(probabilities) == targets).mean()
+
+    def crossentropy_terms(self, targets: Any, probabilities: Any) -> Any:
+        if self.spec.form == "multi_label":
+            right = ops.where(targets > 0, probabilities, 1 - probabilities)
+        else:
+            own = ops.equal(targets[:, None], ops.arange(self.spec.width, dtype="float32"))
+            right = ops.sum(probabilities * ops.cast(own, "float32"), axis=1, keepdims=True)
+        # Clipping may turn NaN into a number, and the sum has to show it.
+        return ops.mean(0 * right - ops.log(ops.clip(right, losses.EPSILON, 1.0)), axis=1)
+
+    def accuracy_terms(self, targets: Any, probabilities: Any) -> Any:
+        if self.spec.form == "multi_label":
+            right = ops.equal(probabilities > self.threshold, targets > 0)
+            return ops.mean(ops.cast(right, "float32"), axis=1)
+        if self.spec.is_binary:
+            is_positive = probabilities[:, self.positive] > self.threshold
+            decided = ops.where(is_positive, float(self.positive), 1.0 - self.positive)
+        else:  # Keras's `argmax` reinterprets bits, which TensorFlow cannot do for a whole stack
+            classes = np.arange(probabilities.shape[1], dtype="float32")
+            is_top = probabilities >= ops.max(probabilities, axis=1, keepdims=True)
+            decided = ops.min(ops.where(is_top, classes, np.inf), axis=1)
+        return ops.cast(ops.equal(decided, targets), "float32")
 
     def balanced_accuracy(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
         decided = self._decide(probabilities).reshape(len(targets), -1)
@@ -111,6 +146,15 @@ def _r2(targets: np.ndarray, values: np.ndarray) -> float:
     return sklearn.metrics.r2_score(targets.astype("float64"), values) if scorable else math.nan
 
 
+def _squared_terms(targets: Any, values: Any) -> Any:
+    return ops.mean(ops.square(values - targets), axis=1)
+
+
+_MEANS: dict[Any, Mean] = {
+    _squared_error: Mean(_squared_terms),
+    _root_squared_error: Mean(_squared_terms, 0.5),
+    _absolute_error: Mean(lambda targets, values: ops.mean(ops.abs(values - targets), axis=1)),
+}
 ERRORS = {
     **dict.fromkeys(losses.SQUARED_ERROR, _squared_error),
     **dict.fromkeys(losses.ABSOLUTE_ERROR, _absolute_error),
@@ -133,8 +177,7 @@ class HeadMetrics:
     @property
     def loss(self) -> Metric:
         if self._head._custom_loss is None:
-            plain = self._classes.crossentropy if self._classes else _squared_error
-            return Metric("loss", plain, "min")
+            return replace(self.get("crossentropy" if self._classes else "mse"), name="loss")
         custom = self._from_keras(losses.resolve(self._head._custom_loss), "loss")
         return Metric("loss", custom.compute, "min")
 
@@ -144,11 +187,21 @@ class HeadMetrics:
             return self.loss
         mean, deviation = moments(sample, (0,))
         if self._head._custom_loss is None:
-            return Metric("loss", lambda t, v: _squared_error(t / deviation, v / deviation), "min")
+            spread = deviation.astype("float32")
+            return Metric(
+                "loss",
+                lambda t, v: _squared_error(t / deviation, v / deviation),
+                "min",
+                Mean(lambda t, v: _squared_terms(ops.divide(t, spread), ops.divide(v, spread))),
+            )
         compute = self.loss.compute
         unit = abs(compute(mean + deviation, mean))
         unit = unit if 0 < unit < math.inf else 1.0
         return Metric("loss", lambda targets, values: compute(targets, values) / unit, "min")
+
+    def count(self, targets: np.ndarray) -> int:
+        """What a `Mean` of these targets' rows is divided by."""
+        return len(targets)
 
     def units(self, sample: np.ndarray) -> np.ndarray:
         """The spread of each column that the default loss adds up; empty for any other loss."""
@@ -185,13 +238,15 @@ class HeadMetrics:
                 )
             if name == "r2":
                 return Metric(name, _r2, "max")
-            return Metric(name, ERRORS[name], "min") if name in ERRORS else None
+            return (
+                Metric(name, ERRORS[name], "min", _MEANS[ERRORS[name]]) if name in ERRORS else None
+            )
         if name in losses.CROSS_ENTROPY:
-            return Metric(name, self._classes.crossentropy, "min")
-        method = "accuracy" if name in _ACCURACY else name
-        return (
-            Metric(name, getattr(self._classes, method), "max") if method in _OF_CLASSES else None
-        )
+            mean = Mean(self._classes.crossentropy_terms)
+            return Metric(name, self._classes.crossentropy, "min", mean)
+        if name in ("accuracy", *_ACCURACY):
+            return Metric(name, self._classes.accuracy, "max", Mean(self._classes.accuracy_terms))
+        return Metric(name, getattr(self._classes, name), "max") if name in _OF_CLASSES else None
 
     def _look_up(self, name: str) -> Any:
         for module in (keras.metrics, keras.losses):

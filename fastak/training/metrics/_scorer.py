@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras_tuner
 import numpy as np
+from keras import ops
 
 from fastak import _checks
 from fastak._records import SCALED_LOSS, ranking_loss
 from fastak.data import LabelSpec, Specs
 from fastak.data.series import ForecastSpec
 from fastak.training.metrics._forecast import ForecastMetrics
-from fastak.training.metrics._heads import HeadMetrics, Metric
+from fastak.training.metrics._heads import HeadMetrics, Mean, Metric
 
 # A judgement: a column with a third of another's spread has only a ninth of its squared error.
 _MAX_UNIT_RATIO = 3
+_TRUSTED_SUMS = (1e-25, 1e30)  # beyond them, float32 may have lost terms or overflowed
 
 
 class Scorer:
@@ -75,6 +78,40 @@ class Scorer:
     ) -> float:
         parts = enumerate(self._sums[name]) if name in self._sums else [self._metrics[name]]
         return float(sum(metric.compute(targets[i], predictions[i]) for i, metric in parts))
+
+    @property
+    def term_count(self) -> int:
+        return max(len(self._means), 1)
+
+    def terms(self, targets: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        """On the device, each row's `term_count` parts of the sums that `from_sums` takes."""
+        found = [
+            mean.terms(ops.cast(targets[head], "float32"), ops.cast(outputs[head], "float32"))
+            for _, head, mean in self._means
+        ]
+        return ops.stack(found or [ops.zeros(outputs[0].shape[:1], "float32")], axis=1)
+
+    def counts(self, targets: Sequence[np.ndarray]) -> np.ndarray:
+        """For each head, what `from_sums` divides by."""
+        return np.array([m.count(own) for m, own in zip(self._makers, targets, strict=True)])
+
+    def from_sums(self, sums: np.ndarray, counts: np.ndarray) -> dict[str, float]:
+        """The scores, to rounding; none if they have to be computed from the predictions."""
+        low, high = _TRUSTED_SUMS
+        scores: dict[str, float] = {}
+        for (name, head, mean), total in zip(self._means, sums, strict=False):
+            if not low < total < high:
+                return {}
+            scores[name] = scores.get(name, 0.0) + float(total / counts[head]) ** mean.power
+        return scores
+
+    @functools.cached_property
+    def _means(self) -> list[tuple[str, int, Mean]]:
+        """Each score's parts, with its name and their heads; none unless every score has them."""
+        parts = [(n, *part) for n, losses in self._sums.items() for part in enumerate(losses)]
+        parts += [(name, *part) for name, part in self._metrics.items()]
+        means = [(name, head, metric.mean) for name, head, metric in parts if metric.mean]
+        return means if len(means) == len(parts) else []
 
     def rank(self, scores: Mapping[str, float]) -> tuple[float, float]:
         """Lower is better. The loss breaks the ties that accuracy is full of."""

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastak import _checks
 from fastak._records import Trial
-from fastak.tuners._state import SearchState
+from fastak.tuners._state import Proposal, SearchState
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,10 @@ class Tuner:
     def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         """Make the oracle for one search. `settings` are `objective` and `seed`."""
         raise NotImplementedError
+
+    def _foresee(self, state: SearchState) -> Proposal | None:
+        """The trial that is likely to follow the running one, if that can be told."""
+        return None
 
     @_checks.strict
     def get_best_hyperparameters(self, num_trials: int = 1) -> list[keras_tuner.HyperParameters]:

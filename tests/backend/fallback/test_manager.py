@@ -233,13 +233,10 @@ def test_a_model_that_ran_out_of_memory_is_gone_before_the_next_is_made(
     fail_on_the_gpu("OOM when allocating", spared=lambda compiled: compiled.batch_size <= 8)
     made, alive, start = [], [], CompiledModel.__init__
 
-    def watched(compiled, candidate, *arguments):
-        start(compiled, candidate, *arguments)
-        if compiled.trains:
-            alive.append(sum(variable() is not None for variable in made))
-            made.extend(
-                map(weakref.ref, [*compiled.model.variables, *compiled.optimizer.variables])
-            )
+    def watched(compiled, *arguments):
+        start(compiled, *arguments)
+        alive.append(sum(variable() is not None for variable in made))
+        made.extend(map(weakref.ref, [*compiled.model.variables, *compiled.step.variables]))
 
     monkeypatch.setattr(CompiledModel, "__init__", watched)
     gc.disable()  # as good as off in a real search, where few objects hold much memory

@@ -156,13 +156,13 @@ def test_a_damaged_or_newer_folder(tmp_path):
 
 SEARCH = """
 import os, sys, time
-from tests.helpers import clusters, small
+from tests.helpers import Runs, clusters, small
 replace = os.replace
 def slowly(*paths):  # so that a kill is as likely to land between two writes as in training
     time.sleep(0.05), replace(*paths), time.sleep(0.05)
 os.replace = slowly
 model = small(directory=sys.argv[1], max_trials=14, learning_rate=None, optimizer="adam", verbose=2)
-model.fit(*clusters(), epochs=8, validation_split=0.25)
+model.fit(*clusters(), epochs=8, validation_split=0.25, callbacks=[Runs()])  # so, one by one
 """
 
 

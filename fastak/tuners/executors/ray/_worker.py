@@ -47,7 +47,8 @@ class Worker:
             # A copy, since Ray's arrays are read-only.
             result = self._trainer.run(copy.deepcopy(request), self._progressed)
         self._position = None
-        result.error = result.error and _portable(result.error)
+        for each in result.all:
+            each.error = each.error and _portable(each.error)
         heard = [(str(warning.message), warning.category) for warning in caught]
         return Report(result, self._trainer.programs.status(), heard)
 

@@ -17,8 +17,9 @@ from fastak.blocks import VARIANTS
 from fastak.training import CandidateInfo
 from fastak.tuners._history import gain_over_baseline, uninterrupted
 from fastak.tuners._state import FamilyBudget, Proposal, SearchState
-from fastak.tuners.strategies.greedy._policy import START, GreedyPolicy
+from fastak.tuners.strategies.greedy._policy import GreedyPolicy
 from fastak.tuners.strategies.greedy._portfolio import apply_preset, initial_candidates, neighbours
+from fastak.tuners.strategies.greedy._standing import START
 
 # Judgements, made while searching the benchmarks' tables and texts.
 _HALF_WEIGHT_GAP = 0.05  # a family that trails by this share of the best one's gain gets half
@@ -33,21 +34,28 @@ def propose(state: SearchState, seed: int) -> Proposal | None:
     family with the lowest ratio of budget spent to weight goes next.
     """
     starts = initial_candidates(state)
+    passed = []
     while starts:
         weights = _family_weights(state, starts)
         name = min(weights, key=lambda name: _spent(state, name) / weights[name])
-        family = FamilyBudget(state, starts[name], weights[name] / sum(weights.values()))
-        if family.start.gradient_free:
-            found = _next_gradient_free(family, seed)
-        else:
-            found = GreedyPolicy(family, seed).propose()
-        if found and state.budget.has_time_limit and family.fraction < 1:
-            seconds = min(found.seconds or math.inf, family.max_trial_seconds)
-            return dataclasses.replace(found, seconds=seconds)
-        if found:
+        family = FamilyBudget(state, starts.pop(name), weights[name] / sum(weights.values()))
+        if found := _next_trial(family, seed):
             return found
-        del starts[name]
-    return None
+        passed += [family.start] if family.fraction < 1 else []
+    # No family can use its own share, so each is offered all that is left.
+    offers = (_next_trial(FamilyBudget(state, start, 1), seed) for start in passed)
+    return next(filter(None, offers), None)
+
+
+def _next_trial(family: FamilyBudget, seed: int) -> Proposal | None:
+    if family.start.gradient_free:
+        found = _next_gradient_free(family, seed)
+    else:
+        found = GreedyPolicy(family, seed).propose()
+    if found and family.state.budget.has_time_limit and family.fraction < 1:
+        seconds = min(found.seconds or math.inf, family.max_trial_seconds)
+        return dataclasses.replace(found, seconds=seconds)
+    return found
 
 
 def _family_weights(state: SearchState, starts: Mapping[str, CandidateInfo]) -> dict[str, float]:

@@ -10,13 +10,16 @@ from typing import Any
 
 from keras_tuner.engine import hyperparameters as kinds
 
-from fastak.blocks import FAMILY, FEW_ROWS, SMALLEST
+from fastak.blocks import FAMILY, FEW_ROWS, SIZES, SMALLEST
 from fastak.training import CandidateInfo
 from fastak.tuners._state import SearchState
 
 # Judgements.
 _MIN_BATCH_FOR_STATISTICS = 8
 _FROZEN_SHARE = 0.6  # the most of a budget for the first frozen features
+_FAST_RATE = 2e12  # from these flops a second on, a short trial of any size is over in moments
+_ROWS_TO_START_LARGE = 10_000  # on fewer, a small network may be best, and stacks fill the device
+_START_SHARE = 0.1  # the most of a budget for training the first short trial there
 _STRIDE = 0.2  # from one neighbour to the next, as a share of the range of an Int or a Float
 
 
@@ -32,7 +35,7 @@ def initial_candidates(state: SearchState) -> dict[str, CandidateInfo]:
         if state.problem.batch_size < _MIN_BATCH_FOR_STATISTICS:
             default = state.describe(apply_preset(default, FEW_ROWS))
         if state.can_have(default) and default.family not in found:
-            found[default.family] = _lightened(_shrunk(default, state), state)
+            found[default.family] = _lightened(_shrunk(_enlarged(default, state), state), state)
     return {name: d for name, d in found.items() if not _is_heavy(d, state)} or found
 
 
@@ -50,10 +53,27 @@ def _switches(candidate: CandidateInfo) -> list[Mapping[str, Any]]:
     return [values for preset, values in candidate.presets.items() if preset.startswith(FAMILY)]
 
 
-def _is_heavy(candidate: CandidateInfo, state: SearchState) -> bool:
+def _whole_budget(state: SearchState) -> float:
     budget = state.budget
-    whole = budget.seconds - budget.reserved if budget.has_time_limit else budget.max_trial_seconds
-    return state.costs.frozen(candidate, afresh=True) > _FROZEN_SHARE * whole
+    return budget.seconds - budget.reserved if budget.has_time_limit else budget.max_trial_seconds
+
+
+def _enlarged(candidate: CandidateInfo, state: SearchState) -> CandidateInfo:
+    """On a fast device, the largest size that is still quick. Each smaller one costs a compilation.
+
+    It goes by the device's rate alone, so that a family keeps its start as trials are timed.
+    """
+    is_new = candidate.recipe and not candidate.requirements
+    if not is_new or state.problem.rows < _ROWS_TO_START_LARGE or state.costs.rate < _FAST_RATE:
+        return candidate
+    rows = state.problem.rows * len(state.problem.dataset.folds) * state.short_epochs
+    most = _START_SHARE * _whole_budget(state) * state.costs.rate / rows
+    sized = (state.describe(apply_preset(candidate, size)) for size in reversed(SIZES))
+    return next((c for c in sized if not c.error and c.flops <= most and state.fits(c)), candidate)
+
+
+def _is_heavy(candidate: CandidateInfo, state: SearchState) -> bool:
+    return state.costs.frozen(candidate, afresh=True) > _FROZEN_SHARE * _whole_budget(state)
 
 
 def _lightened(candidate: CandidateInfo, state: SearchState) -> CandidateInfo:

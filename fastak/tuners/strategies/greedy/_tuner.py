@@ -7,7 +7,7 @@ from typing import Any
 
 import keras_tuner
 
-from fastak.tuners._state import SearchState
+from fastak.tuners._state import Proposal, SearchState
 from fastak.tuners.strategies._base import Tuner
 from fastak.tuners.strategies.greedy._families import propose
 
@@ -21,16 +21,20 @@ class Greedy(Tuner):
     def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         return _GreedyOracle(state, **settings)
 
+    def _foresee(self, state: SearchState) -> Proposal | None:
+        return self.oracle and propose(state, self.oracle.seed)
+
 
 class _GreedyOracle(keras_tuner.Oracle):
     def __init__(self, state: SearchState, **settings: Any) -> None:
         super().__init__(**settings)
         # The oracle outlives the search, and the data must not.
         self._state = weakref.ref(state)
+        self._queue: list[Proposal] = []
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
-        state = self._state()
-        proposal = state and propose(state, self.seed)
-        if not proposal:
+        if not self._queue and (state := self._state()) and (found := propose(state, self.seed)):
+            self._queue = found.unpacked()
+        if not self._queue:
             return {"status": "STOPPED"}
-        return {"status": "RUNNING", "values": proposal.to_values()}
+        return {"status": "RUNNING", "values": self._queue.pop(0).to_values()}

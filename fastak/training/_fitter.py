@@ -1,0 +1,115 @@
+"""Fitting runs on a compiled model: what all ways share, and the way without gradients."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastak._records import Status
+from fastak.blocks import BASELINE
+from fastak.training._compiled import GradientFreeModel
+from fastak.training._messages import Progress, TrainRequest
+from fastak.training._problem import SearchProblem
+from fastak.training._run import Checkpoint, Run, check_finite, check_rankable, pooled
+from fastak.training._schedule import Deadline
+from fastak.training._stack import Slot, Snapshot
+
+_SHARE_OF_LAYERS = 0.75  # of a fold's time, since scoring follows; a judgement
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The place of some runs among those of a request, which take its time one after another."""
+
+    number: int
+    count: int
+    deadline: Deadline
+    progress: Progress
+
+    @property
+    def left(self) -> int:
+        return self.count - self.number
+
+
+class Fitter:
+    """Fits the runs of one turn. `fit` can be called again after a fault, with another model.
+
+    Attributes:
+        epoch_seconds: What an epoch on one fold takes, scoring included; 0 if that is not known.
+        setup_seconds: The time of building and compiling, over all attempts.
+    """
+
+    def __init__(
+        self, problem: SearchProblem, request: TrainRequest, runs: Sequence[Run], turn: Turn
+    ) -> None:
+        self.request, self.runs, self._problem, self._turn = request, runs, problem, turn
+        self.epoch_seconds = self.setup_seconds = 0.0
+
+    def fit(self, compiled: Any, build_seconds: float) -> None:
+        """Fit on a model that took `build_seconds` to get."""
+        earlier = compiled.compile_seconds - build_seconds
+        try:
+            self._fit(compiled, lambda: compiled.compile_seconds - earlier)
+        finally:
+            self.setup_seconds += compiled.compile_seconds - earlier
+
+    def detach(self) -> None:
+        """Let go of the model and of the device's memory, until the next `fit`."""
+
+    def _fit(self, compiled: Any, setup_seconds: Callable[[], float]) -> None:
+        raise NotImplementedError
+
+    @property
+    def _is_too_late(self) -> bool:
+        begun = self.request.must_produce_model or self._turn.number
+        return not (begun or any(run.best for run in self.runs)) and (
+            self._turn.deadline.seconds_left < 0
+        )
+
+    def _limits(self, share: float) -> dict[str, Any]:
+        """Those of `FitData`, for estimator layers that may take this share of a turn's time."""
+        return {
+            "deadline": self._turn.deadline.after(share / self._turn.left),
+            "seed": self.request.seed,
+            "parameter_budget": self.request.parameter_budget,
+        }
+
+    def _report(self, done: float, planned: float) -> None:
+        turn, folds = self._turn, len(self.request.folds)
+        turn.progress((turn.number * planned + done) * folds / turn.count, folds * planned)
+
+
+class GradientFreeFitter(Fitter):
+    """Fits one fold of a baseline, trees or a linear model. All but a baseline take one epoch."""
+
+    def _fit(self, compiled: GradientFreeModel, setup_seconds: Callable[[], float]) -> None:
+        start, (run,), problem = time.monotonic(), self.runs, self._problem
+        if self._is_too_late:
+            run.end(Status.STOPPED)
+            return
+        (fold,), weights = run.folds, run.given_weights(run.indices[0])
+        if weights:
+            compiled.set_weights(weights)
+        else:
+            weights = compiled.fit_layers(run.rows_to_fit(fold), **self._limits(_SHARE_OF_LAYERS))
+        scored = max(len(fold.validation) for fold in self.request.folds)
+        size = min(scored, 8 * compiled.batch_size) or min(len(fold.train), compiled.batch_size)
+        found = compiled.predict(fold.validation, size) if len(fold.validation) else []
+        check_finite(found or weights)
+        predictions = [Slot(Snapshot(found))]
+        scores = pooled(problem, predictions, [fold.validation])[1]
+        check_rankable(problem, scores)
+        run.epochs = float(BASELINE not in self.request.values)
+        run.best = Checkpoint(run.epochs, scores, [Slot(Snapshot(weights))], predictions)
+        if run.epochs:
+            rows = np.random.default_rng(0).permutation(fold.train)[:size]
+            logs = problem.scorer(problem.dataset.targets(rows), compiled.predict(rows, size))
+            logs |= {f"val_{name}": score for name, score in scores.items()}
+            run.history.update({name: [score] for name, score in logs.items()})
+            self._report(1, 1)
+        run.end(Status.COMPLETED)
+        self.epoch_seconds = time.monotonic() - start

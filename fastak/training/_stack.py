@@ -1,0 +1,124 @@
+"""Several models of one shape as one set of variables, with a leading axis for the members."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.backend import framework
+
+
+class Snapshot:
+    """Arrays of a stack's members. They stay on the device until a member's are asked for.
+
+    Args:
+        stacked: For each array, whether it has an axis of members. If not, they all share it.
+    """
+
+    def __init__(self, arrays: Sequence[Any], stacked: Sequence[bool] | None = None) -> None:
+        self.arrays, self._stacked = list(arrays), stacked or [False] * len(arrays)
+
+    def to_host(self) -> None:
+        if not all(isinstance(array, np.ndarray) for array in self.arrays):
+            self.arrays = framework.to_host(self.arrays)
+
+    def member(self, index: int) -> list[np.ndarray]:
+        self.to_host()
+        pairs = zip(self.arrays, self._stacked, strict=True)
+        return [np.array(array[index]) if stacked else array for array, stacked in pairs]
+
+    def part(self, places: Sequence[int]) -> Snapshot:
+        return Snapshot([self.arrays[i] for i in places], [self._stacked[i] for i in places])
+
+
+class Slot(NamedTuple):
+    """One member's place in a snapshot."""
+
+    snapshot: Snapshot
+    member: int = 0
+
+    def read(self) -> list[np.ndarray]:
+        return self.snapshot.member(self.member)
+
+
+class StackedVariables:
+    """The variables of `width` members, and a way to run one member's code for them all.
+
+    A stack of one has no leading axis, and uses the model's own variables. Members share the states
+    of random generators: each would draw the same numbers alone, so they are drawn once.
+
+    Args:
+        extras: Variables that the model reads and does not own.
+    """
+
+    def __init__(self, model: keras.Model, extras: Sequence[keras.Variable], width: int) -> None:
+        self.width = width
+        self._own = [*model.variables, *extras]
+        stacked = {id(v) for v in (*model.weights, *extras)} if width > 1 else set()
+        self.variables = [self._widened(v) if id(v) in stacked else v for v in self._own]
+        self._by_own = dict(zip(map(id, self._own), self.variables, strict=True))
+        self.trainable_variables = [self.of(v) for v in model.trainable_variables]
+        trainable = set(map(id, self.trainable_variables))
+        self.non_trainable_variables = [v for v in self.variables if id(v) not in trainable]
+
+    def of(self, variable: keras.Variable) -> keras.Variable:
+        """What stands for one of the model's variables in the stack."""
+        return self._by_own[id(variable)]
+
+    def each(self, numbers: Any, like: Any) -> Any:
+        """One number a member, in a shape that broadcasts against the stacked `like`."""
+        if self.width == 1:
+            return numbers
+        return ops.reshape(numbers, (self.width, *[1] * (len(like.shape) - 1)))
+
+    def map(
+        self,
+        function: Callable[[Any], list[Any]],
+        batch: Any,
+        replacing: Mapping[int, keras.Variable] | None = None,
+    ) -> list[Any]:
+        """Call `function` on each member's rows, with that member's values in the model.
+
+        Args:
+            batch: Tensors that hold the members' rows in turn.
+            replacing: Variables to read in place of some of the stack's, by the ids of those.
+        """
+        if self.width == 1 and not replacing:
+            return function(batch)
+        sources = [(replacing or {}).get(id(v), v) for v in self.variables]
+        if self.width == 1:
+            with keras.StatelessScope(zip(self._own, sources, strict=True)):
+                return function(batch)
+
+        values = [ops.convert_to_tensor(v) for v in sources]
+        stacked = [i for i, own in enumerate(self._own) if self.variables[i] is not own]
+        changed: list[int] = []
+
+        def member(arguments: tuple[list[Any], Any]) -> tuple[list[Any], list[Any]]:
+            own = dict(enumerate(values)) | dict(zip(stacked, arguments[0], strict=True))
+            mapping = zip(self._own, own.values(), strict=True)
+            with keras.StatelessScope(mapping, collect_losses=True) as scope:
+                before = list(map(scope.get_current_value, self._own))
+                results = function(arguments[1])
+            after = list(map(scope.get_current_value, self._own))
+            changed[:] = (i for i, value in enumerate(after) if value is not before[i])
+            return results, [after[i] for i in changed]
+
+        def split(x: Any) -> Any:
+            return ops.reshape(x, (self.width, x.shape[0] // self.width, *x.shape[1:]))
+
+        arguments = [values[i] for i in stacked], keras.tree.map_structure(split, batch)
+        results, updates = framework.vectorize(member, arguments)
+        for i, value in zip(changed, updates, strict=True):
+            self.variables[i].assign(value if i in stacked else value[0])
+        return list(results)
+
+    def _widened(self, variable: keras.Variable) -> keras.Variable:
+        zeros = np.zeros((self.width, *variable.shape), variable.dtype)
+        return keras.Variable(
+            zeros, dtype=variable.dtype, trainable=variable.trainable, name="stacked"
+        )
