@@ -26,7 +26,9 @@ TABLES = {
 }
 
 
-def measure(checkout: str, folder: str, data: str, **arguments: Any) -> dict[str, Any]:
+def measure(
+    checkout: str, folder: str, data: str, epochs: int | None = None, **arguments: Any
+) -> dict[str, Any]:
     sys.path.insert(0, checkout)
     import fastak as ak
 
@@ -43,7 +45,7 @@ def measure(checkout: str, folder: str, data: str, **arguments: Any) -> dict[str
         kind = ak.StructuredDataRegressor if y.dtype == float else ak.StructuredDataClassifier
         arguments["models"] = ["mlp"]
     watch, start = Compiling(), time.monotonic()
-    model = kind(verbose=0, **arguments).fit(x[:ROWS], y[:ROWS])
+    model = kind(verbose=0, **arguments).fit(x[:ROWS], y[:ROWS], epochs=epochs)
     seconds, board = time.monotonic() - start, model.leaderboard()
     trials = board[board["trial"].astype(str).str.isdigit()]
     found = {
@@ -71,8 +73,8 @@ class Comparison:
 
     def counts(self) -> None:
         for data, trials, most in (("Adult", 12, 4), ("digits", 8, 6)):
-            counts = [found["compilations"] for found in self.run(data, max_trials=trials)]
-            work = f"Compilations over 0.2 s, {trials} trials on {data}"
+            counts = [each["compilations"] for each in self.run(data, max_trials=trials, epochs=4)]
+            work = f"Compilations over 0.2 s, {trials} trials of 4 epochs on {data}"
             report(work, _beside(counts, "d"), str(most), counts[0] <= most)
 
     def share(self) -> None:
@@ -101,7 +103,7 @@ class Comparison:
         with tempfile.TemporaryDirectory() as cache:
             found, sizes = [], []
             for _ in range(2):
-                settings = {"env": {"FASTAK_CACHE": cache}, "max_trials": 12, "seed": 0}
+                settings = {"env": {"FASTAK_CACHE": cache}, "max_trials": 6, "epochs": 4, "seed": 0}
                 found.append(in_fresh_process("programs.py", **task, **settings))
                 sizes.append(sum(path.is_file() for path in Path(cache).rglob("*")))
         first, second = (each["compiling"] for each in found)

@@ -11,7 +11,7 @@ from keras import ops
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework
 
-_SIDES = (512, 2048, 8192)  # each has 64 times the work of the one before
+_SIDES = (1024, 4096, 8192)  # below the first, two cores reach under two thirds of their rate
 _ENOUGH_SECONDS = 5e-4  # for a product to outweigh the call; a judgement
 
 

@@ -146,6 +146,7 @@ class CompiledModel(_OnDevice):
             problem.scorer,
             width,
             averages=plain and info.is_swappable,
+            can_stack=info.can_stack,
         )
         rows = max(len(fold.train) for fold in dataset.folds)
         self.capacity = min(_MAX_STEPS_PER_EXECUTION, math.ceil(rows / batch_size))

@@ -29,6 +29,7 @@ class TrainingStep:
     Args:
         targets: The names of the targets' columns.
         averages: Keep a running average of the weights, which is what is scored and delivered.
+        can_stack: The candidate may also train in a stack, and has to learn the same either way.
 
     Attributes:
         variables: All the state of training, in the order of its snapshots.
@@ -45,10 +46,11 @@ class TrainingStep:
         width: int,
         *,
         averages: bool,
+        can_stack: bool,
     ) -> None:
         assert candidate.recipe is not None
         self._candidate, self._config, self._targets = candidate, config, targets
-        self._scorer, model = scorer, candidate.model
+        self._scorer, self._can_stack, model = scorer, can_stack, candidate.model
         with config.replicas.scope(), framework.initialising():
             self.optimizer = candidate.recipe.make_optimizer()
             self._peak = self.optimizer.learning_rate  # of the schedule; callbacks may set it
@@ -147,6 +149,11 @@ class TrainingStep:
             if lr_multiplier(w) != 1
         ]
         gradients, report = framework.differentiate(objective, stack)
+        if self._can_stack:
+            # A stack's gradients are dense. Alone, TensorFlow gives an embedding a sparse one, of
+            # which Adam squares each row's part and not their sum. Reshaping makes it dense.
+            pairs = zip(gradients, stack.trainable_variables, strict=True)
+            gradients = [ops.reshape(gradient, weight.shape) for gradient, weight in pairs]
         if self.scales_loss:
             gradients, finite = self._scale.unscaled(gradients)
             report = [*report, finite]

@@ -25,14 +25,14 @@ class _Device:
 
 # Where estimates start. The first is about two CPU cores; the second is a guess at a modest GPU,
 # which only timed searches correct. airbench reaches a third of an A100's rate.
-_CPU = _Device(rate=120e9, step=4e-4, layer=0.06, efficiency=0.6)
+_CPU = _Device(rate=120e9, step=4e-4, layer=0.06, efficiency=0.75)
 _GPU = _Device(rate=3e12, step=5e-4, layer=0.3, efficiency=0.25)
 # A larger network runs nearer to the hardware's peak: its time grows by this power. A judgement.
 _ECONOMY = 0.85
 _EPOCH_SECONDS = 5e-3  # for scoring and the checkpoint; a judgement
 # Folds are stacked if one's arithmetic takes at most so many times a step's overhead. On two cores,
 # five table networks of 128 units are 2 to 3 times as quick in a stack; at 256 units it gains none.
-_STACKING_PAYS = 2
+_STACKING_PAYS = 3
 _MAX_WIDTH = 256  # a judgement, which bounds the trials that one fault or kill loses
 # A member's bytes on the device: for each parameter, the weight, its gradient, average and two
 # moments, in the step and in two snapshots; and activations, at 16 inputs a unit or more.

@@ -173,9 +173,7 @@ def differentiate(
         if tf.distribute.has_strategy():  # the optimiser sums the replicas' gradients
             loss = loss / tf.distribute.get_strategy().num_replicas_in_sync
     variables, zero = [v.value for v in model.trainable_variables], tf.UnconnectedGradients.ZERO
-    gradients = tape.gradient(loss, variables, unconnected_gradients=zero)
-    # Of a sparse gradient, Adam would square each row's part and not their sum.
-    return list(map(tf.convert_to_tensor, gradients)), report
+    return tape.gradient(loss, variables, unconnected_gradients=zero), report
 
 
 def apply(optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) -> None:
