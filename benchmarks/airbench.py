@@ -3,7 +3,7 @@
 Usage: python benchmarks/airbench.py DATA [epochs] [size]
 
 It has the flips and shifts that short trials accept there, and a GPU's batch size. The operations
-are counted, so any device gives the same figures. Two cores take over an hour.
+are counted, so any device gives the same figures. Two cores take about an hour.
 """
 
 from __future__ import annotations
