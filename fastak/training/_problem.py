@@ -28,10 +28,10 @@ from fastak.training.metrics._scorer import Scorer
 
 _GPU_BATCH, _CPU_BATCH, _MIN_BATCH = 512, 128, 32  # the GPU's is a guess, not yet measured on one
 _MIN_STEPS_PER_EPOCH = 40  # a judgement: with fewer, a short trial learns too little to be compared
-# Both are judgements. A dropout or an augmentation that is off stays in the program if a batch has
-# at most so many values there. Larger models than that train their folds one after another.
+# A dropout or an augmentation that is off stays in the program if a batch has at most so many
+# values there. A judgement.
 _MAX_IDLE_VALUES = 1 << 14
-_MAX_SWAPPED_PARAMETERS = 1_000_000
+_MAX_SWAPPED_PARAMETERS = 1_000_000  # a judgement: a larger model trains its folds one by one
 
 
 class _Space(NamedTuple):

@@ -92,10 +92,10 @@ def compile_ahead(
     Only a timed search does it, since an untimed one has to build its models in one order.
     """
     problem, budget = state.problem, state.budget
-    spare_core = joblib.cpu_count() >= (2 if problem.kernels.gpu else _CORES_WITH_ONE_TO_SPARE)
+    cores = 2 if problem.kernels.gpu else _CORES_WITH_ONE_TO_SPARE
     alone = state.executor.workers == 1 and problem.replicas is SINGLE_DEVICE
     wanted = budget.has_time_limit and state.trials_left > 0 and not problem.callbacks
-    if not (wanted and spare_core and alone and (proposal := foresee(state))):
+    if not (wanted and alone and joblib.cpu_count() >= cores and (proposal := foresee(state))):
         return None
     candidate = state.describe(proposal.values)
     if not candidate.recipe or candidate.requirements:

@@ -167,9 +167,10 @@ class Search:
             if not (asked := adapter.ask()):
                 return
             candidate = state.describe(asked[1].values)
-            alike = dataclasses.replace(asked[1], values=first.values, origin=first.origin)
-            shares = candidate.program == state.describe(first.values).program
-            if not shares or dataclasses.replace(alike, cohort=first.cohort) != first:
+            alike = dataclasses.replace(
+                asked[1], values=first.values, origin=first.origin, cohort=first.cohort
+            )
+            if alike != first or candidate.program != state.describe(first.values).program:
                 self._launch(adapter, *asked)
                 return
             self.history.running.append(trial := trial_for(state, *asked))
