@@ -20,7 +20,9 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))  # so that a plain checkout will do
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 LOG = "FASTAK_BENCHMARK_LOG"
-SEEDS = (0, 1, 2)
+SEEDS = range(int(os.environ.get("FASTAK_SEEDS", 3)))
+# Time limits are for a machine on which AutoKeras's MNIST epoch takes 30 s. This multiplies them.
+SLOWNESS = float(os.environ.get("FASTAK_SLOWNESS", 1))
 IMAGES = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 _MARK = "RESULT "
 
@@ -77,7 +79,8 @@ def medians(calls: dict[str, Callable[[], Any]], rounds: int = 9) -> dict[str, f
 
 
 def spread(values: Sequence[float], form: str) -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+    extremes = f" ({min(values):{form}} to {max(values):{form}})" * (len(values) > 1)
+    return f"{statistics.median(values):{form}}{extremes}"
 
 
 def header(title: str) -> None:

@@ -13,6 +13,7 @@ from _common import (
     HERE,
     IMAGES,
     SEEDS,
+    SLOWNESS,
     header,
     image_file,
     in_fresh_process,
@@ -23,7 +24,7 @@ from _common import (
 
 # fastak's accuracy, AutoKeras's, and how many times sooner fastak is to have it.
 GOALS = {"mnist": (0.99, 0.989, 50), "fashion_mnist": (0.914, 0.914, 25), "cifar10": (0.7, 0.7, 20)}
-LIMITS = (4, 5, 6.5, 8, 10, 13, 16, 20, 25, 32)
+LIMITS = [SLOWNESS * seconds for seconds in (4, 5, 6.5, 8, 10, 13, 16, 20, 25, 32)]
 
 
 def autokeras_python(folder):
@@ -43,7 +44,7 @@ def our_runs(name, data):
         task = {"data": data, "time_limit": limit}
         ladder.append([in_fresh_process("_fit_fastak.py", seed=seed, **task) for seed in SEEDS])
         accuracies = [run["accuracy"] for run in ladder[-1]]
-        report(f"  {IMAGES[name]}, time_limit={limit}", spread(accuracies, ".2%"))
+        report(f"  {IMAGES[name]}, time_limit={limit:g}", spread(accuracies, ".2%"))
         if median(accuracies) >= GOALS[name][0]:
             break
     for seed, runs in zip(SEEDS, zip(*ladder, strict=True), strict=True):

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from _common import HERE, SEEDS, header, in_fresh_process, report, serve
+from _common import HERE, SLOWNESS, header, in_fresh_process, report, serve
 from sklearn import datasets, metrics
 
 ROWS = 1500
@@ -79,22 +79,22 @@ class Comparison:
 
     def share(self) -> None:
         for data in ("Adult", "digits"):
-            found = self.run(data, time_limit=60)
+            found = self.run(data, time_limit=60 * SLOWNESS)
             shares = [each["share"] for each in found]
-            work = f"Tracing and compiling in 60 s on {data}"
+            work = f"Tracing and compiling in {60 * SLOWNESS:g} s on {data}"
             report(work, _beside(shares, ".0%"), "15%", shares[0] <= 0.15)
             for name, form in (("trials", "d"), ("seconds", ".0f"), ("error", ".4f")):
                 report(f"  {name}", _beside([each[name] for each in found], form))
 
     def folds(self) -> None:
         """Every trial counts for five folds, even one that was stopped."""
-        for data, seed in zip(TABLES, SEEDS, strict=True):
-            found = self.run(data, seed, time_limit=30)
+        for seed, data in enumerate(TABLES):
+            found = self.run(data, seed, time_limit=30 * SLOWNESS)
             models, errors = ([each[name] for each in found] for name in ("trials", "error"))
             whole = [5 * each["completed"] for each in found]
             measured = f"{_beside([5 * n for n in models], 'd')}; to the end, {_beside(whole, 'd')}"
             met = models[0] >= 5 * models[1] if found[1:] else None
-            report(f"Fold models in 30 s on {data}", measured, "5x", met)
+            report(f"Fold models in {30 * SLOWNESS:g} s on {data}", measured, "5x", met)
             met = errors[0] <= errors[1] if found[1:] else None
             report(f"Test error of that search on {data}", _beside(errors, ".5g"), "no worse", met)
 

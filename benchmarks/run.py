@@ -17,6 +17,7 @@ import _pages
 from _common import HERE, LOG
 
 DATA = "DATA"
+SETTINGS = ("FASTAK_SEEDS", "FASTAK_SLOWNESS")
 SUITES = {
     "autokeras": ["against_autokeras.py", DATA],
     "accuracy": ["search.py", DATA, "accuracy"],
@@ -45,8 +46,9 @@ def run(command, folder):
         if subprocess.run([sys.executable, HERE / script, *arguments], env=environment).returncode:
             return None
         machine, *records = map(json.loads, log.read_text().splitlines())
+    settings = "".join(f"{name}={os.environ[name]} " for name in SETTINGS if name in os.environ)
     return machine | {
-        "command": "python benchmarks/" + " ".join(command),
+        "command": f"{settings}python benchmarks/{' '.join(command)}",
         "rows": [record for record in records if "work" in record],
         "curves": [record for record in records if "curve" in record],
     }

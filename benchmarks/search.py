@@ -6,7 +6,17 @@ Usage: python benchmarks/search.py DATA_FOLDER accuracy|tuners [NAME...]
 import argparse
 import statistics
 
-from _common import HERE, IMAGES, SEEDS, header, image_file, in_fresh_process, report, spread
+from _common import (
+    HERE,
+    IMAGES,
+    SEEDS,
+    SLOWNESS,
+    header,
+    image_file,
+    in_fresh_process,
+    report,
+    spread,
+)
 
 GOALS = {"mnist": 0.9945, "fashion_mnist": 0.926, "cifar10": 0.9}  # at 300 s
 
@@ -31,7 +41,7 @@ def main():
     parser.add_argument("names", nargs="*", default=list(IMAGES))
     parser.add_argument("--seconds", type=float, help="default: 300 for accuracy, 30 for tuners")
     arguments = parser.parse_args()
-    limit = arguments.seconds or {"accuracy": 300, "tuners": 30}[arguments.what]
+    limit = arguments.seconds or SLOWNESS * {"accuracy": 300, "tuners": 30}[arguments.what]
 
     header(f"Test accuracy after {limit:g} s")
     lengths = []
@@ -39,7 +49,7 @@ def main():
         work = f"{IMAGES[name]}, {limit:g} s"
         ours, seconds = search(arguments.folder, name, limit, "greedy")
         if arguments.what == "accuracy":
-            met = statistics.median(ours) >= GOALS[name] if limit == 300 else None
+            met = statistics.median(ours) >= GOALS[name] if not arguments.seconds else None
             report(work, spread(ours, ".2%"), f"{GOALS[name]:.2%}", met)
         else:
             random, more = search(arguments.folder, name, limit, "random")

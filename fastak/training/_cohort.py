@@ -107,8 +107,8 @@ class Cohort(Fitter):
         run.order, states = compiled.candidate.weight_order, []
         for done, (index, fold) in enumerate(zip(run.indices, run.folds, strict=True)):
             limits = self._limits(_SHARE_OF_LAYERS / (len(run.folds) - done))
-            weights = run.given_weights(index) or compiled.fit_layers(
-                run.rows_to_fit(fold), **limits
+            weights = run.given_weights(index) or compiled.initial_weights(
+                index, run.rows_to_fit(fold), **limits
             )
             states.append(compiled.start(run.info, weights))
         return states

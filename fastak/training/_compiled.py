@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import hashlib
 import math
 import time
-import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -60,18 +60,17 @@ class _OnDevice:
         self.candidate, self.model, self.config = candidate, candidate.model, config
         self.data, self.batch_size, self.compile_seconds = data, batch_size, 0.0
         self._problem, self._layer_fitter = problem, LayerFitter(candidate, config)
-        self._initial = self._weights()
+        self._initial = _weights_of(self.model)
         self._warm: set[Any] = set()
 
-    def fit_layers(self, fold: Fold, **limits: Any) -> list[np.ndarray]:
+    def fit_layers(
+        self, fold: Fold, initial: Weights | None = None, **limits: Any
+    ) -> list[np.ndarray]:
         """The initial weights, after the layers that need no gradients have learned from `fold`."""
-        set_weights(self.model, self._initial)
+        set_weights(self.model, initial or self._initial)
         self._layer_fitter.fit(self.data.source, self._problem.dataset.specs, fold, **limits)
         self._forget_constants()
-        return self._weights()
-
-    def _weights(self) -> list[np.ndarray]:
-        return framework.to_host([weight.value for weight in self.model.weights])
+        return _weights_of(self.model)
 
     def _forget_constants(self) -> None:
         """Call this after assigning weights, in case a layer has baked in the old ones."""
@@ -154,26 +153,34 @@ class CompiledModel(_OnDevice):
         most = batch_size * (16 if info.flops < _CHEAP_ROW_FLOPS else 2)
         self.score_size = math.ceil(scored / math.ceil(scored / most))
         self._blank = self.snapshot().member(0)
-        free = not any(layer.fit_flops() for _, layer in candidate.estimator_layers)
-        self._fitted: dict[int, list[np.ndarray]] | None = (
-            {} if free and info.is_swappable else None
-        )
+        self._info, self._fitted = info, dict[tuple[int, bytes], list[np.ndarray]]()
 
     @property
     def is_warm(self) -> bool:
         return {"train", "score"} <= self._warm
 
-    def fit_layers(self, fold: Fold, **limits: Any) -> list[np.ndarray]:
-        if self._fitted is None:
-            return super().fit_layers(fold, **limits)
-        if (key := zlib.crc32(fold.train.tobytes())) not in self._fitted:
-            self._fitted[key] = super().fit_layers(fold, **limits)
+    def initial_weights(self, index: int, fold: Fold, **limits: Any) -> list[np.ndarray]:
+        """What the fold of this number starts from, in any trial of the program.
+
+        A small model's folds each get weights of their own, since their mean is what is delivered:
+        that lowered its error on three tables by 0 to 2%.
+        """
+        if not self._info.is_swappable:
+            return self.fit_layers(fold, **limits)
+        key = index, hashlib.blake2b(fold.train.tobytes()).digest()
+        if key not in self._fitted or any(
+            x.fit_flops() for _, x in self.candidate.estimator_layers
+        ):
+            own = (
+                _weights_of(self._problem.build(self._info.values, index).model) if index else None
+            )
+            self._fitted[key] = self.fit_layers(fold, own, **limits)
         return self._fitted[key]
 
     def start(self, info: CandidateInfo, weights: Weights) -> Slot:
         """The state of a member of `info`'s trial before its first step."""
         assert info.recipe is not None
-        recipe = info.recipe.at_batch_size(self.batch_size)
+        recipe = info.recipe.scaled(self.batch_size, self._problem.rows)
         return Slot(Snapshot(self.step.member_state(self._blank, weights, recipe, info.numbers)))
 
     def pack(self, slots: Sequence[Slot]) -> Snapshot:
@@ -249,6 +256,10 @@ class CompiledModel(_OnDevice):
     @functools.cached_property
     def _forward(self) -> Callable[..., list[Any]]:
         return framework.compile_call(self.step.score, self.step.scored_variables, self.config)
+
+
+def _weights_of(model: keras.Model) -> list[np.ndarray]:
+    return framework.to_host([weight.value for weight in model.weights])
 
 
 def side_by_side(batches: list[np.ndarray], width: int) -> np.ndarray:

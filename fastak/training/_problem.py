@@ -29,8 +29,8 @@ from fastak.training.metrics._scorer import Scorer
 _GPU_BATCH, _CPU_BATCH, _MIN_BATCH = 512, 128, 32  # the GPU's is a guess, not yet measured on one
 _MIN_STEPS_PER_EPOCH = 40  # a judgement: with fewer, a short trial learns too little to be compared
 # A dropout or an augmentation that is off stays in the program if a batch has at most so many
-# values there. A judgement.
-_MAX_IDLE_VALUES = 1 << 14
+# values there. At twice as many, one dropout was a tenth of an MNIST step on a CPU.
+_MAX_IDLE_VALUES = 1 << 13
 _MAX_SWAPPED_PARAMETERS = 1_000_000  # a judgement: a larger model trains its folds one by one
 
 
@@ -52,6 +52,8 @@ class SearchProblem:
     Attributes:
         seed: Decides every candidate's initial weights, so trials differ by their values alone.
         rows: The training rows of the smallest fold.
+        traces_numbers: Layers take their numbers as inputs, so that trials can share a program.
+            That slows a small model's step, which one trial by itself would not make up for.
     """
 
     def __init__(
@@ -65,9 +67,12 @@ class SearchProblem:
         batch_size: int | None = None,
         callbacks: Sequence[keras.callbacks.Callback] = (),
         replicas: DataParallel = SINGLE_DEVICE,
+        traces_numbers: bool = True,
     ) -> None:
         self.graph, self.dataset, self.scorer, self.kernels = graph, dataset, scorer, kernels
         self.seed, self.callbacks, self.replicas = seed, callbacks, replicas
+        # Callbacks get the model that trains, and may save it, so it has only ordinary layers.
+        self.traces_numbers = traces_numbers and not callbacks
         self.rows = min(len(fold.train) for fold in dataset.folds)
         self.batch_size = min(batch_size or self._default_batch_size(), self.rows)
         self._infos: dict[str, CandidateInfo] = {}
@@ -75,10 +80,10 @@ class SearchProblem:
         # The candidate that was last described, by its program. It is likely the next to run.
         self.last_built: dict[str, Candidate] = {}
 
-    def build(self, values: HyperparameterValues) -> Candidate:
+    def build(self, values: HyperparameterValues, fold: int = 0) -> Candidate:
         """Build the model to train, whose layers take the numbers of any trial of its program."""
         traced = bool(self.describe(values).numbers)
-        return self._build(fixed_hyperparameters(values), as_variables=traced)
+        return self._build(fixed_hyperparameters(values), as_variables=traced, fold=fold)
 
     def describe(self, values: HyperparameterValues) -> CandidateInfo:
         """Build a candidate without compiling it. An error in that is returned, not raised."""
@@ -107,8 +112,7 @@ class SearchProblem:
         except Exception as error:
             return CandidateInfo(_active(hp), error=error)
         model, recipe, values = built.model, built.recipe, _active(hp).values
-        # Callbacks get the model that trains, and may save it, so it has only ordinary layers.
-        numbers = built.numbers.values if recipe and not self.callbacks else {}
+        numbers = built.numbers.values if recipe and self.traces_numbers else {}
         fixed = {n: v for n, v in values.items() if n not in (*TRACED_HYPERPARAMETERS, *numbers)}
         is_small = model.count_params() <= _MAX_SWAPPED_PARAMETERS
         is_swappable = bool(recipe and is_small and not (self.callbacks or caching_layers(model)))
@@ -135,9 +139,11 @@ class SearchProblem:
         self._built.setdefault(space, {})[space.layout(values)] = info
         return info
 
-    def _build(self, hp: HyperParameters, *, as_variables: bool = False) -> Candidate:
+    def _build(
+        self, hp: HyperParameters, *, as_variables: bool = False, fold: int = 0
+    ) -> Candidate:
         numbers = TracedNumbers(as_variables, _MAX_IDLE_VALUES / self.batch_size)
-        return self.graph.build(hp, self.dataset.specs, self.seed, numbers)
+        return self.graph.build(hp, self.dataset.specs, self.seed + fold, numbers)
 
     def _build_checked(self, hp: HyperParameters) -> Candidate:
         built = self._build(hp)

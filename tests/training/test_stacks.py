@@ -9,6 +9,7 @@ from keras_tuner.engine.hyperparameters import Choice
 
 import fastak as ak
 from fastak.backend import framework, set_weights
+from fastak.blocks import Recipe
 from fastak.blocks.graph._graph import fixed_hyperparameters
 from fastak.data import Splitting
 from fastak.training import TrainRequest, cohort_work
@@ -206,3 +207,26 @@ def test_the_other_families_that_can_be_stacked_are(family):
     (result,) = run(trainer, [{}], width=2, epochs=0.2)
     assert result.error is None
     assert widths(trainer) == [2]
+
+
+def test_each_fold_starts_from_weights_of_its_own_in_every_trial():
+    trainer = trainer_for(small(learning_rate=1e-12), *clusters(), splitting=Splitting())
+    first, second = (run(trainer, [{}], epochs=1, width=5)[0].weights for _ in "ab")
+    kernels = [max(weights, key=np.size).round(4).tobytes() for weights in first]
+    assert len(set(kernels)) == len(kernels) == 5
+    np.testing.assert_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "pinned", "rows", "decay"),
+    [
+        ("adam", False, 50_000, 0.05),
+        ("adam", False, 4000, 0.5),
+        ("muon", False, 10, 1.6),
+        ("adam", True, 4000, 0.05),
+        ("adadelta", False, 4000, 0.05),
+    ],
+)
+def test_a_searched_decay_is_stronger_on_fewer_rows(optimizer, pinned, rows, decay):
+    recipe = Recipe(optimizer, 4e-3, 0.05, pinned)
+    assert recipe.scaled(128, rows).weight_decay == pytest.approx(decay)

@@ -22,6 +22,9 @@ TRACED_HYPERPARAMETERS = ("learning_rate", "weight_decay")
 _ADAPTIVE = ("muon", "adam", "adamw", "nadam", "adamax", "lamb")
 # These treat every number by itself, or know of stacks, so members do not affect each other.
 _STACKABLE = ("muon", "adam", "adamw", "nadam", "adamax", "sgd", "rmsprop", "adagrad", "lion")
+# The best decay grows as the data shrinks (Wang and Aitchison, 2024). A searched one is meant for
+# this many rows or more. On 1,500 rows of three tables, 40 times as much did well and 160 did not.
+_DECAY_ROWS, _MAX_DECAY_FACTOR = 40_000, 32
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class Recipe:
 
     Attributes:
         learning_rate: The schedule's peak. A searched rate is meant for batches of 128.
-        weight_decay: Decoupled, as in AdamW.
-        pinned: The user chose the rate, so it is not scaled with the batch size.
+        weight_decay: Decoupled, as in AdamW. It is meant for large data.
+        pinned: The user chose the rate, so neither is scaled to the data.
     """
 
     optimizer: str | keras.Optimizer
@@ -47,9 +50,15 @@ class Recipe:
         """The recipe of a trial that differs only in `TRACED_HYPERPARAMETERS`."""
         return replace(self, **{n: values[n] for n in TRACED_HYPERPARAMETERS if n in values})
 
-    def at_batch_size(self, batch_size: int) -> Recipe:
-        factor = 1.0 if self.pinned else min(max(batch_size / 128, 1 / 4), 4) ** 0.5
-        return replace(self, learning_rate=self.learning_rate * factor)
+    def scaled(self, batch_size: int, rows: int) -> Recipe:
+        """The rate and the decay for epochs of so many rows, in batches of this size."""
+        if self.pinned:
+            return self
+        factor = min(max(batch_size / 128, 1 / 4), 4) ** 0.5
+        stronger = min(max(_DECAY_ROWS / rows, 1), _MAX_DECAY_FACTOR)
+        is_adaptive = str(self.optimizer).lower() in _ADAPTIVE  # the others have larger rates
+        decay = self.weight_decay * (stronger if is_adaptive else 1)
+        return replace(self, learning_rate=self.learning_rate * factor, weight_decay=decay)
 
     def make_optimizer(self) -> keras.Optimizer:
         if not isinstance(self.optimizer, str):
@@ -102,7 +111,7 @@ class RecipeSpace:
             return Recipe(optimizer, choose(hp, "learning_rate", self.learning_rate, own), 0.0)
         # The rates, their scale for each optimiser and the decays are judgements.
         scale = {"sgd": 10, "adagrad": 10, "ftrl": 10, "adadelta": 250, "lion": 0.1}
-        rates = [scale.get(optimizer.lower(), 1) * r for r in (4e-3, 1e-3, 2e-3, 8e-3)]
+        rates = [scale.get(optimizer.lower(), 1) * r for r in (4e-3, 1e-3, 2e-3, 8e-3, 16e-3)]
         faster = dict.fromkeys(("medium", "large", "huge")[not images :], rates[3])
         rate = choose(hp, "learning_rate", self.learning_rate, rates, **faster)
         decay = choose(hp, "weight_decay", None, [0.05, 0.0, 0.2])
