@@ -176,7 +176,6 @@ class AutoModel(PredictMixin):
         splitting = _splitting(split, validation_split, groups, validation_data)
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
         settings = self._settings(batch_size, callbacks)
-        settings["traces_numbers"] = self.max_trials != 1
         project = project_folder(self.directory, self.project_name)
         limits = {"batch_size": batch_size, "seconds": min(budget.seconds, MAX_SECONDS)}
         x = as_stream(x, "steps_per_epoch", steps_per_epoch, **limits)

@@ -52,8 +52,6 @@ class SearchProblem:
     Attributes:
         seed: Decides every candidate's initial weights, so trials differ by their values alone.
         rows: The training rows of the smallest fold.
-        traces_numbers: Layers take their numbers as inputs, so that trials can share a program.
-            That slows a small model's step, which one trial by itself would not make up for.
     """
 
     def __init__(
@@ -67,12 +65,9 @@ class SearchProblem:
         batch_size: int | None = None,
         callbacks: Sequence[keras.callbacks.Callback] = (),
         replicas: DataParallel = SINGLE_DEVICE,
-        traces_numbers: bool = True,
     ) -> None:
         self.graph, self.dataset, self.scorer, self.kernels = graph, dataset, scorer, kernels
         self.seed, self.callbacks, self.replicas = seed, callbacks, replicas
-        # Callbacks get the model that trains, and may save it, so it has only ordinary layers.
-        self.traces_numbers = traces_numbers and not callbacks
         self.rows = min(len(fold.train) for fold in dataset.folds)
         self.batch_size = min(batch_size or self._default_batch_size(), self.rows)
         self._infos: dict[str, CandidateInfo] = {}
@@ -112,7 +107,8 @@ class SearchProblem:
         except Exception as error:
             return CandidateInfo(_active(hp), error=error)
         model, recipe, values = built.model, built.recipe, _active(hp).values
-        numbers = built.numbers.values if recipe and self.traces_numbers else {}
+        # Callbacks get the model that trains, and may save it, so it has only ordinary layers.
+        numbers = built.numbers.values if recipe and not self.callbacks else {}
         fixed = {n: v for n, v in values.items() if n not in (*TRACED_HYPERPARAMETERS, *numbers)}
         is_small = model.count_params() <= _MAX_SWAPPED_PARAMETERS
         is_swappable = bool(recipe and is_small and not (self.callbacks or caching_layers(model)))

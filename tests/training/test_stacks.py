@@ -222,7 +222,9 @@ def test_each_fold_starts_from_weights_of_its_own_in_every_trial():
     [
         ("adam", False, 50_000, 0.05),
         ("adam", False, 4000, 0.5),
-        ("muon", False, 10, 1.6),
+        ("muon", False, 1200, 1.6),
+        ("adam", False, 500, 0.4),
+        ("adam", False, 100, 0.05),
         ("adam", True, 4000, 0.05),
         ("adadelta", False, 4000, 0.05),
     ],

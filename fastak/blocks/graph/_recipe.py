@@ -24,7 +24,8 @@ _ADAPTIVE = ("muon", "adam", "adamw", "nadam", "adamax", "lamb")
 _STACKABLE = ("muon", "adam", "adamw", "nadam", "adamax", "sgd", "rmsprop", "adagrad", "lion")
 # The best decay grows as the data shrinks (Wang and Aitchison, 2024). A searched one is meant for
 # this many rows or more. On 1,500 rows of three tables, 40 times as much did well and 160 did not.
-_DECAY_ROWS, _MAX_DECAY_FACTOR = 40_000, 32
+# On under 1,000 rows a run has too few steps to overfit by much, so the factor falls again.
+_DECAY_ROWS, _MAX_DECAY_FACTOR, _MIN_DECAY_ROWS = 40_000, 32, 1000
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ class Recipe:
         if self.pinned:
             return self
         factor = min(max(batch_size / 128, 1 / 4), 4) ** 0.5
-        stronger = min(max(_DECAY_ROWS / rows, 1), _MAX_DECAY_FACTOR)
+        most = _MAX_DECAY_FACTOR * min(rows / _MIN_DECAY_ROWS, 1) ** 2
+        stronger = max(min(_DECAY_ROWS / rows, most), 1)
         is_adaptive = str(self.optimizer).lower() in _ADAPTIVE  # the others have larger rates
         decay = self.weight_decay * (stronger if is_adaptive else 1)
         return replace(self, learning_rate=self.learning_rate * factor, weight_decay=decay)

@@ -33,7 +33,7 @@ def data_of(problem: SearchProblem) -> Dataset:
 
 def settings_of(problem: SearchProblem) -> bytes:
     """The rest of `SearchProblem`'s arguments, with the user's own code."""
-    names = ("graph", "scorer", "seed", "batch_size", "callbacks", "traces_numbers")
+    names = ("graph", "scorer", "seed", "batch_size", "callbacks")
     file = io.BytesIO()
     try:
         _Pickler(file).dump({name: getattr(problem, name) for name in names})
