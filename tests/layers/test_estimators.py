@@ -3,7 +3,10 @@
 import lightgbm
 import numpy as np
 import pytest
+from scipy import special
+from sklearn import linear_model
 
+from fastak.layers._estimators import _lbfgs
 from fastak.layers._estimators._base import FitData
 from fastak.layers._estimators._forest import Forest
 from fastak.layers._estimators._linear import Linear
@@ -114,3 +117,24 @@ def test_weights_count(kind):
     inputs = {"numbers" if kind == "forest" else "dense": x}
     gradient_free(layer, inputs, labels, np.where(labels, 1.5, 0.5).astype("float32"))
     assert numpy(layer(inputs))[0] == pytest.approx([0, np.log(3)], abs=0.05)
+
+
+@pytest.mark.parametrize("width", [12, 300])
+@pytest.mark.parametrize("task", ["classes", "values"])
+def test_a_dense_linear_model_is_scikit_learns_with_few_columns_or_few_rows(
+    task, width, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(150, width)) * rng.uniform(0.2, 2, width)).astype("float32")
+    signal = x[:, :4] + rng.normal(0, 0.5, (150, 4))
+    signal = (signal - signal[:120].mean(0)) / signal[:120].std(0)
+    targets = signal.argmax(1) if task == "classes" else signal
+    monkeypatch.setattr(_lbfgs, "_PENALTIES", (30.0,))
+    layer = gradient_free(Linear(4, task), {"dense": x}, targets, num_validation=30)
+    found = numpy(layer({"dense": x}))
+    if task == "classes":
+        peer = linear_model.LogisticRegression(C=1 / 30, tol=1e-8).fit(x[:120], targets[:120])
+        np.testing.assert_allclose(special.softmax(found, axis=1), peer.predict_proba(x), atol=0.01)
+    else:
+        peer = linear_model.Ridge(30).fit(x[:120], targets[:120])
+        np.testing.assert_allclose(found, peer.predict(x), atol=0.01)

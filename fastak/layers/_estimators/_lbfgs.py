@@ -6,7 +6,7 @@ scikit-learn's solvers cannot be stopped at a deadline, so this hands one object
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,8 @@ from fastak.layers._estimators._custom_loss import CustomLoss
 
 # Each is tried from the solution of the one before, until the validation loss rises.
 _PENALTIES = tuple(100 * 3.0**-k for k in range(10))
+_MAX_RANK = 2048  # whose axes take about a second to find
+_DENSE_SPEEDUP = 16  # of a dense product over a sparse one, for each entry; a judgement
 _OUTSIDE_DOMAIN = 100.0  # such a row's loss: far above any other, but of use to a line search
 
 
@@ -43,6 +45,7 @@ def unit_rows(bag: Any, weights: np.ndarray, length: float) -> Any:
 def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
     """The kernel and the bias, with the penalty that does best on the validation rows."""
     x = sparse.hstack(problem.parts, "csr", "float32")
+    x, restore = _reduced(problem, x)
     splits = data.splits()
     fits = [_Fit(problem, x, data.weights, train) for train, _ in splits]
     validations = [
@@ -69,7 +72,30 @@ def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
         final.solution = solution
         final.descend(penalty, data.deadline)
         weights = final.weights
-    return weights[:-1], weights[-1]
+    return restore(weights[:-1]), weights[-1]
+
+
+def _reduced(problem: Problem, x: Any) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
+    """`x` along its principal axes, where that pays, and the way back for a kernel.
+
+    Turning the axes changes no penalty. There are no more of them than rows, a dense product is far
+    quicker than a sparse one, and a scale for each axis is nearly all the curvature.
+    """
+    rank, is_scaled = min(x.shape), problem.contrast and len(problem.parts) > 1
+    too_large = not 0 < rank <= _MAX_RANK or rank * x.shape[0] > _DENSE_SPEEDUP * x.nnz
+    if is_scaled or problem.loss is not None or too_large:
+        return x, lambda kernel: kernel
+    if rank == x.shape[1]:
+        x = x.toarray().astype("float64")
+        axes = np.linalg.eigh(x.T @ x)[1]
+        return (x @ axes).astype("float32"), lambda kernel: axes @ kernel
+    x = x.astype("float64")
+    gram = x.toarray() if x.shape[0] * x.shape[1] <= _DENSE_SPEEDUP * x.nnz else x
+    gram = gram @ gram.T
+    variances, axes = np.linalg.eigh(gram.toarray() if sparse.issparse(gram) else gram)
+    kept = variances > 1e-13 * variances[-1]
+    spreads, axes = np.sqrt(variances[kept]), axes[:, kept]
+    return (axes * spreads).astype("float32"), lambda kernel: x.T @ (axes / spreads @ kernel)
 
 
 class _Fit:
@@ -90,7 +116,7 @@ class _Fit:
         self._custom, self._rows = problem.loss, rows
         if problem.loss is not None:
             self.solution[-1] = problem.loss.constant / self._scales[-1]
-        if problem.contrast and not plain:
+        if problem.contrast and problem.parts[1:] and not plain:
             first = problem.parts[0].shape[1]
             self._scales[first:-1] = self._contrasts(first)
 
@@ -116,13 +142,14 @@ class _Fit:
         return float((losses * self._row_weights).sum(dtype="float64")), slope * self._row_weights
 
     def descend(self, penalty: float, deadline: float) -> None:
-        steps = 0
+        steps, strides = 0, self._strides(penalty)
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            solution = flat.reshape(self.solution.shape)
+            solution = flat.reshape(self.solution.shape) * strides
             loss, slope = self.loss((solution * self._scales).astype("float32"))
             gradient = np.vstack([self._x.T @ slope, slope.sum(0)]) * self._scales
             gradient[:-1] += penalty * solution[:-1]
+            gradient *= strides
             return loss + penalty / 2 * np.square(solution[:-1]).sum(), gradient.reshape(-1)
 
         def watch(intermediate_result: Any) -> None:
@@ -132,11 +159,25 @@ class _Fit:
                 raise StopIteration
 
         options = {"maxiter": 100, "maxcor": 6, "ftol": 1e-4 / 2, "gtol": 1e-4}
-        start = self.solution.reshape(-1)
+        if self._task == "values" and not sparse.issparse(self._x):
+            options["ftol"] = 1e-7  # a quadratic along its own axes, so the last digits are cheap
+        start = (self.solution / strides).reshape(-1)
         found = optimize.minimize(
             objective, start, jac=True, method="L-BFGS-B", callback=watch, options=options
         )
-        self.solution = found.x.reshape(self.solution.shape)
+        self.solution = found.x.reshape(self.solution.shape) * strides
+
+    def _strides(self, penalty: float) -> Any:
+        """A unit for each principal axis, in which the objective curves alike along them all."""
+        if sparse.issparse(self._x):
+            return 1.0
+        bends = self._row_weights[:, 0]
+        if self._task != "values":
+            z = self._x @ (weights := self.weights)[:-1] + weights[-1]
+            chances = special.softmax(z, axis=1) if self._exclusive else special.expit(z)
+            bends = bends * np.maximum((chances * (1 - chances)).mean(axis=1), 1e-6)
+        along = bends.astype("float64") @ np.square(self._x, dtype="float64") + penalty
+        return np.r_[along, bends.sum() * self._scales[-1, 0] ** 2 + 1e-12][:, None] ** -0.5
 
     def _contrasts(self, first: int) -> np.ndarray:
         """Each hash's scale, from the log ratio of its frequency with and without each output."""
