@@ -11,6 +11,7 @@ import pytest
 
 import fastak as ak
 from fastak.backend import Gpu, KernelManager, device_status, framework
+from fastak.blocks.pretrained import _hub
 from tests.helpers import BACKEND, QUICK, stripes
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -39,6 +40,20 @@ def _working_device():
     """What one test finds out about the device does not reach the next."""
     yield
     device_status.reset()
+
+
+@pytest.fixture(autouse=True)
+def _no_encoder_downloads(request, monkeypatch):
+    """`make test` has to pass offline. Its tests of ResNets skip there."""
+
+    def download(repository, *arguments):
+        if not repository.startswith("timm/"):
+            pytest.fail(f"A quick test wants {repository}. Pass pretrained=False, or mark it slow.")
+        return stock(repository, *arguments)
+
+    if not request.node.get_closest_marker("slow"):
+        stock = _hub.download
+        monkeypatch.setattr(_hub, "download", download)
 
 
 @pytest.fixture

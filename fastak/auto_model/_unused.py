@@ -7,7 +7,7 @@ from typing import Any
 
 from fastak import _checks
 from fastak._records import Member, Trial
-from fastak.blocks import MAX_NETWORK_WORDS, ClassificationHead, Head, losses
+from fastak.blocks import FROZEN, MAX_NETWORK_WORDS, TUNED, ClassificationHead, Head, losses
 from fastak.data import LabelSpec, Specs, TableSpec, TextSpec
 
 
@@ -52,7 +52,8 @@ def warn_of_unread_words(specs: Specs, rows: Sequence[Trial], members: Sequence[
     extents += [e for spec in specs.inputs if isinstance(spec, TableSpec) for e in spec.extents]
     longest = max((extent.words for extent in extents), default=0)
     trials = _delivered(rows, members)
-    if longest > MAX_NETWORK_WORDS and trials and not any(t.gradient_free for t in trials):
+    reads_all = (t.gradient_free or t.family in (FROZEN, TUNED) for t in trials)
+    if longest > MAX_NETWORK_WORDS and trials and not any(reads_all):
         _checks.warn(
             f"The texts have up to about {longest:,} words, and a network reads the first "
             f"{MAX_NETWORK_WORDS} unless a TextToIntSequence sets output_sequence_length. The "

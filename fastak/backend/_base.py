@@ -94,6 +94,12 @@ class Backend(Protocol):
     def vectorize(self, function: Callable[[Any], Any], arguments: Any) -> Any:
         """Map a pure function over the leading axis of a nest of tensors."""
 
+    def on_first_columns(self, function: Callable[[Any], Any], x: Any, count: Any) -> Any:
+        """Call a function on `x[:, :count]`, or on more columns. The count is a tensor."""
+
+    def in_turn(self, function: Callable[[Any, Any], Any], x: Any, stacked: dict[str, Any]) -> Any:
+        """Fold `function(x, tensors)` over the leading axis of a dict of tensors."""
+
     def differentiate(
         self, objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
     ) -> tuple[list[Any], list[Any]]:

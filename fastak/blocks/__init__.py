@@ -34,6 +34,7 @@ from fastak.blocks.image._augmentation import ImageAugmentation
 from fastak.blocks.image._backbones import EfficientNetBlock, ResNetBlock, XceptionBlock
 from fastak.blocks.image._block import ImageBlock
 from fastak.blocks.image._input import ImageInput
+from fastak.blocks.pretrained._families import FROZEN, TUNED
 from fastak.blocks.series._block import TimeseriesBlock
 from fastak.blocks.series._forecast import HistoryInput
 from fastak.blocks.series._forecast_head import ForecastHead

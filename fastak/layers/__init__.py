@@ -54,6 +54,8 @@ from fastak.layers._tabular._embeddings import ColumnEmbedding, Members
 from fastak.layers._tabular._lookup import CATEGORY_BYTES, HashBytes, Lookup, TokenLookup
 from fastak.layers._tabular._string_inputs import CellModel, IsoDates, Narrow, StringBytes
 from fastak.layers._text._attention import Positions, Residual, SelfAttention
+from fastak.layers._text._encoder import TextEncoder
+from fastak.layers._text._subwords import PADDING, WORD_START, Unigram, WordPiece
 from fastak.layers._text._tokens import LONERS, SPACES, Characters, NGrams, TfIdf, Words
 from fastak.layers._traced import TracedAugment, TracedDropout, TracedProbabilities
 

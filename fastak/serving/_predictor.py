@@ -12,14 +12,15 @@ import numpy as np
 
 from fastak import _checks
 from fastak.backend import BatchLimit, ExecutionConfig, KernelManager, framework, tensorflow_serving
-from fastak.data import ColumnData, Specs
-from fastak.layers import single
+from fastak.data import ColumnData, Specs, StringColumn
+from fastak.layers import TextEncoder, single
 from fastak.serving._shifts import with_shifts
 from fastak.serving._strings import with_strings
 
 # Batches are padded to one of these lengths, so that there are this few compilations.
 _LENGTHS = (1, 8, 64, 512)
 _MAX_NUMBERS = 1 << 22  # in one batch of inputs
+_MAX_ENCODED_BYTES, _MAX_ENCODED_ROWS = 1 << 17, 64  # a byte takes about 10 kB inside an encoder
 _ROWS_FOR_XLA = 100_000  # on fewer, its seconds of compiling are not won back; a judgement
 
 
@@ -57,13 +58,18 @@ class Predictor:
         _checks.integer("batch_size", batch_size)
         rows, done, batches = len(inputs[0]), 0, []
         numbers = sum(math.prod(x.shape[1:]) for x in inputs)
-        most = _length_within(min(batch_size or rows * 8, _MAX_NUMBERS // numbers, self._longest))
+        room, order = _MAX_NUMBERS // numbers, None
+        if self.kernels.run(self._has_text_encoder):  # whose batch costs what its longest text does
+            room = min(_MAX_ENCODED_BYTES // numbers, _MAX_ENCODED_ROWS)
+            lengths = (x.lengths for x in inputs if isinstance(x, StringColumn))
+            order = np.argsort(sum(lengths, np.zeros(rows)), kind="stable")
+        most = _length_within(min(batch_size or rows * 8, room, self._longest))
         limit = BatchLimit(min(next((n for n in _LENGTHS if n >= rows), most), most))
 
         def attempt() -> list[np.ndarray]:
             length = limit.size = _length_within(limit.size)
-            batch = [x[done : done + length] for x in inputs]
-            return self._batch(batch, length, many=rows >= _ROWS_FOR_XLA)
+            some = slice(done, done + length) if order is None else order[done : done + length]
+            return self._batch([x[some] for x in inputs], length, many=rows >= _ROWS_FOR_XLA)
 
         while done < rows:
             size = limit.size
@@ -71,7 +77,8 @@ class Predictor:
             self._longest = limit.size if limit.size < size else self._longest
             done += len(batches[-1][0])
             progress(done, rows)
-        return [np.concatenate(head) for head in zip(*batches, strict=True)]
+        back = slice(None) if order is None else np.argsort(order)
+        return [np.concatenate(head)[back] for head in zip(*batches, strict=True)]
 
     def export(self, strings: bool = False) -> keras.Model:
         """A model of the caller's own, on the kernels now in force."""
@@ -89,6 +96,10 @@ class Predictor:
     def new_model(self) -> keras.Model:
         """A new model on stock kernels, as it is saved."""
         return self.kernels.run(self.factory)
+
+    def _has_text_encoder(self) -> bool:
+        networks = (x for x in self._prepared()[0].layers if isinstance(x, keras.Model))
+        return any(isinstance(network.layers[-1], TextEncoder) for network in networks)
 
     def _batch(self, inputs: list[np.ndarray], length: int, many: bool) -> list[np.ndarray]:
         rows = len(inputs[0])

@@ -13,17 +13,19 @@ from fastak.tasks._task import Classifier, Regressor, Task
 
 class _TextTask(Task):
     max_length: int | None
+    pretrained: bool | Folder = None
 
     def _build_graph(self) -> tuple[Any, Any]:
         texts = TextInput(max_length=self.max_length)
-        return texts, self._head()(TextBlock()(texts))
+        return texts, self._head()(TextBlock(pretrained=self.pretrained)(texts))
 
 
 class TextClassifier(_TextTask, Classifier):
     """Classifies texts in any script: a list, array or Series of strings or UTF-8 bytes.
 
-    The arguments are those of `AutoModel`, `ClassificationHead` and `TextInput`. The families for
-    `models` are "linear", "cnn", "rnn" and "transformer".
+    The arguments are those of `AutoModel`, `ClassificationHead` and `TextInput`, and `TextBlock`'s
+    `pretrained`. The families for `models` are "linear", "pretrained", "fine_tuned", "cnn", "rnn"
+    and "transformer".
     """
 
     @_checks.strict
@@ -53,6 +55,7 @@ class TextClassifier(_TextTask, Classifier):
         distribution_strategy: Any = None,
         verbose: int | bool = 1,
         max_length: int | None = None,
+        pretrained: bool | Folder = None,
         pos_label: Any = None,
         threshold: float = 0.5,
     ) -> None:
@@ -91,5 +94,6 @@ class TextRegressor(_TextTask, Regressor):
         distribution_strategy: Any = None,
         verbose: int | bool = 1,
         max_length: int | None = None,
+        pretrained: bool | Folder = None,
     ) -> None:
         self._keep(locals())

@@ -19,7 +19,7 @@ from fastak.data import Fold
 
 class Progress(Protocol):
     def __call__(self, done: float, planned: float, unit: str = "epochs") -> None:
-        """Report epochs, summed over the folds; or before them, a frozen backbone's "images"."""
+        """Report epochs, summed over the folds; or before them, a frozen backbone's rows."""
 
 
 @dataclass(frozen=True)

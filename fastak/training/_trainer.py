@@ -76,7 +76,7 @@ class Trainer:
         deadline = start + request.seconds + request.compile_allowance
         deadline = math.inf if request.must_produce_model and features.rate else deadline
         for part in self.problem.describe(request.values).frozen:
-            features.of(part, deadline, functools.partial(progress, unit="images"))
+            features.of(part, deadline, functools.partial(progress, unit=part.unit))
 
     def _train(
         self,

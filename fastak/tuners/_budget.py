@@ -37,6 +37,10 @@ class Budget:
         self.has_time_limit = self.seconds < math.inf
         self.resumed_seconds = self.reserved = 0.0
 
+    def exclude(self, seconds: float) -> None:
+        """Leave out of the count some of the time that has passed."""
+        self._start += seconds
+
     @property
     def elapsed(self) -> float:
         """In this call."""

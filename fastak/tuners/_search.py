@@ -213,6 +213,10 @@ class Search:
                 need.fetch(self.reporter.on_message)
         except Unavailable:
             return False
+        finally:
+            for need in candidate.requirements:
+                self.budget.exclude(need.download_seconds)
+                need.download_seconds = 0.0
         return True
 
     @property

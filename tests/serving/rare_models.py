@@ -1,5 +1,7 @@
 """Estimators that hold the layers and the stored fields which those of `models.py` lack."""
 
+import contextlib
+import tempfile
 import warnings
 
 import keras
@@ -7,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import fastak as ak
+from tests.checkpoints import checkpoint
 from tests.helpers import clusters, reviews, stripes
 from tests.serving.models import HOLDOUT, SEARCH, shop
 
@@ -76,6 +79,12 @@ def _tagger():
     return model.fit(reviews()[0], tags, **HOLDOUT)
 
 
+def _encoded(kind):
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        checkpoint("encoder", kind, lowercase=False)
+        return ak.TextClassifier(pretrained="encoder", **SEARCH).fit(*reviews(), **HOLDOUT)
+
+
 def _far_forecaster():
     week = pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu")
     days = pd.date_range("2024-01-01", periods=140, freq=week)
@@ -104,5 +113,7 @@ RARE = {
     "naive_forecaster": (_naive, WEEKS),
     "far_regressor": (_far_regressor, shop(20, 1)[0]),
     "tagger": (_tagger, _TEXTS),
+    "wordpiece": (lambda: _encoded("wordpiece"), _TEXTS),
+    "unigram": (lambda: _encoded("unigram"), _TEXTS),
     "far_forecaster": (_far_forecaster, None),
 }

@@ -157,6 +157,17 @@ def vectorize(function: Callable[[Any], Any], arguments: Any) -> Any:
     return jax.vmap(function)(arguments)
 
 
+def on_first_columns(function: Callable[[Any], Any], x: Any, count: Any) -> Any:
+    # Shapes are static, so there is a branch for each power of two from 16 on.
+    sizes = [*(1 << n for n in range(4, (x.shape[1] - 1).bit_length())), x.shape[1]]
+    branches = [lambda x, size=size: function(x[:, :size]) for size in sizes]
+    return jax.lax.switch((count > np.array(sizes)).sum(), branches, x)
+
+
+def in_turn(function: Callable[[Any, Any], Any], x: Any, stacked: dict[str, Any]) -> Any:
+    return jax.lax.scan(lambda x, own: (function(x, own), None), x, stacked)[0]
+
+
 def differentiate(
     objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
 ) -> tuple[list[Any], list[Any]]:

@@ -165,6 +165,16 @@ def vectorize(function: Callable[[Any], Any], arguments: Any) -> Any:
     return control_flow_ops._pfor_impl(member, width, fallback_to_while_loop=True)
 
 
+def on_first_columns(function: Callable[[Any], Any], x: Any, count: Any) -> Any:
+    return function(x[:, :count])
+
+
+def in_turn(function: Callable[[Any, Any], Any], x: Any, stacked: dict[str, Any]) -> Any:
+    for own in zip(*map(tf.unstack, stacked.values()), strict=True):
+        x = function(x, dict(zip(stacked, own, strict=True)))
+    return x
+
+
 def differentiate(
     objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
 ) -> tuple[list[Any], list[Any]]:

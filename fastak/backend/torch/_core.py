@@ -117,6 +117,16 @@ def vectorize(function: Callable[[Any], Any], arguments: Any) -> Any:
     raise NotImplementedError("On PyTorch, models train one at a time.")
 
 
+def on_first_columns(function: Callable[[Any], Any], x: Any, count: Any) -> Any:
+    return function(x[:, : int(count)])
+
+
+def in_turn(function: Callable[[Any, Any], Any], x: Any, stacked: dict[str, Any]) -> Any:
+    for own in zip(*map(torch.unbind, stacked.values()), strict=True):
+        x = function(x, dict(zip(stacked, own, strict=True)))
+    return x
+
+
 def differentiate(
     objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
 ) -> tuple[list[Any], list[Any]]:

@@ -21,8 +21,10 @@ class Dependency:
         error: Why it could not be had, once that has been found out.
         downloads: It comes over the network, so that if one such fails, all would.
         alternative: A sentence on how to do without it.
+        download_seconds: What downloading has taken, and no budget has been spared yet.
     """
 
+    download_seconds = 0.0
     error: Unavailable | None = None
     downloads = False
     alternative = ""

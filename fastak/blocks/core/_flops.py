@@ -30,6 +30,8 @@ def layer_flops(layer: keras.Layer) -> float:
     """A layer's flops for one row. A frozen kernel counts for its forward pass alone."""
     if isinstance(layer, keras.Function | keras.Sequential):
         return sum(map(layer_flops, layer.layers))
+    if hasattr(layer, "row_flops"):
+        return layer.row_flops
     node = next(iter(keras_internals.calls_of(layer)), None)
     if node is None:
         return _PER_LAYER

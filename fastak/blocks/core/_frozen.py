@@ -22,6 +22,7 @@ class FrozenBackbone:
         raw: The model's input that it starts from, whose column is `column`.
         apply: Builds it on a tensor like `raw`, with new layers and its weights.
         flops: Operations for one row.
+        unit: What its rows are, for the progress line.
     """
 
     name: str
@@ -30,6 +31,7 @@ class FrozenBackbone:
     apply: Callable[[KerasTensor], KerasTensor]
     flops: float
     parameters: int
+    unit: str = "images"
 
     @property
     def column(self) -> str:

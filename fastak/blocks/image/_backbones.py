@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import keras
 from keras import KerasTensor, layers
@@ -14,30 +14,28 @@ from keras_tuner import HyperParameters
 from keras_tuner.engine.hyperparameters import HyperParameter
 
 from fastak import _checks
-from fastak.backend import keep_float32, reapply
+from fastak.backend import reapply
 from fastak.blocks.core._block import Block, GraphError, check_arguments
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._frozen import FrozenBackbone, inputs_behind
 from fastak.blocks.core._helpers import LAST, Str, as_images, set_lr_multiplier
 from fastak.blocks.core._pixels import Pixels
-from fastak.blocks.heads._base import LogitsBuilder
 from fastak.blocks.pretrained._applications import Application
 from fastak.blocks.pretrained._base import PretrainedImageModel
+from fastak.blocks.pretrained._families import (
+    FROZEN,
+    TUNED,
+    TUNING_RATE,
+    Pretrained,
+    check_pretrained,
+    for_heads,
+)
 from fastak.blocks.pretrained._resnet import STAGES, new_resnet
 from fastak.blocks.pretrained._timm import TimmResNet
-from fastak.layers import CastToFloat32, Linear, Resizing, Standardize, ToColour, seeded
+from fastak.layers import CastToFloat32, Resizing, Standardize, ToColour, seeded
 
-Pretrained: TypeAlias = bool | str | os.PathLike[str] | HyperParameter | None
-
-FROZEN, TUNED = "pretrained", "fine_tuned"  # the families that start from pretrained weights
-_TUNING_RATE = 0.02  # of pretrained weights, relative to that of new ones; a judgement
 _RESOLUTIONS = (224, 160, 128, 96, 64)  # ImageNet's, and cheaper ones
 _PHOTO_MEAN, _PHOTO_DEVIATION = 0.449, 0.226  # ImageNet's, averaged over the channels
-
-
-def check_pretrained(pretrained: Any) -> None:
-    if not isinstance(pretrained, bool | str | os.PathLike | HyperParameter | None):
-        raise TypeError(f"pretrained must be True, False, None or a folder, not {pretrained!r}.")
 
 
 class Backbone(Block):
@@ -112,12 +110,12 @@ class Backbone(Block):
                     if pixels
                     else fitted(Standardize()(x), _PHOTO_DEVIATION, _PHOTO_MEAN)
                 )
-                model = set_lr_multiplier(network.build(shape), _TUNING_RATE)
+                model = set_lr_multiplier(network.build(shape), TUNING_RATE)
                 for layer in model.layers:  # a few rows would spoil the statistics
                     layer.trainable = family == TUNED and not hasattr(layer, "moving_mean")
                 context.tuned.append((network, model))
                 x = finished(model(x))
-        return _for_heads(x, gradient_free=family == FROZEN and bool(pixels)) if pooled else x
+        return for_heads(x, gradient_free=family == FROZEN and bool(pixels)) if pooled else x
 
     def _shape(
         self, hp: HyperParameters, x: KerasTensor, network: PretrainedImageModel
@@ -225,14 +223,3 @@ class EfficientNetBlock(Backbone):
 def _halvings(x: KerasTensor) -> int:
     side = min(n or 224 for n in x.shape[1:3])
     return (side > 40) + (side > 80)
-
-
-def _for_heads(features: KerasTensor, *, gradient_free: bool) -> LogitsBuilder:
-    def make(units: int, task: str) -> KerasTensor:
-        if gradient_free:
-            return Linear(units, task)({"dense": Standardize(axis=None)(features)})
-        # A head that starts at random would send noise back into the pretrained weights.
-        dense = layers.Dense(units, kernel_initializer="zeros", dtype="float32")
-        return keep_float32(dense)(features)
-
-    return LogitsBuilder(make)

@@ -18,7 +18,8 @@ from fastak.blocks.core._helpers import LAST, Bool, Str, as_images
 from fastak.blocks.image import _backbones
 from fastak.blocks.image._airbench import MIN_SIDE, airbench
 from fastak.blocks.image._augmentation import ImageAugmentation, SomeAugmentation
-from fastak.blocks.image._backbones import FROZEN, TUNED, Backbone, Pretrained, ResNetBlock
+from fastak.blocks.image._backbones import Backbone, ResNetBlock
+from fastak.blocks.pretrained._families import FROZEN, TUNED, Pretrained, check_pretrained
 from fastak.layers import Resizing
 
 _PLAIN = {"cnn": ConvBlock, "vanilla": ConvBlock, "mlp": DenseBlock}
@@ -58,7 +59,7 @@ class ImageBlock(Block):
             normalize=(normalize, bool),
             augment=(None if isinstance(augment, ImageAugmentation) else augment, bool),
         )
-        _backbones.check_pretrained(pretrained)
+        check_pretrained(pretrained)
         if pretrained and isinstance(block_type, str) and block_type in _PLAIN:
             raise ValueError(f"There is no pretrained {block_type!r}. Leave block_type unset.")
         self.block_type = block_type

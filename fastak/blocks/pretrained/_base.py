@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from fastak.backend import framework, set_weights
 from fastak.blocks.core import _flops
 from fastak.blocks.core._dependencies import Dependency, Say, Unavailable
+from fastak.blocks.pretrained import _hub
 from fastak.layers import seeded
 
 IMAGENET_MEAN, IMAGENET_DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -37,25 +39,13 @@ class PretrainedModel(Dependency):
 
     def __init__(self, name: str, folder: Path | None) -> None:
         self.name, self.folder = name, folder
-        self._weights: list[np.ndarray] | None = None
-
-    def build(self, shape: tuple[int | None, ...]) -> keras.Model:
-        """Build the network, without its weights."""
-        raise NotImplementedError
-
-    def stats(self, shape: tuple[int, ...]) -> ModelStats:
-        if (self.name, shape) not in _stats:
-            model = self.build(shape)
-            model.trainable = False
-            size = model.count_params(), _flops.layer_flops(model)
-            _stats[self.name, shape] = ModelStats(tuple(model.output.shape[1:]), *size)
-        return _stats[self.name, shape]
+        self._weights: Any = None
 
     @property
     def is_fetched(self) -> bool:
         return self._weights is not None
 
-    def fetch(self, say: Say = lambda message: None) -> list[np.ndarray]:
+    def fetch(self, say: Say = lambda message: None) -> Any:
         """Get the weights. Raises `ValueError` for a bad folder, and otherwise `Unavailable`."""
         if self._weights is None and self.error is None:
             try:
@@ -81,8 +71,24 @@ class PretrainedModel(Dependency):
         set_weights(model, self.fetch())
         return model
 
-    def _read(self, say: Say) -> list[np.ndarray]:
+    def _read(self, say: Say) -> Any:
         raise NotImplementedError
+
+    def _from_hub(
+        self,
+        repository: str,
+        name: str,
+        revision: str | None,
+        megabytes: int | None,
+        say: Say | None,
+    ) -> Path:
+        size, start = f" ({megabytes} MB)" if megabytes else "", time.monotonic()
+        message = f"Downloading {repository}{size} from the Hugging Face hub"
+        message += "; pretrained=False does without"
+        try:
+            return _hub.download(repository, name, revision, lambda: say(message) if say else None)
+        finally:
+            self.download_seconds += time.monotonic() - start
 
 
 class PretrainedImageModel(PretrainedModel):
@@ -95,3 +101,15 @@ class PretrainedImageModel(PretrainedModel):
 
     scaling: tuple[Any, Any]
     smallest = 32
+
+    def build(self, shape: tuple[int | None, ...]) -> keras.Model:
+        """Build the network, without its weights."""
+        raise NotImplementedError
+
+    def stats(self, shape: tuple[int, ...]) -> ModelStats:
+        if (self.name, shape) not in _stats:
+            model = self.build(shape)
+            model.trainable = False
+            size = model.count_params(), _flops.layer_flops(model)
+            _stats[self.name, shape] = ModelStats(tuple(model.output.shape[1:]), *size)
+        return _stats[self.name, shape]

@@ -16,6 +16,7 @@ from fastak.blocks.core._dependencies import LightGBM
 from fastak.blocks.core._helpers import Bool, Str, concatenate, dense, drop, flatten
 from fastak.blocks.heads._base import LogitsBuilder
 from fastak.blocks.tabular._tensors import TableTensors
+from fastak.blocks.text._tensors import contrasts
 from fastak.layers import Bins, Forest, Linear, Members
 
 _FAMILIES = ("trees", "linear", "mlp")
@@ -119,7 +120,7 @@ class StructuredDataBlock(_TableBlock):
         found = _present(dense=concatenate(filled) if filled else None, ids=table.ids)
         for number, text in enumerate(table.texts):
             found |= {f"{kind}_{number}": bag for kind, bag in text.bags().items()}
-        contrast = bool(table.texts) and self._choose(hp, "contrast", [True, False], shallow=False)
+        contrast = bool(table.texts) and self._choose(hp, "contrast", contrasts(), shallow=False)
         return LogitsBuilder(lambda units, task: Linear(units, task, table.sizes, contrast)(found))
 
     def _network(

@@ -7,15 +7,18 @@ from typing import Any
 
 from keras import KerasTensor, layers
 from keras_tuner import HyperParameters
+from keras_tuner.engine.hyperparameters import HyperParameter
 
 from fastak import _checks
 from fastak.blocks.basic._dense import DenseBlock
 from fastak.blocks.basic._rnn import RNNBlock
-from fastak.blocks.core._block import check_arguments
+from fastak.blocks.core._block import GraphError, check_arguments, extremes
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST, Int, Str, drop, mask_of, unmasked
 from fastak.blocks.heads._base import LogitsBuilder
-from fastak.blocks.text._tensors import MAX_TOKENS, TextTensors
+from fastak.blocks.pretrained._families import FROZEN, TUNED, Pretrained, check_pretrained
+from fastak.blocks.text._pretrained import encode
+from fastak.blocks.text._tensors import MAX_TOKENS, TextTensors, contrasts
 from fastak.blocks.text._tokens import Embedding, TextReader, TextToNgramVector, check_pretraining
 from fastak.blocks.text._transformer import Transformer
 from fastak.layers import Linear, MaskedPooling
@@ -28,11 +31,17 @@ class TextBlock(TextReader):
 
     Args:
         max_tokens: The size of a network's vocabulary. Unset, at most 20,000.
-        block_type: "linear", "cnn" (also spelled "vanilla"), "rnn" or "transformer"; None means
-            searched. "linear" learns from the targets without gradients, so it needs the block to
-            feed heads and nothing else. "ngram" is dense layers on a `TextToNgramVector`.
+        block_type: "linear", "pretrained", "fine_tuned", "cnn" (also spelled "vanilla"), "rnn" or
+            "transformer"; None means searched. "linear" learns from the targets without gradients,
+            so it needs the block to feed heads and nothing else. "ngram" is dense layers on a
+            `TextToNgramVector`.
         pretraining: As in `Embedding`.
+        pretrained: None tries pretrained encoders beside the rest, where the budget allows. True
+            tries only those, and False none. A folder, or "owner/name" on the Hugging Face hub,
+            gives the one encoder to use.
     """
+
+    pretrained: Pretrained = None  # and no attribute then, since those name a search's folder
 
     @_checks.strict
     def __init__(
@@ -41,22 +50,26 @@ class TextBlock(TextReader):
         *,
         block_type: Str = None,
         pretraining: str | None = None,
+        pretrained: Pretrained = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        check_arguments(
-            max_tokens=(max_tokens, int), block_type=(block_type, (*_FAMILIES, "vanilla", "ngram"))
-        )
+        kinds = (*_FAMILIES, FROZEN, TUNED, "vanilla", "ngram")
+        check_arguments(max_tokens=(max_tokens, int), block_type=(block_type, kinds))
+        check_pretrained(pretrained)
         check_pretraining(pretraining)
         self.max_tokens = max_tokens
         self.block_type = block_type
         self.pretraining = pretraining
+        if pretrained is not None:
+            self.pretrained = pretrained
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> Any:
         text = self._text(inputs)
-        with build_context() as context:
-            families = _FAMILIES if context.targets else _FAMILIES[1:]
-        family = self._family(hp, families, also=("vanilla", "ngram"))
+        family = self._family(hp, self._offered(hp, text), also=("vanilla", "ngram"))
+        if family in (FROZEN, TUNED):
+            with hp.name_scope(family):
+                return encode(hp, text, family, self.pretrained)
         if family == "linear":
             with hp.name_scope(family):
                 return self._linear(hp, text)
@@ -75,10 +88,30 @@ class TextBlock(TextReader):
                 x = self._convolve(hp, unmasked(x))
         return drop(MaskedPooling(maximum=True)(x, present), 0.25)
 
+    def _offered(self, hp: HyperParameters, text: TextTensors) -> list[str]:
+        """The families, in the order in which to try them."""
+        wanted, kind = self.pretrained, self.block_type
+        if isinstance(wanted, HyperParameter):
+            wanted = self._choose(hp, "pretrained", [])
+        with build_context() as context:
+            linear = ["linear"] if context.targets else []
+            kinds = extremes(kind) if isinstance(kind, HyperParameter) else [kind] if kind else []
+            named = {*kinds, *(context.models or ())}
+        new = named.intersection((*_FAMILIES, "vanilla", "ngram"))
+        asked = named.intersection((FROZEN, TUNED))
+        if wanted and new and not asked:
+            raise GraphError(f"There is no pretrained {min(new)!r}. Leave pretrained unset.")
+        if wanted:
+            return [FROZEN, TUNED]
+        if wanted is False and kind in (FROZEN, TUNED):
+            raise GraphError(f"block_type={kind!r} contradicts pretrained=False. Leave one unset.")
+        encoders = wanted is None and (asked or text.extent.language)
+        return [*linear, *([FROZEN, TUNED] if encoders else []), *_FAMILIES[1:]]
+
     def _linear(self, hp: HyperParameters, text: TextTensors) -> LogitsBuilder:
         words = self._choose(hp, "word_ngrams", [2, 1, 3], tiny=1, deep=3)
         characters = self._choose(hp, "character_ngrams", [5, 0, 3, 4, 6], tiny=0, deep=0)
-        contrast = self._choose(hp, "contrast", [True, False], shallow=False)
+        contrast = self._choose(hp, "contrast", contrasts(), shallow=False)
         bags = text.bags(words, characters)
         return LogitsBuilder(lambda units, task: Linear(units, task, contrast=contrast)(bags))
 

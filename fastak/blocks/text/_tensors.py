@@ -5,6 +5,7 @@ from __future__ import annotations
 import keras
 from keras import KerasTensor, layers
 
+from fastak.blocks.core._context import build_context
 from fastak.blocks.core._structured import StructuredInput
 from fastak.blocks.core._tensor_info import info_of
 from fastak.data import TextStats
@@ -12,12 +13,15 @@ from fastak.layers import Characters, NGrams, TfIdf, TokenLookup, Words
 
 MAX_TOKENS = 20_000  # the default of AutoKeras's text blocks
 MAX_NETWORK_WORDS = 512  # that a network reads, unless told otherwise; a judgement, for speed
+# Contrast scales the n-grams for each output by itself, so a few rows no longer make a small
+# problem. A judgement.
+_MAX_CONTRASTED = 10
 
 
 class TextTensors(StructuredInput):
     def __init__(self, strings: KerasTensor, extent: TextStats) -> None:
         self.characters = Characters(extent.characters)(strings)
-        self.extent = extent
+        self.strings, self.extent = strings, extent
 
     def ids(self, max_tokens: int, length: int | None = None) -> KerasTensor:
         """Word ids below `max_tokens`, with 0 for padding and 1 for an unknown word."""
@@ -44,6 +48,13 @@ class TextTensors(StructuredInput):
 
     def _plain(self) -> KerasTensor:
         return self.ids(MAX_TOKENS)
+
+
+def contrasts() -> list[bool]:
+    """The options for `Linear`'s `contrast`, the first choice first."""
+    with build_context() as context:
+        outputs = sum(spec.width for spec in context.targets)
+    return [True, False] if outputs <= _MAX_CONTRASTED else [False]
 
 
 def embed(ids: KerasTensor, tokens: int, width: int) -> KerasTensor:

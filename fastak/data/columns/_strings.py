@@ -58,6 +58,11 @@ class StringColumn:
         present = np.arange(self.width, dtype="int32") < lengths[..., None]
         return sliding_window_view(self.pool, self.width)[starts] * present
 
+    @property
+    def lengths(self) -> np.ndarray:
+        """The bytes of each row."""
+        return np.diff(self.offsets.astype("int64"))[self.codes].reshape(len(self), -1).sum(axis=1)
+
     def followed_by(self, other: StringColumn) -> StringColumn:
         end, width = int(self.offsets[-1]), max(self.width, other.width)
         return StringColumn(

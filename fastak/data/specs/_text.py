@@ -18,6 +18,7 @@ from fastak import _checks
 from fastak.data.columns._sources import ColumnData
 from fastak.data.columns._strings import StringColumn
 from fastak.data.specs._base import InputSpec, TensorLayout
+from fastak.data.specs._language import language_of
 from fastak.data.specs._surprise import is_surprising
 from fastak.data.tables import Column, ColumnConverter, is_path, read_table, select
 from fastak.layers import LONERS, SPACES
@@ -50,12 +51,16 @@ class TextStats:
         words: The most words that are read of it.
         vocabulary: About how many words there are to learn.
         asked: The user chose the length, and so is not warned of it.
+        typical: The mean number of words that are read.
+        language: As `language_of` gives it.
     """
 
     characters: int
     words: int
     vocabulary: int
     asked: bool = False
+    typical: int = 0
+    language: str = ""
 
     @classmethod
     def of(cls, texts: Texts, max_length: int | None) -> TextStats:
@@ -72,7 +77,9 @@ class TextStats:
         repeated = sum(count > 1 for count in counts.values())
         growth = math.sqrt(max(len(codes), 1) / max(len(split), 1))  # Heaps's law
         vocabulary = math.ceil(max(repeated * growth, 32))
-        return cls(characters, min(words, characters), vocabulary, asked=bool(max_length))
+        typical = math.ceil(counts.total() / max(len(split), 1))
+        sizes = characters, min(words, characters), vocabulary
+        return cls(*sizes, bool(max_length), typical, language_of(counts))
 
     def pack(self, texts: Texts, name: str) -> StringColumn:
         if not self.asked:

@@ -53,15 +53,7 @@ class Characters(_Numbers):
 
     @framework.integer_arithmetic
     def call(self, strings: Any) -> Any:
-        x = ops.cast(strings[:, : 4 * self.length], "int32")
-        padded = ops.pad(x, ((0, 0), (0, 3))) % 64
-        two = x % 32 * 64 + padded[:, 1:-2]
-        three = two * 64 + padded[:, 2:-1]
-        four = (three * 64 + padded[:, 3:]) % (1 << 21)
-        point = ops.where(x < 0xE0, ops.where(x < 0x80, x, two), ops.where(x < 0xF0, three, four))
-        leads = (x > 0) & ((x < 0x80) | (x >= 0xC0))
-        point = _collect(ops.where(leads, point, 0), _count(leads), self.length)
-
+        point = code_points(strings, self.length)
         point = ops.where((point >= 0xFF01) & (point <= 0xFF5E), point - 0xFEE0, point)
         shift = framework.gather(ops.convert_to_tensor(_shifts()), ops.minimum(point, _TABLED))
         return point + ops.cast(shift, "int32")
@@ -77,8 +69,8 @@ class Words(_Numbers):
         joins = framework.gather(ops.convert_to_tensor(_joiners()), ops.minimum(points, _TABLED))
         joins = joins | ((points > LONERS[-2][1]) & (points < LONERS[-1][0]))
         starts = present & ops.logical_not(joins & ops.pad(joins, ((0, 0), (1, 0)))[:, :-1])
-        word, place = _count(starts), ops.arange(points.shape[1], dtype="int32")
-        first = _collect(ops.where(starts, place, 0), word, self.length)
+        word, place = count_marks(starts), ops.arange(points.shape[1], dtype="int32")
+        first = collect(ops.where(starts, place, 0), word, self.length)
         within = place - ops.take_along_axis(first, ops.minimum(word, self.length - 1), axis=1)
 
         def factors(base: int) -> Any:
@@ -86,7 +78,7 @@ class Words(_Numbers):
             return framework.gather(ops.convert_to_tensor(table), ops.clip(within, 0, _WORD))
 
         terms = (points % 1021 + 1) * factors(48_271) + points // 1021 * factors(69_621)
-        sums = _collect(ops.where(present, terms % MODULUS + 1, 0), word, self.length)
+        sums = collect(ops.where(present, terms % MODULUS + 1, 0), word, self.length)
         return ops.where(sums > 0, sums % MODULUS + 1, 0)
 
 
@@ -134,11 +126,23 @@ class TfIdf(Layer):
 
     @framework.integer_arithmetic
     def call(self, ids: Any) -> Any:
-        counts = _collect(ops.ones_like(ids), ids, self.size + 2)[:, 2:]
+        counts = collect(ops.ones_like(ids), ids, self.size + 2)[:, 2:]
         return unit_rows(ops.where(counts > 0, ops.convert_to_tensor(self.rarity), 0.0))
 
     def compute_output_spec(self, ids: Any) -> Any:
         return keras.KerasTensor((ids.shape[0], self.size), "float32")
+
+
+def code_points(strings: Any, length: int) -> Any:
+    """The first so many of each row of UTF-8 bytes."""
+    x = ops.cast(strings[:, : 4 * length], "int32")
+    padded = ops.pad(x, ((0, 0), (0, 3))) % 64
+    two = x % 32 * 64 + padded[:, 1:-2]
+    three = two * 64 + padded[:, 2:-1]
+    four = (three * 64 + padded[:, 3:]) % (1 << 21)
+    point = ops.where(x < 0xE0, ops.where(x < 0x80, x, two), ops.where(x < 0xF0, three, four))
+    leads = (x > 0) & ((x < 0x80) | (x >= 0xC0))
+    return collect(ops.where(leads, point, 0), count_marks(leads), length)
 
 
 def ids_once(ids: np.ndarray) -> np.ndarray:
@@ -180,12 +184,12 @@ def _joiners() -> np.ndarray:
     return table
 
 
-def _count(marks: Any) -> Any:
+def count_marks(marks: Any) -> Any:
     """For each place, the number from 0 of the last mark up to it."""
     return ops.maximum(ops.cumsum(ops.cast(marks, "int32"), axis=1) - 1, 0)
 
 
-def _collect(values: Any, slots: Any, length: int) -> Any:
+def collect(values: Any, slots: Any, length: int) -> Any:
     """Sums each row's values by slot. Those of slots from `length` on are left out."""
     rows = ops.shape(values)[0]
     flat = ops.arange(rows, dtype="int32")[:, None] * length + ops.minimum(slots, length - 1)

@@ -14,11 +14,12 @@ from keras import ops
 
 from fastak.backend import BatchLimit, KernelManager, framework
 from fastak.blocks import FrozenBackbone
-from fastak.data import Source, allocate
+from fastak.data import Source, StringColumn, allocate
 
 # These are judgements.
 _CPU_BATCH, _GPU_BATCH = 16, 128  # each is read back, so a GPU needs more to keep it busy
 _TIMED_BATCHES = 3  # before the speed is trusted
+_IDLE_BYTES = 16  # what an empty text costs
 
 
 class OutOfTime(Exception):
@@ -72,20 +73,19 @@ class FeatureCache:
         self, frozen: FrozenBackbone, deadline: float, progress: Callable[[int, int], None]
     ) -> None:
         rows, column, size = len(self._source), self._columns[frozen.name], self._limit.size
-        forward, seconds = self._compile(frozen), []
+        forward, rates = self._compile(frozen), []
+        order, work = _longest_first(self._source.columns[frozen.column])
         while column.done < rows:
-            some = np.arange(column.done, min(column.done + size, rows))
-            start = time.monotonic()
+            some, start = order[column.done : column.done + size], time.monotonic()
             batch = self._source.take(np.resize(some, min(size, rows)), frozen.column)
             column.values[some] = framework.to_host(forward(*batch.values()))[0][: len(some)]
             column.done += len(some)
-            seconds.append(time.monotonic() - start)
+            rates.append(work[some].mean() * size / max(time.monotonic() - start, 1e-9))
             progress(column.done, rows)
-            if len(seconds) >= _TIMED_BATCHES:
-                each = max(float(np.median(seconds[1:][-20:])), 1e-9)  # the first compiles
-                self.rate = frozen.flops * size / each
-                left = math.ceil((rows - column.done) / size)
-                if left and time.monotonic() + left * each > deadline:
+            if len(rates) >= _TIMED_BATCHES:
+                rate = float(np.median(rates[1:][-20:]))  # the first compiles
+                self.rate, left = frozen.flops * rate, work[order[column.done :]].sum()
+                if left and time.monotonic() + left / rate > deadline:
                     raise OutOfTime
 
     def _compile(self, frozen: FrozenBackbone) -> Callable[..., list[Any]]:
@@ -96,3 +96,11 @@ class FeatureCache:
             return [model(ops.cast(batch, raw.dtype), training=False)]
 
         return framework.compile_call(forward, model.variables, self._kernels.prepare(model))
+
+
+def _longest_first(column: Any) -> tuple[np.ndarray, np.ndarray]:
+    """An order in which a batch's texts are about equally long, and each row's relative cost."""
+    work = (
+        column.lengths + _IDLE_BYTES if isinstance(column, StringColumn) else np.ones(len(column))
+    )
+    return np.argsort(-work, kind="stable"), work / work.mean()

@@ -27,8 +27,9 @@ from fastak.tuners.strategies._registry import make_tuner
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic)
 _DEEPEST = 12
-# Fields of specs that change no trial. Leaving them out lets the first release's folders be found.
-_UNKEYED = ("asked", "names", "offsets", "seen")
+# Fields of specs that change no trial, or follow from the data. Leaving them out lets
+# the first release's folders be found.
+_UNKEYED = ("asked", "language", "names", "offsets", "seen", "typical")
 
 
 def key(*parts: Any) -> str:
@@ -153,13 +154,18 @@ def search_name(
     with contextlib.suppress(Exception):  # the search reports it
         model = kernels.run(lambda: graph.build(space, dataset.specs, 0)).model
         shapes = [tuple(weight.shape) for weight in model.weights]
+    config = space.get_config()
+    for hp in config["space"]:
+        # The first release lacked the highest rate, and its trials are as good in the larger space.
+        if hp["config"]["name"] == "learning_rate" and graph.recipes.learning_rate is None:
+            hp["config"]["values"] = hp["config"]["values"][:-1]
     return key(
         (dataset.source.fingerprint(), _as_keyed(dataset.specs.to_json())),
         # Validation data is appended to the source, so where it starts counts too.
         len(dataset.scored_rows) if training[0] is None else None,
         (graph.topology.inputs, graph.topology.outputs, graph.recipes, graph.models),
         *graph.topology.steps,
-        (space.get_config(), shapes, estimator.max_model_size),
+        (config, shapes, estimator.max_model_size),
         (scorer.objective, scorer.direction, estimator._threshold),
         (make_tuner(estimator._tuner_argument), estimator.seed, training),
     )

@@ -1,0 +1,103 @@
+"""From a checkpoint of BERT's kind, as `transformers` writes it, to a `TextEncoder`'s weights."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+WINDOW = 128  # ids; the length that the sentence-transformers models were trained on
+# For each `model_type`: the prefixes of the query, key and value, of the layer that mixes the
+# heads, and of the norm after it; and the row of the first position.
+_BERT = (
+    *(f"attention.self.{part}" for part in ("query", "key", "value")),
+    *("attention.output.dense", "attention.output.LayerNorm"),
+)
+_MPNET = (*(f"attention.attn.{part}" for part in "qkvo"), "attention.LayerNorm")
+KINDS = {"bert": (_BERT, 0), "mpnet": (_MPNET, 2), "xlm-roberta": (_BERT, 2)}
+_FARTHEST = 128  # the distance from which MPNet's attention has one bias
+
+
+class Architecture(NamedTuple):
+    """What a `config.json` says of a network's shape."""
+
+    kind: str
+    vocabulary: int
+    width: int
+    depth: int
+    heads: int
+    hidden: int
+    epsilon: float
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Architecture:
+        """Raises `ValueError` for a network that `TextEncoder` is not."""
+        if (kind := config.get("model_type")) not in KINDS:
+            raise ValueError(f"its architecture is {kind!r}, and fastak reads {', '.join(KINDS)}")
+        for name, usual in (("hidden_act", "gelu"), ("position_embedding_type", "absolute")):
+            if config.get(name, usual) != usual:
+                raise ValueError(f"its {name} is {config[name]!r}, and fastak reads {usual!r}")
+        return cls(
+            kind,
+            vocabulary=config["vocab_size"],
+            width=config["hidden_size"],
+            depth=config["num_hidden_layers"],
+            heads=config["num_attention_heads"],
+            hidden=config["intermediate_size"],
+            epsilon=config["layer_norm_eps"],
+        )
+
+
+def encoder_weights(
+    architecture: Architecture, state: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """The weights by their names in `TextEncoder`, from PyTorch's state dict."""
+    state = {_plain(name): array for name, array in state.items()}
+    (query, key, value, mixing, mixing_norm), first = KINDS[architecture.kind]
+
+    def each_block(part: Callable[[str], np.ndarray]) -> np.ndarray:
+        return np.stack([part(f"encoder.layer.{n}.") for n in range(architecture.depth)])
+
+    def dense(name: str, *sources: str) -> dict[str, np.ndarray]:
+        def joined(part: str) -> np.ndarray:
+            return each_block(lambda at: np.hstack([state[f"{at}{s}.{part}"].T for s in sources]))
+
+        return {f"{name}_kernel": joined("weight"), f"{name}_bias": joined("bias")}
+
+    def norm(source: str) -> np.ndarray:
+        return np.stack([state[f"{source}.weight"], state[f"{source}.bias"]])
+
+    positions = state["embeddings.position_embeddings.weight"][first : first + WINDOW]
+    segments = state.get("embeddings.token_type_embeddings.weight", np.zeros(1))
+    weights = {
+        "pieces": state["embeddings.word_embeddings.weight"],
+        "positions": positions + segments[0],
+        "norm": norm("embeddings.LayerNorm"),
+        **dense("attention", query, key, value),
+        **dense("mixing", mixing),
+        **dense("widening", "intermediate.dense"),
+        **dense("narrowing", "output.dense"),
+        "mixing_norm": each_block(lambda at: norm(at + mixing_norm)),
+        "narrowing_norm": each_block(lambda at: norm(f"{at}output.LayerNorm")),
+    }
+    if architecture.kind == "mpnet":
+        table = state["encoder.relative_attention_bias.weight"]
+        weights["offsets"] = table.T[:, _distance_buckets(len(table))]
+    return {name: np.ascontiguousarray(array, "float32") for name, array in weights.items()}
+
+
+def _plain(name: str) -> str:
+    """A weight's name without the prefix of a model with a head, or the oldest spellings."""
+    name = re.sub(r"^(bert|mpnet|roberta)\.", "", name)
+    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+
+
+def _distance_buckets(count: int) -> np.ndarray:
+    """T5's buckets for each query and key: half for either side, and half of those exact."""
+    ahead = np.arange(WINDOW) - np.arange(WINDOW)[:, None]
+    exact, distance = count // 4, np.abs(ahead)
+    growth = np.log2(np.maximum(distance, exact) / exact) / np.log2(_FARTHEST / exact)
+    far = np.minimum(exact + (growth * exact).astype(int), 2 * exact - 1)
+    return np.where(distance < exact, distance, far) + 2 * exact * (ahead > 0)

@@ -1,0 +1,32 @@
+"""Files from the Hugging Face hub."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+WEIGHTS = "model.safetensors"
+
+
+def download(
+    repository: str, filename: str, revision: str | None, announce: Callable[[], None]
+) -> Path:
+    """A file in the hub's cache. If it has to be downloaded, `announce` is called first."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # tqdm's, in a notebook
+        from huggingface_hub import file_download  # noqa: F401
+    import huggingface_hub as hub
+
+    file = {"repo_id": repository, "filename": filename, "revision": revision}
+    if isinstance(cached := hub.try_to_load_from_cache(**file), str):
+        return Path(cached)
+    # Without `token=False` the client looks for one, which in Colab opens a dialog.
+    try:
+        # Offline this fails at once, where the download would retry for half a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(**file), token=False, timeout=10)
+    except hub.errors.HfHubHTTPError as error:
+        if error.response.status_code != 429 and error.response.status_code < 500:
+            raise
+    announce()
+    return Path(hub.hf_hub_download(**file, token=False))

@@ -1,0 +1,141 @@
+"""From a checkpoint's `tokenizer.json` to the tables of the layer that splits text as it says."""
+
+from __future__ import annotations
+
+import functools
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+
+from fastak.layers import PADDING, WORD_START, Unigram, WordPiece
+
+_POINTS = 0x30000  # no later code point is a letter that normalising changes, or punctuation
+_MAX_CHANGE = 4  # characters that one may become; a few rare ligatures would become more
+_SCORE_UNIT = 1 << 17  # scores are whole numbers, so that ties are ties on every backend
+_UNKNOWN_PENALTY = 10  # SentencePiece's, below the rarest piece
+_CHINESE = (  # as BERT's tokeniser has them
+    *((0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x2A6DF)),
+    *((0x2A700, 0x2B81F), (0x2B920, 0x2CEAF), (0x2F800, 0x2FA1F)),
+)
+# SentencePiece's rules for translation, which come on top of NFKC.
+_NMT_SPACES = {*"\t\n\f\r\u1680\u200b\u200c\u200d\u200e\u200f\u2028\u2029\u2581\ufeff\ufffd"}
+_NMT_DROPPED = {*map(chr, (*range(1, 9), 0xB, *range(0xE, 0x20), 0x7F, 0x8F, 0x9F))}
+_NMT_KEPT = "\uff5e"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """All that a tokeniser's layer needs, and the ids that go round a text."""
+
+    kind: type[WordPiece | Unigram]
+    tables: Mapping[str, np.ndarray]
+    fan_outs: Sequence[int]
+    unknown: int
+    opening: int
+    closing: int
+
+    @classmethod
+    def of(cls, described: Mapping[str, Any]) -> Vocabulary:
+        """Read the contents of a `tokenizer.json`. Raises `ValueError` for another kind."""
+        model, normaliser = described["model"], described["normalizer"] or {}
+        steps = {step.get("type") for step in normaliser.get("normalizers", [normaliser])}
+        special = {token["id"] for token in described["added_tokens"] if token["special"]}
+        ends = _ends(described["post_processor"])
+        if "continuing_subword_prefix" in model and "unk_token" in model and "Bert" in str(steps):
+            prefix, ids = model["continuing_subword_prefix"], model["vocab"]
+            pieces = [
+                (int(piece.startswith(prefix)), piece.removeprefix(prefix), number)
+                for piece, number in ids.items()
+            ]
+            tables, fan_outs = _trie([p for p in pieces if p[2] not in special])
+            tables |= _changes(functools.partial(_as_bert, normaliser))
+            tables["loners"] = _loners(chinese=normaliser["handle_chinese_chars"])
+            return cls(WordPiece, tables, fan_outs, ids[model["unk_token"]], *ends)
+        if "unk_id" in model and "Precompiled" in steps and steps <= {"Precompiled", "Replace"}:
+            pieces = [(0, piece, number) for number, (piece, _) in enumerate(model["vocab"])]
+            tables, fan_outs = _trie([p for p in pieces if p[2] not in special])
+            scores = np.array([score for _, score in model["vocab"]])
+            scores[model["unk_id"]] = scores.min() - _UNKNOWN_PENALTY
+            tables |= _changes(_as_sentencepiece) | {"scores": np.round(scores * _SCORE_UNIT)}
+            return cls(Unigram, tables, fan_outs, model["unk_id"], *ends)
+        raise ValueError("its tokeniser is neither BERT's WordPiece nor SentencePiece's Unigram")
+
+    def tokenise(self, strings: keras.KerasTensor, characters: int, length: int) -> Any:
+        """Apply a new layer, which reads so many characters and gives so many ids."""
+        shapes = {name: list(table.shape) for name, table in self.tables.items()}
+        layer = self.kind(characters, length, self.unknown, self.fan_outs, shapes)
+        ids = layer(strings)
+        for weight in layer.weights:
+            weight.assign(self.tables[weight.name].astype(weight.dtype))
+        return ids
+
+
+def _ends(template: Mapping[str, Any]) -> tuple[int, int]:
+    if "cls" in template:
+        return template["cls"][1], template["sep"][1]
+    names = (template["single"][at]["SpecialToken"]["id"] for at in (0, -1))
+    first, last = (template["special_tokens"][name]["ids"][0] for name in names)
+    return first, last
+
+
+def _trie(pieces: Sequence[tuple[int, str, int]]) -> tuple[dict[str, np.ndarray], list[int]]:
+    """The tables and the fan-outs of a trie of each `(root, piece, id)`, level by level."""
+    roots, texts, numbers = zip(*(piece for piece in pieces if piece[1]), strict=True)
+    nodes, ids = np.array(roots), np.array(numbers)
+    spelled = np.pad(np.array(texts).view("uint32").reshape(len(texts), -1), ((0, 0), (0, 1)))
+    edges, ending, fan_outs, count = [], [np.full(2, PADDING)], [], 2
+    for level in range(spelled.shape[1] - 1):
+        found, own = np.unique(nodes << 32 | spelled[:, level], return_inverse=True)
+        ends = spelled[:, level + 1] == 0
+        edges.append(found)
+        ending.append(np.full(len(found), PADDING))
+        ending[-1][own[ends]] = ids[ends]
+        fan_outs.append(int(np.unique(found >> 32, return_counts=True)[1].max()))
+        nodes, ids, spelled = count + own[~ends], ids[~ends], spelled[~ends]
+        count += len(found)
+    parents, symbols = np.divmod(np.concatenate(edges), 1 << 32)
+    tables = {
+        "symbols": np.r_[-1, -1, symbols],
+        "children": 2 + np.searchsorted(parents, np.arange(count + 1)),
+        "pieces": np.concatenate(ending),
+    }
+    return tables, fan_outs
+
+
+def _changes(normalised: Callable[[str], str]) -> dict[str, np.ndarray]:
+    points = (*range(1, 0xD800), *range(0xE000, _POINTS), *range(0xE0000, 0xE01F0))
+    changes = {point: to for point in points if (to := normalised(chr(point))) != chr(point)}
+    spelled = np.array(list(changes.values()), f"U{_MAX_CHANGE}").view("uint32")
+    return {"changed": np.array(list(changes)), "changes": spelled.reshape(-1, _MAX_CHANGE)}
+
+
+def _as_bert(settings: Mapping[str, Any], character: str) -> str:
+    is_control = unicodedata.category(character) in ("Cc", "Cf", "Co") or character == "\ufffd"
+    if is_control and character not in "\t\n\r":
+        return ""
+    if character.isspace():
+        return " "
+    if settings["lowercase"] if settings["strip_accents"] is None else settings["strip_accents"]:
+        parts = unicodedata.normalize("NFD", character)
+        character = "".join(part for part in parts if unicodedata.category(part) != "Mn")
+    return character.lower() if settings["lowercase"] else character
+
+
+def _as_sentencepiece(character: str) -> str:
+    if character in _NMT_DROPPED:
+        return ""
+    if character in _NMT_SPACES or character.isspace() or character == chr(WORD_START):
+        return " "
+    return character if character in _NMT_KEPT else unicodedata.normalize("NFKC", character)
+
+
+def _loners(*, chinese: bool) -> np.ndarray:
+    alone = np.array([unicodedata.category(chr(point))[0] == "P" for point in range(_POINTS)])
+    alone[[point for point in range(0x21, 0x7F) if not chr(point).isalnum()]] = True
+    for low, high in _CHINESE if chinese else ():
+        alone[low : high + 1] = True
+    return np.r_[0, np.flatnonzero(np.diff(alone)) + 1]

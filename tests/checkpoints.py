@@ -1,0 +1,66 @@
+"""Tiny made-up checkpoints of text encoders, in the files that the hub has."""
+
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+
+WORDS = ["awful", "great", "the", "film", "was", "oh", "tres", "ужасно", *"难吃好这个真,👍"]
+RUNS = ["".join(run) for size in (1, 2, 3) for run in itertools.product("abc", repeat=size)][::2]
+WIDTH = 16
+
+
+def tokenizer(kind, *, lowercase=True):
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]"]
+    if kind == "wordpiece":
+        pieces = [*special, *WORDS, *RUNS, *(f"##{run}" for run in RUNS[1:]), "##a"]
+        made = Tokenizer(models.WordPiece({p: n for n, p in enumerate(pieces)}, unk_token="[UNK]"))
+        made.normalizer = normalizers.BertNormalizer(lowercase=lowercase)
+        made.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    else:
+        pieces = [*special, "▁", *RUNS, *WORDS, *(f"▁{piece}" for piece in (*WORDS, *RUNS[::3]))]
+        scores = -np.random.default_rng(0).uniform(2, 12, len(pieces))
+        made = Tokenizer(models.Unigram(list(zip(pieces, scores, strict=True)), 1, False))
+        made.normalizer = normalizers.NFKC()
+        steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+        made.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    made.add_special_tokens(special)
+    made.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return made
+
+
+def described(made):
+    """Its `tokenizer.json`. NFKC stands in for SentencePiece's table, which is mostly that."""
+    return json.loads(made.to_str().replace('"NFKC"', '"Precompiled"'))
+
+
+def checkpoint(folder, kind="wordpiece", *, lowercase=True, **config):
+    made, rng, folder = tokenizer(kind, lowercase=lowercase), np.random.default_rng(0), Path(folder)
+    state = {
+        "embeddings.word_embeddings.weight": rng.normal(size=(made.get_vocab_size(), WIDTH)),
+        "embeddings.position_embeddings.weight": rng.normal(0, 0.1, (128, WIDTH)),
+    }
+    kernels, norms = {}, ["embeddings"]
+    for at in ("encoder.layer.0", "encoder.layer.1"):
+        attention = ("self.query", "self.key", "self.value", "output.dense")
+        kernels |= {f"{at}.attention.{name}": (WIDTH, WIDTH) for name in attention}
+        kernels |= {f"{at}.intermediate.dense": (32, WIDTH), f"{at}.output.dense": (WIDTH, 32)}
+        norms += [f"{at}.attention.output", f"{at}.output"]
+    for name, shape in kernels.items():
+        state |= {f"{name}.weight": rng.normal(0, 0.1, shape), f"{name}.bias": np.zeros(shape[0])}
+    for name in norms:
+        state[f"{name}.LayerNorm.weight"], state[f"{name}.LayerNorm.bias"] = np.eye(2)[
+            0, :, None
+        ] * np.ones(WIDTH)
+    sizes = {"hidden_size": WIDTH, "intermediate_size": 32, "vocab_size": made.get_vocab_size()}
+    sizes |= {"num_hidden_layers": 2, "num_attention_heads": 2, "layer_norm_eps": 1e-12}
+    folder.mkdir(exist_ok=True)
+    save_file(
+        {name: x.astype("float32") for name, x in state.items()}, folder / "model.safetensors"
+    )
+    (folder / "config.json").write_text(json.dumps({"model_type": "bert"} | sizes | config))
+    (folder / "tokenizer.json").write_text(json.dumps(described(made)))
+    return folder
