@@ -38,7 +38,6 @@ def ids_of(vocabulary, texts, characters, length):
     raw = keras.Input((None,), dtype="uint8")
     model = keras.Model(raw, vocabulary.tokenise(raw, characters, length))
     config = KernelManager("auto").prepare(model)
-    config = type(config)(**vars(config) | {"xla": config.xla and not framework.RUNS_WITHOUT_XLA})
     forward = framework.compile_call(lambda x: [model(x)], model.variables, config)
     (found,) = framework.to_host(forward(as_bytes(texts, 4 * characters)))
     assert found.shape == (len(texts), length)

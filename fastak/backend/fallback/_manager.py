@@ -170,8 +170,8 @@ class KernelManager:
         prefers = functools.partial(framework.prefers_xla, gpu=bool(gpu), convolutions=convolutions)
         unable = [layer for layer in sublayers(model) if not layer.supports_jit]
         xla = prefers(supports_jit=not unable)
-        # An RNN has chosen cuDNN, and a layer with dynamic shapes does less work without XLA.
-        unable = [x for x in unable if not getattr(x, "has_dynamic_shapes", False)]
+        # An RNN has chosen cuDNN, and some of fastak's own layers are quicker without XLA.
+        unable = [x for x in unable if not getattr(x, "avoids_xla", False)]
         named = {type(x).__name__ for x in unable if not isinstance(x, keras.layers.RNN)}
         if named and training and not xla and prefers(supports_jit=True):
             names = ", ".join(sorted(named))

@@ -32,7 +32,7 @@ class TextEncoder(Layer):
         typical: The pieces of a typical text, which only the estimate of its cost uses.
     """
 
-    scales_inputs = has_dynamic_shapes = True
+    scales_inputs = avoids_xla = True
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """The tokenisers of pretrained text encoders, as integer arithmetic on UTF-8 bytes.
 
-Nothing in them loops or branches on the text, so they compile, and export to every format. They
+No step of theirs depends on the text, so they compile, and export to every format. They
 find the piece that would start at every character, and then follow those pieces from the first.
 """
 
@@ -44,6 +44,7 @@ class _Subwords(Layer):
     """
 
     _growth: ClassVar[int]  # the room for a text that normalising makes longer
+    avoids_xla = True
 
     def __init__(
         self,
@@ -60,6 +61,7 @@ class _Subwords(Layer):
         self.unknown = unknown
         self.fan_outs = tuple(fan_outs)
         self.shapes = shapes
+        self.supports_jit = not framework.RUNS_WITHOUT_XLA  # its many small steps compile slowly
 
     def build(self, input_shape: Shape) -> None:
         for name in sorted(self.shapes):
@@ -187,11 +189,17 @@ def _best_sizes(scores: Any, spanned: Any) -> Any:
     _, length, sizes = scores.shape
     ends = np.minimum(np.arange(length)[:, None] + np.arange(1, sizes + 1), length - 1)
     scores, spanned, ends = ops.transpose(scores, (1, 2, 0)), ops.transpose(spanned), integers(ends)
-    best = ops.where(spanned, _IMPOSSIBLE // 2, 0)
-    for _ in range(_MAX_RUN):
-        totals = scores + framework.gather(best, ends)
-        best = ops.where(spanned, ops.max(totals, axis=1), 0)
-    return ops.transpose(ops.argmax(totals, axis=1))
+
+    def totals(best: Any) -> Any:
+        return scores + framework.gather(best, ends)
+
+    def further(best: Any, _: Any) -> Any:
+        return ops.where(spanned, ops.max(totals(best), axis=1), 0)
+
+    # Written out one after another, XLA on a CPU does not get through the rounds in minutes.
+    rounds = {"round": integers(np.arange(1, _MAX_RUN))}
+    best = framework.in_turn(further, ops.cast(spanned, "int32") * (_IMPOSSIBLE // 2), rounds)
+    return ops.transpose(ops.argmax(totals(best), axis=1))
 
 
 def _followed(ids: Any, sizes: Any) -> Any:
