@@ -55,7 +55,7 @@ from fastak.layers._tabular._lookup import CATEGORY_BYTES, HashBytes, Lookup, To
 from fastak.layers._tabular._string_inputs import CellModel, IsoDates, Narrow, StringBytes
 from fastak.layers._text._attention import Positions, Residual, SelfAttention
 from fastak.layers._text._encoder import TextEncoder
-from fastak.layers._text._subwords import PADDING, WORD_START, Unigram, WordPiece
+from fastak.layers._text._subwords import PADDING, Unigram, WordPiece
 from fastak.layers._text._tokens import LONERS, SPACES, Characters, NGrams, TfIdf, Words
 from fastak.layers._traced import TracedAugment, TracedDropout, TracedProbabilities
 

@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from fastak.layers import PADDING, WORD_START, Unigram, WordPiece
+from fastak.layers import PADDING, Unigram, WordPiece
 
 _POINTS = 0x30000  # no later code point is a letter that normalising changes, or punctuation
 _MAX_CHANGE = 4  # characters that one may become; a few rare ligatures would become more
@@ -128,7 +128,7 @@ def _as_bert(settings: Mapping[str, Any], character: str) -> str:
 def _as_sentencepiece(character: str) -> str:
     if character in _NMT_DROPPED:
         return ""
-    if character in _NMT_SPACES or character.isspace() or character == chr(WORD_START):
+    if character in _NMT_SPACES or character.isspace():
         return " "
     return character if character in _NMT_KEPT else unicodedata.normalize("NFKC", character)
 

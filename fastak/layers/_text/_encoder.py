@@ -11,6 +11,7 @@ from keras import ops
 
 from fastak.backend import framework
 from fastak.layers._base import Layer, Shape, register
+from fastak.layers._text._tokens import unit_rows
 
 _SUBLAYERS = ("attention", "mixing", "widening", "narrowing")
 
@@ -113,8 +114,7 @@ class TextEncoder(Layer):
         x = self._normalise(ops.reshape(x, (-1, self.width)), get(self.norm))
         x = framework.in_turn(block, x, blocks)
         x = x * ops.cast(ops.reshape(counted, (-1, 1)), "float32")
-        total = ops.sum(ops.reshape(x, (rows, -1, self.width)), axis=1)
-        return total * ops.rsqrt(ops.sum(total * total, axis=1, keepdims=True) + 1e-12)
+        return unit_rows(ops.sum(ops.reshape(x, (rows, -1, self.width)), axis=1))
 
     def _windows(self, ids: Any) -> tuple[Any, Any, Any]:
         """A row for each window: its ids, which of those are there, and which count in the mean."""

@@ -19,7 +19,7 @@ from fastak.layers._tabular._lookup import find
 from fastak.layers._text._tokens import code_points, collect, count_marks
 
 PADDING = -1  # in place of an id
-WORD_START = 0x2581  # what SentencePiece writes for the space before a word
+_WORD_START = 0x2581  # what SentencePiece writes for the space before a word
 _SPACE = 0x20
 _MAX_WORD = 100  # characters; WordPiece takes a longer word for unknown
 _MAX_RUN = 32  # pieces in a row that `Unigram` weighs against each other
@@ -158,7 +158,7 @@ class Unigram(_Subwords):
         points = ops.pad(points, ((0, 0), (1, 0)), constant_values=_SPACE)
         starts = points <= _SPACE
         opens = ops.equal(points, _SPACE) & (_ahead(points, 1) > _SPACE)
-        points = ops.where(opens, WORD_START, ops.where(starts, 0, points))
+        points = ops.where(opens, _WORD_START, ops.where(starts, 0, points))
         matches = self._matches(points, starts, ops.zeros_like(points))
         matches[0] = ops.where(matches[0] >= 0, matches[0], self.unknown)
         pieces = ops.stack(matches, axis=2)
