@@ -21,8 +21,7 @@ from fastak.blocks.text._tensors import TextTensors
 from fastak.layers import CastToFloat32, Standardize, seeded
 
 _REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
-# Pieces for each word: the most that are read, and the usual number, which was 1.1 to 1.2 on
-# Banking77 and SST-2, plus the padding of a batch.
+# Pieces for each word: the most that are read, and the usual number. Both are judgements.
 _MAX_PIECES, _USUAL_PIECES = 4, 1.3
 _TOKENISING_FLOPS = 1e5  # for a character, as their equal in time; a judgement
 
