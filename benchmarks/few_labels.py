@@ -1,6 +1,6 @@
-"""Texts with few labels and with many: test accuracy by default settings, weights downloaded.
+"""Texts and photos with few labels: test accuracy by default settings, weights downloaded.
 
-Usage: python benchmarks/few_labels.py DATA_FOLDER [linear few chinese banking sst2]
+Usage: python benchmarks/few_labels.py DATA_FOLDER [linear few chinese banking sst2 cifar noise]
 """
 
 from __future__ import annotations
@@ -10,14 +10,16 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from _common import SLOWNESS, header, in_fresh_process, report, serve
+from _common import SLOWNESS, header, image_file, in_fresh_process, load, report, serve
 
 # The title, the seconds, and the accuracy to reach.
 GOALS = {
     "few": ("Banking77, 10 a class", 60, 0.85),
     "banking": ("Banking77, all rows", 300, 0.92),
     "sst2": ("SST-2", 300, 0.88),
+    "cifar": ("CIFAR-10, 30 a class, on 1,000 test images", 120, 0.82),
 }
 
 
@@ -37,16 +39,39 @@ def tables(folder: str, name: str) -> list[pd.DataFrame]:
     return [train, test]
 
 
-def measure(folder: str, name: str, **arguments: Any) -> dict[str, Any]:
+def task(folder: str, name: str, **arguments: Any) -> tuple[Any, ...]:
+    """The estimator, and `x` and `y` of the training rows and of the test rows."""
     import fastak as ak
 
-    (train, test), start = tables(folder, name), time.monotonic()
-    model = ak.TextClassifier(seed=0, verbose=0, **arguments)
-    model.fit(train.iloc[:, 0], train.iloc[:, 1])
+    if name == "cifar":
+        x, y, test_x, test_y = load(image_file(folder, "cifar10"))
+        rows = pd.Series(y.ravel()).groupby(y.ravel()).sample(30, random_state=0).index
+        return ak.ImageClassifier(**arguments), x[rows], y[rows], test_x[:1000], test_y[:1000]
+    if name in ("photos", "noise"):
+        parts, rng = [], np.random.default_rng(0)
+        for part in ("train", "val"):
+            paths = ak.list_images(Path(folder, "ants_bees", part))
+            noise = pd.DataFrame(rng.normal(size=(len(paths), 2)), columns=["a", "b"])
+            parts += [
+                paths if name == "photos" else [paths, noise],
+                [Path(p).parent.name for p in paths],
+            ]
+        if name == "photos":
+            return ak.ImageClassifier(**arguments), *parts
+        inputs = [ak.ImageInput(), ak.StructuredDataInput()]
+        return ak.AutoModel(inputs, ak.ClassificationHead(), **arguments), *parts
+    columns = (table.iloc[:, n] for table in tables(folder, name) for n in (0, 1))
+    return ak.TextClassifier(**arguments), *columns
+
+
+def measure(folder: str, name: str, **arguments: Any) -> dict[str, Any]:
+    model, x, y, *test = task(folder, name, seed=0, verbose=0, **arguments)
+    start = time.monotonic()
+    model.fit(x, y)
     seconds, board = time.monotonic() - start, model.leaderboard()
-    accuracy = model.score(test.iloc[:, 0], test.iloc[:, 1])
-    shown = board.filter(regex="trial|^score|seconds|block_type|encoder|reason").to_string()
-    return {"accuracy": accuracy, "seconds": seconds, "board": shown}
+    telling = "trial|^score|seconds|block_type|family|encoder|backbone|resolution|linear$|reason"
+    shown = board.filter(regex=telling).to_string()
+    return {"accuracy": model.score(*test), "seconds": seconds, "board": shown}
 
 
 def main(folder: str, *names: str) -> None:
@@ -56,7 +81,7 @@ def main(folder: str, *names: str) -> None:
         return found
 
     header("Few labels")
-    for name in names or ("linear", "few", "chinese", "banking", "sst2"):
+    for name in names or ("linear", "few", "chinese", "banking", "sst2", "cifar", "noise"):
         if name == "linear":
             found, most = run("few", max_trials=1), 10 * SLOWNESS
             measured = f"{found['seconds']:.1f} s, for {found['accuracy']:.1%}"
@@ -70,6 +95,16 @@ def main(folder: str, *names: str) -> None:
             measured = f"{ours:.1%} against {plain:.1%} with `pretrained=False`"
             work = f"Chinese reviews, 500 rows, {limit:g} s"
             report(work, measured, "2 points more", ours >= plain + 0.02)
+        elif name == "noise":
+            limit = 60 * SLOWNESS
+            both, alone = (run(each, time_limit=limit) for each in ("noise", "photos"))
+            measured = (
+                f"{both['accuracy']:.1%} against {alone['accuracy']:.1%} for the photos alone"
+            )
+            work = f"Ants and bees with two columns of noise, {limit:g} s"
+            report(work, measured, "within 5 points", both["accuracy"] >= alone["accuracy"] - 0.05)
+            used = alone["seconds"] / limit
+            report("Of the time limit, the photos alone use", f"{used:.0%}", "90%", used >= 0.9)
         else:
             title, limit, goal = GOALS[name]
             found = run(name, time_limit=limit * SLOWNESS)

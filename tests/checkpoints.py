@@ -1,4 +1,4 @@
-"""Tiny made-up checkpoints of text encoders, in the files that the hub has."""
+"""Tiny made-up checkpoints of text encoders and of DINOv2, in the files that the hub has."""
 
 import itertools
 import json
@@ -63,4 +63,28 @@ def checkpoint(folder, kind="wordpiece", *, lowercase=True, **config):
     )
     (folder / "config.json").write_text(json.dumps({"model_type": "bert"} | sizes | config))
     (folder / "tokenizer.json").write_text(json.dumps(described(made)))
+    return folder
+
+
+def dinov2(folder, **config):
+    rng, folder, at = np.random.default_rng(0), Path(folder), "encoder.layer.0"
+    shapes = {
+        "embeddings.cls_token": (1, 1, WIDTH),
+        "embeddings.position_embeddings": (1, 1 + 5 * 5, WIDTH),
+        **{f"{at}.layer_scale{n}.lambda1": (WIDTH,) for n in (1, 2)},
+    }
+    attention = ("attention.query", "attention.key", "attention.value", "output.dense")
+    kernels = {f"{at}.attention.{name}": (WIDTH, WIDTH) for name in attention}
+    kernels |= {f"{at}.mlp.fc1": (2 * WIDTH, WIDTH), f"{at}.mlp.fc2": (WIDTH, 2 * WIDTH)}
+    kernels["embeddings.patch_embeddings.projection"] = (WIDTH, 3, 14, 14)
+    for name, shape in kernels.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    state = {name: rng.normal(0, 0.1, shape) for name, shape in shapes.items()}
+    for name in ("layernorm", f"{at}.norm1", f"{at}.norm2"):
+        state |= {f"{name}.weight": np.ones(WIDTH), f"{name}.bias": np.zeros(WIDTH)}
+    sizes = {"hidden_size": WIDTH, "mlp_ratio": 2, "patch_size": 14, "layer_norm_eps": 1e-6}
+    sizes |= {"num_hidden_layers": 1, "num_attention_heads": 2}
+    folder.mkdir(exist_ok=True)
+    save_file({n: x.astype("float32") for n, x in state.items()}, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps({"model_type": "dinov2"} | sizes | config))
     return folder

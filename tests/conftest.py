@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import types
@@ -26,6 +27,10 @@ elif BACKEND == "jax":
     import jax
 
     jax.config.update("jax_num_cpu_devices", 2)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # every full collection would otherwise walk the frameworks' million objects
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -34,6 +34,15 @@ def stripes(rows=96, shape=(8, 8), classes=3, seed=0):
     return images, labels
 
 
+def gradients(rows=40, side=32):
+    """Smooth colour images, like photos. The class says whether red or blue is brighter."""
+    labels, rng = np.arange(rows) % 2, np.random.default_rng(0)
+    ramps = np.linspace(0, 100, side)[:, None, None] * rng.random((rows, 1, 1, 3))
+    images = np.repeat(ramps, side, axis=2)
+    images[np.arange(rows), :, :, 2 * labels] += 120
+    return images.astype("uint8"), labels
+
+
 def clusters(rows=120, classes=3, noise=0.3, seed=0):
     labels = np.arange(rows) % classes
     points = np.eye(4)[labels] * 2 + np.random.default_rng(seed).normal(0, noise, (rows, 4))

@@ -88,6 +88,19 @@ class PredictMixin(Params):
         return single([output for spec, output in pairs if isinstance(spec, LabelSpec)])
 
     @_checks.strict
+    def embed(
+        self, x: Any, *, batch_size: int | None = None, verbose: int | None = None
+    ) -> np.ndarray:
+        """A float32 vector for each row of `x`: what the head of the model's best network sees.
+
+        Rows that the model takes to be alike lie close together. Trees and linear models of
+        n-grams or columns have no such vector, so a model made of those alone raises `ValueError`.
+        """
+        inputs = self._inputs(as_stream(x, batch_size=batch_size))
+        with reporting.row_counter(self.verbose if verbose is None else verbose) as count:
+            return self._fitted.embedder.outputs(inputs, batch_size, count)[0]
+
+    @_checks.strict
     def evaluate(
         self,
         x: Any,

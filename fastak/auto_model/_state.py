@@ -17,7 +17,7 @@ from fastak.auto_model._params import Unset
 from fastak.backend import KernelManager
 from fastak.blocks import Graph
 from fastak.data import Dataset, Specs, inputs_of
-from fastak.serving import Predictor, saved_file
+from fastak.serving import Predictor, embedder, saved_file
 from fastak.training import assemble
 from fastak.tuners import SearchResults
 
@@ -53,6 +53,16 @@ class FittedState:
         objective = keras_tuner.Objective(f"val_{self.objective}", self.direction)
         return SearchResults(
             self.rows, objective, [p.export for p in (self.predictor, *self.runners_up)]
+        )
+
+    @functools.cached_property
+    def embedder(self) -> Predictor:
+        """Gives what the head of the best member that is a network sees."""
+        ranked: list[Any] = [row.values for row in self.rows]
+        places = [ranked.index(m.values) if m.values in ranked else 0 for m in self.members]
+        preferred, predictor = np.argsort(places, kind="stable").tolist(), self.predictor
+        return Predictor(
+            predictor.specs, lambda: embedder(predictor.factory(), preferred), predictor.kernels
         )
 
     def to_bytes(self, model: keras.Model, estimator: str, arguments: Mapping[str, Any]) -> bytes:

@@ -6,7 +6,7 @@ setup.cfg allows one minor release of Keras for their sake, and each has a test.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -40,17 +40,23 @@ def calls_in(model: keras.Model) -> list[Any]:
     return [node for _, nodes in sorted(model._nodes_by_depth.items())[::-1] for node in nodes]
 
 
-def weights_from_outputs(model: keras.Model) -> list[keras.Variable]:
-    """A functional model's weights, as a walk back from its outputs meets them, depth first."""
-    found: list[keras.Variable] = []
-    seen, waiting = set(), list(model.outputs)
+def calls_behind(tensors: Sequence[KerasTensor]) -> Iterator[Any]:
+    """The nodes that these tensors depend on, as a walk back from them meets them, depth first."""
+    seen, waiting = set(), list(tensors)
     while waiting:
         node = call_that_made(waiting.pop())
         if node and id(node) not in seen:
             seen.add(id(node))
-            layer, nested = node.operation, isinstance(node.operation, keras.Function)
-            found += weights_from_outputs(layer) if nested else getattr(layer, "weights", [])
+            yield node
             waiting += node.input_tensors
+
+
+def weights_from_outputs(model: keras.Model) -> list[keras.Variable]:
+    """A functional model's weights, in the order of `calls_behind` its outputs."""
+    found: list[keras.Variable] = []
+    for layer in (node.operation for node in calls_behind(model.outputs)):
+        nested = isinstance(layer, keras.Function)
+        found += weights_from_outputs(layer) if nested else getattr(layer, "weights", [])
     return found
 
 

@@ -19,7 +19,7 @@ from fastak.data.loaders._streams import MAX_SECONDS, Stream, as_stream
 from fastak.data.photos._files import list_images
 from fastak.data.series._calendar import offset_from_json, offset_to_json
 from fastak.data.specs._base import ArraySpec, InputSpec, Spec, Specs, TargetSpec
-from fastak.data.specs._image import ImageSpec
+from fastak.data.specs._image import SMALLEST_PHOTO, ImageSpec
 from fastak.data.specs._sequence import SequenceSpec
 from fastak.data.specs._table import RawTable, TableSpec, cells_of
 from fastak.data.specs._targets import UNSEEN, LabelSpec, ValueSpec

@@ -81,11 +81,11 @@ def read(
     for (name, table), spec in zip(xs.items(), like.inputs if like else (), strict=False):
         if isinstance(table, RawTable) and isinstance(spec, TableSpec):
             features = [column.name for column in spec.columns if column.type != "ignore"]
-            table.frame = table.frame[[found.name for found in select(table.frame, features, name)]]
-    specs = Specs(
-        tuple(_each([node._inspect for node in inputs], xs).values()),
-        tuple(_each([head._inspect for head in heads], ys).values()),
-    )
+            table.frame = table.frame[[own.name for own in select(table.frame, features, name)]]
+    found = list(_each([node._inspect for node in inputs], xs).values())
+    if like:
+        found = [spec.following(old) for spec, old in zip(found, like.inputs, strict=True)]
+    specs = Specs(tuple(found), tuple(_each([head._inspect for head in heads], ys).values()))
     columns, usable = _encode(specs, xs, ys, "")
     targets = [(s, columns[n]) for s, n in zip(specs.targets, targets_of(specs), strict=True)]
     if like is None:
@@ -103,8 +103,8 @@ def read(
     else:
         if splitting.method == "auto" and any(spec.ordered for spec in specs.inputs):
             splitting = replace(splitting, method="tail")
-        found = (spec.strata(column[usable]) for spec, column in targets)
-        strata = next((s for s in found if s is not None), None)
+        options = (spec.strata(column[usable]) for spec, column in targets)
+        strata = next((s for s in options if s is not None), None)
         folds = splitting.folds(usable, strata, seed, min(s.small_data for s in specs.inputs))
     if not all(weights[fold.train].any() for fold in folds):
         raise ValueError("The weights of all the rows left to train on are zero.")

@@ -8,15 +8,27 @@ from __future__ import annotations
 
 import numpy as np
 
+_POOL = 32  # batches whose rows are sorted by length together; a judgement
+
 
 def shuffled_batches(
-    rows: np.ndarray, batch_size: int, rng: np.random.Generator, steps: int = 0
+    rows: np.ndarray,
+    batch_size: int,
+    rng: np.random.Generator,
+    steps: int = 0,
+    lengths: np.ndarray | None = None,
 ) -> np.ndarray:
     """Every row once, in a new order, as int32 of shape (steps, batch_size).
 
-    If that takes fewer than `steps` batches, the rest start again from the first row.
+    If that takes fewer than `steps` batches, the rest start again from the first row. Given the
+    `lengths` of all the source's rows, those of a batch are about equally long.
     """
     order = rng.permutation(rows)
+    if lengths is not None:
+        whole = order[: len(order) - len(order) % batch_size]
+        pools = np.arange(len(whole)) // (_POOL * batch_size)
+        grouped = whole[np.lexsort((lengths[whole], pools))].reshape(-1, batch_size)
+        whole[:] = rng.permutation(grouped).reshape(-1)
     batches = padded_batches(order, batch_size, -(-len(rows) // batch_size))
     more = np.resize(order.astype("int32"), (max(steps - len(batches), 0), batch_size))
     return np.concatenate([batches, more])

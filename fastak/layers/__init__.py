@@ -22,6 +22,7 @@ from fastak.layers._image._random import (
     RandomZoom,
 )
 from fastak.layers._image._resizing import Resizing
+from fastak.layers._image._transformer import VisionTransformer
 from fastak.layers._image._whitening import WhitenedConv2D
 from fastak.layers._masking import (
     MaskedBidirectional,
@@ -58,6 +59,7 @@ from fastak.layers._text._encoder import TextEncoder
 from fastak.layers._text._subwords import PADDING, Unigram, WordPiece
 from fastak.layers._text._tokens import LONERS, SPACES, Characters, NGrams, TfIdf, Words
 from fastak.layers._traced import TracedAugment, TracedDropout, TracedProbabilities
+from fastak.layers._transformer import PretrainedTransformer
 
 __all__ = [
     "Augment",

@@ -11,9 +11,16 @@ import keras
 import numpy as np
 
 from fastak import _checks
-from fastak.backend import BatchLimit, ExecutionConfig, KernelManager, framework, tensorflow_serving
+from fastak.backend import (
+    BatchLimit,
+    ExecutionConfig,
+    KernelManager,
+    framework,
+    sublayers,
+    tensorflow_serving,
+)
 from fastak.data import ColumnData, Specs, StringColumn
-from fastak.layers import TextEncoder, single
+from fastak.layers import PretrainedTransformer, TextEncoder, single
 from fastak.serving._shifts import with_shifts
 from fastak.serving._strings import with_strings
 
@@ -59,10 +66,12 @@ class Predictor:
         rows, done, batches = len(inputs[0]), 0, []
         numbers = sum(math.prod(x.shape[1:]) for x in inputs)
         room, order = _MAX_NUMBERS // numbers, None
-        if self.kernels.run(self._has_text_encoder):  # whose batch costs what its longest text does
-            room = min(_MAX_ENCODED_BYTES // numbers, _MAX_ENCODED_ROWS)
-            lengths = (x.lengths for x in inputs if isinstance(x, StringColumn))
-            order = np.argsort(sum(lengths, np.zeros(rows)), kind="stable")
+        transformers = self.kernels.run(self._transformers)
+        room = min(room, _MAX_ENCODED_ROWS) if transformers else room
+        if TextEncoder in transformers:  # whose batch costs what its longest text does
+            texts = [x for x in inputs if isinstance(x, StringColumn)]
+            room = min(room, _MAX_ENCODED_BYTES // sum(math.prod(x.shape[1:]) for x in texts))
+            order = np.argsort(sum(x.lengths for x in texts), kind="stable")
         most = _length_within(min(batch_size or rows * 8, room, self._longest))
         limit = BatchLimit(min(next((n for n in _LENGTHS if n >= rows), most), most))
 
@@ -97,9 +106,9 @@ class Predictor:
         """A new model on stock kernels, as it is saved."""
         return self.kernels.run(self.factory)
 
-    def _has_text_encoder(self) -> bool:
-        networks = (x for x in self._prepared()[0].layers if isinstance(x, keras.Model))
-        return any(isinstance(network.layers[-1], TextEncoder) for network in networks)
+    def _transformers(self) -> set[type]:
+        inside = sublayers(self._prepared()[0])
+        return {type(layer) for layer in inside if isinstance(layer, PretrainedTransformer)}
 
     def _batch(self, inputs: list[np.ndarray], length: int, many: bool) -> list[np.ndarray]:
         rows = len(inputs[0])

@@ -19,7 +19,7 @@ class InputSignature:
         holds: "pixels", "array", "text", or a kind of table part: "numbers", "wide_numbers",
             "dates" or "categories".
         shape: The shape of one row.
-        columns: The table's columns that it holds, along `axis`. A text has no such axis.
+        columns: The table's columns that it holds, along `axis`. Texts and images have none.
         characters: How many of a text are read.
     """
 
@@ -30,6 +30,10 @@ class InputSignature:
     columns: Sequence[Column] = ()
     cells: ColumnConverter | None = None
     characters: int = 0
+
+    @property
+    def is_stacked(self) -> bool:
+        return bool(self.columns) and self.holds not in ("text", "pixels")
 
     @property
     def axis(self) -> int:
@@ -48,11 +52,13 @@ def signatures_of(specs: Specs) -> list[InputSignature]:
             )
             for part, columns in table.groups.items():
                 characters = next(extents).characters if part.startswith("text") else 0
-                tabled[prefix + part] = "text" if characters else part, columns, cells, characters
+                holds = "text" if characters else "pixels" if part in table.images else part
+                own = table.images.get(part, spec)
+                tabled[prefix + part] = holds, own, columns, cells, characters
         for part, (shape, dtype) in spec.parts.items():
             if part in tabled:
                 holds, *rest = tabled[part]
-                signatures.append(InputSignature(holds, shape, dtype, spec, *rest))  # type: ignore[arg-type]
+                signatures.append(InputSignature(holds, shape, dtype, *rest))  # type: ignore[arg-type]
             elif isinstance(spec, TextSpec):
                 signatures.append(
                     InputSignature("text", shape, dtype, spec, characters=spec.extent.characters)

@@ -33,8 +33,7 @@ def with_strings(model: keras.Model, specs: Specs) -> keras.Model:
             key = next(keys)
             inputs[key] = keras.Input(shape, dtype=dtype, name=key)
             cells.append(layer(inputs[key]) if layer else inputs[key])
-        stacked = signature.columns and signature.holds != "text"
-        joined.append(ops.stack(cells, axis=signature.axis) if stacked else cells[0])
+        joined.append(ops.stack(cells, axis=signature.axis) if signature.is_stacked else cells[0])
     return CellModel(_structure(signatures, inputs), single(reapply(model, joined)))
 
 
@@ -48,15 +47,13 @@ def as_strings(arrays: Sequence[np.ndarray], specs: Specs, names: Sequence[str])
         elif signature.holds == "dates":
             times = (x.astype("float64") @ [86_400, 1]).astype("datetime64[s]")
             x = np.where(np.isnat(times), "", np.datetime_as_string(times)).astype(object)
-        elif signature.columns:
+        elif signature.is_stacked:
             x = (
                 x.astype("float64").sum(-1)
                 if signature.holds == "wide_numbers"
                 else x.astype("float64")
             )
-        cells += (
-            list(np.moveaxis(x, -1, 0)) if signature.columns and signature.holds != "text" else [x]
-        )
+        cells += list(np.moveaxis(x, -1, 0)) if signature.is_stacked else [x]
     return _structure(signatures, dict(zip(keys_of(signatures, names), cells, strict=True)))
 
 

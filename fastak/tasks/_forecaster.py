@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -242,6 +242,10 @@ class TimeseriesForecaster(AutoModel):
         """What the exported model takes to give `predict`'s forecast, with one row a series."""
         origins = for_forecasting(self._spec, self._history, x, y, future)
         return self._as_taken(origins.inputs(), strings)
+
+    def embed(self, x: Any = None, **_: Any) -> NoReturn:
+        """A forecaster has no vectors: its networks only correct a linear model, step by step."""
+        raise ValueError("A forecaster has no network whose head sees one vector for each row.")
 
     @property
     def schema_(self) -> pd.DataFrame:

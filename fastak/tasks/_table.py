@@ -16,6 +16,7 @@ class _TableTask(Task):
     column_types: Mapping[str, str] | None
     missing_values: Sequence[Any] | None
     read_options: Mapping[str, Any] | None
+    pretrained: bool | Folder = None  # the first release's pickles lack it
 
     def _build_graph(self) -> tuple[Any, Any]:
         table = StructuredDataInput(
@@ -24,14 +25,15 @@ class _TableTask(Task):
             missing_values=self.missing_values,
             read_options=self.read_options,
         )
-        return table, self._head()(StructuredDataBlock()(table))
+        return table, self._head()(StructuredDataBlock(pretrained=self.pretrained)(table))
 
 
 class StructuredDataClassifier(_TableTask, Classifier):
     """Classifies the rows of a DataFrame, an array or a file. `y` may be a column's name.
 
-    The arguments are those of `AutoModel`, `ClassificationHead` and `StructuredDataInput`. The
-    families for `models` are "trees", "linear" and "mlp".
+    The arguments are those of `AutoModel`, `ClassificationHead` and `StructuredDataInput`, and
+    `StructuredDataBlock`'s `pretrained`. The families for `models` are "trees", "linear" and "mlp";
+    and with a column of text or images, "pretrained" and "fine_tuned".
     """
 
     @_checks.strict
@@ -64,6 +66,7 @@ class StructuredDataClassifier(_TableTask, Classifier):
         verbose: int | bool = 1,
         missing_values: Sequence[Any] | None = None,
         read_options: Mapping[str, Any] | None = None,
+        pretrained: bool | Folder = None,
         pos_label: Any = None,
         threshold: float = 0.5,
     ) -> None:
@@ -105,5 +108,6 @@ class StructuredDataRegressor(_TableTask, Regressor):
         verbose: int | bool = 1,
         missing_values: Sequence[Any] | None = None,
         read_options: Mapping[str, Any] | None = None,
+        pretrained: bool | Folder = None,
     ) -> None:
         self._keep(locals())

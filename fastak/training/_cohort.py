@@ -65,7 +65,7 @@ class Cohort(Fitter):
         self._training = ScoredRows.of_training(problem, request.folds)
         self._stacks: list[_Stack] = []
         self._loaded: _Stack | None = None
-        self._epochs = 0.0
+        self._epochs, self._lengths = 0.0, problem.text_lengths(runs[0].info)
 
     def detach(self) -> None:
         self._callbacks.detach()
@@ -145,6 +145,7 @@ class Cohort(Fitter):
                 compiled.batch_size,
                 np.random.default_rng([request.seed, index, epoch]),
                 steps,
+                self._lengths,
             )
             for index in self.runs[0].indices
         }

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import keras
+import numpy as np
 from keras_tuner import HyperParameters
 
 from fastak._records import HyperparameterValues
@@ -22,7 +23,7 @@ from fastak.blocks import (
     fixed_hyperparameters,
     training_flops,
 )
-from fastak.data import Dataset
+from fastak.data import Dataset, StringColumn
 from fastak.training._messages import CandidateInfo, key_of
 from fastak.training.metrics._scorer import Scorer
 
@@ -87,6 +88,12 @@ class SearchProblem:
             info = self._varied(values) or self._described(fixed_hyperparameters(values))
             self._infos[key] = self._infos[key_of(info.values)] = info
         return self._infos[key]
+
+    def text_lengths(self, info: CandidateInfo) -> np.ndarray | None:
+        """Each row's bytes of text for encoders that train, where a batch costs its longest."""
+        tokenised = (self.dataset.source.columns[p.column] for p in info.frozen if not p.parameters)
+        lengths = [column.lengths for column in tokenised if isinstance(column, StringColumn)]
+        return np.sum(lengths, axis=0) if lengths else None
 
     def _varied(self, values: HyperparameterValues) -> CandidateInfo | None:
         """Describe, without building it, a candidate whose layers are those of an earlier one."""

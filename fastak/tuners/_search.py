@@ -104,6 +104,7 @@ class Search:
         problem, default = self.state.problem, self.state.describe({})
         if isinstance(default.error, GraphError | Warning):
             raise default.error
+        self._spare_downloads()
         objective = keras_tuner.Objective(
             f"val_{problem.scorer.objective}", problem.scorer.direction
         )
@@ -214,10 +215,13 @@ class Search:
         except Unavailable:
             return False
         finally:
-            for need in candidate.requirements:
-                self.budget.exclude(need.download_seconds)
-                need.download_seconds = 0.0
+            self._spare_downloads()
         return True
+
+    def _spare_downloads(self) -> None:
+        for need in self.state.problem.graph.dependencies.values():
+            self.budget.exclude(need.download_seconds)
+            need.download_seconds = 0.0
 
     @property
     def _unavailable(self) -> list[Dependency]:

@@ -41,7 +41,7 @@ def weights():
 
 def hub_file(depth):
     try:
-        return TimmResNet(f"resnet{depth}", None)._download(print)
+        return TimmResNet(f"resnet{depth}", None).file("model.safetensors", print)
     except Exception as error:
         # The hub's own errors are OSErrors. Its HTTP client's package differs between its releases.
         if not {"OSError", "TransportError"} & {kind.__name__ for kind in type(error).__mro__}:
@@ -248,7 +248,7 @@ def test_a_download_is_anonymous_and_pinned_and_outlasts_a_busy_hub(monkeypatch,
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setenv("HF_TOKEN", "hf_made_up")
         script = f"from {TimmResNet.__module__} import TimmResNet as T; "
-        script += "print(T('resnet18', None)._download(len).read_text())"
+        script += "print(T('resnet18', None).file('model.safetensors').read_text())"
         try:
             assert run_python("-c", script).strip() == "weights"
         finally:

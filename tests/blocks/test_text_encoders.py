@@ -7,11 +7,13 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import fastak as ak
 from fastak.blocks.graph._graph import fixed_hyperparameters
 from fastak.blocks.pretrained import _hub
 from fastak.blocks.pretrained._text_encoders import TextCheckpoint
+from fastak.data import shuffled_batches
 from fastak.data.specs._language import language_of
 from fastak.training.device._feature_cache import FeatureCache
 from tests.checkpoints import checkpoint
@@ -152,17 +154,64 @@ def test_without_the_weights_the_search_goes_on_and_warns_once(damaged, monkeypa
         ak.TextClassifier(pretrained=True, **ONE).fit(x, y)
 
 
-def test_a_download_does_not_count_against_the_time_limit(folder, monkeypatch, clock):
+def test_a_download_does_not_count_against_the_time_limit(folder, monkeypatch, clock, capsys):
     def download(repository, name, revision, announce):
         clock.now += 100
+        announce()
+        if not (folder / name).exists():
+            raise _hub.Absent(name)
         return folder / name
 
     monkeypatch.setattr(_hub, "download", download)
     monkeypatch.setattr("fastak.blocks.pretrained._base.time", ak.tuners._budget.time)
-    model = ak.TextClassifier(pretrained="some/encoder", time_limit=20, **ONE)
+    model = ak.TextClassifier(pretrained="some/encoder", time_limit=20, **ONE | {"verbose": 2})
     model.fit(TEXTS, LABELS, validation_split=0.25)  # which would warn of a limit that had passed
     assert clock.now >= 300
+    assert capsys.readouterr().out.count("Downloading some/encoder") == 1
     assert list(trials_of(model)["status"]) == ["completed"]
+
+
+def test_a_pooling_file_that_is_out_of_reach_is_not_taken_for_absent(folder, monkeypatch):
+    def download(repository, name, *arguments):
+        if "Pooling" in name:
+            raise ConnectionError("no route")
+        return folder / name
+
+    monkeypatch.setattr(_hub, "download", download)
+    with pytest.raises(ValueError, match="could not be downloaded.*no route"):
+        ak.TextClassifier(pretrained="some/encoder", **ONE).fit(TEXTS, LABELS)
+
+
+def test_a_checkpoint_says_where_its_positions_start_and_how_it_pools(tmp_path):
+    def vectors(folder):
+        source, ids = TextCheckpoint("tiny", folder), keras.Input((3,), dtype="int32")
+        model = source.load_into(keras.Model(ids, source.encoder()(ids)))
+        return numpy(model(np.array([[5, 6, 7], [5, 6, 8]], "int32")))
+
+    plain = vectors(checkpoint(tmp_path / "bert"))
+    roberta = checkpoint(tmp_path / "roberta", model_type="xlm-roberta")
+    state, name = load_file(roberta / _hub.WEIGHTS), "embeddings.position_embeddings.weight"
+    state[name] = np.pad(state[name], ((2, 0), (0, 0)))
+    save_file({f"roberta.{key}": x for key, x in state.items()}, roberta / _hub.WEIGHTS)
+    np.testing.assert_allclose(vectors(roberta), plain, atol=1e-6)
+
+    (roberta / "1_Pooling").mkdir()
+    (roberta / "1_Pooling" / "config.json").write_text('{"pooling_mode_cls_token": true}')
+    first = vectors(roberta)  # which sees the last piece through attention alone
+    assert 0 < np.abs(first[0] - first[1]).max() < np.abs(plain[0] - plain[1]).max() / 2
+
+
+def test_a_batch_that_an_encoder_trains_on_has_texts_of_like_length(folder):
+    texts = [" ".join(["great"] * (1 + n % 4)) for n in range(160)]
+    estimator = ak.TextClassifier(pretrained=folder, models=["fine_tuned"])
+    problem = trainer_for(estimator, texts, np.arange(160) % 2).problem
+    lengths = problem.text_lengths(problem.describe({}))
+    assert list(lengths) == list(map(len, texts))
+    batches = shuffled_batches(np.arange(150), 8, np.random.default_rng(0), lengths=lengths)
+    assert sorted(batches[batches >= 0]) == list(range(150))
+    whole = lengths[batches[:-1]]
+    assert np.count_nonzero(np.ptp(whole, axis=1)) <= 3
+    assert (np.diff(whole[:, 0]) < 0).any()
 
 
 def test_what_cannot_be_used_is_refused_before_training(folder, tmp_path):
@@ -183,7 +232,7 @@ def test_what_cannot_be_used_is_refused_before_training(folder, tmp_path):
 @only_tensorflow
 @pytest.mark.parametrize("name", ["minilm", "e5", "mpnet", "multilingual"])
 def test_the_encoders_give_what_transformers_gives(name):
-    """benchmarks/reference_text.py wrote the file, with transformers on PyTorch."""
+    """benchmarks/reference_transformers.py wrote the file, with transformers on PyTorch."""
     recorded = json.loads(Path(__file__).with_name("text_vectors.json").read_text())
     source, raw = TextCheckpoint(name, None), keras.Input((None,), dtype="uint8")
     ids = keras.Input((128,), dtype="int32")

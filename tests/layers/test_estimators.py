@@ -6,7 +6,7 @@ import pytest
 from scipy import special
 from sklearn import linear_model
 
-from fastak.layers._estimators import _lbfgs
+from fastak.layers._estimators import _regression
 from fastak.layers._estimators._base import FitData
 from fastak.layers._estimators._forest import Forest
 from fastak.layers._estimators._linear import Linear
@@ -94,14 +94,14 @@ def test_a_forest_keeps_to_its_room_and_gives_a_model_when_time_is_up():
 def test_the_linear_layer_computes_what_it_was_solved_for(contrast, monkeypatch):
     from scipy import sparse
 
-    from fastak.layers._estimators import _lbfgs
+    from fastak.layers._estimators import _regression
 
-    rng, seen, fit = np.random.default_rng(0), [], _lbfgs.fit
+    rng, seen, fit = np.random.default_rng(0), [], _regression.fit
     words = rng.integers(0, 60, (400, 8)).astype("int32")  # with repeats, and 0 as padding
     inputs = {"dense": rng.normal(size=(400, 2)).astype("float32"), "ids": words[:, :1] % 4}
     inputs |= {"words": words, "more": words[:, ::-1] // 2}
     labels = np.where((words == 5).any(1) | (words == 6).any(1), 2, inputs["dense"][:, 0] > 0)
-    monkeypatch.setattr(_lbfgs, "fit", lambda *both: seen.append(both[0]) or fit(*both))
+    monkeypatch.setattr(_regression, "fit", lambda *both: seen.append(both[0]) or fit(*both))
     layer = gradient_free(Linear(3, "classes", [3], contrast), inputs, labels, num_validation=100)
 
     found = numpy(layer(inputs))
@@ -129,7 +129,7 @@ def test_a_dense_linear_model_is_scikit_learns_with_few_columns_or_few_rows(
     signal = x[:, :4] + rng.normal(0, 0.5, (150, 4))
     signal = (signal - signal[:120].mean(0)) / signal[:120].std(0)
     targets = signal.argmax(1) if task == "classes" else signal
-    monkeypatch.setattr(_lbfgs, "_PENALTIES", (30.0,))
+    monkeypatch.setattr(_regression, "_PENALTIES", (30.0,))
     layer = gradient_free(Linear(4, task), {"dense": x}, targets, num_validation=30)
     found = numpy(layer({"dense": x}))
     if task == "classes":

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 import fastak as ak
-from tests.checkpoints import checkpoint
-from tests.helpers import clusters, reviews, stripes
+from tests.checkpoints import checkpoint, dinov2
+from tests.helpers import clusters, gradients, reviews, stripes
 from tests.serving.models import HOLDOUT, SEARCH, shop
 
 
@@ -85,6 +85,12 @@ def _encoded(kind):
         return ak.TextClassifier(pretrained="encoder", **SEARCH).fit(*reviews(), **HOLDOUT)
 
 
+def _vision_transformer():
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        dinov2("encoder")
+        return ak.ImageClassifier(pretrained="encoder", **SEARCH).fit(*gradients(), **HOLDOUT)
+
+
 def _far_forecaster():
     week = pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu")
     days = pd.date_range("2024-01-01", periods=140, freq=week)
@@ -115,5 +121,6 @@ RARE = {
     "tagger": (_tagger, _TEXTS),
     "wordpiece": (lambda: _encoded("wordpiece"), _TEXTS),
     "unigram": (lambda: _encoded("unigram"), _TEXTS),
+    "vision_transformer": (_vision_transformer, gradients(4)[0]),
     "far_forecaster": (_far_forecaster, None),
 }

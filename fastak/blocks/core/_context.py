@@ -48,8 +48,11 @@ class BuildContext:
     numbers: TracedNumbers = field(default_factory=TracedNumbers)
 
     def require(self, kind: Any, *arguments: Any) -> Any:
-        self.requirements.append(self.dependencies.setdefault((kind, *arguments), kind(*arguments)))
-        return self.requirements[-1]
+        return self.need(self.dependencies.setdefault((kind, *arguments), kind(*arguments)))
+
+    def need(self, dependency: Any) -> Any:
+        self.requirements.append(dependency)
+        return dependency
 
 
 _current: contextvars.ContextVar[BuildContext | None] = contextvars.ContextVar(

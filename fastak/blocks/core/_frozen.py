@@ -40,11 +40,5 @@ class FrozenBackbone:
 
 def inputs_behind(tensors: Sequence[KerasTensor]) -> list[KerasTensor]:
     """The `keras.Input`s that `tensors` depend on."""
-    found, seen, waiting = [], set(), list(tensors)
-    while waiting:
-        x = waiting.pop()
-        if id(x) not in seen and (node := keras_internals.call_that_made(x)):
-            seen.add(id(x))
-            found += [x] * isinstance(node.operation, keras.layers.InputLayer)
-            waiting += node.input_tensors
-    return found
+    calls = keras_internals.calls_behind(tensors)
+    return [c.output_tensors[0] for c in calls if isinstance(c.operation, keras.layers.InputLayer)]

@@ -7,16 +7,20 @@ from dataclasses import dataclass
 from keras import KerasTensor
 
 from fastak.blocks.core._tensor_info import info_of
-
-_SMALLEST_PHOTO = 64  # the side from which a pretrained network is worth trying; a judgement
+from fastak.data import SMALLEST_PHOTO
 
 
 @dataclass(frozen=True)
 class Pixels:
-    """An input's images, from 0 to `white`, before anything learned or random."""
+    """An input's images, from 0 to `white`, before anything learned or random.
+
+    Attributes:
+        natural: As in `ImageSpec`.
+    """
 
     tensor: KerasTensor
     white: int
+    natural: bool = False
 
     @staticmethod
     def of(x: KerasTensor) -> Pixels | None:
@@ -30,4 +34,4 @@ class Pixels:
     @property
     def are_photos(self) -> bool:
         height, width, channels = self.tensor.shape[1:]
-        return channels == 3 and min(height, width) >= _SMALLEST_PHOTO
+        return self.natural or (channels == 3 and min(height, width) >= SMALLEST_PHOTO)

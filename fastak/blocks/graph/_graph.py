@@ -22,6 +22,7 @@ from fastak.blocks.core._frozen import FrozenBackbone, inputs_behind
 from fastak.blocks.core._numbers import TracedNumbers
 from fastak.blocks.core._structured import StructuredInput
 from fastak.blocks.core._tensor_info import info_of
+from fastak.blocks.graph._joint import joint_linear_model
 from fastak.blocks.graph._recipe import Recipe, RecipeSpace
 from fastak.blocks.graph._topology import sort_graph
 from fastak.blocks.heads._base import Head, HeadOutput, LogitsBuilder
@@ -139,8 +140,14 @@ class Graph:
         )
         with seeded(seed), build_context(context):
             tensors = [node._prepare(x, spec) for (node, spec), x in zip(nodes, parts, strict=True)]
+            context.targets = [head._spec for head in heads.values()]
+            wants_steps = self.recipes != RecipeSpace()
+            joint = None if wants_steps else joint_linear_model(hp, self.topology, tensors)
             for block, sources in self.topology.steps:
                 number = len(tensors)
+                if joint and number not in heads:
+                    tensors.append(joint)
+                    continue
                 block = heads.get(number, block)
                 context.targets = self._targets_fed(number, block, heads)
                 taken = [_as_taken(block, tensors[i]) for i in sources]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -22,6 +22,7 @@ from fastak.blocks.core._helpers import LAST, Str, as_images, set_lr_multiplier
 from fastak.blocks.core._pixels import Pixels
 from fastak.blocks.pretrained._applications import Application
 from fastak.blocks.pretrained._base import PretrainedImageModel
+from fastak.blocks.pretrained._dinov2 import SMALL, Dinov2
 from fastak.blocks.pretrained._families import (
     FROZEN,
     TUNED,
@@ -30,11 +31,11 @@ from fastak.blocks.pretrained._families import (
     check_pretrained,
     for_heads,
 )
+from fastak.blocks.pretrained._named import is_named, named
 from fastak.blocks.pretrained._resnet import STAGES, new_resnet
 from fastak.blocks.pretrained._timm import TimmResNet
 from fastak.layers import CastToFloat32, Resizing, Standardize, ToColour, seeded
 
-_RESOLUTIONS = (224, 160, 128, 96, 64)  # ImageNet's, and cheaper ones
 _PHOTO_MEAN, _PHOTO_DEVIATION = 0.449, 0.226  # ImageNet's, averaged over the channels
 
 
@@ -63,80 +64,100 @@ class Backbone(Block):
         return owner._family(hp, [FROZEN, TUNED] if wanted else new, name="family")
 
     def _new(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:
-        return Application(self._network(hp)[1], None).untrained(x, _halvings(x))
+        return Application(self._application(hp), None).untrained(x, _halvings(x))
 
-    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedImageModel], str]:
+    def _application(self, hp: HyperParameters) -> str:
+        """The network's name in `keras.applications`."""
         raise NotImplementedError
+
+    def _network(self, hp: HyperParameters, pixels: Pixels | None) -> PretrainedImageModel:
+        with build_context() as context:
+            return context.require(Application, self._application(hp), self._folder)
 
     def _from_pretrained(
         self, hp: HyperParameters, x: KerasTensor, family: str, augment: Callable[[Any], Any]
     ) -> Any:
-        """Apply a pretrained network. Only fine-tuning uses `augment`: features are cached."""
         with build_context() as context, hp.name_scope(family):
-            kind, name = self._network(hp)
-            network = context.require(kind, name, self._folder)
-            pixels, pooled = Pixels.of(x), bool(context.targets)
-            shape = self._shape(hp, x, network)
+            found = self._features(hp, x, family, augment, pooled=bool(context.targets))
+        is_cached = family == FROZEN and bool(Pixels.of(x))
+        return for_heads(found, gradient_free=is_cached) if context.targets else found
 
-            def fitted(x: KerasTensor, scale: float, offset: float = 0.0) -> KerasTensor:
-                """From `x * scale + offset`, which runs from 0 to 1."""
-                x = Resizing(*shape[:2], antialias=True, **LAST)(x)
-                x = x if family == FROZEN else augment(x)
-                return ToColour(scale, offset, *network.scaling)(x)
+    def _features(
+        self,
+        hp: HyperParameters,
+        x: KerasTensor,
+        family: str,
+        augment: Callable[[Any], Any] = lambda pixels: pixels,
+        *,
+        pooled: bool = True,
+    ) -> KerasTensor:
+        """Apply a pretrained network. Only fine-tuning uses `augment`: features are cached."""
+        pixels = Pixels.of(x)
+        network = self._network(hp, pixels)
+        shape = self._shape(hp, x, network)
 
-            def finished(x: KerasTensor) -> KerasTensor:
-                return layers.GlobalAveragePooling2D(**LAST)(x) if pooled else CastToFloat32()(x)
+        def fitted(x: KerasTensor, scale: float, offset: float = 0.0) -> KerasTensor:
+            """From `x * scale + offset`, which runs from 0 to 1."""
+            x = Resizing(*shape[:2], antialias=True, **LAST)(x)
+            x = x if family == FROZEN else augment(x)
+            return ToColour(scale, offset, *network.scaling)(x)
 
-            if family == FROZEN and pixels:
-                (raw,) = inputs_behind([pixels.tensor])
-                before, stats = keras.Model(raw, pixels.tensor), network.stats(shape)
+        def finished(x: KerasTensor) -> KerasTensor:
+            return layers.GlobalAveragePooling2D(**LAST)(x) if pooled else CastToFloat32()(x)
 
-                @seeded()
-                def apply(raw: KerasTensor) -> KerasTensor:
-                    model = network.load_into(network.build(shape))
-                    model.trainable = False
-                    return finished(model(fitted(reapply(before, [raw])[0], 1 / pixels.white)))
+        if family == FROZEN and pixels:
+            (raw,) = inputs_behind([pixels.tensor])
+            before, stats = keras.Model(raw, pixels.tensor), network.stats(shape)
 
-                key = f"{raw.name} {name} {self._folder} {shape} {pooled}"
-                if key not in context.frozen:
-                    placeholder = keras.Input(stats.shape[-1:] if pooled else stats.shape)
-                    size = stats.flops, stats.parameters
-                    context.frozen[key] = FrozenBackbone(key, placeholder, raw, apply, *size)
-                x = context.frozen[key].placeholder
-            else:
-                # Without a known range, the images are given the mean and spread of photos.
-                x = (
-                    fitted(pixels.tensor, 1 / pixels.white)
-                    if pixels
-                    else fitted(Standardize()(x), _PHOTO_DEVIATION, _PHOTO_MEAN)
-                )
-                model = set_lr_multiplier(network.build(shape), TUNING_RATE)
-                for layer in model.layers:  # a few rows would spoil the statistics
-                    layer.trainable = family == TUNED and not hasattr(layer, "moving_mean")
-                context.tuned.append((network, model))
-                x = finished(model(x))
-        return for_heads(x, gradient_free=family == FROZEN and bool(pixels)) if pooled else x
+            @seeded()
+            def apply(raw: KerasTensor) -> KerasTensor:
+                model = network.load_into(network.build(shape))
+                model.trainable = False
+                return finished(model(fitted(reapply(before, [raw])[0], 1 / pixels.white)))
+
+            key = f"{raw.name} {network.repository} {network.folder} {shape} {pooled}"
+            placeholder = keras.Input(stats.shape[-1:] if pooled else stats.shape)
+            part = FrozenBackbone(key, placeholder, raw, apply, stats.flops, stats.parameters)
+            with build_context() as context:
+                return context.frozen.setdefault(key, part).placeholder
+
+        # Without a known range, the images are given the mean and spread of photos.
+        x = (
+            fitted(pixels.tensor, 1 / pixels.white)
+            if pixels
+            else fitted(Standardize()(x), _PHOTO_DEVIATION, _PHOTO_MEAN)
+        )
+        model = set_lr_multiplier(network.build(shape), TUNING_RATE)
+        for layer in model.layers:  # a few rows would spoil the statistics
+            layer.trainable = family == TUNED and not hasattr(layer, "moving_mean")
+        with build_context() as context:
+            context.tuned.append((network, model))
+        return finished(model(x))
 
     def _shape(
         self, hp: HyperParameters, x: KerasTensor, network: PretrainedImageModel
     ) -> tuple[int, int, int]:
-        """The network's input shape. Small images gain little from more than 128 pixels a side."""
-        height, width, channels = (n or _RESOLUTIONS[0] for n in x.shape[1:])
+        """The network's input shape."""
+        height, width, channels = (n or network.resolutions[0] for n in x.shape[1:])
         if channels not in (1, 3):
             raise GraphError(
                 f"A pretrained {type(self).__name__} takes grey or RGB images, but got shape "
                 f"{tuple(x.shape)}. Set pretrained=False."
             )
         side = math.sqrt(height * width)
-        options = [n for n in _RESOLUTIONS if network.smallest <= n <= max(2 * side, 128)]
-        scale = self._choose(hp, "resolution", options) / side
-        height, width = (max(round(n * scale), network.smallest) for n in (height, width))
+        most, stride = max(2 * side, network.enlarges_to), network.stride
+        options = [n for n in network.resolutions if network.smallest <= n <= most]
+        with hp.name_scope("dinov2") if isinstance(network, Dinov2) else contextlib.nullcontext():
+            scale = self._choose(hp, "resolution", options) / side
+        height, width = (
+            round(max(n * scale, network.smallest) / stride) * stride for n in (height, width)
+        )
         return height, width, 3
 
     @property
     def _folder(self) -> Path | None:
-        named = isinstance(self.pretrained, str | os.PathLike)
-        return Path(self.pretrained).expanduser() if named else None  # type: ignore[arg-type]
+        given: Any = self.pretrained
+        return Path(given).expanduser() if is_named(given) else None
 
 
 class ResNetBlock(Backbone):
@@ -145,8 +166,9 @@ class ResNetBlock(Backbone):
     Args:
         version: "v1", or "v2", which normalises before each convolution.
         pretrained: True starts from ImageNet's weights: for "v1" timm's ResNet-18 or 50, from the
-            Hugging Face hub, and for "v2" Keras's ResNet50V2. A folder holds those weights instead.
-            None tries both ways on photos, and means False on anything else.
+            Hugging Face hub, and for "v2" Keras's ResNet50V2. A folder holds those weights instead,
+            and "owner/name" is another of timm's ResNets on the hub. None tries both ways on
+            photos, and means False on anything else.
     """
 
     _kind = "resnet"
@@ -170,14 +192,29 @@ class ResNetBlock(Backbone):
             context.convolves = True
         return new_resnet(x, depth, filters, version, _halvings(x))
 
-    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedImageModel], str]:
+    def _application(self, hp: HyperParameters) -> str:
+        return "ResNet50V2"
+
+    def _network(self, hp: HyperParameters, pixels: Pixels | None) -> PretrainedImageModel:
         if self._choose(hp, "version", ["v1"]) == "v2":
-            return Application, "ResNet50V2"
-        try:
-            depths = TimmResNet.depths(self._folder)
-        except ValueError as error:
-            raise GraphError(str(error)) from None
-        return TimmResNet, f"resnet{self._choose(hp, 'depth', depths, deep=50, large=50)}"
+            return super()._network(hp, pixels)
+        with build_context() as context:
+            if is_named(self.pretrained):
+                return context.need(named(self.pretrained, PretrainedImageModel))
+            depth = self._choose(hp, "depth", [18, 50], deep=50, large=50)
+            return context.require(TimmResNet, f"resnet{depth}", None)
+
+
+class DefaultBackbone(ResNetBlock):
+    """A pretrained ResNet, or for natural photos also DINOv2."""
+
+    def _network(self, hp: HyperParameters, pixels: Pixels | None) -> PretrainedImageModel:
+        kinds = ["resnet", *["dinov2"] * bool(pixels and pixels.natural)]
+        larger = {"fine": "dinov2", "huge": "dinov2"}
+        if is_named(self.pretrained) or self._choose(hp, "backbone", kinds, **larger) == "resnet":
+            return super()._network(hp, pixels)
+        with build_context() as context:
+            return context.require(Dinov2, SMALL, None)
 
 
 class XceptionBlock(Backbone):
@@ -191,8 +228,8 @@ class XceptionBlock(Backbone):
         check_pretrained(pretrained)
         self.pretrained = pretrained
 
-    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedImageModel], str]:
-        return Application, "Xception"
+    def _application(self, hp: HyperParameters) -> str:
+        return "Xception"
 
 
 class EfficientNetBlock(Backbone):
@@ -214,10 +251,10 @@ class EfficientNetBlock(Backbone):
         self.version = version
         self.pretrained = pretrained
 
-    def _network(self, hp: HyperParameters) -> tuple[type[PretrainedImageModel], str]:
+    def _application(self, hp: HyperParameters) -> str:
         options = ["b0"] if self._folder else ["b0", "b1", "b2", "b3"]
         version = self._choose(hp, "version", options, deep="b2", large="b1", huge="b3")
-        return Application, f"EfficientNet{version.upper()}"
+        return f"EfficientNet{version.upper()}"
 
 
 def _halvings(x: KerasTensor) -> int:

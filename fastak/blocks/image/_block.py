@@ -18,7 +18,7 @@ from fastak.blocks.core._helpers import LAST, Bool, Str, as_images
 from fastak.blocks.image import _backbones
 from fastak.blocks.image._airbench import MIN_SIDE, airbench
 from fastak.blocks.image._augmentation import ImageAugmentation, SomeAugmentation
-from fastak.blocks.image._backbones import Backbone, ResNetBlock
+from fastak.blocks.image._backbones import Backbone, DefaultBackbone, ResNetBlock
 from fastak.blocks.pretrained._families import FROZEN, TUNED, Pretrained, check_pretrained
 from fastak.layers import Resizing
 
@@ -35,12 +35,12 @@ class ImageBlock(Block):
 
     Args:
         block_type: "cnn" (also spelled "vanilla"), "mlp", "resnet", "xception" or "efficient".
-            None means "cnn", and on photos also a pretrained ResNet.
+            None means "cnn", and on photos also a pretrained ResNet or DINOv2.
         normalize: Scale each channel to mean 0 and variance 1. None means True. A pretrained
             network always gets the scaling that it was trained with.
         augment: False, True, an `ImageAugmentation`, or None to have it searched. Frozen features
             are computed once, from the images as they are.
-        pretrained: As in `ResNetBlock`.
+        pretrained: As in `ResNetBlock`. A folder or a repository may also hold a DINOv2.
     """
 
     @_checks.strict
@@ -73,15 +73,15 @@ class ImageBlock(Block):
             with build_context() as context:
                 named = [kind for kind in (*_PLAIN, *_BACKBONES) if kind in (context.models or ())]
                 context.families.update(_PLAIN, _BACKBONES)
-            kind, new = next((k for k in named if k in _BACKBONES), "resnet"), named or ["cnn"]
+            kind, new = next((k for k in named if k in _BACKBONES), ""), named or ["cnn"]
             others = {FROZEN, TUNED, *_BACKBONES}.intersection(context.models or ())
             if self.pretrained and named and not others:
                 raise GraphError(f"There is no pretrained {named[0]!r}. Leave models unset.")
         else:
             kind = self._choose(hp, "block_type", [])
             new = [kind]
-        backbone: Backbone = _BACKBONES.get(kind, ResNetBlock)(
-            pretrained=kind in _BACKBONES and self.pretrained
+        backbone: Backbone = _BACKBONES.get(kind, DefaultBackbone)(
+            pretrained=kind not in _PLAIN and self.pretrained
         )
         family = backbone._start(hp, x, self, *new)
         if family in (FROZEN, TUNED):

@@ -15,7 +15,7 @@ from fastak.blocks.core._pixels import Pixels
 from fastak.blocks.image._block import ImageBlock
 from fastak.data import ImageSpec, InputSpec
 from fastak.data.photos import open_photos
-from fastak.layers import Resizing
+from fastak.layers import CastToFloat32, Resizing
 
 
 class ImageInput(Input):
@@ -52,18 +52,21 @@ class ImageInput(Input):
         return ImageSpec.infer(data, name, sides, self.resize)
 
     def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> KerasTensor:
-        x = super()._prepare(raw, spec)
-        x = as_images(x)
-        if spec.size:
-            x = Resizing(
-                spec.size[0],
-                spec.size[1],
-                crop_to_aspect_ratio=spec.resize == "crop",
-                pad_to_aspect_ratio=spec.resize == "pad",
-                antialias=True,
-                data_format="channels_last",
-            )(x)
-        return Pixels(x, spec.white).behind(x) if spec.white else x
+        return pixels_of(raw[""], spec)
 
     def _default_blocks(self) -> list[Block]:
         return [ImageBlock()]
+
+
+def pixels_of(raw: KerasTensor, spec: ImageSpec) -> KerasTensor:
+    """An input of the model as float images of one size."""
+    x = as_images(CastToFloat32()(raw))
+    if spec.size:
+        x = Resizing(
+            *spec.size,
+            crop_to_aspect_ratio=spec.resize == "crop",
+            pad_to_aspect_ratio=spec.resize == "pad",
+            antialias=True,
+            data_format="channels_last",
+        )(x)
+    return Pixels(x, spec.white, spec.natural).behind(x) if spec.white else x

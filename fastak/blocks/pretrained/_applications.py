@@ -47,10 +47,11 @@ class Application(PretrainedImageModel):
     def _read(self, say: Say) -> list[np.ndarray]:
         if self.folder is None:
             say(f"Taking {self.name}'s weights from Keras, which downloads them once")
-            model = self.build((None, None, 3), "imagenet")
+            with self._downloading():
+                model = self.build((None, None, 3), "imagenet")
         else:
             model = self.build((None, None, 3))
-            model.load_weights(self._file(self.folder))
+            model.load_weights(self._h5_file(self.folder))
         for layer in model.layers:
             # The published EfficientNets hold a deviation as their variance, for which Keras adds
             # a layer only when it downloads them.
@@ -60,7 +61,7 @@ class Application(PretrainedImageModel):
                 )
         return model.get_weights()
 
-    def _file(self, folder: Path) -> Path:
+    def _h5_file(self, folder: Path) -> Path:
         found = [folder] if folder.is_file() else sorted(folder.glob("*.h5"))
         found = [file for file in found if self.name.lower() in file.name.lower()] or found
         if len(found) != 1:

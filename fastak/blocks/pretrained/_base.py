@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import time
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,13 +35,21 @@ _stats: dict[tuple[str, tuple[int, ...]], ModelStats] = {}  # building takes up 
 
 
 class PretrainedModel(Dependency):
-    """A network and its weights. A graph has one for each name and folder, and reads it once."""
+    """A network and its weights. A graph has one for each name and folder, and reads it once.
+
+    Attributes:
+        repository: Where its files are on the hub, unless they are in `folder`.
+        revision: Of the repository, if that is pinned.
+        megabytes: The size of its weights, if that is known.
+    """
 
     downloads = True
     alternative = "Or pass pretrained=False, or a folder."
+    revision: str | None = None
+    megabytes: int | None = None
 
     def __init__(self, name: str, folder: Path | None) -> None:
-        self.name, self.folder = name, folder
+        self.name, self.repository, self.folder = name, name, folder
         self._weights: Any = None
 
     @property
@@ -48,21 +59,8 @@ class PretrainedModel(Dependency):
     def fetch(self, say: Say = lambda message: None) -> Any:
         """Get the weights. Raises `ValueError` for a bad folder, and otherwise `Unavailable`."""
         if self._weights is None and self.error is None:
-            try:
-                with seeded(), framework.on_cpu():  # reading must not depend on a working GPU
-                    self._weights = self._read(say)
-            except ImportError as error:
-                self.error = Unavailable(
-                    f"Pretrained weights need {error.name}: pip install huggingface_hub safetensors"
-                )
-            except Exception as error:  # the clients have many kinds, and Keras raises Exception
-                reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
-                if self.folder is not None:
-                    raise ValueError(
-                        f"pretrained names {self.folder}, which holds no weights of {self.name} "
-                        f"that can be read ({reason})."
-                    ) from error
-                self.error = Unavailable(f"{self.name} could not be downloaded ({reason})")
+            with contextlib.suppress(Unavailable), self.reading(), seeded(), framework.on_cpu():
+                self._weights = self._read(say)  # which must not depend on a working GPU
         if self._weights is None:
             raise self.error or AssertionError
         return self._weights
@@ -71,36 +69,92 @@ class PretrainedModel(Dependency):
         set_weights(model, self.fetch())
         return model
 
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """A scope in which any error becomes one of those that `fetch` raises."""
+        try:
+            yield
+        except ImportError as error:
+            advice = "pip install huggingface_hub safetensors"
+            self.error = Unavailable(f"Pretrained weights need {error.name}: {advice}")
+            raise self.error from error
+        except Exception as error:  # the clients have many kinds, and Keras raises Exception
+            reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
+            if self.folder is not None:
+                raise ValueError(
+                    f"pretrained names {self.folder}, which holds no weights of {self.name} "
+                    f"that can be read ({reason})."
+                ) from error
+            self.error = Unavailable(f"{self.name} could not be downloaded ({reason})")
+            raise self.error from error
+
+    def settings(self, name: str = "config.json") -> Any:
+        """The contents of one of its JSON files; an empty dict if it has no such file."""
+        try:
+            return json.loads(self.file(name).read_bytes())
+        except _hub.Absent:
+            return {}
+
+    def file(self, name: str, say: Say | None = None) -> Path:
+        """One of its files. `say` hears of it if it has to be downloaded."""
+        if self.folder is not None:
+            is_named = name == _hub.WEIGHTS and self.folder.is_file()
+            if not (path := self.folder if is_named else self.folder / name).is_file():
+                raise _hub.Absent(f"it has no {name}")
+            return path
+        size = f" ({self.megabytes} MB)" if self.megabytes else ""
+        message = f"Downloading {self.repository}{size} from the Hugging Face hub"
+        message += "; pretrained=False does without"
+        with self._downloading():
+            return _hub.download(self.repository, name, self.revision, lambda: say and say(message))
+
     def _read(self, say: Say) -> Any:
         raise NotImplementedError
 
-    def _from_hub(
-        self,
-        repository: str,
-        name: str,
-        revision: str | None,
-        megabytes: int | None,
-        say: Say | None,
-    ) -> Path:
-        size, start = f" ({megabytes} MB)" if megabytes else "", time.monotonic()
-        message = f"Downloading {repository}{size} from the Hugging Face hub"
-        message += "; pretrained=False does without"
+    def _state(self, say: Say) -> dict[str, np.ndarray]:
+        """The arrays in its `model.safetensors`."""
+        from safetensors.numpy import load_file
+
+        return load_file(self.file(_hub.WEIGHTS, say))
+
+    @contextlib.contextmanager
+    def _downloading(self) -> Iterator[None]:
+        start = time.monotonic()
         try:
-            return _hub.download(repository, name, revision, lambda: say(message) if say else None)
+            yield
         finally:
             self.download_seconds += time.monotonic() - start
 
 
+def assign_by_name(model: keras.Model, weights: Mapping[str, np.ndarray]) -> keras.Model:
+    for weight in model.weights:
+        weight.assign(weights[weight.name])
+    return model
+
+
+def check_shapes(weights: Mapping[str, np.ndarray], shapes: Mapping[str, Any]) -> None:
+    if {name: array.shape for name, array in weights.items()} != shapes:
+        raise ValueError("its weights do not have the shapes that its config.json gives")
+
+
 class PretrainedImageModel(PretrainedModel):
-    """A network trained on ImageNet: "resnet18", "resnet50", or one of `keras.applications`.
+    """A network that makes a map of RGB images.
 
     Attributes:
         scaling: What pixels from 0 to 1 are multiplied by, and what is then added.
         smallest: The side of the smallest images that it takes.
+        stride: What each side has to be a multiple of.
+        resolutions: The sides to search, the best first. ImageNet's, and cheaper ones.
+        enlarges_to: Small images gain little from more pixels a side than this; a judgement.
     """
 
-    scaling: tuple[Any, Any]
-    smallest = 32
+    scaling: tuple[Any, Any] = (
+        (1 / IMAGENET_DEVIATION).tolist(),
+        (-IMAGENET_MEAN / IMAGENET_DEVIATION).tolist(),
+    )
+    smallest, stride = 32, 1
+    resolutions: tuple[int, ...] = (224, 160, 128, 96, 64)
+    enlarges_to = 128
 
     def build(self, shape: tuple[int | None, ...]) -> keras.Model:
         """Build the network, without its weights."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from fastak.blocks.pretrained._state_dict import Blocks, as_float32, norm
 
 WINDOW = 128  # ids; the length that the sentence-transformers models were trained on
 # For each `model_type`: the prefixes of the query, key and value, of the layer that mixes the
@@ -57,35 +59,24 @@ def encoder_weights(
     state = {_plain(name): array for name, array in state.items()}
     (query, key, value, mixing, mixing_norm), first = KINDS[architecture.kind]
 
-    def each_block(part: Callable[[str], np.ndarray]) -> np.ndarray:
-        return np.stack([part(f"encoder.layer.{n}.") for n in range(architecture.depth)])
-
-    def dense(name: str, *sources: str) -> dict[str, np.ndarray]:
-        def joined(part: str) -> np.ndarray:
-            return each_block(lambda at: np.hstack([state[f"{at}{s}.{part}"].T for s in sources]))
-
-        return {f"{name}_kernel": joined("weight"), f"{name}_bias": joined("bias")}
-
-    def norm(source: str) -> np.ndarray:
-        return np.stack([state[f"{source}.weight"], state[f"{source}.bias"]])
-
+    blocks = Blocks(state, "encoder.layer.{}.", architecture.depth)
     positions = state["embeddings.position_embeddings.weight"][first : first + WINDOW]
     segments = state.get("embeddings.token_type_embeddings.weight", np.zeros(1))
     weights = {
         "pieces": state["embeddings.word_embeddings.weight"],
         "positions": positions + segments[0],
-        "norm": norm("embeddings.LayerNorm"),
-        **dense("attention", query, key, value),
-        **dense("mixing", mixing),
-        **dense("widening", "intermediate.dense"),
-        **dense("narrowing", "output.dense"),
-        "mixing_norm": each_block(lambda at: norm(at + mixing_norm)),
-        "narrowing_norm": each_block(lambda at: norm(f"{at}output.LayerNorm")),
+        "norm": norm(state, "embeddings.LayerNorm"),
+        **blocks.dense("attention", query, key, value),
+        **blocks.dense("mixing", mixing),
+        **blocks.dense("widening", "intermediate.dense"),
+        **blocks.dense("narrowing", "output.dense"),
+        "mixing_norm": blocks.norm(mixing_norm),
+        "narrowing_norm": blocks.norm("output.LayerNorm"),
     }
     if architecture.kind == "mpnet":
         table = state["encoder.relative_attention_bias.weight"]
         weights["offsets"] = table.T[:, _distance_buckets(len(table))]
-    return {name: np.ascontiguousarray(array, "float32") for name, array in weights.items()}
+    return as_float32(weights)
 
 
 def _plain(name: str) -> str:

@@ -6,19 +6,16 @@ import functools
 import json
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
 
 from fastak.blocks.core._dependencies import Say
-from fastak.blocks.pretrained._base import PretrainedModel
+from fastak.blocks.pretrained._base import PretrainedModel, assign_by_name, check_shapes
 from fastak.blocks.pretrained._bert import WINDOW, Architecture, encoder_weights
-from fastak.blocks.pretrained._hub import WEIGHTS
 from fastak.blocks.pretrained._vocabulary import Vocabulary
 from fastak.layers import TextEncoder
-
-_FILES = (WEIGHTS, "tokenizer.json")
 
 
 class _Known(NamedTuple):
@@ -73,68 +70,40 @@ class TextCheckpoint(PretrainedModel):
 
     def __init__(self, name: str, folder: Path | None) -> None:
         matches = (known for key, known in KNOWN.items() if name in (key, known.repository))
-        self._known = None if folder else next(matches, None)
-        super().__init__(self._known.repository if self._known else name, folder)
+        self._known = known = None if folder else next(matches, None)
+        super().__init__(known.repository if known else name, folder)
+        if known:
+            self.revision, self.megabytes = known.revision, known.megabytes
 
     def encoder(self, typical: int = 1) -> TextEncoder:
-        """A new layer, without its weights. Unless the checkpoint is known, this fetches it."""
-        if known := self._known:
-            shape, ends, pooling = known.architecture, (known.opening, known.closing), "mean"
-        else:
-            vocabulary = self.vocabulary
-            shape, pooling = self._architecture, self._pooling
-            ends = (vocabulary.opening,), vocabulary.closing
-        return TextEncoder(*shape[1:], WINDOW, *ends, shape.kind == "mpnet", pooling, typical)
+        """A new layer, without its weights. An unknown checkpoint's small files are read for it."""
+        shape, opening, closing, pooling = self._layout
+        relative = shape.kind == "mpnet"
+        return TextEncoder(*shape[1:], WINDOW, opening, closing, relative, pooling, typical)
 
     @property
     def parameters(self) -> int:
         return sum(map(math.prod, self.encoder().shapes.values()))
 
-    @property
+    @functools.cached_property
     def vocabulary(self) -> Vocabulary:
-        self.fetch()
-        return self._vocabulary
+        return Vocabulary.of(json.loads(self.file("tokenizer.json").read_bytes()))
 
     def load_into(self, model: keras.Model) -> keras.Model:
-        for weight in model.weights:
-            weight.assign(self.fetch()[weight.name])
-        return model
+        return assign_by_name(model, self.fetch())
+
+    @functools.cached_property
+    def _layout(self) -> tuple[Architecture, tuple[int, ...], int, str]:
+        """The network's shape, the ids before and after a text, and the pooling."""
+        if known := self._known:
+            return known.architecture, known.opening, known.closing, "mean"
+        shape, vocabulary = Architecture.of(self.settings()), self.vocabulary
+        first = self.settings("1_Pooling/config.json").get("pooling_mode_cls_token")
+        return shape, (vocabulary.opening,), vocabulary.closing, "first" if first else "mean"
 
     def _read(self, say: Say) -> dict[str, np.ndarray]:
-        from safetensors.numpy import load_file
-
-        find = functools.partial(self._file, say=say)
-        if self._known:
-            self._architecture, self._pooling = self._known.architecture, "mean"
-        else:
-            self._architecture = Architecture.of(_json(find("config.json")))
-            self._pooling = self._own_pooling()
-        weights_file, tokeniser_file = map(find, _FILES)
-        self._vocabulary = Vocabulary.of(_json(tokeniser_file))
-        weights = encoder_weights(self._architecture, load_file(weights_file))
-        shape = self._architecture
-        expected = TextEncoder(*shape[1:], WINDOW, (0,), 0, shape.kind == "mpnet").shapes
-        if {name: array.shape for name, array in weights.items()} != expected:
-            raise ValueError("its weights do not have the shapes that its config.json gives")
-        if self._vocabulary.tables["pieces"].max() >= shape.vocabulary:
+        weights = encoder_weights(self._layout[0], self._state(say))
+        check_shapes(weights, self.encoder().shapes)
+        if self.vocabulary.tables["pieces"].max() >= len(weights["pieces"]):
             raise ValueError("its tokeniser has more pieces than its weights")
         return weights
-
-    def _own_pooling(self) -> str:
-        """What sentence-transformers would use. Most other checkpoints have no such file."""
-        try:
-            settings = _json(self._file("1_Pooling/config.json", lambda message: None))
-        except OSError:
-            return "mean"
-        return "first" if settings.get("pooling_mode_cls_token") else "mean"
-
-    def _file(self, name: str, say: Say) -> Path:
-        if self.folder:
-            return self.folder / name
-        known, quiet = self._known, name != WEIGHTS
-        revision, megabytes = (known.revision, known.megabytes) if known else (None, None)
-        return self._from_hub(self.name, name, revision, megabytes, None if quiet else say)
-
-
-def _json(path: Path) -> Any:
-    return json.loads(path.read_bytes())

@@ -10,14 +10,25 @@ from keras_tuner import HyperParameters
 
 from fastak import _checks
 from fastak.backend import keep_float32
+from fastak.blocks.basic._reductions import reduce
 from fastak.blocks.core._block import Block, GraphError, check_arguments
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._dependencies import LightGBM
 from fastak.blocks.core._helpers import Bool, Str, concatenate, dense, drop, flatten
 from fastak.blocks.heads._base import LogitsBuilder
+from fastak.blocks.image._block import ImageBlock
+from fastak.blocks.pretrained._families import (
+    FROZEN,
+    TUNED,
+    Pretrained,
+    check_pretrained,
+    is_asked,
+    offers_pretrained,
+)
+from fastak.blocks.tabular._encoders import encoded, gains_from_encoders
+from fastak.blocks.tabular._linear import linear_model, present
 from fastak.blocks.tabular._tensors import TableTensors
-from fastak.blocks.text._tensors import contrasts
-from fastak.layers import Bins, Forest, Linear, Members
+from fastak.layers import Bins, Forest, Members, Standardize
 
 _FAMILIES = ("trees", "linear", "mlp")
 _MAX_OUTPUTS_FOR_TREES = 100  # each needs trees of its own; a judgement
@@ -47,10 +58,14 @@ class StructuredDataBlock(_TableBlock):
 
     Args:
         normalize: Scale the numbers for "linear" and "mlp". None means True.
-        block_type: "trees", "linear" or "mlp"; None means searched. The first two learn from the
-            targets without gradients, so they need the block to feed heads and nothing else.
+        block_type: "trees", "linear", "mlp", "pretrained" or "fine_tuned"; None means searched. The
+            first two learn from the targets without gradients, so they need the block to feed heads
+            and nothing else. The last two read text and image columns with pretrained networks.
         categorical_encoding: False says that there are no categories, and is an error if there are.
+        pretrained: As in `TextBlock` and `ImageBlock`, for the columns of text and of images.
     """
+
+    pretrained: Pretrained = None  # and no attribute then, since those name a search's folder
 
     @_checks.strict
     def __init__(
@@ -59,14 +74,19 @@ class StructuredDataBlock(_TableBlock):
         *,
         block_type: Str = None,
         categorical_encoding: bool = True,
+        pretrained: Pretrained = None,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        check_arguments(normalize=(normalize, bool), block_type=(block_type, _FAMILIES))
+        kinds = (*_FAMILIES, FROZEN, TUNED)
+        check_arguments(normalize=(normalize, bool), block_type=(block_type, kinds))
+        check_pretrained(pretrained)
         _checks.flag("categorical_encoding", categorical_encoding)
         self.normalize = normalize
         self.block_type = block_type
         self.categorical_encoding = categorical_encoding
+        if pretrained is not None:
+            self.pretrained = pretrained
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> Any:
         table = self._table(inputs)
@@ -78,14 +98,33 @@ class StructuredDataBlock(_TableBlock):
         with build_context() as context:
             outputs = sum(spec.width for spec in context.targets)
         possible = {"trees": 0 < outputs <= _MAX_OUTPUTS_FOR_TREES, "linear": outputs > 0}
-        family = self._family(hp, [name for name in _FAMILIES if possible.get(name, True)])
+        new = [name for name in _FAMILIES if possible.get(name, True)]
+        family = self._family(hp, self._offered(hp, table, new))
         with hp.name_scope(family):
             if family == "trees":
                 return self._trees(hp, table)
+            vectors: list[KerasTensor] = []
+            if family in (FROZEN, TUNED):
+                table, vectors = encoded(hp, table, family, self.pretrained, always=is_asked(self))
             filled = table.filled(self._choose(hp, "normalize", [True]))
-            if family == "linear":
-                return self._linear(hp, table, filled)
-            return self._network(hp, table, filled, for_heads=outputs > 0)
+            if family in ("linear", FROZEN) and outputs:
+                return linear_model(hp, table, filled, vectors)
+            vectors = [Standardize()(x) if family == FROZEN else x for x in vectors]
+            return self._network(hp, table, filled, vectors, for_heads=outputs > 0 and not vectors)
+
+    def _offered(self, hp: HyperParameters, table: TableTensors, new: list[str]) -> list[str]:
+        """The families, in the order in which to try them."""
+        use = offers_pretrained(self, hp, _FAMILIES, has_cause=gains_from_encoders(table))
+        if not (table.texts or table.photos):
+            if not (self.pretrained or self.block_type in (FROZEN, TUNED)):
+                return new  # `models` may be meant for another block
+            raise GraphError(
+                "Pretrained networks read columns of text or images, and the table has none. Leave "
+                'pretrained unset, or give a column "text" or "image" in column_types.'
+            )
+        if use != "beside":
+            return [FROZEN, TUNED] if use else new
+        return [FROZEN, *new, TUNED] if table.photos else [*new[:-1], FROZEN, new[-1], TUNED]
 
     def _trees(self, hp: HyperParameters, table: TableTensors) -> LogitsBuilder:
         with build_context() as context:
@@ -104,30 +143,20 @@ class StructuredDataBlock(_TableBlock):
             "extra_trees": self._choose(hp, "random_splits", [False, True], randomised=True),
             "max_bin": 511,
         }
-        numbers = [text.vector(200, 1) for text in table.texts]
+        numbers = [text.vector(200, 1) for text in table.texts] + table.colours()
         inexact = sum(vector.shape[1] for vector in numbers)
         numbers += [] if table.numbers is None else [table.numbers]
-        found = _present(numbers=concatenate(numbers) if numbers else None, ids=table.ids)
+        found = present(numbers=concatenate(numbers) if numbers else None, ids=table.ids)
         return LogitsBuilder(
             lambda units, task: Forest(units, task, table.sizes, settings, inexact=inexact)(found)
         )
-
-    def _linear(
-        self, hp: HyperParameters, table: TableTensors, filled: list[KerasTensor]
-    ) -> LogitsBuilder:
-        if filled and (bins := self._choose(hp, "bins", [0, 4, 8, 16], deep=8)):
-            filled = [*filled, flatten(Bins(bins)(filled[0]))]
-        found = _present(dense=concatenate(filled) if filled else None, ids=table.ids)
-        for number, text in enumerate(table.texts):
-            found |= {f"{kind}_{number}": bag for kind, bag in text.bags().items()}
-        contrast = bool(table.texts) and self._choose(hp, "contrast", contrasts(), shallow=False)
-        return LogitsBuilder(lambda units, task: Linear(units, task, table.sizes, contrast)(found))
 
     def _network(
         self,
         hp: HyperParameters,
         table: TableTensors,
         filled: list[KerasTensor],
+        vectors: list[KerasTensor],
         *,
         for_heads: bool,
     ) -> Any:
@@ -136,7 +165,8 @@ class StructuredDataBlock(_TableBlock):
             if bins := self._choose(hp, "bins", [32, 0, 8, 16, 64], tiny=0):
                 each = layers.EinsumDense("bnk,nkd->bnd", (count, 8 if count <= 50 else 2))
                 filled = [*filled, flatten(each(Bins(bins)(filled[0])))]
-        x = concatenate([*filled, *table.embedded()])
+        maps = (ImageBlock("cnn").build(hp, [x]) for x in table.photos)
+        x = concatenate([*filled, *table.embedded(), *vectors, *(reduce(hp, x) for x in maps)])
         members = (
             self._choose(hp, "members", [1, 4, 8, 16], medium=4, large=8, huge=16)
             if for_heads
@@ -158,7 +188,3 @@ class StructuredDataBlock(_TableBlock):
             return keep_float32(last)(x)
 
         return LogitsBuilder(own_heads)
-
-
-def _present(**tensors: KerasTensor | None) -> dict[str, KerasTensor]:
-    return {name: x for name, x in tensors.items() if x is not None}

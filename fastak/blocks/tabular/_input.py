@@ -23,7 +23,7 @@ class StructuredDataInput(Input):
     Args:
         column_names: For an array, or a file without a header.
         column_types: By name, where the inferred one is wrong: "numerical", "categorical", "date",
-            "text" or "ignore".
+            "text" or "ignore". "image" is a column of paths, and is never inferred.
         missing_values: Numbers or strings that mark a gap, besides the usual spellings.
         read_options: Overrides what the reader detects, such as `{"dayfirst": True}`.
     """

@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from keras import KerasTensor
+from keras.layers import GlobalAveragePooling2D
 
-from fastak.blocks.core._helpers import concatenate, mask_of
+from fastak.blocks.core._helpers import LAST, concatenate, mask_of
 from fastak.blocks.core._structured import StructuredInput
+from fastak.blocks.image._input import pixels_of
 from fastak.blocks.text._tensors import TextTensors, embed
 from fastak.data import TableSpec
 from fastak.layers import (
@@ -22,6 +24,7 @@ from fastak.layers import (
     OneHot,
     Recentre,
     RobustScale,
+    Standardize,
 )
 
 _MAX_FLAGS = 32  # a column's one-hot flags, which every step repeats; a judgement
@@ -29,7 +32,7 @@ _MAX_FLAGS = 32  # a column's one-hot flags, which every step repeats; a judgeme
 
 @dataclass
 class TableTensors(StructuredInput):
-    """A table's numbers, categories and texts, kept apart.
+    """A table's numbers, categories, texts and photos, kept apart.
 
     Attributes:
         numbers: The numerical columns, with NaN for gaps, and the dates as their `CALENDAR`.
@@ -42,6 +45,7 @@ class TableTensors(StructuredInput):
     ids: KerasTensor | None = None
     sizes: Sequence[int] = ()
     texts: Sequence[TextTensors] = ()
+    photos: Sequence[KerasTensor] = ()
 
     @classmethod
     def of(cls, raw: Mapping[str, KerasTensor], spec: TableSpec) -> TableTensors:
@@ -54,7 +58,8 @@ class TableTensors(StructuredInput):
         ids = Lookup(spec.sizes)(HashBytes()(raw["categories"])) if spec.sizes else None
         strings = [x for part, x in raw.items() if part.startswith("text")]
         texts = [TextTensors(*pair) for pair in zip(strings, spec.extents, strict=True)]
-        return cls(concatenate(numbers) if numbers else None, gaps, ids, spec.sizes, texts)
+        photos = [pixels_of(raw[part], own) for part, own in spec.images.items()]
+        return cls(concatenate(numbers) if numbers else None, gaps, ids, spec.sizes, texts, photos)
 
     def filled(self, scale: bool = True) -> list[KerasTensor]:
         """The numbers without gaps, and the flags of where those were, as far as there are any."""
@@ -71,6 +76,10 @@ class TableTensors(StructuredInput):
             found.append(MaskedPooling(maximum=True)(words, mask_of(words)))
         return found
 
+    def colours(self) -> list[KerasTensor]:
+        """The mean colour of each photo: all that a model without a network can use of it."""
+        return [Standardize()(GlobalAveragePooling2D(**LAST)(x)) for x in self.photos]
+
     def per_step(self) -> KerasTensor:
         """One vector a step of a window, with one-hot categories, which need no training."""
         flags = (
@@ -79,4 +88,4 @@ class TableTensors(StructuredInput):
         return concatenate([*self.filled(), *flags])
 
     def _plain(self) -> KerasTensor:
-        return concatenate([*self.filled(), *self.embedded()])
+        return concatenate([*self.filled(), *self.embedded(), *self.colours()])

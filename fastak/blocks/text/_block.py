@@ -7,16 +7,21 @@ from typing import Any
 
 from keras import KerasTensor, layers
 from keras_tuner import HyperParameters
-from keras_tuner.engine.hyperparameters import HyperParameter
 
 from fastak import _checks
 from fastak.blocks.basic._dense import DenseBlock
 from fastak.blocks.basic._rnn import RNNBlock
-from fastak.blocks.core._block import GraphError, check_arguments, extremes
+from fastak.blocks.core._block import check_arguments
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST, Int, Str, drop, mask_of, unmasked
 from fastak.blocks.heads._base import LogitsBuilder
-from fastak.blocks.pretrained._families import FROZEN, TUNED, Pretrained, check_pretrained
+from fastak.blocks.pretrained._families import (
+    FROZEN,
+    TUNED,
+    Pretrained,
+    check_pretrained,
+    offers_pretrained,
+)
 from fastak.blocks.text._pretrained import encode
 from fastak.blocks.text._tensors import MAX_TOKENS, TextTensors, contrasts
 from fastak.blocks.text._tokens import Embedding, TextReader, TextToNgramVector, check_pretraining
@@ -90,23 +95,13 @@ class TextBlock(TextReader):
 
     def _offered(self, hp: HyperParameters, text: TextTensors) -> list[str]:
         """The families, in the order in which to try them."""
-        wanted, kind = self.pretrained, self.block_type
-        if isinstance(wanted, HyperParameter):
-            wanted = self._choose(hp, "pretrained", [])
+        new = (*_FAMILIES, "vanilla", "ngram")
+        use = offers_pretrained(self, hp, new, has_cause=bool(text.extent.language))
+        if use == "only":
+            return [FROZEN, TUNED]
         with build_context() as context:
             linear = ["linear"] if context.targets else []
-            kinds = extremes(kind) if isinstance(kind, HyperParameter) else [kind] if kind else []
-            named = {*kinds, *(context.models or ())}
-        new = named.intersection((*_FAMILIES, "vanilla", "ngram"))
-        asked = named.intersection((FROZEN, TUNED))
-        if wanted and new and not asked:
-            raise GraphError(f"There is no pretrained {min(new)!r}. Leave pretrained unset.")
-        if wanted:
-            return [FROZEN, TUNED]
-        if wanted is False and kind in (FROZEN, TUNED):
-            raise GraphError(f"block_type={kind!r} contradicts pretrained=False. Leave one unset.")
-        encoders = wanted is None and (asked or text.extent.language)
-        return [*linear, *([FROZEN, TUNED] if encoders else []), *_FAMILIES[1:]]
+        return [*linear, *([FROZEN, TUNED] if use else []), *_FAMILIES[1:]]
 
     def _linear(self, hp: HyperParameters, text: TextTensors) -> LogitsBuilder:
         words = self._choose(hp, "word_ngrams", [2, 1, 3], tiny=1, deep=3)

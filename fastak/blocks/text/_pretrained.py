@@ -2,34 +2,43 @@
 
 from __future__ import annotations
 
-import os
-import re
-from pathlib import Path
 from typing import Any
 
 import keras
 from keras import KerasTensor
 from keras_tuner import HyperParameters
 
-from fastak.blocks.core._block import GraphError, choose
+from fastak.blocks.core._block import choose
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._frozen import FrozenBackbone
 from fastak.blocks.core._helpers import set_lr_multiplier
 from fastak.blocks.pretrained._families import FROZEN, TUNING_RATE, for_heads
+from fastak.blocks.pretrained._named import is_named, named
 from fastak.blocks.pretrained._text_encoders import TextCheckpoint
 from fastak.blocks.text._tensors import TextTensors
 from fastak.layers import CastToFloat32, Standardize, seeded
 
-_REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
 # Pieces for each word: the most that are read, and the usual number. Both are judgements.
 _MAX_PIECES, _USUAL_PIECES = 4, 1.3
+_MIN_PIECE_CHARACTERS = 2  # on average, in words as long as addresses or DNA; a judgement
 _TOKENISING_FLOPS = 1e5  # for a character, as their equal in time; a judgement
 
 
 def encode(hp: HyperParameters, text: TextTensors, family: str, pretrained: Any) -> Any:
     """A vector for each text, or for a block that feeds only heads, their logits."""
+    x = text_vectors(hp, text, family, pretrained)
+    with build_context() as context:
+        if context.targets:
+            return for_heads(x, gradient_free=family == FROZEN)
+    return Standardize()(x) if family == FROZEN else x
+
+
+def text_vectors(
+    hp: HyperParameters, text: TextTensors, family: str, pretrained: Any
+) -> KerasTensor:
     checkpoint, extent = _checkpoint(hp, text, family, pretrained), text.extent
-    length = min(extent.characters, _MAX_PIECES * extent.words)
+    most = max(_MAX_PIECES * extent.words, extent.characters // _MIN_PIECE_CHARACTERS)
+    length = min(extent.characters, most)
     typical = round(_USUAL_PIECES * (extent.typical or extent.words))
 
     def tokenised(strings: KerasTensor) -> KerasTensor:
@@ -61,31 +70,16 @@ def encode(hp: HyperParameters, text: TextTensors, family: str, pretrained: Any)
             model = set_lr_multiplier(network(trainable=True), TUNING_RATE)
             context.tuned.append((checkpoint, model))
             x = keras.layers.Rescaling(model.output.shape[1] ** 0.5)(model(x))
-        if context.targets:
-            return for_heads(x, gradient_free=family == FROZEN)
-    return Standardize()(x) if family == FROZEN else x
+    return x
 
 
 def _checkpoint(
     hp: HyperParameters, text: TextTensors, family: str, pretrained: Any
 ) -> TextCheckpoint:
     with build_context() as context:
-        if not isinstance(pretrained, str | os.PathLike):
-            return context.require(TextCheckpoint, _by_language(hp, text, family), None)
-        name, folder = os.fsdecode(pretrained), Path(pretrained).expanduser()
-        is_repository = isinstance(pretrained, str) and _REPOSITORY.fullmatch(name)
-        # The delivered model is built on first use, when a folder that was read may be gone.
-        is_folder = folder.is_dir() or (TextCheckpoint, name, folder) in context.dependencies
-        if not is_folder and not is_repository:
-            raise GraphError(
-                f"pretrained={name!r} is neither a folder nor a repository's 'owner/name'."
-            )
-        checkpoint = context.require(TextCheckpoint, name, folder if is_folder else None)
-    try:
-        checkpoint.encoder()
-    except (ValueError, OSError) as error:
-        raise GraphError(f"{str(error).rstrip('.')}. Name another, or leave it unset.") from error
-    return checkpoint
+        if is_named(pretrained):
+            return context.need(named(pretrained, TextCheckpoint))
+        return context.require(TextCheckpoint, _by_language(hp, text, family), None)
 
 
 def _by_language(hp: HyperParameters, text: TextTensors, family: str) -> str:

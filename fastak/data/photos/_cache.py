@@ -45,8 +45,9 @@ class Decoding:
         return pixels.reshape(column.shape)
 
     def _stored(self, column: PhotoColumn, folder: Path, role: str) -> np.ndarray:
-        paths = [os.path.abspath(path) for path in column.paths]
-        place = os.path.commonpath({os.path.splitdrive(os.path.dirname(p))[1] for p in paths})
+        paths = [path and os.path.abspath(path) for path in column.paths]
+        folders = {os.path.splitdrive(os.path.dirname(path))[1] for path in paths if path}
+        place = os.path.commonpath(folders or [os.sep])
         file = folder / f"{_digest(_VERSION, role, place, column.framing).hex()}.npy"
         row = np.dtype([("stamp", "V16"), ("pixels", "uint8", column.framing.shape)])
         stamps = [_stamp(path) for path in paths]
@@ -99,8 +100,8 @@ def _stamp(path: str) -> bytes:
     """Hash a file's path, size and times, the change time too, since no tool can restore that."""
     try:
         found = os.stat(path)
-    except (OSError, ValueError):  # decoding says what is wrong
-        return bytes(16)
+    except (OSError, ValueError):  # decoding says what is wrong, unless it is a gap
+        return _digest(path)
     return _digest(path, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
 

@@ -57,6 +57,9 @@ class ResizeOptions:
         """Fill each of `into` from its file, on all cores. An error names the files that failed."""
 
         def fill(number: int) -> BadImage | None:
+            if not paths[number]:
+                into[number][...] = 0
+                return None
             try:
                 with _opened(paths[number]) as image:
                     # A JPEG then decodes at as little as an eighth of its size.

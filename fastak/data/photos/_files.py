@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import io
 import os
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,10 @@ class Photos(Listing):
 
 @dataclass(frozen=True)
 class PhotoColumn:
-    """Photos that are decoded when indexed, a batch at a time. `shape` is that of the pixels."""
+    """Photos that are decoded when indexed, a batch at a time. `shape` is that of the pixels.
+
+    An empty path gives a black image.
+    """
 
     paths: Sequence[str]
     framing: ResizeOptions
@@ -43,6 +48,15 @@ class PhotoColumn:
 def list_images(folder: str | os.PathLike[str]) -> list[str]:
     """The paths of the images in and below `folder`, in the order in which fastak reads them."""
     return listing(folder, SUFFIXES, "folder", UNREAD).paths
+
+
+def locate(cell: str, folder: Path | None) -> str:
+    """The file that a table's cell names, in `folder` or else the working folder; "" if none."""
+    # As it is, as Windows parts it, and as macOS spells accents.
+    forward = cell.replace("\\", "/")
+    spellings = map(os.path.expanduser, (cell, forward, unicodedata.normalize("NFD", forward)))
+    places = (os.path.join(start, path) for path in spellings for start in (folder or "", ""))
+    return next(filter(os.path.isfile, places), "")
 
 
 def open_photos(data: Any, name: str) -> Any:
@@ -64,7 +78,7 @@ def open_photos(data: Any, name: str) -> Any:
     if not isinstance(items, list | tuple) or not any(isinstance(item, _PATH) for item in items):
         return data
     for row, item in enumerate(items):
-        if not isinstance(item, _PATH):
+        if not isinstance(item, _PATH) or item in ("", b""):
             raise ValueError(f"{name} is a list of paths, but row {row} is {item!r:.60}.")
     # No path has a NUL, and every image file has one.
     found: list[Any] = [

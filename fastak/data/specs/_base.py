@@ -71,6 +71,10 @@ class InputSpec(Spec):
         """Read a table, or list a folder, so that targets can be taken from it before `encode`."""
         return data
 
+    def following(self, earlier: Any) -> InputSpec:
+        """A copy that offers the same models as the spec of an earlier fit did."""
+        return self
+
     def summary(self) -> str:
         """What the user should be told of how the input was understood."""
         return ""

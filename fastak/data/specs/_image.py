@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -16,6 +18,10 @@ from fastak.data.specs._base import NumbersSpec, TensorLayout
 
 _SAMPLE = 1 << 22  # numbers that tell the range of the pixels
 _BRIGHTER = 4  # times white; a judgement, above what added noise or sharpening gives
+# These are judgements. Images under the first side are offered a pretrained network only if they
+# are few, and none under the second are.
+SMALLEST_PHOTO, _SMALLEST_THUMBNAIL, _MAX_THUMBNAILS = 64, 32, 5000
+_MIN_SMOOTHNESS = 0.6  # the correlation of neighbouring pixels, which noise lacks
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class ImageSpec(NumbersSpec):
         size: What they are resized to, by `resize`, if `shape` leaves their size open.
         white: 255 or 1, if the pixels run from 0 to that.
         from_files: They are then uint8 RGB.
+        natural: They look like photos, and are large or few enough for pretrained networks to pay.
     """
 
     kind: ClassVar[str] = "image"
@@ -33,13 +40,15 @@ class ImageSpec(NumbersSpec):
     resize: str = "crop"
     white: int | None = None
     from_files: bool = False
+    natural: bool = False
 
     @classmethod
     def infer(cls, data: Any, name: str, size: tuple[int, int] | None, resize: str) -> ImageSpec:
         if isinstance(data, Photos):
             if any(isinstance(path, bytes) for path in data.paths):
                 raise TypeError(f"{name} holds the bytes of images. fit takes paths, or an array.")
-            return cls((None, None, 3), size or data.suitable_size(), resize, 255, True)
+            size = size or data.suitable_size()
+            return cls.of_files(size, resize, _gains_from_pretraining(size, len(data.paths)))
         array = as_array(data, name)
         _check_rank(array, name)
         if array.ndim == 4 and array.shape[1] in (1, 3) and min(array.shape[2:]) > 16:
@@ -48,7 +57,18 @@ class ImageSpec(NumbersSpec):
                 f"(rows, height, width, channels): pass np.moveaxis({name}, 1, -1)."
             )
         shape = (None, None, *array.shape[3:]) if size else array.shape[1:]
-        return cls(shape, size, resize, _white(array, name))
+        white = _white(array, name)
+        pays = white and _gains_from_pretraining(size or array.shape[1:3], len(array))
+        return cls(shape, size, resize, white, natural=bool(pays) and _look_natural(array))
+
+    @classmethod
+    def of_files(
+        cls, size: tuple[int, int], resize: str = "crop", natural: bool = True
+    ) -> ImageSpec:
+        return cls((None, None, 3), size, resize, 255, True, natural)
+
+    def following(self, earlier: Any) -> ImageSpec:
+        return dataclasses.replace(self, natural=earlier.natural)
 
     @property
     def parts(self) -> dict[str, TensorLayout]:
@@ -107,6 +127,19 @@ class ImageSpec(NumbersSpec):
         framing = ResizeOptions(height, width, channels, self.resize)
         shape = (len(photos.paths), *framing.shape[: len(self.shape)])
         return PhotoColumn(photos.paths, framing, shape)
+
+
+def _gains_from_pretraining(size: Sequence[int], rows: int) -> bool:
+    return min(size) >= (_SMALLEST_THUMBNAIL if rows <= _MAX_THUMBNAILS else SMALLEST_PHOTO)
+
+
+def _look_natural(array: np.ndarray) -> bool:
+    """Whether images are in colour, and smooth both down and across."""
+    if array.shape[3:] != (3,):
+        return False
+    x = np.asarray(array[:: array.size // _SAMPLE + 1], "float32")
+    roughness = max(np.square(np.diff(x, axis=axis)).mean() for axis in (1, 2)) / 2
+    return bool(roughness < (1 - _MIN_SMOOTHNESS) * x.var(axis=(1, 2)).mean())
 
 
 def _white(array: np.ndarray, name: str) -> int | None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,12 +17,15 @@ from fastak import _checks
 from fastak.data.columns._precision import is_wide
 from fastak.data.columns._sources import ColumnData
 from fastak.data.columns._strings import StringColumn
+from fastak.data.photos import Photos, locate, suitable_size
 from fastak.data.specs._base import InputSpec, TensorLayout
+from fastak.data.specs._image import ImageSpec
 from fastak.data.specs._surprise import Seen
 from fastak.data.specs._text import TextStats
 from fastak.data.tables import (
     Column,
     ColumnConverter,
+    is_path,
     read_table,
     select,
     warn_of_doubts,
@@ -40,11 +45,13 @@ class RawTable:
 
     Attributes:
         layout: Its columns as it came, before targets and groups were taken out of `frame`.
+        folder: That of its file, if it came from one.
     """
 
     frame: pd.DataFrame
     cells: ColumnConverter
     layout: tuple[str, ...]
+    folder: Path | None = None
     _converted: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -52,7 +59,8 @@ class RawTable:
         if isinstance(data, RawTable):
             return data
         frame = read_table(data, name, read_options=cells.read_options, **how)
-        return cls(frame, cells, tuple(frame.columns))
+        folder = Path(os.fsdecode(data)).expanduser().absolute().parent if is_path(data) else None
+        return cls(frame, cells, tuple(frame.columns), folder)
 
     def typed(self, name: str, column_types: Any, *, in_time: bool = False) -> tuple[Column, ...]:
         """Infer the columns' types. If rows are read in windows (`in_time`), text is a category."""
@@ -60,6 +68,8 @@ class RawTable:
             taken = set(self.layout) - set(self.frame.columns)
             column_types = {k: v for k, v in column_types.items() if k not in taken}
         columns = self.cells.infer(self.frame, name, column_types)
+        if in_time and (images := [c.name for c in columns if c.type == "image"]):
+            raise ValueError(f"A series cannot have images, as column_types gives {images[0]!r}.")
         inferred = [column for column in columns if column.name not in (column_types or ())]
         warn_of_doubts(inferred, self.frame, name)
         kept = (c.type != "text" or not in_time for c in columns)
@@ -76,6 +86,25 @@ class RawTable:
                 converter = convert.get(column.type, self.cells.strings)
                 self._converted[column.name] = converter(series, column, name)
         return [self._converted[column.name] for column in columns]
+
+    def paths(self, column: Column, name: str) -> list[str]:
+        """The files that a column of images names, with "" for a gap."""
+        ((codes, cells),) = self.values([column], name)
+        found = [locate(cell, self.folder) for cell in cells]
+        if lost := [cell for cell, path in zip(cells, found, strict=True) if not path]:
+            places = "beside the table or in" if self.folder else "in"
+            raise ValueError(
+                f"Column {column.name!r} of {name} names {len(lost):,} file(s) that are not "
+                f"{places} the working folder, such as {lost[0]!r:.200}. Correct those cells, or "
+                "empty them."
+            )
+        return [found[code] if code >= 0 else "" for code in codes]
+
+    def sized(self, column: Column, name: str) -> Column:
+        """A column of images with the size to read them at."""
+        if not (paths := list(filter(None, self.paths(column, name)))):
+            raise ValueError(f"Column {column.name!r} of {name} names no image.")
+        return dataclasses.replace(column, format="{}x{}".format(*suitable_size(paths)))
 
 
 @dataclass(frozen=True)
@@ -113,6 +142,7 @@ class TableSpec(InputSpec):
         cls, table: RawTable, name: str, column_types: Any, *, in_time: bool = False
     ) -> TableSpec:
         columns = table.typed(name, column_types, in_time=in_time)
+        columns = tuple(table.sized(c, name) if c.type == "image" else c for c in columns)
         used = [column for column in columns if column.type != "ignore"]
         if not used:
             reasons = ", ".join(f"{column.name!r} is {column.reason}" for column in columns[:5])
@@ -147,17 +177,27 @@ class TableSpec(InputSpec):
         """The columns of each of the model's inputs."""
         named = {"numerical": "numbers", "date": "dates", "categorical": "categories"}
         found: dict[str, list[Column]] = {"numbers": [], "wide_numbers": [], "dates": []}
-        texts = 0
+        counts: Counter[str] = Counter()
         for column in self.columns:
-            texts += column.type == "text"
+            counts[column.type] += 1
             part = "wide_numbers" if column.name in self.wide else named.get(column.type)
             if column.type != "ignore":
-                found.setdefault(part or f"text_{texts}", []).append(column)
+                found.setdefault(part or f"{column.type}_{counts[column.type]}", []).append(column)
         return {part: columns for part, columns in found.items() if columns}
+
+    @property
+    def images(self) -> dict[str, ImageSpec]:
+        """The spec of each part that is a column of images."""
+        sizes = {
+            p: str(c.format).split("x") for p, (c, *_) in self.groups.items() if c.type == "image"
+        }
+        return {part: ImageSpec.of_files((int(h), int(w))) for part, (h, w) in sizes.items()}
 
     @property
     def parts(self) -> dict[str, TensorLayout]:
         def layout(part: str, count: int) -> TensorLayout:
+            if part.startswith("image"):
+                return self.images[part].parts[""]
             if part in ("numbers", "wide_numbers", "dates"):
                 return (count,) if part == "numbers" else (count, 2), "float32"
             return (count, None) if part == "categories" else (None,), "uint8"
@@ -185,6 +225,9 @@ class TableSpec(InputSpec):
                 encoded[part] = next(extents).pack(
                     found[0], f"column {columns[0].name!r} of {name}"
                 )
+            elif part.startswith("image"):
+                paths = table.paths(columns[0], name)
+                encoded[part] = self.images[part].encode(Photos(paths, [None] * len(paths)), name)
             else:
                 split = {"numbers": _narrowed, "wide_numbers": _in_two, "dates": days_and_seconds}
                 encoded[part] = np.stack([split[part](column) for column in found], axis=1)
@@ -200,6 +243,13 @@ class TableSpec(InputSpec):
                 _checks.warn(f"{where} is empty in all {len(missing):,} rows, unlike in training.")
             if column.type == "categorical" and self.seen:
                 next(seen).check(values[0], values[1], where)
+
+    def following(self, earlier: Any) -> TableSpec:
+        names = (column.name for column in earlier.columns if column.type == "text")
+        old = dict(zip(names, earlier.extents, strict=True))
+        own = zip((c.name for c in self.columns if c.type == "text"), self.extents, strict=True)
+        extents = tuple(extent.following(old.get(name, extent)) for name, extent in own)
+        return dataclasses.replace(self, extents=extents)
 
     def schema(self) -> pd.DataFrame:
         rows = [(c.name, c.type, c.format or "", c.reason) for c in self.columns]

@@ -81,6 +81,9 @@ class TextStats:
         sizes = characters, min(words, characters), vocabulary
         return cls(*sizes, bool(max_length), typical, language_of(counts))
 
+    def following(self, earlier: TextStats) -> TextStats:
+        return dataclasses.replace(self, language=earlier.language)
+
     def pack(self, texts: Texts, name: str) -> StringColumn:
         if not self.asked:
             self._warn_if_cut(texts, name)
@@ -145,6 +148,9 @@ class TextSpec(InputSpec):
     def encode(self, data: Any, name: str) -> ColumnData:
         texts = _texts(_series(self.open(data, name), name, self.column), name)
         return self.extent.pack(texts, name)
+
+    def following(self, earlier: Any) -> TextSpec:
+        return dataclasses.replace(self, extent=self.extent.following(earlier.extent))
 
     def summary(self) -> str:
         return f"texts cut at {self.extent.characters:,} characters"

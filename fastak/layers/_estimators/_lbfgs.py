@@ -1,189 +1,84 @@
-"""Ridge and logistic regression on sparse matrices, against the clock.
+"""L-BFGS (Liu and Nocedal, 1989) in float32, against the clock.
 
-scikit-learn's solvers cannot be stopped at a deadline, so this hands one objective to SciPy.
+SciPy's works in float64 and allows for bounds. With 77 classes, that bookkeeping took twice as long
+as the objective itself.
 """
 
 from __future__ import annotations
 
+import math
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse, special
 
-from fastak.layers._estimators._base import FitData
-from fastak.layers._estimators._custom_loss import CustomLoss
-
-# Each is tried from the solution of the one before, until the validation loss rises.
-_PENALTIES = tuple(100 * 3.0**-k for k in range(10))
-_MAX_RANK = 2048  # whose axes take about a second to find
-_DENSE_SPEEDUP = 16  # of a dense product over a sparse one, for each entry; a judgement
-_OUTSIDE_DOMAIN = 100.0  # such a row's loss: far above any other, but of use to a line search
+Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]  # gives the value and the gradient
+# These are judgements.
+_MEMORY, _MAX_STEPS, _MIN_STEPS, _MAX_TRIES = 6, 100, 5, 15
+_FLAT = 1e-4  # a gradient that is nowhere steeper counts as zero
+_DECREASE, _CURVATURE = 1e-4, 0.9  # the usual constants of Wolfe's conditions
 
 
-@dataclass(frozen=True)
-class Problem:
-    """What `Linear` is fitted to. `parts` stand side by side, and all but the first are bags."""
+def minimise(
+    objective: Objective, x: np.ndarray, tolerance: float, deadline: float, *, is_scaled: bool
+) -> np.ndarray:
+    """Descend from `x` until a step gains less than `tolerance` of the value, or time is up.
 
-    parts: Sequence[Any]
-    wanted: np.ndarray
-    task: str
-    outputs: int
-    contrast: bool
-    loss: CustomLoss | None = None
-
-
-def unit_rows(bag: Any, weights: np.ndarray, length: float) -> Any:
-    bag = sparse.csr_array((weights[bag.indices], bag.indices, bag.indptr), bag.shape)
-    norms = np.sqrt(np.maximum(bag.power(2).sum(axis=1), 1e-12))
-    bag.data *= np.repeat(length / norms, np.diff(bag.indptr))
-    return bag
-
-
-def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and the bias, with the penalty that does best on the validation rows."""
-    x = sparse.hstack(problem.parts, "csr", "float32")
-    x, restore = _reduced(problem, x)
-    splits = data.splits()
-    fits = [_Fit(problem, x, data.weights, train) for train, _ in splits]
-    validations = [
-        _Fit(problem, x, data.weights, validation, plain=True) for _, validation in splits
-    ]
-    deadline = data.until(1.0 if data.num_validation else 0.7)
-    best = (np.inf, _PENALTIES[0], fits[0].solution, fits[0].weights)
-    for penalty in _PENALTIES:
-        for one in fits:
-            one.descend(penalty, deadline)
-        loss = sum(
-            validation.loss(one.weights)[0]
-            for one, validation in zip(fits, validations, strict=True)
-        )
-        if loss >= best[0] and penalty < 10:
-            break
-        best = min(best, (loss, penalty, fits[0].solution, fits[0].weights), key=lambda b: b[0])
-        if time.monotonic() > deadline:
-            break
-
-    _, penalty, solution, weights = best
-    if not data.num_validation:
-        final = _Fit(problem, x, data.weights, np.arange(data.rows))
-        final.solution = solution
-        final.descend(penalty, data.deadline)
-        weights = final.weights
-    return restore(weights[:-1]), weights[-1]
-
-
-def _reduced(problem: Problem, x: Any) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
-    """`x` along its principal axes, where that pays, and the way back for a kernel.
-
-    Turning the axes changes no penalty. There are no more of them than rows, a dense product is far
-    quicker than a sparse one, and a scale for each axis is nearly all the curvature.
+    `is_scaled` says that the objective's curvature is about 1 in every direction.
     """
-    rank, is_scaled = min(x.shape), problem.contrast and len(problem.parts) > 1
-    too_large = not 0 < rank <= _MAX_RANK or rank * x.shape[0] > _DENSE_SPEEDUP * x.nnz
-    if is_scaled or problem.loss is not None or too_large:
-        return x, lambda kernel: kernel
-    if rank == x.shape[1]:
-        x = x.toarray().astype("float64")
-        axes = np.linalg.eigh(x.T @ x)[1]
-        return (x @ axes).astype("float32"), lambda kernel: axes @ kernel
-    x = x.astype("float64")
-    gram = x.toarray() if x.shape[0] * x.shape[1] <= _DENSE_SPEEDUP * x.nnz else x
-    gram = gram @ gram.T
-    variances, axes = np.linalg.eigh(gram.toarray() if sparse.issparse(gram) else gram)
-    kept = variances > 1e-13 * variances[-1]
-    spreads, axes = np.sqrt(variances[kept]), axes[:, kept]
-    return (axes * spreads).astype("float32"), lambda kernel: x.T @ (axes / spreads @ kernel)
+    value, gradient = objective(x)
+    pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+    for steps in range(1, _MAX_STEPS + 1):
+        if np.abs(gradient).max() < _FLAT:
+            break
+        direction = _direction(gradient, pairs)
+        if not (pairs or is_scaled):
+            direction /= np.linalg.norm(direction)
+        found = _line_search(objective, x, value, _dot(gradient, direction), direction)
+        if found is None:
+            break
+        step, new_value, new_gradient = found
+        if (curvature := _dot(step, change := new_gradient - gradient)) > 0:
+            pairs.append((step, change, curvature))
+        x, gain, value, gradient = x + step, value - new_value, new_value, new_gradient
+        is_late = steps >= _MIN_STEPS and time.monotonic() > deadline
+        if is_late or gain <= tolerance * max(abs(value), 1):
+            break
+    return x
 
 
-class _Fit:
-    """The linear model of some rows: its loss and its weights, with the bias as the last row."""
+def _direction(
+    gradient: np.ndarray, pairs: Sequence[tuple[np.ndarray, np.ndarray, float]]
+) -> np.ndarray:
+    direction, shares = -gradient, []
+    for step, change, curvature in reversed(pairs):
+        shares.append(_dot(step, direction) / curvature)
+        direction -= shares[-1] * change
+    if pairs:
+        _, change, curvature = pairs[-1]
+        direction *= curvature / _dot(change, change)
+    for step, change, curvature in pairs:
+        direction += (shares.pop() - _dot(change, direction) / curvature) * step
+    return direction
 
-    def __init__(
-        self, problem: Problem, x: Any, weights: np.ndarray, rows: np.ndarray, plain: bool = False
-    ) -> None:
-        self._task, self._x, self._row_weights = problem.task, x[rows], weights[rows, None]
-        self._wanted = problem.wanted[rows].astype("float32")
-        self._exclusive = self._wanted.ndim == 1
-        if self._exclusive:
-            self._wanted = self._wanted[:, None] == np.arange(problem.outputs)
-        self.solution = np.zeros((x.shape[1] + 1, problem.outputs))
-        # A weight is its solution times its scale, so one of a larger scale is penalised less.
-        self._scales = np.ones_like(self.solution)
-        self._scales[-1] = 5.0
-        self._custom, self._rows = problem.loss, rows
-        if problem.loss is not None:
-            self.solution[-1] = problem.loss.constant / self._scales[-1]
-        if problem.contrast and problem.parts[1:] and not plain:
-            first = problem.parts[0].shape[1]
-            self._scales[first:-1] = self._contrasts(first)
 
-    @property
-    def weights(self) -> np.ndarray:
-        return (self.solution * self._scales).astype("float32")
-
-    def loss(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """The summed loss, and its slope by each row's outputs."""
-        z = self._x @ weights[:-1] + weights[-1]
-        if self._custom is not None:
-            losses = np.nan_to_num(self._custom(self._rows, z), posinf=_OUTSIDE_DOMAIN)[:, None]
-            slopes = [self._custom.slope(self._rows, z, k) for k in range(z.shape[1])]
-            slope = np.stack(slopes, axis=1, dtype="float32")
-        elif self._task == "values":
-            slope = z - self._wanted
-            losses = slope**2 / 2
-        elif self._exclusive:
-            z = special.log_softmax(z, axis=1)
-            losses, slope = -z * self._wanted, np.exp(z) - self._wanted
+def _line_search(
+    objective: Objective, x: np.ndarray, value: float, slope: float, direction: np.ndarray
+) -> tuple[np.ndarray, float, np.ndarray] | None:
+    """A step that meets the weak Wolfe conditions, which also suit a loss with corners."""
+    low, high, length, found = 0.0, math.inf, 1.0, None
+    for _ in range(_MAX_TRIES):
+        new_value, gradient = objective(x + (step := length * direction))
+        if new_value <= value + _DECREASE * length * slope:
+            low, found = length, (step, new_value, gradient)
+            if _dot(gradient, direction) >= _CURVATURE * slope:
+                break
         else:
-            losses, slope = np.logaddexp(0, z) - z * self._wanted, special.expit(z) - self._wanted
-        return float((losses * self._row_weights).sum(dtype="float64")), slope * self._row_weights
+            high = length
+        length = 4 * low if high == math.inf else (low + high) / 2 if low else high / 4
+    return found
 
-    def descend(self, penalty: float, deadline: float) -> None:
-        steps, strides = 0, self._strides(penalty)
 
-        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            solution = flat.reshape(self.solution.shape) * strides
-            loss, slope = self.loss((solution * self._scales).astype("float32"))
-            gradient = np.vstack([self._x.T @ slope, slope.sum(0)]) * self._scales
-            gradient[:-1] += penalty * solution[:-1]
-            gradient *= strides
-            return loss + penalty / 2 * np.square(solution[:-1]).sum(), gradient.reshape(-1)
-
-        def watch(intermediate_result: Any) -> None:
-            nonlocal steps
-            steps += 1
-            if steps >= 5 and time.monotonic() > deadline:
-                raise StopIteration
-
-        options = {"maxiter": 100, "maxcor": 6, "ftol": 1e-4 / 2, "gtol": 1e-4}
-        if self._task == "values" and not sparse.issparse(self._x):
-            options["ftol"] = 1e-7  # a quadratic along its own axes, so the last digits are cheap
-        start = (self.solution / strides).reshape(-1)
-        found = optimize.minimize(
-            objective, start, jac=True, method="L-BFGS-B", callback=watch, options=options
-        )
-        self.solution = found.x.reshape(self.solution.shape) * strides
-
-    def _strides(self, penalty: float) -> Any:
-        """A unit for each principal axis, in which the objective curves alike along them all."""
-        if sparse.issparse(self._x):
-            return 1.0
-        bends = self._row_weights[:, 0]
-        if self._task != "values":
-            z = self._x @ (weights := self.weights)[:-1] + weights[-1]
-            chances = special.softmax(z, axis=1) if self._exclusive else special.expit(z)
-            bends = bends * np.maximum((chances * (1 - chances)).mean(axis=1), 1e-6)
-        along = bends.astype("float64") @ np.square(self._x, dtype="float64") + penalty
-        return np.r_[along, bends.sum() * self._scales[-1, 0] ** 2 + 1e-12][:, None] ** -0.5
-
-    def _contrasts(self, first: int) -> np.ndarray:
-        """Each hash's scale, from the log ratio of its frequency with and without each output."""
-        present = self._x[:, first:]
-        present.data[:] = 1
-        sides = (self._wanted > 0).astype("float32")
-        inside, outside = (present.T @ side + 1 for side in (sides, 1 - sides))
-        ratio = np.log(inside / inside.sum(0)) - np.log(outside / outside.sum(0))
-        return 0.25 + np.abs(ratio)
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    return float(np.vdot(a, b))

@@ -86,7 +86,7 @@ class Linear(HeadEstimator):
         return self._width * (10_000 + 6_000 * self.outputs)
 
     def fit_targets(self, data: FitData) -> None:
-        from fastak.layers._estimators import _lbfgs
+        from fastak.layers._estimators import _regression
 
         rows, fixed, bags = self._read(data)
         wanted, data = self._wanted(data)[:rows], data.first(rows)
@@ -100,10 +100,10 @@ class Linear(HeadEstimator):
             )
             keys.append(kept + number * _SPAN)
             rarities.append(rarity(counts[kept], data.rows))
-            parts.append(_lbfgs.unit_rows(bag[:, kept], rarities[-1], _TEXT_SCALE))
+            parts.append(_regression.unit_rows(bag[:, kept], rarities[-1], _TEXT_SCALE))
         loss = CustomLoss(self.target_loss, data) if self.target_loss else None
-        problem = _lbfgs.Problem(parts, wanted, self.task, self.outputs, self.contrast, loss)
-        kernel, bias = _lbfgs.fit(problem, data)
+        problem = _regression.Problem(parts, wanted, self.task, self.outputs, self.contrast, loss)
+        kernel, bias = _regression.fit(problem, data)
         self._hold(
             keys=np.concatenate([*keys, [EMPTY]]),
             rarity=np.concatenate([*rarities, [0.0]]),

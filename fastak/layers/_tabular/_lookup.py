@@ -93,8 +93,13 @@ class TokenLookup(Lookup):
 def find(keys: Any, wanted: Any, starts: Any, ends: Any) -> tuple[Any, Any]:
     """Binary search in the sorted `keys[start:end]`: a place, and whether `wanted` is there."""
     starts, last = np.asarray(starts, "int32"), np.asarray(ends, "int32") - 1
-    place = ops.zeros_like(wanted) + integers(starts)
-    for power in reversed(range(int((last - starts).max()).bit_length())):
+    first = ops.zeros_like(wanted) + integers(starts)
+    return bisect(keys, wanted, first, last, int((last - starts).max()))
+
+
+def bisect(keys: Any, wanted: Any, place: Any, last: Any, farthest: int) -> tuple[Any, Any]:
+    """`find` from each `place` to its `last`, which is at most `farthest` beyond it."""
+    for power in reversed(range(farthest.bit_length())):
         further = ops.minimum(place + (1 << power), last)
         place = ops.where(framework.gather(keys, further) <= wanted, further, place)
     return place, ops.equal(framework.gather(keys, place), wanted)

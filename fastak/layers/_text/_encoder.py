@@ -10,22 +10,20 @@ import numpy as np
 from keras import ops
 
 from fastak.backend import framework
-from fastak.layers._base import Layer, Shape, register
+from fastak.layers._base import register
 from fastak.layers._text._tokens import unit_rows
-
-_SUBLAYERS = ("attention", "mixing", "widening", "narrowing")
+from fastak.layers._transformer import Block, PretrainedTransformer
 
 
 @register
-class TextEncoder(Layer):
+class TextEncoder(PretrainedTransformer):
     """A unit vector for each row of ids, which are negative after the text's end.
 
     A long text is read in windows, and its vector is the mean of all its pieces' outputs. A batch
-    costs as much as its longest text. Each weight of the blocks has them on its first axis.
+    costs as much as its longest text.
 
     Args:
         vocabulary: The number of ids. Their embeddings are never trained.
-        hidden: The width inside a block's two dense layers.
         window: The most ids that attend to each other, `opening` and `closing` included.
         opening: The ids before each window's pieces. `closing` is the one after them.
         relative: Attention has a bias for each pair of places, as in MPNet.
@@ -33,7 +31,7 @@ class TextEncoder(Layer):
         typical: The pieces of a typical text, which only the estimate of its cost uses.
     """
 
-    scales_inputs = avoids_xla = True
+    _fixed = ("pieces", "offsets")
 
     def __init__(
         self,
@@ -51,39 +49,25 @@ class TextEncoder(Layer):
         typical: int = 1,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{"autocast": False, **kwargs})
-        self.vocabulary, self.width, self.depth, self.heads = vocabulary, width, depth, heads
-        self.hidden, self.epsilon, self.window = hidden, epsilon, window
+        super().__init__(width, depth, heads, hidden, epsilon, **kwargs)
+        self.vocabulary, self.window = vocabulary, window
         self.opening, self.closing = tuple(opening), closing
         self.relative, self.pooling, self.typical = relative, pooling, typical
-        self.supports_jit = not framework.RUNS_WITHOUT_XLA
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of the weights, by their names. Each `norm` is a scale and then an offset."""
-        depth, width, hidden = self.depth, self.width, self.hidden
-        sizes = (width, 3 * width), (width, width), (width, hidden), (hidden, width)
-        shapes: dict[str, tuple[int, ...]] = {
-            "pieces": (self.vocabulary, width),
-            "positions": (self.window, width),
-            "norm": (2, width),
+        return {
+            "pieces": (self.vocabulary, self.width),
+            "positions": (self.window, self.width),
+            "norm": (2, self.width),
+            **({"offsets": (self.heads, self.window, self.window)} if self.relative else {}),
+            **super().shapes,
         }
-        shapes |= {"offsets": (self.heads, self.window, self.window)} if self.relative else {}
-        for name, size in zip(_SUBLAYERS, sizes, strict=True):
-            shapes |= {f"{name}_kernel": (depth, *size), f"{name}_bias": (depth, size[1])}
-        return shapes | dict.fromkeys(("mixing_norm", "narrowing_norm"), (depth, 2, width))
 
     @property
     def row_flops(self) -> float:
-        """Of a typical text: forward, and if it trains also twice backward."""
-        pieces = self.typical + len(self.opening) + 1
-        each = self.width * (4 * self.width + 2 * self.hidden + 2 * min(pieces, self.window))
-        return (6.0 if self.trainable else 2.0) * self.depth * pieces * each
-
-    def build(self, input_shape: Shape) -> None:
-        for name, shape in self.shapes.items():
-            trains = name not in ("pieces", "offsets")
-            setattr(self, name, self.add_weight(shape, "zeros", trainable=trains, name=name))
+        """Of a typical text."""
+        return self._flops(self.typical + len(self.opening) + 1, self.window)
 
     def compute_output_spec(self, ids: Any) -> Any:
         return keras.KerasTensor((ids.shape[0], self.width), "float32")
@@ -101,18 +85,12 @@ class TextEncoder(Layer):
         bias = ops.reshape(ops.where(present, 0.0, -1e9), (-1, 1, 1, steps))
         bias = bias + get(self.offsets)[:, :steps, :steps] if self.relative else bias
 
-        def block(x: Any, own: dict[str, Any]) -> Any:
-            def dense(x: Any, name: str) -> Any:
-                return ops.matmul(x, own[f"{name}_kernel"]) + own[f"{name}_bias"]
+        def block(x: Any, own: Block) -> Any:
+            x = self._normalise(x + self._mixed(x, own, steps, bias), own["mixing_norm"])
+            return self._normalise(x + self._narrowed(x, own), own["narrowing_norm"])
 
-            mixed = dense(self._attend(dense(x, "attention"), bias, steps), "mixing")
-            x = self._normalise(x + mixed, own["mixing_norm"])
-            narrowed = dense(_gelu(dense(x, "widening")), "narrowing")
-            return self._normalise(x + narrowed, own["narrowing_norm"])
-
-        blocks = {n: get(getattr(self, n)) for n in self.shapes if n.startswith(_SUBLAYERS)}
         x = self._normalise(ops.reshape(x, (-1, self.width)), get(self.norm))
-        x = framework.in_turn(block, x, blocks)
+        x = self._through_blocks(block, x)
         x = x * ops.cast(ops.reshape(counted, (-1, 1)), "float32")
         return unit_rows(ops.sum(ops.reshape(x, (rows, -1, self.width)), axis=1))
 
@@ -133,23 +111,3 @@ class TextEncoder(Layer):
         is_first = ops.equal(ops.arange(rows * count, dtype="int32") % count, 0)[:, None]
         counted = (present if self.pooling == "mean" else places < 1) & (is_first | (pieces > 0))
         return ops.where(ids >= 0, ids, marks), present, counted
-
-    def _attend(self, projected: Any, bias: Any, steps: Any) -> Any:
-        size = self.width // self.heads
-        query, key, value = (
-            ops.transpose(ops.reshape(part, (-1, steps, self.heads, size)), (0, 2, 1, 3))
-            for part in ops.split(projected, 3, axis=1)
-        )
-        scores = ops.matmul(query * size**-0.5, ops.transpose(key, (0, 1, 3, 2))) + bias
-        mixed = ops.transpose(ops.matmul(ops.softmax(scores), value), (0, 2, 1, 3))
-        return ops.reshape(mixed, (-1, self.width))
-
-    def _normalise(self, x: Any, norm: Any) -> Any:
-        x = x - ops.mean(x, axis=1, keepdims=True)
-        spread = ops.mean(x * x, axis=1, keepdims=True) + self.epsilon
-        return x * ops.rsqrt(spread) * norm[0] + norm[1]
-
-
-def _gelu(x: Any) -> Any:
-    """In the one form that both converters take: ONNX lacks the `erfc` of TensorFlow's own."""
-    return (x * 0.5) * (ops.erf(x * 0.5**0.5) + 1.0)

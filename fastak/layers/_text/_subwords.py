@@ -15,7 +15,7 @@ from keras import ops
 
 from fastak.backend import framework
 from fastak.layers._base import INT, Layer, Shape, integers, register
-from fastak.layers._tabular._lookup import find
+from fastak.layers._tabular._lookup import bisect, find
 from fastak.layers._text._tokens import code_points, collect, count_marks
 
 PADDING = -1  # in place of an id
@@ -101,12 +101,8 @@ class _Subwords(Layer):
         for level, fan_out in enumerate(self.fan_outs):
             wanted = _ahead(inner, level) if level else points
             place, end = framework.gather(children, node), framework.gather(children, node + 1)
-            alive, last = alive & (place < end), end - 1
-            place = ops.minimum(place, last)
-            for power in reversed(range((fan_out - 1).bit_length())):
-                further = ops.minimum(place + (1 << power), last)
-                place = ops.where(framework.gather(symbols, further) <= wanted, further, place)
-            node, alive = place, alive & ops.equal(framework.gather(symbols, place), wanted)
+            node, there = bisect(symbols, wanted, ops.minimum(place, end - 1), end - 1, fan_out - 1)
+            alive = alive & (place < end) & there
             found.append(ops.where(alive, framework.gather(pieces, node), PADDING))
         return found
 

@@ -20,16 +20,16 @@ import numpy as np
 from fastak._provenance import is_fastak
 from fastak.backend import KernelManager
 from fastak.blocks import Block, Graph, fixed_hyperparameters
-from fastak.data import Dataset
+from fastak.data import Dataset, Specs
 from fastak.training import Scorer
 from fastak.tuners.strategies._registry import make_tuner
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic)
 _DEEPEST = 12
-# Fields of specs that change no trial, or follow from the data. Leaving them out lets
-# the first release's folders be found.
-_UNKEYED = ("asked", "language", "names", "offsets", "seen", "typical")
+# Fields of specs that change no trial, or follow from the data. The first release lacked them, and
+# some options. Leaving both out finds its folders, whose trials are as good in the larger space.
+_UNKEYED = ("asked", "language", "names", "natural", "offsets", "seen", "typical")
 
 
 def key(*parts: Any) -> str:
@@ -150,17 +150,16 @@ def search_name(
 ) -> str:
     """Name a search's folder. `training` is `fit`'s splitting, batch size and epochs."""
     # What the default build asks for and makes shows a change in fastak's own blocks.
-    space, shapes = fixed_hyperparameters({}), []
+    space, shapes, specs = fixed_hyperparameters({}), [], _as_keyed(dataset.specs.to_json())
     with contextlib.suppress(Exception):  # the search reports it
-        model = kernels.run(lambda: graph.build(space, dataset.specs, 0)).model
+        model = kernels.run(lambda: graph.build(space, Specs.from_json(specs), 0)).model
         shapes = [tuple(weight.shape) for weight in model.weights]
     config = space.get_config()
     for hp in config["space"]:
-        # The first release lacked the highest rate, and its trials are as good in the larger space.
         if hp["config"]["name"] == "learning_rate" and graph.recipes.learning_rate is None:
-            hp["config"]["values"] = hp["config"]["values"][:-1]
+            hp["config"]["values"] = hp["config"]["values"][:-1]  # the highest came later
     return key(
-        (dataset.source.fingerprint(), _as_keyed(dataset.specs.to_json())),
+        (dataset.source.fingerprint(), specs),
         # Validation data is appended to the source, so where it starts counts too.
         len(dataset.scored_rows) if training[0] is None else None,
         (graph.topology.inputs, graph.topology.outputs, graph.recipes, graph.models),

@@ -16,7 +16,7 @@ from fastak.data.tables.cells._column import Column
 from fastak.data.tables.cells._infer import infer
 from fastak.data.tables.cells._labels import labels
 from fastak.data.tables.cells._parser import Parser, refuse_ambiguous
-from fastak.data.tables.cells._values import Distinct, place, shown
+from fastak.data.tables.cells._values import Distinct, is_missing, place, shown
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class ColumnConverter:
         found = self._parser.distinct(series, name)
         if column.type == "text":
             texts = [str(value) if value == value else None for value in found.values]
+        elif column.type == "image":
+            texts = [None if v != v or is_missing(str(v)) else str(v) for v in found.values]
         else:
             texts = self._parser.categories(found, series, column.format)
         ids: dict[str, int] = {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-COLUMN_TYPES = ("numerical", "categorical", "date", "text", "ignore")
+COLUMN_TYPES = ("numerical", "categorical", "date", "text", "image", "ignore")
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,8 @@ class Column:
         type: One of `COLUMN_TYPES`.
         format: How training wrote the cells, which settles what later data leaves ambiguous.
             For numbers "0.0" or "0,0", with any unit after a space ("0 kg"); for dates "dmy",
-            "mdy" or "time"; for categories "boolean", or "00000" for codes of that many digits.
+            "mdy" or "time"; for categories "boolean", or "00000" for codes of that many digits;
+            for images the height and width that they are read at, such as "224x224".
         reason: Why the column is ignored.
     """
 

@@ -17,6 +17,7 @@ from fastak.blocks import VARIANTS
 from fastak.training import CandidateInfo
 from fastak.tuners._history import gain_over_baseline, uninterrupted
 from fastak.tuners._state import FamilyBudget, Proposal, SearchState
+from fastak.tuners.strategies.greedy._backbones import larger_backbone
 from fastak.tuners.strategies.greedy._policy import GreedyPolicy
 from fastak.tuners.strategies.greedy._portfolio import apply_preset, initial_candidates, neighbours
 from fastak.tuners.strategies.greedy._standing import START
@@ -25,6 +26,7 @@ from fastak.tuners.strategies.greedy._standing import START
 _HALF_WEIGHT_GAP = 0.05  # a family that trails by this share of the best one's gain gets half
 _MIN_WEIGHT = 0.01
 _LATER_NETWORKS = 0.3  # the weight of an untried network, once another has been tried
+_UNTRIED_BACKBONE = 3.0  # that of an untried frozen network, for which earlier families leave time
 
 
 def propose(state: SearchState, seed: int) -> Proposal | None:
@@ -34,11 +36,13 @@ def propose(state: SearchState, seed: int) -> Proposal | None:
     family with the lowest ratio of budget spent to weight goes next.
     """
     starts = initial_candidates(state)
-    passed = []
+    passed, backbone = [], larger_backbone(state, starts.values())
     while starts:
         weights = _family_weights(state, starts)
         name = min(weights, key=lambda name: _spent(state, name) / weights[name])
         family = FamilyBudget(state, starts.pop(name), weights[name] / sum(weights.values()))
+        if backbone and (family.trials or not family.start.gradient_free):
+            return backbone
         if found := _next_trial(family, seed):
             return found
         passed += [family.start] if family.fraction < 1 else []
@@ -59,7 +63,7 @@ def _next_trial(family: FamilyBudget, seed: int) -> Proposal | None:
 
 
 def _family_weights(state: SearchState, starts: Mapping[str, CandidateInfo]) -> dict[str, float]:
-    """The weights of the families that have been tried, and of the first that has not."""
+    """The weights of the families that have been tried, and of the next that have not."""
     history = state.history
     tried = {trial.family for trial in uninterrupted(history.started)}
     losses = {t.family: t.loss for t in reversed(history.ranked(history.trials)) if t.is_complete}
@@ -71,6 +75,8 @@ def _family_weights(state: SearchState, starts: Mapping[str, CandidateInfo]) -> 
         if family in tried:
             gap = (losses.get(family, math.inf) - best) / gain
             weights[family] = max(1 / (1 + (gap / _HALF_WEIGHT_GAP) ** 2), _MIN_WEIGHT)
+        elif start.frozen and start.gradient_free:
+            weights[family] = _UNTRIED_BACKBONE
         elif not weights.keys() - tried:
             weights[family] = _LATER_NETWORKS if has_network and not start.gradient_free else 1.0
     return weights

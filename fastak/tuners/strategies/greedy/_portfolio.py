@@ -5,7 +5,7 @@ Blocks say what each preset means for them, so the portfolio of any graph is tha
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from keras_tuner.engine import hyperparameters as kinds
@@ -29,14 +29,24 @@ def apply_preset(candidate: CandidateInfo, preset: str) -> dict[str, Any]:
 
 def initial_candidates(state: SearchState) -> dict[str, CandidateInfo]:
     """Each family's default, as far as the budget, `batch_size` and `max_model_size` allow."""
+
+    def is_heavy(candidate: CandidateInfo) -> bool:
+        return state.costs.frozen(candidate, afresh=True) > _FROZEN_SHARE * _whole_budget(state)
+
     found: dict[str, CandidateInfo] = {}
-    for values in ({}, *_switches(state.describe({}))):
+    waiting: list[Mapping[str, Any]] = [{}]
+    seen: list[Mapping[str, Any]] = []
+    for values in waiting:
         default = state.describe(values)
+        new = [switch for switch in _switches(default) if switch not in seen]
+        seen += new
+        waiting += [{**values, **switch} for switch in new]
         if state.problem.batch_size < _MIN_BATCH_FOR_STATISTICS:
             default = state.describe(apply_preset(default, FEW_ROWS))
         if state.can_have(default) and default.family not in found:
-            found[default.family] = _lightened(_shrunk(_enlarged(default, state), state), state)
-    return {name: d for name, d in found.items() if not _is_heavy(d, state)} or found
+            sized = _shrunk(_enlarged(default, state), state)
+            found[default.family] = lightened(sized, state, is_heavy)
+    return {name: d for name, d in found.items() if not is_heavy(d)} or found
 
 
 def neighbours(candidate: CandidateInfo) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -72,22 +82,21 @@ def _enlarged(candidate: CandidateInfo, state: SearchState) -> CandidateInfo:
     return next((c for c in sized if not c.error and c.flops <= most and state.fits(c)), candidate)
 
 
-def _is_heavy(candidate: CandidateInfo, state: SearchState) -> bool:
-    return state.costs.frozen(candidate, afresh=True) > _FROZEN_SHARE * _whole_budget(state)
+def frozen_flops(candidate: CandidateInfo) -> float:
+    return sum(part.flops for part in candidate.frozen)
 
 
-def _lightened(candidate: CandidateInfo, state: SearchState) -> CandidateInfo:
+def lightened(
+    candidate: CandidateInfo, state: SearchState, is_heavy: Callable[[CandidateInfo], bool]
+) -> CandidateInfo:
     """Lower a candidate's resolution step by step, until there is time for its frozen features."""
-
-    def flops(one: CandidateInfo) -> float:
-        return sum(part.flops for part in one.frozen)
-
-    while _is_heavy(candidate, state):
+    while is_heavy(candidate):
         near = (values for name, values in neighbours(candidate) if name.endswith("/resolution"))
-        lighter = [d for d in map(state.describe, near) if 0 < flops(d) < flops(candidate)]
+        flops = frozen_flops(candidate)
+        lighter = [d for d in map(state.describe, near) if 0 < frozen_flops(d) < flops]
         if not lighter:
             break
-        candidate = max(lighter, key=flops)
+        candidate = max(lighter, key=frozen_flops)
     return candidate
 
 

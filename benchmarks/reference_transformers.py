@@ -1,10 +1,11 @@
-"""Writes the vectors that the tests compare fastak's text encoders with.
+"""Writes the vectors that the tests compare fastak's text encoders and DINOv2 with.
 
-Usage: python benchmarks/reference_text.py  (needs transformers and PyTorch)
+Usage: python benchmarks/reference_transformers.py  (needs transformers and PyTorch)
 """
 
 import json
 
+import numpy as np
 import torch
 from _common import HERE
 from transformers import AutoModel, AutoTokenizer
@@ -33,6 +34,18 @@ def vectors(name: str) -> list[list[float]]:
     return found
 
 
+def image_vector() -> list[float]:
+    """DINOv2's class token and mean patch, for a pattern that is wider than it is high."""
+    y, x, channel = np.mgrid[:84, :154, :3]
+    pixels = (x * (channel + 1) + y * x // 16) % 256 / 255
+    scaled = (pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    with torch.no_grad():
+        (tokens,) = model(torch.tensor(scaled[None]).float().permute(0, 3, 1, 2)).last_hidden_state
+    return [round(value, 5) for value in torch.cat([tokens[0], tokens[1:].mean(0)])[::24].tolist()]
+
+
 if __name__ == "__main__":
     recorded = {"texts": TEXTS} | {name: vectors(name) for name in REPOSITORIES}
-    (HERE.parent / "tests" / "blocks" / "text_vectors.json").write_text(json.dumps(recorded) + "\n")
+    for name, found in (("text_vectors", recorded), ("dinov2_vector", image_vector())):
+        (HERE.parent / "tests" / "blocks" / f"{name}.json").write_text(json.dumps(found) + "\n")

@@ -1,0 +1,46 @@
+"""One linear model of a table's columns, and of the vectors of pretrained networks beside them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from keras import KerasTensor, layers
+from keras_tuner import HyperParameters
+
+from fastak.blocks.core._block import choose
+from fastak.blocks.core._helpers import concatenate, flatten
+from fastak.blocks.heads._base import LogitsBuilder
+from fastak.blocks.tabular._tensors import TableTensors
+from fastak.blocks.text._tensors import contrasts
+from fastak.layers import Bins, Linear, Standardize
+
+# The spread of each number of a vector, where a column has 1. All share one penalty, so this says
+# which of the two is trusted. At the first, hundreds of numbers drown a column of noise; at the
+# last they hardly count. They are judgements.
+_SPREADS = (0.5, 0.1, 0.02)
+
+
+def linear_model(
+    hp: HyperParameters,
+    table: TableTensors,
+    filled: Sequence[KerasTensor],
+    vectors: Sequence[KerasTensor] = (),
+) -> LogitsBuilder:
+    """`filled` are the table's numbers, and the flags of their gaps."""
+    dense = [*filled, *table.colours()]
+    if filled and (bins := choose(hp, "bins", None, [0, 4, 8, 16], deep=0 if vectors else 8)):
+        dense.append(flatten(Bins(bins)(filled[0])))
+    is_alone = len(vectors) == 1 and not (dense or table.sizes or table.texts)
+    for number, x in enumerate(vectors, 1):
+        less = {"shallow": _SPREADS[1]} if len(vectors) == 1 else {}
+        spread = 1.0 if is_alone else choose(hp, f"spread_{number}", None, _SPREADS, **less)
+        dense.append(layers.Rescaling(spread)(Standardize(axis=None)(x)))
+    found = present(dense=concatenate(dense) if dense else None, ids=table.ids)
+    for number, text in enumerate(table.texts):
+        found |= {f"{kind}_{number}": bag for kind, bag in text.bags().items()}
+    contrast = bool(table.texts) and choose(hp, "contrast", None, contrasts(), shallow=False)
+    return LogitsBuilder(lambda units, task: Linear(units, task, table.sizes, contrast)(found))
+
+
+def present(**tensors: KerasTensor | None) -> dict[str, KerasTensor]:
+    return {name: x for name, x in tensors.items() if x is not None}

@@ -1,0 +1,186 @@
+"""Ridge and logistic regression on sparse matrices, against the clock.
+
+scikit-learn's solvers cannot be stopped at a deadline, nor scale a feature for each class.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from fastak.layers._estimators._base import FitData
+from fastak.layers._estimators._custom_loss import CustomLoss
+from fastak.layers._estimators._lbfgs import minimise
+
+# Each is tried from the solution of the one before, until the validation loss rises.
+_PENALTIES = tuple(100 * 3.0**-k for k in range(10))
+_MANY_OUTPUTS = 10  # with more, one split tells the penalty well enough; a judgement
+_MAX_RANK = 2048  # whose axes take about a second to find
+_DENSE_SPEEDUP = 16  # of a dense product over a sparse one, for each entry; a judgement
+_OUTSIDE_DOMAIN = 100.0  # such a row's loss: far above any other, but of use to a line search
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What `Linear` is fitted to. `parts` stand side by side, and all but the first are bags."""
+
+    parts: Sequence[Any]
+    wanted: np.ndarray
+    task: str
+    outputs: int
+    contrast: bool
+    loss: CustomLoss | None = None
+
+
+def unit_rows(bag: Any, weights: np.ndarray, length: float) -> Any:
+    bag = sparse.csr_array((weights[bag.indices], bag.indices, bag.indptr), bag.shape)
+    norms = np.sqrt(np.maximum(bag.power(2).sum(axis=1), 1e-12))
+    bag.data *= np.repeat(length / norms, np.diff(bag.indptr))
+    return bag
+
+
+def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel and the bias, with the penalty that does best on the validation rows."""
+    x = sparse.hstack(problem.parts, "csr", "float32")
+    x, restore = _reduced(problem, x)
+    splits = data.splits()[: 1 if problem.outputs > _MANY_OUTPUTS else None]
+    fits = [_Fit(problem, x, data.weights, train) for train, _ in splits]
+    validations = [
+        _Fit(problem, x, data.weights, validation, plain=True) for _, validation in splits
+    ]
+    deadline = data.until(1.0 if data.num_validation else 0.7)
+    best = (np.inf, _PENALTIES[0], fits[0].solution, fits[0].weights)
+    for penalty in _PENALTIES:
+        for one in fits:
+            one.descend(penalty, deadline)
+        loss = sum(
+            validation.loss(one.weights)[0]
+            for one, validation in zip(fits, validations, strict=True)
+        )
+        if loss >= best[0] and penalty < 10:
+            break
+        best = min(best, (loss, penalty, fits[0].solution, fits[0].weights), key=lambda b: b[0])
+        if time.monotonic() > deadline:
+            break
+
+    _, penalty, solution, weights = best
+    if not data.num_validation:
+        final = _Fit(problem, x, data.weights, np.arange(data.rows))
+        final.solution = solution
+        final.descend(penalty, data.deadline)
+        weights = final.weights
+    return restore(weights[:-1]), weights[-1]
+
+
+def _reduced(problem: Problem, x: Any) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
+    """`x` along its principal axes, where that pays, and the way back for a kernel.
+
+    Turning the axes changes no penalty. There are no more of them than rows, a dense product is far
+    quicker than a sparse one, and a scale for each axis is nearly all the curvature.
+    """
+    rank, is_scaled = min(x.shape), problem.contrast and len(problem.parts) > 1
+    too_large = not 0 < rank <= _MAX_RANK or rank * x.shape[0] > _DENSE_SPEEDUP * x.nnz
+    if is_scaled or problem.loss is not None or too_large:
+        return x, lambda kernel: kernel
+    if rank == x.shape[1]:
+        x = x.toarray().astype("float64")
+        axes = np.linalg.eigh(x.T @ x)[1]
+        return (x @ axes).astype("float32"), lambda kernel: axes @ kernel
+    x = x.astype("float64")
+    gram = x.toarray() if x.shape[0] * x.shape[1] <= _DENSE_SPEEDUP * x.nnz else x
+    gram = gram @ gram.T
+    variances, axes = np.linalg.eigh(gram.toarray() if sparse.issparse(gram) else gram)
+    kept = variances > 1e-13 * variances[-1]
+    spreads, axes = np.sqrt(variances[kept]), axes[:, kept]
+    return (axes * spreads).astype("float32"), lambda kernel: x.T @ (axes / spreads @ kernel)
+
+
+class _Fit:
+    """The linear model of some rows: its loss and its weights, with the bias as the last row."""
+
+    def __init__(
+        self, problem: Problem, x: Any, weights: np.ndarray, rows: np.ndarray, plain: bool = False
+    ) -> None:
+        self._task, self._x, self._row_weights = problem.task, x[rows], weights[rows, None]
+        self._wanted = problem.wanted[rows].astype("float32")
+        self._exclusive = self._wanted.ndim == 1
+        if self._exclusive:
+            self._wanted = self._wanted[:, None] == np.arange(problem.outputs)
+        self.solution = np.zeros((x.shape[1] + 1, problem.outputs), "float32")
+        # A weight is its solution times its scale, so one of a larger scale is penalised less.
+        self._scales = np.ones_like(self.solution)
+        self._scales[-1] = 5.0
+        self._custom, self._rows = problem.loss, rows
+        if problem.loss is not None:
+            self.solution[-1] = problem.loss.constant / self._scales[-1]
+        if problem.contrast and problem.parts[1:] and not plain:
+            first = problem.parts[0].shape[1]
+            self._scales[first:-1] = self._contrasts(first)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.solution * self._scales
+
+    def loss(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """The summed loss, and its slope by each row's outputs."""
+        z = self._x @ weights[:-1] + weights[-1]
+        if self._custom is not None:
+            losses = np.nan_to_num(self._custom(self._rows, z), posinf=_OUTSIDE_DOMAIN)[:, None]
+            slopes = [self._custom.slope(self._rows, z, k) for k in range(z.shape[1])]
+            slope = np.stack(slopes, axis=1, dtype="float32")
+        elif self._task == "values":
+            slope = z - self._wanted
+            losses = slope**2 / 2
+        elif self._exclusive:
+            z -= z.max(axis=1, keepdims=True)
+            totals = (slope := np.exp(z)).sum(axis=1, keepdims=True)
+            losses = np.log(totals) - (z * self._wanted).sum(axis=1, keepdims=True)
+            slope = slope / totals - self._wanted
+        else:
+            losses, slope = np.logaddexp(0, z) - z * self._wanted, special.expit(z) - self._wanted
+        return float((losses * self._row_weights).sum(dtype="float64")), slope * self._row_weights
+
+    def descend(self, penalty: float, deadline: float) -> None:
+        strides, is_dense = self._strides(penalty), not sparse.issparse(self._x)
+
+        def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+            solution = scaled * strides
+            loss, slope = self.loss(solution * self._scales)
+            gradient = np.vstack([self._x.T @ slope, slope.sum(0)], dtype="float32")
+            gradient *= self._scales
+            gradient[:-1] += penalty * solution[:-1]
+            gradient *= strides
+            return loss + penalty / 2 * float(np.vdot(solution[:-1], solution[:-1])), gradient
+
+        # A quadratic along its own axes has its last digits cheaply.
+        tolerance = 1e-7 if is_dense and self._task == "values" else 1e-5
+        start = self.solution / strides
+        self.solution = strides * minimise(
+            objective, start, tolerance, deadline, is_scaled=is_dense
+        )
+
+    def _strides(self, penalty: float) -> Any:
+        """A unit for each principal axis, in which the objective curves alike along them all."""
+        if sparse.issparse(self._x):
+            return 1.0
+        bends = self._row_weights[:, 0]
+        if self._task != "values":
+            z = self._x @ (weights := self.weights)[:-1] + weights[-1]
+            chances = special.softmax(z, axis=1) if self._exclusive else special.expit(z)
+            bends = bends * np.maximum((chances * (1 - chances)).mean(axis=1), 1e-6)
+        along = np.r_[bends @ np.square(self._x) + penalty, bends.sum() * self._scales[-1, 0] ** 2]
+        return (along[:, None] + 1e-12).astype("float32") ** -0.5
+
+    def _contrasts(self, first: int) -> np.ndarray:
+        """Each hash's scale, from the log ratio of its frequency with and without each output."""
+        present = self._x[:, first:]
+        present.data[:] = 1
+        sides = (self._wanted > 0).astype("float32")
+        inside, outside = (present.T @ side + 1 for side in (sides, 1 - sides))
+        ratio = np.log(inside / inside.sum(0)) - np.log(outside / outside.sum(0))
+        return 0.25 + np.abs(ratio)
