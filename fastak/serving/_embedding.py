@@ -9,11 +9,11 @@ import keras
 from keras import KerasTensor
 
 from fastak.backend import keras_internals
-from fastak.layers import EstimatorLayer, Linear, Unscale, WeightedMean, single
+from fastak.layers import EstimatorLayer, Linear, Unscale, WeightedMean
 
 
 def embedder(model: keras.Model, preferred: Sequence[int]) -> keras.Model:
-    """A model whose first output is what the first head of a member sees, on its first fold.
+    """A model whose output is what the first head of a member sees, on its first fold.
 
     `preferred` has the numbers of all the members, and the first that is a network is taken.
     """
@@ -21,12 +21,8 @@ def embedder(model: keras.Model, preferred: Sequence[int]) -> keras.Model:
     answers = last.input_tensors if isinstance(last.operation, WeightedMean) else model.outputs[:1]
     for member in preferred:
         x = _seen_by_head(answers[member * len(answers) // len(preferred)])
-        calls = [] if x is None else list(keras_internals.calls_behind([x]))
-        if x is not None and any(map(_is_network, calls)):
-            x = x if len(x.shape) == 2 else keras.layers.Flatten()(x)
-            # Keras wants every input to reach an output.
-            idle = [raw for raw in model.inputs if keras_internals.call_that_made(raw) not in calls]
-            return keras.Model(single(model.inputs), [x, *map(keras.ops.copy, idle)])
+        if x is not None and any(map(_is_network, keras_internals.calls_behind([x]))):
+            return keras.Model(model.input, x if len(x.shape) == 2 else keras.layers.Flatten()(x))
     raise ValueError(
         "embed needs a network, and this model has only trees, linear models or a baseline. Fit "
         'one with networks alone, such as models=["mlp"] or models=["pretrained"].'
