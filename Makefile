@@ -31,7 +31,7 @@ test-torch: .venv-torch/ready
 
 # Compiles every family's training step for a T4 and an H100, and needs neither.
 test-cuda: .venv-cuda/ready
-	KERAS_BACKEND=jax JAX_PLATFORMS=cpu PYTHONPATH=.venv-cuda .venv/bin/python $(PYTEST) tests/cuda
+	XLA_FLAGS= KERAS_BACKEND=jax JAX_PLATFORMS=cpu PYTHONPATH=.venv-cuda .venv/bin/python $(PYTEST) tests/cuda
 
 # With every dependency at the lowest version that setup.cfg allows: what leans on them most.
 ON_OLDEST = data reporting tasks/test_photos.py layers/test_estimators.py drop_in/test_sklearn.py \
@@ -39,9 +39,9 @@ ON_OLDEST = data reporting tasks/test_photos.py layers/test_estimators.py drop_i
 test-oldest: .venv-oldest/ready
 	KERAS_BACKEND=tensorflow .venv-oldest/bin/python $(PYTEST) $(ON_OLDEST:%=tests/%)
 
-# The notebooks, and the code in the docs.
+# The notebooks, and the code in the docs, with XLA optimising as it does for users.
 test-manual: manual
-	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) tests/manual
+	XLA_FLAGS= KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) tests/manual
 
 manual: .venv/ready-to-test
 	.venv/bin/mkdocs build --strict

@@ -34,6 +34,7 @@ SUITES = {
     "tabular": ["tabular.py", DATA],
     "few_labels": ["few_labels.py", DATA],
     "forecasting": ["forecasting.py", DATA],
+    "short_series": ["short_series.py"],
     "kernels": ["kernels.py"],
 }
 

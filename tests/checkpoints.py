@@ -1,4 +1,4 @@
-"""Tiny made-up checkpoints of text encoders and of DINOv2, in the files that the hub has."""
+"""Tiny made-up checkpoints of pretrained models, in the files that the hub has."""
 
 import itertools
 import json
@@ -87,4 +87,31 @@ def dinov2(folder, **config):
     folder.mkdir(exist_ok=True)
     save_file({n: x.astype("float32") for n, x in state.items()}, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps({"model_type": "dinov2"} | sizes | config))
+    return folder
+
+
+def chronos(folder):
+    rng, folder, at = np.random.default_rng(0), Path(folder), "encoder.block.0.layer"
+    shapes = {"shared.weight": (2, WIDTH)}
+    shapes |= {f"{at}.2.mlp.wi.weight": (32, WIDTH), f"{at}.2.mlp.wo.weight": (WIDTH, 32)}
+    shapes |= {f"{at}.{n}.self_attention.{p}.weight": (WIDTH, WIDTH) for n in "01" for p in "qkvo"}
+    for side, (first, last) in (("input", (3 * 4, WIDTH)), ("output", (WIDTH, 3 * 4))):
+        for name, shape in (
+            ("hidden", (32, first)),
+            ("output", (last, 32)),
+            ("residual", (last, first)),
+        ):
+            layer = f"{side}_patch_embedding.{name}_layer"
+            shapes |= {f"{layer}.weight": shape, f"{layer}.bias": shape[:1]}
+    state = {name: rng.normal(0, 0.1, shape) for name, shape in shapes.items()}
+    for name in ("encoder.final_layer_norm", *(f"{at}.{n}.layer_norm" for n in range(3))):
+        state[f"{name}.weight"] = np.ones(WIDTH)
+    own = {"input_patch_size": 4, "input_patch_stride": 4, "context_length": 64}
+    own |= {"quantiles": [0.1, 0.5, 0.9], "use_arcsinh": True, "use_reg_token": True}
+    config = {"architectures": ["Chronos2Model"], "model_type": "t5", "chronos_config": own}
+    config |= {"d_model": WIDTH, "d_ff": 32, "num_layers": 1, "num_heads": 2, "rope_theta": 1e4}
+    config |= {"dense_act_fn": "relu", "layer_norm_epsilon": 1e-6}
+    folder.mkdir(exist_ok=True)
+    save_file({n: x.astype("float32") for n, x in state.items()}, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(config))
     return folder

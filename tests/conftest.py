@@ -7,6 +7,11 @@ from pathlib import Path
 if "PYTEST_XDIST_WORKER" in os.environ:  # idle threads spin, and starve the other workers
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# Most tests spend far longer compiling than running, and this saves a third of their time.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+)
+
 import numpy as np
 import pytest
 

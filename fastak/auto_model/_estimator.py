@@ -208,11 +208,13 @@ class AutoModel(PredictMixin):
                 SearchProblem(graph, dataset, scorer, executor.kernels, seed=seed, **settings)
             )
             self._tuner = tuner
-            rows, members, others = search(executor, tuner, budget, storage, reporter, options)
+            outcome = search(executor, tuner, budget, storage, reporter, options)
+            rows, members, calibration, others = outcome
             self._state = FittedState(
                 arguments=self.get_params() | {"distribution_strategy": None},
                 heads=graph.heads,
-                predictor=predictor_of(graph, dataset.specs, members, kernels),
+                predictor=predictor_of(graph, dataset.specs, members, kernels, calibration),
+                calibration=calibration,
                 rows=rows,
                 members=members,
                 objective=scorer.objective,
@@ -281,7 +283,7 @@ class AutoModel(PredictMixin):
                 )
             )
             members = retrain(executor, list(fitted.members), budget, reporter)
-        predictor = predictor_of(graph, dataset.specs, members, kernels)
+        predictor = predictor_of(graph, dataset.specs, members, kernels, fitted.calibration)
         self._state = dataclasses.replace(
             fitted,
             predictor=predictor,

@@ -31,6 +31,7 @@ class FittedState:
         rows: The leaderboard's, best first.
         objective: The score that ranks them, without `val_`.
         history: What predicting needs of the data itself, such as the end of each series.
+        calibration: What each head learned from the validation predictions, for `retrain`.
         runners_up: The other trials whose weights were kept. They are never stored.
         examples: A few rows of each input, to check exports on. Nor are they.
     """
@@ -45,6 +46,7 @@ class FittedState:
     seed: int
     batch_size: int | None
     history: Mapping[str, np.ndarray]
+    calibration: Sequence[Any] = ()
     runners_up: Sequence[Predictor] = ()
     examples: Sequence[np.ndarray] = ()
 
@@ -74,6 +76,7 @@ class FittedState:
             "specs": self.predictor.specs.to_json(),
             "trials": [trial.to_json() for trial in self.rows],
             "members": [member.to_json() for member in self.members],
+            "calibration": self.calibration,
             **{name: getattr(self, name) for name in _PLAIN},
         }
         return saved_file.pack(record, model, self.history)
@@ -90,9 +93,15 @@ def examples_of(dataset: Dataset) -> list[np.ndarray]:
 
 
 def predictor_of(
-    graph: Graph, specs: Specs, members: Sequence[Member], kernels: KernelManager
+    graph: Graph,
+    specs: Specs,
+    members: Sequence[Member],
+    kernels: KernelManager,
+    calibration: Sequence[Any] = (),
 ) -> Predictor:
-    return Predictor(specs, functools.partial(assemble, graph, specs, members), kernels)
+    return Predictor(
+        specs, functools.partial(assemble, graph, specs, members, calibration), kernels
+    )
 
 
 def read_state(
@@ -120,6 +129,7 @@ def read_state(
             predictor=Predictor(specs, lambda: built.pop() if built else load(), kernels),
             rows=[Trial.from_json(row) for row in record["trials"]],
             members=[Member.from_json(member) for member in record["members"]],
+            calibration=record.get("calibration", ()),
             **{key: record[key] for key in _PLAIN},
         )
     except (KeyError, TypeError) as error:

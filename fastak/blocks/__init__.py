@@ -34,11 +34,11 @@ from fastak.blocks.image._augmentation import ImageAugmentation
 from fastak.blocks.image._backbones import EfficientNetBlock, ResNetBlock, XceptionBlock
 from fastak.blocks.image._block import ImageBlock
 from fastak.blocks.image._input import ImageInput
-from fastak.blocks.pretrained._families import FROZEN, TUNED
+from fastak.blocks.pretrained._families import FROZEN, TUNED, check_pretrained
 from fastak.blocks.series._block import TimeseriesBlock
-from fastak.blocks.series._forecast import HistoryInput
 from fastak.blocks.series._forecast_head import ForecastHead
 from fastak.blocks.series._input import TimeseriesInput
+from fastak.blocks.series._tensors import HistoryInput
 from fastak.blocks.tabular._block import CategoricalToNumerical, StructuredDataBlock
 from fastak.blocks.tabular._input import StructuredDataInput
 from fastak.blocks.text._block import TextBlock

@@ -35,6 +35,12 @@ class Dataset:
         """The rows that a trial's predictions are for, in their order."""
         return np.concatenate([fold.validation for fold in self.folds])
 
+    @property
+    def independent_rows(self) -> int:
+        """How many of the scored rows have targets that do not overlap, as forecasts' steps do."""
+        steps = max(getattr(spec, "steps", 1) for spec in self.specs.targets)
+        return len(np.unique(self.scored_rows // steps))
+
     def targets(self, rows: np.ndarray) -> list[np.ndarray]:
         return list(self.source.take(rows, *targets_of(self.specs)).values())
 

@@ -6,10 +6,12 @@ that every layer is registered before a model is loaded.
 
 from fastak.layers._base import INT, Layer, register
 from fastak.layers._estimators._autoregression import Autoregression
+from fastak.layers._estimators._bands import Bands
 from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._estimators._extrapolation import Naive
 from fastak.layers._estimators._forest import Forest
 from fastak.layers._estimators._linear import Linear
+from fastak.layers._estimators._step_forest import StepForest
 from fastak.layers._functional import seeded, single
 from fastak.layers._image._augment import Augment, RandomImageLayer
 from fastak.layers._image._mirroring import AddMirrors, MirrorMean
@@ -41,7 +43,11 @@ from fastak.layers._preprocessing import (
     ToColour,
     moments,
 )
+from fastak.layers._series._calibration import MAX_COUNT_MEAN, CalibratedBands, Floor
+from fastak.layers._series._chronos import Chronos
+from fastak.layers._series._lags import LagFeatures
 from fastak.layers._series._scaling import Adjust, Cycles, OneHot, Restore, Root, WindowScale
+from fastak.layers._series._statistical import Statistical
 from fastak.layers._series._targets import unpack_targets
 from fastak.layers._tabular._columns import (
     CALENDAR,

@@ -60,11 +60,12 @@ def plot_forecast(
         past = slice(
             max(row - max(5 * spec.last, 3 * spec.season, 50), panel.starts[series]), row + 1
         )
-        times = form.clock.times(panel.ticks[row] + spec.ahead * form.clock.step)
+        steps = origins.covered[number]
+        times = form.clock.times(panel.ticks[row] + spec.ahead[steps] * form.clock.step)
         axes.plot(form.clock.times(panel.ticks[past]), panel.targets[past, target], label="history")
-        axes.plot(times, values[number, :, target], ".-", color="C1", label="forecast")
+        axes.plot(times, values[number, steps, target], ".-", color="C1", label="forecast")
         if levels:
-            low, high = quantiles[number, :, target][:, [0, -1]].T
+            low, high = quantiles[number, steps, target][:, [0, -1]].T
             band = f"{levels[0]:.0%} to {levels[-1]:.0%}"
             axes.fill_between(times, low, high, color="C1", alpha=0.25, label=band)
         title = "".join(f", {c} {found[series]}" for c, found in form.labels(panel.keys).items())

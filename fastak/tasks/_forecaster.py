@@ -11,9 +11,18 @@ import pandas as pd
 
 from fastak import _checks, reporting
 from fastak.auto_model import AutoModel, Callbacks, Folder, Unset
-from fastak.blocks import ForecastHead, Graph, HistoryInput, TimeseriesBlock
+from fastak.blocks import (
+    FROZEN,
+    ForecastHead,
+    Graph,
+    HistoryInput,
+    TimeseriesBlock,
+    check_pretrained,
+)
 from fastak.data import Dataset, series
 from fastak.data.series import for_forecasting
+from fastak.tasks import _backtest
+from fastak.training import Scorer
 
 _DEFAULT_LOSS = Unset("mean_squared_error")
 
@@ -22,8 +31,9 @@ class TimeseriesForecaster(AutoModel):
     """Forecasts one series or many, from their past and from covariates. See docs/forecasting.md.
 
     A forecast starts from N, a series' last row with a known target, and covers the steps from
-    N + `predict_from` to N + `predict_until`. The families for `models` are "linear", "mlp", "cnn"
-    and "rnn". The arguments not listed are those of `AutoModel` and `StructuredDataInput`.
+    N + `predict_from` to N + `predict_until`. The families for `models` are "statistical",
+    "linear", "trees", "pretrained", "mlp", "cnn" and "rnn". The arguments not listed are those of
+    `AutoModel` and `StructuredDataInput`.
 
     Args:
         output_dim: The number of targets, which is checked against `y`.
@@ -37,11 +47,23 @@ class TimeseriesForecaster(AutoModel):
         series_column: Tells the series of a long table apart. Several columns may do so together.
         freq: The step, as pandas spells it. Unset, it is inferred.
         fill_gaps: The targets' value at a time for which a series has no row. Unset, not known.
+        season: The steps in a season, or a list for several; 1 for none. Unset, the calendar
+            proposes and the data decides.
+        non_negative: Keep forecasts and quantiles at or above 0. Unset, True if the targets are.
+        point: Forecast the "mean" or the "median". "auto" is the mean where many targets are 0, so
+            that totals add up, unless `loss` says otherwise.
+        pretrained: None tries Chronos-2 where the budget allows, True tries only that, and False
+            leaves it out. A folder, or "owner/name" on the Hugging Face hub, is another checkpoint.
     """
 
     loss: Any
     metrics: Any
     lookback: int | None
+    # The first release's pickles lack these.
+    season: int | Sequence[int] | None = None
+    non_negative: bool | None = None
+    point: str = "auto"
+    pretrained: bool | Folder = None
 
     @_checks.strict
     def __init__(
@@ -72,6 +94,10 @@ class TimeseriesForecaster(AutoModel):
         freq: Any = None,
         fill_gaps: float | None = None,
         read_options: Mapping[str, Any] | None = None,
+        season: int | Sequence[int] | None = None,
+        non_negative: bool | None = None,
+        point: str = "auto",
+        pretrained: bool | Folder = None,
         time_limit: float | None = None,
         models: Sequence[str] | None = None,
         optimizer: Any = None,
@@ -139,18 +165,30 @@ class TimeseriesForecaster(AutoModel):
                 where that ends, and otherwise takes its place.
             y: Takes the place of the stored history.
             future: The covariates that are known in advance, for the rows after the history alone.
+                The forecast is for the series and the steps that it covers.
         """
         origins = for_forecasting(self._spec, self._history, x, y, future)
         values, quantiles = self._forecasts(origins, batch_size, verbose)
         form = self._spec.format
         if not form.times:
-            return values[0]
+            return values[0][origins.covered[0]]
         columns, _, times = origins.labels()
         columns[form.times[0].name] = times
         for index, name in enumerate(form.targets):
             columns[name] = values[..., index].reshape(-1)
-            columns |= self._quantile_columns(name, quantiles[:, :, index])
-        return pd.DataFrame(columns)
+            columns |= _backtest.quantile_columns(name, quantiles[:, :, index], self._target)
+        return pd.DataFrame(columns)[origins.covered.reshape(-1)].reset_index(drop=True)
+
+    @_checks.strict
+    def update(self, x: Any = None, y: Any = None) -> Self:
+        """Append new rows to the stored history, without training. `save` keeps them.
+
+        With `time_column`, they may cover any of the series, or start new ones. A row for a time
+        that the history has takes the old one's place.
+        """
+        history = series.updated(self._spec, self._history, x, y)
+        self._state = dataclasses.replace(self._fitted, history=history.to_arrays())
+        return self
 
     @_checks.strict
     def predict_quantiles(
@@ -168,7 +206,7 @@ class TimeseriesForecaster(AutoModel):
         if self._spec.format.times:
             return self.predict(x, y, future=future, batch_size=batch_size, verbose=verbose)
         origins = for_forecasting(self._spec, self._history, x, y, future)
-        return self._forecasts(origins, batch_size, verbose)[1][0]
+        return self._forecasts(origins, batch_size, verbose)[1][0][origins.covered[0]]
 
     @_checks.strict
     def future_frame(self, x: Any = None, y: Any = None) -> pd.DataFrame:
@@ -198,28 +236,27 @@ class TimeseriesForecaster(AutoModel):
 
     @_checks.strict
     def backtest(
-        self, x: Any = None, y: Any = None, origins: Any = None, step: int = 1
+        self, x: Any = None, y: Any = None, origins: Any = None, step: int = 1, *, by: Any = None
     ) -> pd.DataFrame:
         """Forecast from rolling origins in these rows, without training, beside what happened.
+
+        The column `seen` marks the origins whose steps `fit` was given, where errors look too good.
 
         Args:
             origins: How many to take from the end of each series, or a list of their times (without
                 `time_column`, of their rows). Unset, all.
             step: Take only every so many, counted back from the last.
+            by: "series", "step" or "seen", to have `evaluate`'s scores for each instead.
         """
         _checks.integer("step", step)
         _checks.integer("origins", origins if isinstance(origins, int | float) else None)
-        chosen, names = self._scored(x, y).thinned(origins, step), self._spec.format.targets
-        values, quantiles = self._forecasts(chosen, None, None)
-        parts, origin, time = chosen.labels()
-        found = list(parts.values()) or [np.full(len(time), "", object)]
-        label = found[0] if len(found) == 1 else pd.MultiIndex.from_arrays(found).to_numpy()
-        labels = {"series": label, "origin": origin, "time": time}
-        columns = {name: found.repeat(len(names)) for name, found in labels.items()}
-        columns["target"] = np.tile(np.array(names, object), values.size // len(names))
-        columns["actual"] = chosen.actual().reshape(-1)
-        columns["forecast"] = values.reshape(-1)
-        return pd.DataFrame(columns | self._quantile_columns("forecast", quantiles))
+        _checks.one_of("by", by or "step", ("series", "step", "seen"))
+        chosen, history = self._scored(x, y).thinned(origins, step), self._history
+        (outputs,) = self._outputs(chosen.inputs(), None, None)
+        if by is None:
+            return _backtest.rows(chosen, history, self._target, outputs)
+        scorer = Scorer(self._fitted.heads, self._fitted.predictor.specs)
+        return _backtest.scores(chosen, history, self._target, outputs, scorer, by)
 
     @_checks.strict
     def plot_forecast(
@@ -248,20 +285,35 @@ class TimeseriesForecaster(AutoModel):
         raise ValueError("A forecaster has no network whose head sees one vector for each row.")
 
     @property
+    def season_(self) -> int | tuple[int, ...]:
+        """The steps in the season that the model uses: 1 for none, and a tuple for several."""
+        return self._spec.all_seasons if self._spec.seasons else self._spec.season
+
+    @property
     def schema_(self) -> pd.DataFrame:
         """Each column's type and role."""
         return self._spec.schema()
 
     def _build_graph(self) -> tuple[Any, Any]:
-        history = HistoryInput(self.lookback)
+        check_pretrained(self.pretrained)
+        history, block = HistoryInput(self.lookback), TimeseriesBlock()
         head = ForecastHead(None if isinstance(self.loss, Unset) else self.loss, self.metrics)
-        return history, head(TimeseriesBlock()(history))
+        # A block's attributes name the search's folder, so it has only those that were changed.
+        for name in ("season", "non_negative", "point", "pretrained"):
+            if (given := getattr(self, name)) is not None and str(given) != "auto":
+                setattr(block, name, given)
+        return history, head(block(history))
 
     def _read(self, graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:
         if any(arguments.get(name) is not None for name in ("class_weight", "sample_weight")):
             raise TypeError("A forecaster takes no class_weight or sample_weight.")
-        names = [field.name for field in dataclasses.fields(series.Request)]
-        request = series.Request(**{name: getattr(self, name) for name in names})
+        loss = graph.heads[0].loss
+        derived: dict[str, Any] = {
+            "point_of_loss": None if loss is None else ForecastHead._point_of(loss),
+            "is_costly": bool(self.pretrained) or FROZEN in (graph.models or ()),
+        }
+        names = {field.name for field in dataclasses.fields(series.Request)} - derived.keys()
+        request = series.Request(**{name: getattr(self, name) for name in names}, **derived)
         split = {name: arguments.get(name) for name in ("splitting", "validation_data")}
         return series.read_series(x, y, request, **split)
 
@@ -280,10 +332,6 @@ class TimeseriesForecaster(AutoModel):
     ) -> tuple[np.ndarray, np.ndarray]:
         (outputs,) = self._outputs(origins.inputs(), batch_size, verbose)
         return self._target.split(self._target.restore(outputs))
-
-    def _quantile_columns(self, stem: str, quantiles: np.ndarray) -> dict[str, np.ndarray]:
-        levels = enumerate(self._target.quantiles)
-        return {f"{stem}_q{level:g}": quantiles[..., index].reshape(-1) for index, level in levels}
 
     @property
     def _spec(self) -> Any:

@@ -17,7 +17,19 @@ from fastak.data import Specs
 from fastak.layers import Layer, WeightedMean, single
 
 
-def assemble(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model:
+def assemble(
+    graph: Graph, specs: Specs, members: Sequence[Member], calibration: Sequence[Any] = ()
+) -> keras.Model:
+    """Build the model to deliver. `calibration` has what each head's `_calibration` gave."""
+    model = _blend(graph, specs, members)
+    if not any(calibration):
+        return model
+    heads = zip(graph.heads, specs.targets, model.outputs, calibration, strict=True)
+    outputs = [head._calibrated(spec, x, own) if own else x for head, spec, x, own in heads]
+    return keras.Model(model.input, single(outputs))
+
+
+def _blend(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model:
     """Build the members' weighted mean. What they compute alike, such as features, is done once."""
     built, shares = [], list[float]()
     for member in members:
@@ -33,7 +45,7 @@ def assemble(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Mod
     for number, candidate in enumerate(built, 1):
         for part in candidate.frozen:
             if part.name not in tensors:
-                tensors[part.name] = part.apply(tensors[part.column])
+                tensors[part.name] = part.apply(*(tensors[name] for name in part.columns))
         for step in candidate.model.operations if len(built) > 1 else ():
             step.name = f"member_{number}_{step.name}"
         answers.append(reapply(candidate.model, [tensors[c] for c in candidate.columns], shared))

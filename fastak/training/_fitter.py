@@ -107,7 +107,9 @@ class GradientFreeFitter(Fitter):
         run.best = Checkpoint(run.epochs, scores, [Slot(Snapshot(weights))], predictions)
         if run.epochs:
             rows = np.random.default_rng(0).permutation(fold.train)[:size]
-            logs = problem.scorer(problem.dataset.targets(rows), compiled.predict(rows, size))
+            logs = {}
+            if not any(part.is_zero_shot for part in compiled.candidate.frozen):
+                logs = problem.scorer(problem.dataset.targets(rows), compiled.predict(rows, size))
             logs |= {f"val_{name}": score for name, score in scores.items()}
             run.history.update({name: [score] for name, score in logs.items()})
             self._report(1, 1)

@@ -126,7 +126,7 @@ class SearchProblem:
             presets=built.presets,
             parameters=model.count_params(),
             layers=len(sublayers(model)),
-            flops=training_flops(model),
+            flops=training_flops(model, self.rows),
             family=built.family,
             recipe=recipe,
             requirements=built.requirements,

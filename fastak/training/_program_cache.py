@@ -47,7 +47,7 @@ class ProgramCache:
 
     def __init__(self, problem: SearchProblem) -> None:
         self.models: dict[str, Any] = {}
-        self.features = FeatureCache(problem.dataset.source, problem.kernels)
+        self.features = FeatureCache(problem.dataset, problem.kernels)
         self.memory_budget = memory_budget(framework.device_bytes())
         self._problem, self._kernels = problem, problem.kernels
         self._cpu_kernels, self._built_for = problem.kernels.on_cpu(), problem.kernels.state

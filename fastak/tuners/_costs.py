@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from fastak._records import Trial
 from fastak.backend import framework
 from fastak.data import memory_budget
-from fastak.training import CacheStatus, CandidateInfo, SearchProblem, cohort_work
+from fastak.training import CacheStatus, CandidateInfo, SearchProblem, cohort_work, rows_for
 from fastak.tuners._history import TrialHistory
 
 
@@ -122,8 +122,8 @@ class CostModel:
 
     def frozen(self, candidate: CandidateInfo, *, afresh: bool = False) -> float:
         """Seconds for those of its frozen features that are still to be computed."""
-        ready, rows = self._cache_status(), len(self._problem.dataset.source)
-        flops = sum(part.flops for part in candidate.frozen) * rows
+        ready, dataset = self._cache_status(), self._problem.dataset
+        flops = sum(part.flops * rows_for(part, dataset) for part in candidate.frozen)
         if not self._measured:
             return flops / self._device.rate
         done = sum(part.flops * ready.features.get(part.name, 0) for part in candidate.frozen)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from fastak._records import BLEND, Status, Trial
+from fastak.data.series import ForecastSpec
 from fastak.tuners._state import SearchState
 
 # These are all judgements, which trade a blend's gain against its noise and its cost.
@@ -17,6 +18,9 @@ _ROUNDS = 12
 _MAX_NUMBERS = 100_000  # in the predictions that choose
 # Each member is a model a fold, and all of them run in every `predict`.
 _MAX_MEMBERS, _MAX_CROSS_VALIDATED_MEMBERS = 5, 3
+# In standard errors of a score: how far a family may trail and still join an even blend of
+# forecasts, and how far that blend may trail the chosen one and still be delivered.
+_JOINING, _PREFERENCE = 1.0, 0.3
 
 
 def blend(
@@ -30,7 +34,9 @@ def blend(
     pool = {t.name: t for t in history.ranked() if t.name in history.models}
     best, targets = next(iter(pool)), dataset.targets(dataset.scored_rows)
     pool = {name: trial for name, trial in pool.items() if not trial.is_baseline}
-    if best not in pool or len(pool) < 2 or len(targets[0]) < _MIN_ROWS:
+    is_forecast = isinstance(dataset.specs.targets[0], ForecastSpec)
+    is_enough = len(targets[0]) >= _MIN_ROWS
+    if best not in pool or len(pool) < 2 or not (is_enough or is_forecast):
         return None
     everything = np.arange(len(targets[0]))
     rng = np.random.default_rng(state.problem.seed)
@@ -76,13 +82,20 @@ def blend(
 
     # Adding to a mean of few takes large strides, so a round that loses may still lead to a gain.
     path = [Counter([best])]
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS * is_enough):
         options = [path[-1] + Counter([name]) for name in pool]
         path.append(min(filter(is_allowed, options), key=lambda votes: rank(votes, choosing)))
     votes = min(path, key=lambda votes: rank(votes, choosing))
-    if len(votes) == 1 or any(
+    if len(votes) > 1 and any(
         rank(votes, rows) >= rank(path[0], rows) for rows in (checking, everything)
     ):
+        votes = path[0]
+    if is_forecast:
+        even = _even(
+            pool, lambda votes: rank(votes, everything)[0], votes, dataset.independent_rows
+        )
+        votes = even if len(even) > 1 and is_allowed(even) else votes
+    if len(votes) == 1:
         return None
 
     weights = {name: count / votes.total() for name, count in votes.most_common()}
@@ -96,3 +109,23 @@ def blend(
         reason=" + ".join(f"{weight:.2f} of trial {name}" for name, weight in weights.items()),
     )
     return row, weights
+
+
+def _even(
+    pool: dict[str, Trial],
+    score: Callable[[Counter[str]], float],
+    chosen: Counter[str],
+    independent_rows: int,
+) -> Counter[str]:
+    """One vote for the best trial of each family that may be the best; none if `chosen` is better.
+
+    Weights that are fitted on a few origins lose to equal ones (Smith and Wallis, 2009).
+    """
+    leaders = {trial.family: name for name, trial in reversed(pool.items())}.values()
+    scores = {name: score(Counter([name])) for name in pool if name in leaders}
+    best = min(scores.values())
+    error = abs(best) / math.sqrt(independent_rows)
+    even = Counter(
+        [name for name in scores if scores[name] <= best + _JOINING * error][:_MAX_MEMBERS]
+    )
+    return even if score(even) <= score(chosen) + _PREFERENCE * error else Counter()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from fastak import _checks
 from fastak._records import Member, Trial
@@ -36,6 +37,15 @@ class SearchOptions:
         _checks.flag("refit", self.refit)
 
 
+class Outcome(NamedTuple):
+    """What a search has found."""
+
+    rows: list[Trial]  # the leaderboard's, best first
+    members: list[Member]  # of the first
+    calibration: list[Any]  # of their blend, for each head
+    others: list[Member]  # the other trials that were kept
+
+
 def search(
     executor: Executor,
     tuner: Tuner,
@@ -43,8 +53,7 @@ def search(
     storage: SearchStorage,
     reporter: SearchCallback,
     options: SearchOptions,
-) -> tuple[list[Trial], list[Member], list[Member]]:
-    """The leaderboard's rows, best first; the members of the first; and the other kept trials."""
+) -> Outcome:
     history = TrialHistory(executor.problem.scorer.rank)
     state = SearchState(executor, history, budget, options.epochs, options.max_model_size)
     if budget.has_time_limit:
@@ -58,6 +67,7 @@ def search(
         rows, members = _selection.select_final_model(
             state, ensemble=options.ensemble, refit=options.refit
         )
+        calibration = _selection.calibrate(state, members)
         if options.refit and not loop.interrupted:
             try:
                 members = _selection.refit(state, members, loop.execute)
@@ -69,7 +79,7 @@ def search(
                 )
     reporter.on_search_end(rows[0])
     others = [t for t in rows[1:] if t.name in history.models and not t.is_baseline]
-    return rows, members, [_selection.member_of(state, trial) for trial in others]
+    return Outcome(rows, members, calibration, [_selection.member_of(state, t) for t in others])
 
 
 def retrain(

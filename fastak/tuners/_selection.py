@@ -5,6 +5,9 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
 
 from fastak import _checks
 from fastak._records import Member, Status, Trial
@@ -33,6 +36,24 @@ def select_final_model(
         _checks.warn(f"No trial beat the baseline {rows[0].name}, so that is the model delivered.")
     by_name = {trial.name: trial for trial in rows}
     return rows, [member_of(state, by_name[name], share) for name, share in shares.items()]
+
+
+def calibrate(state: SearchState, members: Sequence[Member]) -> list[Any]:
+    """Each head's calibration, from what the members predicted for the validation rows."""
+    dataset, models = state.problem.dataset, state.history.models
+    names = (next(n for n in models if models[n].weights is m.fold_weights) for m in members)
+    own = [models[name].predictions for name in names]
+    heads = zip(state.problem.graph.heads, dataset.specs.targets, strict=True)
+    targets, shares = dataset.targets(dataset.scored_rows), [m.weight for m in members]
+    return [
+        head._calibration(
+            spec,
+            targets[number],
+            np.average([found[number] for found in own], axis=0, weights=shares),
+            dataset.independent_rows,
+        )
+        for number, (head, spec) in enumerate(heads)
+    ]
 
 
 def member_of(state: SearchState, trial: Trial, share: float = 1.0) -> Member:

@@ -106,6 +106,18 @@ def test_the_season_is_detected(period):
     assert detect_season([values]) == period
 
 
+@pytest.mark.parametrize(
+    ("freq", "periods", "expected"),
+    [("D", [7], (7,)), ("h", [24, 168], (24, 168)), ("MS", [], ()), ("D", [11], (11,))],
+)
+def test_the_calendar_proposes_seasons_and_the_data_decides(freq, periods, expected):
+    rng, steps = np.random.default_rng(0), np.arange(900)
+    y = rng.normal(size=900) + sum(rng.normal(0, 3, period)[steps % period] for period in periods)
+    frame = pd.DataFrame({"t": pd.date_range("1950", periods=900, freq=freq), "y": y})
+    assert read(frame, "y", time_column="t").specs.inputs[0].all_seasons == expected
+    assert read(frame, "y", time_column="t", season=[9, 3]).specs.inputs[0].all_seasons == (3, 9)
+
+
 DAYS = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=30), "y": np.arange(30.0)})
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import fastak as ak
-from tests.checkpoints import checkpoint, dinov2
+from tests.checkpoints import checkpoint, chronos, dinov2
 from tests.helpers import clusters, gradients, reviews, stripes
 from tests.serving.models import HOLDOUT, SEARCH, shop
 
@@ -91,6 +91,21 @@ def _vision_transformer():
         return ak.ImageClassifier(pretrained="encoder", **SEARCH).fit(*gradients(), **HOLDOUT)
 
 
+def _demand(family, **arguments):
+    rng = np.random.default_rng(0)
+    weather = pd.DataFrame({"sky": rng.choice(["sun", "rain"], 143), "heat": rng.normal(size=143)})
+    model = ak.TimeseriesForecaster(
+        predict_until=3, quantiles=[0.1, 0.9], models=[family], **SEARCH
+    )
+    return model.set_params(**arguments).fit(weather, rng.poisson(np.resize(WEEKS, 140) / 9 + 1))
+
+
+def _zero_shot():
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        chronos("forecaster")
+        return _demand("pretrained", pretrained="forecaster")
+
+
 def _far_forecaster():
     week = pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu")
     days = pd.date_range("2024-01-01", periods=140, freq=week)
@@ -122,5 +137,8 @@ RARE = {
     "wordpiece": (lambda: _encoded("wordpiece"), _TEXTS),
     "unigram": (lambda: _encoded("unigram"), _TEXTS),
     "vision_transformer": (_vision_transformer, gradients(4)[0]),
+    "statistical_forecaster": (lambda: _demand("statistical"), None),
+    "tree_forecaster": (lambda: _demand("trees"), None),
+    "pretrained_forecaster": (_zero_shot, None),
     "far_forecaster": (_far_forecaster, None),
 }

@@ -94,7 +94,7 @@ def test_the_scores_are_those_of_the_backtest_and_of_the_leaderboard(fitted):
     assert fitted.score(X[300:], Y[300:]) > 0.95
 
 
-@pytest.mark.parametrize("family", ["linear", "mlp", "cnn", "rnn"])
+@pytest.mark.parametrize("family", ["statistical", "linear", "mlp", "cnn", "rnn"])
 def test_nothing_after_an_origin_changes_its_forecast(family):
     def table(seed):
         """Differs by `seed` after the time 59, except in what is known in advance."""
@@ -153,6 +153,7 @@ def test_changing_later_rows_leaves_a_backtest_as_it_was(fitted):
 def test_what_is_lacking_for_a_forecast_is_counted(fitted):
     with pytest.raises(ValueError, match="need 5 future rows, but 0 were found"):
         fitted.predict()
+    assert fitted.predict(future=X[300:303]).shape == (2, 2)
     with pytest.raises(ValueError, match="need 5 future rows, but 2 were found"):
         fitted.predict(X[:303])
     with pytest.raises(ValueError, match="need 5 future values of 'heat', but 0"):

@@ -19,10 +19,14 @@ _PER_LAYER = 30_000
 _PER_RECURRENT_STEP = 30_000
 
 
-def training_flops(model: keras.Model) -> float:
-    """Floating-point operations, or their equal in time, for one row of one training step."""
+def training_flops(model: keras.Model, rows: int = 1) -> float:
+    """Floating-point operations, or their equal in time, for one row of one training step.
+
+    A layer that is fitted on a sample of the `rows` costs that much less for each.
+    """
     if not model.trainable_weights:
-        return sum(layer.fit_flops() for layer in model.layers if isinstance(layer, EstimatorLayer))
+        fitted = (layer for layer in model.layers if isinstance(layer, EstimatorLayer))
+        return sum(x.fit_flops() * min((x.fit_rows or rows) / rows, 1) for x in fitted)
     return _PER_PARAMETER * model.count_params() + layer_flops(model)
 
 

@@ -19,19 +19,30 @@ class FrozenBackbone:
     Attributes:
         name: The name of its output's column. Backbones of the same name give the same output.
         placeholder: The candidate's input for that output.
-        raw: The model's input that it starts from, whose column is `column`.
-        apply: Builds it on a tensor like `raw`, with new layers and its weights.
+        raw: The model's input that it starts from, whose column is `column`. `others` are any more.
+        apply: Builds it on tensors like `raws`, with new layers and its weights.
         flops: Operations for one row.
         unit: What its rows are, for the progress line.
+        is_zero_shot: Nothing is fitted on its output, so only the rows that are scored need it.
     """
 
     name: str
     placeholder: KerasTensor
     raw: KerasTensor
-    apply: Callable[[KerasTensor], KerasTensor]
+    apply: Callable[..., KerasTensor]
     flops: float
     parameters: int
     unit: str = "images"
+    others: Sequence[KerasTensor] = ()
+    is_zero_shot: bool = False
+
+    @property
+    def raws(self) -> list[KerasTensor]:
+        return [self.raw, *self.others]
+
+    @property
+    def columns(self) -> list[str]:
+        return [info_of(raw).column for raw in self.raws]
 
     @property
     def column(self) -> str:

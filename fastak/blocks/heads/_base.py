@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 from keras import KerasTensor, layers, ops
 from keras_tuner import HyperParameters
 
@@ -108,6 +109,15 @@ class Head(Block):
         return HeadOutput(
             logits, MemberMean(name=self.name)(last(logits)), members_loss, estimator_layers
         )
+
+    def _calibration(
+        self, spec: Any, targets: np.ndarray, predictions: np.ndarray, independent: int
+    ) -> dict[str, Any] | None:
+        """What `_calibrated` needs, as JSON, from the delivered model's validation predictions."""
+        return None
+
+    def _calibrated(self, spec: Any, output: KerasTensor, found: Mapping[str, Any]) -> KerasTensor:
+        raise NotImplementedError
 
     def _value_loss(self) -> Any:
         """The user's own loss of encoded values, if this head predicts values and has one."""

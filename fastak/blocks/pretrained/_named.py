@@ -11,6 +11,7 @@ from fastak.blocks.core._block import GraphError
 from fastak.blocks.core._context import build_context
 from fastak.blocks.pretrained import _bert, _timm
 from fastak.blocks.pretrained._base import PretrainedImageModel, PretrainedModel
+from fastak.blocks.pretrained._chronos import ChronosCheckpoint
 from fastak.blocks.pretrained._dinov2 import Dinov2
 from fastak.blocks.pretrained._text_encoders import TextCheckpoint
 
@@ -19,6 +20,7 @@ _REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
 _KINDS: dict[type, tuple[str, tuple[str, ...]]] = {
     TextCheckpoint: ("texts", tuple(_bert.KINDS)),
     PretrainedImageModel: ("images", ("dinov2", *_timm.ARCHITECTURES)),
+    ChronosCheckpoint: ("series", ("Chronos2Model",)),
 }
 
 
@@ -59,6 +61,7 @@ def _identified(source: PretrainedModel, kinds: tuple[type, ...]) -> PretrainedM
     with source.reading():
         config = source.settings()
         kind = config.get("model_type") or config.get("architecture")
+        kind = config["architectures"][0] if "chronos_config" in config else kind
         if kind is None and folder and PretrainedImageModel in kinds:
             kind = _timm.TimmResNet.architecture_in(folder)
     offered = [known for each in kinds for known in _KINDS[each][1]]
@@ -67,7 +70,12 @@ def _identified(source: PretrainedModel, kinds: tuple[type, ...]) -> PretrainedM
         raise ValueError(f"pretrained={name!r}: {found}, and fastak reads {', '.join(offered)}")
     if kind in _timm.ARCHITECTURES:
         return _timm.TimmResNet(kind, folder, name)
-    model = Dinov2(name, folder) if kind == "dinov2" else TextCheckpoint(name, folder)
-    with model.reading():  # what is wrong with its small files shows before any training
-        _ = model.sizes if isinstance(model, Dinov2) else model.encoder()
+    model: PretrainedModel
+    with source.reading():  # what is wrong with its small files shows before any training
+        if kind == "dinov2":
+            _ = (model := Dinov2(name, folder)).sizes
+        elif kind in _bert.KINDS:
+            (model := TextCheckpoint(name, folder)).encoder()
+        else:
+            (model := ChronosCheckpoint(name, folder)).layer([1], [], mean=False)
     return model

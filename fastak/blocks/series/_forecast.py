@@ -1,69 +1,34 @@
-"""A forecaster's models. Each network starts as the linear model, and learns what that misses."""
+"""Naive and linear forecasts, and networks. Each network learns what the linear model misses."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from keras import KerasTensor, layers
 from keras_tuner import HyperParameters
 
 from fastak.backend import keep_float32
-from fastak.blocks.basic._input import Input
 from fastak.blocks.core._block import choose
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import concatenate, flatten
-from fastak.blocks.core._structured import StructuredInput
-from fastak.blocks.heads._base import LogitsBuilder
 from fastak.blocks.series import _encoders as encoders
-from fastak.blocks.tabular._tensors import TableTensors
-from fastak.data.series import HistorySpec
+from fastak.blocks.series._tensors import Forecast, SeriesTensors
 from fastak.layers import Adjust, Autoregression, Cycles, Naive, Restore, Root, WindowScale
 
 _SHORT = 32  # the mean of a window with fewer rows is too noisy to forecast from; a judgement
 
 
-@dataclass
-class SeriesTensors(StructuredInput):
-    raw: Mapping[str, KerasTensor]
-    spec: HistorySpec
-    fixed: bool = True  # the user chose the lookback
-
-    def table(self, role: str) -> TableTensors | None:
-        spec = getattr(self.spec, role)
-        return spec and TableTensors.of(
-            {part: self.raw[f"{role}_{part}"] for part in spec.parts}, spec
-        )
-
-
-class HistoryInput(Input):
-    """A forecaster's input: the windows that `read_series` makes."""
-
-    def __init__(self, lookback: int | None) -> None:
-        super().__init__("series")
-        self.lookback = lookback
-
-    def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> SeriesTensors:
-        return SeriesTensors(raw, spec, self.lookback is not None)
-
-
-@dataclass(frozen=True)
-class Forecast(LogitsBuilder):
-    """A finished forecast, which `build` returns whatever it is given, and its layer to fit."""
-
-    estimator_layer: Any
-
-
 def naive(history: SeriesTensors, quantiles: Any, seasonal: bool) -> Forecast:
     spec = history.spec
     window = WindowScale("window" if spec.many else "centre")(history.raw["past_targets"])
-    season = spec.season if seasonal and spec.season <= spec.window else 1
+    season = spec.season if seasonal and spec.season <= spec.steps else 1
     layer = Naive(spec.ahead.tolist(), quantiles, season)
     return _restored(layer(_without_level(window)), window, layer)
 
 
 def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Forecast:
+    """The linear model, or one of the networks."""
     spec = history.spec
     with build_context() as context:
         (target,) = context.targets
@@ -73,7 +38,9 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
     )
     mode = "window" if spec.many else choose(hp, "scaling", None, modes, deep=modes[1])
     # Square roots come first because they did better on the validation rows of M4, a benchmark set.
-    rooted = spec.amounts and choose(hp, "square_root", None, [True, False], deep=False)
+    # Squared again, their mean is less than the mean.
+    has_roots = spec.amounts and target.point != "mean"
+    rooted = has_roots and choose(hp, "square_root", None, [True, False], deep=False)
     targets = encoders.last(history.raw["past_targets"], lags)
     window = WindowScale(mode)(Root()(targets) if rooted else targets)
     known, past = (table and table.per_step() for table in map(history.table, ("known", "past")))
@@ -84,8 +51,8 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
         inputs |= {"covariates": known, "known": window["known"]}
         if family != "linear":
             inputs["further"] = _step_by_step(hp, known, window["history"].shape[-1])
-    robust = spec.many
-    if family == "linear":
+    robust = target.point == "median" if target.point else spec.many
+    if family == "linear" and not target.point:
         robust = choose(hp, "robust", None, [robust, not robust], randomised=not robust)
     linear = Autoregression(spec.ahead.tolist(), target.quantiles, mode != "global", robust, rooted)
     start = linear(inputs)
@@ -98,7 +65,7 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
         steps.append(layers.Cropping1D((0, target.steps))(known))
         ahead = encoders.last(known, target.steps)
     change = _network(hp, family, window, steps, ahead, _context(history), start, spec.many)
-    return _restored(Adjust()([start, change]), window, linear)
+    return _restored(Adjust()([start, change]), window, linear, is_network=True)
 
 
 def _network(
@@ -164,9 +131,13 @@ def _without_level(window: Mapping[str, KerasTensor]) -> dict[str, KerasTensor]:
 
 
 def _restored(
-    scaled: KerasTensor, window: Mapping[str, KerasTensor], estimator_layer: Any
+    scaled: KerasTensor,
+    window: Mapping[str, KerasTensor],
+    estimator_layer: Any,
+    *,
+    is_network: bool = False,
 ) -> Forecast:
-    output = Restore(getattr(estimator_layer, "rooted", False), name="forecast")(
+    output = Restore(getattr(estimator_layer, "rooted", False))(
         [scaled, window["centre"], window["scale"]]
     )
-    return Forecast(lambda units, task: output, estimator_layer)
+    return Forecast.of(output, estimator_layer, is_network=is_network)

@@ -9,11 +9,12 @@ import numpy as np
 from keras import KerasTensor, layers, ops
 from keras_tuner import HyperParameters
 
-from fastak.backend import keras_internals
 from fastak.blocks.heads import _losses as losses
 from fastak.blocks.heads._base import Head, HeadOutput
-from fastak.blocks.series._forecast import SeriesTensors, naive
-from fastak.layers import unpack_targets
+from fastak.blocks.series._calibration import calibration
+from fastak.blocks.series._forecast import naive
+from fastak.blocks.series._tensors import SeriesTensors
+from fastak.layers import CalibratedBands, Floor, unpack_targets
 
 # For each loss that is built in, the power of the error to train on.
 _POWERS = {"mase": 1, "wape": 1, "smape": 1, "pinball": 1, "rmsse": 2}
@@ -25,8 +26,15 @@ class ForecastHead(Head):
 
     _baselines: ClassVar[Sequence[str]] = ("last_value", "seasonal_naive")
 
+    @staticmethod
+    def _point_of(loss: Any) -> str:
+        """What minimises a loss that is built in: "mean" or "median". For any other, ""."""
+        return {1: "median", 2: "mean"}.get(
+            _POWERS.get(loss, 0) if isinstance(loss, str) else 0, ""
+        )
+
     def build(self, hp: HyperParameters, inputs: Sequence[Any]) -> KerasTensor:
-        self._estimator_layer = inputs[0].estimator_layer
+        self._forecast = inputs[0]
         return inputs[0].build(self._spec.width, "values")
 
     @property
@@ -41,21 +49,38 @@ class ForecastHead(Head):
         found = naive(
             SeriesTensors(raw[0], specs[0]), self._spec.quantiles, name == "seasonal_naive"
         )
-        return found.build(self._spec.width, "values"), found.estimator_layer
+        return self._bounded(found.build(self._spec.width, "values")), found.estimator_layers[0]
+
+    def _bounded(self, forecast: KerasTensor) -> KerasTensor:
+        return _bound(self._spec, "forecast")(forecast)
+
+    def _calibration(
+        self, spec: Any, targets: np.ndarray, predictions: np.ndarray, independent: int
+    ) -> dict[str, Any] | None:
+        actual = unpack_targets(targets).actual
+        return calibration(spec, actual, predictions, independent) if spec.quantiles else None
+
+    def _calibrated(self, spec: Any, output: KerasTensor, found: Mapping[str, Any]) -> KerasTensor:
+        dispersions = found["dispersions"] if spec.counts else ()
+        output = CalibratedBands(spec.quantiles, found["corrections"], spec.counts, dispersions)(
+            output
+        )
+        return _bound(spec, "calibrated_forecast")(output)
 
     def _end(self, hp: HyperParameters, raw: KerasTensor) -> HeadOutput:
         spec, power, custom = self._spec, None, self._value_loss()
-        self._share_loss(self._estimator_layer)
-        if (
-            self.loss is None
-            and keras_internals.call_that_made(raw).operation.input[0]
-            is not self._estimator_layer.output
-        ):
+        for layer in self._forecast.estimator_layers[-1:]:
+            self._share_loss(layer)
+        if self.loss is None and spec.point:
+            power = 1 if spec.point == "median" else 2
+        elif self.loss is None and self._forecast.is_network:
             power = self._choose(hp, "error_power", [1, 2] if spec.many else [2, 1])
         elif self._custom_loss is None:
             power = _POWERS.get(self.loss, 2)
 
         def loss(targets: Any, logits: Any, output: Any) -> Any:
+            # Below the bound there would be no gradient, but a user's loss may need it.
+            output = logits if power else output
             output = ops.reshape(output, (-1, spec.steps, spec.columns, 1 + len(spec.quantiles)))
             actual, _, unit = unpack_targets(targets)
             known = ops.logical_not(ops.isnan(actual))
@@ -72,7 +97,7 @@ class ForecastHead(Head):
                 )
             return ops.mean(ops.where(known, each, 0.0), axis=(1, 2))
 
-        return HeadOutput(layers.Identity()(raw), raw, loss, [self._estimator_layer])
+        return HeadOutput(raw, self._bounded(raw), loss, self._forecast.estimator_layers)
 
     def _value_loss(self) -> Any:
         """The user's loss of each value, from two arrays whose last axis is that of the targets."""
@@ -88,6 +113,11 @@ class ForecastHead(Head):
             added = np.float32(self._spec.offsets)
             return lambda actual, forecast: each(ops.add(actual, added), ops.add(forecast, added))
         return each
+
+
+def _bound(spec: Any, name: str) -> Any:
+    lowest = [-offset for offset in spec.offsets] or [0.0]
+    return Floor(lowest, name=name) if spec.non_negative else layers.Identity(name=name)
 
 
 def _relative(loss: Any, actual: Any, forecast: Any, unit: Any) -> Any:

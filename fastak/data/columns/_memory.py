@@ -42,10 +42,10 @@ def _in_use(field: str) -> int:
 
 
 def allocate(shape: tuple[int, ...], dtype: str, what: str) -> np.ndarray:
-    """An empty array. A large one is a temporary file, which goes when the array does."""
+    """An array of zeros. A large one is a temporary file, which goes when the array does."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= memory_budget():
-        return np.empty(shape, dtype)
+        return np.zeros(shape, dtype)
     check_disk(Path(tempfile.gettempdir()), size, what)
     with tempfile.TemporaryFile(prefix="fastak-") as file:
         return np.memmap(file, dtype, "w+", shape=shape)

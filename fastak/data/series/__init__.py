@@ -2,6 +2,6 @@
 
 from fastak.data.series._fitting import read_series
 from fastak.data.series._history import History
-from fastak.data.series._origins import Origins, for_forecasting, for_scoring, future_rows
+from fastak.data.series._origins import Origins, for_forecasting, for_scoring, future_rows, updated
 from fastak.data.series._request import Request
 from fastak.data.series._specs import ForecastSpec, HistorySpec

@@ -24,24 +24,28 @@ from fastak.data.series._history import History
 from fastak.data.series._origins import for_scoring, with_targets
 from fastak.data.series._panel import GIVEN, Panel, spans
 from fastak.data.series._request import Request, listed
-from fastak.data.series._season import detect_season
+from fastak.data.series._season import seasons_of
 from fastak.data.series._specs import ForecastSpec, HistorySpec, fill
+from fastak.data.series._splits import split, thinned, training_origins
 from fastak.data.series._zones import zone_of
 from fastak.data.specs._base import Specs
 from fastak.data.specs._table import RawTable, TableSpec, cells_of
 from fastak.data.tables import Column, ColumnConverter, select
+from fastak.layers import MAX_COUNT_MEAN
 
 # The longest lookback that is searched is so many seasons, up to so many rows. Both were set with
 # hourly data in view (two weeks, and about three), and weigh a longer past against training time.
 _WINDOW_SEASONS, _MAX_WINDOW = 14, 512
 # A judgement: it is at least so many horizons and rows, for series with a short season or none.
 _WINDOW_HORIZONS, _MIN_WINDOW = 6, 64
-# With many series, every third origin with a short history is trained on, so that the model can
-# forecast new series. Set with hourly data in view; more would crowd out the full windows.
-_SHORT_HISTORY_STRIDE = 3
-# Two judgements, which weigh a steady score against the time to compute it: the validation origins
-# wanted over all series, and the most numbers in a trial's predictions unless the user chose rows.
-_VALIDATION_ORIGINS, _MAX_SCORED = 20_000, 4_000_000
+# Judgements. The other families see so many rows or seasons, if the series have them. A series is
+# short under so many horizons or seasons, and sparse with this share of zeros.
+_MIN_CONTEXT, _CONTEXT_SEASONS = 256, 32
+_SHORT_HORIZONS, _SPARSE_SHARE = 10, 0.2
+_SAMPLE_ROWS = 1_000_000  # which tell what kind of numbers the targets are
+# Two judgements, which weigh a steady score against the time to compute it: the most numbers in a
+# trial's predictions unless the user chose rows, and the most origins for a pretrained model.
+_MAX_SCORED, _MAX_COSTLY_ORIGINS = 4_000_000, 600
 _INDEXED = (pd.Series, pd.DataFrame)
 _CYCLES = (1.0, 7.0, 365.25)  # the day, the week and the year, in days
 _MIN_RELATIVE_STEP = 1e-6  # about ten of float32's smallest steps
@@ -54,9 +58,10 @@ def read_series(
     form, rows = _infer_format(x, y, request)
     spec, panel = _infer_spec(form, rows, request)
     history = History.of(panel, spec)
-    levels = tuple(sorted({float(level) for level in listed(request.quantiles)}))
-    target = ForecastSpec(len(spec.ahead), len(form.targets), levels, spec.many, spec.offsets)
-    train = everything = _training_origins(spec, panel, panel.lasts)
+    target = _infer_target(spec, panel.targets, request)
+    train = everything = training_origins(spec, panel, panel.lasts)
+    if not len(train):  # no series has a whole horizon
+        train = everything = with_targets(spec, panel, spans(panel.starts[:-1], panel.lasts))
     scored, scales = train[:0], history.scales
     if not len(train):
         raise ValueError(f"No known target of y has {spec.first} row(s) of its series before it.")
@@ -75,8 +80,9 @@ def read_series(
         panel = panel.followed_by(later.panel)
         everything = np.r_[train, scored]
     elif splitting is not None:
-        train, scored = _split(spec, panel, splitting, everything)
-        scored = scored[:: _stride(len(scored) * target.width / _MAX_SCORED, spec.season)]
+        train, scored = split(spec, panel, splitting, everything)
+        most = _MAX_COSTLY_ORIGINS / target.columns if request.is_costly else math.inf
+        scored = thinned(scored, min(_MAX_SCORED / target.width, most), spec.season)
 
     specs = Specs((spec,), (target,))
     columns: dict[str, Any] = dict(
@@ -188,25 +194,27 @@ def _infer_spec(
     panel = fill(Panel.of(rows, form.clock, "x"), filling, len(form.targets))
     if form.times and request.freq is None:
         _order.warn_of_regular_gaps(panel, form.clock)
-    longest, needed = int(panel.lengths.max()), (request.lookback or 1) + request.last
-    if longest < needed:
-        asked = f"lookback={request.lookback} and " * bool(request.lookback)
-        advice = "lookback, or leave it unset to have it searched" if asked else "predict_until"
+    longest = int(panel.lengths.max())
+    if request.lookback and longest < (needed := request.lookback + request.last):
         where = "the longest series" if len(panel.keys) > 1 else "y"
         raise ValueError(
-            f"{asked}predict_until={request.last} need{'s' * (not asked)} at least {needed} rows, "
-            f"but {where} has {longest}. Lower {advice}."
+            f"lookback={request.lookback} and predict_until={request.last} need at least {needed} "
+            f"rows, but {where} has {longest}. Lower lookback, or leave it unset."
         )
     targets, offsets = panel.targets, offsets_of(panel.targets)
     shifted = targets - (offsets or 0)
     _warn_if_blurred(shifted, panel.series)
     pieces = zip(panel.starts[:-1], panel.lasts + 1, strict=True)
-    season = detect_season(
-        [v for start, end in pieces if end > start for v in shifted[start:end].T]
-    )
+    series = [values for start, end in pieces if end > start for values in shifted[start:end].T]
+    seasons = sorted({int(season) for season in listed(request.season)} - {1})
+    season, *others = (
+        seasons_of(series, form.clock.days) if request.season is None else seasons
+    ) or [1]
     wanted = max(_WINDOW_SEASONS * season, _WINDOW_HORIZONS * request.last, _MIN_WINDOW)
     wanted = min(wanted, max(_MAX_WINDOW, 2 * season))
     window = request.lookback or max(min(wanted, max((longest - 2 * request.last) // 3, season)), 1)
+    reach = max(_MIN_CONTEXT, _CONTEXT_SEASONS * max([season, *others]))
+    context = min(reach, max(_MAX_WINDOW, 2 * max([season, *others])), longest)
 
     given = RawTable(
         panel.frame.loc[panel.frame[GIVEN], [c.name for c in form.covariates]],
@@ -234,7 +242,31 @@ def _infer_spec(
         filling=filling,
         cycles=tuple(cycle for cycle in _CYCLES if 1.5 * days <= cycle <= days * longest / 2),
         offsets=offsets,
+        context=int(request.lookback or max(context, window)),
+        seasons=tuple(others),
+        short=bool(np.median(panel.lengths) < _SHORT_HORIZONS * max(request.last, season)),
     ), panel
+
+
+def _infer_target(spec: HistorySpec, targets: np.ndarray, request: Request) -> ForecastSpec:
+    sample = targets[:: len(targets) // _SAMPLE_ROWS + 1]
+    sample, is_amount = sample[~np.isnan(sample)], not (targets < 0).any()
+    sparse = bool(is_amount and np.mean(sample == 0) >= _SPARSE_SHARE)
+    is_whole = is_amount and not spec.offsets and not (sample % 1).any()
+    point = request.point_of_loss
+    if point is None:
+        point = request.point if request.point not in (None, "auto") else "mean" * sparse
+    return ForecastSpec(
+        steps=len(spec.ahead),
+        columns=len(spec.format.targets),
+        quantiles=tuple(sorted({float(level) for level in listed(request.quantiles)})),
+        many=spec.many,
+        offsets=spec.offsets,
+        non_negative=bool(is_amount if request.non_negative is None else request.non_negative),
+        point=point or "",
+        counts=bool(is_whole and np.median(sample) <= MAX_COUNT_MEAN),
+        sparse=sparse,
+    )
 
 
 def _warn_if_blurred(targets: np.ndarray, series: np.ndarray) -> None:
@@ -258,45 +290,6 @@ def _table(given: RawTable, columns: Sequence[Column]) -> TableSpec | None:
     return TableSpec.infer(
         RawTable.read(given.frame[list(types)], "x", ColumnConverter()), "x", types
     )
-
-
-def _training_origins(spec: HistorySpec, panel: Panel, lasts: np.ndarray) -> np.ndarray:
-    """The origins whose steps all lie at or before their series' entry in `lasts`."""
-    starts = panel.starts[:-1]
-    rows = spans(starts, lasts - spec.last)
-    seen = rows + 1 - starts[panel.series[rows]]
-    enough = np.minimum(spec.window, (lasts + 1 - starts - spec.last) // 4)[panel.series[rows]]
-    sampled = spec.many & (rows % _SHORT_HISTORY_STRIDE == 0)
-    return with_targets(spec, panel, rows[(seen >= enough) | sampled])
-
-
-def _split(
-    spec: HistorySpec, panel: Panel, splitting: Splitting, everything: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Hold out the same number of steps from the end of every series, never to be trained on."""
-    if splitting.method == "random":
-        raise ValueError("split='random' would train a forecaster on its future. Leave it unset.")
-    typical = float(np.quantile(panel.lengths, 0.75))
-    enough = spec.last + max(_VALIDATION_ORIGINS // len(panel.keys), spec.season, spec.last)
-    tail = typical * splitting.fraction if splitting.fraction else min(typical / 5, enough)
-    cuts = panel.lasts - max(round(tail), spec.last)
-    train = _training_origins(spec, panel, cuts)
-    scored = with_targets(
-        spec, panel, spans(np.maximum(cuts, panel.starts[:-1]), panel.lasts - spec.last)
-    )
-    if len(train) and len(scored):
-        return train, scored
-    _checks.warn(
-        f"The {panel.lengths.max()} rows are too few to hold out {spec.last} and train on the "
-        "rest, so scores are on the training rows and too good. Pass validation_data."
-    )
-    return everything, everything
-
-
-def _stride(least: float, season: int) -> int:
-    """The smallest stride from `least` up that visits every phase of the season."""
-    stride = max(math.ceil(least), 1)
-    return next(n for n in range(stride, stride + season + 1) if math.gcd(n, season) == 1)
 
 
 def _names(table: RawTable, given: Any) -> list[str]:

@@ -26,18 +26,31 @@ class History:
         keys: Each series' label.
         scales: (series, 2, targets), in the order of `keys`: MASE's divisor, and the size of error
             that training counts as 1.
+        ends: The tick of each series' last target in `fit`; None if they are the ends of `rows`.
     """
 
     rows: pd.DataFrame
     keys: np.ndarray
     scales: np.ndarray
+    ends: np.ndarray | None = None
 
     @classmethod
     def of(cls, panel: Panel, spec: HistorySpec) -> History:
-        firsts = np.maximum(panel.lasts + 1 - spec.window, panel.starts[:-1])
-        kept = spans(firsts, np.minimum(panel.lasts + spec.last, panel.starts[1:] - 1))
         scales = _scales(panel, spec, np.arange(len(panel.keys)))
-        return cls(panel.frame.take(kept).reset_index(drop=True), panel.keys, scales)
+        return cls(_last_windows(panel, spec), panel.keys, scales)
+
+    def moved_to(self, panel: Panel, spec: HistorySpec) -> History:
+        """The history of these later series. It still knows what `fit` saw."""
+        ends = self.fitted_ends(spec).reindex(panel.keys, fill_value=np.iinfo("int64").min)
+        scales = self.scales_for(panel, spec)
+        return History(_last_windows(panel, spec), panel.keys, scales, ends.to_numpy())
+
+    def fitted_ends(self, spec: HistorySpec) -> pd.Series:
+        """By series, the tick of the last target that `fit` was given."""
+        if self.ends is not None:
+            return pd.Series(self.ends, self.keys)
+        panel = spec.panel(self.rows, "x")
+        return pd.Series(panel.ticks[np.maximum(panel.lasts, panel.starts[:-1])], panel.keys)
 
     def scales_for(self, panel: Panel, spec: HistorySpec) -> np.ndarray:
         """The scales of a panel's series. One that training did not see gets them from its rows."""
@@ -54,6 +67,7 @@ class History:
             "keys": self.keys.astype(str),
             "scales": self.scales,
             "names": np.array(names, str),
+            **({} if self.ends is None else {"ends": self.ends}),
         }
         for column, series in self.rows.items():
             stem = f"covariate_{names.index(column)}" if column in names else f"column_{column}"
@@ -74,7 +88,14 @@ class History:
             if kind in ("column", "covariate"):
                 label = int(number) if kind == "column" else str(arrays["names"][int(number)])
                 columns[label] = pd.Series(values, dtype=values.dtype)
-        return cls(pd.DataFrame(columns), arrays["keys"].astype(object), arrays["scales"])
+        keys = arrays["keys"].astype(object)
+        return cls(pd.DataFrame(columns), keys, arrays["scales"], arrays.get("ends"))
+
+
+def _last_windows(panel: Panel, spec: HistorySpec) -> pd.DataFrame:
+    firsts = np.maximum(panel.lasts + 1 - spec.steps, panel.starts[:-1])
+    kept = spans(firsts, np.minimum(panel.lasts + spec.last, panel.starts[1:] - 1))
+    return panel.frame.take(kept).reset_index(drop=True)
 
 
 def _scales(panel: Panel, spec: HistorySpec, chosen: np.ndarray) -> np.ndarray:

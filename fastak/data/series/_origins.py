@@ -16,19 +16,43 @@ from fastak.data.series._request import listed
 from fastak.data.series._specs import ForecastSpec, HistorySpec, bounds_of
 from fastak.data.tables import Column
 
-_MIN_HISTORY_SHARE = 0.5  # of the stored window; a judgement of when a forecast clearly suffers
+_NEVER = np.iinfo("int64").min
 
 
 @dataclass(frozen=True)
 class Origins:
-    """The `rows` of a panel that forecasts start from."""
+    """The `rows` of a panel that forecasts start from.
+
+    Attributes:
+        reach: For each, how many of the steps ahead are forecast; None for all.
+    """
 
     spec: HistorySpec
     panel: Panel
     rows: np.ndarray
+    reach: np.ndarray | None = None
 
     def inputs(self) -> list[Any]:
         return [Picked(x, self.rows) for x in self.spec.encode(self.panel, "x").values()]
+
+    @property
+    def covered(self) -> np.ndarray:
+        """For each origin and step, whether it is forecast."""
+        steps = len(self.spec.ahead)
+        reach = np.full(len(self.rows), steps) if self.reach is None else self.reach
+        return np.arange(steps) < reach[:, None]
+
+    def were_seen(self, history: History) -> np.ndarray:
+        """For each origin, whether `fit` was given a target that it forecasts."""
+        series, ticks = self.panel.series[self.rows], self.panel.ticks[self.rows]
+        ends = history.fitted_ends(self.spec).reindex(self.panel.keys, fill_value=_NEVER)
+        seen = ticks + self.spec.first * self.spec.format.clock.step <= ends.to_numpy()[series]
+        if self.spec.format.times:
+            return seen
+        # Rows without times are those of `fit` only if they have the same values in its places.
+        columns = list(range(len(self.spec.format.targets)))
+        stored = history.rows.set_index(TICK)[columns].loc[: len(self.panel.frame) - 1].dropna()
+        return seen & (len(stored) > 0 and _same(self.panel.frame.loc[stored.index], stored))
 
     def targets(self, spec: ForecastSpec, history: History) -> np.ndarray:
         scales = history.scales_for(self.panel, self.spec)
@@ -51,9 +75,11 @@ class Origins:
             raise ValueError(
                 f"There is no series {key!r}. {_checks.suggestion(key, self.panel.keys[:20])}"
             )
-        return replace(
-            self, rows=self.rows[np.isin(self.panel.keys[self.panel.series[self.rows]], wanted)]
-        )
+        return self.only(np.isin(self.panel.keys[self.panel.series[self.rows]], wanted))
+
+    def only(self, kept: np.ndarray) -> Origins:
+        reach = None if self.reach is None else self.reach[kept]
+        return replace(self, rows=self.rows[kept], reach=reach)
 
     def labels(self) -> tuple[dict[str, np.ndarray], Any, Any]:
         """For each origin and step in turn: the series' labels, the origin's time and its own."""
@@ -91,8 +117,29 @@ def for_forecasting(spec: HistorySpec, history: History, x: Any, y: Any, future:
     if future is not None:
         rows = _with_future(spec, rows, future)
     origins = _lasts(spec, rows)
+    if future is not None:
+        origins = _within_future(origins)
     _check_future(origins)
     return origins
+
+
+def updated(spec: HistorySpec, history: History, x: Any, y: Any) -> History:
+    """The history with new rows after it. One for a time that it has takes the old one's place."""
+    rows, stored = spec.format.read(x, y), _lasts(spec, history.rows)
+    if not spec.format.times:
+        rows[TICK] += stored.panel.ticks[stored.rows[0]] + 1
+    spec.panel(rows, "x")  # which refuses two rows for one time
+    both = pd.concat([history.rows, rows]).drop_duplicates([SERIES, TICK], keep="last")
+    later = _lasts(spec, both)
+    later.inputs()  # so that what cannot be encoded is refused now
+    return history.moved_to(later.panel, spec)
+
+
+def _within_future(origins: Origins) -> Origins:
+    """The series that have rows ahead, each as far as those go."""
+    given = _ahead(origins)[1]
+    reach = np.where(given.any(1), given.shape[1] - given[:, ::-1].argmax(1), 0)
+    return replace(origins, reach=reach).only(reach > 0) if reach.any() else origins
 
 
 def future_rows(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataFrame:
@@ -174,13 +221,16 @@ def _extended(spec: HistorySpec, history: History, rows: pd.DataFrame) -> pd.Dat
         rows = pd.concat([earlier, rows])
     given = _lasts(spec, rows).panel
     before = pd.Series(stored.panel.lengths, stored.panel.keys).reindex(given.keys).to_numpy()
-    if (short := given.lengths < before * _MIN_HISTORY_SHARE).any():
+    starts = pd.Series(stored.panel.ticks[stored.panel.starts[:-1]], stored.panel.keys)
+    begins_later = given.ticks[given.starts[:-1]] > starts.reindex(given.keys).to_numpy()
+    is_cut = (given.lengths < spec.window) | (begins_later & bool(spec.format.times))
+    if (short := (given.lengths < before) & is_cut).any():
         at = short.argmax()
         _checks.warn(
             f"The forecast{f' of {given.keys[at]!r}' * bool(given.keys[at])} sees only the "
             f"{given.lengths[at]} row(s) that were passed, in place of the {before[at]:.0f} of the "
             "stored history. Pass earlier rows too"
-            + (", or start at the step after its end." if spec.format.times else ".")
+            + (", start at the step after its end, or call update." if spec.format.times else ".")
         )
     return rows
 
@@ -269,12 +319,13 @@ def _check_future(origins: Origins) -> None:
     lacks = {"rows": ~given}
     for name in (name for name in names if name not in spec.optional):
         lacks[f"values of {name!r}"] = panel.frame[name].isna().to_numpy()[places]
-    for what, lacking in lacks.items():
-        if lacking.any():
-            key = panel.keys[lacking.any(1).argmax()]
+    for what, absent in lacks.items():
+        if (lacking := absent & origins.covered).any():
+            key = panel.keys[panel.series[origins.rows[lacking.any(1).argmax()]]]
+            needed, whose = origins.covered.sum(), f"; the series {key!r} lacks some" * bool(key)
             raise ValueError(
-                f"Steps {spec.first} to {spec.last} need {lacking.size:,} future {what}, but "
-                f"{(~lacking).sum():,} were found{f'; the series {key!r} lacks some' * bool(key)}. "
+                f"Steps {spec.first} to {spec.last} need {needed:,} future {what}, but "
+                f"{needed - lacking.sum():,} were found{whose}. "
                 f"The covariates {names[:5]} count as known in advance: fill in future_frame() and "
                 "pass it as future=, or list them in past_columns."
             )

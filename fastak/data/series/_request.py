@@ -15,7 +15,13 @@ from fastak import _checks
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of `TimeseriesForecaster` that say how its data is read."""
+    """The arguments of `TimeseriesForecaster` that say how its data is read.
+
+    Attributes:
+        point_of_loss: What the user's loss asks for: "mean", "median", "" if it is their own, or
+            None if they gave none.
+        is_costly: The user asks for a pretrained model, which can afford only a few origins.
+    """
 
     output_dim: int | None
     column_names: Sequence[str] | None
@@ -32,8 +38,21 @@ class Request:
     freq: Any
     fill_gaps: float | None
     read_options: Mapping[str, Any] | None
+    season: Any
+    non_negative: bool | None
+    point: str | None
+    point_of_loss: str | None
+    is_costly: bool
 
     def __post_init__(self) -> None:
+        for season in listed(self.season):
+            _checks.integer("season", 0 if season is None else season)
+        if self.non_negative is not None:
+            _checks.flag("non_negative", self.non_negative)
+        _checks.one_of("point", self.point or "auto", ("auto", "mean", "median"))
+        if self.point not in (None, "auto") and self.point_of_loss not in (None, self.point):
+            wanted = f"the {self.point_of_loss}" if self.point_of_loss else "a point of its own"
+            raise ValueError(f"point={self.point!r}, but loss asks for {wanted}. Leave one unset.")
         for name in ("output_dim", "lookback", "predict_from", "predict_until"):
             _checks.integer(name, getattr(self, name))
         if self.last < self.first:

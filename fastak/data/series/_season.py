@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 # These are all judgements. The first two bound the time that detection takes.
@@ -10,6 +12,62 @@ _SAMPLE_VALUES = 60_000
 # A dip counts if it has this share of the deepest one's depth. Higher would pass over a season for
 # one of its multiples, and lower would settle for a weak, short one.
 _MIN_DIP_SHARE = 0.6
+_MAX_TESTED = 500  # series
+_USUAL_SEASONS = (4, 5, 7, 12, 24, 52)  # to guess from, without a calendar
+_MULTIPLES = (2, 3, 7)  # of a season, that may be a second one
+_CALENDAR_EVIDENCE, _GUESS_EVIDENCE = 3.5, 6  # in standard errors
+
+
+def seasons_of(series: list[np.ndarray], days: float | None) -> list[int]:
+    """The seasons that the data bears out, the shortest first. `days` is the length of a step."""
+    sample = [values[-10 * _MAX_SEASON :] for values in series[:: len(series) // _MAX_TESTED + 1]]
+    found: list[int] = []
+    for season in _of_calendar(days) if days else ():
+        if _evidence(sample, season, found[-1] if found else 1) > _CALENDAR_EVIDENCE:
+            found.append(season)
+    if found:
+        return found
+    if (season := detect_season(series)) == 1 and not days:
+        season = _likeliest(sample, _USUAL_SEASONS, 1)
+    longer = _likeliest(sample, [n * season for n in _MULTIPLES], season) if season > 1 else 1
+    return [n for n in (season, longer) if n > 1]
+
+
+def _likeliest(series: list[np.ndarray], guesses: Sequence[int], within: int) -> int:
+    """The guess with the most evidence, if that is enough; and otherwise 1."""
+    evidence = {n: _evidence(series, n, within) for n in guesses if n <= _MAX_SEASON}
+    return max(
+        (n for n in evidence if evidence[n] > _GUESS_EVIDENCE), key=evidence.__getitem__, default=1
+    )
+
+
+def _of_calendar(days: float) -> list[int]:
+    """The steps in a day and a week, or if a step is longer than those, in a year."""
+    counts = [cycle / days for cycle in ((1, 7) if days < 7 else (365.25,))]
+    return [
+        round(n) for n in counts if 2 <= round(n) <= _MAX_SEASON and abs(n / round(n) - 1) < 0.01
+    ]
+
+
+def _evidence(series: list[np.ndarray], season: int, within: int) -> float:
+    """By how many standard errors the phases explain more of the changes than chance would.
+
+    What a shorter season that lies `within` it explains is taken out first.
+    """
+    scores = []
+    for values in series:
+        times = np.flatnonzero(~np.isnan(changes := np.diff(values)))
+        rest = changes[times] - _phase_means(changes[times], times % within)
+        count, extra = len(times) - within, len(np.unique(times % season)) - within
+        if len(times) >= 1.9 * season and extra > 0 and rest.any():
+            share = np.square(_phase_means(rest, times % season)).sum() / np.square(rest).sum()
+            chance = extra / count  # the mean of a beta distribution, whose variance follows
+            scores.append((share - chance) / np.sqrt(2 * chance * (1 - chance) / (count + 2)))
+    return float(np.sum(scores) / np.sqrt(max(len(scores), 1)))
+
+
+def _phase_means(values: np.ndarray, phases: np.ndarray) -> np.ndarray:
+    return (np.bincount(phases, values) / np.maximum(np.bincount(phases), 1))[phases]
 
 
 def detect_season(series: list[np.ndarray]) -> int:

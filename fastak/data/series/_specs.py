@@ -24,7 +24,7 @@ class HistorySpec(InputSpec):
     """All that may be known at a forecast's origin.
 
     Attributes:
-        window: How many rows up to the origin the model takes. A candidate may use fewer.
+        window: The most rows up to the origin that the linear model and the networks use.
         first, last: The steps after the origin that are forecast.
         season: The period in rows, or 1 if there is none.
         many: There are several series.
@@ -34,6 +34,9 @@ class HistorySpec(InputSpec):
         filling: What an absent row holds, by covariate and as "" for the targets; None for NaN.
         cycles: The lengths in days of the calendar's cycles that the series show.
         offsets: What is subtracted from each target, if some need it.
+        context: The rows that the other families use. Files of format 1 lack this and the rest.
+        seasons: Any further periods, besides `season`.
+        short: The series are too short for a model with many weights to be likely to win.
     """
 
     kind: ClassVar[str] = "history"
@@ -52,6 +55,9 @@ class HistorySpec(InputSpec):
     filling: Mapping[str, Any] | None
     cycles: tuple[float, ...]
     offsets: tuple[float, ...] = ()
+    context: int = 0
+    seasons: tuple[int, ...] = ()
+    short: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.format, dict):
@@ -61,13 +67,22 @@ class HistorySpec(InputSpec):
                 object.__setattr__(self, role, Spec.from_json({"kind": "table", **table}))
 
     @property
+    def steps(self) -> int:
+        """How many rows up to the origin the model takes."""
+        return max(self.window, self.context)
+
+    @property
+    def all_seasons(self) -> tuple[int, ...]:
+        return (self.season, *self.seasons) if self.season > 1 else ()
+
+    @property
     def ahead(self) -> np.ndarray:
         return np.arange(self.first, self.last + 1)
 
     @property
     def parts(self) -> dict[str, TensorLayout]:
         found: dict[str, TensorLayout] = {}
-        found["past_targets"] = (self.window, len(self.format.targets)), "float32"
+        found["past_targets"] = (self.steps, len(self.format.targets)), "float32"
         for role, table, offsets in self._roles():
             layouts = over_steps(table, len(offsets)).items()
             found |= {f"{role}_{part}": layout for part, layout in layouts}
@@ -89,7 +104,7 @@ class HistorySpec(InputSpec):
     def encode(self, data: Panel, name: str) -> dict[str, WindowColumn]:
         """The model's inputs, with each row of the panel as an origin."""
         bounds = bounds_of(data)
-        history = np.arange(1 - self.window, 1)
+        history = np.arange(1 - self.steps, 1)
         targets = (data.targets - (self.offsets or 0)).astype("float32")
         found = {"past_targets": WindowColumn.over(targets, bounds, history)}
         for role, table, offsets in self._roles():
@@ -116,11 +131,11 @@ class HistorySpec(InputSpec):
     def summary(self) -> str:
         counts = [f"{len(table.columns)} {role} covariate(s)" for role, table, _ in self._roles()]
         steps = [f"steps of {self.format.clock}"] * bool(self.format.times)
-        season = f"a season of {self.season}" if self.season > 1 else "no season"
-        return ", ".join([f"windows of {self.window} rows", *steps, season, *counts])
+        season = " and ".join(f"a season of {n}" for n in self.all_seasons) or "no season"
+        return ", ".join([f"windows of {self.steps} rows", *steps, season, *counts])
 
     def _roles(self) -> list[tuple[str, TableSpec, np.ndarray]]:
-        history = np.arange(1 - self.window, 1)
+        history = np.arange(1 - self.steps, 1)
         offsets = np.r_[history, self.ahead], history, history[-1:]
         found = zip(ROLES, (self.known, self.past, self.static), offsets, strict=True)
         return [(role, table, steps) for role, table, steps in found if table is not None]
@@ -133,6 +148,10 @@ class ForecastSpec(TargetSpec):
     Attributes:
         many: There are several series, so errors are measured against each one's scale.
         offsets: As in `HistorySpec`.
+        non_negative: No forecast is below 0.
+        point: "mean" or "median", if the forecast has to be that, and otherwise "".
+        counts: The targets are whole numbers, most of them small.
+        sparse: Many of them are 0, and none is less.
     """
 
     kind: ClassVar[str] = "forecast"
@@ -141,6 +160,10 @@ class ForecastSpec(TargetSpec):
     quantiles: tuple[float, ...]
     many: bool
     offsets: tuple[float, ...] = ()
+    non_negative: bool = False
+    point: str = ""
+    counts: bool = False
+    sparse: bool = False
 
     @property
     def width(self) -> int:

@@ -9,8 +9,8 @@ import numpy as np
 from keras import ops
 
 from fastak.layers._base import register
+from fastak.layers._estimators._bands import best_shift
 from fastak.layers._estimators._base import FitData
-from fastak.layers._estimators._custom_loss import LEVELS
 from fastak.layers._estimators._extrapolation import Arrays, Extrapolation
 from fastak.layers._series._scaling import fill_gaps
 from fastak.layers._series._targets import unpack_targets
@@ -85,21 +85,15 @@ class Autoregression(Extrapolation):
             self._calibrate(inputs, wanted, data)
 
     def _best_shift(self, inputs: Arrays, wanted: np.ndarray, data: FitData) -> np.ndarray:
-        """For each step, the quantile of the errors at the level that the user's loss prefers."""
         loss: Any = self.target_loss
         rows, point = self._checked(inputs, data)
+
+        def shifted(shift: np.ndarray) -> np.ndarray:
+            forecast = (point + shift) * inputs["scale"][rows] + inputs["centre"][rows]
+            return np.square(forecast.clip(0)) if self.rooted else forecast
+
         actual = unpack_targets(data.targets[rows]).actual
-        known = ~np.isnan(actual).any(-1)
-
-        def total(shift: np.ndarray) -> float:
-            forecast = (point + shift[:, None]) * inputs["scale"][rows] + inputs["centre"][rows]
-            forecast = np.square(forecast.clip(0)) if self.rooted else forecast
-            found = loss(actual[known], forecast[known]).sum()
-            return found if np.isfinite(found) else np.inf
-
-        errors = np.ma.masked_invalid(wanted[rows] - point).swapaxes(0, 1)
-        steps = [np.quantile(e.compressed() if e.count() else 0, LEVELS[1::2]) for e in errors]
-        return min([np.zeros(len(errors)), *np.transpose(steps)], key=total)
+        return best_shift(loss, actual, wanted[rows] - point, shifted)
 
     def _point(self, inputs: Mapping[str, Any]) -> Any:
         history, later = self._unexplained(inputs)

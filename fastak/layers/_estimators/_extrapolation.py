@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from fastak.layers._base import register
+from fastak.layers._estimators._bands import error_quantiles
 from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._series._scaling import forecast_spec
 from fastak.layers._series._targets import unpack_targets
@@ -60,10 +61,7 @@ class Extrapolation(EstimatorLayer):
 
     def _calibrate(self, inputs: Arrays, wanted: np.ndarray, data: FitData) -> None:
         rows, point = self._checked(inputs, data)
-        errors = wanted[rows] - point
-        errors[:, np.isnan(errors).all(0)] = 0
-        found = np.moveaxis(np.nanquantile(errors, self.quantiles, axis=0), 0, -1)
-        self.offsets.assign(np.pad(found, ((0, 0), (0, 0), (1, 0))).astype("float32"))
+        self.offsets.assign(error_quantiles(wanted[rows] - point, self.quantiles))
 
 
 @register

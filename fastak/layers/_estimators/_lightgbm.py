@@ -100,7 +100,7 @@ class _Grower:
             tasks = [(wanted, self.bias)]
         else:
             self.bias = np.average(wanted[train], axis=0, weights=weights[train])
-            parameters["objective"] = "regression" if problem.task == "values" else "binary"
+            parameters.setdefault("objective", "l2" if problem.task == "values" else "binary")
             if problem.task != "values":
                 self.bias = np.log((self.bias + 1e-4) / (1 - self.bias + 1e-4))
             if problem.loss is not None:

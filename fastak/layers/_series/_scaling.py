@@ -85,7 +85,7 @@ class WindowScale(Layer):
         scale = spread if self.mode == "window" else ops.zeros_like(mean) + self.deviation
 
         level = [
-            _arcsinh((mean - self.mean) / self.deviation),
+            arcsinh((mean - self.mean) / self.deviation),
             ops.log(spread / self.usual) / 3,
             2 * spread / (spread + ops.abs(mean)) - 1,
         ]
@@ -208,7 +208,7 @@ def fill_gaps(x: Any, otherwise: Any) -> Any:
     return ops.where(ops.isnan(x), otherwise, x)
 
 
-def _arcsinh(x: Any) -> Any:
+def arcsinh(x: Any) -> Any:
     """The inverse hyperbolic sine, for which LiteRT has no operation."""
     size = ops.minimum(ops.abs(x), 1e18)
     return ops.sign(x) * ops.log(size + ops.sqrt(size * size + 1))

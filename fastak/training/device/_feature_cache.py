@@ -14,10 +14,12 @@ from keras import ops
 
 from fastak.backend import BatchLimit, KernelManager, framework
 from fastak.blocks import FrozenBackbone
-from fastak.data import Source, StringColumn, allocate
+from fastak.data import Dataset, StringColumn, allocate
+from fastak.layers import single
 
 # These are judgements.
 _CPU_BATCH, _GPU_BATCH = 16, 128  # each is read back, so a GPU needs more to keep it busy
+_ZERO_SHOT_BATCHES = 4  # of those make one of a forecaster, whose rows have few tokens
 _TIMED_BATCHES = 3  # before the speed is trusted
 _IDLE_BYTES = 16  # what an empty text costs
 
@@ -33,14 +35,14 @@ class _Column:
 
 
 class FeatureCache:
-    """Computes and keeps the outputs of frozen backbones, for every row of a source.
+    """Computes and keeps the outputs of frozen backbones, for the rows that need them.
 
     Attributes:
         rate: The backbones' measured speed, in flops a second; 0 until that is known.
     """
 
-    def __init__(self, source: Source, kernels: KernelManager) -> None:
-        self._source, self._kernels = source, kernels
+    def __init__(self, dataset: Dataset, kernels: KernelManager) -> None:
+        self._dataset, self._source, self._kernels = dataset, dataset.source, kernels
         self._columns: dict[str, _Column] = {}
         self._limit = BatchLimit(_GPU_BATCH if kernels.gpu else _CPU_BATCH)
         self.rate = 0.0
@@ -56,28 +58,30 @@ class FeatureCache:
         deadline: float = math.inf,
         progress: Callable[[int, int], None] = lambda done, rows: None,
     ) -> np.ndarray:
-        """Compute a backbone's output for every row, carrying on from any earlier call.
+        """Compute a backbone's output, carrying on from any earlier call.
 
         Raises `OutOfTime` as soon as the deadline is out of reach.
         """
-        rows = len(self._source)
         if frozen.name not in self._columns:
-            values = allocate((rows, *frozen.placeholder.shape[1:]), "float32", "The features")
-            self._columns[frozen.name] = _Column(values)
+            shape = (len(self._source), *frozen.placeholder.shape[1:])
+            self._columns[frozen.name] = _Column(allocate(shape, "float32", "The features"))
         column = self._columns[frozen.name]
-        if column.done < rows:
+        if column.done < rows_for(frozen, self._dataset):
             self._kernels.run(lambda: self._compute(frozen, deadline, progress), self._limit)
         return column.values
 
     def _compute(
         self, frozen: FrozenBackbone, deadline: float, progress: Callable[[int, int], None]
     ) -> None:
-        rows, column, size = len(self._source), self._columns[frozen.name], self._limit.size
+        column, size = self._columns[frozen.name], self._limit.size
         forward, rates = self._compile(frozen), []
         order, work = _longest_first(self._source.columns[frozen.column])
+        if frozen.is_zero_shot:
+            order, size = self._dataset.scored_rows, _ZERO_SHOT_BATCHES * size
+        rows = len(order)
         while column.done < rows:
             some, start = order[column.done : column.done + size], time.monotonic()
-            batch = self._source.take(np.resize(some, min(size, rows)), frozen.column)
+            batch = self._source.take(np.resize(some, min(size, rows)), *frozen.columns)
             column.values[some] = framework.to_host(forward(*batch.values()))[0][: len(some)]
             column.done += len(some)
             rates.append(work[some].mean() * size / max(time.monotonic() - start, 1e-9))
@@ -89,13 +93,19 @@ class FeatureCache:
                     raise OutOfTime
 
     def _compile(self, frozen: FrozenBackbone) -> Callable[..., list[Any]]:
-        raw = keras.Input(frozen.raw.shape[1:], dtype=frozen.raw.dtype)
-        model = keras.Model(raw, frozen.apply(raw))
+        raws = [keras.Input(raw.shape[1:], dtype=raw.dtype) for raw in frozen.raws]
+        model = keras.Model(single(raws), frozen.apply(*raws))
 
-        def forward(batch: Any) -> list[Any]:
-            return [model(ops.cast(batch, raw.dtype), training=False)]
+        def forward(*batch: Any) -> list[Any]:
+            inputs = [ops.cast(x, raw.dtype) for x, raw in zip(batch, raws, strict=True)]
+            return [model(single(inputs), training=False)]
 
         return framework.compile_call(forward, model.variables, self._kernels.prepare(model))
+
+
+def rows_for(frozen: FrozenBackbone, dataset: Dataset) -> int:
+    """How many rows a backbone has to be run on."""
+    return len(dataset.scored_rows if frozen.is_zero_shot else dataset.source)
 
 
 def _longest_first(column: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -48,6 +48,7 @@ class ForecastMetrics(HeadMetrics):
         given = self._head.loss
         if self._head._custom_loss is not None:
             return Metric("loss", self._from_keras(losses.resolve(given), "loss").compute, "min")
+        given = given or {"mean": "mse", "median": "mae"}.get(self._spec.point)
         if self._spec.many and given in (None, *losses.ABSOLUTE_ERROR, *losses.SQUARED_ERROR):
             given = "rmsse" if given in losses.SQUARED_ERROR else "mase"
         return replace(self.get(given or "mse"), name="loss", direction="min")

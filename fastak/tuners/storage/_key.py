@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import inspect
@@ -20,7 +21,8 @@ import numpy as np
 from fastak._provenance import is_fastak
 from fastak.backend import KernelManager
 from fastak.blocks import Block, Graph, fixed_hyperparameters
-from fastak.data import Dataset, Specs
+from fastak.data import Dataset, Source, Specs, WindowColumn
+from fastak.data.series import HistorySpec
 from fastak.training import Scorer
 from fastak.tuners.strategies._registry import make_tuner
 
@@ -29,7 +31,10 @@ _SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic)
 _DEEPEST = 12
 # Fields of specs that change no trial, or follow from the data. The first release lacked them, and
 # some options. Leaving both out finds its folders, whose trials are as good in the larger space.
-_UNKEYED = ("asked", "language", "names", "natural", "offsets", "seen", "typical")
+_UNKEYED = (
+    *("asked", "language", "names", "natural", "offsets", "seen", "typical"),
+    *("context", "counts", "non_negative", "seasons", "short", "sparse"),
+)
 
 
 def key(*parts: Any) -> str:
@@ -136,8 +141,19 @@ def _is_users(thing: Any) -> bool:
 
 def _as_keyed(fields: Any) -> Any:
     if isinstance(fields, dict):
-        return {name: _as_keyed(value) for name, value in fields.items() if name not in _UNKEYED}
+        unkeyed = (*_UNKEYED, *["point"] * (not fields.get("point")))  # which changes the loss
+        return {name: _as_keyed(value) for name, value in fields.items() if name not in unkeyed}
     return type(fields)(map(_as_keyed, fields)) if isinstance(fields, list | tuple) else fields
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    """Of the data, with a forecaster's windows cut to its spec's `window`."""
+    columns, spec = dict(dataset.source.columns), dataset.specs.inputs[0]
+    for name, column in columns.items():
+        if isinstance(spec, HistorySpec) and isinstance(column, WindowColumn):
+            offsets = column.offsets[column.offsets > -spec.window]
+            columns[name] = dataclasses.replace(column, offsets=offsets)
+    return Source(columns).fingerprint()
 
 
 def search_name(
@@ -159,7 +175,7 @@ def search_name(
         if hp["config"]["name"] == "learning_rate" and graph.recipes.learning_rate is None:
             hp["config"]["values"] = hp["config"]["values"][:-1]  # the highest came later
     return key(
-        (dataset.source.fingerprint(), specs),
+        (_fingerprint(dataset), specs),
         # Validation data is appended to the source, so where it starts counts too.
         len(dataset.scored_rows) if training[0] is None else None,
         (graph.topology.inputs, graph.topology.outputs, graph.recipes, graph.models),

@@ -1,0 +1,80 @@
+"""Checkpoints of Chronos-2, as the `chronos-forecasting` package writes them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from fastak.blocks.core._dependencies import Say
+from fastak.blocks.pretrained._base import PretrainedModel, assign_by_name, check_shapes
+from fastak.blocks.pretrained._state_dict import Blocks, as_float32
+from fastak.layers import Chronos
+
+CHRONOS = "amazon/chronos-2"
+_REVISION, _MEGABYTES = "915ec4364a8c2ad819c5cbfaf17fb092943969b0", 478
+_SIZES = (768, 12, 12, 3072, 1e-6, 16, 8192)
+_LEVELS = (0.01, *(n / 20 for n in range(1, 20)), 0.99)
+MAX_HORIZON = 1024  # the longest that it was trained for
+
+
+class ChronosCheckpoint(PretrainedModel):
+    """A pretrained forecaster. Its name is a repository's or a folder's."""
+
+    def __init__(self, name: str, folder: Path | None) -> None:
+        super().__init__(name, folder)
+        if name == CHRONOS and folder is None:
+            self.revision, self.megabytes = _REVISION, _MEGABYTES
+
+    def layer(self, ahead: Sequence[int], quantiles: Sequence[float], *, mean: bool) -> Chronos:
+        """A new layer without its weights, whose outputs are the point and then `quantiles`."""
+        (width, depth, heads, hidden, epsilon, patch, span), levels = self._layout
+        each = np.eye(len(levels))
+        readout = np.array([np.interp([0.5, *quantiles], levels, own) for own in each])
+        if mean:  # the area under the quantile function
+            readout[:, 0] = np.diff([0, *np.convolve(levels, [0.5, 0.5], "valid"), 1])
+        return Chronos(width, depth, heads, hidden, epsilon, patch, span, ahead, readout.tolist())
+
+    def load_into(self, model: keras.Model) -> keras.Model:
+        return assign_by_name(model, self.fetch())
+
+    @functools.cached_property
+    def _layout(self) -> tuple[tuple[Any, ...], Sequence[float]]:
+        """The layer's first arguments, and the levels of its own quantiles."""
+        if self.revision:
+            return _SIZES, _LEVELS
+        config = self.settings()
+        own, patch = config["chronos_config"], config["chronos_config"]["input_patch_size"]
+        usual = own["use_arcsinh"], own["use_reg_token"], own["input_patch_stride"] == patch
+        if not all(usual) or config["dense_act_fn"] != "relu" or config["rope_theta"] != 1e4:
+            raise ValueError(f"its settings are not those of {CHRONOS}")
+        sizes = (config[n] for n in ("d_model", "num_layers", "num_heads", "d_ff"))
+        span = own.get("time_encoding_scale", own["context_length"])
+        return (*sizes, config["layer_norm_epsilon"], patch, span), own["quantiles"]
+
+    def _read(self, say: Say) -> dict[str, np.ndarray]:
+        state, layer = self._state(say), self.layer([1], [], mean=False)
+        blocks = Blocks(state, "encoder.block.{}.layer.", layer.depth)
+        weights = {
+            "separator": state["shared.weight"][1],
+            "norm": state["encoder.final_layer_norm.weight"],
+            "widening": blocks.stacked("2.mlp.wi.weight"),
+            "narrowing": blocks.stacked("2.mlp.wo.weight"),
+            "widening_norm": blocks.stacked("2.layer_norm.weight"),
+        }
+        for number, name in enumerate(("time", "group")):
+            *projections, mixing = (f"{number}.self_attention.{part}.weight" for part in "qkvo")
+            weights[f"attention_{name}"] = blocks.stacked(*projections)
+            weights[f"attention_{name}_norm"] = blocks.stacked(f"{number}.layer_norm.weight")
+            weights[f"mixing_{name}"] = blocks.stacked(mixing)
+        for end, side in (("entry", "input"), ("exit", "output")):
+            for name, part in (("inner", "hidden"), ("outer", "output"), ("skip", "residual")):
+                source = f"{side}_patch_embedding.{part}_layer"
+                weights[f"{end}_{name}_kernel"] = state[f"{source}.weight"].T
+                weights[f"{end}_{name}_bias"] = state[f"{source}.bias"]
+        check_shapes(weights, layer.shapes)
+        return as_float32(weights)

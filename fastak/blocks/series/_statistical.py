@@ -1,0 +1,30 @@
+"""The statistical family: exponential smoothing, Theta, and a method for intermittent demand."""
+
+from __future__ import annotations
+
+from keras_tuner import HyperParameters
+
+from fastak.blocks.core._block import choose
+from fastak.blocks.core._context import build_context
+from fastak.blocks.series._tensors import Forecast, SeriesTensors
+from fastak.layers import Bands, Statistical, WindowScale
+
+# Of the seasons. Chosen on the training parts of the M3 series that the benchmark leaves out.
+MEMORY = 0.8
+
+
+def statistical(hp: HyperParameters, history: SeriesTensors) -> Forecast:
+    spec, windows = history.spec, history.raw["past_targets"]
+    with build_context() as context:
+        (target,) = context.targets
+    methods = ["both", "smoothing", "theta"]
+    methods = ["intermittent", *methods] if target.sparse else methods
+    method = choose(hp, "method", None, methods, shallow="theta", deep="smoothing")
+    memory = choose(hp, "memory", None, [MEMORY, 0.5, 0.65, 0.9, 1.0]) if spec.season > 1 else 1.0
+    rates = [0.02, 0.005, 0.01, 0.05, 0.1]  # a judgement: the usual ones, and slower
+    rate = choose(hp, "rate", None, rates) if method == "intermittent" else 0.0
+    window = WindowScale("window")(windows)
+    layer = Statistical(spec.ahead.tolist(), method, spec.all_seasons, memory, rate)
+    point = layer([windows, window["centre"], window["scale"]])
+    bands = Bands(target.quantiles, spec.season)
+    return Forecast.of(bands({"point": point, "windows": windows, "scale": window["scale"]}), bands)

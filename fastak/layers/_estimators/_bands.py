@@ -1,0 +1,95 @@
+"""Puts quantiles round a forecast, at the distances of its own errors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.layers._base import register
+from fastak.layers._estimators._base import EstimatorLayer, FitData
+from fastak.layers._estimators._custom_loss import LEVELS
+from fastak.layers._series._targets import unpack_targets
+from fastak.layers._series._windows import as_series, as_windows, typical_change
+
+_ROWS, _MIN_VALIDATION_ROWS = 4000, 100  # to measure errors on; judgements
+
+
+@register
+class Bands(EstimatorLayer):
+    """A finished forecast, from a dict of the `point`, the `windows`, and `WindowScale`'s `scale`.
+
+    Errors are measured step by step, in units of each window's typical change. If the user has a
+    loss of their own, the point moves to the quantile that it prefers.
+    """
+
+    def __init__(self, quantiles: Sequence[float], season: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.quantiles, self.season = tuple(quantiles), season
+
+    @property
+    def fit_rows(self) -> int:  # type: ignore[override]
+        return _ROWS
+
+    def build(self, input_shape: Mapping[str, Any]) -> None:
+        shape = (*input_shape["point"][1:], 1 + len(self.quantiles))
+        self.offsets = self.add_weight(shape, "zeros", trainable=False, name="offsets")
+
+    def call(self, inputs: Mapping[str, Any]) -> Any:
+        found = inputs["point"][..., None] + self._unit(inputs)[..., None] * self.offsets
+        return found if self.quantiles else found[..., 0]
+
+    def compute_output_spec(self, inputs: Mapping[str, Any]) -> Any:
+        more = (1 + len(self.quantiles),) * bool(self.quantiles)
+        return keras.KerasTensor((*inputs["point"].shape, *more), "float32")
+
+    def fit_targets(self, data: FitData) -> None:
+        if not (self.quantiles or self.target_loss):
+            return
+        rows = slice(data.rows if data.num_validation >= _MIN_VALIDATION_ROWS else 0, None)
+        inputs = {name: x[rows] for name, x in data.all_inputs().items()}
+        unit = ops.convert_to_numpy(self._unit(keras.tree.map_structure(ops.array, inputs)))
+        actual, point = unpack_targets(data.targets[rows]).actual, inputs["point"]
+        errors, shift = (actual - point) / unit, np.zeros(point.shape[1])
+        if self.target_loss:
+            shift = best_shift(self.target_loss, actual, errors, lambda by: point + by * unit)
+        offsets = error_quantiles(errors, self.quantiles)
+        offsets[..., 0] = shift[:, None]
+        self.offsets.assign(offsets)
+
+    def _unit(self, inputs: Mapping[str, Any]) -> Any:
+        found = typical_change(
+            as_series(inputs["windows"]), self.season, as_series(inputs["scale"])
+        )
+        return as_windows(found, inputs["windows"].shape[-1])
+
+
+def error_quantiles(errors: np.ndarray, levels: Sequence[float]) -> np.ndarray:
+    """From (rows, steps, targets) to (steps, targets, 1 + levels), with 0 for the point."""
+    errors = np.where(np.isnan(errors).all(0), 0, errors)
+    found = np.nanquantile(errors, levels, axis=0) if len(levels) else errors[:0]
+    return np.pad(np.moveaxis(found, 0, -1), ((0, 0), (0, 0), (1, 0))).astype("float32")
+
+
+def best_shift(
+    loss: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    actual: np.ndarray,
+    errors: np.ndarray,
+    shifted: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """For each step, the quantile of the errors at the level that the user's loss prefers.
+
+    `shifted` gives the forecasts in the targets' units, for a shift of shape (steps, 1).
+    """
+    known = ~np.isnan(actual).any(-1)
+
+    def total(shift: np.ndarray) -> float:
+        found = loss(actual[known], shifted(shift[:, None])[known]).sum()
+        return found if np.isfinite(found) else np.inf
+
+    by_step = np.ma.masked_invalid(errors).swapaxes(0, 1)
+    steps = [np.quantile(e.compressed() if e.count() else 0, LEVELS[1::2]) for e in by_step]
+    return min([np.zeros(len(by_step)), *np.transpose(steps)], key=total)
