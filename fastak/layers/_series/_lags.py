@@ -29,7 +29,7 @@ class LagFeatures(Layer):
 
     Args:
         span: The anchor is the mean of so many last steps.
-        relative: The unit is the anchor itself, which suits counts. Otherwise it is a typical change.
+        relative: The unit is the anchor itself, which suits counts, and not a typical change.
         cycles: The lengths of the calendar's cycles, in days. `days` is that of a step.
     """
 
