@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,19 +16,18 @@ from fastak.data._splits import Fold, Splitting
 from fastak.data.columns._precision import offsets_of
 from fastak.data.columns._sources import Source
 from fastak.data.series import _order
-from fastak.data.series._clock import TimeGrid
-from fastak.data.series._format import SeriesFormat, take_targets, times_of
+from fastak.data.series._format import SeriesFormat
 from fastak.data.series._history import History
 from fastak.data.series._origins import for_scoring, with_targets
 from fastak.data.series._panel import GIVEN, Panel, spans
 from fastak.data.series._request import Request, listed
+from fastak.data.series._roles import infer_format, matched
 from fastak.data.series._season import seasons_of
 from fastak.data.series._specs import ForecastSpec, HistorySpec, fill
 from fastak.data.series._splits import split, thinned, training_origins
-from fastak.data.series._zones import zone_of
 from fastak.data.specs._base import Specs
-from fastak.data.specs._table import RawTable, TableSpec, cells_of
-from fastak.data.tables import Column, ColumnConverter, select
+from fastak.data.specs._table import RawTable, TableSpec
+from fastak.data.tables import Column, ColumnConverter
 from fastak.layers import MAX_COUNT_MEAN
 
 # The longest lookback that is searched is so many seasons, up to so many rows. Both were set with
@@ -43,10 +40,9 @@ _WINDOW_HORIZONS, _MIN_WINDOW = 6, 64
 _MIN_CONTEXT, _CONTEXT_SEASONS = 256, 32
 _SHORT_HORIZONS, _SPARSE_SHARE = 10, 0.2
 _SAMPLE_ROWS = 1_000_000  # which tell what kind of numbers the targets are
-# Two judgements, which weigh a steady score against the time to compute it: the most numbers in a
-# trial's predictions unless the user chose rows, and the most origins for a pretrained model.
-_MAX_SCORED, _MAX_COSTLY_ORIGINS = 4_000_000, 600
-_INDEXED = (pd.Series, pd.DataFrame)
+# Judgements, which weigh a steady score against the time to compute it. Unless the user chose rows:
+# the most numbers in a trial's predictions, the most origins, and those for a pretrained model.
+_MAX_SCORED, _MAX_ORIGINS, _MAX_COSTLY_ORIGINS = 4_000_000, 25_000, 600
 _CYCLES = (1.0, 7.0, 365.25)  # the day, the week and the year, in days
 _MIN_RELATIVE_STEP = 1e-6  # about ten of float32's smallest steps
 
@@ -55,7 +51,7 @@ def read_series(
     x: Any, y: Any, request: Request, *, splitting: Splitting | None, validation_data: Any = None
 ) -> Dataset:
     """Read series, and split their origins by time into those to train on and those to score."""
-    form, rows = _infer_format(x, y, request)
+    form, rows = infer_format(x, y, request)
     spec, panel = _infer_spec(form, rows, request)
     history = History.of(panel, spec)
     target = _infer_target(spec, panel.targets, request)
@@ -81,7 +77,7 @@ def read_series(
         everything = np.r_[train, scored]
     elif splitting is not None:
         train, scored = split(spec, panel, splitting, everything)
-        most = _MAX_COSTLY_ORIGINS / target.columns if request.is_costly else math.inf
+        most = _MAX_COSTLY_ORIGINS / target.columns if request.is_costly else _MAX_ORIGINS
         scored = thinned(scored, min(_MAX_SCORED / target.width, most), spec.season)
 
     specs = Specs((spec,), (target,))
@@ -91,93 +87,6 @@ def read_series(
     columns["y0"] = target.windows(panel, scales, spec.ahead)
     columns["weight"] = np.ones(len(panel.frame), "float32")
     return Dataset(specs, Source(columns), [Fold(train, scored)], everything, history.to_arrays())
-
-
-def _infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.DataFrame]:
-    cells = cells_of(request.missing_values, request.read_options)
-    if x is None and (request.time_column or request.past_columns or request.static_columns):
-        raise ValueError(
-            "time_column, past_columns and static_columns name columns of x, which is None."
-        )
-    if request.time_column is None:
-        _order.check_order(x=x, y=y)
-        _order.warn_of_uneven_index(*((y, "y") if isinstance(y, _INDEXED) else (x, "x")))
-    table = None if x is None else RawTable.read(x, "x", cells, column_names=request.column_names)
-    names, targets = take_targets(table, y, cells)
-    if request.output_dim not in (None, len(names)):
-        raise ValueError(
-            f"output_dim={request.output_dim}, but y has {len(names)} column(s). Leave it unset."
-        )
-    if (empty := np.isnan(targets).all(0)).any():
-        raise ValueError(f"The target {names[empty.argmax()]!r} has no known value.")
-    form = SeriesFormat(
-        names, (), None, False, TimeGrid(), (), (), cells.missing_values, cells.read_options
-    )
-    if table is not None:
-        form = _with_times(form, table, request) if request.time_column is not None else form
-        placing = [column.name for column in form.times] + list(form.series_columns)
-        rest = table.frame.drop(columns=placing)
-        types = {
-            k: v for k, v in (request.column_types or {}).items() if k not in (*placing, *names)
-        }
-        columns = (
-            RawTable(rest, cells, table.layout).typed("x", types, in_time=True)
-            if rest.shape[1]
-            else ()
-        )
-        used = tuple(column for column in columns if column.type != "ignore")
-        unknown = _names(table, request.past_columns) + _names(table, request.static_columns)
-        if twice := [n for n in unknown if unknown.count(n) > 1 or n in placing]:
-            raise ValueError(f"The column {twice[0]!r} is given two roles. It can have one.")
-        ahead = tuple(name for name in table.frame.columns if name not in unknown)
-        layouts = tuple(dict.fromkeys((table.layout, tuple(table.frame.columns), ahead)))
-        form = dataclasses.replace(form, covariates=used, layouts=tuple(filter(None, layouts)))
-    rows = form.rows(table, targets)
-    if not form.times:
-        _order.warn_of_falling_dates(rows[[c.name for c in form.covariates if c.type == "date"]])
-    return form, rows
-
-
-def _with_times(form: SeriesFormat, table: RawTable, request: Request) -> SeriesFormat:
-    found = select(table.frame, listed(request.time_column), "x")
-    frame, cells = pd.concat(found, axis=1), ColumnConverter((), form.read_options)
-    numeric = pd.to_numeric(found[0].dropna().astype(object), errors="coerce").notna().all()
-    counted = len(found) == 1 and cells.infer(frame, "x")[0].type != "date" and bool(numeric)
-    declared = (request.column_types or {}).get(str(found[0].name))
-    if counted and declared != "numerical" and not isinstance(request.freq, int):
-        counted = declared != "date" and not _are_dates(pd.to_numeric(found[0].dropna()))
-    times = cells.infer(
-        frame, "x", dict.fromkeys(frame.columns, "numerical" if counted else "date")
-    )
-    labels = select(table.frame, listed(request.series_column), "x")
-    names = tuple(str(series.name) for series in labels)
-    whole = tuple(ColumnConverter().targets(s, "x", "labels").dtype.kind in "iuf" for s in labels)
-    if len(labels) > 1:
-        form = dataclasses.replace(form, series=names, numbered=whole)
-    elif labels:
-        form = dataclasses.replace(form, series=names[0], numbered=whole[0])
-    codes = pd.factorize(form.keys_of(table, "x"))[0]
-    moments = times_of(table, times, "x")
-    clock = TimeGrid.infer(moments, codes, request.freq, zone_of(found[0], moments))
-    if found[0].dtype.kind == "m" or re.match(r"\d+ days?,? ", str(found[0].iloc[-1])):
-        step = (
-            clock.step
-            if request.freq
-            else TimeGrid.infer(moments.view("int64"), codes, None, None).step
-        )
-        clock = TimeGrid("duration", step)
-    return dataclasses.replace(form, times=times, clock=clock)
-
-
-def _are_dates(numbers: pd.Series) -> bool:
-    """Whether all numbers are days such as 20240131, or over a year of months such as 202401."""
-    days = numbers.unique()
-    if len(days) > 12 and days.max() < 1e6:
-        days = days * 100 + 1
-    if not 19_000_000 < days.min() <= days.max() < 22_000_000:
-        return False
-    spelled = days.astype("int64").astype(str)
-    return bool(pd.to_datetime(spelled, format="%Y%m%d", errors="coerce").notna().all())
 
 
 def _infer_spec(
@@ -222,7 +131,7 @@ def _infer_spec(
         (),
     )
     past, static = (
-        _matched(form, names) for names in (request.past_columns, request.static_columns)
+        matched(form, names) for names in (request.past_columns, request.static_columns)
     )
     known = [column for column in form.covariates if column not in (*past, *static)]
     warn_of_known_leaks(panel.frame[[column.name for column in known]], targets)
@@ -290,13 +199,3 @@ def _table(given: RawTable, columns: Sequence[Column]) -> TableSpec | None:
     return TableSpec.infer(
         RawTable.read(given.frame[list(types)], "x", ColumnConverter()), "x", types
     )
-
-
-def _names(table: RawTable, given: Any) -> list[str]:
-    return [str(series.name) for series in select(table.frame, list(map(str, listed(given))), "x")]
-
-
-def _matched(form: SeriesFormat, given: Any) -> list[Column]:
-    header = pd.DataFrame(columns=[name for layout in form.layouts[:1] for name in layout])
-    names = _names(RawTable(header, ColumnConverter(), ()), given)
-    return [column for column in form.covariates if column.name in names]
