@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _common import HERE, header, in_fresh_process, report, serve
+from _common import HERE, SLOWNESS, header, in_fresh_process, report, serve
 
 
 def fitted(name, seed, *data, **arguments):
@@ -23,6 +23,8 @@ def fitted(name, seed, *data, **arguments):
         for key in ("validation_data", "batch_size", "epochs")
         if key in arguments
     }
+    if "time_limit" in arguments:
+        arguments["time_limit"] *= SLOWNESS
     start = time.monotonic()
     model = ak.TimeseriesForecaster(seed=seed, verbose=0, **arguments).fit(*data, **fit)
     seconds = time.monotonic() - start

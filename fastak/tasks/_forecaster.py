@@ -300,7 +300,8 @@ class TimeseriesForecaster(AutoModel):
         head = ForecastHead(None if isinstance(self.loss, Unset) else self.loss, self.metrics)
         # A block's attributes name the search's folder, so it has only those that were changed.
         for name in ("season", "non_negative", "point", "pretrained"):
-            if (given := getattr(self, name)) is not None and str(given) != "auto":
+            usual = "1" if name == "season" else "auto"  # 1 is the same as finding no season
+            if (given := getattr(self, name)) is not None and str(given) != usual:
                 setattr(block, name, given)
         return history, head(block(history))
 
@@ -311,6 +312,7 @@ class TimeseriesForecaster(AutoModel):
         derived: dict[str, Any] = {
             "point_of_loss": None if loss is None else ForecastHead._point_of(loss),
             "is_costly": bool(self.pretrained) or FROZEN in (graph.models or ()),
+            "may_be_costly": self.pretrained is None and graph.models is None,
         }
         names = {field.name for field in dataclasses.fields(series.Request)} - derived.keys()
         request = series.Request(**{name: getattr(self, name) for name in names}, **derived)

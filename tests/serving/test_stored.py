@@ -47,7 +47,8 @@ SEARCHES = {
 }
 OPTIMIZERS = {"muon": "ConvolutionMuon", "adam": "Adam"}  # in the files of a `ModelCheckpoint`
 _NUMBERS = np.arange(160.0)
-_FORECASTS = {"predict_until": 3, "time_column": "day", "series_column": "shop"}
+# The first release found no season in `sales()`, and trials with another season are not alike.
+_FORECASTS = {"predict_until": 3, "time_column": "day", "series_column": "shop", "season": 1}
 # Searches whose folders' names are recorded, each with the arguments of `fit`.
 NAMED = {
     "image_classifier": (ak.ImageClassifier, stripes()),

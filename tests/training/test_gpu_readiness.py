@@ -168,7 +168,12 @@ def test_frozen_features_go_to_a_gpu_in_large_batches(trainer, monkeypatch):
     monkeypatch.setattr(_feature_cache.FeatureCache, "_compile", lambda *arguments: forward)
     column = next(iter(trainer.problem.dataset.source.columns))
     frozen = types.SimpleNamespace(
-        name="net", column=column, flops=1, placeholder=keras.Input((2,))
+        name="net",
+        column=column,
+        columns=[column],
+        flops=1,
+        placeholder=keras.Input((2,)),
+        is_zero_shot=False,
     )
     assert trainer.programs.features.of(frozen).shape == (400, 2)
     assert sizes == [128] * 4

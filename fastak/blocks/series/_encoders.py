@@ -37,10 +37,12 @@ def last(x: KerasTensor, steps: int) -> KerasTensor:
     return x if steps >= x.shape[1] else layers.Cropping1D((x.shape[1] - steps, 0))(x)
 
 
-def lookback(hp: HyperParameters, window: int, fixed: bool) -> int:
+def lookback(hp: HyperParameters, window: int, fixed: bool, enough: float = math.inf) -> int:
+    """Choose how many steps to read: at first the fewest that are `enough`, or else all."""
     options = [max(window // part, 1) for part in ((1,) if fixed else (1, 2, 4, 8))]
     presets = {"shallow": options[len(options) // 4], "tiny": options[-1]}
-    return min(choose(hp, "lookback", None, options, **presets), window)
+    first = min((n for n in options if n >= enough), default=window)
+    return min(choose(hp, "lookback", None, [first, *options], **presets), window)
 
 
 def _patches(x: KerasTensor) -> KerasTensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,7 +33,11 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
     spec = history.spec
     with build_context() as context:
         (target,) = context.targets
-    lags = encoders.lookback(hp, spec.window, history.fixed)
+    # A network reads known covariates step by step, so a long window leaves it few epochs. Specs
+    # without a context are the first release's.
+    is_dear = family != "linear" and spec.known is not None and spec.context
+    enough = max(2 * spec.season, 2 * _SHORT) if is_dear else math.inf
+    lags = encoders.lookback(hp, spec.window, history.fixed, enough)
     modes = (
         ["global", "centre", "window"] if spec.window < _SHORT else ["centre", "window", "global"]
     )
@@ -43,7 +48,7 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
     rooted = has_roots and choose(hp, "square_root", None, [True, False], deep=False)
     targets = encoders.last(history.raw["past_targets"], lags)
     window = WindowScale(mode)(Root()(targets) if rooted else targets)
-    known, past = (table and table.per_step() for table in map(history.table, ("known", "past")))
+    known, past = (table and table.one_hot() for table in map(history.table, ("known", "past")))
     known = None if known is None else encoders.last(known, lags + target.steps)
 
     inputs = {name: window[name] for name in ("history", "centre", "scale")}

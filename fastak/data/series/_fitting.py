@@ -77,7 +77,10 @@ def read_series(
         everything = np.r_[train, scored]
     elif splitting is not None:
         train, scored = split(spec, panel, splitting, everything)
-        most = _MAX_COSTLY_ORIGINS / target.columns if request.is_costly else _MAX_ORIGINS
+        # Origins within a horizon of each other tell much the same, so those are cheap to lose.
+        few = _MAX_COSTLY_ORIGINS / target.columns
+        thins = request.is_costly or (request.may_be_costly and len(scored) <= few * spec.last)
+        most = few if thins else _MAX_ORIGINS
         scored = thinned(scored, min(_MAX_SCORED / target.width, most), spec.season)
 
     specs = Specs((spec,), (target,))

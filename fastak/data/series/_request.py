@@ -21,6 +21,7 @@ class Request:
         point_of_loss: What the user's loss asks for: "mean", "median", "" if it is their own, or
             None if they gave none.
         is_costly: The user asks for a pretrained model, which can afford only a few origins.
+        may_be_costly: The user leaves that to the search.
     """
 
     output_dim: int | None
@@ -43,6 +44,7 @@ class Request:
     point: str | None
     point_of_loss: str | None
     is_costly: bool
+    may_be_costly: bool
 
     def __post_init__(self) -> None:
         for season in listed(self.season):
