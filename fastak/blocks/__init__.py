@@ -16,7 +16,15 @@ from fastak.blocks.core._flops import training_flops
 from fastak.blocks.core._frozen import FrozenBackbone
 from fastak.blocks.core._helpers import lr_multiplier
 from fastak.blocks.core._numbers import TracedNumbers
-from fastak.blocks.core._presets import FAMILY, FEW_ROWS, REGULARISERS, SIZES, SMALLEST, VARIANTS
+from fastak.blocks.core._presets import (
+    FAMILY,
+    FEW_ROWS,
+    PORTFOLIO,
+    REGULARISERS,
+    SIZES,
+    SMALLEST,
+    VARIANTS,
+)
 from fastak.blocks.graph._graph import (
     BASELINE,
     Candidate,

@@ -19,6 +19,11 @@ class Fold:
     train: np.ndarray
     validation: np.ndarray
 
+    def sampled(self, rows: int) -> Fold:
+        """The same validation rows, with at most so many of the training rows."""
+        some = np.random.default_rng(0).permutation(self.train)[:rows]
+        return Fold(np.sort(some), self.validation)
+
 
 @dataclass(frozen=True)
 class Splitting:

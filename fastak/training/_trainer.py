@@ -122,7 +122,8 @@ class Trainer:
         compiled = self.programs.get(fitter.request.values, fitter.request.width)
         result.setup_seconds -= self.programs.shared_seconds - shared
         fitter.fit(compiled, time.monotonic() - start)
-        result.row_seconds = fitter.epoch_seconds / self.problem.rows or result.row_seconds
+        rows = min(len(fold.train) for fold in fitter.request.folds)
+        result.row_seconds = fitter.epoch_seconds / rows or result.row_seconds
 
     def _summarise(self, runs: Sequence[Run], result: TrainResult) -> None:
         unfinished = [run for run in runs if run.status != Status.COMPLETED]

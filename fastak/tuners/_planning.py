@@ -68,9 +68,10 @@ def request_for(
         epochs = min(max(reach, state.short_epochs), state.full_epochs)
         if budget.has_time_limit:  # in case the estimate is far off
             seconds = 1.25 * max(share, state.costs.seconds(candidate, epochs))
+    folds = state.problem.dataset.folds
     return TrainRequest(
         candidate.values,
-        state.problem.dataset.folds,
+        [fold.sampled(proposal.rows) for fold in folds] if proposal.rows else folds,
         epochs,
         seconds=min(seconds, budget.left),
         # Short trials see the rows in the same order, so that they differ by their values alone.

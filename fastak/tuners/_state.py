@@ -20,6 +20,7 @@ from fastak.tuners.executors._base import Executor
 # at least the first number of steps, which is enough for candidates to differ.
 _SHORT_STEPS, _MAX_SHORT_STEPS, _MAX_SHORT_EPOCHS = 400, 1000, 30
 _MIN_FULL_EPOCHS, _FULL_TO_SHORT = 30, 4
+SAMPLE = "sample"  # the origin of a trial on some of the rows
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,7 @@ class Proposal:
         trial_id: The oracle's name for the trial whose weights it starts from.
         initial_epoch: How many of `epochs` those weights stand for.
         cohort: How many trials train together: this one, and the next that the oracle gives.
+        rows: How many of each fold's training rows it gets; 0 for all.
         companions: The origins and the values of those, until an oracle has queued them.
     """
 
@@ -141,6 +143,7 @@ class Proposal:
     trial_id: str | None = None
     initial_epoch: float = 0
     cohort: int = 0
+    rows: int = 0
     companions: Sequence[tuple[str, HyperparameterValues]] = ()
 
     def unpacked(self) -> list[Proposal]:
@@ -168,4 +171,5 @@ _KEYS = {
     "prune_thresholds": "tuner/bars",
     "origin": "tuner/step",
     "cohort": "tuner/cohort",
+    "rows": "tuner/rows",
 }

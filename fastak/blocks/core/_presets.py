@@ -13,3 +13,4 @@ SMALLEST = "tiny"
 FEW_ROWS = "few_rows"  # for batches that are too small to take statistics of
 PRESETS = (*REGULARISERS, *SIZES, *VARIANTS, SMALLEST, FEW_ROWS)
 FAMILY = "family:"  # starts the name of a preset that switches to another family
+PORTFOLIO = "portfolio:"  # and that of a whole candidate, which was learned on other data

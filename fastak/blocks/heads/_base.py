@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,9 +29,11 @@ class LogitsBuilder:
     Attributes:
         build: Takes the head's width, and "classes", "flags" or "values". It may give a row of
             logits for each member of an ensemble.
+        log_link: It takes "rates" in place of "values", unless the user has chosen the loss.
     """
 
     build: Callable[[int, str], KerasTensor]
+    log_link: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ class Head(Block):
         if isinstance(inputs, list) and isinstance(inputs[0], LogitsBuilder):
             labels = isinstance(self._spec, LabelSpec)
             task = "classes" if self._has_class_ids else "flags" if labels else "values"
-            return inputs[0].build(self._spec.width, task)
+            is_rate = inputs[0].log_link and task == "values" and self._value_loss() is None
+            return inputs[0].build(self._spec.width, "rates" if is_rate else task)
         x = self._only(inputs)
         if len(x.shape) > 2:
             x = reduce(hp, x)
@@ -97,6 +100,8 @@ class Head(Block):
         )
         estimator_layers = [layer for layer in (maker, last) if isinstance(layer, EstimatorLayer)]
         self._share_loss(maker)
+        if len(estimator_layers) > 1:  # one undoes the other's scaling, so they see the same rows
+            last.fit_rows = maker.fit_rows
         if not members:
             return HeadOutput(logits, last(logits), loss, estimator_layers)
 

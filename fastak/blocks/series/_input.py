@@ -60,7 +60,7 @@ class TimeseriesInput(StructuredDataInput):
     def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> Any:
         if isinstance(spec, ArraySpec):
             return RobustScale()(raw[""])
-        steps = TableTensors.of(raw, spec.table).per_step()
+        steps = TableTensors.of(raw, spec.table).one_hot()
         info_of(steps).any_lookback = self.lookback is None
         return steps
 

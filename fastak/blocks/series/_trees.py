@@ -29,7 +29,7 @@ def trees(hp: HyperParameters, history: SeriesTensors, *, absolute: bool) -> For
     inputs = {"windows": windows, **{name: window[name] for name in ("centre", "scale", "level")}}
     inputs |= {"time": history.raw["origin_time"]} if cycles else {}
     for role in ("known", "past", "static"):
-        inputs |= {role: table.per_step()} if (table := history.table(role)) else {}
+        inputs |= {role: table.one_hot()} if (table := history.table(role)) else {}
     if choose(hp, "corrects", None, [not target.counts, target.counts]):
         smoothing = Statistical(spec.ahead.tolist(), "both", spec.all_seasons, MEMORY)
         inputs["guess"] = smoothing([windows, window["centre"], window["scale"]])

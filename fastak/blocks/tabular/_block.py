@@ -26,11 +26,12 @@ from fastak.blocks.pretrained._families import (
     offers_pretrained,
 )
 from fastak.blocks.tabular._encoders import encoded, gains_from_encoders
-from fastak.blocks.tabular._linear import linear_model, present
+from fastak.blocks.tabular._linear import linear_model, log_link, present
+from fastak.blocks.tabular._portfolio import offer_portfolio
 from fastak.blocks.tabular._tensors import TableTensors
-from fastak.layers import Bins, Forest, Members, Standardize
+from fastak.layers import Bins, Forest, Kernel, Members, Standardize
 
-_FAMILIES = ("trees", "linear", "mlp")
+_FAMILIES = ("trees", "linear", "mlp", "kernel")
 _MAX_OUTPUTS_FOR_TREES = 100  # each needs trees of its own; a judgement
 _MAX_EMBEDDED_NUMBERS = 200  # each widens the first layer; a judgement
 
@@ -58,9 +59,10 @@ class StructuredDataBlock(_TableBlock):
 
     Args:
         normalize: Scale the numbers for "linear" and "mlp". None means True.
-        block_type: "trees", "linear", "mlp", "pretrained" or "fine_tuned"; None means searched. The
-            first two learn from the targets without gradients, so they need the block to feed heads
-            and nothing else. The last two read text and image columns with pretrained networks.
+        block_type: "trees", "linear", "kernel", "mlp", "pretrained" or "fine_tuned"; None means
+            searched. The first three learn from the targets without gradients, so they need the
+            block to feed heads and nothing else. The last two read text and image columns with
+            pretrained networks.
         categorical_encoding: False says that there are no categories, and is an error if there are.
         pretrained: As in `TextBlock` and `ImageBlock`, for the columns of text and of images.
     """
@@ -98,11 +100,17 @@ class StructuredDataBlock(_TableBlock):
         with build_context() as context:
             outputs = sum(spec.width for spec in context.targets)
         possible = {"trees": 0 < outputs <= _MAX_OUTPUTS_FOR_TREES, "linear": outputs > 0}
+        possible["kernel"] = possible["trees"] and not (table.texts or table.photos)
         new = [name for name in _FAMILIES if possible.get(name, True)]
         family = self._family(hp, self._offered(hp, table, new))
+        if outputs:
+            searched = [name for name in new if name in (context.models or new)]
+            offer_portfolio(hp, searched if self.block_type is None else [family])
         with hp.name_scope(family):
             if family == "trees":
                 return self._trees(hp, table)
+            if family == "kernel":
+                return self._kernel(hp, table)
             vectors: list[KerasTensor] = []
             if family in (FROZEN, TUNED):
                 table, vectors = encoded(hp, table, family, self.pretrained, always=is_asked(self))
@@ -116,7 +124,7 @@ class StructuredDataBlock(_TableBlock):
         """The families, in the order in which to try them."""
         use = offers_pretrained(self, hp, _FAMILIES, has_cause=gains_from_encoders(table))
         if not (table.texts or table.photos):
-            if not (self.pretrained or self.block_type in (FROZEN, TUNED)):
+            if use != "only" and self.block_type not in (FROZEN, TUNED):
                 return new  # `models` may be meant for another block
             raise GraphError(
                 "Pretrained networks read columns of text or images, and the table has none. Leave "
@@ -129,18 +137,17 @@ class StructuredDataBlock(_TableBlock):
     def _trees(self, hp: HyperParameters, table: TableTensors) -> LogitsBuilder:
         with build_context() as context:
             context.require(LightGBM)
-        # The first values are judgements, with no recorded source or sensitivity. Beside
-        # LightGBM's defaults they learn more slowly, sample rows and columns, and bin finer.
-        depth = self._choose(hp, "max_depth", [6, 2, 3, 4, 8, 10], tiny=3, shallow=3, deep=10)
+        # The first values are judgements. The portfolio has those that were learned.
+        depth = self._choose(hp, "max_depth", [6, 2, 3, 4, 8, 10], tiny=3)
         settings = {
             "max_depth": depth,
             "num_leaves": min(2**depth, 8 * depth),
-            "learning_rate": self._choose(hp, "shrinkage", [0.08, 0.02, 0.04], fine=0.04),
+            "learning_rate": self._choose(hp, "shrinkage", [0.08, 0.02, 0.04]),
             "feature_fraction": self._choose(hp, "column_share", [0.6, 0.3, 0.45, 0.8, 1.0]),
             "bagging_fraction": self._choose(hp, "row_share", [0.9, 0.5, 0.7, 1.0]),
-            "min_data_in_leaf": self._choose(hp, "leaf_rows", [10, 2, 5, 20, 50], randomised=2),
+            "min_data_in_leaf": self._choose(hp, "leaf_rows", [10, 2, 5, 20, 50]),
             "lambda_l2": self._choose(hp, "leaf_penalty", [1.0, 0.1, 10.0]),
-            "extra_trees": self._choose(hp, "random_splits", [False, True], randomised=True),
+            "extra_trees": self._choose(hp, "random_splits", [False, True]),
             "max_bin": 511,
         }
         numbers = [text.vector(200, 1) for text in table.texts] + table.colours()
@@ -148,7 +155,17 @@ class StructuredDataBlock(_TableBlock):
         numbers += [] if table.numbers is None else [table.numbers]
         found = present(numbers=concatenate(numbers) if numbers else None, ids=table.ids)
         return LogitsBuilder(
-            lambda units, task: Forest(units, task, table.sizes, settings, inexact=inexact)(found)
+            lambda units, task: Forest(units, task, table.sizes, settings, inexact=inexact)(found),
+            log_link=log_link(hp),
+        )
+
+    def _kernel(self, hp: HyperParameters, table: TableTensors) -> LogitsBuilder:
+        distance = self._choose(hp, "distance", [1.0, 0.25, 0.5, 2.0])
+        relevance = self._choose(hp, "relevance", [0.5, 0.0, 1.0])
+        found = {"dense": table.one_hot()}
+        return LogitsBuilder(
+            lambda units, task: Kernel(units, task, distance, relevance)(found),
+            log_link=log_link(hp),
         )
 
     def _network(

@@ -8,10 +8,12 @@ from keras import KerasTensor, layers
 from keras_tuner import HyperParameters
 
 from fastak.blocks.core._block import choose
+from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import concatenate, flatten
 from fastak.blocks.heads._base import LogitsBuilder
 from fastak.blocks.tabular._tensors import TableTensors
 from fastak.blocks.text._tensors import contrasts
+from fastak.data import ValueSpec
 from fastak.layers import Bins, Linear, Standardize
 
 # The spread of each number of a vector, where a column has 1. All share one penalty, so this says
@@ -39,7 +41,17 @@ def linear_model(
     for number, text in enumerate(table.texts):
         found |= {f"{kind}_{number}": bag for kind, bag in text.bags().items()}
     contrast = bool(table.texts) and choose(hp, "contrast", None, contrasts(), shallow=False)
-    return LogitsBuilder(lambda units, task: Linear(units, task, table.sizes, contrast)(found))
+    return LogitsBuilder(
+        lambda units, task: Linear(units, task, table.sizes, contrast)(found),
+        log_link=not vectors and log_link(hp),
+    )
+
+
+def log_link(hp: HyperParameters) -> bool:
+    """Choose whether to model the logarithm of the targets' mean, if some are values."""
+    with build_context() as context:
+        has_values = any(isinstance(spec, ValueSpec) for spec in context.targets)
+    return has_values and choose(hp, "log_link", None, [False, True])
 
 
 def present(**tensors: KerasTensor | None) -> dict[str, KerasTensor]:

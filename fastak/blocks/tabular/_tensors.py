@@ -80,8 +80,8 @@ class TableTensors(StructuredInput):
         """The mean colour of each photo: all that a model without a network can use of it."""
         return [Standardize()(GlobalAveragePooling2D(**LAST)(x)) for x in self.photos]
 
-    def per_step(self) -> KerasTensor:
-        """One vector a step of a window, with one-hot categories, which need no training."""
+    def one_hot(self) -> KerasTensor:
+        """One vector a row or step, with one-hot categories, which need no training."""
         flags = (
             [] if self.ids is None else [OneHot([min(n, _MAX_FLAGS) for n in self.sizes])(self.ids)]
         )

@@ -20,6 +20,8 @@ from fastak.layers._preprocessing import moments
 # cross-validated. Both numbers are judgements, between noise and time.
 _INNER_FOLDS = 3
 _MIN_VALIDATION_ROWS = 1000
+_MIN_RATE = 1e-6  # LightGBM refuses rates that are all 0
+_MAX_GROWTH = 1.5  # beyond the largest target, since an exponential runs away; a judgement
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,9 @@ class HeadEstimator(EstimatorLayer):
 
     Args:
         units: The head's width.
-        task: "classes" for one class a row, "flags" for several, or "values".
+        task: "classes" for one class a row, "flags" for several, or "values". "rates" are values
+            too, but the model is of the logarithm of their mean, as in Poisson regression. That
+            suits skewed targets, and unlike a model of their logarithms it is not biased.
         shapes: Of the weights, once they are known.
     """
 
@@ -140,6 +144,8 @@ class HeadEstimator(EstimatorLayer):
             shape = (self._given_shapes or smallest)[name]
             weight = self.add_weight(tuple(shape), "zeros", dtype, trainable=False, name=name)
             setattr(self, name, resizable(weight))
+        if self.task == "rates":  # the largest logarithm, and a factor and a shift for the rate
+            self.link = self.add_weight((3, self.outputs), "zeros", trainable=False, name="link")
 
     def _hold(self, **arrays: np.ndarray) -> None:
         for name in self._arrays:
@@ -147,12 +153,21 @@ class HeadEstimator(EstimatorLayer):
 
     def _wanted(self, data: FitData) -> np.ndarray:
         """Class ids, or a column an output. Values are scaled as `Unscale` expects."""
+        if self.task not in ("values", "rates"):
+            return data.targets[:, None] if self.outputs < self.units else data.targets
+        mean, deviation = moments(data.targets[: data.rows], (0,))
         if self.task == "values":
-            mean, deviation = moments(data.targets[: data.rows], (0,))
             return (data.targets - mean) / deviation
-        return data.targets[:, None] if self.outputs < self.units else data.targets
+        low = data.targets[: data.rows].min(axis=0, keepdims=True).clip(None, 0)
+        unit = np.where(mean > low, mean - low, 1.0)
+        rates = ((data.targets - low) / unit).clip(_MIN_RATE)
+        most = np.log(_MAX_GROWTH * rates[: data.rows].max(axis=0, keepdims=True))
+        self.link.assign(np.vstack([most, unit / deviation, (low - mean) / deviation], dtype="f4"))
+        return rates
 
-    def _widen(self, outputs: Any) -> Any:
+    def _for_head(self, outputs: Any) -> Any:
+        if self.task == "rates":
+            return ops.exp(ops.minimum(outputs, self.link[0])) * self.link[1] + self.link[2]
         if self.outputs == self.units:
             return outputs
         return ops.concatenate([ops.zeros_like(outputs), outputs], axis=1)

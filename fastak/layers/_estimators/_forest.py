@@ -94,7 +94,7 @@ class Forest(HeadEstimator):
                 by_number = feature < first_category
                 right = (by_number & right) | (~by_number & ops.equal(found, threshold))
             node = framework.gather(children, node) + ops.cast(right, "int32")
-        return self._widen(ops.sum(framework.gather(values, node), axis=-1) + self.bias)
+        return self._for_head(ops.sum(framework.gather(values, node), axis=-1) + self.bias)
 
     def fit_flops(self) -> float:
         rounds = 20 / self.settings["learning_rate"] * self.outputs

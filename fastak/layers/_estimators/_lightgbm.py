@@ -28,6 +28,7 @@ _FIXED = {
     "min_data_in_bin": 1,
     "bagging_freq": 1,
 }
+_OBJECTIVES = {"values": "l2", "rates": "poisson"}
 _CATEGORICAL, _DEFAULT_LEFT, _KNOWS_GAPS = 1, 2, 8  # bits of a node's decision_type
 
 Tree = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # feature, threshold, child, value
@@ -100,8 +101,10 @@ class _Grower:
             tasks = [(wanted, self.bias)]
         else:
             self.bias = np.average(wanted[train], axis=0, weights=weights[train])
-            parameters.setdefault("objective", "l2" if problem.task == "values" else "binary")
-            if problem.task != "values":
+            parameters.setdefault("objective", _OBJECTIVES.get(problem.task, "binary"))
+            if problem.task == "rates":
+                self.bias = np.log(self.bias)
+            elif problem.task != "values":
                 self.bias = np.log((self.bias + 1e-4) / (1 - self.bias + 1e-4))
             if problem.loss is not None:
                 self.bias = problem.loss.constant

@@ -80,7 +80,7 @@ class Linear(HeadEstimator):
             values = unit_rows(ops.where(first & known, values, 0.0)) * _TEXT_SCALE
             rows = framework.gather(kernel, place + self._fixed)
             total = total + ops.sum(values[..., None] * rows, axis=1)
-        return self._widen(total)
+        return self._for_head(total)
 
     def fit_flops(self) -> float:
         return self._width * (10_000 + 6_000 * self.outputs)

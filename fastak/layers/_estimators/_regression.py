@@ -22,12 +22,13 @@ _PENALTIES = tuple(100 * 3.0**-k for k in range(10))
 _MANY_OUTPUTS = 10  # with more, one split tells the penalty well enough; a judgement
 _MAX_RANK = 2048  # whose axes take about a second to find
 _DENSE_SPEEDUP = 16  # of a dense product over a sparse one, for each entry; a judgement
+_MAX_LOG_RATE = 30.0  # far above any target, and far below float32's end
 _OUTSIDE_DOMAIN = 100.0  # such a row's loss: far above any other, but of use to a line search
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What `Linear` is fitted to. `parts` stand side by side, and all but the first are bags."""
+    """What a linear model is fitted to: one array, or sparse `parts` of which bags come second."""
 
     parts: Sequence[Any]
     wanted: np.ndarray
@@ -46,8 +47,7 @@ def unit_rows(bag: Any, weights: np.ndarray, length: float) -> Any:
 
 def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
     """The kernel and the bias, with the penalty that does best on the validation rows."""
-    x = sparse.hstack(problem.parts, "csr", "float32")
-    x, restore = _reduced(problem, x)
+    x, restore = _reduced(problem)
     splits = data.splits()[: 1 if problem.outputs > _MANY_OUTPUTS else None]
     fits = [_Fit(problem, x, data.weights, train) for train, _ in splits]
     validations = [
@@ -77,20 +77,21 @@ def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
     return restore(weights[:-1]), weights[-1]
 
 
-def _reduced(problem: Problem, x: Any) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
-    """`x` along its principal axes, where that pays, and the way back for a kernel.
+def _reduced(problem: Problem) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
+    """The features along their principal axes, where that pays, and the way back for a kernel.
 
     Turning the axes changes no penalty. There are no more of them than rows, a dense product is far
     quicker than a sparse one, and a scale for each axis is nearly all the curvature.
     """
+    if not sparse.issparse(problem.parts[0]):
+        return _turned(problem.parts[0])
+    x = sparse.hstack(problem.parts, "csr", "float32")
     rank, is_scaled = min(x.shape), problem.contrast and len(problem.parts) > 1
     too_large = not 0 < rank <= _MAX_RANK or rank * x.shape[0] > _DENSE_SPEEDUP * x.nnz
     if is_scaled or problem.loss is not None or too_large:
         return x, lambda kernel: kernel
     if rank == x.shape[1]:
-        x = x.toarray().astype("float64")
-        axes = np.linalg.eigh(x.T @ x)[1]
-        return (x @ axes).astype("float32"), lambda kernel: axes @ kernel
+        return _turned(x.toarray().astype("float64"))
     x = x.astype("float64")
     gram = x.toarray() if x.shape[0] * x.shape[1] <= _DENSE_SPEEDUP * x.nnz else x
     gram = gram @ gram.T
@@ -98,6 +99,11 @@ def _reduced(problem: Problem, x: Any) -> tuple[Any, Callable[[np.ndarray], np.n
     kept = variances > 1e-13 * variances[-1]
     spreads, axes = np.sqrt(variances[kept]), axes[:, kept]
     return (axes * spreads).astype("float32"), lambda kernel: x.T @ (axes / spreads @ kernel)
+
+
+def _turned(x: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    axes = np.linalg.eigh(x.T @ x)[1]
+    return (x @ axes).astype("float32"), lambda kernel: axes @ kernel
 
 
 class _Fit:
@@ -136,6 +142,10 @@ class _Fit:
         elif self._task == "values":
             slope = z - self._wanted
             losses = slope**2 / 2
+        elif self._task == "rates":
+            rates = np.exp(z.clip(None, _MAX_LOG_RATE))
+            slope = rates - self._wanted  # the loss is half the deviance, whose least is 0
+            losses = slope - self._wanted * (z.clip(None, _MAX_LOG_RATE) - np.log(self._wanted))
         elif self._exclusive:
             z -= z.max(axis=1, keepdims=True)
             totals = (slope := np.exp(z)).sum(axis=1, keepdims=True)
@@ -169,7 +179,7 @@ class _Fit:
         if sparse.issparse(self._x):
             return 1.0
         bends = self._row_weights[:, 0]
-        if self._task != "values":
+        if self._task not in ("values", "rates"):
             z = self._x @ (weights := self.weights)[:-1] + weights[-1]
             chances = special.softmax(z, axis=1) if self._exclusive else special.expit(z)
             bends = bends * np.maximum((chances * (1 - chances)).mean(axis=1), 1e-6)

@@ -146,6 +146,18 @@ def _as_keyed(fields: Any) -> Any:
     return type(fields)(map(_as_keyed, fields)) if isinstance(fields, list | tuple) else fields
 
 
+def _space_as_keyed(config: dict[str, Any], graph: Graph) -> dict[str, Any]:
+    """The space without the options that came after the first release."""
+    space = [hp for hp in config["space"] if not hp["config"]["name"].endswith("/log_link")]
+    for own in (hp["config"] for hp in space):
+        if own["name"] == "learning_rate" and graph.recipes.learning_rate is None:
+            own["values"] = own["values"][:-1]
+        elif own["name"].endswith("/block_type"):
+            own["values"] = [family for family in own["values"] if family != "kernel"]
+    values = {name: v for name, v in config["values"].items() if not name.endswith("/log_link")}
+    return config | {"space": space, "values": values}
+
+
 def _fingerprint(dataset: Dataset) -> str:
     """Of the data, with a forecaster's windows cut to its spec's `window`."""
     columns, spec = dict(dataset.source.columns), dataset.specs.inputs[0]
@@ -170,10 +182,7 @@ def search_name(
     with contextlib.suppress(Exception):  # the search reports it
         model = kernels.run(lambda: graph.build(space, Specs.from_json(specs), 0)).model
         shapes = [tuple(weight.shape) for weight in model.weights]
-    config = space.get_config()
-    for hp in config["space"]:
-        if hp["config"]["name"] == "learning_rate" and graph.recipes.learning_rate is None:
-            hp["config"]["values"] = hp["config"]["values"][:-1]  # the highest came later
+    config = _space_as_keyed(space.get_config(), graph)
     return key(
         (_fingerprint(dataset), specs),
         # Validation data is appended to the source, so where it starts counts too.

@@ -18,6 +18,7 @@ from fastak.training import CandidateInfo
 from fastak.tuners._history import gain_over_baseline, uninterrupted
 from fastak.tuners._state import FamilyBudget, Proposal, SearchState
 from fastak.tuners.strategies.greedy._backbones import larger_backbone
+from fastak.tuners.strategies.greedy._learned import opening, portfolio
 from fastak.tuners.strategies.greedy._policy import GreedyPolicy
 from fastak.tuners.strategies.greedy._portfolio import apply_preset, initial_candidates, neighbours
 from fastak.tuners.strategies.greedy._standing import START
@@ -36,6 +37,8 @@ def propose(state: SearchState, seed: int) -> Proposal | None:
     family with the lowest ratio of budget spent to weight goes next.
     """
     starts = initial_candidates(state)
+    if found := opening(state, starts):
+        return found
     passed, backbone = [], larger_backbone(state, starts.values())
     while starts:
         weights = _family_weights(state, starts)
@@ -102,7 +105,9 @@ def _next_gradient_free(family: FamilyBudget, seed: int) -> Proposal | None:
 
 
 def _gradient_free_candidates(family: FamilyBudget, seed: int) -> Iterator[tuple[str, Any]]:
-    """The family's start; its variants, each from the best so far; and then its neighbours."""
+    """Its start, or its part of the portfolio; variants of the best so far; and its neighbours."""
+    learned = portfolio(family.state, {family.start.family: family.start})
+    yield from ((proposal.origin, proposal.values) for proposal in learned)
     yield START, family.start.values
     ranked = family.state.history.ranked([t for t in family.trials if t.status != Status.RUNNING])
     best = family.state.describe(ranked[0].values or {}) if ranked else family.start

@@ -1,0 +1,173 @@
+"""Learns the portfolio for tables, on the learning half of the suite.
+
+Usage: python benchmarks/portfolio.py DATA_FOLDER
+
+Every candidate is trained once on every table, and its out-of-fold predictions are kept in
+benchmarks/results/portfolio/, from which a run that was cut off goes on. Candidates are then
+chosen one by one, each time the one that lowers the blend's error most for its seconds.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+import sys
+import warnings
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import _suite
+import numpy as np
+from _common import HERE, in_fresh_process, serve
+
+RESULTS = HERE / "results" / "portfolio"
+SHIPPED = HERE.parent / "fastak" / "blocks" / "tabular" / "portfolio.json"
+# To save time, a table of over the first number of rows gets one holdout, and at most the second.
+CROSS_VALIDATED_ROWS, MAX_ROWS = 2500, 15_000
+MAX_ENTRIES, MIN_GAIN = 12, 2e-4  # as a share of the error, on the average table
+TREES = {
+    "max_depth": [2, 3, 4, 6, 8, 10],
+    "shrinkage": [0.04, 0.08],
+    "column_share": [0.3, 0.45, 0.6, 0.8, 1.0],
+    "row_share": [0.5, 0.7, 0.9, 1.0],
+    "leaf_rows": [2, 5, 10, 20, 50],
+    "leaf_penalty": [0.1, 1.0, 10.0],
+    "random_splits": [False, True],
+    "log_link": [False, False, True],
+}
+
+
+def candidates() -> list[dict[str, Any]]:
+    def entry(family: str, rate: float = 0, decay: float = 0.05, **values: Any) -> dict[str, Any]:
+        recipe = {"learning_rate": rate, "weight_decay": decay} if rate else {}
+        return {"family": family, "values": values, "recipe": recipe}
+
+    rng, links = random.Random(0), (False, True)
+    drawn = ({name: rng.choice(options) for name, options in TREES.items()} for _ in range(17))
+    kernels = [(0.5, 0.0), (0.5, 0.5), (1.0, 0.5), (1.0, 1.0), (2.0, 1.0)]
+    return [
+        entry("trees"),
+        *(entry("trees", **values) for values in drawn),
+        *(entry("linear", bins=bins, log_link=link) for bins in (0, 8) for link in links),
+        *(entry("kernel", distance=d, relevance=r, log_link=x) for d, r in kernels for x in links),
+        entry("mlp", 4e-3),
+        entry("mlp", 8e-3, bins=0, members=4, num_units=64),
+        entry("mlp", 8e-3, 0.2, bins=8, members=8, num_units=64, num_layers=3),
+    ]
+
+
+def evaluate(folder: str, name: str) -> dict[str, Any]:
+    """Train every candidate on one table, and store what each predicted."""
+    import fastak as ak
+    from fastak.tuners import _history, _state
+    from fastak.tuners.strategies.greedy import _tuner
+
+    def proposals(state: Any) -> Any:
+        block = "structured_data_block"
+        for entry in candidates():
+            own = {f"{block}/{entry['family']}/{n}": v for n, v in entry["values"].items()}
+            found = state.describe({f"{block}/block_type": entry["family"]} | own | entry["recipe"])
+            wanted.append(found.values)
+            if wanted.count(found.values) == 1:
+                yield _state.Proposal(found.values, state.short_epochs)
+
+    def propose(state: Any, seed: int) -> Any:
+        dataset = state.problem.dataset
+        stored["targets"] = dataset.targets(dataset.scored_rows)[0]
+        return next(waiting.setdefault(seed, proposals(state)), None)
+
+    def keep(history: Any, trial: Any, model: Any) -> None:
+        if model is None:
+            raise RuntimeError(f"{trial.values} failed: {trial.reason}")
+        done.append((trial.values, model.predictions[0], trial.seconds))
+        add(history, trial, model)
+
+    wanted, done, stored, waiting, add = [], [], {}, {}, _history.TrialHistory.add
+    _tuner.propose, _history.TrialHistory.add = propose, keep
+    warnings.simplefilter("ignore")
+    x, y = _suite.load(folder, name)
+    is_regression = _suite.TABLES[name].kind == "values"
+    task = ak.StructuredDataRegressor if is_regression else ak.StructuredDataClassifier
+    split = 0.4 if len(y) > CROSS_VALIDATED_ROWS else None
+    model = task(max_trials=1000, seed=0, verbose=0, ensemble=False)
+    model.fit(x[:MAX_ROWS], y[:MAX_ROWS], validation_split=split)
+    _, predictions, seconds = zip(
+        *(next(d for d in done if d[0] == v) for v in wanted), strict=True
+    )
+    np.savez(RESULTS / f"{name}.npz", predictions=predictions, seconds=seconds, **stored)
+    return {}
+
+
+@dataclass(frozen=True)
+class Results:
+    """One table's targets, and each candidate's predictions and seconds."""
+
+    targets: np.ndarray
+    predictions: np.ndarray
+    seconds: np.ndarray
+
+    def error(self, members: Sequence[int]) -> float:
+        """That of a blend of these candidates, on rows that did not choose its weights."""
+        from fastak.tuners._weights import blend_weights
+
+        is_values = self.targets.ndim == 2
+        own = self.predictions[list(members)]
+        own = (
+            own[..., 0] if is_values else own[:, np.arange(own.shape[1]), self.targets.astype(int)]
+        )
+
+        def losses(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            found = weights @ own[:, rows]
+            return (found - self.targets[rows, 0]) ** 2 if is_values else -np.log(found + 1e-7)
+
+        rows, total = np.random.default_rng(0).permutation(len(self.targets)), 0.0
+        for checking in np.array_split(rows, 3):
+            choosing = np.setdiff1d(rows, checking)
+            weights = blend_weights(lambda w, r=choosing: losses(w, r).mean(), len(members))
+            total += losses(weights, checking).sum() / len(rows)
+        return total**0.5 if is_values else total
+
+
+def choose(tables: Sequence[Results]) -> list[int]:
+    """The candidates' numbers, in their order. The first are trees, which suit any table."""
+    entries = candidates()
+    seconds = np.mean([table.seconds for table in tables], axis=0)
+
+    def score(members: Sequence[int]) -> float:
+        return float(np.mean([np.log(table.error(members)) for table in tables]))
+
+    trees = [n for n, entry in enumerate(entries) if entry["family"] == "trees"]
+    chosen = [min(trees, key=lambda n: score([n]))]
+    while len(chosen) < MAX_ENTRIES:
+        now = score(chosen)
+        print(f"{now:.4f} after {seconds[chosen].sum():.1f} s: {entries[chosen[-1]]}", flush=True)
+        gains = {n: now - score([*chosen, n]) for n in range(len(entries)) if n not in chosen}
+        if not (useful := [n for n, gain in gains.items() if gain >= MIN_GAIN]):
+            break
+        chosen.append(max(useful, key=lambda n: gains[n] / seconds[n]))
+    return chosen
+
+
+def stored_results(folder: str) -> list[Results]:
+    def run(name: str) -> Results:
+        if not (file := RESULTS / f"{name}.npz").exists():
+            in_fresh_process("portfolio.py", env={"OMP_NUM_THREADS": "1"}, folder=folder, name=name)
+            print(f"Evaluated {name}", flush=True)
+        with np.load(file) as arrays:
+            return Results(**arrays)
+
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(run, _suite.LEARNING))
+
+
+def main(folder: str) -> None:
+    lines = [json.dumps(candidates()[number]) for number in choose(stored_results(folder))]
+    SHIPPED.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+
+
+if __name__ == "__main__":
+    serve(evaluate) if sys.argv[1].startswith("{") else main(sys.argv[1])

@@ -1,0 +1,29 @@
+"""The candidates to try first on a table, which `benchmarks/portfolio.py` learned on other tables."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+from keras_tuner import HyperParameters
+
+from fastak.blocks.core._context import build_context
+from fastak.blocks.core._presets import PORTFOLIO
+
+
+def offer_portfolio(hp: HyperParameters, families: Sequence[str]) -> None:
+    """Make a preset of each entry of these families, for the block in whose scope `hp` is."""
+    with build_context() as context:
+        for number, entry in enumerate(entries(), 1):
+            if (family := entry["family"]) in families:
+                own = {f"{family}/{name}": value for name, value in entry["values"].items()}
+                named = {hp._get_name(n): v for n, v in ({"block_type": family} | own).items()}
+                context.presets[f"{PORTFOLIO}{number}"] = named | entry["recipe"]
+
+
+@functools.cache
+def entries() -> list[dict[str, Any]]:
+    return json.loads((resources.files(__package__) / "portfolio.json").read_bytes())

@@ -1,0 +1,48 @@
+"""The opening of a timed search: a learned portfolio's candidates, in their order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from fastak.blocks import PORTFOLIO
+from fastak.training import CandidateInfo
+from fastak.tuners._history import uninterrupted
+from fastak.tuners._state import SAMPLE, Proposal, SearchState
+
+# These are judgements.
+_MAX_SHARE = 0.6  # of the time left, for a candidate once there is a model
+_SAMPLE_ROWS, _MIN_ROWS_TO_SAMPLE = 40_000, 200_000
+_SAMPLE_SECONDS = 5.0
+
+
+def portfolio(state: SearchState, families: Mapping[str, CandidateInfo]) -> Iterator[Proposal]:
+    """Propose each untried candidate of these families."""
+    started = uninterrupted(state.history.started)
+    origins, tried = {t.origin for t in started}, [t.values for t in started if t.origin != SAMPLE]
+    for name, values in state.describe({}).presets.items():
+        if name.startswith(PORTFOLIO) and name not in origins:
+            candidate = state.describe(values)
+            if candidate.family in families and candidate.values not in tried:
+                epochs = 1 if candidate.gradient_free else state.short_epochs
+                yield from [Proposal(candidate.values, epochs, name)] * state.fits(candidate)
+
+
+def opening(state: SearchState, starts: Mapping[str, CandidateInfo]) -> Proposal | None:
+    """Propose the portfolio's next candidate that there is time for.
+
+    Its order was learned for a clock, and without pretrained families. Networks by themselves do
+    better in cohorts, which share their compilations.
+    """
+    kinds = starts.values()
+    is_suited = any(c.gradient_free for c in kinds) and not any(c.frozen for c in kinds)
+    if not (state.budget.has_time_limit and is_suited):
+        return None
+    for proposal in portfolio(state, starts):
+        candidate = state.describe(proposal.values)
+        if not state.history.started and state.problem.rows >= _MIN_ROWS_TO_SAMPLE:
+            return Proposal(candidate.values, 1, SAMPLE, _SAMPLE_SECONDS, rows=_SAMPLE_ROWS)
+        seconds = state.costs.seconds(candidate, state.short_epochs)
+        is_first = not any(t.origin != SAMPLE for t in uninterrupted(state.history.started))
+        if is_first or seconds <= _MAX_SHARE * state.budget.max_trial_seconds:
+            return proposal
+    return None
