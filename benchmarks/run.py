@@ -32,6 +32,7 @@ SUITES = {
     "serving": ["serving.py", DATA],
     "scaling": ["scaling.py", DATA],
     "tabular": ["tabular.py", DATA],
+    "autogluon": ["against_autogluon.py", DATA],
     "few_labels": ["few_labels.py", DATA],
     "forecasting": ["forecasting.py", DATA],
     "short_series": ["short_series.py"],

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
-import importlib.metadata
 import os
 import platform
+import re
 import sys
+import tempfile
+from collections.abc import Iterator
 
-_ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+from fastak import _flags
+
+_ONEDNN, _LOG_LEVEL = "TF_ENABLE_ONEDNN_OPTS", "TF_CPP_MIN_LOG_LEVEL"
+_NOTICE = re.compile(rb"WARNING: All log messages before|I\d{4} [\d:.]+ |[\d-]+ [\d:.]+: I ")
 _OLDEST_KERAS = (3, 16)  # as in setup.cfg
 
 
 def check_not_replaced(distribution: str, module: str) -> None:
     """Raise if pip has installed another version of a package since this process imported it."""
+    from importlib import metadata
+
     loaded = getattr(sys.modules.get(module), "__version__", None)
-    if loaded and loaded != (installed := importlib.metadata.version(distribution)):
+    if loaded and loaded != (installed := metadata.version(distribution)):
         raise ImportError(
             f"{distribution} {installed} is installed, but this process still runs {loaded}, which "
             "it imported earlier. Restart Python; in Colab, choose Runtime > Restart session."
@@ -42,12 +50,30 @@ def _import_keras() -> bool:
     ours = _ONEDNN not in os.environ and platform.machine() == "x86_64"
     if ours:
         os.environ[_ONEDNN] = "1"
+    # At 1, as JAX has it by itself, TensorFlow prints its warnings and errors but no notices.
+    is_quiet = os.environ.setdefault(_LOG_LEVEL, "1") != "0" and sys.__stderr__ is not None
     try:
-        importlib.import_module("keras")
+        with _without_notices() if is_quiet else contextlib.nullcontext():
+            importlib.import_module("keras")
         return os.environ.get(_ONEDNN) == "1"
     finally:
         if ours:
             del os.environ[_ONEDNN]
+
+
+@contextlib.contextmanager
+def _without_notices() -> Iterator[None]:
+    """Drop the notices that TensorFlow prints before it reads its log level, and keep the rest."""
+    with tempfile.TemporaryFile() as held:
+        original = os.dup(2)
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+            held.seek(0)
+            os.write(2, b"".join(line for line in held if not _NOTICE.match(line)))
 
 
 def _check_keras() -> None:
@@ -61,6 +87,8 @@ def _check_keras() -> None:
         )
 
 
+if _flags.is_command():
+    _flags.parser().parse_args()  # which ends the process on --help, or on a wrong flag
 _share_gpu_memory()
 ASKED_FOR_ONEDNN = _import_keras()
 _check_keras()

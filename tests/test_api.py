@@ -74,6 +74,16 @@ def test_clone_keeps_the_arguments_and_drops_the_model(classifier):
         twin.set_params(sed=1)
 
 
+@pytest.mark.parametrize(
+    "name", [n for n in ak.__all__ if re.search(r"ifier|ressor|caster|^Auto", n)]
+)
+def test_help_has_a_line_for_every_argument(name):
+    kind = getattr(ak, name)
+    for thing in [kind, *[kind.fit] * name.endswith(("ifier", "ressor"))]:
+        listed = re.findall(r"^    (\w+): ", inspect.getdoc(thing), re.MULTILINE)
+        assert sorted(listed) == sorted(inspect.signature(thing).parameters.keys() - {"self"})
+
+
 def test_repr_shows_what_differs_from_the_defaults():
     assert repr(ak.ImageRegressor(seed=3)) == "ImageRegressor(seed=3)"
 

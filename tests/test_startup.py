@@ -43,3 +43,15 @@ def test_an_old_keras_that_is_still_loaded_asks_for_a_restart():
     script = "import keras; keras.__version__ = '3.13.2'; import fastak"
     errors = start_python("-c", script).communicate(timeout=300)[1]
     assert "still runs 3.13.2, which it imported earlier. Restart Python" in errors
+
+
+@pytest.mark.slow
+def test_the_import_prints_no_notice_and_holds_back_nothing_else(monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    script = """
+import os, fastak
+with fastak._startup._without_notices():
+    os.write(2, b"I0000 00:00:1.2 3 a.cc:1] notice\\nE0000 00:00:1.2 3 a.cc:1] error\\n")
+"""
+    errors = start_python("-c", script).communicate(timeout=300)[1]
+    assert errors == "E0000 00:00:1.2 3 a.cc:1] error\n"

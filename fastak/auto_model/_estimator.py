@@ -13,13 +13,14 @@ from typing import Any, Self
 import keras
 
 from fastak import _checks, reporting
-from fastak.auto_model import _unused
+from fastak.auto_model import _quantiles, _unused
+from fastak.auto_model._inspection import InspectionMixin
 from fastak.auto_model._params import Unset
-from fastak.auto_model._predict import PredictMixin
 from fastak.auto_model._state import FittedState, examples_of, predictor_of
+from fastak.auto_model._validation import Validation
 from fastak.backend import SINGLE_DEVICE, KernelManager, framework, warn_of_unseen_gpu
 from fastak.blocks import Graph, sort_graph
-from fastak.data import MAX_SECONDS, Dataset, Splitting, Stream, as_stream, read
+from fastak.data import MAX_SECONDS, CrossValidation, Dataset, Splitting, Stream, as_stream, read
 from fastak.data.photos import Decoding
 from fastak.training import Scorer, SearchProblem
 from fastak.tuners import (
@@ -40,15 +41,15 @@ Callbacks = Sequence[keras.callbacks.Callback] | None
 Folder = str | os.PathLike[str] | None
 
 
-class AutoModel(PredictMixin):
+class AutoModel(InspectionMixin):
     """Searches a graph of blocks for the best model, and then predicts with it.
 
     Args:
         inputs: One input, such as `ImageInput()`, or a list of them.
         outputs: Heads, to have the blocks in between chosen; or what calling heads returned.
-        project_name: With `directory`, where the search is kept so that it can be resumed. With
-            neither given, nothing is left on disk.
+        project_name: With `directory`, where the search is kept so that it can be resumed.
         max_trials: Alone, it lifts the time limit, and a `seed` then repeats the search exactly.
+        directory: Holds the folder `project_name`. With neither given, nothing is left on disk.
         objective: The score that ranks models: a name, or a `keras_tuner.Objective`.
         tuner: "greedy", "random", "hyperband" or "bayesian", their classes, or a KerasTuner oracle.
         overwrite: Start afresh, even if the folder holds this search.
@@ -65,7 +66,9 @@ class AutoModel(PredictMixin):
         distribution_strategy: Trains each trial on several devices: a `tf.distribute` strategy, or
             on JAX a `keras.distribution.DataParallel`. It is neither saved nor pickled.
         verbose: 0 is silent, 1 shows progress, and 2 shows it as plain lines.
-        threshold: The probability above which a binary or multi-label answer is yes.
+        threshold: The probability above which a binary or multi-label answer is yes. "auto" takes
+            the one that is best on the validation rows.
+        squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
     """
 
     inputs: Any
@@ -113,7 +116,8 @@ class AutoModel(PredictMixin):
         parallel_trials: int | None = None,
         distribution_strategy: Any = None,
         verbose: int | bool = 1,
-        threshold: float = 0.5,
+        threshold: float | str = 0.5,
+        squeeze: bool = False,
     ) -> None:
         self._keep(locals())
         sort_graph(inputs, outputs)
@@ -141,6 +145,7 @@ class AutoModel(PredictMixin):
         *,
         time_limit: float | None = None,
         split: str = "auto",
+        folds: Any = None,
         groups: Any = None,
         class_weight: Any = None,
         sample_weight: Any = None,
@@ -157,9 +162,10 @@ class AutoModel(PredictMixin):
             validation_data: `(x, y)` to score on, in place of a split.
             verbose: Overrides the constructor's, as `time_limit` does.
             split: "auto" is random and stratified; also "random", or "tail" for the last rows.
+            folds: Cross-validate: with this number of folds, or a scikit-learn splitter.
             groups: One value a row, or a column's name. No group is on both sides of a split.
             class_weight: A dict by label, or "balanced". Weights affect training only.
-            sample_weight: One weight a row.
+            sample_weight: One weight a row, or a column's name.
             steps_per_epoch: The most batches to read, if `x` is a dataset or a generator.
             validation_steps: The same for `validation_data`.
         """
@@ -169,11 +175,13 @@ class AutoModel(PredictMixin):
         tuner, graph, kernels = make_tuner(self._tuner_argument), self._graph(), self._kernels()
         _checks.integer("seed", self.seed, minimum=0)
         _checks.flag("overwrite", self.overwrite)
+        _checks.flag("squeeze", self.squeeze)
+        threshold, levels = self._given_threshold, _quantiles.levels_of(self._levels)
         seed = secrets.randbelow(1 << 30) if self.seed is None else int(self.seed)
         if _is_empty(validation_data):
             _checks.warn("validation_data has no rows, so some rows of x are held out instead.")
             validation_data = None
-        splitting = _splitting(split, validation_split, groups, validation_data)
+        splitting = _splitting(split, validation_split, folds, groups, validation_data)
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
         settings = self._settings(batch_size, callbacks)
         project = project_folder(self.directory, self.project_name)
@@ -191,25 +199,25 @@ class AutoModel(PredictMixin):
                 decoding=Decoding(project and project / "photos", reporter.on_photo_decoded),
                 **weights,
             )
-        _unused.refuse_threshold(self._threshold, dataset.specs)
+        _unused.refuse_threshold(threshold, dataset.specs)
         with contextlib.ExitStack() as stack:
             stack.callback(reporter.close)
             executor = stack.enter_context(contextlib.closing(self._executor(kernels, reporter)))
             sample = dataset.sample_targets()
-            scorer = Scorer(graph.heads, dataset.specs, self.objective, self._threshold, sample)
+            scorer = Scorer(graph.heads, dataset.specs, self.objective, threshold, sample)
             parts = graph, dataset, scorer, executor.kernels, (splitting, batch_size, epochs)
             folder = project and project / search_name(self, *parts)
             storage = stack.enter_context(
                 SearchStorage(folder, graph.baselines, overwrite=self.overwrite)
             )
-            seed, folds = storage.load_or_init(seed, dataset.folds)
-            dataset = dataclasses.replace(dataset, folds=folds)
+            seed, stored = storage.load_or_init(seed, dataset.folds)
+            dataset = dataclasses.replace(dataset, folds=stored)
             executor.start(
                 SearchProblem(graph, dataset, scorer, executor.kernels, seed=seed, **settings)
             )
             self._tuner = tuner
             outcome = search(executor, tuner, budget, storage, reporter, options)
-            rows, members, calibration, others = outcome
+            rows, members, predictions, calibration, others = outcome
             self._state = FittedState(
                 arguments=self.get_params() | {"distribution_strategy": None},
                 heads=graph.heads,
@@ -224,6 +232,7 @@ class AutoModel(PredictMixin):
                 history=dataset.history,
                 examples=examples_of(dataset),
                 runners_up=[predictor_of(graph, dataset.specs, [m], kernels) for m in others],
+                **self._from_validation(dataset, scorer, predictions, levels),
             )
             tuner._results = self._state.results
             storage.save_best(self.save)
@@ -290,6 +299,7 @@ class AutoModel(PredictMixin):
             members=members,
             history=dataset.history,
             runners_up=(),
+            validation=None,
             examples=examples_of(dataset),
         )
         if self._tuner is not None:
@@ -315,6 +325,22 @@ class AutoModel(PredictMixin):
 
     def _read(self, graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:
         return read(x, y, graph.topology.inputs, graph.heads, **arguments)
+
+    @property
+    def _levels(self) -> Any:
+        """The quantiles that are to be found from the errors on the validation rows."""
+        return None
+
+    def _from_validation(
+        self, dataset: Dataset, scorer: Scorer, predictions: Sequence[Any], levels: Sequence[float]
+    ) -> dict[str, Any]:
+        """The fields of `FittedState` that follow from the validation predictions."""
+        found = Validation.of(dataset, scorer, predictions)
+        return {
+            "validation": found,
+            "threshold": scorer.best_threshold(found.targets, found.outputs),
+            "quantiles": levels and _quantiles.fit(levels, found.targets[0], found.outputs[0]),
+        }
 
     def _kernels(self) -> KernelManager:
         kernels = KernelManager(self.kernels)
@@ -352,7 +378,14 @@ class GraphAutoModel(AutoModel):
     """`AutoModel` under the name that AutoKeras 1.0 gave to its functional API."""
 
 
-def _splitting(split: str, fraction: float | None, groups: Any, data: Any) -> Splitting | None:
+def _splitting(
+    split: str, fraction: float | None, folds: Any, groups: Any, data: Any
+) -> Splitting | None:
+    if folds is not None:
+        if fraction is not None or data is not None:
+            other = "validation_split" if data is None else "validation_data"
+            raise ValueError(f"folds and {other} each say what to validate on. Pass one of them.")
+        return CrossValidation(split, None, groups, folds)
     if data is None:
         return Splitting(split, fraction, groups)
     given = {"split": split != "auto", "validation_split": fraction, "groups": groups is not None}

@@ -23,7 +23,7 @@ class Params(PickledByName):
         return {name: getattr(self, _attribute(name)) for name in self._defaults()}
 
     def set_params(self, **params: Any) -> Self:
-        """Change arguments for the next `fit`. Only `threshold` and `verbose` apply at once."""
+        """Change arguments for the next `fit`. `threshold`, `squeeze` and `verbose` apply now."""
         known = self._defaults()
         for name in params:
             if name not in known:

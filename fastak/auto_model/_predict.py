@@ -23,6 +23,7 @@ from fastak.auto_model._unused import refuse_threshold
 from fastak.backend import KernelManager
 from fastak.blocks import ClassificationHead, input_names, sort_graph
 from fastak.data import (
+    ArraySpec,
     ColumnData,
     LabelSpec,
     TableSpec,
@@ -30,11 +31,13 @@ from fastak.data import (
     encode_inputs,
     encode_rows,
     inputs_of,
+    row_weights,
+    take_column,
     targets_of,
 )
 from fastak.layers import single
 from fastak.serving import OutputDecoder, as_strings, export, saved_file, unshifted
-from fastak.training import Scorer
+from fastak.training import AUTO, Scorer
 
 
 def _classifies(estimator: PredictMixin) -> bool:
@@ -46,7 +49,8 @@ def _classifies(estimator: PredictMixin) -> bool:
 class PredictMixin(Params):
     """The methods and attributes of an estimator, apart from fitting."""
 
-    threshold: float = 0.5
+    threshold: float | str = 0.5
+    squeeze: bool = False
     verbose: int | bool
     _state: FittedState | None = None
 
@@ -62,14 +66,19 @@ class PredictMixin(Params):
         """One answer for each row of `x`, or a list of such arrays if there are several heads.
 
         Labels and single values have shape `(n, 1)`, and labels keep the type that they had in
-        `y`. One-hot and multi-label targets give rows of 0 and 1, and lists of labels give lists.
+        `y`. With `squeeze=True` the shape is `(n,)`. One-hot and multi-label targets give rows of
+        0 and 1, and lists of labels give lists.
 
         Args:
             batch_size: The most rows to put on the device at a time.
             steps: The most batches to read, if `x` is a dataset or a generator.
         """
         inputs = self._inputs(as_stream(x, steps=steps, batch_size=batch_size))
-        return single(self._decoder.decode(self._outputs(inputs, batch_size, verbose)))
+        _checks.flag("squeeze", self.squeeze)
+        answers = self._decoder.decode(self._outputs(inputs, batch_size, verbose))
+        if self.squeeze:
+            answers = [a[:, 0] if getattr(a, "shape", ())[1:] == (1,) else a for a in answers]
+        return single(answers)
 
     @available_if(_classifies)
     @_checks.strict
@@ -110,17 +119,35 @@ class PredictMixin(Params):
         *,
         return_dict: bool = False,
         steps: int | None = None,
+        metrics: Any = None,
     ) -> Any:
-        """`[loss, *metrics]` in the targets' units, or a dict of them by name."""
-        scorer = Scorer(self._fitted.heads, self._fitted.predictor.specs, threshold=self._threshold)
+        """`[loss, *metrics]` in the targets' units, or a dict of them by name.
+
+        Args:
+            metrics: Take the place of those given before `fit`, for every head.
+        """
+        heads = list(map(copy.copy, self._fitted.heads))
+        for head in heads if metrics is not None else ():
+            head.metrics = metrics
+        scorer = Scorer(heads, self._fitted.predictor.specs, threshold=self._threshold)
         x = as_stream(x, steps=steps, batch_size=batch_size)
-        scores = scorer(*self._compare(x, y, batch_size, verbose))
+        targets, outputs, _ = self._compare(x, y, batch_size, verbose)
+        scorer.check(targets)
+        scores = scorer(targets, outputs)
         return scores if return_dict else list(scores.values())
 
     @_checks.strict
-    def score(self, x: Any, y: Any = None) -> float:
-        """Accuracy or R², as in scikit-learn. For several heads, the mean of theirs."""
-        return self._decoder.score(*self._compare(x, y, None, None))
+    def score(self, x: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy or R², as in scikit-learn. For several heads, the mean of theirs.
+
+        Args:
+            sample_weight: One weight a row, or the name of a column of `x`.
+        """
+        if isinstance(sample_weight, str):
+            x, sample_weight = take_column(self._fitted.predictor.specs, x, sample_weight)
+        targets, outputs, usable = self._compare(x, y, None, None)
+        weights = row_weights((), usable, None, sample_weight)[usable]
+        return self._decoder.score(targets, outputs, weights)
 
     @_checks.strict
     def export_model(self, strings: bool = False) -> keras.Model:
@@ -160,13 +187,24 @@ class PredictMixin(Params):
         if path.is_dir() or not path.parent.is_dir():
             raise ValueError(f"save takes a file's path in a folder that exists, but got {path}.")
         fitted, name = self._fitted, next(filter(is_fastak, type(self).__mro__)).__name__
-        arguments = {**fitted.arguments, "threshold": self._threshold}
+        arguments = {
+            **fitted.arguments,
+            "threshold": self._given_threshold,
+            "squeeze": self.squeeze,
+        }
         arguments = {key: arguments[key] for key in fitted.arguments}
         saved_file.write(path, fitted.to_bytes(fitted.predictor.new_model(), name, arguments))
 
-    def leaderboard(self) -> pd.DataFrame:
-        """One row a trial, best first; the first row is the model that `predict` uses."""
-        return reporting.leaderboard(self._fitted.rows, self._fitted.objective)
+    @_checks.strict
+    def leaderboard(self, *, short: bool = False) -> pd.DataFrame:
+        """One row a trial, best first; the first row is the model that `predict` uses.
+
+        Args:
+            short: Give each trial's family in place of its hyperparameters, and name the score.
+        """
+        _checks.flag("short", short)
+        table = reporting.short_leaderboard if short else reporting.leaderboard
+        return table(self._fitted.rows, self._fitted.objective)
 
     def plot_search(self) -> Any:
         """A matplotlib figure of score against time, and of the best trials' learning curves."""
@@ -180,6 +218,31 @@ class PredictMixin(Params):
         if not specs:
             raise AttributeError(f"This {type(self).__name__} has no classes: it predicts numbers.")
         return single([spec.labels for spec in specs])
+
+    @property
+    def threshold_(self) -> float:
+        """The threshold in use: the one given, or with "auto" the best on the validation rows."""
+        if not any(getattr(s, "has_threshold", False) for s in self._decoder.specs):
+            raise AttributeError("There is no threshold: y has neither two classes nor labels.")
+        return self._threshold
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the table's columns in `fit`, if it had any. Targets are not among them."""
+        spec, *others = self._fitted.predictor.specs.inputs
+        names = spec.names if isinstance(spec, ArraySpec) else ()
+        names = tuple(c.name for c in spec.columns) if isinstance(spec, TableSpec) else names
+        if others or names == tuple(map(str, range(len(names)))):
+            raise AttributeError("The model was not fitted on one table with named columns.")
+        return np.array(names, object)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of the table's columns in `fit`, apart from targets."""
+        spec, *others = self._fitted.predictor.specs.inputs
+        if others or not isinstance(spec, ArraySpec | TableSpec):
+            raise AttributeError("The model was not fitted on one table.")
+        return len(spec.columns) if isinstance(spec, TableSpec) else int(spec.shape[0] or 0)
 
     @property
     def schema_(self) -> Any:
@@ -211,7 +274,9 @@ class PredictMixin(Params):
             target_tags=utils.TargetTags(required=True, multi_output=True),
             classifier_tags=utils.ClassifierTags(multi_label=True) if classifies else None,
             regressor_tags=None if classifies else utils.RegressorTags(),
-            input_tags=utils.InputTags(three_d_array=True, string=True, allow_nan=True),
+            input_tags=utils.InputTags(
+                three_d_array=True, string=True, allow_nan=True, sparse=True
+            ),
         )
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -244,7 +309,7 @@ class PredictMixin(Params):
     def _repr_html_(self) -> str | None:
         if self._state is None:
             return None
-        return reporting.to_html(repr(self), self.leaderboard(), self._state.objective)
+        return reporting.to_html(repr(self), self._state.rows, self._state.objective)
 
     def _build_graph(self) -> tuple[Any, Any]:
         """The graph's inputs and outputs."""
@@ -264,19 +329,34 @@ class PredictMixin(Params):
 
     @property
     def _threshold(self) -> float:
+        if not isinstance(given := self._given_threshold, str):
+            return given
+        refuse_threshold(given, self._fitted.predictor.specs)
+        if self._fitted.threshold is None:
+            raise ValueError(
+                "This model was saved without a best threshold. Set one, or fit again."
+            )
+        return self._fitted.threshold
+
+    @property
+    def _given_threshold(self) -> float | str:
+        if isinstance(self.threshold, str) and self.threshold == AUTO:
+            return AUTO
         if (
             not isinstance(self.threshold, int | float | np.floating)
             or not 0 <= self.threshold <= 1
         ):
-            raise ValueError(f"threshold must be from 0 to 1, but is {self.threshold!r}.")
+            raise ValueError(
+                f"threshold must be from 0 to 1, or 'auto', but is {self.threshold!r}."
+            )
         return float(self.threshold)
 
     @property
     def _decoder(self) -> OutputDecoder:
         heads, specs = self._fitted.heads, self._fitted.predictor.specs.targets
         # A file of format 1 may hold a threshold without effect, and still has to answer.
-        if self._threshold != self._fitted.arguments.get("threshold", 0.5):
-            refuse_threshold(self._threshold, self._fitted.predictor.specs)
+        if self._given_threshold != self._fitted.arguments.get("threshold", 0.5):
+            refuse_threshold(self._given_threshold, self._fitted.predictor.specs)
         pairs = zip(heads, specs, strict=True)
         positives = [h._positive(spec) if isinstance(spec, LabelSpec) else 1 for h, spec in pairs]
         return OutputDecoder([head.name for head in heads], specs, positives, self._threshold)
@@ -300,10 +380,10 @@ class PredictMixin(Params):
 
     def _compare(
         self, x: Any, y: Any, batch_size: int | None, verbose: int | None
-    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """The encoded targets and the model's outputs, for the rows that have a target."""
+    ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
+        """The encoded targets and outputs of the rows that have a target, and which they are."""
         specs = self._fitted.predictor.specs
         columns, usable = encode_rows(specs, x, y)
         outputs = self._outputs([columns[name] for name in inputs_of(specs)], batch_size, verbose)
         targets = [columns[name][usable] for name in targets_of(specs)]
-        return targets, [output[usable] for output in outputs]
+        return targets, [output[usable] for output in outputs], usable

@@ -14,6 +14,7 @@ import numpy as np
 from fastak._records import Member, Trial
 from fastak.auto_model import _arguments
 from fastak.auto_model._params import Unset
+from fastak.auto_model._validation import Validation
 from fastak.backend import KernelManager
 from fastak.blocks import Graph
 from fastak.data import Dataset, Specs, inputs_of
@@ -32,8 +33,11 @@ class FittedState:
         objective: The score that ranks them, without `val_`.
         history: What predicting needs of the data itself, such as the end of each series.
         calibration: What each head learned from the validation predictions, for `retrain`.
+        threshold: The best on the validation rows, if one head has a threshold.
+        quantiles: What `_quantiles.fit` found, if the user asked for any.
         runners_up: The other trials whose weights were kept. They are never stored.
         examples: A few rows of each input, to check exports on. Nor are they.
+        validation: The predictions for the validation rows. Nor are they.
     """
 
     arguments: Mapping[str, Any]
@@ -47,8 +51,11 @@ class FittedState:
     batch_size: int | None
     history: Mapping[str, np.ndarray]
     calibration: Sequence[Any] = ()
+    threshold: float | None = None
+    quantiles: Sequence[Any] = ()
     runners_up: Sequence[Predictor] = ()
     examples: Sequence[np.ndarray] = ()
+    validation: Validation | None = None
 
     @property
     def results(self) -> SearchResults:
@@ -76,13 +83,13 @@ class FittedState:
             "specs": self.predictor.specs.to_json(),
             "trials": [trial.to_json() for trial in self.rows],
             "members": [member.to_json() for member in self.members],
-            "calibration": self.calibration,
-            **{name: getattr(self, name) for name in _PLAIN},
+            **{name: getattr(self, name) for name in (*_PLAIN, *_LATER)},
         }
         return saved_file.pack(record, model, self.history)
 
 
 _PLAIN = ("objective", "direction", "seed", "batch_size")
+_LATER = ("calibration", "threshold", "quantiles")  # which format 1 lacks
 _EXAMPLES = 32  # a judgement: enough to meet most categories, and quick to check
 
 
@@ -129,7 +136,7 @@ def read_state(
             predictor=Predictor(specs, lambda: built.pop() if built else load(), kernels),
             rows=[Trial.from_json(row) for row in record["trials"]],
             members=[Member.from_json(member) for member in record["members"]],
-            calibration=record.get("calibration", ()),
+            **{key: record[key] for key in _LATER if key in record},
             **{key: record[key] for key in _PLAIN},
         )
     except (KeyError, TypeError) as error:

@@ -9,14 +9,20 @@ from fastak import _checks
 from fastak._records import Member, Trial
 from fastak.blocks import FROZEN, MAX_NETWORK_WORDS, TUNED, ClassificationHead, Head, losses
 from fastak.data import LabelSpec, Specs, TableSpec, TextSpec
+from fastak.training import AUTO
 
 
-def refuse_threshold(threshold: float, specs: Specs) -> None:
-    labels = [spec for spec in specs.targets if isinstance(spec, LabelSpec)]
-    if threshold != 0.5 and not any(s.is_binary or s.form == "multi_label" for s in labels):
+def refuse_threshold(threshold: float | str, specs: Specs) -> None:
+    count = sum(isinstance(spec, LabelSpec) and spec.has_threshold for spec in specs.targets)
+    if threshold != 0.5 and not count:
         raise ValueError(
-            f"threshold={threshold} decides between two classes, or each of several "
+            f"threshold={threshold!r} decides between two classes, or each of several "
             "labels, and y has neither. Leave it unset, and use predict_proba to be stricter."
+        )
+    if threshold == AUTO and count > 1:
+        raise ValueError(
+            f"threshold='auto' finds one number, and {count} heads would each need their own. "
+            "Give a number, or choose them from validation_predictions()."
         )
 
 

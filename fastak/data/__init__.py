@@ -1,9 +1,10 @@
 """From the user's arrays to rows that can be indexed. Private."""
 
 from fastak.data._dataset import Dataset, inputs_of, targets_of
-from fastak.data._read import encode_inputs, encode_rows, read
+from fastak.data._read import encode_inputs, encode_rows, read, take_column
 from fastak.data._samplers import in_order, padded_batches, shuffled_batches
-from fastak.data._splits import Fold, Splitting
+from fastak.data._splits import CrossValidation, Fold, Splitting
+from fastak.data._weighting import row_weights
 from fastak.data.columns._arrays import as_array
 from fastak.data.columns._concatenated import ConcatenatedArray
 from fastak.data.columns._memory import allocate, memory_budget
@@ -22,6 +23,6 @@ from fastak.data.specs._base import ArraySpec, InputSpec, Spec, Specs, TargetSpe
 from fastak.data.specs._image import SMALLEST_PHOTO, ImageSpec
 from fastak.data.specs._sequence import SequenceSpec
 from fastak.data.specs._table import RawTable, TableSpec, cells_of
-from fastak.data.specs._targets import UNSEEN, LabelSpec, ValueSpec
+from fastak.data.specs._targets import UNSEEN, LabelSpec, ValueSpec, labelled
 from fastak.data.specs._text import LONGEST, TextSpec, TextStats, open_text
 from fastak.data.tables.cells._values import MISSING

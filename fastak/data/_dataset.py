@@ -22,6 +22,7 @@ class Dataset:
     Attributes:
         trainable: The rows to train on when none is scored, if that is more than the folds'.
         history: What predicting will need of the data itself.
+        validation_start: Where the rows of `validation_data` begin, if there are any.
     """
 
     specs: Specs
@@ -29,6 +30,7 @@ class Dataset:
     folds: Sequence[Fold]
     trainable: np.ndarray | None = None
     history: Mapping[str, np.ndarray] = field(default_factory=dict)
+    validation_start: int = 0
 
     @property
     def scored_rows(self) -> np.ndarray:
@@ -54,7 +56,7 @@ class Dataset:
         """A copy that scores no row, and trains on all except those with an unseen label."""
         if self.trainable is not None:
             return replace(self, folds=[Fold(self.trainable, self.trainable[:0])])
-        rows = np.union1d(self.folds[0].train, self.scored_rows)
+        rows = np.unique(np.concatenate([*(fold.train for fold in self.folds), self.scored_rows]))
         for spec, ids in zip(
             self.specs.targets, self.targets(np.arange(len(self.source))), strict=True
         ):

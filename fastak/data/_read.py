@@ -23,6 +23,7 @@ from fastak.data.loaders._streams import Ranks, Stream, as_stream
 from fastak.data.photos import Decoding, PhotoColumn
 from fastak.data.specs._base import InputSpec, Specs, TargetSpec
 from fastak.data.specs._table import RawTable, TableSpec
+from fastak.data.specs._targets import labelled
 from fastak.data.tables import select
 
 Reader = Callable[[Any, str], Any]  # takes data, and the name to call it by in errors
@@ -78,6 +79,7 @@ def read(
     ys = _targets(y, [head._cells for head in heads], named, "y")
     if splitting is not None:
         splitting = replace(splitting, groups=named.take(splitting.groups, "strings"))
+    sample_weight = named.take(sample_weight, "numbers")
     for (name, table), spec in zip(xs.items(), like.inputs if like else (), strict=False):
         if isinstance(table, RawTable) and isinstance(spec, TableSpec):
             features = [column.name for column in spec.columns if column.type != "ignore"]
@@ -90,7 +92,9 @@ def read(
     targets = [(s, columns[n]) for s, n in zip(specs.targets, targets_of(specs), strict=True)]
     if like is None:
         by_row = splitting is not None and splitting.groups is None and splitting.method != "tail"
-        warn_of_leaks(xs, specs.inputs, targets, np.flatnonzero(usable), is_split_by_row=by_row)
+        whole = np.flatnonzero(np.all([labelled(column) for _, column in targets], axis=0))
+        if len(whole):
+            warn_of_leaks(xs, specs.inputs, targets, whole, is_split_by_row=by_row)
     del xs, named  # a table's cells can take more memory than all that follows
     weights = row_weights(targets, usable, class_weight, sample_weight)
     rows, columns = np.flatnonzero(usable), _decoded(columns, decoding, "training")
@@ -101,14 +105,18 @@ def read(
     elif splitting is None:
         folds = [Fold(rows, rows[:0])]
     else:
-        if splitting.method == "auto" and any(spec.ordered for spec in specs.inputs):
-            splitting = replace(splitting, method="tail")
+        if any(spec.ordered for spec in specs.inputs):
+            splitting = splitting.in_order()
         options = (spec.strata(column[usable]) for spec, column in targets)
         strata = next((s for s in options if s is not None), None)
         folds = splitting.folds(usable, strata, seed, min(s.small_data for s in specs.inputs))
     if not all(weights[fold.train].any() for fold in folds):
         raise ValueError("The weights of all the rows left to train on are zero.")
-    return Dataset(specs, Source({**columns, "weight": weights}), folds)
+    for number, (_, column) in enumerate(targets):
+        if not all(labelled(column[fold.train]).any() for fold in folds):
+            raise ValueError(f"y[{number}] has too few targets to both train and validate on.")
+    start = 0 if validation_data is None else len(usable)
+    return Dataset(specs, Source({**columns, "weight": weights}), folds, validation_start=start)
 
 
 def encode_inputs(specs: Specs, x: Any) -> list[ColumnData]:
@@ -119,7 +127,7 @@ def encode_inputs(specs: Specs, x: Any) -> list[ColumnData]:
 
 
 def encode_rows(specs: Specs, x: Any, y: Any, where: str = "") -> tuple[dict[str, Any], np.ndarray]:
-    """The columns of a source, and which of its rows have all their targets."""
+    """The columns of a source, and which of its rows have a target for any head."""
     if isinstance(x := as_stream(x), Stream):
         x, y, weights = _spooled(x, y, [spec.row_ranks for spec in specs.inputs], f"{where}x")
         if weights is not None:
@@ -127,6 +135,13 @@ def encode_rows(specs: Specs, x: Any, y: Any, where: str = "") -> tuple[dict[str
     xs = _each([spec.open for spec in specs.inputs], _parts(x, len(specs.inputs), f"{where}x"))
     ys = _targets(y, [spec.cells for spec in specs.targets], TargetSelector(xs), f"{where}y")
     return _encode(specs, xs, ys, where)
+
+
+def take_column(specs: Specs, x: Any, name: str) -> tuple[Any, Any]:
+    """`x` with its tables read, and the numbers in the column `name` of the first."""
+    xs = _each([spec.open for spec in specs.inputs], _parts(x, len(specs.inputs), "x"))
+    column = TargetSelector(xs).take(name, "numbers")
+    return list(xs.values()) if len(xs) > 1 else xs["x"], column
 
 
 def _warn_if_misaligned(x: Any, y: Any) -> None:
@@ -158,9 +173,10 @@ def _encode(
     inputs = _each([spec.encode for spec in specs.inputs], xs)
     targets = _each([spec.encode for spec in specs.targets], ys)
     columns = _flat({**inputs, **targets})
-    usable = np.all([~np.isnan(t).reshape(len(t), -1).any(1) for t in targets.values()], axis=0)
-    if not usable.any():
-        raise ValueError(f"No row of {where}y has a target: all are NaN or None.")
+    known = {name: labelled(column) for name, column in targets.items()}
+    for name in (name for name, own in known.items() if not own.any()):
+        raise ValueError(f"No row of {name} has a target: all are NaN or None.")
+    usable = np.any(list(known.values()), axis=0)
     if not usable.all():
         count = f"{(~usable).sum()} of the {len(usable)} rows"
         _checks.warn(f"Dropped {count} because {where}y has no target for them.")

@@ -31,13 +31,14 @@ def row_weights(
             )
         weights *= given.reshape(-1)
     if class_weight is not None:
-        weights[usable] *= _class_weights(targets, usable, class_weight)
+        weights *= _class_weights(targets, class_weight)
     if (weights < 0).any() or not np.isfinite(weights).all() or not weights[usable].any():
         raise ValueError("Weights must be finite, not negative, and not all zero.")
     return (weights / weights[usable].mean()).astype("float32")
 
 
-def _class_weights(targets: Targets, usable: np.ndarray, class_weight: Any) -> np.ndarray:
+def _class_weights(targets: Targets, class_weight: Any) -> np.ndarray:
+    """A weight for each row. One without a class gets the mean of the others."""
     labelled = [
         (spec, column)
         for spec, column in targets
@@ -49,12 +50,15 @@ def _class_weights(targets: Targets, usable: np.ndarray, class_weight: Any) -> n
             f"{len(labelled)}. Use sample_weight."
         )
     spec, column = labelled[0]
-    ids = column[usable].astype("int64")
+    ids = column[is_known := ~np.isnan(column)].astype("int64")
     if isinstance(class_weight, Mapping):
         table = np.ones(spec.width)
         for label, weight in class_weight.items():
             table[spec.index(label, "class_weight")] = weight
-        return table[ids]
-    if not isinstance(class_weight, str) or class_weight != "balanced":
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        table = 1 / np.bincount(ids).clip(1)
+    else:
         raise ValueError(f"class_weight must be a dict or 'balanced', but is {class_weight!r}.")
-    return 1 / np.bincount(ids)[ids]
+    weights = np.full(len(column), table[ids].mean())
+    weights[is_known] = table[ids]
+    return weights

@@ -31,7 +31,7 @@ class Log:
 
     def line(self, text: str) -> None:
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        print(_inert(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(inert(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
     def status(self, text: str, fraction: float) -> None:
         self.line(f"  ... {text}")
@@ -48,7 +48,7 @@ class Terminal(Log):
         self._live = Live(console=console, auto_refresh=False, transient=True)
 
     def line(self, text: str) -> None:
-        self._live.console.print(Text(_inert(text)))  # as Text, brackets are not read as markup
+        self._live.console.print(Text(inert(text)))  # as Text, brackets are not read as markup
 
     def status(self, text: str, fraction: float) -> None:
         row = Table.grid(padding=(0, 1))
@@ -92,7 +92,7 @@ class Notebook(Log):
             self._handle.update(bundle, raw=True)
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Escape control characters, which a column's name may hold and a terminal would obey."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 

@@ -1,4 +1,4 @@
-"""Figures. matplotlib is optional, and imported only here."""
+"""Figures of a search and of a forecast."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ import numpy as np
 
 from fastak._records import BLEND, Trial
 from fastak.data.series import Origins
+from fastak.reporting._figures import new_figure
 
 _CURVES = 5
 _PANELS = 6
+_NAMED = 15  # the best dots, which get their family beside their number
 
 
 def plot_search(rows: Sequence[Trial], objective: str, direction: str) -> Any:
     """Plot score against time, and the best trials' learning curves. `rows` are best first."""
-    figure, (timeline, curves) = _pyplot().subplots(1, 2, figsize=(11, 4), layout="constrained")
+    timeline, curves = (figure := new_figure(11, 4)).subplots(1, 2)
     trials = [t for t in rows if t.is_complete and t.values is not None]
     _timeline(timeline, trials, objective, direction)
     for blend in (t for t in rows if t.name == BLEND):
@@ -52,8 +54,7 @@ def plot_forecast(
     """One panel for each series and target, up to a few."""
     spec, panel, form = origins.spec, origins.panel, origins.spec.format
     pairs = list(itertools.islice(np.ndindex(len(origins.rows), len(form.targets)), _PANELS))
-    size = (10, 1 + 2 * len(pairs))
-    figure, grid = _pyplot().subplots(len(pairs), figsize=size, layout="constrained", squeeze=False)
+    grid = (figure := new_figure(10, 1 + 2 * len(pairs))).subplots(len(pairs), squeeze=False)
     for axes, (number, target) in zip(grid[:, 0], pairs, strict=True):
         row = origins.rows[number]
         series = panel.series[row]
@@ -75,17 +76,12 @@ def plot_forecast(
     return figure
 
 
-def _pyplot() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError:
-        raise ImportError("Plots need matplotlib: pip install matplotlib") from None
-    return pyplot
-
-
 def _timeline(axes: Any, trials: list[Trial], objective: str, direction: str) -> None:
     in_turn = sorted(trials, key=lambda trial: trial.ended)
     times, scores = [t.ended for t in in_turn], [t.scores[objective] for t in in_turn]
     best = (np.minimum if direction == "min" else np.maximum).accumulate(scores)
     axes.plot(times, scores, "o", color="0.6", label="trial")
+    for trial, place in zip(in_turn, zip(times, scores, strict=True), strict=True):
+        name = f"{trial.name} {trial.family}" if trial in trials[:_NAMED] else trial.name
+        axes.annotate(name.strip(), place, (3, 3), textcoords="offset points", size=7)
     axes.step(times, best, where="post", label="best so far")

@@ -11,7 +11,9 @@ from typing import Any
 import keras
 
 from fastak._records import BLEND, Status, Trial
+from fastak.blocks import PORTFOLIO
 from fastak.reporting._displays import Log, display_for
+from fastak.reporting._scores import familiar, number
 from fastak.tuners import FULL, START, SearchCallback, SearchState
 
 _QUIET_SECONDS = 2.0  # a prediction that is done sooner shows nothing
@@ -93,9 +95,8 @@ class ProgressReporter(SearchCallback):
             return
         origin = f" from trial {trial.parent}" if trial.parent else ""
         length = "" if trial.gradient_free else f"{trial.epochs:.3g} epochs{origin}"
-        preset = (
-            "" if trial.origin in ("", START, FULL) else f"trying {trial.origin.split('/')[-1]}"
-        )
+        is_plain = trial.origin in ("", START, FULL) or trial.origin.startswith(PORTFOLIO)
+        preset = "" if is_plain else f"trying {trial.origin.split('/')[-1]}"
         what = ", ".join(filter(None, (self._scores(trial), trial.family, length, preset)))
         parts = [f"{what}, {trial.seconds:.1f} s"]
         if trial.status == Status.FAILED:
@@ -110,7 +111,8 @@ class ProgressReporter(SearchCallback):
         if trial.is_baseline:
             what = f"the baseline {trial.name}".removesuffix(" baseline")
         seconds = self._state.budget.elapsed
-        self._display.line(f"Done in {seconds:.1f} s: {self._scores(trial)} with {what}")
+        score = familiar(trial.scores, self._state.problem.scorer.objective)
+        self._display.line(f"Done in {seconds:.1f} s: validation {score} with {what}")
 
     def close(self) -> None:
         self._display.close()
@@ -131,19 +133,14 @@ class ProgressReporter(SearchCallback):
         losses = [score for name, score in scores.items() if name.endswith("loss")]
         others = [name for name in scorer.listed if scores.get(name) not in losses]
         names = list(dict.fromkeys([scorer.objective, "loss", *others]))[:2]
-        return " ".join(f"val_{name} {_number(scores[name])}" for name in names if name in scores)
+        return " ".join(f"val_{name} {number(scores[name])}" for name in names if name in scores)
 
     def _standing(self) -> list[str]:
         budget, objective = self._state.budget, self._state.problem.scorer.objective
         best = [t for t in self._state.history.ranked()[:1] if t.is_complete]
-        parts = [f"best {_number(trial.scores[objective])}" for trial in best]
+        parts = [f"best {familiar(trial.scores, objective)}" for trial in best]
         if (running := len(self._state.history.running)) > 1:
             parts.insert(0, f"{running} running")
         return (
             parts + [f"{max(budget.seconds - budget.spent, 0):.0f} s left"] * budget.has_time_limit
         )
-
-
-def _number(score: float) -> str:
-    """Four digits, with the zeros that keep lines aligned."""
-    return f"{score:#.4g}".removesuffix(".")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastak.data import LabelSpec, TargetSpec
+from fastak.data import LabelSpec, TargetSpec, labelled
 
 
 @dataclass(frozen=True)
@@ -27,22 +27,28 @@ class OutputDecoder:
     def decode(self, outputs: Sequence[np.ndarray]) -> list[Any]:
         return [
             spec.decode(decided) if isinstance(spec, LabelSpec) else spec.restore(decided)
-            for spec, decided in zip(self.specs, self._decide(outputs), strict=True)
+            for spec, decided in zip(self.specs, self.decide(outputs), strict=True)
         ]
 
-    def score(self, targets: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> float:
+    def score(
+        self, targets: Sequence[np.ndarray], outputs: Sequence[np.ndarray], weights: np.ndarray
+    ) -> float:
         """scikit-learn's accuracy or R²; for several heads, the mean of theirs."""
         from sklearn.metrics import r2_score
 
-        scores = [
-            (decided == truth).reshape(len(truth), -1).all(axis=1).mean()
-            if isinstance(spec, LabelSpec)
-            else r2_score(truth.astype("float64"), decided)
-            for spec, truth, decided in zip(self.specs, targets, self._decide(outputs), strict=True)
-        ]
+        scores = []
+        for spec, truth, decided in zip(self.specs, targets, self.decide(outputs), strict=True):
+            rows = labelled(truth)
+            truth, decided, own = truth[rows], decided[rows], weights[rows]
+            if isinstance(spec, LabelSpec):
+                is_right = (decided == truth).reshape(len(truth), -1).all(axis=1)
+                scores.append(np.average(is_right, weights=own))
+            else:
+                scores.append(r2_score(truth.astype("float64"), decided, sample_weight=own))
         return float(np.mean(scores))
 
-    def _decide(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def decide(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The answers, encoded like the targets."""
         return [
             spec.decide(output, self.threshold, positive) if isinstance(spec, LabelSpec) else output
             for positive, spec, output in zip(self.positives, self.specs, outputs, strict=True)

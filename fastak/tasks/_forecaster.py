@@ -31,29 +31,56 @@ class TimeseriesForecaster(AutoModel):
     """Forecasts one series or many, from their past and from covariates. See docs/forecasting.md.
 
     A forecast starts from N, a series' last row with a known target, and covers the steps from
-    N + `predict_from` to N + `predict_until`. The families for `models` are "statistical",
-    "linear", "trees", "pretrained", "mlp", "cnn" and "rnn". The arguments not listed are those of
-    `AutoModel` and `StructuredDataInput`.
+    N + `predict_from` to N + `predict_until`.
+
+    Example:
+        >>> model = ak.TimeseriesForecaster(predict_until=7, time_column="date")
+        >>> model.fit("sales.csv", "units").predict()
 
     Args:
         output_dim: The number of targets, which is checked against `y`.
+        column_names: Names for an array, or for a file without a header.
+        column_types: By name, where the inferred one is wrong: "numerical", "categorical", "date"
+            or "ignore".
         lookback: How many rows up to N a forecast sees. Unset, it is searched.
-        predict_until: Unset, only the step `predict_from` is forecast.
+        predict_from: The first step to forecast.
+        predict_until: The last step to forecast. Unset, it is `predict_from`.
         loss: Unset, models are ranked by squared error, or with many series by MASE.
+        metrics: More scores to report: names such as "mase", functions, or Keras metrics.
+        project_name: With `directory`, where the search is kept so that it can be resumed.
+        max_trials: The most models to try. Without `time_limit`, there is then no limit on time.
+        directory: Holds the folder `project_name`. With neither given, nothing is left on disk.
+        objective: The score that ranks models: "val_loss", or a metric such as "mase".
+        tuner: "greedy", "random", "hyperband", "bayesian", or a KerasTuner oracle.
+        overwrite: Start afresh, even if the folder holds this search.
+        seed: Decides the split, the initial weights and the search. Unset, one is drawn.
+        max_model_size: The most parameters in the delivered model.
         quantiles: Levels to forecast besides the value itself, such as `[0.1, 0.9]`.
+        missing_values: Numbers or strings that mark a gap, besides the usual spellings.
         past_columns: Covariates that are not known in advance. All others are.
         static_columns: Covariates that describe a series, and do not change.
         time_column: Makes `x` a long table. Two names stand for a date and a time of day.
         series_column: Tells the series of a long table apart. Several columns may do so together.
         freq: The step, as pandas spells it. Unset, it is inferred.
         fill_gaps: The targets' value at a time for which a series has no row. Unset, not known.
-        season: The steps in a season, or a list for several; 1 for none. Unset, the calendar
-            proposes and the data decides.
+        read_options: Overrides what is detected in a file, such as `{"dayfirst": True}`.
+        season: The steps in a season, or a list for several; 1 for none. Unset, it is found.
         non_negative: Keep forecasts and quantiles at or above 0. Unset, True if the targets are.
         point: Forecast the "mean" or the "median". "auto" is the mean where many targets are 0, so
             that totals add up, unless `loss` says otherwise.
         pretrained: None tries Chronos-2 where the budget allows, True tries only that, and False
-            leaves it out. A folder, or "owner/name" on the Hugging Face hub, is another checkpoint.
+            leaves it out. A folder, or "owner/name" on the Hugging Face hub, names a checkpoint.
+        time_limit: Seconds for the whole `fit`. With neither limit it ends within 300 s.
+        models: The families to search, of "statistical", "linear", "trees", "pretrained", "mlp",
+            "cnn" and "rnn".
+        optimizer: A name or a Keras optimizer, for networks. Unset, it is searched.
+        learning_rate: The networks' peak rate. Unset, it is searched.
+        ensemble: Deliver a blend of trials if that is better than the best one.
+        refit: Train the winner again on all rows, validation rows included.
+        kernels: "auto" falls back when cuDNN fails, "cudnn" raises, and "generic" never uses it.
+        parallel_trials: How many trials to run at a time, on Ray.
+        distribution_strategy: A `tf.distribute` strategy or a `DataParallel`, for several devices.
+        verbose: 0 is silent, 1 shows progress, and 2 shows it as plain lines.
     """
 
     loss: Any
@@ -222,12 +249,13 @@ class TimeseriesForecaster(AutoModel):
         verbose: int | None = None,
         *,
         return_dict: bool = False,
+        metrics: Any = None,
     ) -> Any:
         """`[loss, *metrics]` over every origin in these rows, or a dict of them by name."""
-        return super().evaluate(x, y, batch_size, verbose, return_dict=return_dict)
+        return super().evaluate(x, y, batch_size, verbose, return_dict=return_dict, metrics=metrics)
 
     @_checks.strict
-    def score(self, x: Any = None, y: Any = None) -> float:
+    def score(self, x: Any = None, y: Any = None) -> float:  # type: ignore[override]
         """R² over every origin in these rows; for several targets, the mean of theirs."""
         from sklearn.metrics import r2_score
 
@@ -284,6 +312,13 @@ class TimeseriesForecaster(AutoModel):
         """A forecaster has no vectors: its networks only correct a linear model, step by step."""
         raise ValueError("A forecaster has no network whose head sees one vector for each row.")
 
+    def feature_importance(self, x: Any = None, y: Any = None) -> NoReturn:
+        """A forecaster's rows cannot be shuffled."""
+        raise ValueError(
+            "feature_importance shuffles rows, and a forecaster needs their order. Compare the "
+            "backtest of models that were fitted with a column and without it."
+        )
+
     @property
     def season_(self) -> int | tuple[int, ...]:
         """The steps in the season that the model uses: 1 for none, and a tuple for several."""
@@ -321,10 +356,17 @@ class TimeseriesForecaster(AutoModel):
 
     def _compare(
         self, x: Any, y: Any, batch_size: int | None, verbose: int | None
-    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
         origins = self._scored(x, y)
         outputs = self._outputs(origins.inputs(), batch_size, verbose)
-        return [origins.targets(self._target, self._history)], outputs
+        return [origins.targets(self._target, self._history)], outputs, origins.rows >= 0
+
+    def _from_validation(self, *_: Any) -> dict[str, Any]:
+        return {}
+
+    @property
+    def _validation(self) -> NoReturn:
+        raise ValueError("To see a forecaster's errors, call backtest or plot_forecast.")
 
     def _scored(self, x: Any, y: Any) -> series.Origins:
         return series.for_scoring(self._spec, self._history, self._spec.format.read(x, y), "y")

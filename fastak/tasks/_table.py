@@ -31,9 +31,44 @@ class _TableTask(Task):
 class StructuredDataClassifier(_TableTask, Classifier):
     """Classifies the rows of a DataFrame, an array or a file. `y` may be a column's name.
 
-    The arguments are those of `AutoModel`, `ClassificationHead` and `StructuredDataInput`, and
-    `StructuredDataBlock`'s `pretrained`. The families for `models` are "trees", "linear" and "mlp";
-    and with a column of text or images, "pretrained" and "fine_tuned".
+    Example:
+        >>> model = ak.StructuredDataClassifier(time_limit=60).fit("train.csv", "churn")
+        >>> model.predict_proba("new.csv")
+
+    Args:
+        column_names: Names for an array, or for a file without a header.
+        column_types: By name, where the inferred one is wrong: "numerical", "categorical", "date",
+            "text", "image" or "ignore".
+        num_classes: The number of classes, which is checked against `y`.
+        multi_label: A row may have several labels, or none.
+        loss: A Keras loss, its name, or a function. Unset, cross-entropy.
+        metrics: More scores to report: names such as "f1", functions, or Keras metrics.
+        project_name: With `directory`, where the search is kept so that it can be resumed.
+        max_trials: The most models to try. Without `time_limit`, there is then no limit on time.
+        directory: Holds the folder `project_name`. With neither given, nothing is left on disk.
+        objective: The score that ranks models: "val_loss", or a metric such as "f1".
+        tuner: "greedy", "random", "hyperband", "bayesian", or a KerasTuner oracle.
+        overwrite: Start afresh, even if the folder holds this search.
+        seed: Decides the split, the initial weights and the search. Unset, one is drawn.
+        max_model_size: The most parameters in the delivered model.
+        time_limit: Seconds for the whole `fit`. With neither limit it ends within 300 s.
+        models: The families to search, of "trees", "linear", "kernel" and "mlp"; and with a column
+            of text or images, "pretrained" and "fine_tuned".
+        optimizer: A name or a Keras optimizer, for networks. Unset, it is searched.
+        learning_rate: The networks' peak rate. Unset, it is searched.
+        ensemble: Deliver a blend of trials if that is better than the best one.
+        refit: Train the winner again on all rows, validation rows included.
+        kernels: "auto" falls back when cuDNN fails, "cudnn" raises, and "generic" never uses it.
+        parallel_trials: How many trials to run at a time, on Ray.
+        distribution_strategy: A `tf.distribute` strategy or a `DataParallel`, for several devices.
+        verbose: 0 is silent, 1 shows progress, and 2 shows it as plain lines.
+        missing_values: Numbers or strings that mark a gap, besides the usual spellings.
+        read_options: Overrides what is detected in a file, such as `{"dayfirst": True}`.
+        pretrained: True tries only pretrained models, False none, and None those that suit the data
+            and the time. A folder, or "owner/name" on the Hugging Face hub, names a checkpoint.
+        pos_label: Which of two classes is the positive one. Unset, the last of `classes_`.
+        threshold: The probability above which the answer is yes, or "auto" for the best one.
+        squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
     """
 
     @_checks.strict
@@ -68,7 +103,8 @@ class StructuredDataClassifier(_TableTask, Classifier):
         read_options: Mapping[str, Any] | None = None,
         pretrained: bool | Folder = None,
         pos_label: Any = None,
-        threshold: float = 0.5,
+        threshold: float | str = 0.5,
+        squeeze: bool = False,
     ) -> None:
         self._keep(locals())
 
@@ -76,7 +112,42 @@ class StructuredDataClassifier(_TableTask, Classifier):
 class StructuredDataRegressor(_TableTask, Regressor):
     """Predicts one or more numbers from each row of a table.
 
-    The arguments are as for `StructuredDataClassifier`, with those of `RegressionHead`.
+    Example:
+        >>> model = ak.StructuredDataRegressor(quantiles=[0.1, 0.9]).fit("sold.csv", "price")
+        >>> model.predict_quantiles("for_sale.csv")
+
+    Args:
+        column_names: Names for an array, or for a file without a header.
+        column_types: By name, where the inferred one is wrong: "numerical", "categorical", "date",
+            "text", "image" or "ignore".
+        output_dim: The number of targets, which is checked against `y`.
+        loss: A Keras loss, its name, or a function, in the targets' units.
+        metrics: More scores to report: names such as "mae", functions, or Keras metrics.
+        project_name: With `directory`, where the search is kept so that it can be resumed.
+        max_trials: The most models to try. Without `time_limit`, there is then no limit on time.
+        directory: Holds the folder `project_name`. With neither given, nothing is left on disk.
+        objective: The score that ranks models: "val_loss", or a metric such as "mae".
+        tuner: "greedy", "random", "hyperband", "bayesian", or a KerasTuner oracle.
+        overwrite: Start afresh, even if the folder holds this search.
+        seed: Decides the split, the initial weights and the search. Unset, one is drawn.
+        max_model_size: The most parameters in the delivered model.
+        time_limit: Seconds for the whole `fit`. With neither limit it ends within 300 s.
+        models: The families to search, of "trees", "linear", "kernel" and "mlp"; and with a column
+            of text or images, "pretrained" and "fine_tuned".
+        optimizer: A name or a Keras optimizer, for networks. Unset, it is searched.
+        learning_rate: The networks' peak rate. Unset, it is searched.
+        ensemble: Deliver a blend of trials if that is better than the best one.
+        refit: Train the winner again on all rows, validation rows included.
+        kernels: "auto" falls back when cuDNN fails, "cudnn" raises, and "generic" never uses it.
+        parallel_trials: How many trials to run at a time, on Ray.
+        distribution_strategy: A `tf.distribute` strategy or a `DataParallel`, for several devices.
+        verbose: 0 is silent, 1 shows progress, and 2 shows it as plain lines.
+        missing_values: Numbers or strings that mark a gap, besides the usual spellings.
+        read_options: Overrides what is detected in a file, such as `{"dayfirst": True}`.
+        pretrained: True tries only pretrained models, False none, and None those that suit the data
+            and the time. A folder, or "owner/name" on the Hugging Face hub, names a checkpoint.
+        quantiles: Levels for `predict_quantiles`, such as `[0.1, 0.9]`.
+        squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
     """
 
     @_checks.strict
@@ -109,5 +180,7 @@ class StructuredDataRegressor(_TableTask, Regressor):
         missing_values: Sequence[Any] | None = None,
         read_options: Mapping[str, Any] | None = None,
         pretrained: bool | Folder = None,
+        quantiles: Sequence[float] | None = None,
+        squeeze: bool = False,
     ) -> None:
         self._keep(locals())

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
+import numpy as np
 
 from fastak import _checks
-from fastak.auto_model import AutoModel, Callbacks
+from fastak.auto_model import AutoModel, Callbacks, quantiles_around
 from fastak.blocks import ClassificationHead, Head, RegressionHead
+from fastak.data import as_stream
 
 
 class Task(AutoModel):
@@ -31,13 +34,33 @@ class Task(AutoModel):
         verbose: int | bool | None = None,
         time_limit: float | None = None,
         split: str = "auto",
+        folds: Any = None,
         groups: Any = None,
         class_weight: Any = None,
         sample_weight: Any = None,
         steps_per_epoch: int | None = None,
         validation_steps: int | None = None,
     ) -> Self:
-        """`AutoModel.fit`, with the positional arguments in the order of AutoKeras's tasks."""
+        """Search for the best model of `y` given `x`.
+
+        Args:
+            x: The rows to learn from, in any form that the task takes.
+            y: Their targets, or the name of a column of `x`. A folder of class folders needs none.
+            batch_size: Unset, it suits the data and the device.
+            epochs: The most for one trial. The time limit outranks it.
+            callbacks: Keras callbacks. They see one run at a time.
+            validation_split: The share of rows to hold out. Unset, small data is cross-validated.
+            validation_data: `(x, y)` to score on, in place of a split.
+            verbose: Overrides the constructor's.
+            time_limit: Overrides the constructor's.
+            split: "auto" is random and stratified; also "random", or "tail" for the last rows.
+            folds: Cross-validate: with this number of folds, or a scikit-learn splitter.
+            groups: One value a row, or a column's name. No group is on both sides of a split.
+            class_weight: A dict by label, or "balanced". Weights affect training only.
+            sample_weight: One weight a row, or a column's name.
+            steps_per_epoch: The most batches to read, if `x` is a dataset or a generator.
+            validation_steps: The same for `validation_data`.
+        """
         return AutoModel.fit(**locals())
 
     @property
@@ -65,6 +88,24 @@ class Classifier(Task):
 
 class Regressor(Task):
     output_dim: int | None
+    quantiles: Sequence[float] | None = None  # the first release's pickles lack it
+
+    @_checks.strict
+    def predict_quantiles(
+        self, x: Any, *, batch_size: int | None = None, verbose: int | None = None
+    ) -> np.ndarray:
+        """The `quantiles` of each row's targets, as `(n, targets, quantiles)` from low to high."""
+        if not self._fitted.quantiles:
+            raise ValueError("This regressor has no quantiles. Fit one with quantiles=[0.1, 0.9].")
+        inputs = self._inputs(as_stream(x, batch_size=batch_size))
+        (outputs,) = self._outputs(inputs, batch_size, verbose)
+        shift = self._fitted.predictor.specs.targets[0].shift
+        found = quantiles_around(outputs, self._fitted.quantiles)
+        return found.astype("float32") if shift is None else found + shift[:, None]
+
+    @property
+    def _levels(self) -> Any:
+        return self.quantiles
 
     def _head(self) -> Head:
         return RegressionHead(self.output_dim, self.loss, self.metrics)

@@ -13,19 +13,52 @@ from fastak.tasks._task import Classifier, Regressor, Task
 
 class _TextTask(Task):
     max_length: int | None
+    text_column: str | None = None
     pretrained: bool | Folder = None
 
     def _build_graph(self) -> tuple[Any, Any]:
-        texts = TextInput(max_length=self.max_length)
+        texts = TextInput(max_length=self.max_length, text_column=self.text_column)
         return texts, self._head()(TextBlock(pretrained=self.pretrained)(texts))
 
 
 class TextClassifier(_TextTask, Classifier):
     """Classifies texts in any script: a list, array or Series of strings or UTF-8 bytes.
 
-    The arguments are those of `AutoModel`, `ClassificationHead` and `TextInput`, and `TextBlock`'s
-    `pretrained`. The families for `models` are "linear", "pretrained", "fine_tuned", "cnn", "rnn"
-    and "transformer".
+    Example:
+        >>> model = ak.TextClassifier(time_limit=60).fit(texts, labels)
+        >>> model.predict(["Where is my card?"])
+
+    Args:
+        num_classes: The number of classes, which is checked against `y`.
+        multi_label: A row may have several labels, or none.
+        loss: A Keras loss, its name, or a function. Unset, cross-entropy.
+        metrics: More scores to report: names such as "f1", functions, or Keras metrics.
+        project_name: With `directory`, where the search is kept so that it can be resumed.
+        max_trials: The most models to try. Without `time_limit`, there is then no limit on time.
+        directory: Holds the folder `project_name`. With neither given, nothing is left on disk.
+        objective: The score that ranks models: "val_loss", or a metric such as "f1".
+        tuner: "greedy", "random", "hyperband", "bayesian", or a KerasTuner oracle.
+        overwrite: Start afresh, even if the folder holds this search.
+        seed: Decides the split, the initial weights and the search. Unset, one is drawn.
+        max_model_size: The most parameters in the delivered model.
+        time_limit: Seconds for the whole `fit`. With neither limit it ends within 300 s.
+        models: The families to search, of "linear", "pretrained", "fine_tuned", "cnn", "rnn" and
+            "transformer".
+        optimizer: A name or a Keras optimizer, for networks. Unset, it is searched.
+        learning_rate: The networks' peak rate. Unset, it is searched.
+        ensemble: Deliver a blend of trials if that is better than the best one.
+        refit: Train the winner again on all rows, validation rows included.
+        kernels: "auto" falls back when cuDNN fails, "cudnn" raises, and "generic" never uses it.
+        parallel_trials: How many trials to run at a time, on Ray.
+        distribution_strategy: A `tf.distribute` strategy or a `DataParallel`, for several devices.
+        verbose: 0 is silent, 1 shows progress, and 2 shows it as plain lines.
+        max_length: The characters to read of each text. Unset, enough for 99 texts in 100.
+        text_column: Which column of a table holds the text. The others are ignored.
+        pretrained: True tries only pretrained models, False none, and None those that suit the data
+            and the time. A folder, or "owner/name" on the Hugging Face hub, names a checkpoint.
+        pos_label: Which of two classes is the positive one. Unset, the last of `classes_`.
+        threshold: The probability above which the answer is yes, or "auto" for the best one.
+        squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
     """
 
     @_checks.strict
@@ -55,9 +88,11 @@ class TextClassifier(_TextTask, Classifier):
         distribution_strategy: Any = None,
         verbose: int | bool = 1,
         max_length: int | None = None,
+        text_column: str | None = None,
         pretrained: bool | Folder = None,
         pos_label: Any = None,
-        threshold: float = 0.5,
+        threshold: float | str = 0.5,
+        squeeze: bool = False,
     ) -> None:
         self._keep(locals())
 
@@ -65,7 +100,39 @@ class TextClassifier(_TextTask, Classifier):
 class TextRegressor(_TextTask, Regressor):
     """Predicts one or more numbers from each text.
 
-    The arguments are as for `TextClassifier`, with those of `RegressionHead`.
+    Example:
+        >>> model = ak.TextRegressor(text_column="review").fit("reviews.csv", "stars")
+        >>> model.predict(["Never again."])
+
+    Args:
+        output_dim: The number of targets, which is checked against `y`.
+        loss: A Keras loss, its name, or a function, in the targets' units.
+        metrics: More scores to report: names such as "mae", functions, or Keras metrics.
+        project_name: With `directory`, where the search is kept so that it can be resumed.
+        max_trials: The most models to try. Without `time_limit`, there is then no limit on time.
+        directory: Holds the folder `project_name`. With neither given, nothing is left on disk.
+        objective: The score that ranks models: "val_loss", or a metric such as "mae".
+        tuner: "greedy", "random", "hyperband", "bayesian", or a KerasTuner oracle.
+        overwrite: Start afresh, even if the folder holds this search.
+        seed: Decides the split, the initial weights and the search. Unset, one is drawn.
+        max_model_size: The most parameters in the delivered model.
+        time_limit: Seconds for the whole `fit`. With neither limit it ends within 300 s.
+        models: The families to search, of "linear", "pretrained", "fine_tuned", "cnn", "rnn" and
+            "transformer".
+        optimizer: A name or a Keras optimizer, for networks. Unset, it is searched.
+        learning_rate: The networks' peak rate. Unset, it is searched.
+        ensemble: Deliver a blend of trials if that is better than the best one.
+        refit: Train the winner again on all rows, validation rows included.
+        kernels: "auto" falls back when cuDNN fails, "cudnn" raises, and "generic" never uses it.
+        parallel_trials: How many trials to run at a time, on Ray.
+        distribution_strategy: A `tf.distribute` strategy or a `DataParallel`, for several devices.
+        verbose: 0 is silent, 1 shows progress, and 2 shows it as plain lines.
+        max_length: The characters to read of each text. Unset, enough for 99 texts in 100.
+        text_column: Which column of a table holds the text. The others are ignored.
+        pretrained: True tries only pretrained models, False none, and None those that suit the data
+            and the time. A folder, or "owner/name" on the Hugging Face hub, names a checkpoint.
+        quantiles: Levels for `predict_quantiles`, such as `[0.1, 0.9]`.
+        squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
     """
 
     @_checks.strict
@@ -94,6 +161,9 @@ class TextRegressor(_TextTask, Regressor):
         distribution_strategy: Any = None,
         verbose: int | bool = 1,
         max_length: int | None = None,
+        text_column: str | None = None,
         pretrained: bool | Folder = None,
+        quantiles: Sequence[float] | None = None,
+        squeeze: bool = False,
     ) -> None:
         self._keep(locals())

@@ -14,4 +14,4 @@ from fastak.training._problem import SearchProblem
 from fastak.training._schedule import RUNGS, cohort_work
 from fastak.training._trainer import Trainer
 from fastak.training.device._feature_cache import rows_for
-from fastak.training.metrics._scorer import Scorer
+from fastak.training.metrics._scorer import AUTO, Scorer

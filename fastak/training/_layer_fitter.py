@@ -14,7 +14,7 @@ from keras import ops
 
 from fastak.backend import ExecutionConfig, framework, keras_internals
 from fastak.blocks import Candidate
-from fastak.data import Fold, Source, Specs, targets_of
+from fastak.data import Fold, Source, Specs, labelled, targets_of
 from fastak.layers import FitData
 
 # Statistics come from a sample of this many numbers, which pins them down closely enough. A layer
@@ -53,10 +53,14 @@ class LayerFitter:
                 self._upstreams.clear()
 
         for done, (head, layer) in enumerate(estimator_layers):
-            most = layer.fit_rows
-            validation = shuffled_validation[: most and most // 4]
-            shown = np.concatenate([rows[:most], validation])
-            weights, targets = source.take(shown, "weight", targets_of(specs)[head]).values()
+            most, name = layer.fit_rows, targets_of(specs)[head]
+            train, validation = rows, shuffled_validation
+            if len(specs.targets) > 1:  # a row may then lack this head's target
+                is_known = labelled(source.columns[name][:])
+                train, validation = (some[is_known[some]] for some in (train, validation))
+            validation = validation[: most and most // 4]
+            shown = np.concatenate([train[:most], validation])
+            weights, targets = source.take(shown, "weight", name).values()
             inputs = functools.partial(self._inputs, layer, source, shown)
             data = FitData(inputs, weights, targets, len(validation), **limits)
             expensive = sum(later.fit_flops() > 0 for _, later in estimator_layers[done:])

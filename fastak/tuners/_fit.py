@@ -6,6 +6,8 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastak import _checks
 from fastak._records import Member, Trial
 from fastak.tuners import _selection
@@ -42,7 +44,8 @@ class Outcome(NamedTuple):
 
     rows: list[Trial]  # the leaderboard's, best first
     members: list[Member]  # of the first
-    calibration: list[Any]  # of their blend, for each head
+    predictions: list[np.ndarray]  # of their blend for the validation rows, for each head
+    calibration: list[Any]  # from those
     others: list[Member]  # the other trials that were kept
 
 
@@ -67,7 +70,8 @@ def search(
         rows, members = _selection.select_final_model(
             state, ensemble=options.ensemble, refit=options.refit
         )
-        calibration = _selection.calibrate(state, members)
+        predictions = _selection.predictions_of(state, members)
+        calibration = _selection.calibrate(state, predictions)
         if options.refit and not loop.interrupted:
             try:
                 members = _selection.refit(state, members, loop.execute)
@@ -79,7 +83,8 @@ def search(
                 )
     reporter.on_search_end(rows[0])
     others = [t for t in rows[1:] if t.name in history.models and not t.is_baseline]
-    return Outcome(rows, members, calibration, [_selection.member_of(state, t) for t in others])
+    runners_up = [_selection.member_of(state, trial) for trial in others]
+    return Outcome(rows, members, predictions, calibration, runners_up)
 
 
 def retrain(

@@ -38,21 +38,21 @@ def select_final_model(
     return rows, [member_of(state, by_name[name], share) for name, share in shares.items()]
 
 
-def calibrate(state: SearchState, members: Sequence[Member]) -> list[Any]:
-    """Each head's calibration, from what the members predicted for the validation rows."""
-    dataset, models = state.problem.dataset, state.history.models
-    names = (next(n for n in models if models[n].weights is m.fold_weights) for m in members)
-    own = [models[name].predictions for name in names]
-    heads = zip(state.problem.graph.heads, dataset.specs.targets, strict=True)
-    targets, shares = dataset.targets(dataset.scored_rows), [m.weight for m in members]
+def predictions_of(state: SearchState, members: Sequence[Member]) -> list[np.ndarray]:
+    """For each head, what the members together predicted for the validation rows."""
+    kept, shares = state.history.models.values(), [member.weight for member in members]
+    own = [next(k.predictions for k in kept if k.weights is m.fold_weights) for m in members]
+    return [np.average(found, axis=0, weights=shares) for found in zip(*own, strict=True)]
+
+
+def calibrate(state: SearchState, predictions: Sequence[np.ndarray]) -> list[Any]:
+    dataset, heads = state.problem.dataset, state.problem.graph.heads
+    parts = zip(
+        dataset.specs.targets, dataset.targets(dataset.scored_rows), predictions, strict=True
+    )
     return [
-        head._calibration(
-            spec,
-            targets[number],
-            np.average([found[number] for found in own], axis=0, weights=shares),
-            dataset.independent_rows,
-        )
-        for number, (head, spec) in enumerate(heads)
+        head._calibration(*own, dataset.independent_rows)
+        for head, own in zip(heads, parts, strict=True)
     ]
 
 

@@ -4,6 +4,7 @@ import joblib
 import keras
 import numpy as np
 import pytest
+from sklearn import ensemble, multioutput
 from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -65,3 +66,20 @@ def test_a_copy_keeps_the_users_layers_and_can_go_on(tmp_path):
         np.testing.assert_array_equal(twin.predict_proba(x), model.predict_proba(x))
         assert twin.leaderboard().equals(model.leaderboard())
     assert twin.retrain(x, y).score(x, y) > 0.9
+
+
+@pytest.mark.slow
+def test_scikit_learns_ensembles_take_it_as_a_member():
+    (x, y), own = clusters(), {"squeeze": True, **LINEAR}
+    classifier, regressor = ak.StructuredDataClassifier(**own), ak.StructuredDataRegressor(**own)
+    values = x @ [1, 2, 3, 4]
+    for model, targets in (
+        (ensemble.VotingClassifier([("a", classifier)]), y),
+        (ensemble.StackingClassifier([("a", classifier)], cv=2), y),
+        (multioutput.MultiOutputClassifier(classifier), np.c_[y, y == 1]),
+        (ensemble.VotingRegressor([("a", regressor)]), values),
+        (ensemble.StackingRegressor([("a", regressor)], cv=2), values),
+        (multioutput.MultiOutputRegressor(regressor), np.c_[values, -values]),
+    ):
+        assert model.fit(x, targets).predict(x).shape == targets.shape
+        assert model.score(x, targets) > 0.95

@@ -22,7 +22,9 @@ def test_a_log_gets_plain_lines(capsys, monkeypatch):
     small(verbose=True, max_trials=2, time_limit=1000).fit(X, Y, epochs=2)
     output = capsys.readouterr().out
     assert f"fastak on the CPU with {BACKEND}: 120 rows in 5 folds" in output
-    assert re.search(r"trial 1, fold 3/5, epoch 1.0/2 \| best [\d.]+ \| \d+ s left", output)
+    assert re.search(
+        r"trial 1, fold 3/5, epoch 1.0/2 \| best accuracy [\d.]+ \| \d+ s left", output
+    )
     assert re.search(r"\ntrial 2 +val_loss [\d.]+ val_accuracy [\d.]+, 2 epochs", output)
     assert output.splitlines()[-1].startswith("Done in")
     assert not re.search("[\x1b\r]", output)
@@ -76,6 +78,7 @@ def test_the_leaderboard(classifier):
 def test_plot_search(classifier):
     timeline, curves = classifier.plot_search().axes
     assert list(timeline.lines[0].get_ydata()) == [classifier.leaderboard()["score"][0]]
+    assert [text.get_text() for text in timeline.texts] == ["1 cnn"]
     assert list(curves.lines[0].get_ydata()) == classifier.history["val_loss"]
 
 
@@ -89,12 +92,22 @@ def test_a_column_name_is_shown_and_never_obeyed(capsys):
     assert "<i>" not in model._repr_html_()
 
 
-def test_a_notebook_shows_hyperparameters_under_short_names():
-    names = ["block/a/units", "block/b/units", "block/rate", "block/score"]
+def test_the_short_leaderboard_is_what_a_notebook_shows():
+    scores = {"loss": 4e6, "mean_squared_error": 4e6}
     rows = [
-        Trial(str(n), "completed", values=dict.fromkeys(names, n), parameters=1000) for n in (1, 2)
+        Trial("1", "completed", values={"a": 1}, family="trees", parameters=1000, scores=scores),
+        Trial("baseline", "completed", scores=scores),
     ]
-    board = reporting.leaderboard([*rows, Trial("baseline", "completed")], "loss")
-    page = reporting.to_html("", board, "loss")
-    assert re.findall("<th>(.*)</th>", page)[6:] == ["a/units", "b/units", "rate", "block/score"]
-    assert re.findall("<td>(.*)</td>", page)[5:10] == ["1,000", "1", "1", "1", "1"]
+    columns = ["trial", "family", "status", "loss", "seconds", "parameters"]
+    assert list(reporting.short_leaderboard(rows, "loss")) == columns
+    page = reporting.to_html("", rows, "loss")
+    assert re.findall("<th>(.*)</th>", page) == columns
+    assert re.findall("<td>(.*)</td>", page)[:6] == [
+        "1",
+        "trees",
+        "completed",
+        "4e+06",
+        "0.0",
+        "1,000",
+    ]
+    assert "validation RMSE 2000" in page

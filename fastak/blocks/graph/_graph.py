@@ -26,6 +26,7 @@ from fastak.blocks.graph._joint import joint_linear_model
 from fastak.blocks.graph._recipe import Recipe, RecipeSpace
 from fastak.blocks.graph._topology import sort_graph
 from fastak.blocks.heads._base import Head, HeadOutput, LogitsBuilder
+from fastak.blocks.heads._losses import over_known
 from fastak.blocks.pretrained._base import PretrainedModel
 from fastak.blocks.text._tensors import TextTensors
 from fastak.data import Specs, inputs_of
@@ -87,6 +88,8 @@ class Graph:
         learning_rate: float | None = None,
     ) -> None:
         self.topology = sort_graph(inputs, outputs)
+        if len(self.heads) == 1 and self.heads[0].loss_weight != 1:
+            raise ValueError("loss_weight weighs heads against each other, and there is only one.")
         self.recipes = RecipeSpace(optimizer, learning_rate)
         self.dependencies: dict[tuple[Any, ...], Dependency] = {}
         self.models = [models] if isinstance(models, str) else models
@@ -168,7 +171,10 @@ class Graph:
             model=model,
             train_model=_model(raw, [end.logits for end in ends] + outputs),
             columns=list(raw),
-            losses=[end.loss for end in ends],
+            losses=[
+                over_known(end.loss, float(head.loss_weight)) if len(ends) > 1 else end.loss
+                for end, head in zip(ends, heads.values(), strict=True)
+            ],
             recipe=recipe,
             estimator_layers=[
                 (head, layer) for head, end in enumerate(ends) for layer in end.estimator_layers

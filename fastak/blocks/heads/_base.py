@@ -56,6 +56,7 @@ class Head(Block):
     """The base class of `ClassificationHead` and `RegressionHead`."""
 
     dropout: Float = None
+    loss_weight: float = 1  # and no attribute then, since those name a search's folder
     _spec: Any  # set on the graph's own copy of the head
     _baselines: ClassVar[Sequence[str]] = ("baseline",)  # their names on the leaderboard
     _cells = "numbers"  # how to read a table's column as its targets
@@ -83,6 +84,11 @@ class Head(Block):
                 x = dense(x, units, batchnorm)
         x = drop(x, self._number(hp, "dropout", [0.0, 0.25, 0.5]))
         return keep_float32(layers.Dense(self._spec.width, dtype="float32"))(x)
+
+    def _weigh(self, loss_weight: float) -> None:
+        _checks.between("loss_weight", 0 if loss_weight is None else loss_weight, 0)
+        if loss_weight != 1:
+            self.loss_weight = loss_weight
 
     def _inspect(self, data: Any, name: str) -> TargetSpec:
         raise NotImplementedError("Subclass ClassificationHead or RegressionHead, not Head.")

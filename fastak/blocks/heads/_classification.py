@@ -28,6 +28,7 @@ class ClassificationHead(Head):
             cross-entropy.
         metrics: A list of the same. Unset, accuracy.
         pos_label: Which of two classes binary losses, metrics and the threshold are about.
+        loss_weight: Among several heads, this one's share of the loss.
     """
 
     _cells = "labels"
@@ -42,9 +43,11 @@ class ClassificationHead(Head):
         dropout: Float = None,
         *,
         pos_label: Any = None,
+        loss_weight: float = 1.0,
         name: str | None = None,
     ) -> None:
         super().__init__(loss, metrics, name=name)
+        self._weigh(loss_weight)
         _checks.integer("num_classes", num_classes)
         check_arguments(multi_label=(multi_label, bool), dropout=(dropout, float))
         self.num_classes = num_classes

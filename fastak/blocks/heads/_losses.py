@@ -52,6 +52,25 @@ def per_row(loss: Callable[[Any, Any], Any], y_true: Any, y_pred: Any) -> Any:
     return ops.mean(ops.reshape(values, (ops.shape(y_pred)[0], -1)), axis=1)
 
 
+def lacks_target(targets: Any) -> Any:
+    """Which rows of a batch have no target for one of several heads."""
+    gaps = ops.cast(ops.isnan(targets), "float32")
+    return ops.sum(ops.reshape(gaps, (ops.shape(gaps)[0], -1)), axis=1) > 0
+
+
+def over_known(loss: Callable[[Any, Any, Any], Any], weight: float) -> Callable[..., Any]:
+    """A head's loss times its `weight`, and 0 for the rows that lack its target."""
+
+    def each(targets: Any, logits: Any, outputs: Any) -> Any:
+        # Another row's target stands in, since NaN would reach the gradient through any mask.
+        gaps = ops.isnan(targets)
+        other = ops.max(ops.where(gaps, -np.inf, targets), axis=0)
+        filled = ops.where(gaps, ops.where(other > -np.inf, other, 1.0), targets)
+        return ops.where(lacks_target(targets), 0.0, weight * loss(filled, logits, outputs))
+
+    return each
+
+
 def on_arrays(loss: Callable[[Any, Any], Any]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """`per_row`, from NumPy to NumPy."""
 

@@ -23,6 +23,8 @@ class RegressionHead(Head):
         output_dim: Checked against the targets.
         loss: A Keras loss, its name, or a function of `(y_true, y_pred)` in the targets' units.
         metrics: A list of the same. Unset, the mean squared error.
+        loss_weight: Among several heads, this one's share of the loss, once its targets are
+            standardised.
     """
 
     @_checks.strict
@@ -33,9 +35,11 @@ class RegressionHead(Head):
         metrics: Any = None,
         dropout: Float = None,
         *,
+        loss_weight: float = 1.0,
         name: str | None = None,
     ) -> None:
         super().__init__(loss, metrics, name=name)
+        self._weigh(loss_weight)
         _checks.integer("output_dim", output_dim)
         check_arguments(dropout=(dropout, float))
         self.output_dim = output_dim

@@ -1,4 +1,4 @@
-"""The candidates to try first on a table, which `benchmarks/portfolio.py` learned on other tables."""
+"""The candidates to try first on a table, as `benchmarks/portfolio.py` learned them."""
 
 from __future__ import annotations
 

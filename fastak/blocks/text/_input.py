@@ -20,23 +20,35 @@ class TextInput(Input):
 
     Args:
         max_length: The characters to read of each. Unset, enough for 99 texts in 100, up to 4,096.
+        text_column: Which column of a table holds the text. The others are ignored.
     """
 
     _row_ranks = (0,)
+    text_column: str | None = None  # and no attribute then, since those name a search's folder
 
     @_checks.strict
-    def __init__(self, name: str | None = None, *, max_length: int | None = None) -> None:
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        max_length: int | None = None,
+        text_column: str | None = None,
+    ) -> None:
         super().__init__(name)
         _checks.integer("max_length", max_length)
         if (max_length or 0) > LONGEST:
             raise ValueError(f"max_length must be at most {LONGEST}, but is {max_length}.")
         self.max_length = max_length
+        if text_column is not None:
+            self.text_column = text_column
 
     def _open(self, data: Any, name: str) -> Any:
         return open_text(data, name)
 
     def _inspect(self, data: Any, name: str) -> InputSpec:
-        return TextSpec.infer(data, name, self.max_length and int(self.max_length))
+        return TextSpec.infer(
+            data, name, self.max_length and int(self.max_length), self.text_column
+        )
 
     def _prepare(self, raw: Mapping[str, KerasTensor], spec: Any) -> TextTensors:
         return TextTensors(raw[""], spec.extent)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fastak.data.columns._concatenated import ConcatenatedArray, joined
 
@@ -18,7 +19,7 @@ def as_array(data: Any, name: str) -> np.ndarray:
     if data is None or isinstance(data, str | bytes | os.PathLike | dict):
         raise TypeError(f"{name} must be an array, but is {_describe(data)}.")
     try:
-        array = np.asarray(data)
+        array = data.toarray() if sparse.issparse(data) else np.asarray(data)
         if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
             array = np.asarray(data, dtype=object)  # or NaN among strings would become "nan"
     except ValueError:

@@ -23,6 +23,11 @@ MAX_CLASSES = 25_000  # a judgement: more are probably ids or quantities
 _LISTS = "list"  # in place of a dtype, where each row came as a list of labels
 
 
+def labelled(encoded: np.ndarray) -> np.ndarray:
+    """Which rows of a head's encoded targets have one."""
+    return ~np.isnan(encoded).any(axis=tuple(range(1, encoded.ndim)))
+
+
 @dataclass(frozen=True)
 class ValueSpec(TargetSpec):
     """One or more numbers to regress.
@@ -113,6 +118,16 @@ class LabelSpec(TargetSpec):
         return self.width == 2 and self.form != "multi_label"
 
     @property
+    def has_threshold(self) -> bool:
+        return self.is_binary or self.form == "multi_label"
+
+    @property
+    def titles(self) -> list[str]:
+        """The labels as text."""
+        labels = self.labels.tolist()
+        return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in labels]
+
+    @property
     def cells(self) -> str:
         return "strings" if isinstance(self.classes[0], str) else "labels"
 
@@ -130,10 +145,10 @@ class LabelSpec(TargetSpec):
 
     def strata(self, encoded: np.ndarray) -> np.ndarray | None:
         if self.form != "multi_label":
-            return encoded.astype("int64")
+            return np.nan_to_num(encoded, nan=UNSEEN).astype("int64")
         # Each row counts for its rarest label; rows with none form a group of their own.
-        rarity = np.where(encoded > 0, encoded.sum(0), np.inf)
-        return np.where(encoded.any(1), rarity.argmin(1), -1)
+        rarity = np.where(flags := encoded > 0, flags.sum(0), np.inf)
+        return np.where(flags.any(1), rarity.argmin(1), -1)
 
     def encode(self, data: Any, name: str) -> np.ndarray:
         """Class ids of shape (rows,), or 0 and 1 of shape (rows, classes) for multi-label."""

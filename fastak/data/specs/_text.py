@@ -126,7 +126,12 @@ class TextSpec(InputSpec):
             object.__setattr__(self, "extent", TextStats(**self.extent))
 
     @classmethod
-    def infer(cls, data: Any, name: str, max_length: int | None) -> TextSpec:
+    def infer(cls, data: Any, name: str, max_length: int | None, chosen: Any = None) -> TextSpec:
+        """`chosen` is the user's `text_column`."""
+        if chosen is not None:
+            if not isinstance(data, pd.DataFrame):
+                raise ValueError(f"text_column={chosen!r}, but {name} is no table. Leave it unset.")
+            data = select(data, [chosen], name)[0].to_frame()
         series = _series(data, name, None)
         texts = _texts(series, name)
         if (texts[0] < 0).all():
@@ -177,7 +182,7 @@ def _series(data: Any, name: str, column: str | None) -> pd.Series:
             return select(data, [column], name)[0]
         raise ValueError(
             f"{name} must hold one text a row, but has the columns {list(data.columns)[:10]}. "
-            "Pass one of them, or use a StructuredData task, which reads text beside the rest."
+            "Name one in text_column=, or use a StructuredData task, which reads them all."
         )
     if not isinstance(data, list | tuple | np.ndarray | pd.Series | pd.Index):
         raise TypeError(f"{name} must be a list, array or Series of texts, not {type(data)}.")

@@ -17,6 +17,8 @@ from fastak.layers._estimators._custom_loss import CustomLoss
 _MAX_TREES = 4000  # every prediction walks them all; a judgement
 _MIN_ROUNDS = 10  # even when time is up; a judgement
 _PATIENCE = 3  # rounds without a gain, times the learning rate; a judgement
+# On fewer, a second thread gained nothing, and on busy cores its waiting made a fit 30 times slower.
+_CELLS_FOR_THREADS = 100_000
 _NEVER = 3.4e38  # a leaf's threshold, which no feature is above
 _FIXED = {
     "verbose": -1,
@@ -92,6 +94,8 @@ class _Grower:
         weights = np.maximum(data.weights, 1e-9)
         parameters = {**settings, **_FIXED, "seed": data.seed % (1 << 31)}
         parameters["min_data_in_leaf"] = min(settings["min_data_in_leaf"], len(train) // 12 + 1)
+        if len(train) * width < _CELLS_FOR_THREADS:
+            parameters["num_threads"] = 1
         if len(train) < 50:
             parameters["bagging_fraction"] = 1.0
         if wanted.ndim == 1:

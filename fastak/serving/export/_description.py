@@ -79,7 +79,7 @@ def _meaning(
             "holds": "probabilities",
             "classes": classes,
             "multi_label": spec.form == "multi_label",
-            "threshold": threshold if spec.is_binary or spec.form == "multi_label" else None,
+            "threshold": threshold if spec.has_threshold else None,
             "positive": classes[positive] if spec.is_binary else None,
         }
     if not isinstance(first.spec, HistorySpec):

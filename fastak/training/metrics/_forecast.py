@@ -13,7 +13,7 @@ from keras import ops
 from fastak.blocks import losses
 from fastak.data.series import ForecastSpec
 from fastak.layers import unpack_targets
-from fastak.training.metrics._heads import ERRORS, HeadMetrics, Mean, Metric
+from fastak.training.metrics._heads import ERRORS, LOG_ERROR, NEGATED, HeadMetrics, Mean, Metric
 
 Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # of actual, forecast and scale
 _ROUNDING = 1e-4  # of a series' usual change: well above float32's error, and below any forecast's
@@ -53,6 +53,9 @@ class ForecastMetrics(HeadMetrics):
             given = "rmsse" if given in losses.SQUARED_ERROR else "mase"
         return replace(self.get(given or "mse"), name="loss", direction="min")
 
+    def check(self, metric: Metric, targets: np.ndarray) -> None:
+        super().check(metric, unpack_targets(targets).actual)
+
     def count(self, targets: np.ndarray) -> int:
         return int((~np.isnan(unpack_targets(targets).actual)).sum())
 
@@ -70,7 +73,9 @@ class ForecastMetrics(HeadMetrics):
             plain = super()._built_in(_SCALED[name]) if name in _SCALED else None
             return Metric(name, compute, "min", self._mean(plain, scaled=True) if plain else None)
         plain = super()._built_in(name)
-        return plain and self._on_targets(plain, None)
+        # Those that the base class makes of other metrics, or has shifted, take whole forecasts.
+        is_whole = name.startswith(NEGATED) or name in LOG_ERROR
+        return plain if is_whole or not plain else self._on_targets(plain, None)
 
     def _on_targets(self, plain: Metric, shift: np.ndarray | None) -> Metric:
         def measure(actual: np.ndarray, forecast: np.ndarray, scale: np.ndarray) -> float:

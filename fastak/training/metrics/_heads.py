@@ -24,6 +24,7 @@ from fastak.backend import framework, keras_internals
 from fastak.blocks import ClassificationHead, losses
 from fastak.data import UNSEEN, LabelSpec, TargetSpec
 from fastak.layers import moments
+from fastak.training.metrics._classes import ClassMetrics
 
 
 @dataclass(frozen=True)
@@ -46,89 +47,6 @@ class Metric:
     mean: Mean | None = None
 
 
-@dataclass(frozen=True)
-class _Classes:
-    """Metrics of a classification head. An unseen label is one that the model always misses."""
-
-    spec: LabelSpec
-    positive: int
-    threshold: float
-
-    def crossentropy(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        given = probabilities.astype("float64")
-        if self.spec.form == "multi_label":
-            right = np.where(targets > 0, given, 1 - given)
-        else:
-            ids = targets.astype("int64")
-            right = np.where(ids == UNSEEN, 0.0, given[np.arange(len(ids)), ids])
-        return -np.log(np.clip(right, losses.EPSILON, 1.0)).mean()
-
-    def accuracy(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        return (self._decide(probabilities) == targets).mean()
-
-    def crossentropy_terms(self, targets: Any, probabilities: Any) -> Any:
-        if self.spec.form == "multi_label":
-            right = ops.where(targets > 0, probabilities, 1 - probabilities)
-        else:
-            own = ops.equal(targets[:, None], ops.arange(self.spec.width, dtype="float32"))
-            right = ops.sum(probabilities * ops.cast(own, "float32"), axis=1, keepdims=True)
-        # Clipping may turn NaN into a number, and the sum has to show it.
-        return ops.mean(0 * right - ops.log(ops.clip(right, losses.EPSILON, 1.0)), axis=1)
-
-    def accuracy_terms(self, targets: Any, probabilities: Any) -> Any:
-        if self.spec.form == "multi_label":
-            right = ops.equal(probabilities > self.threshold, targets > 0)
-            return ops.mean(ops.cast(right, "float32"), axis=1)
-        if self.spec.is_binary:
-            is_positive = probabilities[:, self.positive] > self.threshold
-            decided = ops.where(is_positive, float(self.positive), 1.0 - self.positive)
-        else:  # Keras's `argmax` reinterprets bits, which TensorFlow cannot do for a whole stack
-            classes = np.arange(probabilities.shape[1], dtype="float32")
-            is_top = probabilities >= ops.max(probabilities, axis=1, keepdims=True)
-            decided = ops.min(ops.where(is_top, classes, np.inf), axis=1)
-        return ops.cast(ops.equal(decided, targets), "float32")
-
-    def balanced_accuracy(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        decided = self._decide(probabilities).reshape(len(targets), -1)
-        pairs = zip(targets.reshape(decided.shape).T, decided.T.astype(targets.dtype), strict=True)
-        recall = functools.partial(sklearn.metrics.recall_score, average="macro")
-        return float(np.mean([recall(*pair, labels=np.unique(pair[0])) for pair in pairs]))
-
-    def f1(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        """The mean over the classes that some row has, or is given."""
-        pairs = zip(self._flags(targets).T, self._flags(self._decide(probabilities)).T, strict=True)
-        return float(np.mean([sklearn.metrics.f1_score(*p) for p in pairs if np.any(p)] or 0.0))
-
-    def auc(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        return self._mean_area(sklearn.metrics.roc_auc_score, targets, probabilities, 0.5)
-
-    roc_auc = auc
-
-    def pr_auc(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        area, chance = sklearn.metrics.average_precision_score, self._flags(targets).mean()
-        return self._mean_area(area, targets, probabilities, chance)
-
-    def _mean_area(
-        self, area: Callable[..., float], targets: np.ndarray, scores: np.ndarray, undefined: float
-    ) -> float:
-        """The mean of `area` over the classes that some rows have and others lack."""
-        if not np.isfinite(scores).all():  # a diverged step, which the trainer reports itself
-            return math.nan
-        pairs = zip(self._flags(targets).T, scores[:, self._columns].T, strict=True)
-        areas = [area(truth, score) for truth, score in pairs if truth.any() and not truth.all()]
-        return float(np.mean(areas or undefined))
-
-    @property
-    def _columns(self) -> np.ndarray:
-        return np.array([self.positive]) if self.spec.is_binary else np.arange(self.spec.width)
-
-    def _flags(self, encoded: np.ndarray) -> np.ndarray:
-        return encoded > 0 if encoded.ndim == 2 else encoded[:, None] == self._columns
-
-    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.spec.decide(probabilities, self.threshold, self.positive)
-
-
 def _squared_error(targets: np.ndarray, values: np.ndarray) -> float:
     return np.square(values.astype("float64") - targets).mean()
 
@@ -146,6 +64,11 @@ def _r2(targets: np.ndarray, values: np.ndarray) -> float:
     return sklearn.metrics.r2_score(targets.astype("float64"), values) if scorable else math.nan
 
 
+def _root_log_error(targets: np.ndarray, values: np.ndarray) -> float:
+    """A prediction below 0 counts as 0."""
+    return _root_squared_error(*(np.log1p(y.astype("float64").clip(0)) for y in (targets, values)))
+
+
 def _squared_terms(targets: Any, values: Any) -> Any:
     return ops.mean(ops.square(values - targets), axis=1)
 
@@ -160,19 +83,25 @@ ERRORS = {
     **dict.fromkeys(losses.ABSOLUTE_ERROR, _absolute_error),
     **dict.fromkeys(("root_mean_squared_error", "rmse"), _root_squared_error),
 }
-_ACCURACY = ("acc", "binary_accuracy", "categorical_accuracy", "sparse_categorical_accuracy")
-_OF_CLASSES = ("accuracy", "balanced_accuracy", "f1", "auc", "roc_auc", "pr_auc")
+ACCURACY = ("acc", "binary_accuracy", "categorical_accuracy", "sparse_categorical_accuracy")
+_OF_CLASSES = (
+    *("accuracy", "balanced_accuracy", "f1", "f1_macro", "log_loss"),
+    *("auc", "roc_auc", "roc_auc_ovr", "pr_auc", "average_precision"),
+)
+LOG_ERROR = ("rmsle", "root_mean_squared_log_error")
+NEGATED = "neg_"  # as scikit-learn names an error that it has turned into a score
 
 
 class HeadMetrics:
     """Makes `Metric`s for one head."""
 
-    def __init__(self, head: Any, spec: TargetSpec, threshold: float) -> None:
+    def __init__(self, head: Any, spec: TargetSpec, threshold: float | str) -> None:
         self._head, self._shift, self._width = head, spec.shift, spec.width
-        self._classes: _Classes | None = None
+        self._classes: ClassMetrics | None = None
         if isinstance(head, ClassificationHead) and isinstance(spec, LabelSpec):
-            self._classes = _Classes(spec, head._positive(spec), threshold)
-        self._names = list(_OF_CLASSES if self._classes else (*ERRORS, "r2"))
+            decides = threshold if spec.has_threshold else 0.5
+            self._classes = ClassMetrics(spec, head._positive(spec), decides)
+        self._names = list(_OF_CLASSES if self._classes else (*ERRORS, "r2", "rmsle"))
 
     @property
     def loss(self) -> Metric:
@@ -180,6 +109,29 @@ class HeadMetrics:
             return replace(self.get("crossentropy" if self._classes else "mse"), name="loss")
         custom = self._from_keras(losses.resolve(self._head._custom_loss), "loss")
         return Metric("loss", custom.compute, "min")
+
+    def row_losses(self, targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        if self._head._custom_loss is None:
+            if self._classes:
+                return self._classes.row_crossentropy(targets, outputs)
+            return np.square(outputs.astype("float64") - targets).mean(axis=1)
+        if not self._classes:
+            return losses.on_arrays(self._head._value_loss())(targets, outputs)
+        loss = losses.resolve(self._head._custom_loss)
+        with framework.on_cpu():
+            return ops.convert_to_numpy(losses.per_row(loss, *self._pair(loss, targets, outputs)))
+
+    def best_threshold(self, metric: str, targets: np.ndarray, outputs: np.ndarray) -> float:
+        assert self._classes is not None
+        return self._classes.best_threshold(metric, targets, outputs)
+
+    def check(self, metric: Metric, targets: np.ndarray) -> None:
+        """Refuse targets that a metric cannot score."""
+        lowest = np.nanmin(targets + (0 if self._shift is None else self._shift), initial=0)
+        if metric.name.removeprefix(NEGATED) in LOG_ERROR and lowest < 0:
+            raise ValueError(
+                f"{metric.name} takes logarithms, but y goes down to {lowest:g}. Use rmse or mae."
+            )
 
     def scaled_loss(self, sample: np.ndarray) -> Metric:
         """The loss as training counts it: in a unit that `sample`, some targets, gives it."""
@@ -231,8 +183,15 @@ class HeadMetrics:
         return self._from_keras(metric, name or type(metric).__name__)
 
     def _built_in(self, name: str) -> Metric | None:
+        if name.startswith(NEGATED):
+            error = self._built_in(name.removeprefix(NEGATED))
+            if error is None or error.direction != "min":
+                return None
+            return Metric(name, lambda *pair: -error.compute(*pair), "max")
         if self._classes is None:
-            if name in _OF_CLASSES or name in _ACCURACY:
+            if name in LOG_ERROR:
+                return self._on_targets(Metric(name, _root_log_error, "min"), self._shift)
+            if name in _OF_CLASSES or name in ACCURACY:
                 raise ValueError(
                     f"The metric {name!r} is for classes, but this head is a regressor."
                 )
@@ -241,11 +200,13 @@ class HeadMetrics:
             return (
                 Metric(name, ERRORS[name], "min", _MEANS[ERRORS[name]]) if name in ERRORS else None
             )
-        if name in losses.CROSS_ENTROPY:
+        if name in (*losses.CROSS_ENTROPY, "log_loss"):
             mean = Mean(self._classes.crossentropy_terms)
             return Metric(name, self._classes.crossentropy, "min", mean)
-        if name in ("accuracy", *_ACCURACY):
-            return Metric(name, self._classes.accuracy, "max", Mean(self._classes.accuracy_terms))
+        if name in ("accuracy", *ACCURACY):
+            is_fixed = not isinstance(self._classes.threshold, str)
+            terms = Mean(self._classes.accuracy_terms) if is_fixed else None
+            return Metric(name, self._classes.accuracy, "max", terms)
         return Metric(name, getattr(self._classes, name), "max") if name in _OF_CLASSES else None
 
     def _look_up(self, name: str) -> Any:
@@ -284,7 +245,8 @@ class HeadMetrics:
             return plain
         return replace(plain, compute=lambda t, values: plain.compute(t + shift, values + shift))
 
-    def _with_keras(self, measure: Any, targets: np.ndarray, predictions: np.ndarray) -> float:
+    def _pair(self, measure: Any, targets: np.ndarray, predictions: np.ndarray) -> tuple[Any, ...]:
+        """The tensors that one of Keras's losses or metrics expects."""
         if self._classes and targets.ndim == 1:
             targets = np.where(targets == UNSEEN, predictions.argmin(1), targets)
         with framework.on_cpu():
@@ -293,6 +255,10 @@ class HeadMetrics:
             )
             if self._classes:
                 pair = losses.arrange(measure, self._classes.spec, self._classes.positive, *pair)
+        return pair
+
+    def _with_keras(self, measure: Any, targets: np.ndarray, predictions: np.ndarray) -> float:
+        pair = self._pair(measure, targets, predictions)
         if isinstance(measure, keras.Metric):  # its variables live on the default device
             measure.reset_state()
             measure.update_state(*pair)

@@ -12,11 +12,14 @@ from keras import ops
 
 from fastak import _checks
 from fastak._records import SCALED_LOSS, ranking_loss
-from fastak.data import LabelSpec, Specs
+from fastak.blocks import losses
+from fastak.data import LabelSpec, Specs, labelled
 from fastak.data.series import ForecastSpec
 from fastak.training.metrics._forecast import ForecastMetrics
-from fastak.training.metrics._heads import HeadMetrics, Mean, Metric
+from fastak.training.metrics._heads import ACCURACY, HeadMetrics, Mean, Metric
+from fastak.training.metrics._threshold import OF_DECISIONS
 
+AUTO = "auto"  # as a threshold
 # A judgement: a column with a third of another's spread has only a ninth of its squared error.
 _MAX_UNIT_RATIO = 3
 _TRUSTED_SUMS = (1e-25, 1e30)  # beyond them, float32 may have lost terms or overflowed
@@ -27,7 +30,10 @@ class Scorer:
 
     Where `loss` adds up different units, there is `scaled_loss` too, which ranks in its place.
 
+    A head counts by its `loss_weight`, and only on the rows that have its target.
+
     Args:
+        threshold: "auto" scores decisions at their best threshold: see `best_threshold`.
         sample: Some training rows' targets, which give those units. Without it, nothing is scaled.
 
     Attributes:
@@ -40,9 +46,13 @@ class Scorer:
         heads: Sequence[Any],
         specs: Specs,
         objective: Any = "loss",
-        threshold: float = 0.5,
+        threshold: float | str = 0.5,
         sample: Sequence[np.ndarray] = (),
     ) -> None:
+        self._specs, self._weights = specs.targets, [float(head.loss_weight) for head in heads]
+        self._decisive = _metric_of_decisions(objective)
+        threshold = self._decisive if threshold == AUTO else threshold
+        sample = [own[labelled(own)] if len(heads) > 1 else own for own in sample]
         self._makers = [
             ForecastMetrics(h, s) if isinstance(s, ForecastSpec) else HeadMetrics(h, s, threshold)
             for h, s in zip(heads, specs.targets, strict=True)
@@ -61,6 +71,13 @@ class Scorer:
         # An objective that is not among the metrics is scored in the search, and not in `evaluate`.
         self.listed = ["loss", *self._metrics]
         self.objective, self.direction = self._resolve(objective)
+        if sample:
+            self.check(sample)
+
+    def check(self, targets: Sequence[np.ndarray]) -> None:
+        """Refuse targets that one of the metrics cannot score."""
+        for index, metric in self._metrics.values():
+            self._makers[index].check(metric, targets[index])
 
     def __call__(
         self, targets: Sequence[np.ndarray], predictions: Sequence[np.ndarray]
@@ -76,8 +93,35 @@ class Scorer:
     def one(
         self, name: str, targets: Sequence[np.ndarray], predictions: Sequence[np.ndarray]
     ) -> float:
-        parts = enumerate(self._sums[name]) if name in self._sums else [self._metrics[name]]
-        return float(sum(metric.compute(targets[i], predictions[i]) for i, metric in parts))
+        total = 0.0
+        for head, weight, metric in self._parts(name):
+            rows = self._known(targets[head])
+            if len(own := targets[head][rows]):
+                total += weight * float(metric.compute(own, predictions[head][rows]))
+        return total
+
+    def row_losses(
+        self, targets: Sequence[np.ndarray], predictions: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        """For each head, every row's loss; NaN where it has no target."""
+        found = [np.full(len(own), np.nan) for own in targets]
+        for maker, own, outputs, out in zip(self._makers, targets, predictions, found, strict=True):
+            if (rows := labelled(own)).any():
+                out[rows] = maker.row_losses(own[rows], outputs[rows])
+        return found
+
+    def best_threshold(
+        self, targets: Sequence[np.ndarray], predictions: Sequence[np.ndarray]
+    ) -> float | None:
+        """The threshold that is best for the objective; or if that has none, for F1.
+
+        It is None unless exactly one head has a threshold.
+        """
+        heads = [n for n, s in enumerate(self._specs) if getattr(s, "has_threshold", False)]
+        if len(heads) != 1:
+            return None
+        rows = labelled(own := targets[head := heads[0]])
+        return self._makers[head].best_threshold(self._decisive, own[rows], predictions[head][rows])
 
     @property
     def term_count(self) -> int:
@@ -85,33 +129,47 @@ class Scorer:
 
     def terms(self, targets: Sequence[Any], outputs: Sequence[Any]) -> Any:
         """On the device, each row's `term_count` parts of the sums that `from_sums` takes."""
-        found = [
-            mean.terms(ops.cast(targets[head], "float32"), ops.cast(outputs[head], "float32"))
-            for _, head, mean in self._means
-        ]
+        found = []
+        for _, head, _, mean in self._means:
+            own = ops.cast(targets[head], "float32")
+            found.append(mean.terms(own, ops.cast(outputs[head], "float32")))
+            if len(self._makers) > 1:
+                found[-1] = ops.where(losses.lacks_target(own), 0.0, found[-1])
         return ops.stack(found or [ops.zeros(outputs[0].shape[:1], "float32")], axis=1)
 
     def counts(self, targets: Sequence[np.ndarray]) -> np.ndarray:
         """For each head, what `from_sums` divides by."""
-        return np.array([m.count(own) for m, own in zip(self._makers, targets, strict=True)])
+        pairs = zip(self._makers, targets, strict=True)
+        return np.array([maker.count(own[self._known(own)]) for maker, own in pairs])
 
     def from_sums(self, sums: np.ndarray, counts: np.ndarray) -> dict[str, float]:
         """The scores, to rounding; none if they have to be computed from the predictions."""
         low, high = _TRUSTED_SUMS
         scores: dict[str, float] = {}
-        for (name, head, mean), total in zip(self._means, sums, strict=False):
+        for (name, head, weight, mean), total in zip(self._means, sums, strict=False):
             if not low < total < high:
                 return {}
-            scores[name] = scores.get(name, 0.0) + float(total / counts[head]) ** mean.power
+            scores[name] = (
+                scores.get(name, 0.0) + weight * float(total / counts[head]) ** mean.power
+            )
         return scores
 
     @functools.cached_property
-    def _means(self) -> list[tuple[str, int, Mean]]:
-        """Each score's parts, with its name and their heads; none unless every score has them."""
-        parts = [(n, *part) for n, losses in self._sums.items() for part in enumerate(losses)]
-        parts += [(name, *part) for name, part in self._metrics.items()]
-        means = [(name, head, metric.mean) for name, head, metric in parts if metric.mean]
+    def _means(self) -> list[tuple[str, int, float, Mean]]:
+        """Each score's name with each of its parts; none unless the device can sum them all."""
+        parts = [(n, *part) for n in (*self._sums, *self._metrics) for part in self._parts(n)]
+        means = [(n, head, weight, metric.mean) for n, head, weight, metric in parts if metric.mean]
         return means if len(means) == len(parts) else []
+
+    def _parts(self, name: str) -> list[tuple[int, float, Metric]]:
+        """What a score adds up: each head's number, weight and metric."""
+        if name not in self._sums:
+            return [(self._metrics[name][0], 1.0, self._metrics[name][1])]
+        return [(head, self._weights[head], loss) for head, loss in enumerate(self._sums[name])]
+
+    def _known(self, targets: np.ndarray) -> np.ndarray | slice:
+        """The rows that have a head's target. A lone head's all have, or are forecasts."""
+        return labelled(targets) if len(self._makers) > 1 else slice(None)
 
     def rank(self, scores: Mapping[str, float]) -> tuple[float, float]:
         """Lower is better. The loss breaks the ties that accuracy is full of."""
@@ -175,3 +233,11 @@ class Scorer:
                     ) from None
         hint = _checks.suggestion(name, matches or self.listed)
         raise ValueError(f"objective={objective!r} does not name one of the scores. {hint}")
+
+
+def _metric_of_decisions(objective: Any) -> str:
+    """The built-in metric that an objective names after any prefix, or else F1."""
+    name = f"_{getattr(objective, 'name', objective)}"
+    known = sorted((*OF_DECISIONS, *ACCURACY), key=len, reverse=True)
+    found = next((metric for metric in known if name.endswith(f"_{metric}")), "f1")
+    return "accuracy" if found in ACCURACY else found

@@ -190,6 +190,6 @@ def search_name(
         (graph.topology.inputs, graph.topology.outputs, graph.recipes, graph.models),
         *graph.topology.steps,
         (config, shapes, estimator.max_model_size),
-        (scorer.objective, scorer.direction, estimator._threshold),
+        (scorer.objective, scorer.direction, estimator._given_threshold),
         (make_tuner(estimator._tuner_argument), estimator.seed, training),
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fastak.data.tables._limits import check_columns
 from fastak.data.tables.cells._names import ExpectedColumns, unique_names
@@ -52,6 +53,9 @@ def _as_frame(x: Any, name: str) -> pd.DataFrame:
         return _from_rows(x, name)
     if isinstance(x, pd.api.extensions.ExtensionArray | pd.Index):
         return pd.DataFrame({0: x})
+    if sparse.issparse(x):
+        check_columns(x.shape[-1], name)
+        return _from_array(x.toarray(), name)
     if hasattr(x, "to_pandas"):
         return _as_frame(x.to_pandas(), name)
     if hasattr(x, "__array__"):

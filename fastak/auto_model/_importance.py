@@ -1,0 +1,73 @@
+"""Permutation importance, by the user's own columns."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastak.data import ArraySpec, Specs, StringColumn, TableSpec
+
+_REPEATS = 5  # scikit-learn's default
+
+
+class _Feature(NamedTuple):
+    """One of the user's columns, and where the model's inputs hold it."""
+
+    name: str
+    column: str | None  # None if the model ignores it
+    place: int | None  # on the second axis; None for all of the column
+
+
+def importances(
+    specs: Specs,
+    names: Sequence[str],
+    columns: Mapping[str, Any],
+    error: Callable[[Mapping[str, Any]], float],
+    seed: int,
+) -> pd.DataFrame:
+    """How much `error` grows when each feature is shuffled. `names` are those of the inputs."""
+    rng, rows = np.random.default_rng(seed), len(next(iter(columns.values())))
+    orders, before, found = [rng.permutation(rows) for _ in range(_REPEATS)], error(columns), []
+    for name, column, place in _features(specs, names):
+        changes = [0.0]
+        if column is not None:
+            mixed = ({**columns, column: _shuffled(columns[column], place, o)} for o in orders)
+            changes = [error(own) - before for own in mixed]
+        found.append((name, np.mean(changes), np.std(changes)))
+    table = pd.DataFrame(found, columns=["column", "importance", "std"])
+    return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+
+
+def _features(specs: Specs, names: Sequence[str]) -> Iterator[_Feature]:
+    for number, (spec, name) in enumerate(zip(specs.inputs, names, strict=True)):
+        if isinstance(spec, TableSpec):
+            for part, own in spec.groups.items():
+                is_whole = own[0].type in ("text", "image")
+                for place, column in enumerate(own):
+                    yield _Feature(column.name, f"x{number}{part}", None if is_whole else place)
+            yield from (_Feature(c.name, None, None) for c in spec.columns if c.type == "ignore")
+        elif isinstance(spec, ArraySpec) and len(spec.shape) == 1:
+            for place in range(spec.shape[0] or 0):
+                title = f"{name}[{place}]" if len(names) > 1 else str(place)
+                yield _Feature(spec.names[place] if spec.names else title, f"x{number}", place)
+        elif len(names) > 1 and not spec.ordered:
+            yield _Feature(name, f"x{number}", None)
+        else:
+            raise ValueError(
+                "feature_importance shuffles the columns of a table, or the inputs of a model that "
+                "has several. This model takes images, texts or rows in the order of time."
+            )
+
+
+def _shuffled(column: Any, place: int | None, order: np.ndarray) -> Any:
+    if isinstance(column, StringColumn):
+        return dataclasses.replace(column, codes=_shuffled(column.codes, place, order))
+    if place is None:
+        return column[order]
+    mixed = column.copy()
+    mixed[:, place] = column[order, place]
+    return mixed

@@ -1,0 +1,80 @@
+"""The methods that show what a fitted model gets wrong, and what it goes by."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak import _checks, reporting
+from fastak.auto_model._importance import importances
+from fastak.auto_model._predict import PredictMixin
+from fastak.auto_model._validation import Validation
+from fastak.blocks import sort_graph
+from fastak.data import StringColumn, encode_rows, inputs_of, targets_of
+from fastak.layers import single
+from fastak.training import Scorer
+
+_MAX_ROWS = 10_000  # that are shuffled; a judgement, which bounds the time
+
+
+class InspectionMixin(PredictMixin):
+    def validation_predictions(self) -> Any:
+        """A DataFrame of the prediction for each validation row; a list of them for several heads.
+
+        With cross-validation that is every row, each predicted by a model that did not train on it.
+        The index is the row's position in `x`, or in `validation_data`. The columns are `actual`,
+        `predicted`, `loss`, and for a classifier `p_<class>`. `save` does not keep them.
+        """
+        return single(self._validation.frames(self._decoder))
+
+    def plot_errors(self) -> Any:
+        """A matplotlib figure of the validation rows.
+
+        It is a confusion matrix, or predicted against actual values; and the worst of any images.
+        """
+        frames = self._validation.frames(self._decoder)
+        return reporting.plot_errors(frames, self._decoder.specs, self._validation.images)
+
+    @_checks.strict
+    def feature_importance(self, x: Any, y: Any = None) -> pd.DataFrame:
+        """How much worse the objective gets when each column is shuffled, the most important first.
+
+        Pass rows that the model has not trained on. Columns that say the same stand in for each
+        other, so each may look unimportant. Of over 10,000 rows, a sample is used.
+
+        Returns:
+            The `column`; its `importance`, the mean of five shuffles; and their `std`.
+        """
+        fitted = self._fitted
+        specs, (columns, usable) = fitted.predictor.specs, encode_rows(fitted.predictor.specs, x, y)
+        rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[:_MAX_ROWS])
+        targets = [columns[name][rows] for name in targets_of(specs)]
+        objective = fitted.arguments["objective"]
+        scorer = Scorer(fitted.heads, specs, objective, self._threshold, targets)
+
+        def error(inputs: Mapping[str, Any]) -> float:
+            outputs = fitted.predictor.outputs(list(inputs.values()))
+            return scorer.rank({n: scorer.one(n, targets, outputs) for n in scorer.ranking})[0]
+
+        nodes = sort_graph(*self._as_fitted()._build_graph()).inputs
+        taken = {name: _taken(columns[name], rows) for name in inputs_of(specs)}
+        return importances(specs, [str(node.name) for node in nodes], taken, error, fitted.seed)
+
+    @property
+    def _validation(self) -> Validation:
+        if self._fitted.validation is None:
+            raise ValueError(
+                "The validation predictions are kept only from fit until retrain, and are not "
+                "saved or pickled. Call this on the estimator that fit returned."
+            )
+        return self._fitted.validation
+
+
+def _taken(column: Any, rows: np.ndarray) -> Any:
+    if isinstance(column, StringColumn):
+        return dataclasses.replace(column, codes=column.codes[rows])
+    return column[rows]

@@ -1,0 +1,50 @@
+"""A regressor's quantiles: its prediction, plus the quantiles of its errors on rows like it.
+
+The validation rows are grouped by their predictions, since large values tend to have large errors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak import _checks
+
+_GROUP_ROWS, _MAX_GROUPS = 150, 10  # judgements: a tail of a tenth then has 15 rows
+
+
+def levels_of(quantiles: Any) -> list[float]:
+    """The user's `quantiles`, checked and sorted."""
+    if quantiles is None:
+        return []
+    listed = list(quantiles) if pd.api.types.is_list_like(quantiles) else [quantiles]
+    for level in listed:
+        _checks.between("Each of quantiles", 0 if level is None else level, 0, 1)
+    return sorted(set(map(float, listed)))
+
+
+def fit(levels: Sequence[float], actual: np.ndarray, predicted: np.ndarray) -> list[dict[str, Any]]:
+    """For each target, as JSON: its groups' typical predictions, and their errors at each level."""
+    found = []
+    for truth, own in zip(actual.T, predicted.T.astype("float64"), strict=True):
+        count = np.clip(len(own) // _GROUP_ROWS, 1, _MAX_GROUPS)
+        edges = np.quantile(own, np.arange(1, count) / count)
+        groups = np.searchsorted(edges, own)
+        masks = [groups == number for number in np.unique(groups)]
+        # With this method a further row lies below a level with just that chance.
+        errors = [np.quantile((truth - own)[rows], levels, method="weibull") for rows in masks]
+        centres = [float(np.median(own[rows])) for rows in masks]
+        found.append({"centres": centres, "errors": np.transpose(errors).tolist()})
+    return found
+
+
+def around(predicted: np.ndarray, fitted: Sequence[Mapping[str, Any]]) -> np.ndarray:
+    """The quantiles as (rows, targets, levels)."""
+    errors = [
+        [np.interp(column, own["centres"], level) for level in own["errors"]]
+        for column, own in zip(predicted.T, fitted, strict=True)
+    ]
+    return np.sort(predicted[..., None] + np.transpose(errors, (2, 0, 1)), axis=-1)

@@ -1,0 +1,73 @@
+"""What the delivered model predicted for the rows that it was validated on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak.data import UNSEEN, Dataset, ImageSpec, LabelSpec, labelled
+from fastak.serving import OutputDecoder
+from fastak.training import Scorer
+
+_WORST = 8  # images, which is a row of a figure
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The validation rows in their order. The lists have one array a head.
+
+    Attributes:
+        rows: Their positions in `x`, or in `validation_data`.
+        images: For a model of images, those with the largest losses, by their `rows`.
+    """
+
+    rows: np.ndarray
+    targets: Sequence[np.ndarray]
+    outputs: Sequence[np.ndarray]
+    losses: Sequence[np.ndarray]
+    images: dict[int, np.ndarray]
+
+    @classmethod
+    def of(cls, dataset: Dataset, scorer: Scorer, predictions: Sequence[np.ndarray]) -> Validation:
+        """A row that several folds have scored gets the mean of their predictions."""
+        rows, places, counts = np.unique(
+            dataset.scored_rows, return_inverse=True, return_counts=True
+        )
+        outputs = [np.zeros((len(rows), own.shape[1]), "float32") for own in predictions]
+        for total, own in zip(outputs, predictions, strict=True):
+            np.add.at(total, places, own / counts[places, None].astype("float32"))
+        targets = dataset.targets(rows)
+        losses, images = scorer.row_losses(targets, outputs), {}
+        if isinstance(dataset.specs.inputs[0], ImageSpec):
+            worst = rows[np.argsort(-np.nan_to_num(losses[0], nan=-np.inf), kind="stable")[:_WORST]]
+            pixels = dataset.source.take(worst, "x0")["x0"]
+            images = dict(zip((worst - dataset.validation_start).tolist(), pixels, strict=True))
+        return cls(rows - dataset.validation_start, targets, outputs, losses, images)
+
+    def frames(self, decoder: OutputDecoder) -> list[pd.DataFrame]:
+        """A table for each head, of the rows that have its target."""
+        found, decisions = [], decoder.decide(self.outputs)
+        for head, spec in enumerate(decoder.specs):
+            known = labelled(self.targets[head])
+            pair = {"actual": self.targets[head][known], "predicted": decisions[head][known]}
+            columns = {n: v for name, x in pair.items() for n, v in _columns(name, x, spec).items()}
+            columns["loss"] = self.losses[head][known]
+            if isinstance(spec, LabelSpec):
+                own = zip(spec.titles, self.outputs[head][known].T, strict=True)
+                columns |= {f"p_{title}": column for title, column in own}
+            found.append(pd.DataFrame(columns, pd.Index(self.rows[known], name="row")))
+        return found
+
+
+def _columns(name: str, encoded: np.ndarray, spec: Any) -> dict[str, Any]:
+    if not isinstance(spec, LabelSpec):
+        titles = [f"{name}_{n}" for n in spec.names or range(spec.width)]
+        return dict(zip(titles if spec.width > 1 else [name], spec.restore(encoded).T, strict=True))
+    if spec.form == "multi_label":
+        return {name: [spec.labels[row > 0].tolist() for row in encoded]}
+    labels, is_unseen = spec.labels[encoded.astype("int64")], encoded == UNSEEN
+    return {name: np.where(is_unseen, np.array(None), labels) if is_unseen.any() else labels}

@@ -1,0 +1,3 @@
+"""The command line. Private."""
+
+from fastak.cli._main import main

@@ -1,0 +1,82 @@
+"""Runs a command, and reports a user's mistake as one message."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fastak import _flags, reporting
+from fastak.backend import doctor
+from fastak.cli._fit import fit
+from fastak.cli._predict import predict
+from fastak.data.photos import SUFFIXES
+from fastak.tasks import load
+from fastak.tuners import BEST
+
+_MISTAKE = 2  # the exit status, as argparse's
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    flags = _flags.parser().parse_args(words)
+    commands = {"fit": fit, "predict": predict, "show": _show, "export": _export, "doctor": _doctor}
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+        try:
+            if output := getattr(flags, "output", None):
+                _check_output(output, flags)
+            commands[flags.command](flags)
+        except (ImportError, OSError, TypeError, ValueError) as error:
+            _say("error", error)
+            return _MISTAKE
+    return 0
+
+
+def _check_output(output: Path, flags: Namespace) -> None:
+    """Refuse, before any work is done, a place that cannot be written or that is being read."""
+    if not output.parent.is_dir():
+        raise ValueError(f"There is no folder {output.parent} to write {output.name} in.")
+    if not (is_export := flags.command == "export") and output.is_dir():
+        raise ValueError(f"--output must name a file, but {output} is a folder.")
+    inputs = [path for name in ("data", "model") if (path := getattr(flags, name, None))]
+    read = [file for path in inputs for file in (_files_in(path) if path.is_dir() else [path])]
+    for path in filter(Path.exists, [output, *[Path(f"{output}.json")] * is_export]):
+        if any(file.exists() and path.samefile(file) for file in read):
+            raise ValueError(f"{path} is this command's input. Write to another file.")
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """The photos and the search's model that a command would read there."""
+    return [
+        path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES or path.name == BEST
+    ]
+
+
+def _show(flags: Namespace) -> None:
+    model = load(flags.model)
+    lines = [repr(model)]
+    if hasattr(model, "classes_"):
+        lines.append(f"Classes: {model.classes_}")
+    schemas = getattr(model, "schema_", [])
+    for schema in schemas if isinstance(schemas, list) else [schemas]:
+        lines += ["", schema.to_string()]
+    lines += ["", model.leaderboard(short=True).to_string(index=False)]
+    for line in "\n".join(lines).split("\n"):
+        reporting.Log().line(line)
+
+
+def _export(flags: Namespace) -> None:
+    load(flags.model).export(flags.output)
+    reporting.Log().line(f"Wrote {flags.output}")
+
+
+def _doctor(flags: Namespace) -> None:
+    for line in doctor.report():
+        print(line, flush=True)
+
+
+def _say(kind: str, message: Any) -> None:
+    print(f"fastak: {kind}: {reporting.inert(' '.join(str(message).split()))}", file=sys.stderr)

@@ -1,0 +1,88 @@
+"""`fastak predict`: a model's answers as a CSV file."""
+
+from __future__ import annotations
+
+import re
+import sys
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastak import _files
+from fastak.data import ImageSpec, LabelSpec, TableSpec, list_images
+from fastak.data.tables import match, read_table, select
+from fastak.tasks import TimeseriesForecaster, load
+
+# What a spreadsheet would run as a formula: a sign or @ first, unless all of it is a number.
+_FORMULA = re.compile(r"(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?\Z)\s*[-+=@]")
+
+
+def predict(flags: Namespace) -> None:
+    model = load(flags.model)
+    if flags.proba and not hasattr(model, "predict_proba"):
+        raise ValueError("--proba is for classes, and this model predicts numbers. Leave it out.")
+    is_forecast = isinstance(model, TimeseriesForecaster)
+    table = _forecast(model, flags) if is_forecast else _answers(model, flags)
+    text = table.rename(columns=_as_text).apply(_cells).to_csv(index=False)
+    if flags.output is None:
+        sys.stdout.write(text)
+        return
+    with _files.atomic(flags.output) as file:
+        file.write(text.encode(errors="surrogateescape"))
+
+
+def _forecast(model: Any, flags: Namespace) -> pd.DataFrame:
+    """A table with the targets is history, and one without is the future's covariates."""
+    form = model._spec.format
+    if flags.keep or not form.times:
+        raise ValueError("A forecast takes no --keep, and needs a model with a time column.")
+    if flags.data is None:
+        return model.predict()
+    table = read_table(flags.data, "The data", read_options=form.read_options)
+    is_history = any(name is not None for name in match(form.targets, table.columns))
+    return model.predict(table) if is_history else model.predict(future=table)
+
+
+def _answers(model: Any, flags: Namespace) -> pd.DataFrame:
+    specs = model._fitted.predictor.specs
+    if len(specs.inputs) > 1 or len(specs.targets) > 1:
+        raise ValueError("This model has several inputs or heads. Use it from Python.")
+    if flags.data is None:
+        raise ValueError("Name the data to predict, after the model.")
+    (spec,), (target,) = specs.inputs, specs.targets
+    if isinstance(spec, ImageSpec):
+        if flags.keep:
+            raise ValueError("--keep copies a table's column, and photos have none.")
+        x: Any = list_images(flags.data) if flags.data.is_dir() else [str(flags.data)]
+        kept = [pd.Series(x, name="file")]
+    else:
+        is_table = isinstance(spec, TableSpec)
+        x = spec.open(flags.data, "The data") if is_table else read_table(flags.data, "The data")
+        kept = select(x.frame if is_table else x, flags.keep or [], "the data")
+
+    (outputs,) = model._outputs(model._inputs(x), None, 0 if flags.output is None else None)
+    (decided,) = model._decoder.decide([outputs])
+    if not isinstance(target, LabelSpec):
+        names = (target.names or range(target.width)) if target.width > 1 else ["prediction"]
+        columns = dict(zip(names, target.restore(decided).T, strict=True))
+    elif target.form == "multi_label":
+        columns = dict(zip(target.titles, decided.T.astype("int8"), strict=True))
+    else:
+        columns = {"prediction": np.array(target.titles, object)[decided]}
+    if flags.proba:
+        columns |= {f"p_{name}": own for name, own in zip(target.titles, outputs.T, strict=True)}
+    parts: list[Any] = [*(series.reset_index(drop=True) for series in kept), pd.DataFrame(columns)]
+    if twice := {series.name for series in kept} & columns.keys():
+        raise ValueError(f"--keep names {twice.pop()!r}, which is also a column of the output.")
+    return pd.concat(parts, axis=1)
+
+
+def _cells(column: pd.Series) -> pd.Series:
+    return column if column.dtype.kind in "biufM" else column.astype(object).map(_as_text)
+
+
+def _as_text(cell: Any) -> Any:
+    """A quote in front makes a spreadsheet take the cell as text."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,0 +1,26 @@
+"""Makes figures. matplotlib is optional, and imported only here."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+
+def new_figure(width: float, height: float) -> Any:
+    """A figure of pyplot's, which a notebook shows once even if it is a cell's last value."""
+    try:
+        from matplotlib import pyplot
+    except ImportError:
+        raise ImportError("Plots need matplotlib: pip install matplotlib") from None
+
+    def show() -> None:
+        from IPython.display import Image, display
+
+        figure.savefig(file := io.BytesIO(), format="png")
+        pyplot.close(figure)  # or the end of the cell would show it again
+        display(Image(file.getvalue()))
+
+    figure = pyplot.figure(figsize=(width, height), layout="constrained")
+    if "inline" in pyplot.get_backend():
+        figure._ipython_display_ = show
+    return figure
