@@ -38,5 +38,5 @@ plugins:
 nav:
   - index.md
   - Tasks: [images.md, tables.md, text.md, forecasting.md, graphs.md]
-  - Using it: [fitting.md, search.md, reading.md, data.md, gpu.md, scaling.md, serving.md, migrating.md]
+  - Using it: [fitting.md, results.md, cli.md, search.md, reading.md, data.md, gpu.md, scaling.md, serving.md, migrating.md]
   - Reference: [api.md, limits.md, formats.md, benchmarks.md, architecture.md]

@@ -14,7 +14,7 @@ import os
 import random
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +27,9 @@ RESULTS = HERE / "results" / "portfolio"
 SHIPPED = HERE.parent / "fastak" / "blocks" / "tabular" / "portfolio.json"
 # To save time, a table of over the first number of rows gets one holdout, and at most the second.
 CROSS_VALIDATED_ROWS, MAX_ROWS = 2500, 15_000
-MAX_ENTRIES, MIN_GAIN = 12, 2e-4  # as a share of the error, on the average table
+MEMBERS = 3  # of a blend of cross-validated trials
+MAX_ENTRIES, MIN_GAIN = 12, 1e-4  # as a share of the error, on the average table
+MAX_REGRET = 0.2  # beside a table's best candidate, or a nearly separable one would decide it all
 TREES = {
     "max_depth": [2, 3, 4, 6, 8, 10],
     "shrinkage": [0.04, 0.08],
@@ -119,28 +121,32 @@ class Results:
             own[..., 0] if is_values else own[:, np.arange(own.shape[1]), self.targets.astype(int)]
         )
 
-        def losses(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            found = weights @ own[:, rows]
-            return (found - self.targets[rows, 0]) ** 2 if is_values else -np.log(found + 1e-7)
+        def loss_on(rows: np.ndarray) -> Callable[[np.ndarray], float]:
+            some, targets = own[:, rows], self.targets[rows].ravel()
+            if is_values:
+                return lambda weights: np.square(weights @ some - targets).sum()
+            return lambda weights: -np.log(weights @ some + 1e-7).sum()
 
         rows, total = np.random.default_rng(0).permutation(len(self.targets)), 0.0
         for checking in np.array_split(rows, 3):
-            choosing = np.setdiff1d(rows, checking)
-            weights = blend_weights(lambda w, r=choosing: losses(w, r).mean(), len(members))
-            total += losses(weights, checking).sum() / len(rows)
+            loss = loss_on(np.setdiff1d(rows, checking))
+            weights = blend_weights(loss, len(members), lambda w: np.count_nonzero(w) <= MEMBERS)
+            total += loss_on(checking)(weights) / len(rows)
         return total**0.5 if is_values else total
 
 
 def choose(tables: Sequence[Results]) -> list[int]:
-    """The candidates' numbers, in their order. The first are trees, which suit any table."""
+    """The candidates' numbers, in their order. The default trees lead: they suit any table."""
     entries = candidates()
     seconds = np.mean([table.seconds for table in tables], axis=0)
 
-    def score(members: Sequence[int]) -> float:
-        return float(np.mean([np.log(table.error(members)) for table in tables]))
+    bests = [min(table.error([n]) for n in range(len(entries))) for table in tables]
 
-    trees = [n for n, entry in enumerate(entries) if entry["family"] == "trees"]
-    chosen = [min(trees, key=lambda n: score([n]))]
+    def score(members: Sequence[int]) -> float:
+        regrets = np.divide([table.error(members) for table in tables], bests) - 1
+        return float(regrets.clip(None, MAX_REGRET).mean())
+
+    chosen = [0]
     while len(chosen) < MAX_ENTRIES:
         now = score(chosen)
         print(f"{now:.4f} after {seconds[chosen].sum():.1f} s: {entries[chosen[-1]]}", flush=True)

@@ -72,7 +72,9 @@ def test_numbers_are_regressed_and_a_horizon_makes_a_forecast(tmp_path, monkeypa
     days = pd.date_range("2024-01-01", periods=70).repeat(2)
     table = pd.DataFrame({"date": days, "store": ["a", "b"] * 70})
     noise = np.random.default_rng(0).normal(0, 0.2, 140)
-    table.assign(units=5 + 3 * days.day_of_week + np.arange(140) % 2 + noise).to_csv("sales.csv", index=False)
+    table.assign(units=5 + 3 * days.day_of_week + np.arange(140) % 2 + noise).to_csv(
+        "sales.csv", index=False
+    )
     fit = ["fit", "sales.csv", "--target", "units", "--output", "m", *QUICK]
     assert main(fit) == 0
     assert "Task: regression ('units' has 140 distinct numbers" in capsys.readouterr().out

@@ -268,11 +268,11 @@ class PredictMixin(Params):
     def __sklearn_tags__(self) -> Any:
         from sklearn import utils
 
-        classifies = _classifies(self)
+        classifies, multi_label = _classifies(self), bool(getattr(self, "multi_label", False))
         return utils.Tags(
             estimator_type="classifier" if classifies else "regressor",
-            target_tags=utils.TargetTags(required=True, multi_output=True),
-            classifier_tags=utils.ClassifierTags(multi_label=True) if classifies else None,
+            target_tags=utils.TargetTags(required=True, multi_output=multi_label or not classifies),
+            classifier_tags=utils.ClassifierTags(multi_label=multi_label) if classifies else None,
             regressor_tags=None if classifies else utils.RegressorTags(),
             input_tags=utils.InputTags(
                 three_d_array=True, string=True, allow_nan=True, sparse=True

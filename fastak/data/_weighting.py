@@ -33,7 +33,7 @@ def row_weights(
     if class_weight is not None:
         weights *= _class_weights(targets, class_weight)
     if (weights < 0).any() or not np.isfinite(weights).all() or not weights[usable].any():
-        raise ValueError("Weights must be finite, not negative, and not all zero.")
+        raise ValueError("The weights must be finite, not negative, and not all zero.")
     return (weights / weights[usable].mean()).astype("float32")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -11,16 +10,18 @@ import numpy as np
 from fastak._records import BLEND, Status, Trial
 from fastak.data.series import ForecastSpec
 from fastak.tuners._state import SearchState
+from fastak.tuners._weights import blend_weights
 
 # These are all judgements, which trade a blend's gain against its noise and its cost.
 _MIN_ROWS = 40  # half choose, and half check
-_ROUNDS = 12
 _MAX_NUMBERS = 100_000  # in the predictions that choose
 # Each member is a model a fold, and all of them run in every `predict`.
 _MAX_MEMBERS, _MAX_CROSS_VALIDATED_MEMBERS = 5, 3
 # In standard errors of a score: how far a family may trail and still join an even blend of
 # forecasts, and how far that blend may trail the chosen one and still be delivered.
 _JOINING, _PREFERENCE = 1.0, 0.3
+
+Shares = Mapping[str, float]  # by the trial's name; they add up to 1
 
 
 def blend(
@@ -42,90 +43,73 @@ def blend(
     rng = np.random.default_rng(state.problem.seed)
     ordered = any(spec.ordered for spec in dataset.specs.inputs)  # neighbours are then too alike
     choosing, checking = np.array_split(everything if ordered else rng.permutation(everything), 2)
-    choosing = rng.permutation(choosing)[
-        : max(_MAX_NUMBERS // sum(s.width for s in dataset.specs.targets), _MIN_ROWS)
-    ]
+    enough = max(_MAX_NUMBERS // sum(s.width for s in dataset.specs.targets), _MIN_ROWS)
     most = _MAX_MEMBERS if len(dataset.folds) == 1 else _MAX_CROSS_VALIDATED_MEMBERS
 
-    def mean(votes: Mapping[str, int], rows: np.ndarray) -> list[np.ndarray]:
-        total = sum(votes.values())
-        return [
-            np.sum(
-                [
-                    history.models[name].predictions[head][rows] * (n / total)
-                    for name, n in votes.items()
-                ],
-                axis=0,
-            )
-            for head in range(len(targets))
-        ]
+    def mean(shares: Shares, rows: np.ndarray) -> list[np.ndarray]:
+        own = [(history.models[name].predictions, share) for name, share in shares.items()]
+        heads = range(len(targets))
+        return [np.sum([p[head][rows] * share for p, share in own], axis=0) for head in heads]
 
-    def rank(votes: Mapping[str, int], rows: np.ndarray) -> tuple[float, float]:
-        pair = [head[rows] for head in targets], mean(votes, rows)
+    def rank(shares: Shares, rows: np.ndarray) -> tuple[float, float]:
+        pair = [head[rows] for head in targets], mean(shares, rows)
         found = scorer.rank({name: scorer.one(name, *pair) for name in scorer.ranking})
         return found if np.isfinite(found).all() else (math.inf, math.inf)
 
-    def size(votes: Mapping[str, int]) -> int:
-        return sum(pool[name].parameters for name in votes)
+    def size(shares: Shares) -> int:
+        return sum(pool[name].parameters for name in shares)
 
-    def is_allowed(votes: Mapping[str, int]) -> bool:
-        if votes.keys() == path[-1].keys():
-            return True
-        costs = (
-            state.refit_seconds(pool[name].values or {}, pool[name].total_epochs) for name in votes
-        )
+    def is_allowed(shares: Shares) -> bool:
+        costs = (state.refit_seconds(pool[n].values or {}, pool[n].total_epochs) for n in shares)
         return (
-            len(votes) <= most
-            and size(votes) <= (state.max_model_size or math.inf)
+            len(shares) <= most
+            and size(shares) <= (state.max_model_size or math.inf)
             and (refit_seconds == math.inf or sum(costs) <= refit_seconds)
         )
 
-    # Adding to a mean of few takes large strides, so a round that loses may still lead to a gain.
-    path = [Counter([best])]
-    for _ in range(_ROUNDS * is_enough):
-        options = [path[-1] + Counter([name]) for name in pool]
-        path.append(min(filter(is_allowed, options), key=lambda votes: rank(votes, choosing)))
-    votes = min(path, key=lambda votes: rank(votes, choosing))
-    if len(votes) > 1 and any(
-        rank(votes, rows) >= rank(path[0], rows) for rows in (checking, everything)
-    ):
-        votes = path[0]
-    if is_forecast:
-        even = _even(
-            pool, lambda votes: rank(votes, everything)[0], votes, dataset.independent_rows
+    def named(weights: np.ndarray) -> dict[str, float]:
+        return {name: float(weight) for name, weight in zip(pool, weights, strict=True) if weight}
+
+    def chosen_on(rows: np.ndarray) -> Shares:
+        rows = rng.permutation(rows)[:enough]
+        return named(
+            blend_weights(lambda w: rank(named(w), rows), len(pool), lambda w: is_allowed(named(w)))
         )
-        votes = even if len(even) > 1 and is_allowed(even) else votes
-    if len(votes) == 1:
+
+    # The halves tell whether blending pays. Its weights are then better chosen on both.
+    shares = alone = {best: 1.0}
+    if is_enough and rank(chosen_on(choosing), checking) < rank(alone, checking):
+        shares = dict(min(alone, chosen_on(everything), key=lambda s: rank(s, everything)))
+    if is_forecast:
+        even = _even(pool, lambda s: rank(s, everything)[0], shares, dataset.independent_rows)
+        shares = even if len(even) > 1 and is_allowed(even) else shares
+    if len(shares) == 1:
         return None
 
-    weights = {name: count / votes.total() for name, count in votes.most_common()}
+    weights = dict(sorted(shares.items(), key=lambda pair: -pair[1]))
     row = Trial(
         BLEND,
         Status.COMPLETED,
         is_complete=True,
-        scores=scorer(targets, mean(votes, everything)),
+        scores=scorer(targets, mean(shares, everything)),
         ended=state.budget.spent,
-        parameters=size(votes),
+        parameters=size(shares),
         reason=" + ".join(f"{weight:.2f} of trial {name}" for name, weight in weights.items()),
     )
     return row, weights
 
 
 def _even(
-    pool: dict[str, Trial],
-    score: Callable[[Counter[str]], float],
-    chosen: Counter[str],
-    independent_rows: int,
-) -> Counter[str]:
-    """One vote for the best trial of each family that may be the best; none if `chosen` is better.
+    pool: dict[str, Trial], score: Callable[[Shares], float], chosen: Shares, independent_rows: int
+) -> dict[str, float]:
+    """Equal shares for the leader of each family that may be best; none if `chosen` is better.
 
     Weights that are fitted on a few origins lose to equal ones (Smith and Wallis, 2009).
     """
     leaders = {trial.family: name for name, trial in reversed(pool.items())}.values()
-    scores = {name: score(Counter([name])) for name in pool if name in leaders}
+    scores = {name: score({name: 1.0}) for name in pool if name in leaders}
     best = min(scores.values())
     error = abs(best) / math.sqrt(independent_rows)
-    even = Counter(
-        [name for name in scores if scores[name] <= best + _JOINING * error][:_MAX_MEMBERS]
-    )
-    return even if score(even) <= score(chosen) + _PREFERENCE * error else Counter()
+    near = [name for name in scores if scores[name] <= best + _JOINING * error][:_MAX_MEMBERS]
+    even = dict.fromkeys(near, 1 / len(near))
+    return even if score(even) <= score(chosen) + _PREFERENCE * error else {}

@@ -19,8 +19,12 @@ def blend_weights(
     votes, path = np.zeros(count), []
     # Adding to a mean of few takes large strides, so a round that loses may still lead to a gain.
     for done in range(1, _ROUNDS + 1 if count > 1 else 2):
-        options = [more / done for more in votes + np.eye(count)]
-        scored = ((loss(w), w) for w in options if done == 1 or is_allowed(w))
+        options = (votes + np.eye(count)) / done
+        # A model by itself is always allowed, and so is more weight for a member.
+        allowed = (
+            w for w, n in zip(options, votes, strict=True) if done == 1 or n or is_allowed(w)
+        )
+        scored = ((loss(weights), weights) for weights in allowed)
         path.append(min(scored, key=lambda pair: pair[0]))
         votes = np.round(path[-1][1] * done)
     return min(path, key=lambda pair: pair[0])[1]

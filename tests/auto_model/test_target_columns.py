@@ -68,6 +68,7 @@ def test_joined_labels_get_advice_that_works():
     assert len(tagger().fit(X, joined.str.split(";"), **HOLDOUT).classes_) == 4
 
 
+@pytest.mark.slow
 def test_several_heads_are_ranked_alike_in_any_unit():
     (x, labels), noise = clusters(), np.random.default_rng(1).normal(6, 1, 120)
     boards = []

@@ -39,6 +39,7 @@ def unseen_gpu(monkeypatch, tmp_path):
     monkeypatch.setattr(framework, "gpus", list)
 
 
+@pytest.mark.slow
 def test_the_command_prints_versions_devices_self_tests_and_the_kernels():
     output = run_python("-m", "fastak", "doctor")
     assert f"keras: {keras.__version__}" in output

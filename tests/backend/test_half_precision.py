@@ -45,6 +45,7 @@ def test_prices_beyond_float16_never_reach_it():
 
 
 @pytest.mark.usefixtures("_whatever_the_size")
+@pytest.mark.slow
 def test_an_overflow_in_the_middle_of_a_model_is_tried_again_in_float32():
     class Swelling(Small):
         def build(self, hp, inputs):

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import fastak as ak
 from tests.helpers import QUICK, clusters, reviews, run_python, small, stripes
@@ -83,3 +84,32 @@ def test_scikit_learns_ensembles_take_it_as_a_member():
     ):
         assert model.fit(x, targets).predict(x).shape == targets.shape
         assert model.score(x, targets) > 0.95
+
+
+_WORDING = "fastak refuses this too, in its own words"
+_SPLIT = "weights affect training, and not the split or the scores"
+# docs/fitting.md gives these reasons.
+EXCEPTIONS = {
+    "check_n_features_in_after_fitting": _WORDING,
+    "check_complex_data": _WORDING,
+    "check_estimators_empty_data_messages": _WORDING,
+    "check_classifiers_regression_target": _WORDING,
+    "check_fit2d_1sample": _WORDING,
+    "check_fit2d_predict1d": _WORDING,
+    "check_requires_y_none": _WORDING,
+    "check_sample_weight_equivalence_on_dense_data": _SPLIT,
+    "check_sample_weight_equivalence_on_sparse_data": _SPLIT,
+    "check_fit1d": "a vector is a table of one column",
+    "check_regressor_multioutput": "predictions are float32",
+    "check_parameters_default_constructible": "the default project_name is a subclass of str",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")  # of the tiny and random data
+@pytest.mark.parametrize("kind", [ak.StructuredDataClassifier, ak.StructuredDataRegressor])
+def test_scikit_learns_estimator_checks(kind):
+    found = check_estimator(
+        kind(squeeze=True, **LINEAR), expected_failed_checks=EXCEPTIONS, on_skip=None
+    )
+    assert sum(check["status"] == "passed" for check in found) > 35

@@ -3,6 +3,7 @@
 import contextlib
 import tempfile
 import warnings
+from unittest import mock
 
 import keras
 import numpy as np
@@ -73,6 +74,17 @@ def _far_regressor():
     return model.fit(x, targets, **HOLDOUT)
 
 
+def _kernel():
+    x, y = shop()
+    model = ak.StructuredDataRegressor(models=["kernel"], quantiles=[0.1, 0.9], **SEARCH)
+    with (
+        mock.patch("fastak.blocks.tabular._block.log_link", return_value=True),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        model.fit(x.drop(columns="review"), y, **HOLDOUT).save(f"{scratch}/model")
+        return ak.load(f"{scratch}/model")
+
+
 def _tagger():
     tags = [["good"] if n % 2 else ["bad", "long"] for n in range(160)]
     model = ak.TextClassifier(multi_label=True, max_length=64, **SEARCH)
@@ -133,6 +145,7 @@ RARE = {
     "airbench": (_airbench, stripes(5, (16, 16))[0]),
     "naive_forecaster": (_naive, WEEKS),
     "far_regressor": (_far_regressor, shop(20, 1)[0]),
+    "kernel": (_kernel, shop(20, 1)[0].drop(columns="review")),
     "tagger": (_tagger, _TEXTS),
     "wordpiece": (lambda: _encoded("wordpiece"), _TEXTS),
     "unigram": (lambda: _encoded("unigram"), _TEXTS),

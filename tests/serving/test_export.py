@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -196,3 +197,14 @@ def test_a_protobuf_that_was_replaced_asks_for_a_restart(monkeypatch, tmp_path):
     monkeypatch.setattr("google.protobuf.__version__", "5.29.5")
     with pytest.raises(ImportError, match="still runs 5.29.5.*Restart Python"):
         stored("image_regressor").export(tmp_path / "model.onnx", format="onnx")
+
+
+@only_tensorflow
+@pytest.mark.parametrize("suffix", [".onnx", ".tflite"])
+def test_a_kernel_model_with_a_log_link_is_exported(suffix, tmp_path):
+    """`export` keeps a file only if its runtime gives the same answers."""
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    model = ak.StructuredDataRegressor(models=["kernel"], max_trials=1, seed=0, verbose=0)
+    with mock.patch("fastak.blocks.tabular._block.log_link", return_value=True):
+        model.fit(x, np.exp(x[:, 0]), validation_split=0.25).export(tmp_path / f"model{suffix}")
+    assert (tmp_path / f"model{suffix}").is_file()

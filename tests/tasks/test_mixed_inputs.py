@@ -113,6 +113,7 @@ def test_a_table_is_offered_encoders_for_prose_and_photos(folder):
 @pytest.mark.parametrize(
     "family", ["pretrained", pytest.param("fine_tuned", marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_a_text_and_a_number_both_count(family, tmp_path):
     texts, labels = reviews()
     table = pd.DataFrame({"review": texts, "size": np.random.default_rng(0).normal(size=160)})

@@ -54,6 +54,7 @@ def test_a_corrupt_photo_is_named_before_training(fitted, folder, tmp_path):
         fitted.predict(tmp_path / "photos")
 
 
+@pytest.mark.slow
 def test_trials_and_later_calls_share_one_decoding(folder, tmp_path, monkeypatch, capsys):
     seen, decode = [], ResizeOptions.decode
     monkeypatch.setattr(ResizeOptions, "decode", lambda *a: seen.extend(a[1]) or decode(*a))

@@ -54,6 +54,7 @@ def test_a_file_is_read_like_a_table_and_max_length_cuts(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["cnn", "rnn", "transformer"])
+@pytest.mark.slow
 def test_the_networks_learn_without_cudnn(family):
     texts, labels = reviews()
     texts[:8] = ["", None] * 4

@@ -171,6 +171,7 @@ def preprocessing():
 @pytest.mark.parametrize(
     "name", ["default", "one", "mirrored"] if BACKEND == "tensorflow" else ["data parallel"]
 )
+@pytest.mark.slow
 def test_the_layers_train_in_a_users_model_inside_a_scope(name):
     strategy = strategies()[name]() if BACKEND == "tensorflow" else two_devices()
     y = np.arange(4) % 2

@@ -16,10 +16,11 @@ _CHUNK = 1 << 22  # numbers checked at a time, which bounds the memory
 
 def as_array(data: Any, name: str) -> np.ndarray:
     """An array with at least one row. It may share the caller's memory, so it is read-only."""
+    data = data.toarray() if sparse.issparse(data) else data
     if data is None or isinstance(data, str | bytes | os.PathLike | dict):
         raise TypeError(f"{name} must be an array, but is {_describe(data)}.")
     try:
-        array = data.toarray() if sparse.issparse(data) else np.asarray(data)
+        array = np.asarray(data)
         if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
             array = np.asarray(data, dtype=object)  # or NaN among strings would become "nan"
     except ValueError:

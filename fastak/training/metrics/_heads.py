@@ -115,9 +115,11 @@ class HeadMetrics:
             if self._classes:
                 return self._classes.row_crossentropy(targets, outputs)
             return np.square(outputs.astype("float64") - targets).mean(axis=1)
-        if not self._classes:
-            return losses.on_arrays(self._head._value_loss())(targets, outputs)
         loss = losses.resolve(self._head._custom_loss)
+        if not self._classes:
+            return losses.on_arrays(losses.with_shift(loss, self._shift, self._width))(
+                targets, outputs
+            )
         with framework.on_cpu():
             return ops.convert_to_numpy(losses.per_row(loss, *self._pair(loss, targets, outputs)))
 

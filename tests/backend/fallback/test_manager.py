@@ -172,6 +172,7 @@ def test_deterministic_operations_do_without_xla(fail_self_tests, monkeypatch):
         assert estimator.fit(x, y, **QUICK).kernels_ == "cudnn"
 
 
+@pytest.mark.slow
 def test_a_broken_rnn_leaves_convolutions_on_cudnn(fail_self_tests):
     message = "Fail to find the dnn implementation."
     fail_self_tests(message, lambda family, generic, xla: family == "recurrent" and not generic)
@@ -249,6 +250,7 @@ def test_a_model_that_ran_out_of_memory_is_gone_before_the_next_is_made(
     assert alive == [0, 0, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_candidate_that_never_fits_fails_alone(monkeypatch):
     train = CompiledModel.train
 
@@ -276,6 +278,7 @@ def test_other_errors_are_not_retried(fail_in_training):
     assert sum(steps) == 6
 
 
+@pytest.mark.slow
 def test_kernels_cudnn_raises_rather_than_falls_back(monkeypatch, fail_in_training, request):
     with pytest.raises(RuntimeError, match="sees no GPU"):
         small(kernels="cudnn").fit(*clusters())
@@ -291,6 +294,7 @@ def test_nothing_is_self_tested_without_a_gpu(monkeypatch):
     assert small().fit(*clusters(), **QUICK).kernels_ == "cpu"
 
 
+@pytest.mark.slow
 def test_a_conv1d_model_survives_and_the_self_test_holds_for_the_process(
     pretend_gpu, break_convolutions, monkeypatch
 ):
@@ -307,6 +311,7 @@ def test_a_conv1d_model_survives_and_the_self_test_holds_for_the_process(
 
 
 @only_tensorflow
+@pytest.mark.slow
 def test_a_bidirectional_lstm_survives_the_real_cudnn_operation(pretend_gpu, monkeypatch, tmp_path):
     import tensorflow as tf
 
@@ -330,6 +335,7 @@ def test_a_bidirectional_lstm_survives_the_real_cudnn_operation(pretend_gpu, mon
 
 
 @pytest.mark.parametrize("use", ["predict", "evaluate", "export_model"])
+@pytest.mark.slow
 def test_a_loaded_model_is_protected(use, classifier, tmp_path, break_convolutions, request):
     x, y = stripes()
     calls = {
@@ -348,6 +354,7 @@ def test_a_loaded_model_is_protected(use, classifier, tmp_path, break_convolutio
     assert loaded.kernels_ == "generic"
 
 
+@pytest.mark.slow
 def test_a_model_trained_on_generic_kernels_predicts_the_same_on_stock_ones(tmp_path):
     x, y = stripes()
     estimator = ak.ImageClassifier(max_trials=1, seed=0, kernels="generic", verbose=0).fit(

@@ -113,6 +113,7 @@ def test_a_spare_core_is_told_the_next_program(search, monkeypatch, cores):
     assert first[0].upcoming == ((second[0].values, 1) if cores > 2 else None)
 
 
+@pytest.mark.slow
 def test_a_cohorts_members_are_stored_resumed_and_exported(tmp_path, monkeypatch):
     def fit():
         settings = {"max_trials": 6, "seed": 0, "verbose": 0, "directory": tmp_path}

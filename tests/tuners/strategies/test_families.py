@@ -1,11 +1,13 @@
 """How the default tuner divides its budget, against a trainer that only pretends to train."""
 
+import itertools
 from collections import Counter
 
 import numpy as np
 import pytest
 
 import fastak as ak
+from fastak.blocks import PORTFOLIO
 from fastak.blocks.graph._graph import BASELINE
 from fastak.blocks.pretrained._base import PretrainedModel
 from fastak.training import Trainer, TrainResult
@@ -29,13 +31,14 @@ def test_every_family_is_tried_and_the_best_gets_the_most(winner, clock, monkeyp
         )
 
     monkeypatch.setattr(Trainer, "run", run)
-    model = ak.StructuredDataClassifier(time_limit=36, seed=0, verbose=0, ensemble=False)
+    model = ak.StructuredDataClassifier(time_limit=66, seed=0, verbose=0, ensemble=False)
     rows = model.fit(X, X[:, 0] > 0)._state.rows
     trials = sorted((trial for trial in rows if trial.values), key=lambda trial: int(trial.name))
     spent = Counter()
-    for trial in trials:
+    opening = list(itertools.takewhile(lambda t: t.origin.startswith(PORTFOLIO), trials))
+    for trial in trials[len(opening) :]:
         spent[trial.family] += trial.seconds
-    assert [trial.family for trial in trials[:3]] == ["trees", "linear", "mlp"]
+    assert list(dict.fromkeys(t.family for t in opening)) == ["trees", "linear", "kernel", "mlp"]
     assert spent[winner] > 0.6 * spent.total()
     assert spent.total() <= 36
     assert all(trial.parent is None for trial in trials if trial.gradient_free)

@@ -47,15 +47,15 @@ def _as_frame(x: Any, name: str) -> pd.DataFrame:
         return x
     if isinstance(x, pd.Series):
         return x.to_frame(0 if x.name is None or isinstance(x.name, int) else x.name)
+    if sparse.issparse(x):
+        check_columns(x.shape[-1], name)
+        return _from_array(x.toarray(), name)
     if isinstance(x, Mapping):
         return _from_columns(x, name)
     if isinstance(x, list | tuple):
         return _from_rows(x, name)
     if isinstance(x, pd.api.extensions.ExtensionArray | pd.Index):
         return pd.DataFrame({0: x})
-    if sparse.issparse(x):
-        check_columns(x.shape[-1], name)
-        return _from_array(x.toarray(), name)
     if hasattr(x, "to_pandas"):
         return _as_frame(x.to_pandas(), name)
     if hasattr(x, "__array__"):

@@ -105,10 +105,10 @@ def _next_gradient_free(family: FamilyBudget, seed: int) -> Proposal | None:
 
 
 def _gradient_free_candidates(family: FamilyBudget, seed: int) -> Iterator[tuple[str, Any]]:
-    """Its start, or its part of the portfolio; variants of the best so far; and its neighbours."""
+    """Its start; its part of the portfolio; variants of the best so far; and its neighbours."""
     learned = portfolio(family.state, {family.start.family: family.start})
-    yield from ((proposal.origin, proposal.values) for proposal in learned)
     yield START, family.start.values
+    yield from ((proposal.origin, proposal.values) for proposal in learned)
     ranked = family.state.history.ranked([t for t in family.trials if t.status != Status.RUNNING])
     best = family.state.describe(ranked[0].values or {}) if ranked else family.start
     uses = Counter(trial.origin for trial in family.trials)

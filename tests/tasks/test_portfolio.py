@@ -1,0 +1,84 @@
+"""The learned portfolio for tables, and the models that it brought."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastak as ak
+from fastak.blocks.tabular._portfolio import entries
+from fastak.tuners._budget import Budget
+from fastak.tuners._history import TrialHistory
+from fastak.tuners._state import SearchState
+from fastak.tuners.strategies.greedy import _learned
+from tests.helpers import serial, trainer_for, trials_of
+
+SETTINGS = {"seed": 0, "verbose": 0}
+HOLDOUT = {"validation_split": 0.25}
+
+
+def waves(rows, seed=0):
+    """A smooth function of two columns among eight."""
+    x = np.random.default_rng(seed).uniform(-2, 2, (rows, 8))
+    return x, np.sin(x[:, 0] * x[:, 1]) + x[:, 0]
+
+
+def test_every_entry_is_a_point_of_the_search_space():
+    trainer = trainer_for(ak.StructuredDataRegressor(), *waves(40))
+    state = SearchState(
+        serial(trainer), TrialHistory(trainer.problem.scorer.rank), Budget(60, None)
+    )
+    proposals = list(_learned.portfolio(state, {entry["family"]: None for entry in entries()}))
+    assert len(proposals) == len(entries()) > 5
+    for proposal, entry in zip(proposals, entries(), strict=True):
+        space = {hp.name.split("/")[-1]: hp for hp in state.describe(proposal.values).hp.space}
+        for name, value in (entry["values"] | entry["recipe"]).items():
+            assert proposal.values[space[name].name] == value
+            assert value in getattr(space[name], "values", (False, True))
+
+
+def test_a_timed_search_follows_the_portfolio_after_a_sample_of_a_large_table(monkeypatch):
+    monkeypatch.setattr(_learned, "_MIN_ROWS_TO_SAMPLE", 300)
+    monkeypatch.setattr(_learned, "_SAMPLE_ROWS", 40)
+    model = ak.StructuredDataRegressor(time_limit=1000, max_trials=4, **SETTINGS)
+    trials = trials_of(model.fit(*waves(400), **HOLDOUT))
+    families = ["trees", *(entry["family"] for entry in entries()[:3])]
+    assert list(trials["structured_data_block/block_type"]) == families
+    assert trials["score"][0] > 1.3 * trials["score"][1]
+
+
+def test_the_kernel_finds_the_columns_that_matter():
+    errors = []
+    for relevance in (0.0, 1.0):
+        block, node = ak.StructuredDataBlock(block_type="kernel"), ak.StructuredDataInput()
+        block.relevance = relevance
+        model = ak.AutoModel(node, ak.RegressionHead()(block(node)), max_trials=1, **SETTINGS)
+        errors.append(model.fit(*waves(500), **HOLDOUT).evaluate(*waves(500, 1))[0])
+    assert errors[1] < 0.02 < errors[0] / 3
+
+
+def test_the_kernel_classifies_with_gaps_and_categories():
+    x, y = waves(600)
+    table = pd.DataFrame(x[:, :3]).assign(side=np.where(x[:, 3] > 0, "l", "r"))
+    table.iloc[::7, 2] = np.nan
+    classes = np.where(x[:, 3] > 0, y > 0, 2)
+    model = ak.StructuredDataClassifier(models=["kernel"], max_trials=1, **SETTINGS)
+    assert model.fit(table[:400], classes[:400], **HOLDOUT).score(table[400:], classes[400:]) > 0.9
+
+
+@pytest.mark.parametrize("family", ["trees", "linear", "kernel"])
+def test_the_log_link_keeps_the_mean_of_skewed_targets(family, monkeypatch):
+    def draw(seed):
+        rng = np.random.default_rng(seed)
+        rates = np.exp((x := rng.uniform(-1, 1, (1500, 3))) @ [1.5, 1, 1])
+        return x, rng.poisson(rates), rates
+
+    errors, (x, _, rates) = [], draw(1)
+    for link in (False, True):
+        for module in ("_block", "_linear"):
+            monkeypatch.setattr(f"fastak.blocks.tabular.{module}.log_link", lambda hp, x=link: x)
+        model = ak.StructuredDataRegressor(models=[family], max_trials=1, squeeze=True, **SETTINGS)
+        found = model.fit(*draw(0)[:2], **HOLDOUT).predict(x)
+        errors.append(np.abs(found / rates - 1).mean())
+    assert errors[1] < errors[0]
+    assert model.predict(draw(0)[0]).mean() == pytest.approx(draw(0)[1].mean(), rel=0.05)
+    assert 0 < model.predict(x * 1e4).max() < 100
