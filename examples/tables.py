@@ -2,13 +2,12 @@
 # # A table
 #
 # Who earns over $50,000, from the 1994 US census (Becker and Kohavi)? The file has numbers,
-# categories and `?` for gaps, and none of that needs preparing.
+# categories and `?` for gaps, and none of that needs preparing. A fitted estimator shows as its
+# leaderboard.
 
 # %%
-import matplotlib.pyplot as plt
 import pandas as pd
 from _setup import SCALE, ak, fetch
-from sklearn.metrics import ConfusionMatrixDisplay
 
 url = "https://archive.ics.uci.edu/static/public/2/adult.zip"
 names = ["age", "employer", "weight", "education", "years", "marriage", "occupation", "role"]
@@ -16,13 +15,7 @@ names += ["race", "sex", "gain", "loss", "hours", "country", "income"]
 path = fetch("adult/adult-train.csv.gz", url, "adult.data")
 people = pd.read_csv(path, names=names, skipinitialspace=True)
 train, test = people[:-5000], people[-5000:]
-train.head(3)
 
-# %% [markdown]
-# The search tries boosted trees, a linear model and networks, and blends the best. A fitted
-# estimator shows as its leaderboard.
-
-# %%
 model = ak.StructuredDataClassifier(time_limit=30 * SCALE, seed=0).fit(train, "income")
 model
 
@@ -32,8 +25,19 @@ model
 # %%
 model.schema_
 
+# %% [markdown]
+# Which columns does it go by? Each is shuffled in turn, to see how much the loss grows.
+
 # %%
-answers = model.predict(test).ravel()
-ConfusionMatrixDisplay.from_predictions(test["income"], answers, cmap="Blues", colorbar=False)
-plt.title(f"Test accuracy {model.score(test, 'income'):.1%}")
-plt.show()
+print(f"Test accuracy: {model.score(test, 'income'):.1%}")
+model.feature_importance(test[:2000], "income").head()
+
+# %% [markdown]
+# These are the people that it got most wrong, among those that it did not train on.
+
+# %%
+worst = model.validation_predictions().nlargest(3, "loss")
+train.iloc[worst.index].assign(predicted=worst["predicted"].to_numpy())
+
+# %%
+model.plot_errors()

@@ -34,6 +34,7 @@ def test_it_runs_quietly_and_ends_with_a_picture(source, tmp_path, monkeypatch):
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert "image/png" in notebook.cells[-1].outputs[-1].data
+    assert sum("image/png" in out.get("data", ()) for out in notebook.cells[-1].outputs) == 1
     printed = "".join(output.get("text", "") for output in outputs)
     assert re.search(r"fastak [\d.]+, tensorflow, [cg]pu:0", printed)
     assert not re.search("(?i)retracing|deprecat|FutureWarning|IProgress", printed)

@@ -17,7 +17,7 @@ from fastak.layers._estimators._custom_loss import CustomLoss
 _MAX_TREES = 4000  # every prediction walks them all; a judgement
 _MIN_ROUNDS = 10  # even when time is up; a judgement
 _PATIENCE = 3  # rounds without a gain, times the learning rate; a judgement
-# On fewer, a second thread gained nothing, and on busy cores its waiting made a fit 30 times slower.
+# On fewer, a second thread gained nothing, and on busy cores its waiting made a fit far slower.
 _CELLS_FOR_THREADS = 100_000
 _NEVER = 3.4e38  # a leaf's threshold, which no feature is above
 _FIXED = {

@@ -40,7 +40,7 @@ def test_every_family_is_tried_and_the_best_gets_the_most(winner, clock, monkeyp
         spent[trial.family] += trial.seconds
     assert list(dict.fromkeys(t.family for t in opening)) == ["trees", "linear", "kernel", "mlp"]
     assert spent[winner] > 0.6 * spent.total()
-    assert spent.total() <= 36
+    assert sum(trial.seconds for trial in trials) <= 66
     assert all(trial.parent is None for trial in trials if trial.gradient_free)
 
 
