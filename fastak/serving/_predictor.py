@@ -68,8 +68,8 @@ class Predictor:
         room, order = _MAX_NUMBERS // numbers, None
         transformers = self.kernels.run(self._transformers)
         room = min(room, _MAX_ENCODED_ROWS) if transformers else room
-        if TextEncoder in transformers:  # whose batch costs what its longest text does
-            texts = [x for x in inputs if isinstance(x, StringColumn)]
+        texts = [x for x in inputs if isinstance(x, StringColumn)]  # an export checks on arrays
+        if texts and TextEncoder in transformers:  # whose batch costs what its longest text does
             room = min(room, _MAX_ENCODED_BYTES // sum(math.prod(x.shape[1:]) for x in texts))
             order = np.argsort(sum(x.lengths for x in texts), kind="stable")
         most = _length_within(min(batch_size or rows * 8, room, self._longest))

@@ -99,6 +99,7 @@ EXCEPTIONS = {
     "check_requires_y_none": _WORDING,
     "check_sample_weight_equivalence_on_dense_data": _SPLIT,
     "check_sample_weight_equivalence_on_sparse_data": _SPLIT,
+    "check_supervised_y_2d": "a column of targets is as good as a vector, so there is no warning",
     "check_fit1d": "a vector is a table of one column",
     "check_regressor_multioutput": "predictions are float32",
     "check_parameters_default_constructible": "the default project_name is a subclass of str",

@@ -20,6 +20,9 @@ _NARROW = 32  # up to this many categories, a split picks one out; more go by th
 _MAX_MEANS = 8  # the outputs whose mean target is a feature
 _PRIOR_ROWS = 10  # a category's mean is shrunk as if it had so many more rows at the overall mean
 _FAR = 1e38
+# Splits fall on 0 and on simple fractions, which a computed number may meet or miss by its last
+# bit. They are moved by this share: far more than that bit, and less than float16's.
+_NUDGE = 1.37e-4
 
 
 @register
@@ -113,11 +116,15 @@ class Forest(HeadEstimator):
         x = np.concatenate(parts, axis=1, dtype="float32")
         del parts, inputs
         # Otherwise a split may fall between two equal values that were rounded differently.
-        x[:, : self.inexact] = x[:, : self.inexact].astype("float16")
+        x[:, : self.inexact] = x[:, : self.inexact].round(4).astype("float16")
         budget = data.parameter_budget - means.size
         loss = CustomLoss(self.target_loss, data) if self.target_loss else None
         problem = _lightgbm.Problem(x, len(narrow), wanted, self.task, self.outputs, loss)
-        self._hold(means=means, **_lightgbm.grow(problem, self.settings, data, budget))
+        grown = _lightgbm.grow(problem, self.settings, data, budget)
+        limits = grown["threshold"]
+        moved = (grown["feature"] // 2 < self.inexact) & (np.abs(limits) < _FAR)
+        limits[moved] += np.copysign(_NUDGE * (np.abs(limits[moved]) + 0.1), limits[moved])
+        self._hold(means=means, **grown)
 
     def _columns(self, *, wide: bool) -> np.ndarray:
         return np.flatnonzero((np.array(self.sizes) > _NARROW) == wide).astype("int32")

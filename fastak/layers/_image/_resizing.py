@@ -88,8 +88,10 @@ class Resizing(ImageLayer):
         # TensorFlow has no XLA kernels for the rest. As one matrix an axis, they need none.
         rows, columns = self._matrices(*ops.shape(x)[1:3])
         fill = self.fill_value if self.pad_to_aspect_ratio else 0.0
-        x = ops.einsum("ih,bhwc->biwc", rows, x - fill)
-        return ops.einsum("jw,biwc->bijc", columns, x) + fill
+        # These are no `einsum`, with which LiteRT's converter crashes if the size is fixed.
+        x = ops.matmul(ops.transpose(x - fill, (0, 2, 3, 1)), ops.transpose(rows))
+        x = ops.matmul(ops.transpose(x, (0, 3, 2, 1)), ops.transpose(columns))
+        return ops.transpose(x, (0, 1, 3, 2)) + fill
 
     def _matrices(self, height: Any, width: Any) -> tuple[Any, Any]:
         rows = self._weights(height, self.height, width, self.width)

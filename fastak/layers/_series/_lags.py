@@ -10,7 +10,15 @@ import numpy as np
 from keras import ops
 
 from fastak.layers._base import Layer, register
-from fastak.layers._series._windows import as_series, constant, filled, mean, means, typical_change
+from fastak.layers._series._windows import (
+    as_series,
+    constant,
+    filled,
+    known,
+    mean,
+    means,
+    typical_change,
+)
 
 # Saved models depend on these, which are judgements.
 _LAGS = (1, 2, 3)
@@ -58,7 +66,7 @@ class LagFeatures(Layer):
         x, back = (series - anchor) / unit, np.arange(lags, 0, -1)[:, None]
         changes = ops.abs(x - ops.pad(x, ((0, 0), (1, 0)), constant_values=np.nan)[:, :-1])
         recent = np.c_[back == _LAGS, back <= [*_SPANS, *self.seasons, lags]]
-        zeros = mean(series * 0 + ops.cast(ops.equal(series, 0), "float32"))
+        zeros = mean(ops.cast(ops.equal(series, 0), "float32"), known(series))
         own = ops.concatenate([means(x, recent), mean(changes), zeros], axis=1)
         parts = [
             ops.reshape(own, (-1, 1, targets, own.shape[1])),

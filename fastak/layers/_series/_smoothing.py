@@ -15,7 +15,16 @@ import numpy as np
 from keras import ops
 
 from fastak.backend import framework
-from fastak.layers._series._windows import at, carried, constant, filled, known, mean, total
+from fastak.layers._series._windows import (
+    at,
+    carried,
+    constant,
+    filled,
+    known,
+    mean,
+    total,
+    with_gaps,
+)
 
 # Saved models depend on all of these. The grid covers the usual range of each constant. The last
 # was chosen on the training parts of those M3 series that the benchmark leaves out.
@@ -55,7 +64,7 @@ def smoothing(series: Any, ahead: np.ndarray) -> Any:
 def theta(series: Any, ahead: np.ndarray) -> Any:
     """Forecasts by a level, and half the slope of a straight line (Hyndman and Billah, 2003)."""
     series = series[:, -_STEPS:]
-    fit, times = _fit(series, trends=False), series * 0 + constant(np.arange(series.shape[1]))
+    fit, times = _fit(series, trends=False), with_gaps(constant(np.arange(series.shape[1])), series)
     times = times - mean(times)
     slope = filled(mean(times * (series - mean(series))) / ops.maximum(mean(times * times), 1e-6))
     rate = constant(fit.constants[:, 0])
@@ -70,7 +79,7 @@ def intermittent(series: Any, rate: float) -> Any:
     later = total(occurs) - ops.cumsum(occurs, axis=1)
     recency = constant((1 - rate) ** np.arange(series.shape[1])[::-1])
     size = filled(mean(series, occurs * ops.exp(later * float(np.log1p(-rate)))))
-    return mean(series * 0 + occurs, recency) * size
+    return mean(with_gaps(occurs, series), recency) * size
 
 
 def _fit(series: Any, *, trends: bool) -> _Fit:
@@ -85,22 +94,27 @@ def _fit(series: Any, *, trends: bool) -> _Fit:
     errors = ops.matmul(at(values, moved), constant(grid.errors))
     errors = ops.reshape(errors, (-1, len(grid.constants), steps)) * counted[:, None]
 
-    u, v = grid.starts
-    uu, uv, vv = (ops.matmul(counted, constant(product.T)) for product in (u * u, u * v, v * v))
-    uu, vv = uu * 1.0001 + 1e-6, vv * 1.0001 + 1e-6
-    eu, ev = (ops.sum(errors * constant(basis), axis=2) for basis in (u, v))
-    determinant = uu * vv - uv * uv
-    start = (vv * eu - uv * ev) / determinant, (uu * ev - uv * eu) / determinant
+    # Without trends the second basis is all zeros, a product with which LiteRT's converter spoils.
+    bases = grid.starts[: 1 + trends]
+    along = [ops.sum(errors * constant(basis), axis=2) for basis in bases]
+    lengths = [ops.matmul(counted, constant(basis.T**2)) * 1.0001 + 1e-6 for basis in bases]
+    start = [along[0] / lengths[0]]
+    if trends:
+        (eu, ev), (uu, vv), uv = along, lengths, ops.matmul(counted, constant(bases.prod(0).T))
+        determinant = uu * vv - uv * uv
+        start = [(vv * eu - uv * ev) / determinant, (uu * ev - uv * eu) / determinant]
     squares = ops.sum(errors * errors, axis=2)
-    squares = ops.maximum(squares - start[0] * eu - start[1] * ev, 1e-4 * squares) + 1e-12
+    explained = sum(x * own for x, own in zip(start, along, strict=True))
+    squares = ops.maximum(squares - explained, 1e-4 * squares) + 1e-12
 
     count, has_trend = total(counted), constant(grid.constants[:, 2] > 0)
     penalty = _TREND_PENALTY * (1 + 6 / ops.maximum(count - 4, 0.1))  # as AICc's, on few values
-    shares = ops.softmax(-count / 2 * ops.log(squares) - penalty * has_trend)
+    evidence = -count / 2 * ops.log(squares)
+    shares = ops.softmax(evidence - penalty * has_trend if trends else evidence)
     taken = ops.cast(length[:, 0], "int32")
     level, trend = (
         ops.matmul(values, constant(states))
-        + sum(framework.gather(constant(p), taken) * x for p, x in zip(powers, start, strict=True))
+        + sum(framework.gather(constant(p), taken) * x for p, x in zip(powers, start, strict=False))
         for states, powers in zip(grid.states, grid.powers, strict=True)
     )
     return _Fit(shares, level + first, trend, grid.constants)

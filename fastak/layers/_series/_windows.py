@@ -32,6 +32,11 @@ def filled(series: Any, otherwise: Any = 0.0) -> Any:
     return ops.where(ops.isnan(series), otherwise, series)
 
 
+def with_gaps(values: Any, series: Any) -> Any:
+    """`values`, with NaN where `series` has it. LiteRT would simplify `series * 0` away."""
+    return ops.where(ops.isnan(series), series, values)
+
+
 def total(x: Any) -> Any:
     return ops.sum(x, axis=-1, keepdims=True)
 

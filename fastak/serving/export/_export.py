@@ -160,7 +160,7 @@ def _convert(
 ) -> list[str]:
     """Write the model, run it, and compare its answers. Returns the names of the outputs."""
     keras_internals.mark_as_called(model)
-    with _quiet():
+    with _quiet(), form.converting():
         model.export(str(path), form.keras_name, verbose=False, **form.settings())
         run = form.open(path)
     for batch, wanted in zip(batches, expected, strict=True):

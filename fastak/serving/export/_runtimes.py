@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -25,6 +27,7 @@ class ExportFormat:
     needs: Mapping[str, str]
     open: Callable[[Path], Runner]
     settings: Callable[[], Mapping[str, Any]] = dict
+    converting: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
 
     def check_installed(self, name: str) -> None:
         if missing := [
@@ -61,6 +64,17 @@ def _onnx(path: Path) -> Runner:
     return lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))
 
 
+def _keeping_selections() -> contextlib.AbstractContextManager[Any]:
+    """Stop tf2onnx from writing `where` as products, through which the other side's NaN leaks."""
+    node = importlib.import_module("tf2onnx.graph").Node
+    read = node.get_attr_value
+
+    def answer(self: Any, name: str, default: Any = None) -> Any:
+        return name == "handles_nan" or read(self, name, default)
+
+    return mock.patch.object(node, "get_attr_value", answer)
+
+
 def _litert(path: Path) -> Runner:
     from ai_edge_litert.interpreter import Interpreter
 
@@ -76,6 +90,7 @@ FORMATS = {
         {"tf2onnx": "tf2onnx", "onnxruntime": "onnxruntime"},
         _onnx,
         lambda: {"opset_version": 18},
+        _keeping_selections,
     ),
     "litert": ExportFormat(
         "litert",
