@@ -10,7 +10,6 @@ from keras import ops
 
 from fastak.layers._base import Layer, Shape, register
 from fastak.layers._masking import ExplicitMask
-from fastak.layers._transformer import self_attention
 
 
 @register
@@ -36,7 +35,12 @@ class Positions(Layer):
 
 @register
 class SelfAttention(ExplicitMask):
-    """Attention among the `present` steps, from each step's query, key and value side by side."""
+    """Attention among the `present` steps, from each step's query, key and value side by side.
+
+    It is two matrix products, where Keras's own layer may call cuDNN and has no way back from that.
+    It does not share the pretrained transformers' code, with which XLA fails to compile a training
+    step of this size for an H100.
+    """
 
     def __init__(self, heads: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -44,8 +48,12 @@ class SelfAttention(ExplicitMask):
 
     def call(self, projected: Any, present: Any = None) -> Any:
         _, steps, width = projected.shape
-        bias = None if present is None else ops.where(present[:, None, None, :], 0.0, -1e9)
-        mixed = self_attention(projected, steps, self.heads, bias)
+        split = ops.reshape(projected, (-1, steps, 3, self.heads, width // 3 // self.heads))
+        query, key, value = ops.unstack(ops.transpose(split, (2, 0, 3, 1, 4)))
+        scores = ops.matmul(query * query.shape[-1] ** -0.5, ops.swapaxes(key, 2, 3))
+        if present is not None:
+            scores = ops.where(present[:, None, None, :], scores, -1e9)
+        mixed = ops.swapaxes(ops.matmul(ops.softmax(scores), value), 1, 2)
         return ops.reshape(mixed, (-1, steps, width // 3))
 
     def compute_output_spec(self, projected: Any, present: Any = None) -> Any:
