@@ -1,4 +1,19 @@
-"""Runs work on the best kernels that still work: cuDNN, then generic kernels, then the CPU."""
+"""Runs work on the best kernels that still work: cuDNN, then generic kernels, then the CPU.
+
+Each kind of kernel is self-tested before its first use, once a process and only where there is a
+GPU. Convolutions and RNNs fall back separately. If only XLA is broken, TensorFlow keeps cuDNN and
+does without XLA. An operation with no generic form, such as a transposed convolution, runs on the
+CPU; on JAX it takes the whole model with it, and on PyTorch it stays on the GPU with cuDNN turned
+off. A layer that cuDNN has no kernel for, such as a GRU on JAX, is no fault, but counts as
+"generic".
+
+cuDNN reports a lack of workspace as it does any failed call. So if a call fails while its kernels
+pass their test, the batch is halved a few times before cuDNN is given up. If another process holds
+all of the GPU's memory, that `fit` uses the CPU, and the next one tries the GPU again.
+
+Half precision is bfloat16 from compute capability 8.0, and float16 from 7.0. If the loss overflows
+float16, the trial and the rest of the search go on in float32.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Few-shot episodes, drawn as indices: nothing is built or buffered for a class."""
+"""Few-shot episodes, drawn as indices: nothing is built or buffered for a class.
+
+An episode draws a source by its weight, then the ways and shots, then that many classes, and then
+their images. Classes and images are drawn uniformly and without repeats. Classes with too few
+images are left out, with a warning.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Decodes the photos of a `fit` once, for all its trials and later calls. See docs/formats.md."""
+"""Decodes the photos of a `fit` once, for all its trials and later calls. See docs/formats.md.
+
+The cache is `photos/*.npy`. Each row holds a photo's pixels and a hash of its path, size and times,
+so a later call decodes only new and changed files.
+"""
 
 from __future__ import annotations
 

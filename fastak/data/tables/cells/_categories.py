@@ -1,4 +1,7 @@
-"""One spelling for each category, whichever type it arrives in."""
+"""One spelling for each category, whichever type it arrives in.
+
+1, 1.0 and "1" are one category, and so are True and "TRUE". Otherwise case counts.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,9 @@
 
 A value has up to three readings, one for each of `ORDERS`: "10.03.04" is a day in March, a day in
 October or a time in the morning. The column decides between them.
+
+Regular expressions do the reading, because pandas refuses forms that people write, such as "3 Sept
+2024", and accepts "now" and "1.2.10".
 """
 
 from __future__ import annotations

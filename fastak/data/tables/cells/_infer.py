@@ -1,4 +1,9 @@
-"""The type of each column, from its cells."""
+"""The type of each column, from its cells.
+
+A column is an id if it has at least `MIN_IDS` rows, and holds codes that are all distinct, or
+distinct integers that count the rows or have a name such as "user_id". Digits with leading zeros or
+beyond 2^53 are categories. A constant is ignored only if it has no gaps.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""A column's cells as numbers, dates or categories, by the user's markers and options."""
+"""A column's cells as numbers, dates or categories, by the user's markers and options.
+
+What "1,234" or "01/02/2024" means is settled by the first of these that tells: `read_options`; the
+column's other cells; the table's other columns (for dates, in training only); how the training data
+was written; and for numbers the file's separator, where a semicolon implies a decimal comma.
+Failing all, "1.234" has a decimal point, and the other two are errors.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,9 @@
 
 pandas pads short rows and lets a stray quote swallow whole lines, both in silence, so the
 structure is checked here and pandas gets only what is regular.
+
+pyarrow's reader can report ragged rows too, but keeping stray quotes and codes safe with it took
+twice as long.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""xlsx workbooks."""
+"""xlsx workbooks.
+
+The table may stand anywhere on its sheet. A merged cell fills only its first row.
+"""
 
 from __future__ import annotations
 
