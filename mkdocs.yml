@@ -36,7 +36,8 @@ plugins:
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
 
 nav:
-  - index.md
-  - Tasks: [images.md, tables.md, text.md, forecasting.md, graphs.md]
-  - Using it: [fitting.md, results.md, cli.md, search.md, reading.md, data.md, gpu.md, scaling.md, serving.md, migrating.md]
-  - Reference: [api.md, limits.md, formats.md, benchmarks.md, architecture.md]
+  - Getting started: index.md
+  - Build a model: [images.md, tables.md, text.md, forecasting.md, graphs.md, cli.md, migrating.md]
+  - Improve it: [fitting.md, search.md, results.md]
+  - Scale and deploy it: [data.md, gpu.md, scaling.md, serving.md]
+  - Reference: [api.md, reading.md, pretrained.md, limits.md, formats.md, benchmarks.md, architecture.md]
