@@ -24,7 +24,7 @@ from fastak.backend import _machine
 from fastak.backend._base import Trainable
 from fastak.backend._config import ExecutionConfig, Gpu, Step
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
-from fastak.backend.jax import _initializers, _rnn
+from fastak.backend.jax import _cpu, _initializers, _rnn
 
 NAME = "JAX"
 CUDA_ON_WINDOWS = False
@@ -33,6 +33,7 @@ OFFLOADS_TO = "the CPU"
 Adam: Any = keras.optimizers.Adam
 Seeds: Any = keras.random.SeedGenerator
 initialising = _initializers.on_host
+tune_for_cpu = _cpu.tune_for_cpu
 tune_for_gpu = _rnn.tune_for_gpu
 reaches_cudnn = _rnn.reaches_cudnn
 
@@ -295,10 +296,6 @@ def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
     with keras.StatelessScope():
         program = str(jax.make_jaxpr(lambda *xs: function(*xs))(*examples))  # not a cached trace
     return set(re.findall(r"\b(conv_general_dilated|rnn_fwd|dot_product_attention_fwd)", program))
-
-
-def tune_for_cpu(model: keras.Model) -> str | None:
-    return None
 
 
 def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
