@@ -40,10 +40,12 @@ test-oldest: .venv-oldest/ready
 	KERAS_BACKEND=tensorflow .venv-oldest/bin/python $(PYTEST) $(ON_OLDEST:%=tests/%)
 
 # The notebooks, and the code in the docs, with XLA optimising as it does for users.
-test-manual: manual
+test-manual: .venv/ready-to-test
 	XLA_FLAGS= KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) tests/manual
+	.venv/bin/mkdocs build --strict
 
 manual: .venv/ready-to-test
+	.venv/bin/python examples/_build.py --execute
 	.venv/bin/mkdocs build --strict
 
 notebooks: .venv/ready-to-test

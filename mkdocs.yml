@@ -17,6 +17,8 @@ markdown_extensions:
   - pymdownx.highlight: {noclasses: true}
   - pymdownx.superfences
 
+hooks: [examples/_site.py]
+
 plugins:
   - search
   - mkdocstrings:

@@ -30,6 +30,7 @@ SUITES = {
     "parts": ["parts.py", DATA],
     "data": ["data.py", DATA],
     "serving": ["serving.py", DATA],
+    "decisions": ["decisions.py", DATA],
     "scaling": ["scaling.py", DATA],
     "tabular": ["tabular.py", DATA],
     "autogluon": ["against_autogluon.py", DATA],

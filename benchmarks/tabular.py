@@ -17,8 +17,8 @@ from _common import HERE, header, in_fresh_process, memory_gb, report, serve
 
 # The file, the target, the score, and its goal. Without one, the goal is the peer's score.
 SETS = {
-    "adult": ("adult/adult-train.csv.gz", "14", "accuracy", 0.872),
-    "california": ("california_housing/housing.csv.gz", "median_house_value", "RMSE", 45_000),
+    "adult": ("adult/adult-train.csv.gz", "14", "accuracy", 0.875),
+    "california": ("california_housing/housing.csv.gz", "median_house_value", "RMSE", 42_500),
     "titanic": ("titanic/train.csv", "survived", "log loss", None),
     "telco": ("telco_churn/Telco-Customer-Churn.csv", "Churn", "log loss", None),
     "bank": ("bank_marketing/bank-additional.csv", "y", "log loss", None),
@@ -95,33 +95,29 @@ def quality(folder, name, seconds, seed):
     return found | {"peer": peer, "leaderboard": model.leaderboard().to_csv()}
 
 
-def start_up(rows):
-    """From the `fit` call to the first trial's start, on 80 numeric and 32 string columns."""
+def large(rows, seconds):
+    """A search on 50 columns of float64, whose label has an interaction, a wave and some noise."""
     import fastak as ak
-    from fastak.tuners import _search
-
-    def stop(*arguments):
-        raise TimeoutError
 
     before, rng = memory_gb(), np.random.default_rng(0)
-    words = np.array([f"kind {i}" for i in range(200)], object)
-    columns = {f"n{i}": rng.normal(size=rows) for i in range(80)}
-    columns |= {f"c{i}": words[rng.integers(0, 3 + 6 * i, rows)] for i in range(32)}
-    x, _search.request_for, start = pd.DataFrame(columns, copy=False), stop, time.monotonic()
-    try:
-        ak.StructuredDataClassifier(verbose=0).fit(x, x["n0"] * x["n1"] > 0)
-    except TimeoutError:
-        return {"seconds": time.monotonic() - start, "memory": memory_gb() - before}
+    x = pd.DataFrame(rng.normal(size=(rows, 50)), copy=False).add_prefix("n")
+    y = x["n0"] + x["n1"] * x["n2"] + np.sin(3 * x["n3"]) + rng.normal(size=rows) / 2 > 0
+    start = time.monotonic()
+    model = ak.StructuredDataClassifier(time_limit=seconds, seed=0, verbose=0).fit(x, y)
+    found = {"seconds": time.monotonic() - start, "memory": memory_gb() - before}
+    first = min(t.ended for t in model._fitted.rows if t.is_complete and not t.is_baseline)
+    board = model.leaderboard(short=True).to_string()
+    return found | {"first": first, "data": x.memory_usage().sum() / 1e9, "leaderboard": board}
 
 
-def report_scale():
-    small, large = (in_fresh_process("tabular.py", rows=rows) for rows in (100_000, 1_000_000))
-    seconds = small["seconds"]
-    report("100,000 rows by 112, to the first trial", f"{seconds:.1f} s", "10 s", seconds <= 10)
-    for what, unit in (("seconds", "s"), ("memory", "GB")):
-        ratio = large[what] / small[what]
-        measured = f"{large[what]:.2f} {unit}, {ratio:.1f} times as much"
-        report(f"Ten times the rows, {what}", measured, "12", ratio <= 12)
+def report_scale(seconds):
+    run = in_fresh_process("tabular.py", rows=1_000_000, seconds=seconds)
+    report("  Trials", f"\n{run['leaderboard']}")
+    measured = f"after {run['first']:.1f} s; the search takes {run['seconds']:.1f} s"
+    report("A million rows of 50 columns, a first model", measured, "15 s", run["first"] <= 15)
+    ratio = run["memory"] / run["data"]
+    measured = f"{run['memory']:.2f} GB with the data, which is {ratio:.1f} times the data"
+    report("Its peak memory beyond the imports", measured, "4 times", ratio <= 4)
 
 
 def main():
@@ -135,7 +131,7 @@ def main():
     (HERE / "results").mkdir(exist_ok=True)
     for name in arguments.pop("names"):
         if name == "scale":
-            report_scale()
+            report_scale(arguments["seconds"])
             continue
         run, (*_, score, goal) = in_fresh_process("tabular.py", name=name, **arguments), SETS[name]
         (HERE / "results" / f"{name}.csv").write_text(run["leaderboard"])
@@ -147,6 +143,6 @@ def main():
 
 if __name__ == "__main__":
     if sys.argv[1:] and sys.argv[1].startswith("{"):
-        serve(start_up if "rows" in json.loads(sys.argv[1]) else quality)
+        serve(large if "rows" in json.loads(sys.argv[1]) else quality)
     else:
         main()

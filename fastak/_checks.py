@@ -12,6 +12,8 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
+import pandas as pd
+
 from fastak import _keywords
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -55,6 +57,14 @@ def one_of(name: str, value: object, options: Iterable[str]) -> None:
     options = list(options)
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name}={value!r} is not an option. {suggestion(value, options)}")
+
+
+def levels(name: str, given: Any) -> list[float]:
+    """Levels of quantiles, sorted, from None, one or several."""
+    listed = [] if given is None else list(given) if pd.api.types.is_list_like(given) else [given]
+    for level in listed:
+        between(f"Each of {name}", 0 if level is None else level, 0, 1)
+    return sorted(set(map(float, listed)))
 
 
 def flag(name: str, value: object) -> None:

@@ -87,7 +87,7 @@ def _check_keras() -> None:
         )
 
 
-if _flags.is_command():
+if _flags.is_command():  # Python imports the package first, and `--help` must not wait for Keras
     _flags.parser().parse_args()  # which ends the process on --help, or on a wrong flag
 _share_gpu_memory()
 ASKED_FOR_ONEDNN = _import_keras()

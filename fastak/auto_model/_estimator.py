@@ -16,11 +16,12 @@ from fastak import _checks, reporting
 from fastak.auto_model import _quantiles, _unused
 from fastak.auto_model._inspection import InspectionMixin
 from fastak.auto_model._params import Unset
+from fastak.auto_model._splitting import splitting_for, usable
 from fastak.auto_model._state import FittedState, examples_of, predictor_of
 from fastak.auto_model._validation import Validation
 from fastak.backend import SINGLE_DEVICE, KernelManager, framework, warn_of_unseen_gpu
 from fastak.blocks import Graph, sort_graph
-from fastak.data import MAX_SECONDS, CrossValidation, Dataset, Splitting, Stream, as_stream, read
+from fastak.data import MAX_SECONDS, Dataset, as_stream, read
 from fastak.data.photos import Decoding
 from fastak.training import Scorer, SearchProblem
 from fastak.tuners import (
@@ -176,12 +177,10 @@ class AutoModel(InspectionMixin):
         _checks.integer("seed", self.seed, minimum=0)
         _checks.flag("overwrite", self.overwrite)
         _checks.flag("squeeze", self.squeeze)
-        threshold, levels = self._given_threshold, _quantiles.levels_of(self._levels)
+        threshold, levels = self._given_threshold, _checks.levels("quantiles", self._levels)
         seed = secrets.randbelow(1 << 30) if self.seed is None else int(self.seed)
-        if _is_empty(validation_data):
-            _checks.warn("validation_data has no rows, so some rows of x are held out instead.")
-            validation_data = None
-        splitting = _splitting(split, validation_split, folds, groups, validation_data)
+        validation_data = usable(validation_data)
+        splitting = splitting_for(split, validation_split, folds, groups, validation_data)
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
         settings = self._settings(batch_size, callbacks)
         project = project_folder(self.directory, self.project_name)
@@ -376,31 +375,6 @@ class AutoModel(InspectionMixin):
 
 class GraphAutoModel(AutoModel):
     """`AutoModel` under the name that AutoKeras 1.0 gave to its functional API."""
-
-
-def _splitting(
-    split: str, fraction: float | None, folds: Any, groups: Any, data: Any
-) -> Splitting | None:
-    if folds is not None:
-        if fraction is not None or data is not None:
-            other = "validation_split" if data is None else "validation_data"
-            raise ValueError(f"folds and {other} each say what to validate on. Pass one of them.")
-        return CrossValidation(split, None, groups, folds)
-    if data is None:
-        return Splitting(split, fraction, groups)
-    given = {"split": split != "auto", "validation_split": fraction, "groups": groups is not None}
-    if unused := [name for name, is_given in given.items() if is_given]:
-        _checks.warn(f"validation_data takes the place of {' and '.join(unused)}: x is not split.")
-    return None
-
-
-def _is_empty(data: Any) -> bool:
-    """`data` is `(x, y)`, either of which may be a list of arrays; or a dataset."""
-    if isinstance(data, list | tuple):
-        return all(map(_is_empty, data))
-    if isinstance(stream := as_stream(data), Stream):
-        return stream.length == 0
-    return getattr(data, "shape", ())[:1] == (0,)
 
 
 def project_folder(directory: Any, project_name: Any) -> Path | None:

@@ -167,7 +167,12 @@ class PredictMixin(Params):
 
     @_checks.strict
     def export(
-        self, path: str | os.PathLike[str], format: str | None = None, *, strings: bool = False
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        strings: bool = False,
+        named_outputs: bool = False,
     ) -> None:
         """Write the model for a runtime that knows nothing of fastak, and JSON that describes it.
 
@@ -176,10 +181,14 @@ class PredictMixin(Params):
         Args:
             format: "saved_model", "onnx" or "litert". Unset, it follows from the path's suffix.
             strings: As in `export_model`, for a SavedModel.
+            named_outputs: Name the outputs after their heads, or an only one "probabilities",
+                "values" or "forecasts". Otherwise the converter names them, such as "output_0".
         """
         _checks.flag("strings", strings)
+        _checks.flag("named_outputs", named_outputs)
         fitted, place = self._fitted, Path(path).expanduser().absolute()
-        export(fitted.predictor, self._decoder, place, format, strings, fitted.examples)
+        options = {"strings": strings, "named_outputs": named_outputs}
+        export(fitted.predictor, self._decoder, place, format, fitted.examples, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for `fastak.load`. If that fails, what was at `path` is still there."""

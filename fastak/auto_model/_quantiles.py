@@ -9,21 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
-
-from fastak import _checks
 
 _GROUP_ROWS, _MAX_GROUPS = 150, 10  # judgements: a tail of a tenth then has 15 rows
-
-
-def levels_of(quantiles: Any) -> list[float]:
-    """The user's `quantiles`, checked and sorted."""
-    if quantiles is None:
-        return []
-    listed = list(quantiles) if pd.api.types.is_list_like(quantiles) else [quantiles]
-    for level in listed:
-        _checks.between("Each of quantiles", 0 if level is None else level, 0, 1)
-    return sorted(set(map(float, listed)))
 
 
 def fit(levels: Sequence[float], actual: np.ndarray, predicted: np.ndarray) -> list[dict[str, Any]]:

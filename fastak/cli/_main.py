@@ -69,7 +69,7 @@ def _show(flags: Namespace) -> None:
 
 
 def _export(flags: Namespace) -> None:
-    load(flags.model).export(flags.output)
+    load(flags.model).export(flags.output, named_outputs=True)
     reporting.Log().line(f"Wrote {flags.output}")
 
 

@@ -52,7 +52,7 @@ def _blend(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model
     if len(built) == 1:
         return keras.Model(single(raw), single(answers[0]))
     outputs = [
-        WeightedMean(shares, name=head.name)(list(own))
+        WeightedMean(shares, name=head._layer_name)(list(own))
         for head, own in zip(graph.heads, zip(*answers, strict=True), strict=True)
     ]
     return keras.Model(single(raw), single(outputs))

@@ -1,4 +1,9 @@
-"""Several models of one shape as one set of variables, with a leading axis for the members."""
+"""Several models of one shape as one set of variables, with a leading axis for the members.
+
+A model trains alone if it has an RNN, constrained weights, a user's optimizer object or a layer
+that cannot be vectorised; in float16, on several devices and on PyTorch; and if it has
+convolutions, except on JAX with a GPU.
+"""
 
 from __future__ import annotations
 

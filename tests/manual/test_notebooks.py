@@ -5,7 +5,6 @@ import os
 import re
 import zipfile
 
-import nbclient
 import nbformat
 import pytest
 
@@ -22,15 +21,13 @@ def test_it_is_what_its_source_gives(source):
 
 
 @NOTEBOOKS
-def test_it_runs_quietly_and_ends_with_a_picture(source, tmp_path, monkeypatch):
+def test_it_runs_quietly_and_ends_with_a_picture(source, monkeypatch):
     if "FASTAK_DATA" in os.environ:  # without it, the notebook downloads its data
         for name in re.findall(r'fetch\("(.+?)"', source.read_text()):
             real_data(name)
     monkeypatch.setenv("FASTAK_SCALE", "0.1")
     monkeypatch.delenv("MPLBACKEND")
-    notebook = nbformat.read(source.with_suffix(".ipynb"), 4)
-    nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
-    nbformat.write(notebook, tmp_path / "executed.ipynb")
+    notebook = _build.execute(source)
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert "image/png" in notebook.cells[-1].outputs[-1].data

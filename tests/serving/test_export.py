@@ -208,3 +208,26 @@ def test_a_kernel_model_with_a_log_link_is_exported(suffix, tmp_path):
     with mock.patch("fastak.blocks.tabular._block.log_link", return_value=True):
         model.fit(x, np.exp(x[:, 0]), validation_split=0.25).export(tmp_path / f"model{suffix}")
     assert (tmp_path / f"model{suffix}").is_file()
+
+
+@only_tensorflow
+@pytest.mark.parametrize("form", COVERS)
+def test_outputs_are_named_on_request_and_keep_their_order(form, tmp_path):
+    x, y = clusters()
+    heads = [ak.RegressionHead(name="Unit price (€)"), ak.ClassificationHead(name="kind")]
+    model = ak.AutoModel(ak.Input(), heads, max_trials=1, seed=0, verbose=0)
+    model.fit(x, [x[:, 0], y], **QUICK).export(path := tmp_path / "model", form, named_outputs=True)
+    found = _export.FORMATS[form].open(path)({"input": x.astype("float32")})
+    assert_close([found["unit_price"], found["kind"]], answers(model, x))
+    described = path / "fastak.json" if path.is_dir() else Path(f"{path}.json")
+    assert [x["name"] for x in json.loads(described.read_text())["outputs"]] == [
+        "unit_price",
+        "kind",
+    ]
+
+
+@only_tensorflow
+@pytest.mark.parametrize(("named", "name"), [(False, "output_0"), (True, "probabilities")])
+def test_an_only_output_has_the_first_releases_name_unless_asked(classifier, named, name, tmp_path):
+    classifier.export(tmp_path, named_outputs=named)
+    assert json.loads((tmp_path / "fastak.json").read_text())["outputs"][0]["name"] == name

@@ -158,11 +158,11 @@ def test_bad_arguments_are_refused(arguments, message):
 
 @pytest.mark.slow
 @only_tensorflow
-def test_trees_and_counts_are_exported_in_every_format_and_smoothing_in_two(trees, tmp_path):
+def test_trees_counts_and_smoothing_are_exported_in_every_format(trees, tmp_path):
     """`export` itself runs what it wrote, and compares the answers."""
     smooth = forecaster("statistical", season=7).fit(y=MEANS[-147:] + np.arange(147) / 9)
     for number, model in enumerate((trees, smooth)):
-        for name in ("saved", "model.onnx", "model.tflite")[: 3 - number]:
+        for name in ("saved", "model.onnx", "model.tflite"):
             model.export(path := tmp_path / f"{number}{name}")
             assert path.exists()
 

@@ -2,6 +2,7 @@
 
 On few rows, a network behind the merge learns a useless input by heart before it learns the useful
 one. So the search starts with one linear model of all the inputs, whose penalty is validated.
+A user who sets `optimizer`, `learning_rate` or `models` gets no such candidate.
 """
 
 from __future__ import annotations

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -67,6 +68,11 @@ class Head(Block):
         self.loss = loss
         self.metrics = metrics
 
+    @property
+    def _layer_name(self) -> str | None:
+        """The name of its last layer. TensorFlow allows few characters, so others are numbered."""
+        return self.name and re.sub(r"(?a)[^\w.\\>-]", lambda m: f".{ord(m[0]):x}.", self.name)
+
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
         if isinstance(inputs, list) and isinstance(inputs[0], LogitsBuilder):
             labels = isinstance(self._spec, LabelSpec)
@@ -102,7 +108,7 @@ class Head(Block):
     def _end(self, hp: HyperParameters, logits: KerasTensor) -> HeadOutput:
         maker, members = keras_internals.call_that_made(logits).operation, len(logits.shape) == 3
         last, loss = self._finish(
-            hp, None if members else self.name, isinstance(maker, EstimatorLayer)
+            hp, None if members else self._layer_name, isinstance(maker, EstimatorLayer)
         )
         estimator_layers = [layer for layer in (maker, last) if isinstance(layer, EstimatorLayer)]
         self._share_loss(maker)
@@ -118,7 +124,7 @@ class Head(Block):
             return ops.mean(ops.reshape(each, (-1, count)), axis=1)
 
         return HeadOutput(
-            logits, MemberMean(name=self.name)(last(logits)), members_loss, estimator_layers
+            logits, MemberMean(name=self._layer_name)(last(logits)), members_loss, estimator_layers
         )
 
     def _calibration(
@@ -145,6 +151,6 @@ class Head(Block):
 
     def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
         """The output, and the layer to fit, of the best answer that ignores the inputs."""
-        layer = Constant(self._spec.width, self._has_class_ids, name=self.name)
+        layer = Constant(self._spec.width, self._has_class_ids, name=self._layer_name)
         self._share_loss(layer)
         return layer([x for parts in raw for x in parts.values()]), layer

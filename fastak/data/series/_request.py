@@ -62,8 +62,7 @@ class Request:
                 f"predict_until={self.last} is before predict_from={self.first}. It must be at "
                 f"least {self.first}, or unset for that step alone."
             )
-        for level in listed(self.quantiles):
-            _checks.between("Each of quantiles", level, 0, 1)
+        _checks.levels("quantiles", self.quantiles)
         if self.fill_gaps is not None and not (
             isinstance(self.fill_gaps, numbers.Real) and math.isfinite(self.fill_gaps)
         ):

@@ -8,7 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops
 
-from fastak.layers._series._windows import at, carried, constant, filled, known, mean, means, total
+from fastak.layers._series._windows import (
+    at,
+    carried,
+    constant,
+    filled,
+    known,
+    mean,
+    means,
+    total,
+    with_gaps,
+)
 
 
 class Adjusted(NamedTuple):
@@ -27,7 +37,8 @@ def adjust(series: Any, seasons: Sequence[int], ahead: np.ndarray, memory: float
     steps, (factor, shift) = series.shape[1], (1.0, 0.0)
     is_positive = ops.min(filled(series, 1.0), axis=1, keepdims=True) > 0
     for season in (n for n in seasons if 1 < n <= steps // 2):
-        logarithms = ops.where(is_positive, ops.log(ops.abs(series)), series)
+        # LiteRT's logarithm of NaN is a number.
+        logarithms = with_gaps(ops.where(is_positive, ops.log(ops.abs(series)), series), series)
         profile = _profile(logarithms - mean(logarithms), season, memory)
         ratios = ops.exp(ops.where(is_positive, profile, 0.0))
         ratios, shifts = ratios / mean(ratios), ops.where(is_positive, 0.0, profile)

@@ -52,6 +52,14 @@ def outputs(
     ]
 
 
+def output_names(decoder: OutputDecoder, signatures: Sequence[InputSignature]) -> list[str]:
+    """Each head's name. An only output is named after what it holds."""
+    if len(decoder.names) > 1:
+        return list(decoder.names)
+    meaning = _meaning(decoder.positives[0], decoder.specs[0], decoder.threshold, signatures[0])
+    return [meaning["holds"]]
+
+
 def _tensor(name: str, x: Any) -> dict[str, Any]:
     return {"name": name, "dtype": x.dtype, "shape": list(x.shape)}
 

@@ -39,7 +39,14 @@ Batch = Sequence[np.ndarray]
 
 
 def export(
-    predictor: Predictor, decoder: OutputDecoder, path: Path, name: Any, strings: bool, rows: Batch
+    predictor: Predictor,
+    decoder: OutputDecoder,
+    path: Path,
+    name: Any,
+    rows: Batch,
+    *,
+    strings: bool,
+    named_outputs: bool,
 ) -> None:
     """Write the model, and check it on made-up inputs and on `rows`, which may be empty."""
     name = name or next((n for n, f in FORMATS.items() if f.suffix == path.suffix), "saved_model")
@@ -69,8 +76,12 @@ def export(
             model = _strings.with_strings(model, specs)
             batches = [_listed(_strings.as_strings(batch, specs, names)) for batch in batches]
         model, draft = _plainly_named(model), Path(at, f"model{form.suffix}")
+        names = _description.output_names(decoder, signatures) if named_outputs else []
+        names = _plain_names([*(x.name for x in model.inputs), *names], "output")[
+            len(model.inputs) :
+        ]
         try:
-            outputs = _convert(model, form, draft, batches, expected)
+            outputs = _convert(model, form, draft, batches, expected, names)
         except Exception as error:
             raise ValueError(
                 f"{_culprit(model, form, Path(at), batches)} cannot be exported as {name!r} "
@@ -136,15 +147,26 @@ def _for_inference(model: keras.Model, *, unroll: bool) -> keras.Model:
 
 def _plainly_named(model: keras.Model) -> keras.Model:
     """The model with a list of inputs, under names that no converter changes."""
-    given, inputs = _listed(model.input), {}
-    for number, x in enumerate(given):
-        name = re.sub("[^a-z0-9]+", "_", x.name.lower()).strip("_")
-        while not name[:1].isalpha() or name in inputs:
-            name = f"input_{number}_{name}".rstrip("_")
-        inputs[name] = keras.Input(x.shape[1:], dtype=x.dtype, name=name)
-    new = dict(zip(map(id, given), inputs.values(), strict=True))
+    given = _listed(model.input)
+    names = _plain_names([x.name for x in given], "input")
+    inputs = [
+        keras.Input(x.shape[1:], dtype=x.dtype, name=name)
+        for x, name in zip(given, names, strict=True)
+    ]
+    new = dict(zip(map(id, given), inputs, strict=True))
     outputs = reapply(model, [new[id(x)] for x in model.inputs])
-    return keras.Model(single(list(inputs.values())), single(outputs))
+    return keras.Model(single(inputs), single(outputs))
+
+
+def _plain_names(names: Sequence[str], prefix: str) -> list[str]:
+    """Distinct lower-case identifiers. A taken or unusable one gets `prefix` and its place."""
+    found: list[str] = []
+    for number, given in enumerate(names):
+        name = re.sub("[^a-z0-9]+", "_", given.lower()).strip("_")
+        while not name[:1].isalpha() or name in found:
+            name = f"{prefix}_{number}_{name}".rstrip("_")
+        found.append(name)
+    return found
 
 
 def _listed(inputs: Any) -> list[Any]:
@@ -157,8 +179,14 @@ def _convert(
     path: Path,
     batches: Sequence[Batch],
     expected: Sequence[Batch],
+    names: Sequence[str] = (),
 ) -> list[str]:
-    """Write the model, run it, and compare its answers. Returns the names of the outputs."""
+    """Write the model, run it, and compare its answers. Returns the names of the outputs.
+
+    Without `names`, the converter chooses them.
+    """
+    if names:
+        model = keras.Model(model.input, dict(zip(names, model.outputs, strict=True)))
     keras_internals.mark_as_called(model)
     with _quiet(), form.converting():
         model.export(str(path), form.keras_name, verbose=False, **form.settings())
@@ -166,6 +194,7 @@ def _convert(
     for batch, wanted in zip(batches, expected, strict=True):
         given = zip(model.inputs, batch, strict=True)
         found = run({x.name: a if x.dtype == "string" else a.astype(x.dtype) for x, a in given})
+        found = {name: found[name] for name in names or found}
         for output, right in zip(found.values(), wanted, strict=True):
             bound = TOLERANCE * np.abs(right[np.isfinite(right)]).max(initial=1)
             if output.shape != right.shape:

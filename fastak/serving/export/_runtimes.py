@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import importlib.util
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
 from fastak import _startup
-from fastak.backend import tensorflow_serving
+from fastak.backend import release_memory, tensorflow_serving
+
+_GARBAGE_BYTES = 150e6  # a judgement, since a collection takes a few tenths of a second
 
 Runner = Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]  # outputs in the model's order
 
@@ -75,6 +79,30 @@ def _keeping_selections() -> contextlib.AbstractContextManager[Any]:
     return mock.patch.object(node, "get_attr_value", answer)
 
 
+def _freeing_copies() -> contextlib.AbstractContextManager[Any]:
+    """Collect the copy of the graph that tf2onnx makes before each of its dozens of optimisations.
+
+    They are full of cycles, and Python, which counts objects and not bytes, would let them pile up.
+    """
+    sizes: list[int] = []
+
+    def deepcopy(value: Any) -> Any:
+        nodes = value.get_nodes() if hasattr(value, "get_nodes") else ()
+        sizes.append(sum(node.op.ByteSize() for node in nodes))
+        if sum(sizes) > _GARBAGE_BYTES:
+            del sizes[:-1]
+            release_memory()
+        return copy.deepcopy(value)
+
+    return mock.patch("tf2onnx.optimizer.copy", SimpleNamespace(deepcopy=deepcopy))
+
+
+@contextlib.contextmanager
+def _mending_tf2onnx() -> Iterator[None]:
+    with _keeping_selections(), _freeing_copies():
+        yield
+
+
 def _litert(path: Path) -> Runner:
     from ai_edge_litert.interpreter import Interpreter
 
@@ -90,7 +118,7 @@ FORMATS = {
         {"tf2onnx": "tf2onnx", "onnxruntime": "onnxruntime"},
         _onnx,
         lambda: {"opset_version": 18},
-        _keeping_selections,
+        _mending_tf2onnx,
     ),
     "litert": ExportFormat(
         "litert",

@@ -13,7 +13,7 @@ from keras import ops
 from fastak.blocks import losses
 from fastak.data.series import ForecastSpec
 from fastak.layers import unpack_targets
-from fastak.training.metrics._heads import ERRORS, LOG_ERROR, NEGATED, HeadMetrics, Mean, Metric
+from fastak.training.metrics._heads import ERRORS, HeadMetrics, Mean, Metric
 
 Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], float]  # of actual, forecast and scale
 _ROUNDING = 1e-4  # of a series' usual change: well above float32's error, and below any forecast's
@@ -73,9 +73,7 @@ class ForecastMetrics(HeadMetrics):
             plain = super()._built_in(_SCALED[name]) if name in _SCALED else None
             return Metric(name, compute, "min", self._mean(plain, scaled=True) if plain else None)
         plain = super()._built_in(name)
-        # Those that the base class makes of other metrics, or has shifted, take whole forecasts.
-        is_whole = name.startswith(NEGATED) or name in LOG_ERROR
-        return plain if is_whole or not plain else self._on_targets(plain, None)
+        return plain and self._on_targets(plain, None)
 
     def _on_targets(self, plain: Metric, shift: np.ndarray | None) -> Metric:
         def measure(actual: np.ndarray, forecast: np.ndarray, scale: np.ndarray) -> float:

@@ -174,7 +174,7 @@ class HeadMetrics:
     def get(self, metric: Any) -> Metric:
         """From a name, a function, or a Keras metric or loss."""
         if isinstance(metric, str):
-            return self._built_in(metric) or self._from_keras(self._look_up(metric), metric)
+            return self._named(metric) or self._from_keras(self._look_up(metric), metric)
         metric = metric() if isinstance(metric, type) else metric
         if not callable(metric):
             raise TypeError(
@@ -184,15 +184,19 @@ class HeadMetrics:
         name = getattr(function, "name", None) or getattr(function, "__name__", None)
         return self._from_keras(metric, name or type(metric).__name__)
 
-    def _built_in(self, name: str) -> Metric | None:
+    def _named(self, name: str) -> Metric | None:
+        """One of fastak's own metrics, or an error's negative as scikit-learn names it."""
         if name.startswith(NEGATED):
-            error = self._built_in(name.removeprefix(NEGATED))
+            error = self._named(name.removeprefix(NEGATED))
             if error is None or error.direction != "min":
                 return None
             return Metric(name, lambda *pair: -error.compute(*pair), "max")
+        if name in LOG_ERROR and self._classes is None:
+            return self._on_targets(Metric(name, _root_log_error, "min"), self._shift)
+        return self._built_in(name)
+
+    def _built_in(self, name: str) -> Metric | None:
         if self._classes is None:
-            if name in LOG_ERROR:
-                return self._on_targets(Metric(name, _root_log_error, "min"), self._shift)
             if name in _OF_CLASSES or name in ACCURACY:
                 raise ValueError(
                     f"The metric {name!r} is for classes, but this head is a regressor."

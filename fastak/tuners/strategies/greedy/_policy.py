@@ -1,6 +1,10 @@
-"""The default tuner's policy for one family of networks. docs/search.md describes it.
+"""The default tuner's policy for one family of networks.
 
 Short trials compare configurations, and full trials train the best of them on from their weights.
+A cheap candidate goes first. Then come flips, shifts, and rotation with zoom, each of which is kept
+unless it clearly hurts; on small data, cohorts of rates and dropout; larger sizes; and values near
+the best, those of the user's own blocks first. The leader gets a full trial before the runners-up.
+
 The policy keeps no state: each proposal follows from the trials so far and from what is left of the
 budget. So a search that is resumed, or given more, carries on as if it had never stopped.
 """

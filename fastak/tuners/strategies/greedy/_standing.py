@@ -20,7 +20,7 @@ START, FULL = "start", "long"  # as `Trial.origin`, and stored
 # benchmarks report. Their sensitivity has not been measured.
 _REGULARISER_SHARE = 0.1  # the most of the time left that a regulariser's short trial may take
 _WORTHWHILE = 3.5  # a more expensive candidate must leave time to train for this many short trials
-_TOLERANCE_OF_LOSS, _TOLERANCE_OF_GAIN = 0.25, 0.15  # see `_loss_tolerance`
+_TOLERANCE_OF_LOSS, _TOLERANCE_OF_GAIN = 0.25, 0.15  # see `loss_tolerance`
 # By how many of those tolerances a preset may raise the loss, and still be accepted.
 _TOLERANCES = {**dict.fromkeys(REGULARISERS, 1.0), **dict.fromkeys(SIZES, 0.4)}
 # Rotation and zoom pay only in a run that is long enough to overfit. If the budget is under so many
