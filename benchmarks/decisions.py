@@ -48,13 +48,16 @@ def bands(folder: str) -> None:
 
 
 def export(folder: str) -> None:
-    x = np.random.default_rng(0).integers(0, 256, (40, 224, 224, 3), "uint8")
+    y = np.arange(40) % 2
+    x = np.random.default_rng(0).integers(0, 128, (40, 224, 224, 3), "uint8")
+    x[y == 1, :112] += 128
     model = ak.ImageClassifier(pretrained="timm/resnet18.a1_in1k", max_trials=1, verbose=0)
     with tempfile.TemporaryDirectory() as scratch:
-        model.fit(x, x[:, 0, 0, 0] > 127).save(file := Path(scratch, "model.fastak"))
+        model.fit(x, y).save(file := Path(scratch, "model.fastak"))
         found = in_fresh_process("decisions.py", file=file)
     measured = f"{found['peak']:.2f} GB, for a file of {found['size']:.0f} MB"
-    report("Peak memory of ResNet-18's ONNX export", measured, "2.5 GB", found["peak"] <= 2.5)
+    is_met = found["peak"] <= 2.5 and found["size"] > 40  # a smaller file lacks the network
+    report("Peak memory of ResNet-18's ONNX export", measured, "2.5 GB", is_met)
 
 
 def exported(file: str) -> dict[str, float]:

@@ -17,24 +17,27 @@ import pandas as pd
 from fastak import _keywords
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_KERAS_HELPERS = ("get", "serialize", "deserialize")
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
-def suggestion(name: object, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or lists them all if none is near."""
+def suggestion(name: object, known: Iterable[str], unlisted: Iterable[str] = ()) -> str:
+    """A sentence that offers the nearest name, or lists the `known` ones if none is near."""
     names = list(known)
-    nearest = difflib.get_close_matches(str(name), names, n=1)
+    nearest = difflib.get_close_matches(str(name), [*names, *unlisted], n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {names}."
 
 
 def strict(function: _Function) -> _Function:
     """Make an unknown keyword an error that suggests the nearest argument, or says why not."""
-    known = list(inspect.signature(function).parameters)
+    known = list((signature := inspect.signature(function)).parameters)
     inherited = _keywords.inherited(function.__name__, known)
-    owner = function.__qualname__.removesuffix(".__init__")
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
+        owner = function.__name__
+        if args and known[0] == "self":  # the user's class, and not the one that defines the method
+            owner = f"{type(args[0]).__name__}.{owner}".removesuffix(".__init__")
         for name in [name for name in kwargs if name not in known]:
             value = kwargs.pop(name)
             if (now := _keywords.RENAMED.get(name)) in known:
@@ -48,9 +51,18 @@ def strict(function: _Function) -> _Function:
             else:
                 hint = suggestion(name, (other for other in known if other != "self"))
                 raise TypeError(f"{owner} has no argument {name!r}. {hint}")
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{owner}: {error}.") from None
         return function(*args, **kwargs)
 
     return cast(_Function, checked)
+
+
+def function_names(module: Any) -> list[str]:
+    """The losses or metrics of that module of Keras, which a string can name."""
+    return [n for n in dir(module) if n.islower() and n[0] != "_" and n not in _KERAS_HELPERS]
 
 
 def one_of(name: str, value: object, options: Iterable[str]) -> None:

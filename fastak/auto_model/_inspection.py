@@ -22,6 +22,7 @@ _MAX_ROWS = 10_000  # that are shuffled; a judgement, which bounds the time
 
 
 class InspectionMixin(PredictMixin):
+    @_checks.strict
     def validation_predictions(self) -> Any:
         """A DataFrame of the prediction for each validation row; a list of them for several heads.
 
@@ -31,6 +32,7 @@ class InspectionMixin(PredictMixin):
         """
         return single(self._validation.frames(self._decoder))
 
+    @_checks.strict
     def plot_errors(self) -> Any:
         """A matplotlib figure of the validation rows.
 

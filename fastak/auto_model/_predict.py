@@ -190,6 +190,7 @@ class PredictMixin(Params):
         options = {"strings": strings, "named_outputs": named_outputs}
         export(fitted.predictor, self._decoder, place, format, fitted.examples, **options)
 
+    @_checks.strict
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for `fastak.load`. If that fails, what was at `path` is still there."""
         path = Path(path).expanduser()
@@ -215,6 +216,7 @@ class PredictMixin(Params):
         table = reporting.short_leaderboard if short else reporting.leaderboard
         return table(self._fitted.rows, self._fitted.objective)
 
+    @_checks.strict
     def plot_search(self) -> Any:
         """A matplotlib figure of score against time, and of the best trials' learning curves."""
         fitted = self._fitted

@@ -31,7 +31,7 @@ def resolve(loss: Any) -> Callable[[Any, Any], Any]:
         try:
             loss = keras.losses.get(loss)
         except ValueError:
-            names = [name for name in dir(keras.losses) if name.islower() and name[0] != "_"]
+            names = _checks.function_names(keras.losses)
             raise ValueError(
                 f"loss={loss!r} is unknown. {_checks.suggestion(loss, names)}"
             ) from None

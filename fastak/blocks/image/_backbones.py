@@ -141,8 +141,8 @@ class Backbone(Block):
         height, width, channels = (n or network.resolutions[0] for n in x.shape[1:])
         if channels not in (1, 3):
             raise GraphError(
-                f"A pretrained {type(self).__name__} takes grey or RGB images, but got shape "
-                f"{tuple(x.shape)}. Set pretrained=False."
+                f"A pretrained network takes grey or RGB images, but these have {channels} "
+                "channels. Set pretrained=False."
             )
         side = math.sqrt(height * width)
         most, stride = max(2 * side, network.enlarges_to), network.stride

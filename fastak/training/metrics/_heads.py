@@ -221,11 +221,10 @@ class HeadMetrics:
                 return module.get(name)
             except ValueError:
                 continue
-        known = [
-            *self._names,
-            *(n for n in dir(keras.metrics) if n.islower() and "_" in n and n[0] != "_"),
-        ]
-        raise ValueError(f"The metric {name!r} is unknown. {_checks.suggestion(name, known)}")
+        if self._classes and name in (*ERRORS, *LOG_ERROR, "r2"):
+            raise ValueError(f"The metric {name!r} is for numbers. Choose from {self._names}.")
+        hint = _checks.suggestion(name, self._names, _checks.function_names(keras.metrics))
+        raise ValueError(f"The metric {name!r} is unknown. {hint}")
 
     def _from_keras(self, metric: Any, name: str) -> Metric:
         direction: str | None
