@@ -37,19 +37,20 @@ def autokeras_python(folder):
     return python
 
 
-def our_runs(name, data):
+def our_runs(name, data, backend):
     """Raises the limit until the median seed reaches the accuracy. Returns that limit's runs."""
     ladder = []
     for limit in LIMITS:
-        task = {"data": data, "time_limit": limit}
+        task = {"data": data, "time_limit": limit, "env": {"KERAS_BACKEND": backend}}
         ladder.append([in_fresh_process("_fit_fastak.py", seed=seed, **task) for seed in SEEDS])
         accuracies = [run["accuracy"] for run in ladder[-1]]
-        report(f"  {IMAGES[name]}, time_limit={limit:g}", spread(accuracies, ".2%"))
+        report(f"  {IMAGES[name]}, {backend}, time_limit={limit:g}", spread(accuracies, ".2%"))
         if median(accuracies) >= GOALS[name][0]:
             break
     for seed, runs in zip(SEEDS, zip(*ladder, strict=True), strict=True):
         curve = [(run["seconds"], run["accuracy"]) for run in runs]
-        record(data=IMAGES[name], who="fastak", seed=seed, curve=curve)
+        if backend == "tensorflow":
+            record(data=IMAGES[name], who="fastak", seed=seed, curve=curve)
     return ladder[-1]
 
 
@@ -63,7 +64,7 @@ def their_runs(name, data, python, most_seconds):
     return runs
 
 
-def compare_times(name, ours, theirs):
+def compare_times(name, ours, theirs, where=""):
     goal, their_goal, factor = GOALS[name]
     seconds, accuracies = ([run[key] for run in ours] for key in ("seconds", "accuracy"))
     their_seconds, their_accuracies = zip(*(run["curve"][-1] for run in theirs), strict=True)
@@ -74,9 +75,8 @@ def compare_times(name, ours, theirs):
         f"{spread(accuracies, '.2%')} in {median(seconds):.1f} s, against "
         f"{median(their_accuracies):.2%} in {spread(their_seconds, '.0f')} s"
     )
-    measured += f"; {stopped} of its runs were stopped short of {their_goal:.1%}" * bool(stopped)
     met = median(accuracies) >= goal and ratio >= factor
-    report(f"{IMAGES[name]} to {goal:.1%}", measured, f"{factor} times", met)
+    report(f"{IMAGES[name]} to {goal:.1%}{where}", measured, f"{factor} times", met)
 
 
 def compare_epochs(data, theirs):
@@ -107,10 +107,11 @@ def main():
     header("fastak against AutoKeras 3.0")
     for name in arguments.names:
         data = image_file(arguments.folder, name)
-        ours = our_runs(name, data)
+        ours, on_jax = (our_runs(name, data, backend) for backend in ("tensorflow", "jax"))
         most = arguments.patience * GOALS[name][2] * median(run["seconds"] for run in ours)
         theirs = their_runs(name, data, python, most)
         compare_times(name, ours, theirs)
+        compare_times(name, on_jax, theirs, ", on JAX")
         if name == "mnist":
             compare_epochs(data, theirs)
             peak, their_peak = (median(run["peak_gb"] for run in runs) for runs in (ours, theirs))

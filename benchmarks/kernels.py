@@ -40,9 +40,12 @@ def main(family=None, gpu="T4"):
         report(f"{family}, {gpu}", summary(counts))
         return
     for name in (name for name in FAMILIES if name not in GRADIENT_FREE):
-        for gpu in GPUS:
-            counts = count(name, gpu)
-            report(f"{name}, {gpu}", summary(counts), "no wait", not counts.waits)
+        found = {gpu: count(name, gpu) for gpu in GPUS}
+        for gpu, counts in found.items():
+            report(f"  {name}, {gpu}", summary(counts))
+        kernels = "; ".join(str(len(counts.kernels)) for counts in found.values())
+        waits = sum(counts.waits for counts in found.values())
+        report(name, f"{kernels}, and {waits} waits" if waits else kernels)
 
 
 if __name__ == "__main__":

@@ -90,6 +90,8 @@ def test_a_column_that_training_would_not_know_is_told():
         (table.assign(member=["Yes", "no"] * 100), "'member'.*'no', in 100 of its 200"),
         (table[:1].assign(member="Y"), "'member'.*never saw"),
         (table.assign(street=table["street"].str.upper()), "'street'.*never saw"),
+        (table.assign(member=["YES"] + ["No"] * 199), "'YES', where training had 'Yes'"),
+        (table.assign(member=["Ｙｅｓ."] + ["No"] * 199), "where training had 'Yes'"),
         (table.assign(age=np.nan), "'age' of x is empty in all 200 rows"),
     ]:
         with pytest.warns(UserWarning, match=message):

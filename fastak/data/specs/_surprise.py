@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from fastak import _checks
 
 _SIGNIFICANCE = 0.05  # the usual level
 _MIN_LOST_SHARE = 1 / 3  # of the rows expected to have a known category; a judgement
+_MAX_RESPELLED = 100  # new categories a column; with more, two hashes might match by chance
 
 
 def is_surprising(count: int, rows: int, rate: float) -> bool:
@@ -41,7 +43,7 @@ class Seen:
         return cls(hashes, float(1 - repeated / (counts.sum() + 1)))
 
     def check(self, codes: np.ndarray, values: Sequence[str], where: str) -> None:
-        """Warn if far more rows have a new category than is to be expected."""
+        """Warn of far more new categories than are to be expected, or of one that is misspelled."""
         counts = np.bincount(codes[codes >= 0], minlength=len(values))
         new = counts * ~np.isin([_hash(value) for value in values], self.hashes)
         rows, count = int(counts.sum()), int(new.sum())
@@ -52,6 +54,21 @@ class Seen:
                 f"{values[int(new.argmax())][:60]!r}, in {count:,} of its {rows:,} rows. They "
                 "count as unknown. Check that they are spelled as they were in training."
             )
+            return
+        known = set(self.hashes)
+        for value in (values[i] for i in np.argsort(-new)[:_MAX_RESPELLED] if new[i]):
+            if meant := next((text for text in _spellings(value) if _hash(text) in known), None):
+                _checks.warn(
+                    f"{where} has {value[:60]!r}, where training had {meant[:60]!r}. It counts as "
+                    "unknown. If the two are the same, spell it as it was in training."
+                )
+                return
+
+
+def _spellings(category: str) -> list[str]:
+    """The category in other cases, without full-width letters and a full stop at its end."""
+    plain = unicodedata.normalize("NFKC", category).removesuffix(".")
+    return [plain, plain.lower(), plain.upper(), plain.capitalize(), plain.title()]
 
 
 def _hash(category: str) -> int:
