@@ -5,6 +5,8 @@ JAX ?= jax
 TORCH ?= torch==2.13.0
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 export PIP_DISABLE_PIP_VERSION_CHECK = 1
+# The tests start many processes, each of which would otherwise compile the whole package.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-jax test-torch test-cuda test-oldest test-manual lint check-install
 .PHONY: manual notebooks bench clean

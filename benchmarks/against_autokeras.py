@@ -37,10 +37,10 @@ def autokeras_python(folder):
     return python
 
 
-def our_runs(name, data, backend):
+def our_runs(name, data, backend, least=0):
     """Raises the limit until the median seed reaches the accuracy. Returns that limit's runs."""
     ladder = []
-    for limit in LIMITS:
+    for limit in [limit for limit in LIMITS if limit >= least] or LIMITS[-1:]:
         task = {"data": data, "time_limit": limit, "env": {"KERAS_BACKEND": backend}}
         ladder.append([in_fresh_process("_fit_fastak.py", seed=seed, **task) for seed in SEEDS])
         accuracies = [run["accuracy"] for run in ladder[-1]]
@@ -107,7 +107,8 @@ def main():
     header("fastak against AutoKeras 3.0")
     for name in arguments.names:
         data = image_file(arguments.folder, name)
-        ours, on_jax = (our_runs(name, data, backend) for backend in ("tensorflow", "jax"))
+        ours = our_runs(name, data, "tensorflow")
+        on_jax = our_runs(name, data, "jax", 0.9 * ours[0]["seconds"])  # which compiles for longer
         most = arguments.patience * GOALS[name][2] * median(run["seconds"] for run in ours)
         theirs = their_runs(name, data, python, most)
         compare_times(name, ours, theirs)

@@ -16,6 +16,7 @@ from tests.helpers import numpy, only_jax
         (2, (6, 6), (5, 4), 1),
         (3, (2, 2), (3, 3), 1),  # smaller than the kernel
         (3, (2, 5), (3, 3), 2),
+        (3, (8, 7), (4, 3), (2, 1)),
     ],
 )
 def test_a_tuned_model_trains_as_the_stock_one_does(batch, sides, size, strides):
@@ -35,3 +36,14 @@ def test_a_tuned_model_trains_as_the_stock_one_does(batch, sides, size, strides)
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
         assert np.abs(ours - first).max() > 1e-3
     np.testing.assert_allclose(numpy(tuned(x)), numpy(stock(x)), atol=1e-4)
+
+
+@only_jax
+def test_an_option_that_this_xla_lacks_is_left_out(monkeypatch):
+    import jax
+
+    from fastak.backend.jax import _cpu
+
+    real = jax.stages.Lowered.compile
+    monkeypatch.setattr(jax.stages.Lowered, "compile", lambda self, _: real(self, {"xla_no": True}))
+    assert _cpu.compiler_options.__wrapped__() == {}

@@ -208,7 +208,7 @@ class Steps:
         # State that came back divided among devices would make the next call compile again.
         layout = config.replicas.whole if isinstance(config.replicas, _Sharded) else None
         function = self._loop if config.xla else self._advance
-        self.program = jax.jit(function, donate_argnums=0, out_shardings=layout)
+        self.program = _jit(function, config, donate_argnums=0, out_shardings=layout)
 
     def __call__(self, data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
         with _scope(self._config):
@@ -261,7 +261,7 @@ def compile_call(
     function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
 ) -> Callable[..., list[Any]]:
     pure = purify(function, variables)
-    compiled = jax.jit(lambda *args: pure(*args)[1])
+    compiled = _jit(lambda *args: pure(*args)[1], config)
 
     def run(*args: Any) -> list[Any]:
         with _scope(config):
@@ -303,6 +303,11 @@ def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
     # loop of varying length waits for the host after every step, and steps that Python queues
     # wait for nothing.
     return not (gpu or convolutions)
+
+
+def _jit(function: Callable[..., Any], config: ExecutionConfig, **settings: Any) -> Any:
+    options = None if config.gpu else _cpu.compiler_options()
+    return jax.jit(function, compiler_options=options, **settings)
 
 
 def _keywords(function: Callable[..., Any]) -> Sequence[str]:

@@ -1,4 +1,4 @@
-"""Faster ways to run stock convolutions on a CPU, where two of XLA's own kernels are slow."""
+"""Faster ways to compile, and to run stock convolutions, on a CPU."""
 
 from __future__ import annotations
 
@@ -19,6 +19,17 @@ _PIXELS = 4096  # in one matrix product, whose operands then stay in the cache
 _MIN_CHANNELS = 8  # with fewer, XLA's own gradient is as quick
 
 
+@functools.cache
+def compiler_options() -> dict[str, Any]:
+    """XLA's older code generator, which compiles a step in half the time, if this XLA has it."""
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: 0).lower().compile(options)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
 def tune_for_cpu(model: keras.Model) -> str | None:
     """Switch layers in place, to the same results. No mixed precision pays here."""
     for layer in sublayers(model):
@@ -30,11 +41,15 @@ def tune_for_cpu(model: keras.Model) -> str | None:
 def _convolve(layer: Any, inputs: Any, kernel: Any) -> Any:
     usual = layer.data_format == "channels_last" and layer.padding == "same"
     usual &= layer.rank == 2 and layer.groups == 1 and max(layer.dilation_rate) == 1
-    if usual and min(inputs.shape[1:3]) < min(layer.kernel_size):
-        # XLA takes ten times as long over a map that is smaller than the kernel.
+    is_small = usual and min(inputs.shape[1:3]) < min(layer.kernel_size)
+    if is_small or (usual and max(layer.strides) > 1):
+        # XLA takes ten times as long as a product of patches over a map that is smaller than the
+        # kernel, and up to three times as long for the gradients of a stride.
         window = _generic.Window(layer.kernel_size, layer.strides, layer.dilation_rate, "same")
-        return _generic.convolve(inputs, kernel, window)
-    if usual and max(layer.strides) == 1 and inputs.shape[-1] >= _MIN_CHANNELS:
+        patches = jnp.concatenate(_generic.taps(inputs, window), -1)
+        matrix = keras.ops.reshape(kernel, (patches.shape[-1], -1))
+        return (patches.reshape(-1, len(matrix)) @ matrix).reshape(*patches.shape[:3], -1)
+    if usual and inputs.shape[-1] >= _MIN_CHANNELS:
         return _with_quick_gradient(inputs, keras.ops.cast(kernel, inputs.dtype))
     return type(layer).convolution_op(layer, inputs, kernel)
 

@@ -51,7 +51,7 @@ def convolve_depthwise(x: Any, kernel: Any, window: Window) -> Any:
 
 def max_pool(x: Any, window: Window) -> Any:
     # The first of equal values takes the whole gradient, as in the stock kernels.
-    best, *others = _taps(x, window, fill=-math.inf)
+    best, *others = taps(x, window, fill=-math.inf)
     for tap in others:
         best = ops.where(tap > best, tap, best)
     return best
@@ -59,7 +59,7 @@ def max_pool(x: Any, window: Window) -> Any:
 
 def average_pool(x: Any, window: Window) -> Any:
     def total(x: Any) -> Any:
-        first, *others = _taps(x, window)
+        first, *others = taps(x, window)
         return sum(others, first)
 
     if window.padding == "valid":
@@ -110,12 +110,12 @@ def _flat_taps(x: Any, window: Window) -> tuple[list[Any], Callable[[Any], Any]]
     return taps, restore
 
 
-def _taps(x: Any, window: Window, fill: float = 0.0) -> list[Any]:
+def taps(x: Any, window: Window, fill: float = 0.0) -> list[Any]:
     """What each position in the window sees, in the kernel's order."""
-    taps = [pad(x, window, fill)]
+    found = [pad(x, window, fill)]
     for axis in range(len(window.sizes)):
-        taps = [shifted for tap in taps for shifted in _shifted(tap, axis, window)]
-    return taps
+        found = [shifted for tap in found for shifted in _shifted(tap, axis, window)]
+    return found
 
 
 def _shifted(x: Any, axis: int, window: Window) -> list[Any]:
