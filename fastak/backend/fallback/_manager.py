@@ -1,44 +1,27 @@
-"""Runs work on the best kernels that still work: cuDNN, then generic kernels, then the CPU.
+"""Prepares models for the kernels in force: their layers, their precision and their compiler.
 
-Each kind of kernel is self-tested before its first use, once a process and only where there is a
-GPU. Convolutions and RNNs fall back separately. If only XLA is broken, TensorFlow keeps cuDNN and
-does without XLA. An operation with no generic form, such as a transposed convolution, runs on the
-CPU; on JAX it takes the whole model with it, and on PyTorch it stays on the GPU with cuDNN turned
-off. A layer that cuDNN has no kernel for, such as a GRU on JAX, is no fault, but counts as
-"generic".
-
-cuDNN reports a lack of workspace as it does any failed call. So if a call fails while its kernels
-pass their test, the batch is halved a few times before cuDNN is given up. If another process holds
-all of the GPU's memory, that `fit` uses the CPU, and the next one tries the GPU again.
-
-Half precision is bfloat16 from compute capability 8.0, and float16 from 7.0. If the loss overflows
-float16, the trial and the rest of the search go on in float32.
+Half precision is bfloat16 from compute capability 8.0, and float16 from 7.0.
 """
 
 from __future__ import annotations
 
 import contextlib
-import copy
-import dataclasses
 import functools
-import traceback
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 import keras
 import numpy as np
 
-from fastak import _checks
 from fastak.backend import _machine, _throughput
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework
-from fastak.backend._fusion import fusion
 from fastak.backend._keras_internals import sublayers
-from fastak.backend._memory import BatchLimit, release_memory
+from fastak.backend._memory import BatchLimit
 from fastak.backend.fallback import _advice, _self_test
-from fastak.backend.fallback._faults import GPU_FAULTS, FallbackWarning, Fault, cause, classify
-from fastak.backend.fallback._status import CUDNN_KINDS, Fallbacks, device_status, explanation
+from fastak.backend.fallback._faults import classify
+from fastak.backend.fallback._recovery import Recovery
+from fastak.backend.fallback._status import device_status
 from fastak.backend.kernels import _switch
 
 _T = TypeVar("_T")
@@ -46,61 +29,10 @@ _T = TypeVar("_T")
 # Half precision adds 10 to 25 kernels to a step, for casts and loss scaling, so it cannot pay
 # where launching kernels is most of the time. This is about 1 ms of a T4's float32 arithmetic.
 _MIN_FLOPS_FOR_HALF_PRECISION = 5e9
-_MAX_HALVINGS_FOR_CUDNN = 3  # each costs a compilation, and an eighth of a workspace should fit
 
 
-class _Changed(Exception):
-    """A self-test changed the kernels, so what was built for the old ones has to be built again."""
-
-
-@dataclass
-class _Incident:
-    """What one call of `KernelManager.run` has tried, to name the cause once something helps.
-
-    Attributes:
-        limit: The batch size in force.
-        size: The batch size before it was lowered.
-        error: The first fault of the GPU that the self-tests do not show.
-        fell_back: The fallbacks were changed because of that error.
-        overflow: The error for which float16 was given up.
-    """
-
-    limit: BatchLimit
-    size: int
-    error: Exception | None = None
-    fell_back: bool = False
-    overflow: Exception | None = None
-    halvings: int = 0
-
-
-class KernelManager:
-    """Runs work on the best kernels that `choice` allows and the device can still manage."""
-
-    _xla = True  # cleared by a model that XLA cannot compile
-    _eager = False  # set by one that cannot even be traced
-    _float16 = True  # cleared by one that overflows it
-    _cpu = False  # set for work that is better off there, and by a GPU whose memory is taken
-
-    def __init__(self, choice: str = "auto") -> None:
-        _checks.one_of("kernels", choice, ("auto", "cudnn", "generic"))
-        self.choice = choice
-
-    @property
-    def gpu(self) -> Gpu | None:
-        """The GPU that work now goes to."""
-        return None if self._on_cpu else next(iter(framework.gpus()), None)
-
-    @property
-    def name(self) -> str:
-        """The kernels in force, for a model that is not known: "cudnn", "generic" or "cpu"."""
-        if self._generic and not self._on_cpu:
-            return "generic"
-        return "cudnn" if self.gpu else "cpu"
-
-    @property
-    def state(self) -> tuple[Any, ...]:
-        """A key that changes whenever models that were prepared earlier have to be built again."""
-        return device_status.fallbacks, self._xla, self._eager, self._float16, self._cpu
+class KernelManager(Recovery):
+    """Prepares models for the kernels that still work, and runs them there."""
 
     def throughput(self) -> float:
         """The measured flops a second of matrix products; 0 if the device cannot tell just now."""
@@ -118,50 +50,6 @@ class KernelManager:
         convolutions = "convolution" in kinds
         able = "recurrent" not in kinds and all(x.supports_jit for x in sublayers(model))
         return able and framework.can_stack(gpu=bool(self.gpu), convolutions=convolutions)
-
-    def on_cpu(self) -> KernelManager:
-        """A copy that leaves the GPU alone; without a GPU, this manager itself."""
-        if not self.gpu:
-            return self
-        twin = copy.copy(self)
-        twin._cpu = True
-        return twin
-
-    def run(self, attempt: Callable[[], _T], limit: BatchLimit | None = None) -> _T:
-        """Call `attempt`, and again after each device fault for as long as a fallback is left.
-
-        Any other error passes straight through, and so does a lack of memory without a `limit`.
-        """
-        self.check()
-        limit = limit or BatchLimit(1)
-        incident = _Incident(limit, limit.size)
-        while True:
-            try:
-                self._verify(["dense"])
-                with self._scope():
-                    result = attempt()
-                break
-            except _Changed:
-                pass
-            except Exception as error:
-                if not self._recover(error, incident):
-                    self._conclude(incident, recovered=False)
-                    raise
-                _forget_frames(error)
-            limit.drop()
-            release_memory()
-        self._conclude(incident, recovered=True)
-        return result
-
-    def check(self) -> None:
-        """Refuse `kernels="cudnn"` where it is already known that cuDNN cannot be had."""
-        fallbacks = device_status.fallbacks
-        if self.choice == "cudnn" and (fallbacks.generic or fallbacks.cpu or not framework.gpus()):
-            reason = device_status.cause or f"{framework.NAME} sees no GPU"
-            raise RuntimeError(
-                f"kernels='cudnn', but cuDNN cannot be used ({reason}). "
-                "Pass kernels='auto' to go on without it, or run `python -m fastak doctor`."
-            )
 
     def prepare(self, model: keras.Model, *, step_flops: float | None = None) -> ExecutionConfig:
         """Switch `model` to the kernels in force and say how to run it. Call this within `run`.
@@ -222,157 +110,10 @@ class KernelManager:
         loops = not all(map(framework.reaches_cudnn, recurrent))
         return "generic" if loops or self._generic.intersection(kinds) else "cudnn"
 
-    @property
-    def _on_cpu(self) -> bool:
-        return self._cpu or device_status.fallbacks.cpu
-
-    @property
-    def _generic(self) -> frozenset[str]:
-        return CUDNN_KINDS if self.choice == "generic" else device_status.fallbacks.generic
-
-    @property
-    def _xla_works(self) -> bool:
-        return not device_status.fallbacks.no_xla and framework.allows_xla()
-
     def _precision(self, step_flops: float) -> str | None:
         offered = self.gpu.precision if self.gpu else None
         safe = self._float16 or offered != "mixed_float16"
         return offered if safe and step_flops >= _MIN_FLOPS_FOR_HALF_PRECISION else None
-
-    @contextlib.contextmanager
-    def _scope(self) -> Iterator[None]:
-        device = framework.on_cpu() if self._on_cpu else contextlib.nullcontext()
-        with device, fusion(self._xla and (self.gpu is None or self._xla_works)):
-            yield
-
-    def _verify(self, kinds: Collection[str]) -> None:
-        """Self-test those of `kinds` that have not passed yet. Free without a GPU."""
-        for kind in kinds if self.gpu else ():
-            way = kind, kind in self._generic
-            if way in device_status.tested:
-                continue
-            self_test = functools.partial(device_status.self_test, *way, self._xla_works)
-            error = self_test()
-            if error is not None and classify(error) is Fault.MEMORY:
-                release_memory()
-                error = self_test()
-            if error is not None:
-                self._fall_back_by_self_tests(error)
-                raise _Changed
-            device_status.tested.add(way)
-
-    def _fall_back_by_self_tests(self, error: Exception) -> None:
-        if classify(error) is Fault.MEMORY:  # which may pass, so it is not held against the GPU
-            self._allow(Fallbacks(cpu=True), error)
-            self._cpu, device_status.fault, device_status.cause = True, Fault.MEMORY, cause(error)
-            device_status.announce(explanation(Fault.MEMORY, error, Fallbacks(cpu=True)))
-            return
-        device_status.tested.clear()
-        found = device_status.diagnose(self._generic)
-        if found != device_status.fallbacks:
-            self._allow(found, error)
-            device_status.fallbacks = found
-            device_status.blame(error)
-
-    def _allow(self, fallbacks: Fallbacks, error: Exception) -> None:
-        if self.choice == "cudnn" and (fallbacks.generic or fallbacks.cpu):
-            device_status.tested.clear()
-            raise error
-
-    def _recover(self, error: Exception, incident: _Incident) -> bool:
-        """Change something that may avoid `error`, if there is such a thing."""
-        fault = classify(error)
-        if fault is Fault.MEMORY:
-            return self._use_less_memory(error, incident)
-        if fault is Fault.OVERFLOW and self._float16:
-            self._float16, incident.overflow = False, error
-            return True
-        if fault is Fault.XLA and self._xla:
-            self._xla = False
-            device_status.announce(
-                f"XLA cannot compile this model ({cause(error)}). Going on without XLA."
-            )
-            return True
-        if fault is Fault.TRACING and not self._eager:
-            self._xla, self._eager = False, True
-            device_status.announce(
-                f"XLA cannot compile this model, nor can it be traced ({cause(error)}). Going on "
-                "one operation at a time, which is much slower."
-            )
-            return True
-        return fault in GPU_FAULTS and not self._on_cpu and self._fall_back(error, incident)
-
-    def _use_less_memory(self, error: Exception, incident: _Incident) -> bool:
-        limit = incident.limit
-        if limit.economise():
-            return True
-        if limit.size == incident.size > 1:
-            _warn_of_memory(error, incident.size)
-        limit.size //= 2
-        if limit.size:
-            return True
-        limit.size = 1
-        return False
-
-    def _fall_back(self, error: Exception, incident: _Incident) -> bool:
-        """Take the fallback that the self-tests choose. If all pass, try each on the real work."""
-        before, limit = device_status.fallbacks, incident.limit
-        if self.gpu and incident.error is None:
-            _forget_frames(error)
-            limit.drop()
-            release_memory()
-            self._fall_back_by_self_tests(error)
-            if device_status.fallbacks != before:
-                return True
-        incident.error = incident.error or error
-        may_lack_memory = classify(error) is Fault.CUDNN_LAUNCH and not incident.fell_back
-        if self.gpu and may_lack_memory and incident.halvings < _MAX_HALVINGS_FOR_CUDNN:
-            incident.halvings += 1
-            if limit.size > 1:
-                limit.size //= 2
-                return True
-        if incident.halvings:
-            limit.size, incident.halvings = incident.size, 0
-        found = self._next_fallbacks(error)
-        if self.choice == "cudnn" and (found.generic or found.cpu):
-            return False
-        device_status.fallbacks, incident.fell_back = found, True
-        device_status.tested.clear()
-        return True
-
-    def _next_fallbacks(self, error: Exception) -> Fallbacks:
-        now, fault = device_status.fallbacks, classify(error)
-        suspects = {"recurrent"} if "rnn" in cause(error).lower() else set()
-        suspects |= {"convolution"} if "conv" in cause(error).lower() else set()
-        generic = [
-            dataclasses.replace(now, generic=now.generic | kinds)
-            for kinds in (suspects, CUDNN_KINDS)
-            if not kinds <= self._generic
-        ]
-        no_xla = [dataclasses.replace(now, no_xla=True)]
-        no_xla *= bool(self.gpu) and framework.RUNS_WITHOUT_XLA and self._xla_works
-        options: dict[Fault | None, list[Fallbacks]] = {
-            Fault.CUDNN: generic + no_xla,
-            Fault.CUDNN_LAUNCH: generic + no_xla,
-            Fault.AUTOTUNER: no_xla + generic,
-            Fault.TOOLKIT: no_xla,
-        }
-        return [*options.get(fault, ()), dataclasses.replace(now, cpu=True)][0]
-
-    def _conclude(self, incident: _Incident, *, recovered: bool) -> None:
-        """Give the one warning that the incident's end explains."""
-        if incident.overflow is not None:
-            self._float16 = not recovered  # a model that diverges in float32 too says nothing of it
-            if recovered:
-                _checks.warn(
-                    f"Numbers grew too large for float16 ({incident.overflow}) Going on in "
-                    "float32, which is slower. Inputs that are scaled to about 1 avoid this.",
-                    FallbackWarning,
-                )
-        if incident.error is not None and incident.fell_back:
-            device_status.blame(incident.error)
-        elif incident.error is not None and recovered:
-            _warn_of_memory(incident.error, incident.size)
 
     def _has_leftovers(self, model: keras.Model, generic: Collection[str]) -> bool:
         """Whether the model still calls cuDNN for a kind of kernel that has been taken off it."""
@@ -424,21 +165,6 @@ def warn_of_unseen_gpu() -> None:
             )
 
 
-def _forget_frames(error: BaseException | None) -> None:
-    """Clear an error's frames, which hold the failed model and so its memory."""
-    while error is not None:
-        traceback.clear_frames(error.__traceback__)
-        error = error.__context__
-
-
 def _kind_of(operation: str) -> str:
     recurrent = any(word in operation.lower() for word in ("rnn", "lstm", "gru"))
     return "recurrent" if recurrent else "convolution"
-
-
-def _warn_of_memory(error: Exception, size: int) -> None:
-    _checks.warn(
-        f"The device ran out of memory at batch_size={size} ({cause(error)}). Going on with half "
-        "of it, or less if need be, for the models that do not fit.",
-        FallbackWarning,
-    )

@@ -1,0 +1,1 @@
+"""The tests. As a regular package, they win over one of this name that tf2onnx installs."""
