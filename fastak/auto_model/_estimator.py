@@ -195,6 +195,7 @@ class AutoModel(InspectionMixin):
                 splitting=splitting,
                 seed=seed,
                 validation_data=validation_data,
+                time_limit=budget.seconds if budget.has_time_limit else None,
                 decoding=Decoding(project and project / "photos", reporter.on_photo_decoded),
                 **weights,
             )

@@ -57,6 +57,7 @@ def read(
     sample_weight: Any = None,
     decoding: Decoding | None = None,
     like: Specs | None = None,
+    time_limit: float | None = None,
 ) -> Dataset:
     """Infer the specs, encode the rows and split them. With no split or validation, all train.
 
@@ -109,7 +110,8 @@ def read(
             splitting = splitting.in_order()
         options = (spec.strata(column[usable]) for spec, column in targets)
         strata = next((s for s in options if s is not None), None)
-        folds = splitting.folds(usable, strata, seed, min(s.small_data for s in specs.inputs))
+        small = min(spec.rows_to_cross_validate(time_limit) for spec in specs.inputs)
+        folds = splitting.folds(usable, strata, seed, int(small))
     if not all(weights[fold.train].any() for fold in folds):
         raise ValueError("The weights of all the rows left to train on are zero.")
     for number, (_, column) in enumerate(targets):

@@ -36,7 +36,14 @@ from fastak.layers._masking import (
     Unpack,
     ZeroPadding,
 )
-from fastak.layers._outputs import Constant, MemberMean, Probabilities, Unscale, WeightedMean
+from fastak.layers._outputs import (
+    MIN_PROBABILITY,
+    Constant,
+    MemberMean,
+    Probabilities,
+    Unscale,
+    WeightedMean,
+)
 from fastak.layers._preprocessing import (
     CastToFloat32,
     ExpandLastDim,

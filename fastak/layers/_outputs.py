@@ -13,6 +13,8 @@ from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._estimators._custom_loss import CustomLoss
 from fastak.layers._preprocessing import moments
 
+MIN_PROBABILITY = 1e-30  # whose logarithm is finite in float32
+
 
 @register
 class Probabilities(Layer):
@@ -109,15 +111,24 @@ class MemberMean(Layer):
 
 @register
 class WeightedMean(Layer):
-    """Blends the answers of several models. `shares` add up to 1."""
+    """Blends the answers of several models.
 
-    def __init__(self, shares: Sequence[float], **kwargs: Any) -> None:
+    Args:
+        shares: They add up to 1.
+        temperature: For probabilities of classes, what their logarithms are then divided by.
+    """
+
+    def __init__(self, shares: Sequence[float], temperature: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.shares = tuple(float(share) for share in shares)
+        self.temperature = temperature
 
     def call(self, inputs: Sequence[Any]) -> Any:
         first, *others = [x * share for x, share in zip(inputs, self.shares, strict=True)]
-        return sum(others, first)
+        mean = sum(others, first)
+        if self.temperature == 1:
+            return mean
+        return ops.softmax(ops.log(ops.maximum(mean, MIN_PROBABILITY)) / self.temperature)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return input_shape[0]

@@ -20,16 +20,22 @@ from fastak.layers import Layer, WeightedMean, single
 def assemble(
     graph: Graph, specs: Specs, members: Sequence[Member], calibration: Sequence[Any] = ()
 ) -> keras.Model:
-    """Build the model to deliver. `calibration` has what each head's `_calibration` gave."""
-    model = _blend(graph, specs, members)
-    if not any(calibration):
+    """Build the model to deliver.
+
+    `calibration` has for each head a `temperature`, or what its `_calibration` gave.
+    """
+    found = [dict(own or {}) for own in calibration or [None] * len(graph.heads)]
+    model = _blend(graph, specs, members, [own.pop("temperature", 1.0) for own in found])
+    if not any(found):
         return model
-    heads = zip(graph.heads, specs.targets, model.outputs, calibration, strict=True)
+    heads = zip(graph.heads, specs.targets, model.outputs, found, strict=True)
     outputs = [head._calibrated(spec, x, own) if own else x for head, spec, x, own in heads]
     return keras.Model(model.input, single(outputs))
 
 
-def _blend(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model:
+def _blend(
+    graph: Graph, specs: Specs, members: Sequence[Member], temperatures: Sequence[float]
+) -> keras.Model:
     """Build the members' weighted mean. What they compute alike, such as features, is done once."""
     built, shares = [], list[float]()
     for member in members:
@@ -37,7 +43,8 @@ def _blend(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model
             built.append(graph.build(fixed_hyperparameters(member.values), specs, seed=len(shares)))
             set_weights(built[-1].model, weights)
             shares.append(member.weight / len(member.fold_weights))
-    if len(built) == 1 and not built[0].frozen:
+    is_plain = len(built) == 1 and set(temperatures) == {1}
+    if is_plain and not built[0].frozen:
         return built[0].model
 
     tensors = graph.raw_inputs(specs)
@@ -46,14 +53,14 @@ def _blend(graph: Graph, specs: Specs, members: Sequence[Member]) -> keras.Model
         for part in candidate.frozen:
             if part.name not in tensors:
                 tensors[part.name] = part.apply(*(tensors[name] for name in part.columns))
-        for step in candidate.model.operations if len(built) > 1 else ():
+        for step in candidate.model.operations if not is_plain else ():
             step.name = f"member_{number}_{step.name}"
         answers.append(reapply(candidate.model, [tensors[c] for c in candidate.columns], shared))
-    if len(built) == 1:
+    if is_plain:
         return keras.Model(single(raw), single(answers[0]))
     outputs = [
-        WeightedMean(shares, name=head._layer_name)(list(own))
-        for head, own in zip(graph.heads, zip(*answers, strict=True), strict=True)
+        WeightedMean(shares, temperature, name=head._layer_name)(own)
+        for head, temperature, *own in zip(graph.heads, temperatures, *answers, strict=True)
     ]
     return keras.Model(single(raw), single(outputs))
 

@@ -106,9 +106,10 @@ class GradientFreeFitter(Fitter):
         run.epochs = float(BASELINE not in self.request.values)
         run.best = Checkpoint(run.epochs, scores, [Slot(Snapshot(weights))], predictions)
         if run.epochs:
-            rows = np.random.default_rng(0).permutation(fold.train)[:size]
             logs = {}
-            if not any(part.is_zero_shot for part in compiled.candidate.frozen):
+            is_zero_shot = any(part.is_zero_shot for part in compiled.candidate.frozen)
+            if not (is_zero_shot or self._turn.number):  # one fold's rows are sample enough
+                rows = np.random.default_rng(0).permutation(fold.train)[:size]
                 logs = problem.scorer(problem.dataset.targets(rows), compiled.predict(rows, size))
             logs |= {f"val_{name}": score for name, score in scores.items()}
             run.history.update({name: [score] for name, score in logs.items()})

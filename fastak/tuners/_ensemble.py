@@ -13,7 +13,10 @@ from fastak.tuners._state import SearchState
 from fastak.tuners._weights import blend_weights
 
 # These are all judgements, which trade a blend's gain against its noise and its cost.
-_MIN_ROWS = 40  # half choose, and half check
+MIN_ROWS = 40  # half choose, and half check
+# The best trial was chosen with the checking rows too, which gives it a head start over a blend. On
+# the learning tables that caution paid only with fewer rows than this.
+_MIN_ROWS_FOR_FAIR_CHECK = 1000
 _MAX_NUMBERS = 100_000  # in the predictions that choose
 # Each member is a model a fold, and all of them run in every `predict`.
 _MAX_MEMBERS, _MAX_CROSS_VALIDATED_MEMBERS = 5, 3
@@ -36,14 +39,14 @@ def blend(
     best, targets = next(iter(pool)), dataset.targets(dataset.scored_rows)
     pool = {name: trial for name, trial in pool.items() if not trial.is_baseline}
     is_forecast = isinstance(dataset.specs.targets[0], ForecastSpec)
-    is_enough = len(targets[0]) >= _MIN_ROWS
+    is_enough = len(targets[0]) >= MIN_ROWS
     if best not in pool or len(pool) < 2 or not (is_enough or is_forecast):
         return None
     everything = np.arange(len(targets[0]))
     rng = np.random.default_rng(state.problem.seed)
     ordered = any(spec.ordered for spec in dataset.specs.inputs)  # neighbours are then too alike
     choosing, checking = np.array_split(everything if ordered else rng.permutation(everything), 2)
-    enough = max(_MAX_NUMBERS // sum(s.width for s in dataset.specs.targets), _MIN_ROWS)
+    enough = max(_MAX_NUMBERS // sum(s.width for s in dataset.specs.targets), MIN_ROWS)
     most = _MAX_MEMBERS if len(dataset.folds) == 1 else _MAX_CROSS_VALIDATED_MEMBERS
 
     def mean(shares: Shares, rows: np.ndarray) -> list[np.ndarray]:
@@ -77,8 +80,10 @@ def blend(
         )
 
     # The halves tell whether blending pays. Its weights are then better chosen on both.
-    shares = alone = {best: 1.0}
-    if is_enough and rank(chosen_on(choosing), checking) < rank(alone, checking):
+    shares = alone = rival = {best: 1.0}
+    if len(everything) >= _MIN_ROWS_FOR_FAIR_CHECK and not ordered:
+        rival = min(({name: 1.0} for name in pool), key=lambda own: rank(own, choosing[:enough]))
+    if is_enough and rank(chosen_on(choosing), checking) < rank(rival, checking):
         shares = dict(min(alone, chosen_on(everything), key=lambda s: rank(s, everything)))
     if is_forecast:
         even = _even(pool, lambda s: rank(s, everything)[0], shares, dataset.independent_rows)

@@ -16,6 +16,7 @@ from fastak.tuners._callbacks import SearchCallback
 from fastak.tuners._history import TrialHistory
 from fastak.tuners._search import Search
 from fastak.tuners._state import SearchState
+from fastak.tuners._temperature import with_temperatures
 from fastak.tuners.executors._base import Executor
 from fastak.tuners.storage._folder import SearchStorage
 from fastak.tuners.strategies._base import Tuner
@@ -71,7 +72,10 @@ def search(
             state, ensemble=options.ensemble, refit=options.refit
         )
         predictions = _selection.predictions_of(state, members)
-        calibration = _selection.calibrate(state, predictions)
+        temperatures = [1.0] * len(predictions)
+        if options.ensemble:
+            rows, predictions, temperatures = with_temperatures(state, rows, predictions)
+        calibration = _selection.calibrate(state, predictions, temperatures)
         if options.refit and not loop.interrupted:
             try:
                 members = _selection.refit(state, members, loop.execute)

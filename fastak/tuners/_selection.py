@@ -45,14 +45,17 @@ def predictions_of(state: SearchState, members: Sequence[Member]) -> list[np.nda
     return [np.average(found, axis=0, weights=shares) for found in zip(*own, strict=True)]
 
 
-def calibrate(state: SearchState, predictions: Sequence[np.ndarray]) -> list[Any]:
+def calibrate(
+    state: SearchState, predictions: Sequence[np.ndarray], temperatures: Sequence[float]
+) -> list[Any]:
+    """For each head, what `assemble` adds to the members: a temperature, or the head's own."""
     dataset, heads = state.problem.dataset, state.problem.graph.heads
     parts = zip(
         dataset.specs.targets, dataset.targets(dataset.scored_rows), predictions, strict=True
     )
     return [
-        head._calibration(*own, dataset.independent_rows)
-        for head, own in zip(heads, parts, strict=True)
+        {"temperature": t} if t != 1 else head._calibration(*own, dataset.independent_rows)
+        for head, own, t in zip(heads, parts, temperatures, strict=True)
     ]
 
 

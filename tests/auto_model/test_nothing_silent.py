@@ -91,7 +91,7 @@ def test_a_column_that_training_would_not_know_is_told():
         (table[:1].assign(member="Y"), "'member'.*never saw"),
         (table.assign(street=table["street"].str.upper()), "'street'.*never saw"),
         (table.assign(member=["YES"] + ["No"] * 199), "'YES', where training had 'Yes'"),
-        (table.assign(member=["Ｙｅｓ."] + ["No"] * 199), "where training had 'Yes'"),
+        (table.assign(member=["\uff39es."] + ["No"] * 199), "where training had 'Yes'"),
         (table.assign(age=np.nan), "'age' of x is empty in all 200 rows"),
     ]:
         with pytest.warns(UserWarning, match=message):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fastak.data import Splitting
+import fastak as ak
+from fastak.data import Splitting, read
 from fastak.data._samplers import shuffled_batches
 
 
@@ -38,6 +39,16 @@ def test_rows_sorted_by_class_are_shuffled_and_stratified():
 @pytest.mark.parametrize(("rows", "sizes"), [(100, [20] * 5), (3000, [600]), (60_000, [5000])])
 def test_small_data_is_cross_validated_and_large_data_is_not(rows, sizes):
     assert [len(fold.validation) for fold in folds_of(np.arange(rows) % 2)] == sizes
+
+
+@pytest.mark.parametrize(
+    ("rows", "time_limit", "folds"),
+    [(19_000, 1, 5), (25_000, None, 1), (25_000, 20, 1), (25_000, 30, 5), (100_000, 3600, 1)],
+)
+def test_more_time_cross_validates_a_larger_table(rows, time_limit, folds):
+    graph, rng = ak.StructuredDataRegressor()._graph(), np.random.default_rng(0)
+    data = rng.normal(size=(rows, 2)), rng.normal(size=rows), graph.topology.inputs, graph.heads
+    assert len(read(*data, splitting=Splitting(), seed=0, time_limit=time_limit).folds) == folds
 
 
 def test_the_tail_is_the_last_rows():

@@ -85,6 +85,19 @@ def _kernel():
         return ak.load(f"{scratch}/model")
 
 
+def timid_rows(seed):
+    x = np.random.default_rng(seed).normal(size=(200, 2)).astype("float32")
+    return x, (x[:, 0] > 0).astype(int)
+
+
+def timid(head=None, **arguments):
+    """Trials so short that they are right but unsure, which calls for a temperature."""
+    node, settings = ak.Input(), SEARCH | {"max_trials": 2, "learning_rate": 0.02} | arguments
+    output = (head or ak.ClassificationHead())(ak.DenseBlock(1, 4, False)(node))
+    model = ak.AutoModel(node, output, **settings)
+    return model.fit(*timid_rows(0), epochs=5, validation_data=timid_rows(1))
+
+
 def _tagger():
     tags = [["good"] if n % 2 else ["bad", "long"] for n in range(160)]
     model = ak.TextClassifier(multi_label=True, max_length=64, **SEARCH)
@@ -146,6 +159,7 @@ RARE = {
     "naive_forecaster": (_naive, WEEKS),
     "far_regressor": (_far_regressor, shop(20, 1)[0]),
     "kernel": (_kernel, shop(20, 1)[0].drop(columns="review")),
+    "temperature": (timid, timid_rows(2)[0][:8]),
     "tagger": (_tagger, _TEXTS),
     "wordpiece": (lambda: _encoded("wordpiece"), _TEXTS),
     "unigram": (lambda: _encoded("unigram"), _TEXTS),

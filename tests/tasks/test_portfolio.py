@@ -82,3 +82,13 @@ def test_the_log_link_keeps_the_mean_of_skewed_targets(family, monkeypatch):
     assert errors[1] < errors[0]
     assert model.predict(draw(0)[0]).mean() == pytest.approx(draw(0)[1].mean(), rel=0.05)
     assert 0 < model.predict(x * 1e4).max() < 100
+
+
+def test_a_candidate_that_is_far_behind_on_its_first_fold_skips_the_others(monkeypatch):
+    def statuses():
+        model = ak.StructuredDataRegressor(time_limit=1000, max_trials=2, **SETTINGS)
+        return list(trials_of(model.fit(*waves(600), folds=2))["status"])
+
+    assert statuses() == ["completed", "completed"]  # on so few rows, a fold tells too little
+    monkeypatch.setattr(_learned, "_MIN_ROWS_TO_RACE", 100)
+    assert statuses() == ["completed", "stopped"]

@@ -127,6 +127,10 @@ class Head(Block):
             logits, MemberMean(name=self._layer_name)(last(logits)), members_loss, estimator_layers
         )
 
+    def _takes_temperature(self, spec: Any) -> bool:
+        """Whether it gives probabilities of exclusive classes, which log loss judges."""
+        return False
+
     def _calibration(
         self, spec: Any, targets: np.ndarray, predictions: np.ndarray, independent: int
     ) -> dict[str, Any] | None:

@@ -81,6 +81,9 @@ class ClassificationHead(Head):
         """The user's loss, or None if it is plain cross-entropy under any of its names."""
         return None if self.loss is None or self.loss in losses.CROSS_ENTROPY else self.loss
 
+    def _takes_temperature(self, spec: Any) -> bool:
+        return spec.form != "multi_label" and self._custom_loss is None
+
     def _finish(
         self, hp: HyperParameters, name: str | None, gradient_free: bool
     ) -> tuple[Any, Loss]:

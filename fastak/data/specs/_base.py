@@ -47,6 +47,10 @@ class InputSpec(Spec):
     small_data: ClassVar[int] = 20_000  # a judgement
     ordered: ClassVar[bool] = False  # rows follow each other in time, and so has a split to
 
+    def rows_to_cross_validate(self, time_limit: float | None) -> float:
+        """The number of rows from which a search of this length has one holdout instead."""
+        return self.small_data
+
     @property
     def parts(self) -> dict[str, TensorLayout]:
         """The model's inputs, by name; the only one has none. None stands for any length."""

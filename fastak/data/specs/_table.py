@@ -36,6 +36,9 @@ from fastak.layers import CATEGORY_BYTES
 MAX_CATEGORIES = 10_000
 _WIDTHS = (16, 32, 64, 128, CATEGORY_BYTES)  # the bytes that categories are padded to
 _MIN_ROWS_TO_MISS = 20  # a judgement: in fewer, a column may be empty by chance
+# On two cores, trees take about a fifth of a second for 1,000 rows on five folds. At that many rows
+# a second, folds beat a holdout by 0.2% and 1% on two learning tables. The bound is a judgement.
+_ROWS_PER_SECOND, _MAX_CROSS_VALIDATED_ROWS = 1000, 100_000
 _LARGEST = float(np.finfo("float32").max)
 
 
@@ -207,6 +210,11 @@ class TableSpec(InputSpec):
     @property
     def tables(self) -> dict[str, TableSpec]:
         return {"": self}
+
+    def rows_to_cross_validate(self, time_limit: float | None) -> float:
+        if time_limit is None or any(c.type in ("text", "image") for c in self.columns):
+            return self.small_data
+        return min(max(self.small_data, _ROWS_PER_SECOND * time_limit), _MAX_CROSS_VALIDATED_ROWS)
 
     def open(self, data: Any, name: str) -> RawTable:
         cells = ColumnConverter(self.missing_values, self.read_options)

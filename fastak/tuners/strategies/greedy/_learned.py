@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 
 from fastak.blocks import PORTFOLIO
@@ -13,6 +14,9 @@ from fastak.tuners._state import SAMPLE, Proposal, SearchState
 _MAX_SHARE = 0.6  # of the time left, for a candidate once there is a model
 _SAMPLE_ROWS, _MIN_ROWS_TO_SAMPLE = 40_000, 200_000
 _SAMPLE_SECONDS = 5.0
+# By what share of the loss a candidate may trail on its first folds. Another family's errors differ
+# more, so it can help a blend from further behind. Fewer rows tell too little.
+_BEHIND_FAMILY, _BEHIND_LEADER, _MIN_ROWS_TO_RACE = 0.1, 0.25, 1500
 
 
 def portfolio(state: SearchState, families: Mapping[str, CandidateInfo]) -> Iterator[Proposal]:
@@ -44,5 +48,20 @@ def opening(state: SearchState, starts: Mapping[str, CandidateInfo]) -> Proposal
         seconds = state.costs.seconds(candidate, state.short_epochs)
         is_first = not any(t.origin != SAMPLE for t in uninterrupted(state.history.started))
         if is_first or seconds <= _MAX_SHARE * state.budget.max_trial_seconds:
-            return proposal
+            limits = _prune_thresholds(state, candidate) if candidate.gradient_free else ()
+            return dataclasses.replace(proposal, prune_thresholds=limits)
     return None
+
+
+def _prune_thresholds(state: SearchState, candidate: CandidateInfo) -> list[float]:
+    """The losses above which a candidate whose folds are fitted one by one skips the rest."""
+    if state.problem.rows < _MIN_ROWS_TO_RACE:
+        return []
+    rivals = [t for t in state.history.ranked() if t.gradient_free and not t.is_baseline]
+    kin = [trial for trial in rivals if trial.family == candidate.family]
+    limits = [
+        [loss + share * abs(loss) for loss in trials[0].intermediate_losses]
+        for trials, share in ((rivals, _BEHIND_LEADER), (kin, _BEHIND_FAMILY))
+        if trials
+    ]
+    return [min(pair) for pair in zip(*limits, strict=False)]
