@@ -7,19 +7,20 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from fastak._records import BLEND, Status, Trial
+from fastak._records import BLEND, SCALED_LOSS, Status, Trial
 from fastak.data.series import ForecastSpec
 from fastak.tuners._state import SearchState
 from fastak.tuners._weights import blend_weights
 
 # These are all judgements, which trade a blend's gain against its noise and its cost.
 MIN_ROWS = 40  # half choose, and half check
-# The best trial was chosen with the checking rows too, which gives it a head start over a blend. On
-# the learning tables that caution paid only with fewer rows than this.
-_MIN_ROWS_FOR_FAIR_CHECK = 1000
 _MAX_NUMBERS = 100_000  # in the predictions that choose
 # Each member is a model a fold, and all of them run in every `predict`.
 _MAX_MEMBERS, _MAX_CROSS_VALIDATED_MEMBERS = 5, 3
+# Where the loss ranks the trials, a blend is refused only if it trails the best trial by so many
+# standard errors, which are taken over parts of the checking rows. That trial was chosen with those
+# rows too, so asking a blend to beat it there cost 0.8% of the test error on 14 learning tables.
+_DOUBT, _PARTS = 2.0, 10
 # In standard errors of a score: how far a family may trail and still join an even blend of
 # forecasts, and how far that blend may trail the chosen one and still be delivered.
 _JOINING, _PREFERENCE = 1.0, 0.3
@@ -30,7 +31,7 @@ Shares = Mapping[str, float]  # by the trial's name; they add up to 1
 def blend(
     state: SearchState, refit_seconds: float = math.inf
 ) -> tuple[Trial, dict[str, float]] | None:
-    """Find a blend: its leaderboard row and members' weights, if it gains on rows kept aside.
+    """Find a blend: its leaderboard row and members' weights, if it holds up on rows kept aside.
 
     Training all of its members again has to fit in `refit_seconds`.
     """
@@ -79,11 +80,17 @@ def blend(
             blend_weights(lambda w: rank(named(w), rows), len(pool), lambda w: is_allowed(named(w)))
         )
 
-    # The halves tell whether blending pays. Its weights are then better chosen on both.
-    shares = alone = rival = {best: 1.0}
-    if len(everything) >= _MIN_ROWS_FOR_FAIR_CHECK and not ordered:
-        rival = min(({name: 1.0} for name in pool), key=lambda own: rank(own, choosing[:enough]))
-    if is_enough and rank(chosen_on(choosing), checking) < rank(rival, checking):
+    def passes(shares: Shares) -> bool:
+        """Whether a blend holds up on the checking rows."""
+        if ordered or scorer.objective not in ("loss", SCALED_LOSS):
+            return rank(shares, checking) < rank(alone, checking)
+        parts = np.array_split(checking, _PARTS)
+        behind = np.array([rank(shares, rows)[0] - rank(alone, rows)[0] for rows in parts])
+        return behind.mean() <= _DOUBT * behind.std(ddof=1) / math.sqrt(_PARTS)
+
+    # The halves tell whether blending is safe. Its weights are then better chosen on both.
+    shares = alone = {best: 1.0}
+    if is_enough and passes(chosen_on(choosing)):
         shares = dict(min(alone, chosen_on(everything), key=lambda s: rank(s, everything)))
     if is_forecast:
         even = _even(pool, lambda s: rank(s, everything)[0], shares, dataset.independent_rows)

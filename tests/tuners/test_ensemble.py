@@ -39,5 +39,12 @@ def test_a_gain_only_on_the_rows_that_chose_it_is_no_gain():
     assert blend_of(1.0, np.where(CHOOSING, -1.1, 1.05)) is None
 
 
+def test_a_blend_that_trails_on_the_other_rows_only_by_chance_is_kept():
+    second = np.full(ROWS, -1.1)
+    second[~CHOOSING] = np.resize([2.6, -1.0, 1.0, 1.0], ROWS // 2)
+    assert np.mean(np.square((1 + second[~CHOOSING]) / 2)) > 1
+    assert set(blend_of(1.0, second)[1]) == {"1", "2"}
+
+
 def test_it_keeps_to_max_model_size():
     assert blend_of(1.0, -3.0, max_model_size=19) is None

@@ -25,15 +25,18 @@ class Origins:
 
     Attributes:
         reach: For each, how many of the steps ahead are forecast; None for all.
+        is_checked: The covariates that are known in advance have had their warnings already.
     """
 
     spec: HistorySpec
     panel: Panel
     rows: np.ndarray
     reach: np.ndarray | None = None
+    is_checked: bool = False
 
     def inputs(self) -> list[Any]:
-        return [Picked(x, self.rows) for x in self.spec.encode(self.panel, "x").values()]
+        columns = self.spec.encode(self.panel, "x", check_known=not self.is_checked)
+        return [Picked(x, self.rows) for x in columns.values()]
 
     @property
     def covered(self) -> np.ndarray:
@@ -118,7 +121,7 @@ def for_forecasting(spec: HistorySpec, history: History, x: Any, y: Any, future:
         rows = _with_future(spec, rows, future)
     origins = _lasts(spec, rows)
     if future is not None:
-        origins = _within_future(origins)
+        origins = replace(_within_future(origins), is_checked=True)
     _check_future(origins)
     return origins
 
@@ -288,10 +291,11 @@ def _with_future(spec: HistorySpec, rows: pd.DataFrame, future: Any) -> pd.DataF
             f"The forecast is for {first} to {last}, but future has no row in that time. To "
             "forecast from a later origin, pass the history up to it as x."
         )
-    added = added[~(steps <= 0)]
-    if spec.known is not None:  # among the history's rows, these few would not stand out
-        spec.known.check(added[[column.name for column in spec.known.columns]], "future")
-    return pd.concat([rows[rows[TICK] <= rows[SERIES].map(ends)], added])
+    parts = {"x": rows[rows[TICK] <= rows[SERIES].map(ends)], "future": added[~(steps <= 0)]}
+    if spec.known is not None:  # apart, since among the history's rows a few would not stand out
+        for name, part in parts.items():
+            spec.known.check(part[[column.name for column in spec.known.columns]], name)
+    return pd.concat(parts.values())
 
 
 def _lasts(spec: HistorySpec, rows: pd.DataFrame) -> Origins:

@@ -101,7 +101,9 @@ class HistorySpec(InputSpec):
     def panel(self, rows: pd.DataFrame, name: str) -> Panel:
         return fill(Panel.of(rows, self.format.clock, name), self.filling, len(self.format.targets))
 
-    def encode(self, data: Panel, name: str) -> dict[str, WindowColumn]:
+    def encode(
+        self, data: Panel, name: str, *, check_known: bool = True
+    ) -> dict[str, WindowColumn]:
         """The model's inputs, with each row of the panel as an origin."""
         bounds = bounds_of(data)
         history = np.arange(1 - self.steps, 1)
@@ -111,7 +113,8 @@ class HistorySpec(InputSpec):
             frame = data.frame[[column.name for column in table.columns]]
             if role == "static":
                 frame = frame.groupby(data.series).ffill().groupby(data.series).bfill()
-            for part, values in table.encode(frame, name).items():
+            check = check_known or role != "known"
+            for part, values in table.encode(frame, name, check=check).items():
                 found[f"{role}_{part}"] = WindowColumn.over(values, bounds, offsets)
         if self.cycles:
             times = days_and_seconds(self.format.clock.wall_times(data.ticks))

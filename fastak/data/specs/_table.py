@@ -220,10 +220,11 @@ class TableSpec(InputSpec):
         cells = ColumnConverter(self.missing_values, self.read_options)
         return RawTable.read(data, name, cells, expected=self.layouts)
 
-    def encode(self, data: Any, name: str) -> dict[str, ColumnData]:
+    def encode(self, data: Any, name: str, *, check: bool = True) -> dict[str, ColumnData]:
         table, groups, extents = self.open(data, name), self.groups, iter(self.extents)
         values = iter(table.values([column for group in groups.values() for column in group], name))
-        self.check(table, name)
+        if check:
+            self.check(table, name)
         encoded: dict[str, ColumnData] = {}
         for part, columns in groups.items():
             found = [next(values) for _ in columns]
