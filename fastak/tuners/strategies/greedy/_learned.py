@@ -14,7 +14,6 @@ from fastak.tuners._state import SAMPLE, Proposal, SearchState
 _MAX_SHARE = 0.6  # of the time left, for a candidate once there is a model
 _SAMPLE_ROWS, _MIN_ROWS_TO_SAMPLE = 40_000, 200_000
 _SAMPLE_SECONDS = 5.0
-_MIN_EPOCHS = 10  # a network that gets fewer is no use to a blend, so it is left to its own policy
 # By what share of the loss a candidate may trail on its first folds. Another family's errors differ
 # more, so it can help a blend from further behind. Fewer rows tell too little.
 _BEHIND_FAMILY, _BEHIND_LEADER, _MIN_ROWS_TO_RACE = 0.1, 0.25, 1500
@@ -46,8 +45,6 @@ def opening(state: SearchState, starts: Mapping[str, CandidateInfo]) -> Proposal
         candidate = state.describe(proposal.values)
         if not state.history.started and state.problem.rows >= _MIN_ROWS_TO_SAMPLE:
             return Proposal(candidate.values, 1, SAMPLE, _SAMPLE_SECONDS, rows=_SAMPLE_ROWS)
-        if not candidate.gradient_free and state.short_epochs < _MIN_EPOCHS:
-            continue
         seconds = state.costs.seconds(candidate, state.short_epochs)
         is_first = not any(t.origin != SAMPLE for t in uninterrupted(state.history.started))
         if is_first or seconds <= _MAX_SHARE * state.budget.max_trial_seconds:
