@@ -99,16 +99,20 @@ def blend(
         return None
 
     weights = dict(sorted(shares.items(), key=lambda pair: -pair[1]))
-    row = Trial(
+    return blend_row(state, weights, scorer(targets, mean(shares, everything))), weights
+
+
+def blend_row(state: SearchState, shares: Shares, scores: dict[str, float]) -> Trial:
+    """The leaderboard's row for a blend."""
+    return Trial(
         BLEND,
         Status.COMPLETED,
         is_complete=True,
-        scores=scorer(targets, mean(shares, everything)),
+        scores=scores,
         ended=state.budget.spent,
-        parameters=size(shares),
-        reason=" + ".join(f"{weight:.2f} of trial {name}" for name, weight in weights.items()),
+        parameters=sum(t.parameters for t in state.history.ranked() if t.name in shares),
+        reason=" + ".join(f"{share:.2f} of trial {name}" for name, share in shares.items()),
     )
-    return row, weights
 
 
 def _even(

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize, special
 
-from fastak._records import BLEND, Status, Trial
+from fastak._records import BLEND, Trial
 from fastak.data import UNSEEN, labelled
 from fastak.layers import MIN_PROBABILITY
-from fastak.tuners._ensemble import MIN_ROWS
+from fastak.tuners._ensemble import MIN_ROWS, blend_row
 from fastak.tuners._state import SearchState
 
 # These are judgements. Without bounds, a few rows that hold no mistake would ask for certainty.
@@ -51,15 +51,7 @@ def with_temperatures(
     if best.name != BLEND:
         if row.loss > best.loss - _MIN_GAIN_ALONE * abs(best.loss):
             return unchanged
-        row = Trial(
-            BLEND,
-            Status.COMPLETED,
-            is_complete=True,
-            scores=row.scores,
-            ended=state.budget.spent,
-            parameters=best.parameters,
-            reason=f"1.00 of trial {best.name}",
-        )
+        row = blend_row(state, {best.name: 1.0}, row.scores)
     row = dataclasses.replace(row, reason=f"{row.reason}, at temperature {' and '.join(used)}")
     return [row, *(trial for trial in rows if trial.name != BLEND)], scaled, temperatures
 
