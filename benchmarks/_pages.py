@@ -2,7 +2,7 @@
 
 import re
 
-PAGES = ("docs/benchmarks.md", "README.md")
+PAGES = ("docs/benchmarks.md", "benchmarks/README.md")
 PLOT = "docs/accuracy.svg"
 
 

@@ -39,6 +39,7 @@ TREES = {
     "leaf_penalty": [0.1, 1.0, 10.0],
     "random_splits": [False, True],
     "log_link": [False, False, True],
+    "pairs": [False, True, True],
 }
 
 
@@ -51,6 +52,7 @@ def candidates() -> list[dict[str, Any]]:
     drawn = ({name: rng.choice(options) for name, options in TREES.items()} for _ in range(17))
     kernels = [(0.5, 0.0), (0.5, 0.5), (1.0, 0.5), (1.0, 1.0), (2.0, 1.0)]
     return [
+        entry("trees", pairs=True),
         entry("trees"),
         *(entry("trees", **values) for values in drawn),
         *(entry("linear", bins=bins, log_link=link) for bins in (0, 8) for link in links),
@@ -136,7 +138,7 @@ class Results:
 
 
 def choose(tables: Sequence[Results]) -> list[int]:
-    """The candidates' numbers, in their order. The default trees lead: they suit any table."""
+    """The candidates' numbers, in their order. Trees with pairs lead: they suit any table."""
     entries = candidates()
     seconds = np.mean([table.seconds for table in tables], axis=0)
 

@@ -23,7 +23,7 @@ def test_a_suite_rewrites_its_own_table_and_shows_a_miss(tmp_path, monkeypatch, 
     run = importlib.import_module("run")
     for name in ("docs", "benchmarks"):
         (tmp_path / name).mkdir()
-    for name in ("docs/benchmarks.md", "README.md"):
+    for name in ("docs/benchmarks.md", "benchmarks/README.md"):
         (tmp_path / name).write_text(PAGE.replace("old\n", "") if "README" in name else PAGE)
     (tmp_path / "benchmarks/good.py").write_text(SCRIPT)
     (tmp_path / "benchmarks/bad.py").write_text(SCRIPT + "raise SystemExit(1)")
@@ -37,14 +37,14 @@ def test_a_suite_rewrites_its_own_table_and_shows_a_miss(tmp_path, monkeypatch, 
         "| Quick | 1 s | 2 s |\n| Slow | 3 s | 2 s: **missed** |\n\n`python benchmarks/good" in page
     )
     assert [word in page for word in ("old", "hidden", "kept", "keras 3.")] == [0, 0, 1, 1]
-    assert (tmp_path / "README.md").read_text() == page  # whose table had been empty
+    assert (tmp_path / "benchmarks/README.md").read_text() == page  # whose table was empty
     assert "hidden" in (tmp_path / "benchmarks/results/one.json").read_text()
     assert "Digits" in (tmp_path / "docs/accuracy.svg").read_text()
 
 
 def test_every_suite_has_a_script_and_a_place_in_the_docs(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    page = (ROOT / "docs/benchmarks.md").read_text()
+    page = "".join((ROOT / path).read_text() for path in importlib.import_module("_pages").PAGES)
     for name, (script, *_) in importlib.import_module("run").SUITES.items():
         assert (ROOT / "benchmarks" / script).is_file()
         assert page.count(f"<!-- {name} -->\n") == 1

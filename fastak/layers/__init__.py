@@ -67,6 +67,7 @@ from fastak.layers._tabular._columns import (
 )
 from fastak.layers._tabular._embeddings import ColumnEmbedding, Members
 from fastak.layers._tabular._lookup import CATEGORY_BYTES, HashBytes, Lookup, TokenLookup
+from fastak.layers._tabular._pairs import ColumnPairs
 from fastak.layers._tabular._string_inputs import CellModel, IsoDates, Narrow, StringBytes
 from fastak.layers._text._attention import Positions, Residual, SelfAttention
 from fastak.layers._text._encoder import TextEncoder

@@ -12,6 +12,7 @@ import numpy as np
 from fastak._records import Status
 from fastak.blocks import BASELINE
 from fastak.training._compiled import GradientFreeModel
+from fastak.training._layer_fitter import Memos
 from fastak.training._messages import Progress, TrainRequest
 from fastak.training._problem import SearchProblem
 from fastak.training._run import Checkpoint, Run, check_finite, check_rankable, pooled
@@ -19,6 +20,9 @@ from fastak.training._schedule import Deadline
 from fastak.training._stack import Slot, Snapshot
 
 _SHARE_OF_LAYERS = 0.75  # of a fold's time, since scoring follows; a judgement
+# In plain fits, the work of a first fold that tunes for the others: three on two thirds of its rows
+# each, and one on all.
+_TUNING_WORK = 3
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Turn:
     count: int
     deadline: Deadline
     progress: Progress
+    memos: Memos  # which all the turns share
 
     @property
     def left(self) -> int:
@@ -95,7 +100,10 @@ class GradientFreeFitter(Fitter):
         if weights:
             compiled.set_weights(weights)
         else:
-            weights = compiled.fit_layers(run.rows_to_fit(fold), **self._limits(_SHARE_OF_LAYERS))
+            shown, turn = run.rows_to_fit(fold), self._turn
+            work = 1 if len(shown.validation) or turn.number else _TUNING_WORK
+            limits = self._limits(_SHARE_OF_LAYERS * work * turn.left / (work + turn.left - 1))
+            weights = compiled.fit_layers(shown, memos=turn.memos, **limits)
         scored = max(len(fold.validation) for fold in self.request.folds)
         size = min(scored, 8 * compiled.batch_size) or min(len(fold.train), compiled.batch_size)
         found = compiled.predict(fold.validation, size) if len(fold.validation) else []

@@ -23,6 +23,8 @@ _SAMPLE, _LARGEST_SAMPLE = 1 << 21, 1 << 26
 _MIN_ROWS = 256
 _CHUNK = 1 << 22  # numbers on the device at a time
 
+Memos = dict[int, dict[str, Any]]  # each estimator layer's `FitData.memo`, by its number
+
 
 class LayerFitter:
     """Fits one candidate's layers that need no gradients. What it compiles serves every fold."""
@@ -34,7 +36,9 @@ class LayerFitter:
         )
         self._upstreams: dict[int, Callable[..., list[Any]]] = {}
 
-    def fit(self, source: Source, specs: Specs, fold: Fold, **limits: Any) -> None:
+    def fit(
+        self, source: Source, specs: Specs, fold: Fold, memos: Memos | None = None, **limits: Any
+    ) -> None:
         """Call `adapt` in graph order, and then each head's `fit_targets`.
 
         They learn from the fold's training rows; its validation rows may tell them when to stop.
@@ -62,7 +66,8 @@ class LayerFitter:
             shown = np.concatenate([train[:most], validation])
             weights, targets = source.take(shown, "weight", name).values()
             inputs = functools.partial(self._inputs, layer, source, shown)
-            data = FitData(inputs, weights, targets, len(validation), **limits)
+            memo = {} if memos is None else memos.setdefault(done, {})
+            data = FitData(inputs, weights, targets, len(validation), memo=memo, **limits)
             expensive = sum(later.fit_flops() > 0 for _, later in estimator_layers[done:])
             layer.fit_targets(data.share(1 / max(expensive, 1)))
 

@@ -14,6 +14,7 @@ from fastak._records import Status, ranking_loss
 from fastak.backend import disk_cache
 from fastak.training._cohort import Cohort
 from fastak.training._fitter import Fitter, GradientFreeFitter, Turn
+from fastak.training._layer_fitter import Memos
 from fastak.training._messages import Progress, TrainRequest, TrainResult
 from fastak.training._problem import SearchProblem
 from fastak.training._program_cache import ProgramCache
@@ -96,8 +97,10 @@ class Trainer:
         info, runs = trials[0][0].info, [run for runs in trials for run in runs]
         kind = GradientFreeFitter if info.gradient_free else Cohort
         turns = [runs] if info.is_swappable else [[run] for run in runs]
+        memos: Memos = {}
         for number, some in enumerate(turns):
-            fitter = kind(self.problem, request, some, Turn(number, len(turns), deadline, report))
+            turn = Turn(number, len(turns), deadline, report, memos)
+            fitter = kind(self.problem, request, some, turn)
             attempt = functools.partial(self._fit, fitter, result)
             try:
                 self.programs.run(request.values, request.width, attempt, fitter.detach)

@@ -269,7 +269,8 @@ class Search:
         if self.interrupted or not budget.has_time_limit or budget.resumed_seconds:
             return
         first = next(trial for trial in trials if trial.is_complete)
-        most = max((trial.epochs for trial in trials if not trial.gradient_free), default=math.inf)
+        networks = (t for t in trials if not t.gradient_free and t.status != Status.STOPPED)
+        most = max((trial.epochs for trial in networks), default=math.inf)
         if first.ended - first.seconds + first.setup_seconds > budget.seconds - budget.reserved:
             _checks.warn(
                 f"time_limit={budget.seconds:g} passed before the first model was compiled, so "

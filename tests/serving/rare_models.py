@@ -85,6 +85,21 @@ def _kernel():
         return ak.load(f"{scratch}/model")
 
 
+def dense_towns(rows, seed):
+    """The target is the ratio of two columns that mostly move together."""
+    rng = np.random.default_rng(seed)
+    homes, ratio = rng.lognormal(5, 1.5, rows), rng.uniform(2, 5, rows)
+    homes[::11] = np.nan
+    return pd.DataFrame({"homes": homes, "people": np.nan_to_num(homes, nan=99) * ratio}), ratio
+
+
+def paired(pairs=True):
+    block, node = ak.StructuredDataBlock(block_type="trees"), ak.StructuredDataInput()
+    block.pairs, block.max_depth = pairs, 2  # as the search chooses
+    model = ak.AutoModel(node, ak.RegressionHead()(block(node)), **SEARCH)
+    return model.fit(*dense_towns(300, 0), **HOLDOUT)
+
+
 def timid_rows(seed):
     x = np.random.default_rng(seed).normal(size=(200, 2)).astype("float32")
     return x, (x[:, 0] > 0).astype(int)
@@ -159,6 +174,7 @@ RARE = {
     "naive_forecaster": (_naive, WEEKS),
     "far_regressor": (_far_regressor, shop(20, 1)[0]),
     "kernel": (_kernel, shop(20, 1)[0].drop(columns="review")),
+    "paired_trees": (paired, dense_towns(20, 1)[0]),
     "temperature": (timid, timid_rows(2)[0][:8]),
     "tagger": (_tagger, _TEXTS),
     "wordpiece": (lambda: _encoded("wordpiece"), _TEXTS),

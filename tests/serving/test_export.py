@@ -13,6 +13,7 @@ from fastak.backend import framework
 from fastak.serving.export import _export
 from tests.helpers import BACKEND, QUICK, clusters, only_tensorflow, run_python, small
 from tests.serving.models import MODELS, answers, assert_close, shop
+from tests.serving.rare_models import RARE
 from tests.serving.test_file import Applying
 from tests.serving.test_stored import STORED
 
@@ -208,6 +209,18 @@ def test_a_kernel_model_with_a_log_link_is_exported(suffix, tmp_path):
     with mock.patch("fastak.blocks.tabular._block.log_link", return_value=True):
         model.fit(x, np.exp(x[:, 0]), validation_split=0.25).export(tmp_path / f"model{suffix}")
     assert (tmp_path / f"model{suffix}").is_file()
+
+
+@only_tensorflow
+@pytest.mark.parametrize("form", COVERS)
+@pytest.mark.parametrize("name", ["paired_trees", "temperature"])
+def test_pairs_of_columns_and_a_temperature_are_exported(name, form, tmp_path):
+    model, x = ak.load(STORED / "format_2" / f"{name}.fastak"), RARE[name][1]
+    model.export(path := tmp_path / "model", form)
+    (given,) = json.loads(next(tmp_path.rglob("*.json")).read_text())["inputs"]
+    found = _export.FORMATS[form].open(path)({given["name"]: np.asarray(x, "float32")})
+    wanted = model.predict(x) if name == "paired_trees" else model.predict_proba(x)
+    assert_close(list(found.values()), [wanted])
 
 
 @only_tensorflow

@@ -1,16 +1,20 @@
 """The learned portfolio for tables, and the models that it brought."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastak as ak
 from fastak.blocks.tabular._portfolio import entries
+from fastak.layers._estimators import _lightgbm
 from fastak.tuners._budget import Budget
 from fastak.tuners._history import TrialHistory
 from fastak.tuners._state import SearchState
 from fastak.tuners.strategies.greedy import _learned
 from tests.helpers import serial, trainer_for, trials_of
+from tests.serving.rare_models import dense_towns, paired
 
 SETTINGS = {"seed": 0, "verbose": 0}
 HOLDOUT = {"validation_split": 0.25}
@@ -92,3 +96,44 @@ def test_a_candidate_that_is_far_behind_on_its_first_fold_skips_the_others(monke
     assert statuses() == ["completed", "completed"]  # on so few rows, a fold tells too little
     monkeypatch.setattr(_learned, "_MIN_ROWS_TO_RACE", 100)
     assert statuses() == ["completed", "stopped"]
+
+
+def test_trees_with_pairs_learn_a_ratio():
+    plain, with_pairs = (paired(pairs).evaluate(*dense_towns(300, 1))[0] for pairs in (False, True))
+    assert with_pairs < plain / 2
+
+
+def test_a_network_that_is_far_behind_at_half_time_is_stopped(monkeypatch):
+    def status():
+        models = ["trees", "mlp"]
+        model = ak.StructuredDataRegressor(time_limit=1000, max_trials=2, models=models, **SETTINGS)
+        return trials_of(model.fit(x, np.floor(9 * x[:, 0]) % 2, epochs=4, **HOLDOUT))["status"][1]
+
+    def trees_and_a_network():
+        return [entries()[0], next(entry for entry in entries() if entry["family"] == "mlp")]
+
+    x = waves(1200)[0]
+    monkeypatch.setattr("fastak.blocks.tabular._portfolio.entries", trees_and_a_network)
+    assert status() == "completed"
+    monkeypatch.setattr(_learned, "_MIN_ROWS_TO_RACE", 100)
+    assert status() == "stopped"
+
+
+def test_the_first_trees_leave_time_for_other_families_on_few_rows_only(monkeypatch):
+    trainer = trainer_for(ak.StructuredDataRegressor(), *waves(40))
+    state = SearchState(
+        serial(trainer), TrialHistory(trainer.problem.scorer.rank), Budget(1000, None)
+    )
+    starts = {"trees": state.describe({})}
+    assert _learned.opening(state, starts).seconds == pytest.approx(600, rel=0.1)
+    monkeypatch.setattr(_learned, "_MIN_ROWS_TO_RACE", 10)
+    assert _learned.opening(state, starts).seconds is None
+
+
+@pytest.mark.parametrize(("cells", "searches"), [(1, 1), (10**9, 5)])
+def test_small_folds_share_the_search_for_the_number_of_trees(cells, searches, monkeypatch):
+    monkeypatch.setattr(_lightgbm, "_CELLS_TO_TUNE_ONCE", cells)
+    model = ak.StructuredDataRegressor(models=["trees"], max_trials=2, **SETTINGS)
+    with mock.patch.object(_lightgbm, "_best_round", wraps=_lightgbm._best_round) as search:
+        assert model.fit(*waves(200)).score(*waves(200, 1)) > 0.6
+    assert search.call_count == 2 * searches

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,11 +30,12 @@ from fastak.blocks.tabular._encoders import encoded, gains_from_encoders
 from fastak.blocks.tabular._linear import linear_model, log_link, present
 from fastak.blocks.tabular._portfolio import offer_portfolio
 from fastak.blocks.tabular._tensors import TableTensors
-from fastak.layers import Bins, Forest, Kernel, Members, Standardize
+from fastak.layers import Bins, ColumnPairs, Forest, Kernel, Members, Standardize
 
 _FAMILIES = ("trees", "linear", "mlp", "kernel")
 _MAX_OUTPUTS_FOR_TREES = 100  # each needs trees of its own; a judgement
 _MAX_EMBEDDED_NUMBERS = 200  # each widens the first layer; a judgement
+_MAX_PAIRS, _MAX_PAIRED_NUMBERS = 8, 200  # each pair adds two columns to grow trees on; judgements
 
 
 class _TableBlock(Block):
@@ -151,6 +153,9 @@ class StructuredDataBlock(_TableBlock):
             "max_bin": 511,
         }
         numbers = [text.vector(200, 1) for text in table.texts] + table.colours()
+        width = 0 if table.numbers is None else table.numbers.shape[1]
+        if 1 < width <= _MAX_PAIRED_NUMBERS and self._choose(hp, "pairs", [False, True]):
+            numbers.append(ColumnPairs(min(math.comb(width, 2), _MAX_PAIRS))(table.numbers))
         inexact = sum(vector.shape[1] for vector in numbers)
         numbers += [] if table.numbers is None else [table.numbers]
         found = present(numbers=concatenate(numbers) if numbers else None, ids=table.ids)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import keras
@@ -33,6 +33,7 @@ class FitData:
         num_validation: How many rows at the end only tell when to stop.
         deadline: On `time.monotonic`'s clock.
         parameter_budget: The most parameters that the layer may gain.
+        memo: Where the layer may leave what it has tuned, for the same trial's next folds.
     """
 
     inputs: Callable[[], Iterator[Any]]
@@ -42,6 +43,7 @@ class FitData:
     deadline: float = math.inf
     seed: int = 0
     parameter_budget: float = math.inf
+    memo: dict[str, Any] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:

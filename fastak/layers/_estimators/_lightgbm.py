@@ -19,6 +19,9 @@ _MIN_ROUNDS = 10  # even when time is up; a judgement
 _PATIENCE = 3  # rounds without a gain, times the learning rate; a judgement
 # On fewer, a second thread gained nothing, and on busy cores its waiting made a fit far slower.
 _CELLS_FOR_THREADS = 100_000
+# On fewer, each fold finds its own number of rounds, which is quick and evens out their noise. On
+# the larger of ten small tables used for tuning, one number for all folds did as well.
+_CELLS_TO_TUNE_ONCE = 20_000
 _NEVER = 3.4e38  # a leaf's threshold, which no feature is above
 _FIXED = {
     "verbose": -1,
@@ -51,26 +54,37 @@ class Problem:
 def grow(
     problem: Problem, settings: Mapping[str, Any], data: FitData, parameter_budget: float
 ) -> dict[str, np.ndarray]:
-    """Grow `Forest`'s weights, for the number of rounds that does best on the validation rows."""
-    splits, rows = data.splits(), np.arange(data.rows)
+    """Grow `Forest`'s weights, for the number of rounds that does best on the validation rows.
+
+    Without such rows, finding that number is two thirds of the work, so later folds may reuse it.
+    """
     kind = _Grower if problem.loss is None else _CustomGrower
-    growers = [kind(problem, settings, data, *split) for split in splits]
-    deadline = data.until(1.0 if data.num_validation else 0.85 * len(splits) / (len(splits) + 1))
+    grower = functools.partial(kind, problem, settings, data)
     patience = round(_PATIENCE / settings["learning_rate"])
     most = max(_MAX_TREES // problem.outputs, 100)
+    if data.num_validation:
+        final = grower(*data.splits()[0])
+        rounds = _best_round([final], patience, most, data.deadline)
+    else:
+        if "rounds" not in data.memo or problem.x.size * problem.outputs < _CELLS_TO_TUNE_ONCE:
+            inner = [grower(*split) for split in data.splits()]
+            deadline = data.until(0.85 * len(inner) / (len(inner) + 1))
+            data.memo["rounds"] = _best_round(inner, patience, most, deadline)
+        final, rounds = grower(np.arange(data.rows), np.arange(0)), data.memo["rounds"]
+        for done in range(rounds):
+            if _has_time(done, data.deadline):
+                final.advance()
+    return {"bias": final.bias, **_join(final.trees(rounds), problem.outputs, parameter_budget)}
+
+
+def _best_round(growers: Sequence[_Grower], patience: int, most: int, deadline: float) -> int:
+    """The number of rounds after which their summed loss is least."""
     losses: list[float] = []
     best = 0
     while len(losses) < min(best + patience, most) and _has_time(len(losses), deadline):
         losses.append(sum(grower.advance() for grower in growers))
         best = len(losses) if not best or losses[-1] < losses[best - 1] - 1e-6 else best
-
-    final = growers[0]
-    if not data.num_validation:
-        final = kind(problem, settings, data, rows, rows[:0])
-        for done in range(best):
-            if _has_time(done, data.deadline):
-                final.advance()
-    return {"bias": final.bias, **_join(final.trees(best), problem.outputs, parameter_budget)}
+    return best
 
 
 def _has_time(rounds: int, deadline: float) -> bool:

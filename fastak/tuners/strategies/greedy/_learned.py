@@ -7,16 +7,19 @@ from collections.abc import Iterator, Mapping
 
 from fastak.blocks import PORTFOLIO
 from fastak.training import CandidateInfo
-from fastak.tuners._history import uninterrupted
+from fastak.tuners._history import gain_over_baseline, uninterrupted
 from fastak.tuners._state import SAMPLE, Proposal, SearchState
 
 # These are judgements.
-_MAX_SHARE = 0.6  # of the time left, for a candidate once there is a model
+_MAX_SHARE = 0.6  # of the time left, for one candidate
 _SAMPLE_ROWS, _MIN_ROWS_TO_SAMPLE = 40_000, 200_000
 _SAMPLE_SECONDS = 5.0
 # By what share of the loss a candidate may trail on its first folds. Another family's errors differ
 # more, so it can help a blend from further behind. Fewer rows tell too little.
 _BEHIND_FAMILY, _BEHIND_LEADER, _MIN_ROWS_TO_RACE = 0.1, 0.25, 1500
+_BEHIND_AT_HALF_TIME = (
+    0.1  # of the best gain over the baseline, since a small loss still falls fast
+)
 
 
 def portfolio(state: SearchState, families: Mapping[str, CandidateInfo]) -> Iterator[Proposal]:
@@ -48,15 +51,23 @@ def opening(state: SearchState, starts: Mapping[str, CandidateInfo]) -> Proposal
         seconds = state.costs.seconds(candidate, state.short_epochs)
         is_first = not any(t.origin != SAMPLE for t in uninterrupted(state.history.started))
         if is_first or seconds <= _MAX_SHARE * state.budget.max_trial_seconds:
-            limits = _prune_thresholds(state, candidate) if candidate.gradient_free else ()
-            return dataclasses.replace(proposal, prune_thresholds=limits)
+            # On many rows the first trees may be all there is time for. On few, others often win.
+            is_free = is_first and state.problem.rows >= _MIN_ROWS_TO_RACE
+            most = None if is_free else _MAX_SHARE * state.budget.max_trial_seconds
+            limits = _prune_thresholds(state, candidate)
+            return dataclasses.replace(proposal, seconds=most, prune_thresholds=limits)
     return None
 
 
 def _prune_thresholds(state: SearchState, candidate: CandidateInfo) -> list[float]:
-    """The losses above which a candidate whose folds are fitted one by one skips the rest."""
-    if state.problem.rows < _MIN_ROWS_TO_RACE:
+    """The losses above which a candidate stops: after each fold, or a network at half time."""
+    if state.problem.rows < _MIN_ROWS_TO_RACE or not state.history.has_model:
         return []
+    if not candidate.gradient_free:
+        best = state.history.ranked()[0].loss
+        gain = gain_over_baseline(best, state.history.baseline_loss)
+        lag = max(_BEHIND_LEADER * abs(best), _BEHIND_AT_HALF_TIME * gain)
+        return [best + lag] if candidate.is_swappable else []
     rivals = [t for t in state.history.ranked() if t.gradient_free and not t.is_baseline]
     kin = [trial for trial in rivals if trial.family == candidate.family]
     limits = [
