@@ -14,7 +14,10 @@ from collections.abc import Iterator
 from fastak import _flags
 
 _ONEDNN, _LOG_LEVEL = "TF_ENABLE_ONEDNN_OPTS", "TF_CPP_MIN_LOG_LEVEL"
-_NOTICE = re.compile(rb"WARNING: All log messages before|I\d{4} [\d:.]+ |[\d-]+ [\d:.]+: I ")
+_NOTICE = re.compile(
+    rb"WARNING: All log messages before|I\d{4} [\d:.]+ |[\d-]+ [\d:.]+: I "
+    rb"|.*oneDNN supports DT_BOOL only"
+)
 _OLDEST_KERAS = (3, 16)  # as in setup.cfg
 
 
@@ -51,9 +54,9 @@ def _import_keras() -> bool:
     if ours:
         os.environ[_ONEDNN] = "1"
     # At 1, as JAX has it by itself, TensorFlow prints its warnings and errors but no notices.
-    is_quiet = os.environ.setdefault(_LOG_LEVEL, "1") != "0" and sys.__stderr__ is not None
+    os.environ.setdefault(_LOG_LEVEL, "1")
     try:
-        with _without_notices() if is_quiet else contextlib.nullcontext():
+        with without_notices():
             importlib.import_module("keras")
         return os.environ.get(_ONEDNN) == "1"
     finally:
@@ -62,8 +65,11 @@ def _import_keras() -> bool:
 
 
 @contextlib.contextmanager
-def _without_notices() -> Iterator[None]:
-    """Drop the notices that TensorFlow prints before it reads its log level, and keep the rest."""
+def without_notices() -> Iterator[None]:
+    """Drop the notices that TensorFlow prints in spite of its log level, and keep the rest."""
+    if os.environ.get(_LOG_LEVEL) == "0" or sys.__stderr__ is None:
+        yield
+        return
     with tempfile.TemporaryFile() as held:
         original = os.dup(2)
         os.dup2(held.fileno(), 2)

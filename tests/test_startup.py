@@ -4,7 +4,7 @@ import platform
 import pytest
 
 from fastak import _startup
-from tests.helpers import only_tensorflow, run_python, start_python
+from tests.helpers import ROOT, only_tensorflow, run_python, start_python
 
 SCRIPT = """
 import os, fastak
@@ -50,8 +50,18 @@ def test_the_import_prints_no_notice_and_holds_back_nothing_else(monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
     script = """
 import os, fastak
-with fastak._startup._without_notices():
+with fastak._startup.without_notices():
     os.write(2, b"I0000 00:00:1.2 3 a.cc:1] notice\\nE0000 00:00:1.2 3 a.cc:1] error\\n")
 """
     errors = start_python("-c", script).communicate(timeout=300)[1]
     assert errors == "E0000 00:00:1.2 3 a.cc:1] error\n"
+
+
+@pytest.mark.slow
+def test_a_masked_recurrent_model_predicts_in_silence(monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    path = ROOT / "tests/serving/stored/format_1/masked_gru.fastak"
+    script = f"import fastak; print(len(fastak.load({str(path)!r}).predict(['good', 'bad'])))"
+    output, errors = start_python("-c", script).communicate(timeout=300)
+    assert output == "2\n"
+    assert "oneDNN" not in errors

@@ -193,6 +193,7 @@ def apply(optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) ->
 def compile_steps(
     step: Step, variables: Sequence[Any], config: ExecutionConfig
 ) -> Callable[..., list[Any]]:
+    _cpu.spend_bool_notice()
     # The loop stays outside XLA, so that the step is compiled once whatever `count` is.
     one = _function(step, config)
 
@@ -217,6 +218,7 @@ def compile_steps(
 def compile_call(
     function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
 ) -> Callable[..., list[Any]]:
+    _cpu.spend_bool_notice()
 
     def eagerly(*args: Any) -> list[Any]:
         with on_cpu() if config.cpu or config.cpu_offload else contextlib.nullcontext():

@@ -77,6 +77,16 @@ def spare_single_rows() -> None:
 
 
 @functools.cache
+def spend_bool_notice() -> None:
+    """Provoke and drop a harmless "error", which TensorFlow logs only once in a process.
+
+    It says that oneDNN cannot transpose booleans, as Keras's recurrent layers ask for their masks.
+    """
+    with _startup.without_notices(), tf.init_scope(), tf.device("CPU:0"):
+        tf.transpose([[True, False], [True, True]])
+
+
+@functools.cache
 def _cpu_flags() -> frozenset[str]:
     """The words of /proc/cpuinfo, the CPU's flags among them; none off Linux."""
     with contextlib.suppress(OSError):
