@@ -51,9 +51,17 @@ class FitData:
         return len(self.targets) - self.num_validation
 
     def all_inputs(self) -> dict[str, np.ndarray]:
-        """The chunks joined, each let go as it is used."""
-        chunks = list(self.inputs())
-        return {name: np.concatenate([c.pop(name) for c in chunks]) for name in [*chunks[0]]}
+        """The chunks, copied into new arrays as they come, so that the rows are held only once."""
+        joined: dict[str, np.ndarray] = {}
+        done, count = 0, len(self.targets)
+        for chunk in self.inputs():
+            joined = joined or {
+                n: np.empty((count, *x.shape[1:]), x.dtype) for n, x in chunk.items()
+            }
+            rows = slice(done, done := done + len(next(iter(chunk.values()))))
+            for name, x in chunk.items():
+                joined[name][rows] = x
+        return {name: x[:done] for name, x in joined.items()}
 
     def first(self, count: int) -> FitData:
         weights, targets = self.weights[:count], self.targets[:count]

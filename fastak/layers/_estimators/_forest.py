@@ -105,7 +105,7 @@ class Forest(HeadEstimator):
 
     def fit_targets(self, data: FitData) -> None:
         inputs, wanted = data.all_inputs(), self._wanted(data)
-        parts = [np.clip(inputs.pop("numbers"), -_FAR, _FAR)] if "numbers" in inputs else []
+        parts = [inputs.pop("numbers")] if "numbers" in inputs else []
         means = np.zeros((1, 1))
         if len(wide := self._columns(wide=True)):
             ids = inputs["ids"][:, wide]
@@ -113,8 +113,9 @@ class Forest(HeadEstimator):
             parts += [ids, encoded.reshape(len(ids), -1)]
         narrow = self._columns(wide=False)
         parts += [inputs["ids"][:, narrow]] if len(narrow) else []
-        x = np.concatenate(parts, axis=1, dtype="float32")
+        x = np.asarray(np.hstack(parts, dtype="float32") if parts[1:] else parts[0], "float32")
         del parts, inputs
+        x.clip(-_FAR, _FAR, out=x)
         # Otherwise a split may fall between two equal values that were rounded differently.
         x[:, : self.inexact] = x[:, : self.inexact].round(4).astype("float16")
         budget = data.parameter_budget - means.size
