@@ -35,6 +35,7 @@ _UNKEYED = (
     *("asked", "language", "names", "natural", "offsets", "seen", "typical"),
     *("context", "counts", "non_negative", "seasons", "short", "sparse"),
 )
+_LATER_OPTIONS = ("/log_link", "/trees/pairs")
 
 
 def key(*parts: Any) -> str:
@@ -148,13 +149,13 @@ def _as_keyed(fields: Any) -> Any:
 
 def _space_as_keyed(config: dict[str, Any], graph: Graph) -> dict[str, Any]:
     """The space without the options that came after the first release."""
-    space = [hp for hp in config["space"] if not hp["config"]["name"].endswith("/log_link")]
+    space = [hp for hp in config["space"] if not hp["config"]["name"].endswith(_LATER_OPTIONS)]
     for own in (hp["config"] for hp in space):
         if own["name"] == "learning_rate" and graph.recipes.learning_rate is None:
             own["values"] = own["values"][:-1]
         elif own["name"].endswith("/block_type"):
             own["values"] = [family for family in own["values"] if family != "kernel"]
-    values = {name: v for name, v in config["values"].items() if not name.endswith("/log_link")}
+    values = {name: v for name, v in config["values"].items() if not name.endswith(_LATER_OPTIONS)}
     return config | {"space": space, "values": values}
 
 
