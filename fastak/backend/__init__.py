@@ -11,7 +11,7 @@ from fastak.backend._fusion import fused
 from fastak.backend._keras_internals import reapply, sublayers
 from fastak.backend._lightgbm import lightgbm_problem
 from fastak.backend._loss_scale import LossScale
-from fastak.backend._memory import BatchLimit, release_memory
+from fastak.backend._memory import BatchLimit, release_memory, trim_heap
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 from fastak.backend._precision import keep_float32, mixed_precision
 from fastak.backend._variables import assign, caching_layers, resizable, set_weights

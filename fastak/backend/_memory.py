@@ -13,9 +13,14 @@ def release_memory() -> None:
     """Free the host and device memory of models that are no longer needed. Takes about 0.3 s.
 
     Models and traced graphs are reference cycles that hold megabytes in few Python objects, so the
-    collector would rarely run by itself. glibc then keeps what is freed until it is asked for it.
+    collector would rarely run by itself.
     """
     gc.collect()
+    trim_heap()
+
+
+def trim_heap() -> None:
+    """Return freed memory to the system. glibc keeps it until it is asked."""
     with contextlib.suppress(OSError, AttributeError):  # another C library
         ctypes.CDLL("libc.so.6").malloc_trim(0)
 

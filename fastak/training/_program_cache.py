@@ -34,6 +34,7 @@ from fastak.training.device._feature_cache import FeatureCache
 # Judgements, which trade device memory for compilations, and host memory for 0.3 s a collection.
 _MAX_COMPILED_MODELS = 3
 _EVICTIONS_PER_COLLECTION = 4
+_LARGE_DATA_BYTES = 1 << 26  # from which a copy that is hardly used is worth saving; a judgement
 _SMALL_DATA_BYTES = 1 << 28  # streaming less than this would free too little to matter
 
 
@@ -232,6 +233,9 @@ class ProgramCache:
             source = Source({name: (dataset.source.columns | features)[name] for name in names})
             held = (d for k, d in self._datasets.items() if k[1] == config.cpu and not d.streams)
             streams = sum(data.source.nbytes for data in held) + source.nbytes > self.memory_budget
+            if candidate.recipe is None and source.nbytes > _LARGE_DATA_BYTES:
+                # Without gradient steps the device sees only the rows that are scored, and once.
+                return DeviceDataset(source, config, streams=True)
             start = time.monotonic()
             self._datasets[key] = DeviceDataset(source, config, streams=streams)
             self._upload_seconds += time.monotonic() - start

@@ -9,6 +9,7 @@ import pytest
 import fastak as ak
 from fastak.blocks.tabular._portfolio import entries
 from fastak.layers._estimators import _lightgbm
+from fastak.training.device import _columns
 from fastak.tuners._budget import Budget
 from fastak.tuners._history import TrialHistory
 from fastak.tuners._state import SearchState
@@ -137,3 +138,17 @@ def test_small_folds_share_the_search_for_the_number_of_trees(cells, searches, m
     with mock.patch.object(_lightgbm, "_best_round", wraps=_lightgbm._best_round) as search:
         assert model.fit(*waves(200)).score(*waves(200, 1)) > 0.6
     assert search.call_count == 2 * searches
+
+
+def test_trees_score_large_data_without_a_copy_on_the_device(monkeypatch):
+    def score_and_most_rows():
+        model = ak.StructuredDataRegressor(models=["trees"], max_trials=1, **SETTINGS)
+        with mock.patch.object(_columns, "place", wraps=_columns.place) as place:
+            score = trials_of(model.fit(*waves(2000), validation_split=0.05))["score"][0]
+        return score, max(len(call.args[0]) for call in place.call_args_list)
+
+    score, rows = score_and_most_rows()
+    assert rows == 2000
+    monkeypatch.setattr("fastak.training._program_cache._LARGE_DATA_BYTES", 0)
+    monkeypatch.setattr("fastak.training.device._dataset._CHUNK_BYTES", 1)
+    assert score_and_most_rows() == (score, 100)

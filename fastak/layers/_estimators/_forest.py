@@ -117,7 +117,8 @@ class Forest(HeadEstimator):
         del parts, inputs
         x.clip(-_FAR, _FAR, out=x)
         # Otherwise a split may fall between two equal values that were rounded differently.
-        x[:, : self.inexact] = x[:, : self.inexact].round(4).astype("float16")
+        computed = x[:, : self.inexact]
+        computed[:] = computed.round(4, out=computed).astype("float16")
         budget = data.parameter_budget - means.size
         loss = CustomLoss(self.target_loss, data) if self.target_loss else None
         problem = _lightgbm.Problem(x, len(narrow), wanted, self.task, self.outputs, loss)
