@@ -231,11 +231,11 @@ class ProgramCache:
         if (key := (config.replicas, config.cpu, *names)) not in self._datasets:
             features = {part.name: self.features.of(part) for part in candidate.frozen}
             source = Source({name: (dataset.source.columns | features)[name] for name in names})
-            held = (d for k, d in self._datasets.items() if k[1] == config.cpu and not d.streams)
-            streams = sum(data.source.nbytes for data in held) + source.nbytes > self.memory_budget
             if candidate.recipe is None and source.nbytes > _LARGE_DATA_BYTES:
                 # Without gradient steps the device sees only the rows that are scored, and once.
                 return DeviceDataset(source, config, streams=True)
+            held = (d for k, d in self._datasets.items() if k[1] == config.cpu and not d.streams)
+            streams = sum(data.source.nbytes for data in held) + source.nbytes > self.memory_budget
             start = time.monotonic()
             self._datasets[key] = DeviceDataset(source, config, streams=streams)
             self._upload_seconds += time.monotonic() - start

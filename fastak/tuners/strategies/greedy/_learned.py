@@ -17,9 +17,8 @@ _SAMPLE_SECONDS = 5.0
 # By what share of the loss a candidate may trail on its first folds. Another family's errors differ
 # more, so it can help a blend from further behind. Fewer rows tell too little.
 _BEHIND_FAMILY, _BEHIND_LEADER, _MIN_ROWS_TO_RACE = 0.1, 0.25, 1500
-_BEHIND_AT_HALF_TIME = (
-    0.1  # of the best gain over the baseline, since a small loss still falls fast
-)
+# A network may also trail by this share of the best gain, since a small loss still falls fast.
+_BEHIND_AT_HALF_TIME = 0.1
 
 
 def portfolio(state: SearchState, families: Mapping[str, CandidateInfo]) -> Iterator[Proposal]:
