@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
 import fastak as ak
 from fastak.blocks.tabular._portfolio import entries
@@ -138,6 +139,14 @@ def test_small_folds_share_the_search_for_the_number_of_trees(cells, searches, m
     with mock.patch.object(_lightgbm, "_best_round", wraps=_lightgbm._best_round) as search:
         assert model.fit(*waves(200)).score(*waves(200, 1)) > 0.6
     assert search.call_count == 2 * searches
+
+
+def test_folds_that_grow_each_find_their_own_number_of_trees(monkeypatch):
+    monkeypatch.setattr(_lightgbm, "_CELLS_TO_TUNE_ONCE", 1)
+    model = ak.StructuredDataRegressor(models=["trees"], max_trials=1, **SETTINGS)
+    with mock.patch.object(_lightgbm, "_best_round", wraps=_lightgbm._best_round) as search:
+        model.fit(*waves(400), folds=TimeSeriesSplit(3))
+    assert search.call_count == 3
 
 
 def test_trees_score_large_data_without_a_copy_on_the_device(monkeypatch):

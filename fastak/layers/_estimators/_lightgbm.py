@@ -22,6 +22,7 @@ _CELLS_FOR_THREADS = 100_000
 # On fewer, each fold finds its own number of rounds, which is quick and evens out their noise. On
 # the larger of ten small tables used for tuning, one number for all folds did as well.
 _CELLS_TO_TUNE_ONCE = 20_000
+_ALIKE = 0.1  # folds share that number if their rows differ by at most this share; a judgement
 _NEVER = 3.4e38  # a leaf's threshold, which no feature is above
 _FIXED = {
     "verbose": -1,
@@ -56,7 +57,8 @@ def grow(
 ) -> dict[str, np.ndarray]:
     """Grow `Forest`'s weights, for the number of rounds that does best on the validation rows.
 
-    Without such rows, finding that number is two thirds of the work, so later folds may reuse it.
+    Without such rows, finding that number is two thirds of the work, so later folds of about
+    the same size may reuse it.
     """
     kind = _Grower if problem.loss is None else _CustomGrower
     grower = functools.partial(kind, problem, settings, data)
@@ -66,10 +68,11 @@ def grow(
         final = grower(*data.splits()[0])
         rounds = _best_round([final], patience, most, data.deadline)
     else:
-        if "rounds" not in data.memo or problem.x.size * problem.outputs < _CELLS_TO_TUNE_ONCE:
+        is_alike = abs(data.memo.get("rows", 0) - data.rows) <= _ALIKE * data.rows
+        if not is_alike or problem.x.size * problem.outputs < _CELLS_TO_TUNE_ONCE:
             inner = [grower(*split) for split in data.splits()]
             deadline = data.until(0.85 * len(inner) / (len(inner) + 1))
-            data.memo["rounds"] = _best_round(inner, patience, most, deadline)
+            data.memo.update(rounds=_best_round(inner, patience, most, deadline), rows=data.rows)
         final, rounds = grower(np.arange(data.rows), np.arange(0)), data.memo["rounds"]
         for done in range(rounds):
             if _has_time(done, data.deadline):
