@@ -100,6 +100,9 @@ class Backend(Protocol):
     def in_turn(self, function: Callable[[Any, Any], Any], x: Any, stacked: dict[str, Any]) -> Any:
         """Fold `function(x, tensors)` over the leading axis of a dict of tensors."""
 
+    def descend(self, step: Callable[[Any, Any], Any], places: Any, levels: int) -> Any:
+        """Fold `step(places, level)` over `range(levels)`: a walk down trees, by table lookups."""
+
     def differentiate(
         self, objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
     ) -> tuple[list[Any], list[Any]]:

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from fastak.backend import ExecutionConfig, framework
 from fastak.data.specs._text import _WORD
-from fastak.layers._tabular._lookup import HashBytes, Lookup, TokenLookup
+from fastak.layers._tabular._lookup import HashBytes, Lookup, TokenLookup, find
 from fastak.layers._text._tokens import Characters, NGrams, TfIdf, Words
 from tests.helpers import as_bytes, numpy
 
@@ -69,3 +70,14 @@ def test_tf_idf_agrees_with_scikit_learn():
     weigh.adapt(numpy(lookup(hashes)))
     wanted = TfidfVectorizer(binary=True).fit_transform(texts).toarray()
     assert np.sort(numpy(weigh(lookup(hashes)))) == pytest.approx(np.sort(wanted), abs=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 2, 16, 17, 1000])  # on JAX, more than 16 keys take a loop
+def test_binary_search_finds_what_numpy_finds(size):
+    rng = np.random.default_rng(size)
+    keys = np.sort(rng.choice(3 * size, size, replace=False)).astype("int32")
+    wanted = np.arange(-1, 3 * size + 1, dtype="int32")[None]
+    search = framework.compile_call(lambda *xs: list(find(*xs, 0, size)), [], ExecutionConfig())
+    place, there = framework.to_host(search(keys, wanted))
+    np.testing.assert_array_equal(there, np.isin(wanted, keys))
+    np.testing.assert_array_equal(place, np.maximum(np.searchsorted(keys, wanted, "right") - 1, 0))

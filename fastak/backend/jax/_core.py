@@ -37,6 +37,8 @@ tune_for_cpu = _cpu.tune_for_cpu
 tune_for_gpu = _rnn.tune_for_gpu
 reaches_cudnn = _rnn.reaches_cudnn
 
+_UNROLLED_LEVELS = 4  # so few compile no slower than a loop; a judgement
+
 
 def versions() -> dict[str, str]:
     installed = {d.name: d.version for d in importlib.metadata.distributions()}
@@ -167,6 +169,16 @@ def on_first_columns(function: Callable[[Any], Any], x: Any, count: Any) -> Any:
 
 def in_turn(function: Callable[[Any, Any], Any], x: Any, stacked: dict[str, Any]) -> Any:
     return jax.lax.scan(lambda x, own: (function(x, own), None), x, stacked)[0]
+
+
+def descend(step: Callable[[Any, Any], Any], places: Any, levels: int) -> Any:
+    # For a CPU, XLA repeats the levels above in each level's code, which a loop prevents. On a GPU
+    # a loop would launch kernels for every level.
+    unrolled = functools.partial(functools.reduce, step, range(levels))
+    if levels <= _UNROLLED_LEVELS:
+        return unrolled(places)
+    loop = functools.partial(jax.lax.fori_loop, 0, levels, lambda level, x: step(x, level))
+    return jax.lax.platform_dependent(places, cpu=loop, default=unrolled)
 
 
 def differentiate(

@@ -175,6 +175,10 @@ def in_turn(function: Callable[[Any, Any], Any], x: Any, stacked: dict[str, Any]
     return x
 
 
+def descend(step: Callable[[Any, Any], Any], places: Any, levels: int) -> Any:
+    return functools.reduce(step, range(levels), places)
+
+
 def differentiate(
     objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
 ) -> tuple[list[Any], list[Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -125,6 +126,10 @@ def in_turn(function: Callable[[Any, Any], Any], x: Any, stacked: dict[str, Any]
     for own in zip(*map(torch.unbind, stacked.values()), strict=True):
         x = function(x, dict(zip(stacked, own, strict=True)))
     return x
+
+
+def descend(step: Callable[[Any, Any], Any], places: Any, levels: int) -> Any:
+    return functools.reduce(step, range(levels), places)
 
 
 def differentiate(

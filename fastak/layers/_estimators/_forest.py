@@ -88,15 +88,18 @@ class Forest(HeadEstimator):
 
         features, children = integers(self.feature), integers(self.child)
         thresholds, values = map(ops.convert_to_tensor, (self.threshold, self.value))
-        node = ops.zeros_like(row) + integers(self.roots)
-        for _ in range(self.settings["max_depth"]):
+
+        def step(node: Any, level: Any) -> Any:
             feature, threshold = (framework.gather(a, node) for a in (features, thresholds))
             found = framework.gather(flat, row + feature)
             right = found > threshold
             if len(narrow):
                 by_number = feature < first_category
                 right = (by_number & right) | (~by_number & ops.equal(found, threshold))
-            node = framework.gather(children, node) + ops.cast(right, "int32")
+            return framework.gather(children, node) + ops.cast(right, "int32")
+
+        roots = ops.zeros_like(row) + integers(self.roots)
+        node = framework.descend(step, roots, self.settings["max_depth"])
         return self._for_head(ops.sum(framework.gather(values, node), axis=-1) + self.bias)
 
     def fit_flops(self) -> float:

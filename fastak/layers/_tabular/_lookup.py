@@ -99,9 +99,13 @@ def find(keys: Any, wanted: Any, starts: Any, ends: Any) -> tuple[Any, Any]:
 
 def bisect(keys: Any, wanted: Any, place: Any, last: Any, farthest: int) -> tuple[Any, Any]:
     """`find` from each `place` to its `last`, which is at most `farthest` beyond it."""
-    for power in reversed(range(farthest.bit_length())):
-        further = ops.minimum(place + (1 << power), last)
-        place = ops.where(framework.gather(keys, further) <= wanted, further, place)
+    levels = farthest.bit_length()
+
+    def step(place: Any, level: Any) -> Any:
+        further = ops.minimum(place + (1 << (levels - 1 - level)), last)
+        return ops.where(framework.gather(keys, further) <= wanted, further, place)
+
+    place = framework.descend(step, place, levels)
     return place, ops.equal(framework.gather(keys, place), wanted)
 
 
