@@ -31,7 +31,7 @@ from fastak.backend import ExecutionConfig, framework
 
 import keras  # isort: skip (after fastak, which sets how the framework starts)
 
-GOALS = {"H100": 0.3, "T4": 2.0}  # seconds for an epoch
+GOALS = {"H100": 0.3, "H200": 0.3, "T4": 2.0}  # seconds for an epoch
 LAST_START = 360  # seconds, so that the whole ends within 8 minutes
 RECURRENT = {
     "Bidirectional LSTM, 128x32": lambda: [

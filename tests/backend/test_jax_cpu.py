@@ -36,14 +36,3 @@ def test_a_tuned_model_trains_as_the_stock_one_does(batch, sides, size, strides)
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
         assert np.abs(ours - first).max() > 1e-3
     np.testing.assert_allclose(numpy(tuned(x)), numpy(stock(x)), atol=1e-4)
-
-
-@only_jax
-def test_an_option_that_this_xla_lacks_is_left_out(monkeypatch):
-    import jax
-
-    from fastak.backend.jax import _cpu
-
-    real = jax.stages.Lowered.compile
-    monkeypatch.setattr(jax.stages.Lowered, "compile", lambda self, _: real(self, {"xla_no": True}))
-    assert _cpu.compiler_options.__wrapped__() == {}

@@ -24,7 +24,7 @@ from fastak.backend import _machine
 from fastak.backend._base import Trainable
 from fastak.backend._config import ExecutionConfig, Gpu, Step
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
-from fastak.backend.jax import _cpu, _initializers, _rnn
+from fastak.backend.jax import _cpu, _initializers, _options, _rnn
 
 NAME = "JAX"
 CUDA_ON_WINDOWS = False
@@ -318,7 +318,7 @@ def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
 
 
 def _jit(function: Callable[..., Any], config: ExecutionConfig, **settings: Any) -> Any:
-    options = None if config.gpu else _cpu.compiler_options()
+    options = _options.compiler_options(cpu=not config.gpu, gpu=config.gpu or bool(gpus()))
     return jax.jit(function, compiler_options=options, **settings)
 
 

@@ -1,4 +1,4 @@
-"""Faster ways to compile, and to run stock convolutions, on a CPU."""
+"""Faster ways to run stock convolutions on a CPU."""
 
 from __future__ import annotations
 
@@ -17,17 +17,6 @@ from fastak.backend.kernels import _generic, _switch
 # Both were measured on maps of 7 to 32 pixels a side, on two cores with AVX2.
 _PIXELS = 4096  # in one matrix product, whose operands then stay in the cache
 _MIN_CHANNELS = 8  # with fewer, XLA's own gradient is as quick
-
-
-@functools.cache
-def compiler_options() -> dict[str, Any]:
-    """XLA's older code generator, which compiles a step in half the time, if this XLA has it."""
-    options = {"xla_cpu_use_fusion_emitters": False}
-    try:
-        jax.jit(lambda: 0).lower().compile(options)
-    except jax.errors.JaxRuntimeError:
-        return {}
-    return options
 
 
 def tune_for_cpu(model: keras.Model) -> str | None:
