@@ -172,8 +172,8 @@ def in_turn(function: Callable[[Any, Any], Any], x: Any, stacked: dict[str, Any]
 
 
 def descend(step: Callable[[Any, Any], Any], places: Any, levels: int) -> Any:
-    # For a CPU, XLA repeats the levels above in each level's code, which a loop prevents. On a GPU
-    # a loop would launch kernels for every level.
+    # On a CPU, a loop made a linear text model compile and run three to four times as fast. On a
+    # GPU it would launch kernels for every level.
     unrolled = functools.partial(functools.reduce, step, range(levels))
     if levels <= _UNROLLED_LEVELS:
         return unrolled(places)
@@ -318,6 +318,7 @@ def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
 
 
 def _jit(function: Callable[..., Any], config: ExecutionConfig, **settings: Any) -> Any:
+    # The self-test and the throughput probe run on a GPU without setting `config.gpu`.
     options = _options.compiler_options(cpu=not config.gpu, gpu=config.gpu or bool(gpus()))
     return jax.jit(function, compiler_options=options, **settings)
 
