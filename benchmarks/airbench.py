@@ -3,7 +3,8 @@
 Usage: python benchmarks/airbench.py DATA [epochs] [size]
 
 It has the flips and shifts that short trials accept there, and a GPU's batch size. The operations
-are counted, so any device gives the same figures. Two cores take about an hour.
+are counted, so any device gives the same figures. 16 epochs are the most that the target allows,
+and take two cores about an hour and a half.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from fastak.training._problem import _GPU_BATCH
 from fastak.tuners.strategies.greedy._portfolio import apply_preset
 
 
-def main(folder: str, epochs: str = "14", size: str = "huge") -> None:
+def main(folder: str, epochs: str = "16", size: str = "huge") -> None:
     header("The network that a GPU starts with, on CIFAR-10")
     x, y, x_test, y_test = load(image_file(folder, "cifar10"))
     estimator = ak.ImageClassifier(models=["cnn"])
