@@ -1,5 +1,6 @@
 """Layers that learn from targets without gradients."""
 
+import joblib
 import lightgbm
 import numpy as np
 import pytest
@@ -59,6 +60,30 @@ def test_the_forest_gives_what_lightgbm_gives(task, units, monkeypatch):
     assert wanted.std() > 0.5
     found = numpy(layer(inputs))[:, -wanted.shape[1] :] - numpy(layer.bias)
     np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cores", "variable", "threads"),
+    [(50, 64, None, 1), (250, 64, None, 3), (250, 2, None, 2), (250, 64, "2", 0), (50, 64, "2", 1)],
+)
+def test_trees_get_no_more_threads_than_the_table_needs_or_the_process_may_use(
+    columns, cores, variable, threads, monkeypatch
+):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: cores)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    if variable:
+        monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    asked, booster = [], lightgbm.Booster
+
+    def noted(parameters, rows):
+        asked.append(parameters["num_threads"])
+        return booster(parameters, rows)
+
+    monkeypatch.setattr(lightgbm, "Booster", noted)
+    inputs = {"numbers": np.random.default_rng(0).integers(0, 3, (1100, columns)).astype("float32")}
+    layer = Forest(1, "values", [], SETTINGS)
+    gradient_free(layer, inputs, inputs["numbers"][:, :1], num_validation=100, deadline=0)
+    assert asked == [threads]
 
 
 def test_no_split_depends_on_the_last_bits_of_a_computed_column():

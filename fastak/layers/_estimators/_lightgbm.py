@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import joblib
 import numpy as np
 
 from fastak.layers._estimators._base import FitData
@@ -18,7 +20,8 @@ _MAX_TREES = 4000  # every prediction walks them all; a judgement
 _MIN_ROUNDS = 10  # even when time is up; a judgement
 _PATIENCE = 3  # rounds without a gain, times the learning rate; a judgement
 # On fewer, a second thread gained nothing, and on busy cores its waiting made a fit far slower.
-_CELLS_FOR_THREADS = 100_000
+# That each further thread needs as many again is a judgement.
+_CELLS_PER_THREAD = 100_000
 # On fewer, each fold finds its own number of rounds, which is quick and evens out their noise. On
 # the larger of ten small tables used for tuning, one number for all folds did as well.
 _CELLS_TO_TUNE_ONCE = 20_000
@@ -94,6 +97,17 @@ def _has_time(rounds: int, deadline: float) -> bool:
     return rounds < _MIN_ROUNDS or time.monotonic() < deadline
 
 
+def _threads(cells: int) -> int:
+    """LightGBM's `num_threads` for a table of this size. 0 leaves the number to OpenMP.
+
+    OpenMP's own default is every core of the host, even in a container that may use only a few.
+    """
+    useful = 1 + cells // _CELLS_PER_THREAD
+    if useful > 1 and "OMP_NUM_THREADS" in os.environ:
+        return 0
+    return min(useful, joblib.cpu_count())
+
+
 class _Grower:
     """One booster for classes, and otherwise one an output, all on the same rows."""
 
@@ -111,8 +125,7 @@ class _Grower:
         weights = np.maximum(data.weights, 1e-9)
         parameters = {**settings, **_FIXED, "seed": data.seed % (1 << 31)}
         parameters["min_data_in_leaf"] = min(settings["min_data_in_leaf"], len(train) // 12 + 1)
-        if len(train) * width < _CELLS_FOR_THREADS:
-            parameters["num_threads"] = 1
+        parameters["num_threads"] = _threads(len(train) * width)
         if len(train) < 50:
             parameters["bagging_fraction"] = 1.0
         if wanted.ndim == 1:
