@@ -258,7 +258,8 @@ class AutoModel(InspectionMixin):
     ) -> Self:
         """Train the winning configuration from scratch on all of these rows, without searching.
 
-        It runs for as many epochs as the winner needed. The leaderboard stays that of the search.
+        It runs for as many epochs as the winner needed. The leaderboard, `threshold_` and the
+        errors behind the quantiles stay those of the search, so for data of another kind use `fit`.
         """
         fitted = self._fitted
         budget = Budget(time_limit, len(fitted.members))

@@ -74,6 +74,39 @@ def test_the_best_threshold_is_the_one_that_trying_all_finds(name, score):
     assert score(truth, chances > found) == max(score(truth, chances > t) for t in set(chances))
 
 
+def churn_or_stay():
+    table = customers(200)
+    return table.assign(left=table["left"].map({"yes": "churn", "no": "stay"}))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "use"),
+    [
+        ({"objective": "f1"}, "f1"),
+        ({"metrics": [keras.metrics.Recall(name="recall_2")]}, "recall_2"),
+        ({"threshold": "auto"}, "threshold"),
+        ({"threshold": 0.2}, "threshold"),
+    ],
+)
+def test_a_common_class_that_is_positive_by_the_alphabet_is_warned_of(arguments, use):
+    model = ak.StructuredDataClassifier(**arguments, **LINEAR)
+    with pytest.raises(UserWarning, match=f"^{use} is about the class 'stay'.*pos_label='churn'"):
+        model.fit(churn_or_stay(), "left")
+
+
+def test_the_positive_class_is_not_doubted_if_it_is_named_or_a_number_or_of_no_account():
+    table = churn_or_stay()
+    named = ak.StructuredDataClassifier(objective="f1", pos_label="stay", **LINEAR)
+    assert named.fit(table, "left", **HOLDOUT).leaderboard()["score"][0] > 0.8
+    numbers = table.assign(left=(table["left"] == "stay").astype(int))
+    named.set_params(pos_label=None).fit(numbers, "left", **HOLDOUT)
+    assert named.leaderboard()["score"][0] > 0.8
+    even = ak.StructuredDataClassifier(objective="accuracy", threshold="auto", **LINEAR)
+    even.fit(table, "left", **HOLDOUT).set_params(threshold=0.5)
+    with pytest.warns(UserWarning, match="f1 is about the class 'stay'"):
+        even.evaluate(table, "left", metrics=["f1"])
+
+
 def test_feature_importance_is_by_the_users_columns(churn):
     table = churn.feature_importance(customers(1500, 1), "left").set_index("column")
     assert list(table.index[:2]) == ["calls", "plan"]
