@@ -337,10 +337,11 @@ class AutoModel(InspectionMixin):
     ) -> dict[str, Any]:
         """The fields of `FittedState` that follow from the validation predictions."""
         found = Validation.of(dataset, scorer, predictions)
+        first = found.targets[0], found.outputs[0], dataset.specs.targets[0].shift
         return {
             "validation": found,
             "threshold": scorer.best_threshold(found.targets, found.outputs),
-            "quantiles": levels and _quantiles.fit(levels, found.targets[0], found.outputs[0]),
+            "quantiles": levels and _quantiles.fit(levels, *first),
         }
 
     def _kernels(self) -> KernelManager:

@@ -54,6 +54,8 @@ class InspectionMixin(PredictMixin):
         fitted = self._fitted
         specs, (columns, usable) = fitted.predictor.specs, encode_rows(fitted.predictor.specs, x, y)
         rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[:_MAX_ROWS])
+        if len(rows) < 2:
+            raise ValueError("feature_importance shuffles values between rows, but x has only one.")
         targets = [columns[name][rows] for name in targets_of(specs)]
         objective = fitted.arguments["objective"]
         scorer = Scorer(fitted.heads, specs, objective, self._threshold, targets)

@@ -171,6 +171,26 @@ def test_quantiles_cover_small_and_large_values_alike(tmp_path):
         model.fit(x, y - 2)
 
 
+def test_only_a_target_that_is_never_negative_has_no_quantile_below_zero():
+    x = np.random.default_rng(0).normal(size=(400, 1))
+    counts = np.random.default_rng(1).poisson(np.exp(x[:, 0] - 1))
+    y = np.c_[counts, counts - 0.5, counts - 1.7e9]
+    model = ak.StructuredDataRegressor(quantiles=[0.1, 0.9], **LINEAR).fit(x, y, **HOLDOUT)
+    lowest = model.predict_quantiles(x).min(axis=(0, 2))
+    assert lowest[0] == 0
+    assert lowest[1] < -0.5
+    assert lowest[2] < -1.7e9
+
+
+def test_one_row_may_be_a_series_but_gives_no_importances(churn):
+    new = customers(3, 1)
+    expected = churn.predict_proba(new[1:2])
+    np.testing.assert_array_equal(churn.predict_proba(new.iloc[1]), expected)
+    np.testing.assert_array_equal(churn.predict_proba(new.iloc[1].drop("left")[::-1]), expected)
+    with pytest.raises(ValueError, match="has only one"):
+        churn.feature_importance(new[:1], "left")
+
+
 @pytest.mark.filterwarnings("ignore:Dropped 1 of")
 def test_a_splitter_decides_the_folds():
     x, y = prices(90, 0)

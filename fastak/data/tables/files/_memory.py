@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fastak.data.tables._limits import check_columns
-from fastak.data.tables.cells._names import ExpectedColumns, unique_names
+from fastak.data.tables._limits import MAX_COLUMNS, check_columns
+from fastak.data.tables.cells._names import ExpectedColumns, as_name, match, unique_names
 
 _ROW = list | tuple | np.ndarray | pd.Series
 
 
 def from_memory(x: Any, name: str, naming: ExpectedColumns) -> pd.DataFrame:
-    frame = _as_frame(x, name)
+    frame = _as_frame([x] if _is_row(x, naming) else x, name)
     check_columns(frame.shape[1], name)
     if len(frame) == 0:
         raise ValueError(f"{name} has no rows.")
@@ -32,6 +32,14 @@ def from_memory(x: Any, name: str, naming: ExpectedColumns) -> pd.DataFrame:
         frame.columns = pd.Index(names)
     frame.index = pd.RangeIndex(len(frame))
     return frame
+
+
+def _is_row(x: Any, naming: ExpectedColumns) -> bool:
+    """Whether `x` is a Series whose index names the columns of training, as `df.iloc[0]`'s does."""
+    if not isinstance(x, pd.Series) or len(x) not in range(2, MAX_COLUMNS + 1):
+        return False
+    labels = list(map(as_name, x.index))
+    return any(len(own) > 1 and None not in match(own, labels) for own in naming.expected)
 
 
 def _are_positions(labels: list[Any], naming: ExpectedColumns) -> bool:
