@@ -85,6 +85,23 @@ def _kernel():
         return ak.load(f"{scratch}/model")
 
 
+def counts(rows, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 2))
+    return x, rng.poisson(np.exp(x[:, 0] - 1))
+
+
+def _bands():
+    model = ak.StructuredDataRegressor(models=["linear"], quantiles=[0.1, 0.9], **SEARCH)
+    return model.fit(*counts(400, 0), validation_data=counts(400, 1))
+
+
+def _threshold():
+    x, y = counts(400, 0)
+    model = ak.StructuredDataClassifier(threshold="auto", pos_label="many", squeeze=True, **SEARCH)
+    return model.set_params(models=["linear"]).fit(x, np.where(y > 1, "many", "none"), **HOLDOUT)
+
+
 def dense_towns(rows, seed):
     """The target is the ratio of two columns that mostly move together."""
     rng = np.random.default_rng(seed)
@@ -174,6 +191,8 @@ RARE = {
     "naive_forecaster": (_naive, WEEKS),
     "far_regressor": (_far_regressor, shop(20, 1)[0]),
     "kernel": (_kernel, shop(20, 1)[0].drop(columns="review")),
+    "bands": (_bands, counts(20, 2)[0]),
+    "threshold": (_threshold, counts(40, 2)[0]),
     "paired_trees": (paired, dense_towns(20, 1)[0]),
     "temperature": (timid, timid_rows(2)[0][:8]),
     "tagger": (_tagger, _TEXTS),

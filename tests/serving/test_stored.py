@@ -34,6 +34,11 @@ SEARCHES = {
         {"x": ROWS[0], "y": ROWS[1], **HOLDOUT},
         ROWS[0][:5],
     ),
+    "timed_search": (  # which opens with the portfolio
+        functools.partial(ak.StructuredDataClassifier, time_limit=1000),
+        {"x": ROWS[0], "y": ROWS[1], **HOLDOUT},
+        ROWS[0][:5],
+    ),
     "image_search": (
         functools.partial(ak.ImageClassifier, max_model_size=3000),
         {"x": stripes()[0], "y": stripes()[1], "epochs": 8, **HOLDOUT},
@@ -95,6 +100,10 @@ def folder_name(name, directory):
 def answers_of(name, model, x):
     if name in MODELS or name == "search":
         return answers(model, x)
+    if name == "bands":
+        return [model.predict_quantiles(x)]
+    if name == "threshold":
+        return [np.array([model.threshold_]), (model.predict(x) == "many").astype(float)]
     found = getattr(model, "predict_proba", model.predict)(x)
     if name == "far_forecaster":
         return [found["meter"] - FAR, found["item"], found["day"].dt.day]
