@@ -21,7 +21,7 @@ from fastak.layers import FitData
 # that needs more, such as a vocabulary, says how many rows in `adapt_rows`. All are judgements.
 _SAMPLE, _LARGEST_SAMPLE = 1 << 21, 1 << 26
 _MIN_ROWS = 256
-_LARGE = 1 << 24  # numbers, from which the layers' copy of the rows sets the peak of memory
+LARGE_DATA_BYTES = 1 << 26  # from which copies of the rows set the peak of memory
 _CHUNK = 1 << 22  # numbers on the device at a time
 
 Memos = dict[int, dict[str, Any]]  # each estimator layer's `FitData.memo`, by its number
@@ -57,7 +57,7 @@ class LayerFitter:
             if hasattr(layer, "finalize_state"):
                 self._upstreams.clear()
 
-        if estimator_layers and len(rows) * size > _LARGE:
+        if estimator_layers and source.nbytes > LARGE_DATA_BYTES:
             trim_heap()  # or what reading and scoring have left there would add to the peak
         for done, (head, layer) in enumerate(estimator_layers):
             most, name = layer.fit_rows, targets_of(specs)[head]

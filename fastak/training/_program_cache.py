@@ -26,6 +26,7 @@ from fastak.backend import (
 from fastak.blocks import Candidate, training_flops
 from fastak.data import Source, memory_budget, targets_of
 from fastak.training._compiled import CompiledModel, GradientFreeModel
+from fastak.training._layer_fitter import LARGE_DATA_BYTES
 from fastak.training._messages import CacheStatus
 from fastak.training._problem import SearchProblem
 from fastak.training.device._dataset import DeviceDataset
@@ -34,7 +35,6 @@ from fastak.training.device._feature_cache import FeatureCache
 # Judgements, which trade device memory for compilations, and host memory for 0.3 s a collection.
 _MAX_COMPILED_MODELS = 3
 _EVICTIONS_PER_COLLECTION = 4
-_LARGE_DATA_BYTES = 1 << 26  # from which a copy that is hardly used is worth saving; a judgement
 _SMALL_DATA_BYTES = 1 << 28  # streaming less than this would free too little to matter
 
 
@@ -231,7 +231,7 @@ class ProgramCache:
         if (key := (config.replicas, config.cpu, *names)) not in self._datasets:
             features = {part.name: self.features.of(part) for part in candidate.frozen}
             source = Source({name: (dataset.source.columns | features)[name] for name in names})
-            if candidate.recipe is None and source.nbytes > _LARGE_DATA_BYTES:
+            if candidate.recipe is None and source.nbytes > LARGE_DATA_BYTES:
                 # Without gradient steps the device sees only the rows that are scored, and once.
                 return DeviceDataset(source, config, streams=True)
             held = (d for k, d in self._datasets.items() if k[1] == config.cpu and not d.streams)

@@ -158,6 +158,6 @@ def test_trees_score_large_data_without_a_copy_on_the_device(monkeypatch):
 
     score, rows = score_and_most_rows()
     assert rows == 2000
-    monkeypatch.setattr("fastak.training._program_cache._LARGE_DATA_BYTES", 0)
+    monkeypatch.setattr("fastak.training._program_cache.LARGE_DATA_BYTES", 0)
     monkeypatch.setattr("fastak.training.device._dataset._CHUNK_BYTES", 1)
     assert score_and_most_rows() == (score, 100)
