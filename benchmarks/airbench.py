@@ -4,7 +4,7 @@ Usage: python benchmarks/airbench.py DATA [epochs] [size]
 
 It has the flips and shifts that short trials accept there, and a GPU's batch size. The operations
 are counted, so any device gives the same figures. 16 epochs are the most that the target allows,
-and take two cores about an hour and a half.
+and take two cores about an hour.
 """
 
 from __future__ import annotations
