@@ -121,8 +121,9 @@ def to_device(array: np.ndarray) -> Any:
         # For the other dtypes only variables have a GPU gather. A tensor would be copied to the
         # host, whole, by every step that XLA does not compile.
         return tf.Variable(array, trainable=False, name="column")
-    # A new tensor stays on the host until an operation copies it to the default device.
-    return tf.identity(tf.convert_to_tensor(array))
+    # An operation brings it to the default device. Given the array itself, it makes at most one
+    # copy on the host, where `convert_to_tensor` and `tf.identity` hold two.
+    return tf.raw_ops.Identity(input=array)
 
 
 def gather(array: Any, indices: Any) -> Any:
