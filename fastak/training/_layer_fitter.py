@@ -57,7 +57,8 @@ class LayerFitter:
             if hasattr(layer, "finalize_state"):
                 self._upstreams.clear()
 
-        if estimator_layers and source.nbytes > LARGE_DATA_BYTES:
+        # Their float32 copy counts, which for windows and texts is far larger than the source.
+        if estimator_layers and 4 * len(rows) * size > LARGE_DATA_BYTES:
             trim_heap()  # or what reading and scoring have left there would add to the peak
         for done, (head, layer) in enumerate(estimator_layers):
             most, name = layer.fit_rows, targets_of(specs)[head]

@@ -148,8 +148,9 @@ class HeadMetrics:
         if classes.threshold not in (0.5, "accuracy", "balanced_accuracy", "f1_macro"):
             uses.append("threshold")
         other, positive = classes.spec.labels.tolist()
-        share = np.mean(targets[labelled(targets)] == classes.positive)
-        if uses and isinstance(positive, str) and share > _COMMON:
+        if not (uses and isinstance(positive, str)):
+            return
+        if (share := np.mean(targets[labelled(targets)] == classes.positive)) > _COMMON:
             _checks.warn(
                 f"{uses[0]} is about the class {positive!r}, which comes last in the alphabet and "
                 f"has {share:.0%} of the rows. Pass pos_label={other!r} if you seek the rarer "
