@@ -18,6 +18,7 @@ from jax._src.lib import _jax
 from jax.experimental import topologies
 
 from fastak.backend import Gpu, framework
+from fastak.training import TrainRequest
 
 ROWS = 30_000  # enough for a GPU's full batch
 
@@ -73,7 +74,7 @@ class Kernel:
 
     @property
     def purpose(self):
-        if re.search(r"/(adam|convolution_muon)|pure\)/mul$", self.origin):
+        if re.search(r"/(adam|convolution_muon)|(body|call)/(mul|add|dot_general)$", self.origin):
             return "optimiser"
         if "transpose(jvp" in self.origin:
             return "backward"
@@ -92,6 +93,7 @@ class Counts:
         waits: Conditionals, and loops without a fixed length. XLA reads their predicates on the
             host.
         loops: Those with a fixed length.
+        block: The steps that the device takes in one loop of fixed length.
         operations: Floating-point ones, without those inside cuDNN's RNN.
         memory: Bytes at the peak, without the data and cuDNN's workspace.
     """
@@ -101,6 +103,7 @@ class Counts:
     copies: int
     waits: int
     loops: int
+    block: int
     operations: float
     memory: int
 
@@ -113,36 +116,31 @@ class Counts:
         return sum(kernel.bytes for kernel in self.kernels)
 
 
-def count(family, gpu, rows=ROWS, **values):
-    """`values` are hyperparameters, by the end of their names."""
+def count(family, gpu, *, epochs=1000, batch_size=512, **values):
+    """Compile for a run of so many `epochs`. `values` are hyperparameters, by their names' ends."""
     with _pretending(gpu):
-        trainer = trainer_of(family, rows)
+        trainer = trainer_of(family, ROWS, batch_size=batch_size)
         first = trainer.problem.describe({}).values
         first |= {name: v for name in first for end, v in values.items() if name.endswith(end)}
         compiled = trainer.problem.kernels.run(
-            lambda: trainer.programs.get(trainer.problem.describe(first).values)
+            lambda: trainer.programs.get(trainer.problem.describe(first).values, 1, epochs)
         )
-        indices = np.zeros((compiled.capacity, compiled.batch_size), "int32")
-        data, lr_factors = compiled.data._data, indices[:, 0]
-        arguments = (
-            compiled._steps.carry(data, indices, lr_factors),
-            data,
-            indices,
-            lr_factors,
-            lr_factors[0],
-        )
+        feed = compiled.feed(TrainRequest(first, trainer.problem.dataset.folds), [0])
+        given, counts = feed.probe()
+        arguments = [v.value for v in compiled._program.variables], given, counts
         where = jax.sharding.SingleDeviceSharding(_device(gpu))
         shapes = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=where), arguments
         )
-        lowered = compiled._steps.program.lower(*shapes)
-        executable = lowered.compile()
+        executable = compiled._loops.program.lower(*shapes).compile()
+        step = compiled._loops._each[0].lower(*shapes[:2], *[np.int32(0)] * 2)
     memory = executable.memory_analysis()
-    resident = sum(array.nbytes for array in jax.tree.leaves(data))
+    resident = sum(array.nbytes for array in jax.tree.leaves(given["columns"]))
     return Counts(
         precision=(compiled.config.precision or "float32").removeprefix("mixed_"),
         **_launches(executable.as_text()),
-        operations=_operations(lowered),
+        block=compiled.layout.block,
+        operations=_operations(step),
         memory=memory.argument_size_in_bytes + memory.temp_size_in_bytes - resident,
     )
 
@@ -154,16 +152,30 @@ def _operations(lowered):
     return _jax.hlo_module_cost_analysis(jax.devices("cpu")[0].client, module)["flops"]
 
 
+def _of_the_step(program):
+    """Find the body of the loop over steps, and the loops and branches within it."""
+    bodies = {text.split()[0]: text for text in program.split("\n\n") if text.startswith("%")}
+
+    def within(text):
+        called = re.findall(r"(?:body=|branch_computations={)([^}]*?)(?:, [a-z]|})", text)
+        names = re.findall(r"%[^\s,]+", " ".join(called))
+        return [text, *(inner for name in names for inner in within(bodies[name]))]
+
+    entry = program[program.index("\nENTRY") :]
+    # The optimiser's kernels are in the step itself, never in a loop around it or within it.
+    updates = r'(?:fusion|custom-call)\(.*op_name="[^"]*/(?:adam|convolution_muon)'
+    return within(max(within(entry), key=lambda text: len(re.findall(updates, text))))
+
+
 def _launches(program):
     kernels, kinds, sizes = [], collections.Counter(), {}
-    for computation in program.split("\n\n"):
-        if re.match(r"%\S*(fused|computation|fusion|wrapped|triton|gemm)", computation):
-            continue  # the inside of a kernel
+    for computation in _of_the_step(program):
         for name, result, kind, rest in _INSTRUCTION.findall(computation):
             operands = [sizes.get(x, 0) for x in re.findall(r"%([^\s,)]+)", rest.partition(")")[0])]
             origin = "".join(re.findall(r'op_name="([^"]*)"', rest)[:1])
             # A step reads only its batch of the data.
-            is_data = origin.startswith("data[") or (kind == "bitcast" and not any(operands))
+            is_data = kind == "get-tuple-element" and f"[{ROWS}" in result
+            is_data |= kind == "bitcast" and not any(operands)
             sizes[name] = 0 if is_data else _bytes(result)
             kinds["loop" if kind == "while" and "known_trip_count" in rest else kind] += 1
             if kind in _KERNELS:

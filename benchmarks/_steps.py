@@ -5,7 +5,7 @@ from _common import Took
 from _fit_fastak import EpochTimer
 
 import fastak as ak
-from fastak.backend import ExecutionConfig, KernelManager, framework
+from fastak.backend import ExecutionConfig, KernelManager, Loop, framework
 from fastak.backend.kernels import _switch
 from fastak.blocks.graph._graph import Graph
 from fastak.data import Splitting, read
@@ -42,22 +42,23 @@ def training_step(model, x, *, xla, steps=1):
     optimizer = keras.optimizers.SGD(1e-9)
     optimizer.build(model.trainable_variables)
 
-    def step(data, indices, lr_factor):
+    def step(data, stretch, index):
         def objective():
             loss = ops.mean(ops.square(model(data, training=True)))
-            return loss, [loss]
+            return loss, []
 
-        gradients, report = framework.differentiate(objective, model)
-        framework.apply(optimizer, gradients, model)
-        return report
+        framework.apply(optimizer, framework.differentiate(objective, model)[0], model)
 
     if keras.backend.backend() == "jax":  # there, `xla` only chooses a compiled loop over steps
         xla = False
-    run = framework.compile_steps(
-        step, [*model.variables, *optimizer.variables], ExecutionConfig(xla=xla)
-    )
-    data, zeros = framework.to_device(x), np.zeros(steps, "int32")
-    return lambda: framework.to_host(run(data, zeros, zeros, np.int32(steps)))
+    variables, config = [*model.variables, *optimizer.variables], ExecutionConfig(xla=xla)
+    run, data = framework.compile_loops([Loop(step)], variables, config), framework.to_device(x)
+
+    def call():
+        run(data, np.array([[steps]], "int32"))
+        framework.to_host([optimizer.iterations.value])
+
+    return call
 
 
 class Epoch:

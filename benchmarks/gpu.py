@@ -1,209 +1,183 @@
-"""Times fastak on the device and the backend that it finds. It needs no network and no install.
+"""How soon a fit starts training, and how seldom the device waits for the host.
 
-Usage: python benchmarks/gpu.py [mnist.npz]
+Usage: python benchmarks/gpu.py DATA_FOLDER [--other CHECKOUT] [--small] [--parts NAME...]
 
-Without a file it generates data of MNIST's shape, which is good for timings only. Without a GPU it
-runs small, and its figures say nothing about one.
+Every fit runs in a new process with an empty cache, on the backend that KERAS_BACKEND names.
+Without a GPU, the parts that time one are left out; `--small` runs them anyway, on a few rows.
+With `--other`, each figure is followed by that checkout's.
 """
 
+import argparse
 import importlib.util
 import os
-import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import traceback
-from pathlib import Path
 
-import numpy as np
-from _common import header, in_fresh_process, load, medians, report
+import _broken_cudnn
+from _common import HERE, header, image_file, in_fresh_process, report
 
-if importlib.util.find_spec("tensorflow") is None:
-    os.environ.setdefault("KERAS_BACKEND", "jax")
-
-import _stock
-from _steps import NETWORKS, Epoch, stock_and_generic, training_step
-
-import fastak as ak
-from fastak.backend import ExecutionConfig, framework
-
-import keras  # isort: skip (after fastak, which sets how the framework starts)
-
-GOALS = {"H100": 0.3, "H200": 0.3, "T4": 2.0}  # seconds for an epoch
-LAST_START = 360  # seconds, so that the whole ends within 8 minutes
-RECURRENT = {
-    "Bidirectional LSTM, 128x32": lambda: [
-        keras.Input((128, 32)),
-        keras.layers.Bidirectional(keras.layers.LSTM(64, return_sequences=True)),
-    ]
+os.environ.setdefault(
+    "KERAS_BACKEND", "tensorflow" if importlib.util.find_spec("tensorflow") else "jax"
+)
+ONE = {"max_trials": 1}
+FITS = {  # of one trial
+    "images": {"work": "images", "name": "mnist", "rows": 12_000, "fit": {"epochs": 2}, **ONE},
+    "table network": {"work": "california", "fit": {"epochs": 12}, **ONE},
+    "LSTM forecaster": {"work": "air_quality", "fit": {"epochs": 10, "batch_size": 32}, **ONE},
 }
+WITHOUT_GPU = ("programs", "calls", "outside", "kernels", "cpu")
+ON_GPU = ("mnist", "cifar10", "lstm", "table", "broken")
 
 
-def generated(rows):
-    y = np.arange(rows) % 10
-    x = np.random.default_rng(0).integers(0, 128, (rows, 28, 28), dtype="uint8")
-    x[np.arange(rows), 2 * y + 4] += 127
-    return x, y
+class Benchmark:
+    """Each public method is a part. The targets for seconds on a GPU are an H100's."""
 
+    def __init__(self, folder, other, small):
+        self.folder, self.small = folder, small
+        self.checkouts = [str(HERE.parent), *filter(None, [other])]
 
-def epochs(x, y, gpu):
-    calls = {
-        "plain": Epoch(x, y),
-        "with augmentation": Epoch(x, y, augment=True),
-        "on generic kernels": Epoch(x, y, kernels="generic"),
-    }
-    goal = next((seconds for name, seconds in GOALS.items() if gpu and name in gpu.name), None)
-    for name, seconds in medians(calls, rounds=5 if gpu else 1).items():
-        met = seconds < goal if goal and name == "plain" else None
-        report(f"An epoch of {len(x):,} images, {name}", f"{seconds:.3f} s", f"{goal} s", met)
-    report("GPU utilisation over such epochs", utilisation(calls["plain"]) if gpu else "no GPU")
-
-
-def utilisation(work, seconds=5):
-    """The share of the time in which a kernel was running, as the driver samples it."""
-    if not shutil.which("nvidia-smi"):
-        return "unknown without nvidia-smi"
-    device = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    query = ["--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=200"]
-    command = ["nvidia-smi", f"--id={device}", *query]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sampler:
-        end = time.monotonic() + seconds
-        try:
-            while time.monotonic() < end:
-                work()
-        finally:
-            sampler.terminate()
-        samples = [int(word) for word in sampler.stdout.read().split() if word.isdigit()]
-    return f"{statistics.median(samples):.0f}%" if samples else "not reported by this GPU"
-
-
-def against_keras(x, y, batch):
-    task = "images", x[..., None], y, 0, batch
-    seconds = {
-        "fastak": _stock.ours(*task),
-        "stock Keras and its layers": _stock.theirs(*task),
-        "stock Keras, image by image on the host": _stock.theirs(*task, on_host=True),
-    }
-    for name, found in seconds.items():
-        measured = f"{found:.3f} s, {found / seconds['fastak']:.1f} times fastak's"
-        report(f"An augmented epoch of one network, {name}", measured)
-
-
-def time_to_99(mnist, limits):
-    work = "A whole fit to 99% on MNIST's test rows"
-    if not mnist:
-        report(work, "needs mnist.npz")
-        return
-    for limit in limits:
-        run = in_fresh_process("_fit_fastak.py", data=mnist, time_limit=limit, seed=0)
-        if reached := run["accuracy"] >= 0.99:
-            break
-    report(work, f"{run['accuracy']:.2%} in {run['seconds']:.1f} s", "99%", reached)
-
-
-def autotuning(x, y, seconds):
-    """XLA times each new convolution's algorithms, which a short limit may not win back."""
-    with tempfile.TemporaryDirectory() as folder:
-        data = Path(folder, "data.npz")
-        np.savez(data, x_train=x[1000:], y_train=y[1000:], x_test=x[:1000], y_test=y[:1000])
-        for name, flag in {"with": "", "without": "--xla_gpu_autotune_level=0"}.items():
-            env = {"XLA_FLAGS": f"{os.getenv('XLA_FLAGS', '')} {flag}".strip()}
-            run = in_fresh_process("_fit_fastak.py", env=env, data=data, time_limit=seconds, seed=0)
-            measured = f"{run['accuracy']:.2%} after {run['trials']} trial(s)"
-            report(f"A fit of {seconds} s, {name} autotuning", measured)
-
-
-def augmentation(batch, steps):
-    """Many batches a dispatch, as in training, and only a number comes back."""
-    layer = ak.layers.Augment(crop=(224, 224), rotation=0.05, flip="horizontal", zoom=0.1)
-    images = np.random.default_rng(0).integers(0, 256, (batch, 256, 256, 3), "uint8")
-    layer.build(images.shape)
-
-    def step(data, rows, lr_factor):
-        return [keras.ops.mean(layer(data, training=True))]
-
-    run = framework.compile_steps(step, layer.variables, ExecutionConfig())
-    data, zeros = framework.to_device(images), np.zeros(steps, "int32")
-    calls = {"": lambda: framework.to_host(run(data, zeros, zeros, np.int32(steps)))}
-    rate = batch * steps / medians(calls, 3)[""]
-    report("Cropping, rotating, flipping and zooming 256x256x3", f"{rate:,.0f} images a second")
-
-
-def stock_against_generic(batch, steps):
-    for name, layers in (NETWORKS | RECURRENT).items():
-        models = stock_and_generic(layers)
-        x = (
-            np.random.default_rng(0)
-            .normal(size=(batch, *models[0].input_shape[1:]))
-            .astype("float32")
-        )
-        expected, found = (keras.ops.convert_to_numpy(model(x)) for model in models)
-        gap = np.abs(found - expected).max() / np.abs(expected).max()
-        calls = {
-            kind: training_step(
-                m, x, xla=all(layer.supports_jit for layer in m._flatten_layers()), steps=steps
+    def programs(self):
+        for name, task in FITS.items():
+            counts = [run["programs"] for run in self._fit(**task)]
+            report(
+                f"Programs in a fit of one trial, {name}",
+                _beside(counts, "d"),
+                "10",
+                counts[0] <= 10,
             )
-            for kind, m in zip(("stock", "generic"), models, strict=True)
-        }
-        times = ", ".join(
-            f"{kind} {s / steps * 1e3:.2f} ms" for kind, s in medians(calls, 3).items()
+
+    def calls(self):
+        task = FITS["table network"] | {"pretend_gpu": True, "rows": 5000}
+        few, many = (
+            self._fit(**task | {"fit": {"epochs": n, "validation_split": 0.2}}) for n in (4, 36)
         )
+        each = [(b["calls"] - a["calls"]) / 32 for a, b in zip(few, many, strict=True)]
         report(
-            name, f"{times} a step; outputs differ by {gap:.1e} of their range", "1e-2", gap < 1e-2
+            "Calls to the device for an epoch of a small model",
+            _beside(each, ".2f"),
+            "1",
+            each[0] <= 1,
         )
 
+    def outside(self):
+        runs = self._fit(work="california", time_limit=3 if self.small else 30)
+        work = [run["seconds"] - run["shares"]["compiling"] for run in runs]
+        shares = [1 - r["shares"]["running programs"] / w for r, w in zip(runs, work, strict=True)]
+        name = "Share of a search of table networks outside programs, compiling aside"
+        report(name, _beside(shares, ".1%"), "10%", None if self.small else shares[0] <= 0.1)
+        _report_shares(runs)
 
-def without_cudnn(x, y):
-    """Fit in a process in which files that are not libraries stand in front of cuDNN's."""
-    with tempfile.TemporaryDirectory() as folder:
-        data = Path(folder, "data.npz")
-        np.savez(data, x_train=x, y_train=y, x_test=x[:1000], y_test=y[:1000])
-        # The frameworks find cuDNN as the package `nvidia.cudnn`, or on the library path.
-        shadow = Path(folder, "nvidia", "cudnn", "lib")
-        shadow.mkdir(parents=True)
-        (shadow.parent / "__init__.py").touch()
-        for part in ("", "_ops", "_cnn", "_adv", "_graph", "_heuristic", "_engines_precompiled"):
-            for version in (8, 9):
-                (shadow / f"libcudnn{part}.so.{version}").write_text("not a library")
-        paths = {"LD_LIBRARY_PATH": str(shadow), "PYTHONPATH": folder}
-        env = {
-            name: os.pathsep.join(filter(None, (p, os.getenv(name)))) for name, p in paths.items()
-        }
-        run = in_fresh_process("_fit_fastak.py", env=env, data=data, epochs=2, max_trials=1, seed=0)
-    measured = f"finished in {run['seconds']:.1f} s on {run['kernels']!r} kernels"
-    if run["kernels"] == "cudnn" or not framework.gpus():
-        measured += " (cuDNN was not needed or loaded after all, so this shows nothing)"
-    report("With cuDNN made unloadable", f"{measured}, training accuracy {run['accuracy']:.1%}")
+    def kernels(self):
+        for name, released in (("MNIST, airbench", 269), ("CIFAR-10, airbench", 273)):
+            command = [sys.executable, HERE / "kernels.py", name, "H100"]
+            printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+            count = int(printed.rpartition("H100: ")[2].split()[0])
+            most = released * 2 // 3  # of release 0.2.0's count, with JAX 0.10.2
+            report(f"Kernels in a step for an H100, {name}", str(count), str(most), count <= most)
+
+    def cpu(self):
+        hidden = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
+        runs = self._fit(work="images", name="mnist", time_limit=5, env=hidden)
+        report("MNIST on the CPU, `time_limit=5`", _beside([_result(run) for run in runs]))
+
+    def mnist(self):
+        self._timed("MNIST, `time_limit=5`", 5.5, 0.995, work="images", name="mnist", time_limit=5)
+
+    def cifar10(self):
+        if not image_file(self.folder, "cifar10").exists():
+            report("CIFAR-10's largest network", "needs cifar10/cifar10.npz")
+            return
+        fit = {"epochs": 1 if self.small else 11, "validation_split": 0.02}
+        self._timed(
+            "CIFAR-10's largest network, 11 epochs", 10, 0.94, work="widest", fit=fit, **ONE
+        )
+
+    def lstm(self):
+        self._timed("The air-quality tutorial with an LSTM", 3.5, None, **FITS["LSTM forecaster"])
+
+    def table(self):
+        self._timed("One table network, 12 epochs of California", 2, None, **FITS["table network"])
+
+    def broken(self):
+        if not _broken_cudnn.installed():
+            report("With cuDNN broken", "needs pip's cuDNN")
+            return
+        for way, patterns in _broken_cudnn.WAYS.items():
+            for name in ("images", "LSTM forecaster"):
+                with tempfile.TemporaryDirectory() as folder:
+                    env = _broken_cudnn.environment(folder, patterns)
+                    (run,) = self._fit(**FITS[name], env=env, checkouts=self.checkouts[:1])
+                measured = (
+                    f"{run['seconds']:.1f} s on {run['kernels']}, {run['fallbacks']} warning(s)"
+                )
+                met = run["kernels"] in ("generic", "none") and run["fallbacks"] == 1
+                report(f"cuDNN without {way}, {name}", measured, "the GPU, one warning", met)
+
+    def _timed(self, title, seconds, accuracy, **task):
+        runs = self._fit(**task)
+        met = runs[0]["seconds"] <= seconds and (not accuracy or runs[0]["score"] >= accuracy)
+        target = f"{seconds} s" + (f"; {accuracy:.1%}" if accuracy else "")
+        measured = [_result(run) if accuracy else f"{run['seconds']:.1f} s" for run in runs]
+        report(title, _beside(measured), target, None if self.small else met)
+        _report_shares(runs)
+
+    def _fit(self, checkouts=None, env=None, **task):
+        task |= {"folder": self.folder} | ({"rows": 600} if self.small else {})
+        runs = []
+        for checkout in checkouts or self.checkouts:
+            with tempfile.TemporaryDirectory() as cache:
+                variables = {"XDG_CACHE_HOME": cache, "FASTAK_CACHE": ""} | (env or {})
+                runs.append(
+                    in_fresh_process("_fit_watched.py", env=variables, checkout=checkout, **task)
+                )
+        return runs
 
 
-def main(mnist=None):
-    start, gpu = time.monotonic(), next(iter(framework.gpus()), None)
-    header(f"{gpu.name if gpu else 'No GPU: a small run on the CPU'}, with {framework.NAME}")
-    rows = 60_000 if gpu else 1200
-    x, y = (array[:rows] for array in (load(mnist)[:2] if mnist else generated(rows)))
-    parts = {
-        epochs: (x, y, gpu),
-        without_cudnn: (x[:6000], y[:6000]),
-        stock_against_generic: (256, 20) if gpu else (4, 1),
-        augmentation: (256, 20) if gpu else (4, 1),
-        time_to_99: (mnist, (5, 10, 20) if gpu else (10,)),
-        autotuning: (x, y, 15 if gpu else 2),
-        against_keras: (x, y, 512 if gpu else 128),
-    }
-    unfinished = []
-    for part, arguments in parts.items():
+def _result(run):
+    return f"{run['score']:.2%} in {run['seconds']:.1f} s"
+
+
+def _beside(values, form=""):
+    return " against ".join(f"{value:{form}}" for value in values)
+
+
+def _report_shares(runs):
+    for run in runs:
+        shares = ", ".join(f"{kind} {seconds:.2f}" for kind, seconds in run["shares"].items())
+        report(f"  {run['trials']} trial(s) on {run['kernels']} kernels; seconds", shares)
+
+
+def _gpu():
+    script = (
+        "from fastak.backend import framework; print(*[gpu.name for gpu in framework.gpus()][:1])"
+    )
+    asked = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, cwd=HERE.parent
+    )
+    return asked.stdout.strip()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("--other")
+    parser.add_argument("--small", action="store_true")
+    parser.add_argument("--parts", nargs="+", choices=(*ON_GPU, *WITHOUT_GPU))
+    arguments, start, gpu = parser.parse_args(), time.monotonic(), _gpu()
+    header(f"{gpu or 'No GPU'}, with {os.environ['KERAS_BACKEND']}")
+    benchmark, unfinished = Benchmark(arguments.folder, arguments.other, arguments.small), []
+    for part in arguments.parts or ON_GPU * bool(gpu or arguments.small) + WITHOUT_GPU:
         try:
-            if time.monotonic() - start > LAST_START:
-                raise TimeoutError(f"No part starts after {LAST_START} s.")
-            part(*arguments)
+            getattr(benchmark, part)()
         except Exception:  # the other parts are still worth having
             traceback.print_exc()
-            unfinished.append(part.__name__)
-    report("In all", f"{time.monotonic() - start:.0f} s")
+            unfinished.append(part)
+    report("  In all", f"{time.monotonic() - start:.0f} s")
     return f"Not finished: {', '.join(unfinished)}" if unfinished else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

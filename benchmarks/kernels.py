@@ -16,7 +16,23 @@ os.environ.update(KERAS_BACKEND="jax", JAX_PLATFORMS="cpu")
 sys.path.insert(0, str(HERE.parent / ".venv-cuda"))
 
 from _cuda import GPUS, count
-from _families import FAMILIES, GRADIENT_FREE
+from _families import COLOUR, FAMILIES, GRADIENT_FREE
+
+# The presets "medium" and "huge", with the augmentation that a search accepts there.
+_SHIFTED = {"translation_factor": 0.05}
+AIRBENCH = {
+    "MNIST, airbench": ("MNIST", {"airbench_filters": 16, **_SHIFTED}),
+    "CIFAR-10, airbench": (
+        "CIFAR-10",
+        {"airbench_filters": 64, "horizontal_flip": True, **_SHIFTED},
+    ),
+}
+FAMILIES["CIFAR-10"] = (*FAMILIES["MNIST"][:2], COLOUR)
+
+
+def counted(name, gpu):
+    family, values = AIRBENCH.get(name, (name, {}))
+    return count(family, gpu, **values)
 
 
 def summary(counts):
@@ -33,14 +49,16 @@ def summary(counts):
 def main(family=None, gpu="T4"):
     header("What a step of 512 rows launches: counts, and no times")
     if family:
-        counts = count(family, gpu)
+        counts = counted(family, gpu)
         for kernel in counts.kernels:
-            origin = kernel.origin.split("/", 2)[-1] or "added by XLA"
+            origin = kernel.origin.rpartition("/body/")[2] or "added by XLA"
             print(f"{kernel.purpose:14}{kernel.library or 'fusion':33}{origin}: {kernel.result}")
         report(f"{family}, {gpu}", summary(counts))
         return
-    for name in (name for name in FAMILIES if name not in GRADIENT_FREE):
-        found = {gpu: count(name, gpu) for gpu in GPUS}
+    for name in (
+        name for name in (*FAMILIES, *AIRBENCH) if name not in (*GRADIENT_FREE, "CIFAR-10")
+    ):
+        found = {gpu: counted(name, gpu) for gpu in GPUS}
         for gpu, counts in found.items():
             report(f"  {name}, {gpu}", summary(counts))
         kernels = "; ".join(str(len(counts.kernels)) for counts in found.values())

@@ -4,6 +4,7 @@ from fastak import _startup, hypermodel, layers, task  # noqa: F401 (_startup ha
 from fastak._version import __version__
 from fastak.auto_model import AutoModel, GraphAutoModel
 from fastak.backend import FallbackWarning
+from fastak.backend import finish_starting as _finish_starting
 from fastak.blocks import (
     Block,
     CategoricalToNumerical,
@@ -57,6 +58,8 @@ from fastak.tasks import (
 from fastak.tuners import BayesianOptimization, Greedy, Hyperband, RandomSearch
 
 from fastak import _old_pickles  # noqa: F401  # isort: skip (it adds to modules that are loaded)
+
+_finish_starting()
 
 # For `keras.models.load_model`. Importing fastak registers these, and all its other layers.
 CUSTOM_OBJECTS = {"CastToFloat32": CastToFloat32, "ExpandLastDim": ExpandLastDim}

@@ -18,6 +18,7 @@ import pytest
 import fastak as ak
 from fastak.backend import Gpu, KernelManager, device_status, framework
 from fastak.blocks.pretrained import _hub
+from fastak.training._compiled import CompiledModel
 from tests.helpers import BACKEND, QUICK, stripes
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -77,28 +78,26 @@ def clock(monkeypatch):
     clock = types.SimpleNamespace(now=0.0, step=0.01, compiling=1.0)
     timed = (
         "tuners._budget",
-        *(
-            f"training._{name}"
-            for name in ("cohort", "compiled", "fitter", "program_cache", "schedule", "trainer")
-        ),
+        *(f"training._{name}" for name in ("cohort", "compiled", "fitter", "schedule", "trainer")),
     )
     for name in timed:
         module = importlib.import_module(f"fastak.{name}")
         monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(KernelManager, "throughput", lambda self: 0.0)  # so the rate is assumed
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)  # so that no other thread turns the clock
-    compile_steps = framework.compile_steps
+    call = CompiledModel._call
 
-    def compile_timed_steps(*arguments):
-        steps, owed = compile_steps(*arguments), [clock.compiling]
+    def timed_call(compiled, arguments, counts):
+        if steps := int(counts[:, 0].sum()):
+            clock.now += steps * clock.step + vars(compiled).pop("owed", 0)
+        return call(compiled, arguments, counts)
 
-        def run(data, indices, lr_factors, count):
-            clock.now += int(count) * clock.step + (owed.pop() if owed else 0)
-            return steps(data, indices, lr_factors, count)
+    def start(compiled, *arguments, real=CompiledModel.__init__):
+        real(compiled, *arguments)
+        compiled.owed = clock.compiling
 
-        return run
-
-    monkeypatch.setattr(framework, "compile_steps", compile_timed_steps)
+    monkeypatch.setattr(CompiledModel, "_call", timed_call)
+    monkeypatch.setattr(CompiledModel, "__init__", start)
     return clock
 
 

@@ -12,6 +12,7 @@ from tests.helpers import BACKEND, ROOT
 
 NAMES = [
     "keras.src.backend:random",
+    "keras.src.backend.common.stateless_scope:in_stateless_scope",
     "keras.src.initializers.constant_initializers:ops",
     "keras.src.initializers.random_initializers:random",
     "keras_tuner.src.engine.oracle:LOCKS",
@@ -20,7 +21,8 @@ NAMES = [
     "ray._private.ray_constants:ENABLE_RAY_CLUSTER",
     "ray._private.ray_constants:ENABLE_RAY_CLUSTERS_ENV_VAR",
     "ray._private.services:start_api_server",
-    *["keras.src.backend.jax.rnn:cudnn_ok"] * (BACKEND == "jax"),
+    *["keras.src.backend.jax.rnn:cudnn_ok", "keras.src.backend.jax.ops.core:jnp"]
+    * (BACKEND == "jax"),
     *["tensorflow.python.ops.parallel_for.control_flow_ops:_pfor_impl"] * (BACKEND == "tensorflow"),
 ]
 

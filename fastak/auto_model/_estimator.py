@@ -184,6 +184,8 @@ class AutoModel(InspectionMixin):
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
         settings = self._settings(batch_size, callbacks)
         project = project_folder(self.directory, self.project_name)
+        if self.parallel_trials is None:
+            kernels.start(measures=budget.has_time_limit)
         limits = {"batch_size": batch_size, "seconds": min(budget.seconds, MAX_SECONDS)}
         x = as_stream(x, "steps_per_epoch", steps_per_epoch, **limits)
         validation_data = as_stream(validation_data, "validation_steps", validation_steps, **limits)

@@ -10,11 +10,14 @@ from fastak.backend._framework import framework, tensorflow_serving
 from fastak.backend._fusion import fused
 from fastak.backend._keras_internals import reapply, sublayers
 from fastak.backend._lightgbm import lightgbm_problem
+from fastak.backend._loops import Loop, Loops
 from fastak.backend._loss_scale import LossScale
-from fastak.backend._memory import BatchLimit, release_memory, trim_heap
+from fastak.backend._memory import BatchLimit, release_memory, release_memory_later, trim_heap
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 from fastak.backend._precision import keep_float32, mixed_precision
-from fastak.backend._variables import assign, caching_layers, resizable, set_weights
+from fastak.backend._start import finish_starting
+from fastak.backend._threads import in_background
+from fastak.backend._variables import assign, assign_all, caching_layers, resizable, set_weights
 from fastak.backend.fallback._faults import (
     GPU_FAULTS,
     FallbackWarning,
@@ -24,3 +27,4 @@ from fastak.backend.fallback._faults import (
 )
 from fastak.backend.fallback._manager import BuildOnlyKernels, KernelManager, warn_of_unseen_gpu
 from fastak.backend.fallback._status import device_status
+from fastak.backend.kernels._training import training_kernels

@@ -10,7 +10,8 @@ from typing import Any, Protocol
 import keras
 import numpy as np
 
-from fastak.backend._config import ExecutionConfig, Gpu, Step
+from fastak.backend._config import ExecutionConfig, Gpu
+from fastak.backend._loops import Loop, Loops
 from fastak.backend._parallel import DataParallel
 
 
@@ -30,6 +31,7 @@ class Backend(Protocol):
     Attributes:
         RUNS_WITHOUT_XLA: It has kernels of its own, so XLA may be given up.
         OFFLOADS_TO: Where `offloading` puts operations, in words.
+        PREFERS_LIBRARY_PATH: It loads CUDA's libraries from `LD_LIBRARY_PATH` before pip's.
         Seeds: A seed generator that gives each replica its own numbers.
     """
 
@@ -37,6 +39,7 @@ class Backend(Protocol):
     CUDA_ON_WINDOWS: bool
     RUNS_WITHOUT_XLA: bool
     OFFLOADS_TO: str
+    PREFERS_LIBRARY_PATH: bool
     Adam: Any
     Seeds: Any
 
@@ -48,12 +51,24 @@ class Backend(Protocol):
     def cuda_install_command(self) -> str:
         """A pip command that adds CUDA's libraries, and keeps the framework's version."""
 
+    def cudnn_version(self) -> int:
+        """The oldest cuDNN that it can use, such as 90800 for 9.8; 0 if it has no CUDA build."""
+
+    def start_without_cudnn(self) -> None:
+        """Let the framework use a GPU although cuDNN cannot start. Call this before `gpus`."""
+
     def gpus(self) -> list[Gpu]: ...
 
     def hides_gpus(self) -> bool:
         """Whether the program has told the framework to use none of the GPUs that it found."""
 
+    def is_own_error(self, error: Exception) -> bool:
+        """Whether an error is of a class in which the framework reports a failure of the device."""
+
     def allows_xla(self) -> bool: ...
+
+    def needs_no_cache(self) -> bool:
+        """Whether the framework already has the user's compilation cache, or compiles nothing."""
 
     def keep_programs_in(self, folder: Path) -> None:
         """Turn on the process's compilation cache. Raises `RuntimeError` if that cannot be done."""
@@ -62,7 +77,7 @@ class Backend(Protocol):
         """The `xla` of such a model's `ExecutionConfig`."""
 
     def initialising(self) -> AbstractContextManager[Any]:
-        """The scope in which new weights are made."""
+        """The scope in which weights are made, or given values from the host."""
 
     def on_cpu(self) -> AbstractContextManager[Any]: ...
 
@@ -79,11 +94,11 @@ class Backend(Protocol):
 
     def to_host(self, tensors: Sequence[Any]) -> list[np.ndarray]: ...
 
-    def read(self, variables: Sequence[Any]) -> list[Any]:
-        """The variables' values, on the device, as tensors that later steps leave unchanged."""
+    def put(self, variable: keras.Variable, index: Any, value: Any) -> None:
+        """Assign one entry along a variable's first axis, in place. The index is a tensor."""
 
-    def write(self, variables: Sequence[Any], tensors: Sequence[Any]) -> None:
-        """Put back what `read` gave. The tensors can be used again."""
+    def full_precision(self) -> AbstractContextManager[Any]:
+        """A scope in which a GPU does not round the float32 operands of products to TF32."""
 
     def device_bytes(self) -> int | None:
         """The memory of the first GPU that the framework may use, if it tells."""
@@ -111,15 +126,18 @@ class Backend(Protocol):
     def apply(self, optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) -> None:
         """Take one step of the optimiser."""
 
-    def compile_steps(
-        self, step: Step, variables: Sequence[Any], config: ExecutionConfig
-    ) -> Callable[..., list[Any]]:
-        """Compile `(data, indices, lr_factors, count)`, which sums `count` steps' reports."""
+    def compile_loops(
+        self, loops: Sequence[Loop], variables: Sequence[Any], config: ExecutionConfig
+    ) -> Loops:
+        """Compile loops that read and change `variables`."""
 
     def compile_call(
         self, function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
     ) -> Callable[..., list[Any]]:
-        """Compile a function that reads `variables` and changes none, once for each input shape."""
+        """Compile a function that reads `variables` and changes none, once for each input shape.
+
+        It computes in `full_precision`.
+        """
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compile a pure function with XLA, for use inside a step that may not be."""

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
-
-# A train step: (data, row indices, learning-rate factor) -> a flat list of tensors.
-Step: TypeAlias = Callable[[Any, Any, Any], list[Any]]
 
 
 @dataclass(frozen=True)
@@ -30,14 +25,14 @@ class ExecutionConfig:
     """How the compiled functions of one model run.
 
     Attributes:
-        xla: Compile the whole step. JAX always does; there it says that the loop over steps is
-            compiled too.
+        xla: Compile whole epochs with XLA. Without it, JAX still compiles each step.
         fuse: Let layers that gain from XLA use it by themselves, in a step that does not.
         gpu: The work goes to a GPU.
         cpu: Run on the CPU, even if there is a GPU.
         cpu_offload: Run the operations that need cuDNN on the CPU. JAX cannot split a program, so
             there the whole model goes.
         precision: The dtype policy of the train step, if it is not float32.
+        tunes: The train step has cuDNN's convolutions, which are timed while it compiles.
         skip_tracing: The model is called only a few times, so tracing it would not pay. JAX
             compiles it all the same, or it would compile each operation by itself.
         eager: Trace nothing, because some layer cannot be traced.
@@ -50,6 +45,7 @@ class ExecutionConfig:
     cpu: bool = False
     cpu_offload: bool = False
     precision: str | None = None
+    tunes: bool = False
     skip_tracing: bool = False
     eager: bool = False
     replicas: DataParallel = SINGLE_DEVICE

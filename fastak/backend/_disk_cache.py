@@ -1,7 +1,8 @@
-"""Compiled programs that later processes reuse, in the folder that `FASTAK_CACHE` names.
+"""Compiled programs and tuning results that later processes reuse.
 
-The framework reads and writes the entries. They hold machine code, and TensorFlow would run a
-damaged one. So each gets a checksum, and one that lacks the right checksum is deleted at the start.
+They are kept in the folder that `FASTAK_CACHE` names, and on a GPU by default in the user's cache
+folder. The framework reads and writes the entries. They hold machine code, and TensorFlow would
+run a damaged one. So each gets a checksum, and one with a wrong checksum is deleted at the start.
 """
 
 from __future__ import annotations
@@ -12,35 +13,61 @@ import hashlib
 import os
 import platform
 import re
+import shutil
 import tempfile
 import zlib
 from pathlib import Path
+
+import platformdirs
 
 from fastak import _checks
 from fastak.backend import _machine
 from fastak.backend._framework import framework
 
 _CHECKSUM = ".crc32"
+_OURS = re.compile(r"(jax|pytorch|tensorflow)-[0-9a-f]{16}")  # the folders of entries
+_MAX_BYTES = 1 << 29  # a judgement: room for a hundred searches, and 0.3 s to check
+_MIN_FREE_BYTES = 1 << 31  # on a fuller disk, no cache is made that nobody has asked for
 
 
 class DiskCache:
-    """The entries of this backend and kind of machine. Without a `root`, it does nothing."""
+    """The entries of this backend and kind of machine. Until it is opened, it does nothing."""
 
-    def __init__(self, root: str | None) -> None:
+    def __init__(self) -> None:
         self.folder: Path | None = None
-        if not root:
-            return
-        folder = Path(root).expanduser().absolute() / f"{framework.NAME.lower()}-{_fingerprint()}"
+        self._is_asked_for = False
+        self._error: Exception | None = None
+
+    def prepare(self, setting: str | None) -> None:
+        """Make the folder for this value of `FASTAK_CACHE` ready. Any thread may do that."""
+        self._is_asked_for = bool(setting)
         try:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if setting == "off" or not (setting or _is_default()):
+                return
+            root = Path(setting or platformdirs.user_cache_dir("fastak")).expanduser().absolute()
+            root.mkdir(0o700, parents=True, exist_ok=True)
+            if not setting and shutil.disk_usage(root).free < _MIN_FREE_BYTES:
+                return
+            folder = root / f"{framework.NAME.lower()}-{_fingerprint()}"
+            folder.mkdir(0o700, exist_ok=True)
+            _check_private(folder)
             tempfile.TemporaryFile(dir=folder).close()  # TensorFlow fails if it cannot write
+            _trim(root)
             remove_damaged(folder)
-            framework.keep_programs_in(folder)
-        except (OSError, RuntimeError) as error:
-            _checks.warn(f"FASTAK_CACHE is not used: {error}")
-        else:
             self.folder = folder
-            atexit.register(self.seal)
+        except (OSError, RuntimeError) as error:
+            self._error = error
+
+    def open(self) -> None:
+        """Give the folder to the framework. If that fails, warn only a user who named one."""
+        try:
+            if self.folder:
+                framework.keep_programs_in(self.folder)
+                atexit.register(self.seal)
+        except RuntimeError as error:
+            self.folder, self._error = None, error
+        if self._error and self._is_asked_for:
+            _checks.warn(f"FASTAK_CACHE is not used: {self._error}")
 
     def seal(self) -> None:
         """Give the new entries their checksums. One that gets none is only compiled again."""
@@ -48,6 +75,32 @@ class DiskCache:
             for entry in _entries(self.folder) if self.folder else ():
                 if not _checksum_file(entry).exists():
                     _checksum_file(entry).write_bytes(_checksum(entry))
+
+
+def _is_default() -> bool:
+    wanted = _machine.expects_gpu() and not framework.needs_no_cache()
+    return wanted and bool(_machine.installed_gpus())
+
+
+def _check_private(folder: Path) -> None:
+    found = folder.stat()
+    if os.name == "posix" and (found.st_uid != os.getuid() or found.st_mode & 0o022):
+        raise PermissionError(f"Other users can write to {folder}, which holds machine code.")
+
+
+def _trim(root: Path) -> None:
+    """Delete the oldest files, until the rest fit. Other versions' count too."""
+    files = []
+    for folder in filter(lambda path: _OURS.fullmatch(path.name), root.iterdir()):
+        for path in folder.rglob("*"):
+            with contextlib.suppress(OSError):  # another process may be doing the same
+                if path.is_file() and path.suffix != _CHECKSUM:
+                    files.append((path.stat(), path))
+    total = 0
+    for facts, path in sorted(files, key=lambda pair: -pair[0].st_mtime):
+        if (total := total + facts.st_size) > _MAX_BYTES:
+            for each in (path, _checksum_file(path)):
+                each.unlink(missing_ok=True)
 
 
 def remove_damaged(folder: Path) -> None:
@@ -87,4 +140,4 @@ def _fingerprint() -> str:
     return hashlib.sha256(repr(found).encode()).hexdigest()[:16]
 
 
-disk_cache = DiskCache(os.environ.get("FASTAK_CACHE"))
+disk_cache = DiskCache()

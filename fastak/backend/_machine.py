@@ -37,6 +37,11 @@ def installed_gpus() -> list[str]:
     return [line.replace(", ", " with driver ") for line in listed.stdout.splitlines() if line]
 
 
+def expects_gpu() -> bool:
+    """Whether NVIDIA's driver is installed and allowed. Asking is quick, and starts nothing."""
+    return not gpu_is_hidden() and shutil.which("nvidia-smi") is not None
+
+
 def gpu_is_hidden() -> bool:
     """Whether the user has turned the GPU off in the environment."""
     return any(os.environ.get(name) in values for name, values in _HIDING.items())
@@ -49,7 +54,7 @@ def quiet_without_gpu() -> Iterator[None]:
     It is written from C++, so only redirecting the file descriptor keeps it off the screen.
     """
     with contextlib.ExitStack() as stack:
-        if gpu_is_hidden() or shutil.which("nvidia-smi") is None:
+        if not expects_gpu():
             with contextlib.suppress(OSError):  # a process may have no standard error
                 original = os.dup(_STDERR)
                 stack.callback(os.close, original)

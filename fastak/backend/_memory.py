@@ -8,6 +8,17 @@ import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 
+_MAX_UNCOLLECTED_BYTES = 1 << 28  # a judgement
+_uncollected = 0
+
+
+def release_memory_later(nbytes: int) -> None:
+    """Note that models of this size are no longer needed, and free them once they add up."""
+    global _uncollected
+    _uncollected += nbytes
+    if _uncollected > _MAX_UNCOLLECTED_BYTES:
+        release_memory()
+
 
 def release_memory() -> None:
     """Free the host and device memory of models that are no longer needed. Takes about 0.3 s.
@@ -15,6 +26,8 @@ def release_memory() -> None:
     Models and traced graphs are reference cycles that hold megabytes in few Python objects, so the
     collector would rarely run by itself.
     """
+    global _uncollected
+    _uncollected = 0
     gc.collect()
     trim_heap()
 

@@ -15,6 +15,7 @@ from keras import layers
 from fastak.backend._keras_internals import calls_in, sublayers
 from fastak.backend.kernels._switch import CONVOLUTIONS, POOLINGS
 
+# fastak's own layers of this kind set `is_half_safe`.
 # Exact types: a user's subclass may hold float32 constants of its own. Recurrent layers are left
 # out because JAX's cuDNN LSTM is float32 only.
 _HALF_SAFE = {
@@ -50,7 +51,7 @@ def mixed_precision(model: keras.Model, policy: str | None) -> Iterator[None]:
     switched = [
         layer
         for layer in (_visible(model) if policy else ())
-        if type(layer) in _HALF_SAFE
+        if (type(layer) in _HALF_SAFE or vars(type(layer)).get("is_half_safe"))
         and layer.dtype_policy.name == "float32"
         and not getattr(layer, "_fastak_float32", False)
         and id(layer) not in exposed

@@ -11,26 +11,27 @@ from keras import ops
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework
 
-_SIDES = (1024, 4096, 8192)  # below the first, two cores reach under two thirds of their rate
-_ENOUGH_SECONDS = 5e-4  # for a product to outweigh the call; a judgement
+# The side of the matrices, and how many products are queued before the host waits. On smaller ones,
+# two cores reach under two thirds of their rate. An H100 takes 0.2 ms for one of the GPU's.
+_CPU, _GPU = (1024, 1), (4096, 8)
 
 
 @functools.cache
 def throughput(gpu: Gpu | None) -> float:
-    """Flops a second, in the precision that a large model would train in. Takes about 0.1 s."""
+    """Measure flops a second, in the precision that a large model would train in."""
     dtype = ((gpu and gpu.precision) or "float32").removeprefix("mixed_")
 
     def product(x: np.ndarray) -> list[np.ndarray]:
         x = ops.cast(x, dtype)
         return [ops.cast(ops.max(ops.matmul(x, x)), "float32")]
 
-    run = framework.compile_call(product, [], ExecutionConfig(xla=False, cpu=gpu is None))
-    for side in _SIDES:
-        x, seconds = framework.to_device(np.full((side, side), 1 / side, "float32")), []
-        for _ in range(6):
-            start = time.perf_counter()
-            framework.to_host(run(x))
-            seconds.append(time.perf_counter() - start)
-        if min(seconds) > _ENOUGH_SECONDS:
+    config = ExecutionConfig(xla=False, cpu=gpu is None, gpu=gpu is not None)
+    run, (side, queued) = framework.compile_call(product, [], config), _GPU if gpu else _CPU
+    x, seconds = framework.to_device(np.full((side, side), 1 / side, "float32")), []
+    for count in (1, *[queued] * 5):  # the first compiles
+        start = time.perf_counter()
+        framework.to_host([run(x)[0] for _ in range(count)])
+        seconds.append((time.perf_counter() - start) / count)
+        if sum(seconds[1:]) * count > 0.1:
             break
     return 2 * side**3 / min(seconds)

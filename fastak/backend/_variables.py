@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
+from fastak.backend._framework import framework
 from fastak.backend._keras_internals import resize, sublayers
 
 
@@ -17,15 +18,21 @@ def resizable(variable: keras.Variable) -> keras.Variable:
 
 def assign(variable: keras.Variable, value: np.ndarray) -> None:
     """Set a variable. A `resizable` one takes the value's shape, and has to be compiled anew."""
-    if getattr(variable, "_fastak_resizable", False) and tuple(variable.shape) != value.shape:
-        resize(variable, value)
-    else:
-        variable.assign(value)
+    with framework.initialising():
+        if getattr(variable, "_fastak_resizable", False) and tuple(variable.shape) != value.shape:
+            resize(variable, value)
+        else:
+            variable.assign(value)
+
+
+def assign_all(variables: Sequence[keras.Variable], values: Sequence[np.ndarray]) -> None:
+    with framework.initialising():  # which then opens only once
+        for variable, value in zip(variables, values, strict=True):
+            assign(variable, value)
 
 
 def set_weights(model: keras.Model, weights: Sequence[np.ndarray]) -> None:
-    for variable, value in zip(model.weights, weights, strict=True):
-        assign(variable, value)
+    assign_all(model.weights, weights)
     for layer in caching_layers(model):
         layer.finalize_state()
 

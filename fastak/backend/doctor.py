@@ -44,9 +44,7 @@ def report() -> Iterator[str]:
     yield f"Self-tests (one compiled training step each, on the {'GPU' if seen else 'CPU'})"
     for generic in (False, True):
         for kind in _self_test.KERNEL_KINDS:
-            error = _self_test.self_test(kind, generic=generic, xla=framework.allows_xla())
-            result = "ok" if error is None else f"FAILED ({cause(error)})"
-            yield f"  {kind}, {'generic' if generic else 'stock'} kernels: {result}"
+            yield f"  {kind}, {'generic' if generic else 'stock'} kernels: {_tested(kind, generic)}"
 
     yield f"Kernels in use: {_kernels_in_force()}"
     trees = lightgbm_problem()
@@ -54,6 +52,15 @@ def report() -> Iterator[str]:
     yield "Advice"
     advice = [*_gpu_advice(bool(seen), bool(installed)), *[f"{trees}."] * bool(trees)]
     yield from (f"  {line}" for line in advice)
+
+
+def _tested(kind: str, generic: bool) -> str:
+    fallbacks = device_status.fallbacks
+    if kind in fallbacks.generic and not generic:  # trying a damaged cuDNN would end the process
+        return f"FAILED ({device_status.cause})"
+    xla = framework.allows_xla() and not fallbacks.no_xla
+    error = _self_test.self_test(kind, generic=generic, xla=xla)
+    return "ok" if error is None else f"FAILED ({cause(error)})"
 
 
 def _nvidia_packages() -> dict[str, str]:
@@ -71,14 +78,9 @@ def _installed_gpus() -> list[str]:
 def _kernels_in_force() -> str:
     """Where the fallback chain ends for a model that uses every kind of kernel."""
     kernels = KernelManager()
-
-    def attempt() -> None:
-        stack = [layer for kind in _self_test.KERNEL_KINDS.values() for layer in kind()]
-        kernels.prepare(keras.Sequential([keras.Input((8, 4)), *stack]))
-
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FallbackWarning)
-        kernels.run(attempt)
+        kernels.run(lambda: kernels.verify(_self_test.KERNEL_KINDS))
     return kernels.name
 
 

@@ -15,7 +15,7 @@ from fastak.blocks.core._dependencies import Dependency, Unavailable
 from fastak.blocks.core._flops import training_flops
 from fastak.blocks.core._frozen import FrozenBackbone
 from fastak.blocks.core._helpers import lr_multiplier
-from fastak.blocks.core._numbers import TracedNumbers
+from fastak.blocks.core._numbers import EPOCH, TracedNumbers
 from fastak.blocks.core._presets import (
     FAMILY,
     FEW_ROWS,
@@ -32,6 +32,7 @@ from fastak.blocks.graph._graph import (
     fixed_hyperparameters,
     input_names,
 )
+from fastak.blocks.graph._muon import ConvolutionMuon
 from fastak.blocks.graph._recipe import TRACED_HYPERPARAMETERS, Recipe
 from fastak.blocks.graph._topology import sort_graph
 from fastak.blocks.heads import _losses as losses

@@ -20,8 +20,8 @@ def shuffled_batches(
 ) -> np.ndarray:
     """Every row once, in a new order, as int32 of shape (steps, batch_size).
 
-    If that takes fewer than `steps` batches, the rest start again from the first row. Given the
-    `lengths` of all the source's rows, those of a batch are about equally long.
+    Every row comes several times if `steps` batches have room for that. Given the `lengths` of all
+    the source's rows, those of a batch are about equally long.
     """
     order = rng.permutation(rows)
     if lengths is not None:
@@ -29,9 +29,9 @@ def shuffled_batches(
         pools = np.arange(len(whole)) // (_POOL * batch_size)
         grouped = whole[np.lexsort((lengths[whole], pools))].reshape(-1, batch_size)
         whole[:] = rng.permutation(grouped).reshape(-1)
-    batches = padded_batches(order, batch_size, -(-len(rows) // batch_size))
-    more = np.resize(order.astype("int32"), (max(steps - len(batches), 0), batch_size))
-    return np.concatenate([batches, more])
+    steps = max(steps, -(-len(rows) // batch_size))
+    whole_batches = steps * batch_size - batch_size + 1  # a part of one is never reason to repeat
+    return padded_batches(np.tile(order, max(whole_batches // len(rows), 1)), batch_size, steps)
 
 
 def padded_batches(rows: np.ndarray, batch_size: int, steps: int) -> np.ndarray:

@@ -55,12 +55,17 @@ class TracedProbabilities(_Traced):
 
 
 class TracedAugment(_Traced):
-    """`Augment`, for the `STRENGTHS` that `read` gives in that order."""
+    """`Augment`, for the `STRENGTHS` that `read` gives in that order.
+
+    A row has the same place in its batch in every epoch. So mirroring every other place, by turns,
+    shows each image both ways in any two epochs, which teaches more than chance (Jordan, 2024).
+    """
 
     STRENGTHS = ("shift", "flip_x", "flip_y", "turn", "zoom", "contrast", "cutout")
 
-    def __init__(self, read: Reader) -> None:
+    def __init__(self, read: Reader, read_epoch: Reader) -> None:
         super().__init__(read)
+        self._read_epoch = read_epoch
         self.generator = framework.Seeds(None)
 
     def call(self, images: Any, training: bool = False) -> Any:
@@ -68,14 +73,14 @@ class TracedAugment(_Traced):
             return images
         shape = (ops.shape(images)[0], len(DRAWS))
         uniform = keras.random.uniform(shape, dtype="float32", seed=self.generator)
-        return fused(_augment_by)(images, uniform, ops.stack(self._read()))
+        return fused(_augment_by)(images, uniform, ops.stack(self._read()), self._read_epoch())
 
 
 _UNIT = (-1.0, 1.0)
 _STRONGEST = Warp(None, _UNIT, _UNIT, _UNIT, True, True, _UNIT, None, _UNIT)
 
 
-def _augment_by(images: Any, uniform: Any, strengths: Any) -> Any:
+def _augment_by(images: Any, uniform: Any, strengths: Any, epoch: Any) -> Any:
     """Augment as strongly as can be, by draws that are pulled towards the one that does nothing."""
     strength = {name: strengths[i] for i, name in enumerate(TracedAugment.STRENGTHS)}
     draws = {name: uniform[:, i] for i, name in enumerate(DRAWS)}
@@ -88,6 +93,8 @@ def _augment_by(images: Any, uniform: Any, strengths: Any) -> Any:
         draws[name] = (ops.where(on_grid, ops.round(shift * side) / side, shift) + 1) / 2
     for name, kind in (("turn", "turn"), ("zoom_y", "zoom"), ("contrast", "contrast")):
         draws[name] = 0.5 + (draws[name] - 0.5) * strength[kind]
+    halves = (ops.cast(ops.arange(ops.shape(uniform)[0]), "float32") + epoch) / 2
+    draws["flip_x"] = 2 * (halves - ops.floor(halves))
     for name in ("flip_y", "flip_x"):
         draws[name] = ops.where(strength[name] > 0, draws[name], 1.0)
     images = augment(images, ops.stack(list(draws.values()), axis=1), warp=_STRONGEST)

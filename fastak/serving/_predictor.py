@@ -53,7 +53,12 @@ class Predictor:
         """What the model really runs on."""
         if not self.kernels.gpu:
             return self.kernels.name
-        return self.kernels.run(lambda: self.kernels.name_for(*self._prepared()))
+
+        def name() -> str:
+            model, config = self._prepared()
+            return self.kernels.name_for(model, config) if _has_network(model) else "none"
+
+        return self.kernels.run(name)
 
     def outputs(
         self,
@@ -124,7 +129,7 @@ class Predictor:
             if kernels.gpu and not _has_network(model):
                 kernels = kernels.on_cpu()
                 model = kernels.run(self.factory)
-            self._built = self.kernels.state, model, kernels.prepare(model)
+            self._built = self.kernels.state, model, kernels.prepare(model, rows=_LENGTHS[-1])
         return self._built[1:]
 
     def _function(self, many: bool) -> Callable[..., list[Any]]:

@@ -1,27 +1,28 @@
-"""The epoch loop: training runs of one program by gradient steps, an epoch of each at a time."""
+"""The epoch loop: it trains runs of one program by gradient steps, in step with each other."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastak._records import Status, ranking_loss
 from fastak.backend import Float16Overflow
-from fastak.data import shuffled_batches
 from fastak.training._callbacks import Callbacks
-from fastak.training._compiled import CompiledModel, side_by_side
+from fastak.training._compiled import CompiledModel, EpochEnd, Outcome
 from fastak.training._fitter import Fitter, Turn
 from fastak.training._messages import TrainRequest
 from fastak.training._problem import SearchProblem
 from fastak.training._run import Checkpoint, Run, check_rankable
 from fastak.training._schedule import RUNGS, DeadlineSchedule, survivors
-from fastak.training._scoring import Scored, ScoredRows
+from fastak.training._scoring import ScoredRows
 from fastak.training._stack import Slot, Snapshot
+from fastak.training.device._feed import Feed, Stretch
 
 _RECALIBRATION_STEPS = 20  # at a momentum of 0.9, they leave 12% of the old statistics
 _MIN_SECONDS = 0.75  # for all folds of a request that must produce a model; a judgement
@@ -38,21 +39,12 @@ class _Stack:
     state: Snapshot
 
 
-@dataclass
-class _Ending:
-    """A run's members at the end of an epoch."""
-
-    states: list[Slot] = field(default_factory=list)
-    weights: list[Slot] = field(default_factory=list)
-    validation: list[Scored] = field(default_factory=list)
-    training: list[Scored] = field(default_factory=list)
-
-
 class Cohort(Fitter):
     """Trains runs in step with each other, in as many stacks as they need.
 
-    Everything that outlives an epoch is in the runs, so after a fault they go on from the end of
-    the last one, in stacks of any width.
+    In a round, each stack trains to the end of an epoch, or of several if they are cheap. All that
+    outlives a round is in the runs, so after a fault they go on from the end of the last one, in
+    stacks of any width.
     """
 
     def __init__(
@@ -62,10 +54,9 @@ class Cohort(Fitter):
         self._schedule = DeadlineSchedule(request.epochs, turn.deadline, turn.left)
         self._callbacks = Callbacks(problem, math.ceil(request.epochs))
         self._validation = ScoredRows(problem, [fold.validation for fold in request.folds])
-        self._training = ScoredRows.of_training(problem, request.folds)
         self._stacks: list[_Stack] = []
         self._loaded: _Stack | None = None
-        self._epochs, self._lengths = 0.0, problem.text_lengths(runs[0].info)
+        self._epochs = 0.0
 
     def detach(self) -> None:
         self._callbacks.detach()
@@ -86,22 +77,25 @@ class Cohort(Fitter):
         return [run for run in self.runs if run.status == Status.RUNNING]
 
     def _fit(self, compiled: CompiledModel, setup_seconds: Callable[[], float]) -> None:
+        feed = compiled.feed(self.request, self.runs[0].indices)
+        self._training = ScoredRows(self._problem, compiled.samples(self.request.folds))
+        if self._turn.number == self._epochs == 0:
+            self._turn.deadline.begin_compiling()
+        compiled.begin_compiling(feed)
         for run in self._active:
             run.states = run.states or self._start(compiled, run)
         self._pack(compiled)
         self._load(compiled, self._stacks[0])
-        if self._turn.number == self._epochs == 0:
-            self._turn.deadline.begin_compiling()
-        compiled.compile_scoring()
+        compiled.compile_scoring(feed)
         if self._is_too_late:
             for run in self._active:
                 run.end(Status.STOPPED)
             return
-        self._callbacks.attach(compiled, self._steps(compiled))
-        while self._active and not compiled.model.stop_training:
-            if not self._epoch(compiled, math.ceil(self._epochs), setup_seconds):
+        self._callbacks.attach(compiled, feed.steps)
+        while self._active and not compiled.model.stop_training and self._epochs % 1 == 0:
+            if not self._round(compiled, feed, setup_seconds):
                 break
-        self._finish(compiled)
+        self._finish(compiled, feed)
 
     def _start(self, compiled: CompiledModel, run: Run) -> list[Slot]:
         run.order, states = compiled.candidate.weight_order, []
@@ -130,87 +124,111 @@ class Cohort(Fitter):
             compiled.restore(stack.state)
             self._loaded = stack
 
-    def _steps(self, compiled: CompiledModel) -> int:
-        """The steps of an epoch, which are the same on every fold."""
-        return math.ceil(max(len(fold.train) for fold in self.request.folds) / compiled.batch_size)
-
-    def _epoch(
-        self, compiled: CompiledModel, epoch: int, setup_seconds: Callable[[], float]
+    def _round(
+        self, compiled: CompiledModel, feed: Feed, setup_seconds: Callable[[], float]
     ) -> bool:
-        """Train for an epoch, or for what the schedule has left of one. False if that is none."""
-        steps, request = self._steps(compiled), self.request
-        orders = {
-            index: shuffled_batches(
-                request.folds[index].train,
-                compiled.batch_size,
-                np.random.default_rng([request.seed, index, epoch]),
-                steps,
-                self._lengths,
-            )
-            for index in self.runs[0].indices
-        }
-        executions: list[np.ndarray] = []  # the first stack decides them, and the others follow
-        endings: dict[Run, _Ending] = defaultdict(_Ending)
-        overhead = 0.0
-        for number, stack in enumerate(self._stacks if self._epochs == epoch else ()):
-            start = time.monotonic()
+        """Train every stack for a round. Return False if the schedule has nothing left."""
+        epoch, stacks, overhead = int(self._epochs), len(self._stacks), 0.0
+        calls: list[list[Stretch]] = []  # the first stack decides them, and the others follow
+        ends: dict[tuple[Run, int], list[EpochEnd]] = defaultdict(list)  # by run and fold
+        states: dict[Run, list[Slot]] = defaultdict(list)
+        for number, stack in enumerate(self._stacks):
+            start, outcome = time.monotonic(), None
             self._load(compiled, stack)
             overhead += time.monotonic() - start
-            batches = side_by_side([orders[index] for index in stack.folds], compiled.width)
-            taken = 0
-            for taken in self._train(compiled, stack, batches, epoch, executions, setup_seconds):
-                done = (number + taken / steps) / len(self._stacks)
-                self._report(min(epoch + done, self._schedule.end), self._schedule.end)
-            if not taken or not self._active:
+            for stretches in calls if number else self._plan(compiled, feed, setup_seconds):
+                calls += [] if number else [stretches]
+                outcome = self._call(compiled, feed, stack, stretches)
+                if not self._active:
+                    return False
+                done = stretches[-1].reach - epoch
+                done = epoch + (number * math.ceil(done) + done) / stacks
+                self._report(min(done, self._schedule.end), self._schedule.end)
+                for place, run in enumerate(stack.runs if outcome.ends else ()):
+                    own = [members[place] for members in outcome.ends]
+                    ends[run, stack.folds[place]] += own
+            if outcome is None:
                 return False
-            if (self._schedule.end - epoch) * steps < taken + 1:
-                self._recalibrate_batch_norm(compiled, batches, epoch * steps + taken)
-            start = time.monotonic()
-            self._score(compiled, stack, endings)
-            overhead += time.monotonic() - start
-        if not endings:
-            return False
-        start, stacks = time.monotonic(), len(self._stacks)
-        self._end_epoch(compiled, epoch, epoch + sum(map(len, executions)) / steps, endings)
-        compiled.timer.epoch_overhead = (overhead + time.monotonic() - start) / stacks
+            assert outcome.state is not None
+            stack.state = outcome.state
+            for place, run in enumerate(stack.runs):
+                states[run].append(Slot(stack.state, place))
+        start, scored = time.monotonic(), [s for call in calls for s in call if s.is_scored]
+        self._end_round(compiled, scored, ends, states)
+        overhead += time.monotonic() - start
+        compiled.timer.between_epochs = overhead / stacks / len(scored)
         self._drop_losers(compiled, epoch)
         return True
 
-    def _train(
-        self,
-        compiled: CompiledModel,
-        stack: _Stack,
-        batches: np.ndarray,
-        epoch: int,
-        executions: list[np.ndarray],
-        setup_seconds: Callable[[], float],
-    ) -> Iterator[int]:
-        """Take one stack's steps of an epoch. Yields how many, after each execution."""
-        iterator, step, deadline = compiled.data.over(batches), 0, self._turn.deadline
-        leads, following = stack is self._stacks[0], iter(executions)
-        is_first = leads and self._turn.number == epoch == 0
-        while self._active and not compiled.model.stop_training:
-            if self.request.must_produce_model and is_first and step <= 1:  # step 0 compiles
+    def _plan(
+        self, compiled: CompiledModel, feed: Feed, setup_seconds: Callable[[], float]
+    ) -> Iterator[list[Stretch]]:
+        """Yield the stretches of each call in a round. Each is planned once the last has run."""
+        epoch, step, steps, block = int(self._epochs), 0, feed.steps, compiled.layout.block
+        is_first, deadline = self._turn.number == epoch == 0, self._turn.deadline
+        while True:
+            if self.request.must_produce_model and is_first and step <= block:  # step 0 compiles
                 deadline.leave_at_least(_MIN_SECONDS)
-            if leads:
-                most = min(compiled.capacity, iterator.steps_left(step))
-                position = epoch, step, len(batches)
-                factors = self._schedule.next(*position, compiled.timer, most, len(self._stacks))
-                executions += [factors] if len(factors) else []
-            if (lr_factors := next(following, None)) is None:
+            lr_factors = self._lr_factors(compiled, epoch, step, steps)
+            if not step + len(lr_factors):
                 return
-            if step == 0:
-                self._callbacks.on_epoch_begin(epoch)
-            self._callbacks.on_train_batch_begin(step)
-            losses = compiled.train(iterator, step, lr_factors)
-            for run, loss in zip(stack.runs, losses, strict=False):
-                if not math.isfinite(loss):
-                    self._fail(compiled, run, f"The loss became {loss} in epoch {epoch + 1}.")
+            stretches = _by_epoch(epoch, step, steps, lr_factors)
+            last, reached = stretches[-1], step + len(lr_factors)
+            is_over = not self._schedule.steps_left(last.reach, steps, block)
+            settles = is_over and epoch * steps + reached < 3 * _RECALIBRATION_STEPS
+            settles &= compiled.has_moving_averages
+            ends = is_over or not len(lr_factors) or reached % steps == 0
+            yield [*stretches[:-1], dataclasses.replace(last, is_scored=ends and not settles)]
             if is_first and step == 0:
                 deadline.end_compiling(setup_seconds())
-            step += len(lr_factors)
-            self._callbacks.on_train_batch_end(step - 1, {"loss": float(losses[0])})
-            yield step
+            if settles:
+                yield from self._recalibration(compiled, last, steps)
+            if ends:
+                return
+            step = reached
+
+    def _lr_factors(self, compiled: CompiledModel, epoch: int, step: int, steps: int) -> np.ndarray:
+        layout = compiled.layout
+        if compiled.model.stop_training:
+            return np.zeros(0, "int32")
+        fits = step == 0 and steps <= layout.capacity
+        most = layout.stretches * steps if fits else min(steps - step, layout.capacity)
+        stops = [
+            *RUNGS * (len(self._active) > 1),
+            *_MIDPOINT[:1] * bool(self.request.prune_thresholds),
+        ]
+        shape = {"block": layout.block, "stacks": len(self._stacks)}
+        return self._schedule.next(epoch, step, steps, compiled.timer, most, stops=stops, **shape)
+
+    def _recalibration(
+        self, compiled: CompiledModel, last: Stretch, steps: int
+    ) -> Iterator[list[Stretch]]:
+        """After a very short run, let moving averages catch up, in steps at a rate of 0."""
+        each, block = max(compiled.timer.step, 1e-6) * len(self._stacks), compiled.layout.block
+        affordable = max(min(_RECALIBRATION_STEPS, self._turn.deadline.seconds_left / each), 0)
+        count = math.ceil(int(affordable) / block) * block
+        for first in range(0, max(count, 1), steps):
+            zeros = np.zeros(min(count - first, steps), "int32")
+            yield [Stretch(last.epoch, 0, zeros, last.reach, first + steps >= count, trains=False)]
+
+    def _call(
+        self, compiled: CompiledModel, feed: Feed, stack: _Stack, stretches: Sequence[Stretch]
+    ) -> Outcome:
+        """With callbacks, there is one stack, and a call has one stretch."""
+        first = stretches[0]
+        is_watched = first.trains and len(first.lr_factors) > 0
+        if is_watched:
+            if first.first == 0:
+                self._callbacks.on_epoch_begin(first.epoch)
+            self._callbacks.on_train_batch_begin(first.first)
+        outcome = compiled.run(feed, stack.folds, stretches)
+        for number, place in np.argwhere(~np.isfinite(outcome.losses[:, : len(stack.runs)])):
+            loss, epoch = outcome.losses[number, place], stretches[number].epoch
+            self._fail(compiled, stack.runs[place], f"The loss became {loss} in epoch {epoch + 1}.")
+        if is_watched:
+            last = first.first + len(first.lr_factors) - 1
+            self._callbacks.on_train_batch_end(last, {"loss": float(outcome.losses[0, 0])})
+        return outcome
 
     def _fail(self, compiled: CompiledModel, run: Run, message: str) -> None:
         if isinstance(error := compiled.divergence(message), Float16Overflow):
@@ -218,71 +236,56 @@ class Cohort(Fitter):
         if run.status == Status.RUNNING:
             run.end(Status.FAILED, error)
 
-    def _recalibrate_batch_norm(
-        self, compiled: CompiledModel, batches: np.ndarray, taken: int
-    ) -> None:
-        """After a very short run, let moving averages catch up, in steps at a rate of 0."""
-        if compiled.has_moving_averages and taken < 3 * _RECALIBRATION_STEPS:
-            if self._loaded is self._stacks[0]:
-                each = max(compiled.timer.step, 1e-6) * len(self._stacks)
-                affordable = self._turn.deadline.seconds_left / each
-                self._recalibration_steps = int(min(_RECALIBRATION_STEPS, affordable))
-            count, step = self._recalibration_steps, 0
-            iterator = compiled.data.over(batches[np.arange(count) % len(batches)])
-            while step < count:
-                lr_factors = np.zeros(min(iterator.steps_left(step), compiled.capacity), "int32")
-                compiled.train(iterator, step, lr_factors)
-                step += len(lr_factors)
+    def _checkpoint(self, run: Run, members: Sequence[EpochEnd], epochs: float) -> Checkpoint:
+        scores = self._validation.scores([end.validation for end in members], run.indices)
+        predictions = [end.validation.predictions for end in members] if scores else []
+        return Checkpoint(epochs, scores, [end.weights for end in members], predictions)
 
-    def _score(self, compiled: CompiledModel, stack: _Stack, endings: dict[Run, _Ending]) -> None:
-        stack.state = compiled.snapshot()
-        weights = stack.state.part(compiled.step.delivered)
-        validation = self._validation.run(compiled, stack.folds)
-        training = self._training.run(compiled, stack.folds)
-        for place, run in enumerate(stack.runs):
-            ending = endings[run]
-            ending.states.append(Slot(stack.state, place))
-            ending.weights.append(Slot(weights, place))
-            ending.validation += validation[place : place + 1]
-            ending.training.append(training[place])
-
-    def _checkpoint(self, run: Run, ending: _Ending, epochs: float) -> Checkpoint:
-        scores = self._validation.scores(ending.validation, run.indices)
-        predictions = [scored.predictions for scored in ending.validation]
-        return Checkpoint(epochs, scores, ending.weights, predictions)
-
-    def _end_epoch(
-        self, compiled: CompiledModel, epoch: int, epochs: float, endings: dict[Run, _Ending]
+    def _end_round(
+        self,
+        compiled: CompiledModel,
+        scored: Sequence[Stretch],
+        ends: Mapping[tuple[Run, int], Sequence[EpochEnd]],
+        states: dict[Run, list[Slot]],
     ) -> None:
         found = []
-        for run in self._active:
-            try:
-                checkpoint = self._checkpoint(run, endings[run], epochs)
-                logs = self._training.scores(endings[run].training, run.indices)
-            except FloatingPointError as error:
-                self._fail(compiled, run, str(error))
-                continue
-            try:
-                check_rankable(self._problem, checkpoint.scores)
-            except FloatingPointError as error:
-                run.end(Status.FAILED, error)
-                continue
-            logs |= {f"val_{name}": score for name, score in checkpoint.scores.items()}
-            self._callbacks.on_epoch_end(epoch, logs)
-            if self._problem.callbacks:  # which may have changed the weights or the rate
-                endings[run].states = [Slot(compiled.snapshot())]
-            found.append((run, checkpoint, logs))
+        for number, stretch in enumerate(scored):
+            for run in self._active:
+                members = [ends[run, index][number] for index in run.indices]
+                if ended := self._end_epoch(compiled, run, members, stretch):
+                    found.append((run, *ended))
+                    if self._problem.callbacks:  # which may have changed the weights or the rate
+                        states[run] = [Slot(compiled.snapshot())]
         # The device is not used from here on, so no fault can leave the runs at different epochs.
-        self._epochs = epochs
-        midway = _MIDPOINT[0] <= epochs / self._schedule.end <= _MIDPOINT[1]
-        for run, checkpoint, logs in found:
-            run.states, run.epochs = endings[run].states, epochs
+        self._epochs = scored[-1].reach
+        for run, checkpoint, logs in (each for each in found if each[0].status == Status.RUNNING):
+            run.states, run.epochs = states[run], checkpoint.epoch
             run.keep_if_best(checkpoint)
             for name, value in logs.items():
                 run.history[name].append(value)
+            midway = _MIDPOINT[0] <= checkpoint.epoch / self._schedule.end <= _MIDPOINT[1]
             whole = len(run.folds) == len(self.request.folds)
             if midway and whole and checkpoint.scores and run.midpoint_loss is None:
                 run.midpoint_loss = ranking_loss(checkpoint.scores)
+
+    def _end_epoch(
+        self, compiled: CompiledModel, run: Run, members: Sequence[EpochEnd], stretch: Stretch
+    ) -> tuple[Checkpoint, dict[str, float]] | None:
+        """Return a run's checkpoint and logs, or end the run if they are not finite."""
+        try:
+            checkpoint = self._checkpoint(run, members, stretch.reach)
+            logs = self._training.scores([end.training for end in members], run.indices)
+        except FloatingPointError as error:
+            self._fail(compiled, run, str(error))
+            return None
+        try:
+            check_rankable(self._problem, checkpoint.scores)
+        except FloatingPointError as error:
+            run.end(Status.FAILED, error)
+            return None
+        logs |= {f"val_{name}": score for name, score in checkpoint.scores.items()}
+        self._callbacks.on_epoch_end(stretch.epoch, logs)
+        return checkpoint, logs
 
     def _drop_losers(self, compiled: CompiledModel, epoch: int) -> None:
         """Stop the runs that trail the request's rival, and at each rung the worse half."""
@@ -299,13 +302,14 @@ class Cohort(Fitter):
         if 0 < math.ceil(len(self._active) * folds / compiled.width) < len(self._stacks):
             self._pack(compiled)
 
-    def _finish(self, compiled: CompiledModel) -> None:
+    def _finish(self, compiled: CompiledModel, feed: Feed) -> None:
         (run, *_), timer = self.runs, compiled.timer
         self._callbacks.on_train_end({name: scores[-1] for name, scores in run.history.items()})
         if self._problem.callbacks and run.status != Status.FAILED:
             # One of them may have put other weights in place.
-            self._score(compiled, self._stacks[0], endings := {run: _Ending()})
-            run.keep_if_best(self._checkpoint(run, endings[run], self._epochs))
+            scoring = Stretch(0, 0, np.zeros(0, "int32"), self._epochs, is_scored=True)
+            (members,) = compiled.run(feed, run.indices, [scoring]).ends
+            run.keep_if_best(self._checkpoint(run, members, self._epochs))
         for each in self._active:
             each.end(Status.COMPLETED)
         if timer.step:
@@ -313,3 +317,12 @@ class Cohort(Fitter):
             stacks = math.ceil(folds / compiled.width)
             self.epoch_seconds = (timer.step * steps + timer.epoch_overhead) * stacks / folds
         self._stacks, self._loaded = [], None
+
+
+def _by_epoch(epoch: int, step: int, steps: int, lr_factors: np.ndarray) -> list[Stretch]:
+    """Cut a call's steps at the ends of epochs, where they are scored."""
+    stretches = []
+    for part in np.split(lr_factors, range(steps - step, len(lr_factors), steps)):
+        stretches.append(Stretch(epoch, step, part, epoch + (step + len(part)) / steps, True))
+        epoch, step = epoch + 1, 0
+    return stretches

@@ -8,35 +8,66 @@ import hashlib
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+from keras import ops
 
 from fastak._records import Weights
 from fastak.backend import (
     ExecutionConfig,
     Float16Overflow,
-    assign,
+    Loops,
+    assign_all,
     caching_layers,
     framework,
     set_weights,
     sublayers,
 )
 from fastak.blocks import Candidate
-from fastak.data import Fold, in_order, padded_batches, targets_of
-from fastak.layers import single
+from fastak.data import Fold, in_order, targets_of
+from fastak.layers import INT, single
 from fastak.training._layer_fitter import LayerFitter
-from fastak.training._messages import CandidateInfo
+from fastak.training._layout import layout_for, training_rows
+from fastak.training._messages import CandidateInfo, TrainRequest
 from fastak.training._problem import SearchProblem
+from fastak.training._program import Program
 from fastak.training._schedule import StepTimer
 from fastak.training._stack import Slot, Snapshot
 from fastak.training._step import TrainingStep
 from fastak.training.device import _columns
-from fastak.training.device._dataset import BatchIterator, DeviceDataset
+from fastak.training.device._dataset import DeviceDataset
+from fastak.training.device._feed import SCORE, TRAIN, Call, Feed, Stretch
 
-_MAX_STEPS_PER_EXECUTION = 256  # a judgement, which bounds the indices that one call takes
-_CHEAP_ROW_FLOPS = 2e6  # a judgement: such rows are scored 16 training batches at a time, not 2
+
+class Scored(NamedTuple):
+    """One member on some rows: their `Scorer.terms`, summed, and the predictions on the device."""
+
+    sums: np.ndarray
+    predictions: Slot
+
+
+class EpochEnd(NamedTuple):
+    """One member at the end of an epoch."""
+
+    weights: Slot
+    validation: Scored
+    training: Scored
+
+
+class Outcome(NamedTuple):
+    """What a call gave.
+
+    Attributes:
+        losses: For each stretch, each member's mean loss over the steps.
+        ends: For each stretch that was scored, each member's results.
+        state: The stack's at the end of the call, if its last stretch was scored.
+    """
+
+    losses: np.ndarray
+    ends: list[list[EpochEnd]]
+    state: Snapshot | None
 
 
 class _OnDevice:
@@ -68,7 +99,8 @@ class _OnDevice:
     ) -> list[np.ndarray]:
         """The initial weights, after the layers that need no gradients have learned from `fold`."""
         set_weights(self.model, initial or self._initial)
-        self._layer_fitter.fit(self.data.source, self._problem.dataset.specs, fold, **limits)
+        with framework.initialising():
+            self._layer_fitter.fit(self.data.source, self._problem.dataset.specs, fold, **limits)
         self._forget_constants()
         return _weights_of(self.model)
 
@@ -77,7 +109,7 @@ class _OnDevice:
         for layer in caching_layers(self.model):
             layer.finalize_state()
             self._warm.clear()
-            for name in ("_steps", "_forward"):
+            for name in ("_loops", "_forward"):
                 vars(self).pop(name, None)
 
     def _was_cold(self, function: Any, start: float) -> bool:
@@ -113,11 +145,10 @@ class GradientFreeModel(_OnDevice):
 
 
 class CompiledModel(_OnDevice):
-    """Trains and scores the stack whose state was last put in it with `restore` or `pack`.
+    """Trains and scores the stack whose state was last put in it with `restore`.
 
     Attributes:
-        capacity: The most steps in one call of `train`.
-        score_size: The rows of each member in a batch that is scored.
+        step: The stack's variables, and the arithmetic of one batch.
     """
 
     def __init__(
@@ -147,17 +178,28 @@ class CompiledModel(_OnDevice):
             averages=plain and info.is_swappable,
             can_stack=info.can_stack,
         )
-        rows = max(len(fold.train) for fold in dataset.folds)
-        self.capacity = min(_MAX_STEPS_PER_EXECUTION, math.ceil(rows / batch_size))
-        scored = max(len(fold.validation) for fold in dataset.folds) or batch_size
-        most = batch_size * (16 if info.flops < _CHEAP_ROW_FLOPS else 2)
-        self.score_size = math.ceil(scored / math.ceil(scored / most))
-        self._blank = self.snapshot().member(0)
+        self.layout = layout_for(
+            problem,
+            info,
+            self.model,
+            config,
+            batch_size=batch_size,
+            width=width,
+            streams=data.streams,
+        )
+        outputs = [x.shape[1:] for x in self.model.outputs]
+        self._program = Program(self.step, self.layout, config, outputs, problem.scorer.term_count)
+        self._blank = Snapshot([v.value for v in self.step.variables], self.step.stacked).member(0)
         self._info, self._fitted = info, dict[tuple[int, bytes], list[np.ndarray]]()
 
     @property
     def is_warm(self) -> bool:
-        return {"train", "score"} <= self._warm
+        return {TRAIN, SCORE} <= self._warm
+
+    @property
+    def nbytes(self) -> int:
+        """About what its variables take on the device."""
+        return 4 * sum(math.prod(v.shape) for v in self._program.variables)
 
     def initial_weights(self, index: int, fold: Fold, **limits: Any) -> list[np.ndarray]:
         """What the fold of this number starts from, in any trial of the program.
@@ -171,9 +213,7 @@ class CompiledModel(_OnDevice):
         if key not in self._fitted or any(
             x.fit_flops() for _, x in self.candidate.estimator_layers
         ):
-            own = (
-                _weights_of(self._problem.build(self._info.values, index).model) if index else None
-            )
+            own = self._problem.initial_weights(self._info.values, index) if index else None
             self._fitted[key] = self.fit_layers(fold, own, **limits)
         return self._fitted[key]
 
@@ -184,87 +224,147 @@ class CompiledModel(_OnDevice):
         return Slot(Snapshot(self.step.member_state(self._blank, weights, recipe, info.numbers)))
 
     def pack(self, slots: Sequence[Slot]) -> Snapshot:
-        """The state of a stack of these members. The first also fills the places that are left."""
-        states = [slot.read() for slot in slots]
-        states += states[:1] * (self.width - len(states))
-        pairs = zip(zip(*states, strict=True), self.step.stacked, strict=True)
+        """Make the state of a stack of these members. The first also fills the spare places."""
+        slots = [*slots, *[slots[0]] * (self.width - len(slots))]
+        sources = list({id(slot.snapshot): slot.snapshot for slot in slots}.values())
+        if not any(source.is_on_host for source in sources):
+            if self.width == 1:
+                return sources[0]
+            if self.config.gpu:  # on a CPU, the host's memory is the device's
+                return self._regrouped(slots, sources)
+        pairs = zip(
+            zip(*(slot.read() for slot in slots), strict=True), self.step.stacked, strict=True
+        )
         arrays = [np.stack(own) if stacked else own[0] for own, stacked in pairs]
         return Snapshot(arrays, self.step.stacked)
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(framework.read(self.step.variables), self.step.stacked)
+        return Snapshot(self._loops.read(self.step.variables), self.step.stacked)
 
     def restore(self, snapshot: Snapshot) -> None:
-        if not isinstance(snapshot.arrays[0], np.ndarray):
-            framework.write(self.step.variables, snapshot.arrays)
+        if not snapshot.is_on_host:
+            self._loops.write(self.step.variables, snapshot.arrays)
             return
-        for variable, value in zip(self.step.variables, snapshot.arrays, strict=True):
-            assign(variable, value)
+        assign_all(self.step.variables, snapshot.arrays)
         self._forget_constants()
 
     def divergence(self, message: str) -> FloatingPointError:
         """The error for numbers that are not finite. In float16 it leads to a retry in float32."""
         return (Float16Overflow if self.step.scales_loss else FloatingPointError)(message)
 
-    def train(self, batches: BatchIterator, step: int, lr_factors: np.ndarray) -> np.ndarray:
-        """Take steps in one execution. Returns each member's mean loss."""
-        start, count = time.monotonic(), len(lr_factors)
-        data, ahead = batches.at(step)
-        indices = np.zeros((self.capacity, *ahead.shape[1:]), "int32")
-        indices[:count] = ahead[:count]
-        lr_factors = np.pad(lr_factors, (0, self.capacity - count))
-        (losses,) = framework.to_host(self._steps(data, indices, lr_factors, np.int32(count)))
-        if not self._was_cold("train", start):
-            self.timer.record(time.monotonic() - start, count)
-        return losses.reshape(self.width) / count
+    def samples(self, folds: Sequence[Fold]) -> list[np.ndarray]:
+        """Choose the training rows on which each fold is scored."""
+        layout, rng = self.layout, np.random.default_rng(0)
+        wanted = training_rows(max(len(fold.validation) for fold in folds), layout.batch_size)
+        room = layout.training_batches * layout.score_size
+        count = min(wanted, room, *(len(fold.train) for fold in folds))
+        return [rng.choice(fold.train, count, replace=False) for fold in folds]
 
-    def score(self, rows: Sequence[np.ndarray]) -> tuple[np.ndarray, Snapshot]:
-        """For each member's `rows`, the sums of `Scorer.terms`, and the batches of predictions."""
-        start, size, terms = time.monotonic(), self.score_size, self._problem.scorer.term_count
-        count = math.ceil(max(map(len, rows)) / size)
-        own = [padded_batches(some, size, count) for some in rows]
-        sums, outputs = np.zeros((self.width, terms)), []
-        for data, batches in self.data.over(side_by_side(own, self.width)):
-            totals = np.zeros((self.width, terms) if self.width > 1 else terms, "float32")
-            for batch in batches:
-                totals, *found = self._forward(data, batch, totals)
-                outputs += found
-            sums += framework.to_host([totals])[0]
-        self._was_cold("score", start)
-        return sums, Snapshot(outputs, [self.width > 1] * len(outputs))
+    def feed(self, request: TrainRequest, indices: Sequence[int]) -> Feed:
+        """Put on the device the rows of those of a request's folds that train together."""
+        return Feed(
+            self.data,
+            self.layout,
+            {index: request.folds[index] for index in indices},
+            max(len(fold.train) for fold in request.folds),
+            self.samples(request.folds),
+            request.seed,
+            self._problem.text_lengths(self._info),
+        )
 
-    def compile_scoring(self) -> None:
+    def run(self, feed: Feed, folds: Sequence[int], stretches: Sequence[Stretch]) -> Outcome:
+        """Train and score the stack, whose members have these folds."""
+        start, program = time.monotonic(), self._program
+        steps = np.array([len(stretch.lr_factors) for stretch in stretches])
+        scored = [number for number, stretch in enumerate(stretches) if stretch.is_scored]
+        losses = np.zeros((len(stretches), self.width))
+        for call in feed.calls(folds, stretches):
+            found, sums = self._call(*call)
+            losses += np.where(call.counts[:, TRAIN, None], found, 0)[: len(stretches)]
+        if steps.any() and not self._was_cold(TRAIN, start):
+            self.timer.record(time.monotonic() - start, int(steps.sum()), len(scored))
+        losses /= np.maximum(steps, 1)[:, None]
+        if not scored:
+            return Outcome(losses, [], None)
+        state, records = self.snapshot(), Snapshot(self._loops.read(program.records))
+        parts = range(feed.batches[0]), range(feed.batches[0], sum(feed.batches))
+
+        def end(stretch: int, member: int) -> EpochEnd:
+            validation, training = (
+                Scored(
+                    program.sums_of(sums, stretch, member, batches),
+                    program.predictions(records, stretch, member, batches),
+                )
+                for batches in parts
+            )
+            return EpochEnd(program.weights(records, state, stretch, member), validation, training)
+
+        ends = [[end(number, member) for member in range(len(folds))] for number in scored]
+        return Outcome(losses, ends, state if stretches[-1].is_scored else None)
+
+    def begin_compiling(self, feed: Feed) -> None:
+        """Compile in the background, unless some layer has yet to bake in what it learns."""
+        if SCORE not in self._warm and not caching_layers(self.model):
+            call, start = feed.probe(), time.monotonic()
+            self._loops.compile(*call)
+            self.compile_seconds += time.monotonic() - start
+
+    def compile_scoring(self, feed: Feed) -> None:
         """Compile scoring now, and time it, so that a schedule can leave room for it."""
-        if "score" not in self._warm:
-            rows = self._problem.dataset.folds[0]
-            self.score([rows.train[:1]])
-            start = time.monotonic()
-            self.score([rows.train[:1]])
-            batches = 1 + len(rows.validation) / self.score_size
-            self.timer.epoch_overhead = (time.monotonic() - start) * batches
+        if SCORE in self._warm:
+            return
+        call, start = feed.probe(), time.monotonic()
+        self._timed(call)
+        self._was_cold(SCORE, start)
+        batch = self._timed(call) - self._timed(call._replace(counts=0 * call.counts))
+        self.timer.scoring = max(batch, 0) * self.layout.scored_batches
 
     def warm_up(self) -> None:
         """Compile everything by running it once, which leaves nothing of use in the variables."""
-        self.compile_scoring()
-        rows = np.zeros((1, self.width * self.batch_size), "int32")
-        self.train(self.data.over(rows), 0, np.zeros(1, "int32"))
+        request = TrainRequest(self._info.values, self._problem.dataset.folds)
+        feed = self.feed(request, [0])
+        self.compile_scoring(feed)
+        self.run(feed, [0], [Stretch(0, 0, np.zeros(self.layout.block, "int32"), 0)])
+
+    def _timed(self, call: Call) -> float:
+        start = time.monotonic()
+        self._call(*call)
+        return time.monotonic() - start
+
+    def _call(self, arguments: Any, counts: np.ndarray) -> list[np.ndarray]:
+        """Run the program, and wait for its losses and its sums."""
+        self._loops(arguments, counts)
+        return framework.to_host([self._program.losses.value, self._program.sums.value])
+
+    def _regrouped(self, slots: Sequence[Slot], sources: Sequence[Snapshot]) -> Snapshot:
+        arrays = sources[0].arrays
+        for source in sources:
+            members = [slot.member if slot.snapshot is source else -1 for slot in slots]
+            arrays = self._adopt(arrays, source.arrays, np.array(members, "int64"))
+        return Snapshot(arrays, self.step.stacked)
 
     @functools.cached_property
-    def _steps(self) -> Callable[..., list[Any]]:
-        return framework.compile_steps(self.step.train, self.step.variables, self.config)
+    def _adopt(self) -> Callable[..., list[Any]]:
+        """Copies members from another stack to the places for which `members` is not -1."""
+
+        def adopt(arrays: list[Any], others: list[Any], members: Any) -> list[Any]:
+            taken, found = ops.cast(ops.maximum(members, 0), INT), []
+            for own, other, stacked in zip(arrays, others, self.step.stacked, strict=True):
+                chosen = ops.reshape(members >= 0, (-1, *[1] * (len(own.shape) - 1)))
+                found.append(
+                    ops.where(chosen, framework.gather(other, taken), own) if stacked else own
+                )
+            return found
+
+        return framework.compile_call(adopt, [], self.config)
 
     @functools.cached_property
-    def _forward(self) -> Callable[..., list[Any]]:
-        return framework.compile_call(self.step.score, self.step.scored_variables, self.config)
+    def _loops(self) -> Loops:
+        return framework.compile_loops(self._program.loops, self._program.variables, self.config)
 
 
 def _weights_of(model: keras.Model) -> list[np.ndarray]:
     return framework.to_host([weight.value for weight in model.weights])
-
-
-def side_by_side(batches: list[np.ndarray], width: int) -> np.ndarray:
-    """The members' batches as a stack's. The first member's also fill the places that are left."""
-    return np.concatenate(batches + batches[:1] * (width - len(batches)), axis=1)
 
 
 def joined(batches: Sequence[np.ndarray], heads: int, rows: int) -> list[np.ndarray]:

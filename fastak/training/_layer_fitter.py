@@ -88,11 +88,16 @@ class LayerFitter:
         for start in range(0, len(rows), length):
             some = rows[start : start + length]
             chunk = source.take(np.resize(some, length), *names).values()
-            found = framework.to_host(self._upstreams[id(layer)](*chunk))
+            found = self._upstreams[id(layer)](*chunk)
             yield keras.tree.pack_sequence_as(taken, [x[: len(some)] for x in found])
 
     def _compile(self, tensors: Any) -> Callable[..., list[Any]]:
+        """Make a function from arrays of the model's inputs to arrays of these tensors."""
         raws = self._candidate.model.inputs
+        places = {id(raw): place for place, raw in enumerate(raws)}
+        if all(id(x) in places for x in keras.tree.flatten(tensors)):
+            wanted = [(places[id(x)], x.dtype) for x in keras.tree.flatten(tensors)]
+            return lambda *chunk: [np.asarray(chunk[place], dtype) for place, dtype in wanted]
         upstream = keras.Function(raws, keras.tree.flatten(tensors))
 
         def run(*chunk: Any) -> list[Any]:
@@ -101,7 +106,17 @@ class LayerFitter:
         variables = {
             id(v): v for step in upstream.operations for v in getattr(step, "variables", ())
         }
-        return framework.compile_call(run, list(variables.values()), self._config)
+        config = self._config
+        # JAX compiles even this, and preprocessing compiles sooner for a CPU than it runs there.
+        learns = any(variable.trainable for variable in variables.values())
+        if config.gpu and not (framework.RUNS_WITHOUT_XLA or learns or _is_costly(upstream)):
+            config = dataclasses.replace(config, gpu=False, cpu=True)
+        compiled = framework.compile_call(run, list(variables.values()), config)
+        return lambda *chunk: framework.to_host(compiled(*chunk))
+
+
+def _is_costly(upstream: keras.Function) -> bool:
+    return any(isinstance(step, keras.Model) for step in upstream.operations)
 
 
 def _numbers(columns: list[Any]) -> int:

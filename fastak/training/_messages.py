@@ -32,6 +32,7 @@ class TrainRequest:
         width: How many members to stack, if the model and the device allow it.
         upcoming: The values and the width of the likely next request, to compile meanwhile.
         epochs: The length of the schedule, which need not be whole.
+        reach: The epochs that are expected to fit into `seconds`.
         seconds: For everything, compilation included. The schedule shrinks to end in time.
         seed: Of the order of the rows, and of estimator layers.
         weights: To start from, one set a fold.
@@ -56,6 +57,7 @@ class TrainRequest:
     companions: Sequence[HyperparameterValues] = ()
     width: int = 1
     upcoming: tuple[HyperparameterValues, int] | None = None
+    reach: float = math.inf
     id: int = field(default_factory=itertools.count().__next__)
 
     def prunes(self, index: int, loss: float) -> bool:

@@ -13,7 +13,14 @@ import numpy as np
 from keras_tuner import HyperParameters
 
 from fastak._records import HyperparameterValues
-from fastak.backend import SINGLE_DEVICE, DataParallel, KernelManager, caching_layers, sublayers
+from fastak.backend import (
+    SINGLE_DEVICE,
+    DataParallel,
+    KernelManager,
+    caching_layers,
+    framework,
+    sublayers,
+)
 from fastak.blocks import (
     BASELINE,
     TRACED_HYPERPARAMETERS,
@@ -27,7 +34,8 @@ from fastak.data import Dataset, StringColumn
 from fastak.training._messages import CandidateInfo, key_of
 from fastak.training.metrics._scorer import Scorer
 
-_GPU_BATCH, _CPU_BATCH, _MIN_BATCH = 512, 128, 32  # the GPU's is a guess, not yet measured on one
+# On an H100, an image of CIFAR-10 takes 5.6 us in a batch of 512, and 4.1 us in one of 2,000.
+_GPU_BATCH, _CPU_BATCH, _MIN_BATCH = 1024, 128, 32
 _MIN_STEPS_PER_EPOCH = 40  # a judgement: with fewer, a short trial learns too little to be compared
 # A dropout or an augmentation that is off stays in the program if a batch has at most so many
 # values there. At twice as many, one dropout was a tenth of an MNIST step on a CPU.
@@ -81,6 +89,10 @@ class SearchProblem:
         traced = bool(self.describe(values).numbers)
         return self._build(fixed_hyperparameters(values), as_variables=traced, fold=fold)
 
+    def initial_weights(self, values: HyperparameterValues, fold: int) -> list[np.ndarray]:
+        with framework.on_cpu():
+            return framework.to_host([w.value for w in self.build(values, fold).model.weights])
+
     def describe(self, values: HyperparameterValues) -> CandidateInfo:
         """Build a candidate without compiling it. An error in that is returned, not raised."""
         key = key_of(values)
@@ -109,8 +121,8 @@ class SearchProblem:
     def _described(self, hp: HyperParameters) -> CandidateInfo:
         if BASELINE in hp.values:
             return CandidateInfo(hp, program=key_of(hp.values))
-        try:
-            built = self.kernels.run(lambda: self._build_checked(hp))
+        try:  # on the host, since a GPU that is timing kernels keeps all other work waiting
+            built = self.kernels.on_cpu().run(lambda: self._build_checked(hp))
         except Exception as error:
             return CandidateInfo(_active(hp), error=error)
         model, recipe, values = built.model, built.recipe, _active(hp).values
@@ -137,7 +149,7 @@ class SearchProblem:
             is_swappable=is_swappable,
             can_stack=bool(can_stack) and self.kernels.can_stack(model),
         )
-        self.last_built = {} if numbers else {info.program: built}
+        self.last_built = {} if numbers or self.kernels.gpu else {info.program: built}
         space = _Space(frozenset(info.traced), frozenset(built.numbers.switches))
         self._built.setdefault(space, {})[space.layout(values)] = info
         return info

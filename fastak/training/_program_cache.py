@@ -6,7 +6,6 @@ import contextlib
 import contextvars
 import dataclasses
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +21,7 @@ from fastak.backend import (
     device_status,
     framework,
     release_memory,
+    release_memory_later,
 )
 from fastak.blocks import Candidate, training_flops
 from fastak.data import Source, memory_budget, targets_of
@@ -61,7 +61,8 @@ class ProgramCache:
     @property
     def shared_seconds(self) -> float:
         """The time of self-tests and uploads. They serve all later requests, so none is charged."""
-        return device_status.self_test_seconds + self._upload_seconds
+        waits = sum(dataset.wait_seconds for dataset in self._datasets.values())
+        return device_status.self_test_seconds + self._upload_seconds + waits
 
     def status(self) -> CacheStatus:
         return CacheStatus(frozenset(self.models), self.features.done, self.features.rate)
@@ -102,8 +103,11 @@ class ProgramCache:
         limit = BatchLimit(self._batch_sizes.get(key, self._problem.batch_size), drop, economise)
         self._kernels_for(values).run(sized, limit)
 
-    def get(self, values: HyperparameterValues, width: int = 1) -> Any:
-        """The `CompiledModel` or the `GradientFreeModel` of a candidate."""
+    def get(self, values: HyperparameterValues, width: int = 1, epochs: float = 0) -> Any:
+        """Return the `CompiledModel` or the `GradientFreeModel` of a candidate.
+
+        `epochs` says for how long it will train, summed over the folds.
+        """
         if self._built_for != self._kernels.state:
             self.close()
             self._built_for = self._kernels.state
@@ -111,9 +115,10 @@ class ProgramCache:
         if self._ahead and self._ahead[0] == key:
             self._wait()
         compiled = self.models.pop(key, None)
-        if compiled is None or compiled.width != self._width(values, width):
+        is_stale = compiled is None or compiled.width != self._width(values, width)
+        if is_stale or self._has_outgrown(compiled, epochs):
             self._evict()
-            compiled = self._make(values, width)
+            compiled = self._make(values, width, epochs)
         self.models[key] = compiled
         return compiled
 
@@ -149,10 +154,17 @@ class ProgramCache:
 
     def close(self) -> None:
         """Give the device's memory back."""
+        held = sum(getattr(compiled, "nbytes", 0) for compiled in self.models.values())
         self.clear()
-        self._datasets.clear()
+        self._release_data()
         if self._kernels.gpu:  # the host's can wait for the collector
-            release_memory()
+            release_memory_later(held)
+
+    def _release_data(self) -> None:
+        for dataset in self._datasets.values():
+            self._upload_seconds += dataset.wait_seconds
+            dataset.release()
+        self._datasets.clear()
 
     def _wait(self) -> None:
         if self._ahead:
@@ -163,16 +175,23 @@ class ProgramCache:
         info = self._problem.describe(values)
         return min(self._widths.get(info.program, wanted), wanted) if info.can_stack else 1
 
+    def _has_outgrown(self, compiled: Any, epochs: float) -> bool:
+        """Whether a model on generic kernels will train long enough to pay for compiling again."""
+        if isinstance(compiled, GradientFreeModel) or compiled.config.tunes:
+            return False
+        steps = epochs * self._problem.rows / compiled.batch_size / compiled.width
+        return self._kernels.tuning_pays(compiled.model, compiled.batch_size, steps / 2)
+
     def _cannot_be_stacked(self, key: str, error: Exception) -> bool:
         """Whether an error may come of stacking: it arose in compiling, and is not the device's."""
         compiled = self.models.get(key)
         devices = isinstance(error, Warning) or classify(error) in (Fault.MEMORY, *GPU_FAULTS)
         return bool(compiled and compiled.width > 1 and not compiled.is_warm and not devices)
 
-    def _make(self, values: HyperparameterValues, width: int) -> Any:
+    def _make(self, values: HyperparameterValues, width: int, epochs: float = 0) -> Any:
         problem, info = self._problem, self._problem.describe(values)
         size = self._batch_sizes.get(info.program, problem.batch_size)
-        built, config = self._prepare(values, size)
+        built, config = self._prepare(values, size, self._width(values, width), epochs)
         size += -size % config.replicas.count
         arguments = problem, built, config, self._dataset(built, config), size
         if info.gradient_free:
@@ -200,11 +219,11 @@ class ProgramCache:
         if min(self.memory_budget, self._problem.dataset.source.nbytes) <= _SMALL_DATA_BYTES:
             return False
         self.memory_budget = _SMALL_DATA_BYTES
-        self._datasets.clear()
+        self._release_data()
         return True
 
     def _prepare(
-        self, values: HyperparameterValues, batch_size: int
+        self, values: HyperparameterValues, batch_size: int, width: int, epochs: float
     ) -> tuple[Candidate, ExecutionConfig]:
         """Build a candidate for its devices. Only gradient steps with no fallback use several."""
         problem, replicas, kernels = (
@@ -213,16 +232,20 @@ class ProgramCache:
             self._kernels_for(values),
         )
         described = problem.last_built.pop(problem.describe(values).program, None)
-        built = described if described and kernels is self._kernels else problem.build(values)
-        flops = training_flops(built.model) * batch_size / replicas.count
-        config = kernels.prepare(built.model, step_flops=flops)
+        built = described or problem.build(values)
+        work: dict[str, Any] = {
+            "rows": batch_size * width * (replicas is SINGLE_DEVICE),
+            "step_flops": training_flops(built.model) * batch_size / replicas.count,
+            "steps": epochs * problem.rows / batch_size / width,
+        }
+        config = kernels.prepare(built.model, **work)
         fell_back = config.cpu or config.cpu_offload or config.eager
         if replicas is SINGLE_DEVICE or built.recipe is None or fell_back:
             return built, config
         with replicas.scope():
             built = problem.build(values)
         replicas.adapt(built.model)
-        config = kernels.prepare(built.model, step_flops=flops)
+        config = kernels.prepare(built.model, **work)
         return built, dataclasses.replace(config, replicas=replicas)
 
     def _dataset(self, candidate: Candidate, config: ExecutionConfig) -> DeviceDataset:
@@ -236,7 +259,5 @@ class ProgramCache:
                 return DeviceDataset(source, config, streams=True)
             held = (d for k, d in self._datasets.items() if k[1] == config.cpu and not d.streams)
             streams = sum(data.source.nbytes for data in held) + source.nbytes > self.memory_budget
-            start = time.monotonic()
             self._datasets[key] = DeviceDataset(source, config, streams=streams)
-            self._upload_seconds += time.monotonic() - start
         return self._datasets[key]

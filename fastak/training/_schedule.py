@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
 LR_FACTOR_SCALE = 1 << 24  # a step's factor travels to the device as a whole number of these parts
 _WARM_UP = 0.15  # of a run; a judgement, near the 10 to 30% that one-cycle schedules use
-_EXECUTION_SECONDS = 0.25  # long enough to hide Python's overhead, short enough to notice Ctrl-C
+_CALL_SECONDS = 0.25  # long enough to hide Python's overhead, short enough to notice Ctrl-C
 _MEMORY_SECONDS = 3.0  # of the step timer; a judgement, for machines whose speed drifts
 RUNGS = (0.25, 0.5)  # the shares of a run at which a cohort is halved; a judgement
 
@@ -62,14 +63,21 @@ class StepTimer:
 
     def __init__(self) -> None:
         self._seconds = self._steps = 0.0
-        self.epoch_overhead = 0.0  # between epochs: scoring, the snapshot and callbacks
+        self.scoring = 0.0  # the device's seconds at the end of an epoch
+        self.between_epochs = 0.0  # the host's: the snapshot, the scores and callbacks
+
+    @property
+    def epoch_overhead(self) -> float:
+        return self.scoring + self.between_epochs
 
     @property
     def step(self) -> float:
         """Seconds; 0 until something has been measured."""
         return self._seconds / self._steps if self._steps else 0.0
 
-    def record(self, seconds: float, steps: int) -> None:
+    def record(self, seconds: float, steps: int, epochs: int) -> None:
+        """Count a call that took so many steps, and scored so many epochs."""
+        seconds = max(seconds - epochs * self.scoring, seconds / 4)
         kept = math.exp(-seconds / _MEMORY_SECONDS)
         self._seconds = self._seconds * kept + seconds
         self._steps = self._steps * kept + steps
@@ -79,7 +87,7 @@ class DeadlineSchedule:
     """A linear warm-up and decay that ends at `epochs`, or at the deadline if that comes first.
 
     Positions are in epochs. Without a deadline the schedule depends on the position alone, so the
-    clock, which sizes the executions, does not change the result. `runs` of the same length, this
+    clock, which sizes the calls, does not change the result. `runs` of the same length, this
     one included, have to fit in before the deadline.
     """
 
@@ -89,11 +97,25 @@ class DeadlineSchedule:
         self._anchor = (0.0, 0.0)  # the position and the progress when `end` last moved
 
     def next(
-        self, epoch: int, step: int, steps: int, timer: StepTimer, capacity: int, stacks: int = 1
+        self,
+        epoch: int,
+        step: int,
+        steps: int,
+        timer: StepTimer,
+        most: int,
+        *,
+        block: int = 1,
+        stacks: int = 1,
+        stops: Sequence[float] = (),
     ) -> np.ndarray:
-        """The next execution's factors, from `step` of the `steps` in `epoch`; none at the end.
+        """Return the next call's factors, from `step` of the `steps` in `epoch`; none at the end.
 
-        They are for the first of `stacks`. The others take the same steps once its epoch is over.
+        A call that passes the end of an epoch goes on to the end of another, or of the schedule.
+
+        Args:
+            block: The count is a multiple of this, as `steps` and `most` are.
+            stacks: The factors are for the first of so many, which all take the same steps.
+            stops: Shares of the run. No call passes the end of an epoch that reaches one.
         """
         position = epoch + step / steps
         if timer.step and self._deadline.seconds_left < math.inf:
@@ -101,14 +123,20 @@ class DeadlineSchedule:
             each = stacks * (timer.step * steps + timer.epoch_overhead)
             reachable = position + (self._deadline.seconds_left - owed) / each
             self._move_end(position, reachable / self._runs)
-        to_go = max(round((self.end - position) * steps), position == 0)
-        count = max(1, int(_EXECUTION_SECONDS / timer.step)) if timer.step else 1
-        middles = (
-            epoch + (step + np.arange(min(count, capacity, steps - step, to_go)) + 0.5) / steps
-        )
+        to_go = max(self.steps_left(position, steps, block), block * (position == 0))
+        seconds = timer.step + timer.epoch_overhead / steps
+        count = max(int(_CALL_SECONDS / seconds) // block, 1) * block if timer.step else block
+        halts = [math.ceil(share * self.end) - epoch for share in stops]
+        count = min(count, most, *(n * steps - step for n in halts if n > 0))
+        if count < to_go and step + count > steps:
+            count -= (step + count) % steps
+        middles = epoch + (step + np.arange(min(count, to_go)) + 0.5) / steps
         progress = self._progress(middles)
         factor = np.minimum(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
         return (np.clip(factor, 0, 1) * LR_FACTOR_SCALE).astype("int32")
+
+    def steps_left(self, position: float, steps: int, block: int) -> int:
+        return max(round((self.end - position) * steps / block), 0) * block
 
     def _move_end(self, position: float, reachable: float) -> None:
         end = max(min(self.epochs, reachable), position)

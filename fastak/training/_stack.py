@@ -27,8 +27,12 @@ class Snapshot:
     def __init__(self, arrays: Sequence[Any], stacked: Sequence[bool] | None = None) -> None:
         self.arrays, self._stacked = list(arrays), stacked or [False] * len(arrays)
 
+    @property
+    def is_on_host(self) -> bool:
+        return all(isinstance(array, np.ndarray) for array in self.arrays)
+
     def to_host(self) -> None:
-        if not all(isinstance(array, np.ndarray) for array in self.arrays):
+        if not self.is_on_host:
             self.arrays = framework.to_host(self.arrays)
 
     def member(self, index: int) -> list[np.ndarray]:
@@ -41,13 +45,15 @@ class Snapshot:
 
 
 class Slot(NamedTuple):
-    """One member's place in a snapshot."""
+    """One member's place in a snapshot; or with `take`, whatever that picks from its arrays."""
 
     snapshot: Snapshot
     member: int = 0
+    take: Callable[[list[np.ndarray]], list[np.ndarray]] | None = None
 
     def read(self) -> list[np.ndarray]:
-        return self.snapshot.member(self.member)
+        self.snapshot.to_host()
+        return self.take(self.snapshot.arrays) if self.take else self.snapshot.member(self.member)
 
 
 class StackedVariables:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,8 +11,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import ExecutionConfig, LossScale, framework, mixed_precision
-from fastak.blocks import Candidate, Recipe, lr_multiplier
+from fastak.backend import (
+    ExecutionConfig,
+    LossScale,
+    framework,
+    mixed_precision,
+    training_kernels,
+)
+from fastak.blocks import EPOCH, Candidate, ConvolutionMuon, Recipe, lr_multiplier
 from fastak.layers import INT, single
 from fastak.training._schedule import LR_FACTOR_SCALE
 from fastak.training._stack import StackedVariables
@@ -64,7 +71,6 @@ class TrainingStep:
             }
         slots = [v for v in self.optimizer.variables if v is not self._peak]
         self.variables = [*stack.variables, *slots, *self._averages.values(), self._scale.variable]
-        self.scored_variables = [*stack.variables, *self._averages.values()]
         shared = set(map(id, model.variables))
         self.stacked = [
             len(v.shape) > 0 < width - 1 and id(v) not in shared for v in self.variables
@@ -88,7 +94,7 @@ class TrainingStep:
         traced = self._candidate.numbers.variables
         given: list[tuple[Any, Any]] = [
             *zip(self._candidate.model.weights, weights, strict=True),
-            *((variable, numbers[name]) for name, variable in traced.items()),
+            *((variable, numbers[name]) for name, variable in traced.items() if name != EPOCH),
             (self._peak, recipe.learning_rate),
             (self._decay, recipe.weight_decay),
         ]
@@ -99,8 +105,11 @@ class TrainingStep:
                 state[self._places[id(each)]] = np.asarray(value, variable.dtype)
         return state
 
-    def train(self, data: Any, indices: Any, lr_factor: Any) -> list[Any]:
+    def train(self, data: Any, indices: Any, lr_factor: Any, epoch: Any) -> list[Any]:
         """Take a step on the members' batches, which `indices` lists in turn. Gives the losses."""
+        if (counter := self._candidate.numbers.variables.get(EPOCH)) is not None:
+            counter = self._stack.of(counter)
+            counter.assign(ops.broadcast_to(ops.cast(epoch, "float32"), counter.shape))
         rows, padding = _rows(indices)
         weights = ops.where(padding, 0.0, framework.gather(data["weight"], rows))
         variable = self._stack.of(self._peak)
@@ -119,8 +128,8 @@ class TrainingStep:
                 average.assign(average + ops.cast(share, weight.dtype) * (weight - average))
         return [loss]
 
-    def score(self, data: Any, indices: Any, totals: Any) -> list[Any]:
-        """`totals` with the `Scorer.terms` of these rows added, then each head's predictions."""
+    def score(self, data: Any, indices: Any) -> list[Any]:
+        """Return the sums of these rows' `Scorer.terms`, and then each head's predictions."""
 
         def member(batch: Any) -> list[Any]:
             inputs, targets, padding = batch
@@ -130,8 +139,7 @@ class TrainingStep:
 
         rows, padding = _rows(indices)
         batch = *self._take(data, rows), padding
-        sums, *outputs = self._stack.map(member, batch, self._averages)
-        return [totals + sums, *outputs]
+        return self._stack.map(member, batch, self._averages)
 
     def _update(self, rate: Any, batch: Any) -> list[Any]:
         """One replica's part of a step."""
@@ -167,7 +175,8 @@ class TrainingStep:
 
     def _loss(self, batch: Any) -> list[Any]:
         network, (inputs, targets, weights) = self._candidate.train_model, batch
-        with mixed_precision(network, self._config.precision):
+        config = self._config
+        with mixed_precision(network, config.precision), training_kernels(network, config):
             results = network(inputs, training=True)
         raws, outputs = results[: len(targets)], results[len(targets) :]
         heads = zip(self._candidate.losses, targets, raws, outputs, strict=True)
@@ -181,12 +190,14 @@ class TrainingStep:
         def update_step(gradient: Any, variable: Any, _: Any) -> None:
             type(optimizer).update_step(optimizer, gradient, variable, stack.each(rate, variable))
 
-        if stack.width > 1:
-            vars(optimizer)["update_step"] = update_step
-        try:
+        with contextlib.ExitStack() as scopes:
+            if stack.width > 1:
+                vars(optimizer)["update_step"] = update_step
+                scopes.callback(vars(optimizer).pop, "update_step")
+            if isinstance(optimizer, ConvolutionMuon):
+                weights, axes = stack.trainable_variables, int(stack.width > 1)
+                scopes.enter_context(optimizer.together(gradients, weights, self._config, axes))
             framework.apply(optimizer, gradients, stack)
-        finally:
-            vars(optimizer).pop("update_step", None)
 
     def _take(self, data: Any, rows: Any) -> tuple[Any, list[Any]]:
         inputs = single([_columns.take(data[name], rows) for name in self._candidate.columns])

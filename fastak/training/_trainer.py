@@ -122,10 +122,12 @@ class Trainer:
 
     def _fit(self, fitter: Fitter, result: TrainResult) -> None:
         start, shared = time.monotonic(), self.programs.shared_seconds
-        compiled = self.programs.get(fitter.request.values, fitter.request.width)
+        request = fitter.request
+        epochs = min(request.epochs, request.reach) * len(request.folds)
+        compiled = self.programs.get(request.values, request.width, epochs)
         result.setup_seconds -= self.programs.shared_seconds - shared
         fitter.fit(compiled, time.monotonic() - start)
-        rows = min(len(fold.train) for fold in fitter.request.folds)
+        rows = min(len(fold.train) for fold in request.folds)
         result.row_seconds = fitter.epoch_seconds / rows or result.row_seconds
 
     def _summarise(self, runs: Sequence[Run], result: TrainResult) -> None:

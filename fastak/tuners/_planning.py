@@ -82,6 +82,7 @@ def request_for(
         compile_allowance=max(budget.left - seconds, 0) if seconds < math.inf else 0,
         parameter_budget=state.parameter_budget(candidate),
         width=_width(state, candidate, planned),
+        reach=state.costs.epochs_in(candidate, min(seconds, budget.left)),
     )
 
 

@@ -43,13 +43,14 @@ class Placement:
     types: set = field(default_factory=set)
 
 
-def place(function, resident):
-    """`function` is concrete, and its first `resident` inputs are the data on the device."""
+def place(function, resident, placed=0):
+    """`function` is concrete. Its first `placed` inputs are on the device; `resident` are data."""
     graph, found = function.graph, Placement()
     given = len(graph.inputs) - len(graph.captures)
-    values = [Value(DEVICE, True)] * resident + [Value(HOST)] * (given - resident)
+    values = [Value(DEVICE, True)] * resident + [Value(DEVICE)] * (placed - resident)
+    values += [Value(HOST)] * (given - len(values))
     values += [Value(DEVICE)] * len(graph.captures)
-    if function._attrs.get("_XlaMustCompile"):
+    if getattr(function._attrs.get("_XlaMustCompile"), "b", False):
         _compiled(graph.inputs, values, 0, found)
     else:
         _walk(graph, values, found)

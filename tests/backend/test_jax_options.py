@@ -12,7 +12,7 @@ def test_an_option_that_this_xla_lacks_is_left_out(monkeypatch):
     from fastak.backend.jax import _options
 
     monkeypatch.setattr(_options, "_GPU", "xla_no_such_option")
-    assert _options.compiler_options(cpu=False, gpu=True) == {}
+    assert _options.compiler_options(gpu=True) == {}
 
 
 @pytest.mark.parametrize(("flags", "expected"), [("", False), (f"--{TRITON}=true", None)])

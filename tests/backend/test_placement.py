@@ -53,8 +53,10 @@ def traced(monkeypatch):
 
     def trace(compiled, *arguments):
         arguments = _core._tensors(arguments)
-        resident = len(tf.nest.flatten(arguments[0])) if isinstance(arguments[0], dict) else 0
-        raise Placed(place(compiled._function.get_concrete_function(*arguments), resident))
+        given = arguments[0] if isinstance(arguments[0], dict) else {}
+        # The columns come first, since "columns" does in the alphabet.
+        counts = (len(tf.nest.flatten(part)) for part in (given.get("columns", ()), given))
+        raise Placed(place(compiled._function.get_concrete_function(*arguments), *counts))
 
     def placement_of(call):
         tracing = mock.patch.object(_core._Compiled, "__call__", trace)
@@ -94,7 +96,7 @@ def test_nothing_that_reads_resident_data_falls_to_the_host(family, rung, traced
         np.arange(32),
     )
     compiled = run(lambda: trainer.programs.get(values))
-    batches = compiled.data.over(rows[None].astype("int32"))
+    feed = compiled.feed(TrainRequest(values, trainer.problem.dataset.folds), [0])
     predictor = Predictor(
         trainer.problem.dataset.specs, lambda: compiled.model, trainer.problem.kernels
     )
@@ -102,12 +104,19 @@ def test_nothing_that_reads_resident_data_falls_to_the_host(family, rung, traced
         rows, *inputs_of(trainer.problem.dataset.specs)
     ).values()
 
-    step = traced(lambda: run(lambda: compiled.train(batches, 0, np.zeros(1, "int32"))))
-    validation = traced(lambda: run(lambda: compiled.score([rows])))
+    def alone(loop):
+        """Each loop's body is called once a batch, whether or not XLA compiles the whole."""
+        loops = framework.compile_loops([loop], compiled._program.variables, compiled.config)
+        return traced(lambda: run(lambda: loops(feed.probe().arguments, np.ones((1, 1), "int32"))))
+
+    step, validation, keeping = map(alone, compiled._program.loops)
     prediction = traced(lambda: predictor.outputs(list(inputs))) if not settings else validation
     for found in (step, validation):
         assert found.resident_on_host == []
         assert found.resident_reads
+    assert keeping.crossings.total() == 0
+    if rung == "generic" and family != "Text RNN":
+        assert not step.types  # XLA has the whole loop
     assert ("CudnnRNNV3" in step.types) == (family.endswith("RNN") and "generic" not in rung)
     masked = family == "Text RNN" and "generic" not in rung
     most = MAX_WITH_MASKED_CUDNN if masked else MAX_CROSSINGS
@@ -129,7 +138,7 @@ def test_trees_and_linear_models_stay_on_the_cpu(family, traced):
     predictor = Predictor(
         specs, lambda: assemble(trainer.problem.graph, specs, members), KernelManager()
     )
-    assert predictor.kernels_name == ("cudnn" if "Res" in family else "cpu")
+    assert predictor.kernels_name == ("cudnn" if "Res" in family else "none")
     if "Res" in family:
         inputs = list(trainer.problem.dataset.source.take(np.arange(8), *inputs_of(specs)).values())
         assert traced(lambda: predictor.outputs(inputs)).crossings.total() <= MAX_CROSSINGS

@@ -79,7 +79,7 @@ def test_wide_convolutions_train_in_bfloat16_where_the_cpu_has_it(
     model = ak.AutoModel(node, ak.ClassificationHead()(block(ak.Normalization()(node))))
     trainer = trainer_for(model, *stripes(400))
     values = trainer.problem.describe({}).values
-    assert trainer.programs._prepare(values, 32)[1].precision == precision
+    assert trainer.programs._prepare(values, 32, 1, 1)[1].precision == precision
     if precision and really:
         result = trainer.run(TrainRequest(values, trainer.problem.dataset.folds, epochs=3))
         assert result.scores["accuracy"] > 0.9

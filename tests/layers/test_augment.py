@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 from fastak import layers
-from fastak.backend import ExecutionConfig, framework
+from fastak.backend import ExecutionConfig, Loop, framework
 from fastak.layers._image import _augment
 from tests.helpers import BACKEND, numpy
 
@@ -121,13 +121,14 @@ def test_under_xla_it_is_seeded_and_differs_from_step_to_step():
         layer = layers.Augment(**EVERYTHING, seed=seed)
         assert layer.supports_jit
 
-        def step(data, indices, lr_factor):
-            images = layer(framework.gather(data, indices), training=True)
-            return [keras.ops.where(keras.ops.equal(lr_factor, n), images, 0.0) for n in (0, 1)]
+        seen = keras.Variable(np.zeros((2, 4, *layer(IMAGES).shape[1:]), "float32"))
 
-        run = framework.compile_steps(step, layer.variables, ExecutionConfig(xla=True))
-        zeros, steps = np.zeros((2, 4), "int32"), np.arange(2, dtype="int32")
-        return framework.to_host(run(framework.to_device(IMAGES), zeros, steps, np.int32(2)))
+        def step(data, stretch, index):
+            framework.put(seen, index, layer(data, training=True))
+
+        run = framework.compile_loops([Loop(step)], [*layer.variables, seen], ExecutionConfig())
+        run(framework.to_device(IMAGES[[0] * 4]), np.array([[2]], "int32"))
+        return framework.to_host([seen.value])[0]
 
     first = two_steps(seed=1)
     assert len({image.tobytes() for step in first for image in step}) == 8
@@ -206,8 +207,22 @@ def test_strengths_that_are_inputs_augment_as_constants_do(strengths):
         interpolation="bilinear" if given["turn"] else "nearest",
         seed=3,
     )
-    traced = layers.TracedAugment(lambda: list(map(keras.ops.convert_to_tensor, given.values())))
+    traced = layers.TracedAugment(
+        lambda: list(map(keras.ops.convert_to_tensor, given.values())), lambda: 0.0
+    )
     traced.generator = framework.Seeds(3)
     found, expected = (numpy(layer(IMAGES, training=True)) for layer in (traced, plain))
     np.testing.assert_allclose(found, expected, atol=0.01)
     assert np.array_equal(expected, IMAGES) == (not strengths)
+
+
+def test_while_training_each_image_is_mirrored_in_every_other_epoch():
+    def mirrored(epoch):
+        strengths = [keras.ops.array(float(n == "flip_x")) for n in layers.TracedAugment.STRENGTHS]
+        layer = layers.TracedAugment(lambda: strengths, lambda: keras.ops.array(float(epoch)))
+        found = numpy(layer(IMAGES, training=True))
+        return [np.allclose(a, b[:, ::-1], atol=1e-3) for a, b in zip(found, IMAGES, strict=True)]
+
+    first, second, third = map(mirrored, range(3))
+    assert first == third == [not flipped for flipped in second]
+    assert abs(sum(first) - sum(second)) <= 1

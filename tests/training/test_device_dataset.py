@@ -9,7 +9,7 @@ from fastak.backend import ExecutionConfig
 from fastak.data import Source
 from fastak.data.columns import _memory
 from fastak.data.columns._concatenated import ConcatenatedArray
-from fastak.training import TrainRequest, _program_cache
+from fastak.training import TrainRequest, _layout, _program_cache
 from fastak.training._compiled import CompiledModel
 from fastak.training.device import _dataset
 from tests.helpers import clusters, numpy, run_python, small, stripes, trainer_for
@@ -32,12 +32,13 @@ def test_streamed_and_resident_training_give_the_same_model(tmp_path, monkeypatc
         model.fit(mapped[:150], y[:150], 3, validation_data=(mapped[150:], y[150:]), batch_size=16)
         return model.history, model.predict_proba(mapped)
 
+    monkeypatch.setattr(_layout, "_MAX_EPOCHS", 1)  # as in streaming, so that sums round alike
     resident = fit()
     assert not chunks
     monkeypatch.setattr(_memory, "_MAX_BYTES", 1000)
     monkeypatch.setattr(_dataset, "_CHUNK_BYTES", 13_000)
     np.testing.assert_equal(fit(), resident)
-    assert 48 in chunks
+    assert set(chunks) == {50}  # a batch that is scored, or three that train
 
 
 def test_the_next_chunk_is_loaded_while_this_one_is_in_use(monkeypatch):
@@ -54,7 +55,7 @@ def test_the_next_chunk_is_loaded_while_this_one_is_in_use(monkeypatch):
     )
     batches = feed.over(np.array([[5, 1], [~5, 0], [9, ~2]], "int32"))
     data, places = batches.at(1)
-    assert (batches.steps_left(1), places.tolist()) == (1, [[~2, 0]])
+    assert places.tolist() == [[~2, 0]]
     assert numpy(data["x"]).tolist() == [0, 1, 5, 5]
     assert ahead.wait(60)
 
@@ -70,12 +71,12 @@ def test_gathered_rows_are_those_of_the_joined_array():
 
 
 def test_data_leaves_the_device_before_the_batch_shrinks(monkeypatch):
-    def train(compiled, *arguments, real=CompiledModel.train):
+    def train(compiled, *arguments, real=CompiledModel.run):
         if not compiled.data.streams:
             raise MemoryError
         return real(compiled, *arguments)
 
-    monkeypatch.setattr(CompiledModel, "train", train)
+    monkeypatch.setattr(CompiledModel, "run", train)
     monkeypatch.setattr(_program_cache, "_SMALL_DATA_BYTES", 100)
     trainer = trainer_for(small(), *clusters())
     assert (

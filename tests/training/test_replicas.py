@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 
 import fastak as ak
-from fastak.backend import SINGLE_DEVICE, framework
+from fastak.backend import SINGLE_DEVICE, Loop, framework
 from fastak.training import TrainRequest
 from tests.helpers import (
     BACKEND,
@@ -80,16 +80,17 @@ def test_each_replica_draws_its_own_numbers(layer):
     compiled = trainer.programs.get(trainer.problem.describe({}).values)
     network = compiled.candidate.train_model
 
-    def step(data, indices, lr_factor):
+    seen = keras.Variable(np.zeros(8, "float32"), trainable=False)
+
+    def step(data, stretch, index):
         def first_output(rows):
             return [network(rows, training=True)[0][:, 0]]
 
-        column = data[compiled.candidate.columns[0]]
-        return replicas.run(first_output, framework.gather(column, indices))
+        seen.assign(*replicas.run(first_output, data[compiled.candidate.columns[0]][:8]))
 
-    run = framework.compile_steps(step, compiled.step.variables, compiled.config)
-    data, indices = compiled.data.over(np.arange(8, dtype="int32")[None]).at(0)
-    (outputs,) = framework.to_host(run(data, indices, np.zeros(1, "int32"), np.int32(1)))
+    run = framework.compile_loops([Loop(step)], [*compiled.step.variables, seen], compiled.config)
+    run(compiled.data.columns, np.ones((1, 1), "int32"))
+    (outputs,) = framework.to_host([seen.value])
     assert len(np.unique(outputs)) == 8
 
 

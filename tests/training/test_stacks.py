@@ -142,7 +142,7 @@ def test_a_block_that_cannot_be_stacked_runs_alone(monkeypatch):
 
 def test_running_out_of_memory_halves_the_stack_before_the_batch(monkeypatch):
     stacked, alone = (trainer_for(small(learning_rate=None), *clusters()) for _ in "ab")
-    train, calls = CompiledModel.train, []
+    train, calls = CompiledModel.run, []
 
     def failing(compiled, *arguments):
         calls.append((compiled.width, compiled.batch_size))
@@ -151,7 +151,7 @@ def test_running_out_of_memory_halves_the_stack_before_the_batch(monkeypatch):
         return train(compiled, *arguments)
 
     expected = [run(alone, [values], epochs=3)[0] for values in RATES[:2]]
-    monkeypatch.setattr(CompiledModel, "train", failing)
+    monkeypatch.setattr(CompiledModel, "run", failing)
     monkeypatch.setattr("fastak.training._cohort.RUNGS", ())
     results = run(stacked, RATES[:2], width=4, epochs=3)
     assert list(dict.fromkeys(calls)) == [(4, 32), (2, 32), (1, 32)]
@@ -196,7 +196,7 @@ def test_the_next_program_compiles_while_this_one_trains(monkeypatch):
     assert_same(*run(trainer, [{}], upcoming=(wider, 1)), *run(alone, [{}]))
     expected = run(alone, [wider])
     assert trainer.programs.get(wider).is_warm
-    monkeypatch.setattr(framework, "compile_steps", lambda *_: pytest.fail("compiled again"))
+    monkeypatch.setattr(framework, "compile_loops", lambda *_: pytest.fail("compiled again"))
     assert_same(*run(trainer, [wider]), *expected)
 
 

@@ -7,6 +7,7 @@ from fastak.backend import Gpu, framework, set_weights
 from fastak.blocks.graph._graph import fixed_hyperparameters
 from fastak.data import Splitting
 from fastak.training import TrainRequest
+from fastak.training._compiled import CompiledModel
 from tests.helpers import QUICK, Runs, Small, clusters, numpy, small, stripes, trainer_for
 
 
@@ -56,9 +57,9 @@ def test_each_validation_row_is_scored_once():
 
 
 def test_a_change_of_rate_reuses_the_compiled_step_and_starts_clean(monkeypatch):
-    compiled, compile_steps = [], framework.compile_steps
+    compiled, compile_loops = [], framework.compile_loops
     monkeypatch.setattr(
-        framework, "compile_steps", lambda *a: compiled.append(1) or compile_steps(*a)
+        framework, "compile_loops", lambda *a: compiled.append(1) or compile_loops(*a)
     )
     trainer = trainer_for(small(learning_rate=None), *clusters())
     first = run(trainer)
@@ -72,13 +73,13 @@ def test_a_change_of_rate_reuses_the_compiled_step_and_starts_clean(monkeypatch)
 
 def test_the_schedule_shrinks_to_end_at_the_deadline(clock, monkeypatch):
     trainer = trainer_for(small(), *clusters(400), batch_size=1)
-    lr_factors, steps = [], framework.compile_steps
+    lr_factors, real = [], CompiledModel.run
 
-    def recording(*arguments):
-        function = steps(*arguments)
-        return lambda *a: lr_factors.extend(a[2][: a[3]]) or function(*a)
+    def recording(compiled, feed, folds, stretches):
+        lr_factors.extend(np.concatenate([stretch.lr_factors for stretch in stretches]))
+        return real(compiled, feed, folds, stretches)
 
-    monkeypatch.setattr(framework, "compile_steps", recording)
+    monkeypatch.setattr(CompiledModel, "run", recording)
     result = run(trainer, epochs=100, seconds=5)
     assert result.seconds == pytest.approx(5, abs=0.05)
     assert result.epochs == pytest.approx(4 / 3, abs=0.02)

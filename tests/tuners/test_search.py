@@ -119,14 +119,14 @@ def test_with_no_limit_it_ends_when_it_stops_improving(clock):
 
 @pytest.mark.parametrize("validation_split", [0.25, None])
 def test_ctrl_c_leaves_the_best_model(validation_split, monkeypatch):
-    runs, train = Runs(), CompiledModel.train
+    runs, train = Runs(), CompiledModel.run
 
     def interrupted(*arguments):
         if runs.count > (1 if validation_split else 6):
             raise KeyboardInterrupt
         return train(*arguments)
 
-    monkeypatch.setattr(CompiledModel, "train", interrupted)
+    monkeypatch.setattr(CompiledModel, "run", interrupted)
     with pytest.warns(UserWarning, match="interrupted"):
         estimator = small(max_trials=5).fit(
             X, Y, epochs=4, callbacks=[runs], validation_split=validation_split

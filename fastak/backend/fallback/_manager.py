@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
@@ -18,11 +19,12 @@ from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework
 from fastak.backend._keras_internals import sublayers
 from fastak.backend._memory import BatchLimit
+from fastak.backend._threads import in_background
 from fastak.backend.fallback import _advice, _self_test
 from fastak.backend.fallback._faults import classify
 from fastak.backend.fallback._recovery import Recovery
 from fastak.backend.fallback._status import device_status
-from fastak.backend.kernels import _switch
+from fastak.backend.kernels import _switch, _training
 
 _T = TypeVar("_T")
 
@@ -34,8 +36,27 @@ _MIN_FLOPS_FOR_HALF_PRECISION = 5e9
 class KernelManager(Recovery):
     """Prepares models for the kernels that still work, and runs them there."""
 
+    _tuned: bool | None = None  # whether any convolutions have trained on cuDNN; None before any
+
+    def start(self, *, measures: bool) -> None:
+        """Start the GPU in the background, and with `measures` its `throughput`."""
+
+        def begin() -> None:
+            if self.gpu:
+                framework.to_host([framework.to_device(np.zeros(1, "float32"))])
+                framework.device_bytes()
+                _ = measures and self._measure()
+
+        if _machine.expects_gpu():
+            device_status.starting = in_background(begin)  # real work meets any error again
+
     def throughput(self) -> float:
         """The measured flops a second of matrix products; 0 if the device cannot tell just now."""
+        if device_status.starting:
+            device_status.starting.exception()
+        return self._measure()
+
+    def _measure(self) -> float:
         try:
             with self._scope():
                 return _throughput.throughput(self.gpu)
@@ -51,15 +72,39 @@ class KernelManager(Recovery):
         able = "recurrent" not in kinds and all(x.supports_jit for x in sublayers(model))
         return able and framework.can_stack(gpu=bool(self.gpu), convolutions=convolutions)
 
-    def prepare(self, model: keras.Model, *, step_flops: float | None = None) -> ExecutionConfig:
+    def tuning_pays(self, model: keras.Model, rows: int, steps: float) -> bool:
+        """Whether to use cuDNN's convolutions, for so many steps on batches of `rows`."""
+        if "convolution" in self._generic or not self.gpu:
+            return False
+        is_tuned_by_xla = self._xla and self._xla_works and not _is_unable(model)
+        spares = self.choice == "auto" and is_tuned_by_xla and steps < _training.STEPS_TO_TUNE
+        return not (spares and _training.suits_generic(model, rows, framework.device_bytes()))
+
+    def prepare(
+        self,
+        model: keras.Model,
+        *,
+        rows: int = 0,
+        step_flops: float | None = None,
+        steps: float = 0,
+    ) -> ExecutionConfig:
         """Switch `model` to the kernels in force and say how to run it. Call this within `run`.
 
-        `step_flops` says that it is going to be trained, and what one step then costs.
+        Args:
+            rows: The most in a batch. Without it, no cuDNN kernel that works is passed over.
+            step_flops: Says that it is going to be trained, and what one step then costs.
+            steps: How many such steps it is expected to take.
         """
         kinds, training = _self_test.kinds_in(model), step_flops is not None
-        self._verify(kinds)
         gpu, generic = self.gpu, self._generic
         _switch.use_generic(model, {"recurrent"} if self._on_cpu else generic)
+        if gpu and self.choice == "auto" and _training.has_short_windows(model):
+            _switch.use_generic(model, {"recurrent"})
+        tunes = "convolution" in kinds and self.tuning_pays(
+            model, rows, steps if rows else math.inf
+        )
+        if gpu and rows and "convolution" in kinds:
+            self._spare_tuning(model, rows, training, tunes)
         precision = self._precision(step_flops or 0.0)
         if gpu:
             framework.tune_for_gpu(model)
@@ -87,13 +132,17 @@ class KernelManager(Recovery):
             cpu=self._on_cpu,
             cpu_offload=cpu_offload,
             precision=None if cpu_offload else precision,
+            tunes=tunes,
         )
 
     def prepare_for_export(self, core: keras.Model, model: keras.Model) -> keras.Model:
         """Prepare `model`, which has the layers of `core`, so that it needs no more from us."""
+        self.verify(["dense", *_self_test.kinds_in(core)])  # since no fallback will be at hand
         config = self.prepare(core)
         if config.cpu or config.cpu_offload:
             _switch.confine(model, framework.on_cpu if config.cpu else framework.offloading)
+        elif config.gpu:
+            _switch.confine(model, framework.full_precision)
         if framework.RUNS_WITHOUT_XLA and (config.cpu or config.cpu_offload or not config.fuse):
             model.supports_jit = model.jit_compile = False
         model.run_eagerly = config.eager
@@ -108,7 +157,14 @@ class KernelManager(Recovery):
             return self.name
         recurrent = [x for x in sublayers(model) if isinstance(x, keras.layers.RNN)]
         loops = not all(map(framework.reaches_cudnn, recurrent))
-        return "generic" if loops or self._generic.intersection(kinds) else "cudnn"
+        return "generic" if loops or _switch.has_generic_convolutions(model) else "cudnn"
+
+    def _spare_tuning(self, model: keras.Model, rows: int, training: bool, tunes: bool) -> None:
+        """Score on generic convolutions, and predict on them unless a model trained on cuDNN."""
+        if (training or self._tuned is False) and not self.tuning_pays(model, rows, 0):
+            _switch.use_generic_convolutions(model, _switch.CONVOLUTIONS)
+        if training:
+            self._tuned = self._tuned or tunes
 
     def _precision(self, step_flops: float) -> str | None:
         offered = self.gpu.precision if self.gpu else None
@@ -146,10 +202,13 @@ class BuildOnlyKernels(KernelManager):
         with framework.on_cpu():
             return attempt()
 
+    def start(self, *, measures: bool) -> None:
+        """Do nothing."""
+
     def throughput(self) -> float:
         return 0.0
 
-    def _verify(self, kinds: Collection[str]) -> None:
+    def verify(self, kinds: Collection[str]) -> None:
         """Do nothing: a self-test on this process's CPU would say nothing of a GPU."""
 
 
@@ -163,6 +222,11 @@ def warn_of_unseen_gpu() -> None:
                 f"This machine has a GPU ({installed[0]}), but {framework.NAME} does not see it, "
                 f"so fastak uses the CPU. {_advice.cure(None)} `python -m fastak doctor` says more."
             )
+
+
+def _is_unable(model: keras.Model) -> bool:
+    """Whether some layer keeps XLA from the model, on a backend that can do without it."""
+    return framework.RUNS_WITHOUT_XLA and not all(x.supports_jit for x in sublayers(model))
 
 
 def _kind_of(operation: str) -> str:

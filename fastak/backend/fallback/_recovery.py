@@ -1,10 +1,10 @@
 """Runs work on the best kernels that still work: cuDNN, then generic kernels, then the CPU.
 
-Each kind of kernel is self-tested before its first use, once a process and only where there is a
-GPU. Convolutions and RNNs fall back separately. If only XLA is broken, TensorFlow keeps cuDNN and
-does without XLA. An operation with no generic form, such as a transposed convolution, runs on the
-CPU; on JAX it takes the whole model with it, and on PyTorch it stays on the GPU with cuDNN turned
-off. A layer that cuDNN has no kernel for, such as a GRU on JAX, is no fault, but counts as
+The real work goes first, and self-tests run only after it has failed on a GPU, to find out what is
+broken. Convolutions and RNNs fall back separately. If only XLA is broken, TensorFlow keeps cuDNN
+and does without XLA. An operation with no generic form, such as a transposed convolution, runs on
+the CPU; on JAX it takes the whole model with it, and on PyTorch it stays on the GPU with cuDNN
+turned off. A layer that cuDNN has no kernel for, such as a GRU on JAX, is no fault, but counts as
 "generic".
 
 cuDNN reports a lack of workspace as it does any failed call. So if a call fails while its kernels
@@ -31,6 +31,7 @@ from fastak.backend._framework import framework
 from fastak.backend._fusion import fusion
 from fastak.backend._memory import BatchLimit, release_memory
 from fastak.backend.fallback._faults import GPU_FAULTS, FallbackWarning, Fault, cause, classify
+from fastak.backend.fallback._self_test import KERNEL_KINDS
 from fastak.backend.fallback._status import CUDNN_KINDS, Fallbacks, device_status, explanation
 
 _T = TypeVar("_T")
@@ -60,6 +61,7 @@ class _Incident:
     fell_back: bool = False
     overflow: Exception | None = None
     halvings: int = 0
+    has_lacked_memory: bool = False
 
 
 class Recovery:
@@ -105,11 +107,12 @@ class Recovery:
         Any other error passes straight through, and so does a lack of memory without a `limit`.
         """
         self.check()
+        if self.choice != "generic":
+            device_status.announce_damage()
         limit = limit or BatchLimit(1)
         incident = _Incident(limit, limit.size)
         while True:
             try:
-                self._verify(["dense"])
                 with self._scope():
                     result = attempt()
                 break
@@ -153,8 +156,8 @@ class Recovery:
         with device, fusion(self._xla and (self.gpu is None or self._xla_works)):
             yield
 
-    def _verify(self, kinds: Collection[str]) -> None:
-        """Self-test those of `kinds` that have not passed yet. Free without a GPU."""
+    def verify(self, kinds: Collection[str]) -> None:
+        """Self-test those of `kinds` that have not passed yet, on a GPU. Call this within `run`."""
         for kind in kinds if self.gpu else ():
             way = kind, kind in self._generic
             if way in device_status.tested:
@@ -173,7 +176,7 @@ class Recovery:
         if classify(error) is Fault.MEMORY:  # which may pass, so it is not held against the GPU
             self._allow(Fallbacks(cpu=True), error)
             self._cpu, device_status.fault, device_status.cause = True, Fault.MEMORY, cause(error)
-            device_status.announce(explanation(Fault.MEMORY, error, Fallbacks(cpu=True)))
+            device_status.announce(explanation(Fault.MEMORY, cause(error), Fallbacks(cpu=True)))
             return
         device_status.tested.clear()
         found = device_status.diagnose(self._generic)
@@ -208,10 +211,29 @@ class Recovery:
                 "one operation at a time, which is much slower."
             )
             return True
+        if fault is None:
+            return self._fails_self_tests(error)
         return fault in GPU_FAULTS and not self._on_cpu and self._fall_back(error, incident)
+
+    def _fails_self_tests(self, error: Exception) -> bool:
+        """Whether an error that does not name a device fault turns out to come of one."""
+        if not framework.is_own_error(error):
+            return False
+        try:
+            self.verify(KERNEL_KINDS)
+        except _Changed:
+            return True
+        return False
 
     def _use_less_memory(self, error: Exception, incident: _Incident) -> bool:
         limit = incident.limit
+        if self.gpu and not incident.has_lacked_memory:
+            incident.has_lacked_memory = True
+            _forget_frames(error)
+            try:
+                self.verify(["dense"])  # which fails too if another process has all the memory
+            except _Changed:
+                return True
         if limit.economise():
             return True
         if limit.size == incident.size > 1:

@@ -16,6 +16,7 @@ from keras import layers, ops
 from fastak.backend._config import ExecutionConfig
 from fastak.backend._framework import framework
 from fastak.backend._keras_internals import sublayers
+from fastak.backend._loops import Loop
 from fastak.backend.kernels import _switch
 
 # Constant weights leave the random state alone.
@@ -48,22 +49,22 @@ def self_test(kind: str, *, generic: bool, xla: bool) -> Exception | None:
         optimizer = framework.Adam()
         optimizer.build(model.trainable_variables)
 
-        def step(data: Any, indices: Any, lr_factor: Any) -> list[Any]:
+        def step(data: Any, stretch: Any, index: Any) -> None:
             def objective() -> tuple[Any, list[Any]]:
-                logits = model(framework.gather(data, indices), training=True)
+                logits = model(data, training=True)
                 loss = -ops.mean(ops.log_softmax(logits)[..., 0])
-                return loss, [loss]
+                return loss, []
 
-            gradients, report = framework.differentiate(objective, model)
-            framework.apply(optimizer, gradients, model)
-            return report
+            framework.apply(optimizer, framework.differentiate(objective, model)[0], model)
 
         able = all(layer.supports_jit for layer in sublayers(model))
         prefers_xla = framework.prefers_xla(gpu=True, convolutions=True, supports_jit=able)
-        config = ExecutionConfig(xla=xla and prefers_xla, fuse=xla)
-        run = framework.compile_steps(step, [*model.variables, *optimizer.variables], config)
-        data = framework.to_device(np.ones((2, 8, 4), "float32"))
-        framework.to_host(run(data, np.zeros((1, 2), "int32"), np.zeros(1, "int32"), np.int32(1)))
+        config = ExecutionConfig(xla=xla and prefers_xla, fuse=xla, gpu=bool(framework.gpus()))
+        run = framework.compile_loops(
+            [Loop(step)], [*model.variables, *optimizer.variables], config
+        )
+        run(framework.to_device(np.ones((2, 8, 4), "float32")), np.ones((1, 1), "int32"))
+        framework.to_host([weight.value for weight in model.weights])
     except Exception as error:
         return error.with_traceback(None)  # whose frames would keep the model on the device
     return None

@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Collection
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from fastak import _checks
 from fastak.backend._framework import framework
 from fastak.backend.fallback import _advice, _self_test
+from fastak.backend.fallback._cudnn_probe import Damage
 from fastak.backend.fallback._faults import GPU_FAULTS, FallbackWarning, Fault, cause, classify
 
 CUDNN_KINDS = frozenset(_self_test.KERNEL_KINDS) - {"dense"}
@@ -48,6 +50,8 @@ class DeviceStatus:
             was on generic kernels.
         self_test_seconds: All the time that self-tests have taken.
         announced: The warnings that have been given.
+        damage: What the probe of cuDNN's libraries found.
+        starting: The work that starts the GPU, until something has waited for it.
     """
 
     fallbacks: Fallbacks = Fallbacks()
@@ -56,9 +60,24 @@ class DeviceStatus:
     tested: set[tuple[str, bool]] = field(default_factory=set)
     self_test_seconds: float = 0.0
     announced: set[str] = field(default_factory=set)
+    damage: Damage | None = None
+    starting: Future[None] | None = None
 
     def reset(self) -> None:
         vars(self).update(vars(DeviceStatus()))
+
+    def record(self, damage: Damage) -> None:
+        """Give up what a damaged cuDNN rules out. `announce_damage` tells the user."""
+        kinds = frozenset({"recurrent"}) if damage.extent == "recurrent" else CUDNN_KINDS
+        # TensorFlow's XLA has not been seen to work unless cuDNN starts.
+        no_xla = damage.extent == "all" and framework.RUNS_WITHOUT_XLA and framework.allows_xla()
+        self.fallbacks, self.damage = Fallbacks(kinds, no_xla), damage
+        self.fault, self.cause = Fault.CUDNN, damage.cause
+
+    def announce_damage(self) -> None:
+        if self.damage and framework.gpus():
+            damage, self.damage = self.damage, None
+            self.announce(explanation(Fault.CUDNN, damage.cause, self.fallbacks))
 
     def self_test(self, kind: str, generic: bool, xla: bool) -> Exception | None:
         start = time.monotonic()
@@ -94,7 +113,7 @@ class DeviceStatus:
         elif fault not in GPU_FAULTS:
             fault = None if fallbacks.cpu else Fault.CUDNN
         self.fault, self.cause = fault, cause(error)
-        self.announce(explanation(fault, error, fallbacks))
+        self.announce(explanation(fault, self.cause, fallbacks))
 
     def announce(self, message: str) -> None:
         """Warn, once a process."""
@@ -106,8 +125,8 @@ class DeviceStatus:
 device_status = DeviceStatus()
 
 
-def explanation(fault: Fault | None, error: Exception, fallbacks: Fallbacks) -> str:
+def explanation(fault: Fault | None, reason: str, fallbacks: Fallbacks) -> str:
     return (
-        f"{_advice.problem(fault)} ({cause(error)}). Going on {fallbacks}: the results are the "
+        f"{_advice.problem(fault)} ({reason}). Going on {fallbacks}: the results are the "
         f"same, and slower to get. {_advice.cure(fault)} `python -m fastak doctor` checks it."
     )

@@ -1,38 +1,41 @@
-"""The `Backend` for JAX.
-
-Callers write stateful Keras code. The functions here make it pure, by running it in a
-`StatelessScope` over the variables it names, and write the new values back afterwards.
-"""
+"""The `Backend` for JAX."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import importlib.metadata
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import keras
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
 from fastak.backend import _machine
 from fastak.backend._base import Trainable
-from fastak.backend._config import ExecutionConfig, Gpu, Step
+from fastak.backend._config import Gpu
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
-from fastak.backend.jax import _cpu, _initializers, _options, _rnn
+from fastak.backend.jax import _cpu, _initializers, _options, _programs, _rnn
+from fastak.backend.jax._programs import assign, values_of
 
 NAME = "JAX"
 CUDA_ON_WINDOWS = False
 RUNS_WITHOUT_XLA = False
 OFFLOADS_TO = "the CPU"
+PREFERS_LIBRARY_PATH = False
 Adam: Any = keras.optimizers.Adam
 Seeds: Any = keras.random.SeedGenerator
 initialising = _initializers.on_host
+compile_loops = _programs.Loops
+compile_call = _programs.compile_call
+full_precision = _programs.full_precision
+on_cpu = offloading = _programs.on_cpu
 tune_for_cpu = _cpu.tune_for_cpu
 tune_for_gpu = _rnn.tune_for_gpu
 reaches_cudnn = _rnn.reaches_cudnn
@@ -60,12 +63,33 @@ def cuda_install_command() -> str:
     return f'pip install "jax[cuda{cuda}]=={jax.__version__}"'
 
 
+def cudnn_version() -> int:
+    for cuda in (13, 12):
+        with contextlib.suppress(ImportError):
+            return importlib.import_module(f"jax_cuda{cuda}_plugin._versions").cudnn_build_version()
+    return 0
+
+
+def start_without_cudnn() -> None:
+    # Without the flag, a convolutional network on generic kernels ends in a segmentation fault.
+    if _options.add_flag("--xla_gpu_experimental_disable_binary_libraries=true"):
+        os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
+
+
+def is_own_error(error: Exception) -> bool:
+    return isinstance(error, jax.errors.JaxRuntimeError)
+
+
 def hides_gpus() -> bool:
     return jax.config.jax_platforms == "cpu"
 
 
 def allows_xla() -> bool:
     return True
+
+
+def needs_no_cache() -> bool:
+    return bool(jax.config.jax_compilation_cache_dir)
 
 
 def keep_programs_in(folder: Path) -> None:
@@ -86,13 +110,6 @@ def gpus() -> list[Gpu]:
         return Gpu(device.device_kind, (int(cuda[1]), int(cuda[2])) if cuda else None)
 
     return [describe(device) for device in _devices() if device.platform != "cpu"]
-
-
-def on_cpu() -> contextlib.AbstractContextManager[Any]:
-    return jax.default_device(jax.devices("cpu")[0])
-
-
-offloading = on_cpu
 
 
 def replicas(strategy: Any) -> DataParallel:
@@ -134,17 +151,8 @@ def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [np.array(array) for array in jax.device_get(list(tensors))]
 
 
-def read(variables: Sequence[Any]) -> list[Any]:
-    return _copies(_values(variables))
-
-
-def write(variables: Sequence[Any], tensors: Sequence[Any]) -> None:
-    _assign(variables, _copies(list(tensors)))
-
-
-def _copies(arrays: list[Any]) -> list[Any]:
-    """New buffers, since a step takes over those of its variables."""
-    return jax.device_put(arrays, may_alias=False)
+def put(variable: Any, index: Any, value: Any) -> None:
+    variable.assign(jax.lax.dynamic_update_index_in_dim(variable.value, value, index, 0))
 
 
 def device_bytes() -> int | None:
@@ -192,105 +200,17 @@ def differentiate(
             loss, report = objective()
         return loss, (report, [scope.get_current_value(v) for v in others])
 
-    gradients, (report, state) = jax.grad(pure, has_aux=True)(_values(variables))
-    _assign(others, state)
+    gradients, (report, state) = jax.grad(pure, has_aux=True)(values_of(variables))
+    assign(others, state)
     return gradients, report
 
 
 def apply(optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) -> None:
     variables = model.trainable_variables
     values, slots = optimizer.stateless_apply(
-        _values(optimizer.variables), gradients, _values(variables)
+        values_of(optimizer.variables), gradients, values_of(variables)
     )
-    _assign([*variables, *optimizer.variables], [*values, *slots])
-
-
-class Steps:
-    """Compiled training steps, whose reports stay on the device until the last step is done.
-
-    Attributes:
-        program: The jitted function, of `carry(...)`, the data, the indices, the learning-rate
-            factors and the count. It takes that many steps under `config.xla`, and otherwise one.
-    """
-
-    def __init__(self, step: Step, variables: Sequence[Any], config: ExecutionConfig) -> None:
-        self._variables, self._config = variables, config
-        self._one = jax.jit(purify(step, variables))
-        self._reports: list[Any] | None = None
-        # State that came back divided among devices would make the next call compile again.
-        layout = config.replicas.whole if isinstance(config.replicas, _Sharded) else None
-        function = self._loop if config.xla else self._advance
-        self.program = _jit(function, config, donate_argnums=0, out_shardings=layout)
-
-    def __call__(self, data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
-        with _scope(self._config):
-            arguments = jax.device_put(
-                (self.carry(data, indices, lr_factors), indices, lr_factors, count)
-            )
-            data, carry, *schedule = _moved((data, *arguments), self._config)
-            for _ in range(1 if self._config.xla else count):
-                carry = self.program(carry, data, *schedule)
-            _assign(self._variables, carry[0])
-            return carry[1]
-
-    def carry(self, data: Any, indices: Any, lr_factors: Any) -> tuple[Any, list[Any], Any]:
-        """The variables' values, the sums of the reports, and the number of the next step."""
-        state = _values(self._variables)
-        if self._reports is None:
-            self._reports = jax.eval_shape(self._one, state, data, indices[0], lr_factors[0])[1]
-        return state, [np.zeros(r.shape, r.dtype) for r in self._reports], np.int32(0)
-
-    def _advance(self, carry: Any, data: Any, indices: Any, lr_factors: Any, count: Any) -> Any:
-        state, sums, i = carry
-        row = functools.partial(jax.lax.dynamic_index_in_dim, index=i, keepdims=False)
-        state, report = self._one(state, data, row(indices), row(lr_factors))
-        return state, list(map(jnp.add, sums, report)), i + 1
-
-    def _loop(self, carry: Any, data: Any, indices: Any, lr_factors: Any, count: Any) -> Any:
-        def body(carry: Any) -> Any:
-            return self._advance(carry, data, indices, lr_factors, count)
-
-        return jax.lax.while_loop(lambda carry: carry[2] < count, body, carry)
-
-
-def compile_steps(
-    step: Step, variables: Sequence[Any], config: ExecutionConfig
-) -> Callable[..., list[Any]]:
-    def eagerly(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
-        one, reports = purify(step, variables), []
-        with _scope(config):
-            state, data = _moved((_values(variables), data), config)
-            for i in range(count):
-                state, report = one(state, data, *jax.device_put((indices[i], lr_factors[i])))
-                reports.append(report)
-            _assign(variables, state)
-            return [sum(rows) for rows in zip(*reports, strict=True)]
-
-    return eagerly if config.eager else Steps(step, variables, config)
-
-
-def compile_call(
-    function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
-) -> Callable[..., list[Any]]:
-    pure = purify(function, variables)
-    compiled = _jit(lambda *args: pure(*args)[1], config)
-
-    def run(*args: Any) -> list[Any]:
-        with _scope(config):
-            return compiled(*_moved((_values(variables), *jax.device_put(args)), config))
-
-    return run
-
-
-def purify(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
-    """Turn `function(*args)` into `(state, *args) -> (state, result)`."""
-
-    def pure(state: list[Any], *args: Any) -> tuple[list[Any], Any]:
-        with keras.StatelessScope(zip(variables, state, strict=True)) as scope:
-            result = function(*args)
-        return [scope.get_current_value(v) for v in variables], result
-
-    return pure
+    assign([*variables, *optimizer.variables], [*values, *slots])
 
 
 @functools.cache
@@ -311,40 +231,10 @@ def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:
 
 
 def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
-    # On a CPU, a convolution inside a compiled loop is an order of magnitude slower. On a GPU, a
-    # loop of varying length waits for the host after every step, and steps that Python queues
-    # wait for nothing.
-    return not (gpu or convolutions)
-
-
-def _jit(function: Callable[..., Any], config: ExecutionConfig, **settings: Any) -> Any:
-    # The self-test and the throughput probe run on a GPU without setting `config.gpu`.
-    options = _options.compiler_options(cpu=not config.gpu, gpu=config.gpu or bool(gpus()))
-    return jax.jit(function, compiler_options=options, **settings)
+    # On a CPU, a convolution inside a compiled loop is an order of magnitude slower.
+    return gpu or not convolutions
 
 
 def _keywords(function: Callable[..., Any]) -> Sequence[str]:
     code = function.__code__
     return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-
-
-@contextlib.contextmanager
-def _scope(config: ExecutionConfig) -> Iterator[None]:
-    device = on_cpu() if config.cpu or config.cpu_offload else contextlib.nullcontext()
-    with device, jax.disable_jit() if config.eager else contextlib.nullcontext():
-        yield
-
-
-def _moved(arrays: Any, config: ExecutionConfig) -> Any:
-    if config.cpu or config.cpu_offload:
-        return jax.device_put(arrays, jax.devices("cpu")[0])
-    return config.replicas.share(arrays)
-
-
-def _values(variables: Sequence[Any]) -> list[Any]:
-    return [variable.value for variable in variables]
-
-
-def _assign(variables: Sequence[Any], values: Sequence[Any]) -> None:
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value)

@@ -1,34 +1,66 @@
-"""Initial weights made by NumPy. JAX would compile a program for each of their shapes."""
+"""Weights made by NumPy and copied to the device. JAX would compile a program for each shape."""
 
 from __future__ import annotations
 
 import contextlib
-import threading
+import contextvars
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
+import jax
 import keras
 import numpy as np
+from keras.src.backend.common.stateless_scope import in_stateless_scope
+from keras.src.backend.jax.ops import core
 from keras.src.initializers import constant_initializers, random_initializers
 
-_patching = threading.RLock()
+from fastak.backend._threads import SharedScope
+
+_is_on_host = contextvars.ContextVar("is_on_host", default=False)
 
 
 @contextlib.contextmanager
 def on_host() -> Iterator[None]:
-    """A scope in which Keras's initialisers compute their formulas with NumPy."""
+    """A scope in which Keras's initialisers use NumPy, and an array becomes a tensor by a copy."""
+    token = _is_on_host.set(True)
+    try:
+        with _patches:
+            yield
+    finally:
+        _is_on_host.reset(token)
+
+
+@contextlib.contextmanager
+def _patched() -> Iterator[None]:
     with (
-        _patching,
         mock.patch.object(random_initializers, "random", _Draws()),
         mock.patch.object(random_initializers, "ops", _Arrays()),
         mock.patch.object(constant_initializers, "ops", _Arrays()),
+        mock.patch.object(core, "jnp", _Tensors()),
     ):
         yield
 
 
+_patches = SharedScope(_patched)
+
+
+class _Tensors:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(jax.numpy, name)
+
+    def asarray(self, x: Any, dtype: Any = None) -> Any:
+        if _is_on_host.get() and not in_stateless_scope():
+            is_array = isinstance(x, np.ndarray | np.generic)
+            if is_array or (dtype and all(isinstance(n, int | float) for n in jax.tree.leaves(x))):
+                return jax.device_put(np.array(x, dtype))
+        return jax.numpy.asarray(x, dtype=dtype)
+
+
 class _Arrays:
     def __getattr__(self, name: str) -> Any:
+        if not _is_on_host.get():
+            return getattr(keras.ops, name)
         if name in ("zeros", "ones", "eye", "diag", "sign", "transpose", "reshape"):
             return getattr(np, name)
         return np.linalg.qr if name == "qr" else getattr(keras.ops, name)
@@ -44,7 +76,7 @@ class _Draws:
             found = _KINDS[name](np.random.default_rng(seed % (1 << 64)), shape, **moments)
             return np.asarray(found, dtype or keras.config.floatx())
 
-        return draw if name in _KINDS else stock
+        return draw if name in _KINDS and _is_on_host.get() else stock
 
 
 def _truncated(rng: np.random.Generator, shape: Any, mean: float = 0, stddev: float = 1) -> Any:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
+import subprocess
+import sys
 from typing import Any
 
 import jax
@@ -15,17 +17,28 @@ _CPU = "xla_cpu_use_fusion_emitters"
 _GPU = "xla_gpu_enable_triton_gemm"
 
 
-def compiler_options(*, cpu: bool, gpu: bool) -> dict[str, Any]:
-    """For a program that may run on these devices. What `XLA_FLAGS` names stays as it is there."""
-    names = [_CPU] * cpu + [_GPU] * gpu
-    flags = os.environ.get("XLA_FLAGS", "")
-    return {name: False for name in names if name not in flags and _exists(name)}
+def compiler_options(*, gpu: bool) -> dict[str, Any]:
+    """Return the options for a GPU or a CPU, except those that `XLA_FLAGS` names."""
+    name = _GPU if gpu else _CPU
+    return {name: False} if name not in os.environ.get("XLA_FLAGS", "") and _exists(name) else {}
+
+
+def add_flag(flag: str) -> bool:
+    """Add to `XLA_FLAGS`, unless this XLA lacks the flag: it would abort, so a child tries it."""
+    flags = f"{os.environ.get('XLA_FLAGS', '')} {flag}".strip()
+    trial = [sys.executable, "-c", "import jax; jax.jit(lambda: 0)()"]
+    settings = {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
+    if subprocess.run(trial, env=os.environ | settings, capture_output=True).returncode:
+        return False
+    os.environ["XLA_FLAGS"] = flags
+    return True
 
 
 @functools.cache
 def _exists(name: str) -> bool:
     try:
-        jax.jit(lambda: 0).lower().compile({name: False})
+        with jax.default_device(jax.devices("cpu")[0]):  # which knows the GPU's options too
+            jax.jit(lambda: 0).lower().compile({name: False})
     except jax.errors.JaxRuntimeError:
         return False
     return True

@@ -6,8 +6,9 @@ of a layer's config, so a switched model saves as a stock one.
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -20,31 +21,31 @@ from fastak.backend.kernels import _generic as generic
 _DENSE = (layers.Conv1D, layers.Conv2D, layers.Conv3D)
 _DEPTHWISE = (layers.DepthwiseConv1D, layers.DepthwiseConv2D)
 _SEPARABLE = (layers.SeparableConv1D, layers.SeparableConv2D)
-_MAX = (layers.MaxPooling1D, layers.MaxPooling2D, layers.MaxPooling3D)
+MAX_POOLINGS = (layers.MaxPooling1D, layers.MaxPooling2D, layers.MaxPooling3D)
 _AVERAGE = (layers.AveragePooling1D, layers.AveragePooling2D, layers.AveragePooling3D)
 CONVOLUTIONS = (*_DENSE, *_DEPTHWISE, *_SEPARABLE)
-POOLINGS = (*_MAX, *_AVERAGE)
+POOLINGS = (*MAX_POOLINGS, *_AVERAGE)
 RECURRENT = (layers.LSTM, layers.GRU)
 
 
 def use_generic(model: keras.Model, kinds: Collection[str] = ("convolution", "recurrent")) -> None:
     """Take the layers of these kinds off cuDNN."""
     if "convolution" in kinds:
-        _use_generic_convolutions(model)
+        use_generic_convolutions(model, (*CONVOLUTIONS, *POOLINGS))
     if "recurrent" in kinds:
         _use_generic_recurrence(model)
 
 
-def _use_generic_convolutions(model: keras.Model) -> None:
+def use_generic_convolutions(model: keras.Model, kinds: Collection[type[Any]]) -> None:
     for layer in sublayers(model):
-        stock = next((c for c in (*CONVOLUTIONS, *POOLINGS) if isinstance(layer, c)), None)
+        stock = next((c for c in kinds if isinstance(layer, c)), None)
         if stock is None:
             continue
         # What a subclass has redefined stays as it is. `convolution_op` is the method that
         # Keras tells subclasses to build on.
         own_op = stock in _DENSE and type(layer).convolution_op is not stock.convolution_op
         if stock in _DENSE and not own_op:
-            override(layer, "convolution_op", functools.partial(_convolution_op, layer))
+            override(layer, "convolution_op", functools.partial(generic_convolution, layer))
         if type(layer).call is stock.call and not own_op:
             override(layer, "call", _generic_call(layer))
 
@@ -54,6 +55,12 @@ def _use_generic_recurrence(model: keras.Model) -> None:
         if isinstance(layer, RECURRENT):
             layer.use_cudnn = False
             layer.supports_jit = True  # Keras cleared this when it chose cuDNN
+
+
+def has_generic_convolutions(model: keras.Model) -> bool:
+    kinds = (*CONVOLUTIONS, *POOLINGS)
+    found = (vars(layer) for layer in sublayers(model) if isinstance(layer, kinds))
+    return any("call" in own or "convolution_op" in own for own in found)
 
 
 def confine(model: keras.Model, scope: Callable[[], AbstractContextManager[Any]]) -> None:
@@ -76,6 +83,28 @@ def override(layer: keras.Layer, name: str, function: Callable[..., Any]) -> Non
     object.__setattr__(layer, name, function)  # past Keras's tracking of attributes
 
 
+@contextlib.contextmanager
+def overridden(
+    layer: keras.Layer, name: str, function: Callable[..., Any] | None
+) -> Iterator[None]:
+    """A scope in which a layer has another method, or with None that of its class."""
+    before = vars(layer).pop(name, None)
+    if function:
+        override(layer, name, function)
+    try:
+        yield
+    finally:
+        vars(layer).pop(name, None)
+        if before:
+            override(layer, name, before)
+
+
+def is_plain_normalization(layer: Any) -> bool:
+    """Whether a `BatchNormalization` has none of the options that the quicker forms lack."""
+    special = layer.synchronized or getattr(layer, "renorm", False)
+    return layer.axis == -1 and layer.center and not special
+
+
 def _generic_call(layer: keras.Layer) -> Callable[[Any], Any]:
     form = _pool if isinstance(layer, POOLINGS) else _convolve
 
@@ -87,30 +116,30 @@ def _generic_call(layer: keras.Layer) -> Callable[[Any], Any]:
     return call
 
 
-def _convolution_op(layer: keras.Layer, inputs: Any, kernel: Any) -> Any:
-    return _channels_last(layer, lambda x: generic.convolve(x, kernel, _window(layer)), inputs)
+def generic_convolution(layer: keras.Layer, inputs: Any, kernel: Any) -> Any:
+    return _channels_last(layer, lambda x: generic.convolve(x, kernel, window_of(layer)), inputs)
 
 
 def _convolve(layer: keras.Layer, x: Any) -> Any:
     if isinstance(layer, _DEPTHWISE):
-        y = generic.convolve_depthwise(x, layer.kernel, _window(layer))
+        y = generic.convolve_depthwise(x, layer.kernel, window_of(layer))
     elif isinstance(layer, _SEPARABLE):
-        y = generic.convolve_depthwise(x, layer.depthwise_kernel, _window(layer))
+        y = generic.convolve_depthwise(x, layer.depthwise_kernel, window_of(layer))
         ones = (1,) * layer.rank
         y = generic.convolve(y, layer.pointwise_kernel, generic.Window(ones, ones, ones, "valid"))
     else:
-        y = generic.convolve(x, layer.kernel, _window(layer))
+        y = generic.convolve(x, layer.kernel, window_of(layer))
     return y + layer.bias if layer.use_bias else y
 
 
 def _pool(layer: keras.Layer, x: Any) -> Any:
     window = generic.Window(layer.pool_size, layer.strides, (1,) * len(x.shape), layer.padding)
-    return (
-        generic.max_pool(x, window) if isinstance(layer, _MAX) else generic.average_pool(x, window)
+    return (generic.max_pool if isinstance(layer, MAX_POOLINGS) else generic.average_pool)(
+        x, window
     )
 
 
-def _window(layer: keras.Layer) -> generic.Window:
+def window_of(layer: keras.Layer) -> generic.Window:
     return generic.Window(layer.kernel_size, layer.strides, layer.dilation_rate, layer.padding)
 
 

@@ -7,7 +7,9 @@ import contextvars
 import functools
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +21,17 @@ from tensorflow.python.ops.parallel_for import control_flow_ops
 
 from fastak.backend import _keras_internals, _machine
 from fastak.backend._base import Trainable
-from fastak.backend._config import ExecutionConfig, Gpu, Step
+from fastak.backend._config import ExecutionConfig, Gpu
+from fastak.backend._loops import Loop, run_in_python
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
+from fastak.backend._threads import SharedScope
 from fastak.backend.tensorflow import _cpu, _parallel
 
 NAME = "TensorFlow"
 CUDA_ON_WINDOWS = False
 RUNS_WITHOUT_XLA = True
 OFFLOADS_TO = "the CPU"
+PREFERS_LIBRARY_PATH = True
 Adam: Any = _cpu.Adam
 Seeds: Any = _parallel.Seeds
 
@@ -57,6 +62,24 @@ def cuda_install_command() -> str:
     return f'pip install "tensorflow[and-cuda]=={tf.__version__}"'
 
 
+def cudnn_version() -> int:
+    """Only its major version is told, by what pip would install with it."""
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        wanted = "\n".join(metadata.requires("tensorflow") or ())
+        major = re.search(r"nvidia-cudnn.*?[>=]=(\d+)", wanted)
+        if major and tf.sysconfig.get_build_info()["is_cuda_build"]:
+            return 10_000 * int(major[1])
+    return 0
+
+
+def start_without_cudnn() -> None:
+    """Do nothing: it only needs a library of cuDNN's name to load."""
+
+
+def needs_no_cache() -> bool:
+    return "tf_xla_persistent_cache_directory" in os.environ.get("TF_XLA_FLAGS", "")
+
+
 def keep_programs_in(folder: Path) -> None:
     if context.context()._physical_devices is not None:  # it read its flags when it looked for them
         raise RuntimeError("TensorFlow has already started. Import fastak before using it.")
@@ -75,6 +98,10 @@ def gpus() -> list[Gpu]:
 def _find_devices() -> None:
     with _machine.quiet_without_gpu():
         tf.config.list_physical_devices()
+
+
+def is_own_error(error: Exception) -> bool:
+    return isinstance(error, tf.errors.OpError)
 
 
 def hides_gpus() -> bool:
@@ -134,14 +161,25 @@ def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [np.asarray(tensor.numpy()) for tensor in tensors]
 
 
-def read(variables: Sequence[Any]) -> list[Any]:
-    # A variable copies its buffer before it changes one that a tensor still refers to.
-    return [variable.value.read_value() for variable in variables]
+def put(variable: Any, index: Any, value: Any) -> None:
+    variable.value.scatter_update(tf.IndexedSlices(value[None], tf.reshape(index, [1])))
 
 
-def write(variables: Sequence[Any], tensors: Sequence[Any]) -> None:
-    for variable, tensor in zip(variables, tensors, strict=True):
-        variable.value.assign(tensor, read_value=False)
+@contextlib.contextmanager
+def _without_tf32() -> Iterator[None]:
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
+
+
+_full_precision = SharedScope(_without_tf32)
+
+
+def full_precision() -> contextlib.AbstractContextManager[Any]:
+    return _full_precision
 
 
 def device_bytes() -> int | None:
@@ -195,29 +233,59 @@ def apply(optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) ->
     optimizer.apply(gradients, model.trainable_variables)
 
 
-def compile_steps(
-    step: Step, variables: Sequence[Any], config: ExecutionConfig
-) -> Callable[..., list[Any]]:
-    _cpu.spend_bool_notice()
-    # The loop stays outside XLA, so that the step is compiled once whatever `count` is.
-    one = _function(step, config)
+class _Loops:
+    """One graph, which XLA compiles whole under `config.xla`. It runs in `full_precision`."""
 
-    def eagerly(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
-        reports = [step(data, indices[i], lr_factors[i]) for i in range(int(count))]
-        return [tf.add_n(rows) for rows in zip(*reports, strict=True)]
+    def __init__(
+        self, loops: Sequence[Loop], variables: Sequence[Any], config: ExecutionConfig
+    ) -> None:
+        _cpu.spend_bool_notice()
+        self._loops, self._config = loops, config
+        self._bodies = [_function(loop.body, config) for loop in loops]
+        whole = tf.function(self._stretches, jit_compile=_uses_xla(config), autograph=False)
+        self._program = _Compiled(whole, config)
 
-    def loop(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
-        reported = one.get_concrete_function(data, indices[0], lr_factors[0]).structured_outputs
-        sums = [tf.zeros(r.shape, r.dtype) for r in reported]
+    def __call__(self, arguments: Any, counts: np.ndarray) -> None:
+        if not self._config.eager:
+            self._program(arguments, counts)
+            return
+        with _eager_scope(self._config):
+            run_in_python([loop.body for loop in self._loops], arguments, counts)
 
-        def body(i: Any, sums: list[Any]) -> tuple[Any, list[Any]]:
-            return i + 1, list(map(tf.add, sums, one(data, indices[i], lr_factors[i])))
+    def compile(self, arguments: Any, counts: np.ndarray) -> None:
+        """Do nothing: tracing holds Python's lock, and XLA compiles only what is being run."""
 
-        return tf.while_loop(lambda i, _: i < count, body, (0, sums), parallel_iterations=1)[1]
+    def read(self, variables: Sequence[Any]) -> list[Any]:
+        # A variable copies its buffer before it changes one that a tensor still refers to.
+        return [variable.value.read_value() for variable in variables]
 
-    if config.eager:
-        return compile_call(eagerly, variables, config)
-    return _Compiled(tf.function(loop, autograph=False), config)
+    def write(self, variables: Sequence[Any], tensors: Sequence[Any]) -> None:
+        for variable, tensor in zip(variables, tensors, strict=True):
+            variable.value.assign(tensor, read_value=False)
+
+    def _stretches(self, arguments: Any, counts: Any) -> list[Any]:
+        def take(stretch: Any) -> None:
+            row = tf.unstack(tf.gather(counts, stretch))
+            for loop, body, count in zip(self._loops, self._bodies, row, strict=True):
+                _repeat(functools.partial(body, arguments, stretch), count, loop.block)
+
+        busy = tf.where(tf.reduce_sum(counts, axis=1) > 0, tf.range(counts.shape[0]) + 1, 0)
+        _repeat(take, tf.reduce_max(busy))
+        return []
+
+
+compile_loops = _Loops
+
+
+def _repeat(once: Callable[[Any], Any], count: Any, block: int = 1) -> None:
+    def advance(number: Any) -> list[Any]:
+        if block == 1:
+            once(number)
+        else:
+            _repeat(lambda index: once(number * block + index), block)
+        return [number + 1]
+
+    tf.while_loop(lambda number: number < count // block, advance, [0], parallel_iterations=1)
 
 
 def compile_call(
@@ -226,12 +294,19 @@ def compile_call(
     _cpu.spend_bool_notice()
 
     def eagerly(*args: Any) -> list[Any]:
-        with on_cpu() if config.cpu or config.cpu_offload else contextlib.nullcontext():
+        with _eager_scope(config):
             return function(*_tensors(args))
 
     if config.eager or (config.skip_tracing and not (config.cpu or config.cpu_offload)):
         return eagerly
     return _Compiled(_function(function, config), config)
+
+
+@contextlib.contextmanager
+def _eager_scope(config: ExecutionConfig) -> Iterator[None]:
+    device = on_cpu() if config.cpu or config.cpu_offload else contextlib.nullcontext()
+    with device, full_precision():
+        yield
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -292,9 +367,12 @@ def prefers_xla(*, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
     return supports_jit and (gpu or not convolutions)
 
 
+def _uses_xla(config: ExecutionConfig) -> bool:
+    return config.xla and config.replicas is SINGLE_DEVICE  # it cannot compile across devices
+
+
 def _function(function: Callable[..., Any], config: ExecutionConfig) -> Any:
-    # XLA cannot compile a step that spans devices.
-    xla = config.xla and config.replicas is SINGLE_DEVICE
+    xla = _uses_xla(config)
 
     def traced(*args: Any) -> Any:
         device = offloading() if config.cpu_offload else contextlib.nullcontext()
@@ -329,7 +407,7 @@ class _Compiled:
         self._traces: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, *args: Any) -> list[Any]:
-        with self._scope():
+        with self._scope(), full_precision():
             args = _tensors(args)
             key = tuple((tuple(a.shape), a.dtype) for a in tf.nest.flatten(args))
             if key not in self._traces:

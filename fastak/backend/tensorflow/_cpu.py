@@ -46,7 +46,7 @@ class Adam(keras.optimizers.Adam):
 def tune_for_cpu(model: keras.Model) -> str | None:
     """Switch layers in place, to the same results. Returns the mixed precision that would pay."""
     for layer in sublayers(model):
-        if type(layer) is layers.BatchNormalization and _is_plain(layer):
+        if type(layer) is layers.BatchNormalization and _switch.is_plain_normalization(layer):
             _switch.override(layer, "call", functools.partial(_normalise, layer))
         elif getattr(type(layer), "convolution_op", None) is layers.Conv2D.convolution_op:
             _switch.override(layer, "convolution_op", functools.partial(_convolve, layer))
@@ -99,19 +99,15 @@ def _has_bfloat16() -> bool:
     return _startup.ASKED_FOR_ONEDNN and "avx512_bf16" in _cpu_flags()
 
 
-def _is_plain(layer: Any) -> bool:
-    special = layer.synchronized or getattr(layer, "renorm", False)
-    return layer.axis == -1 and layer.scale and layer.center and not special
-
-
 def _normalise(layer: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
     """Batch normalisation as one kernel in place of a dozen, in under half their time."""
     fits = len(inputs.shape) == 4 and None not in inputs.shape
     fits &= inputs.dtype in ("float32", "bfloat16")
     if not (training and layer.trainable and mask is None and fits):
         return type(layer).call(layer, inputs, training, mask)
+    gamma = layer.gamma.value if layer.scale else tf.ones(layer.beta.shape)
     outputs, mean, unbiased = tf.compat.v1.nn.fused_batch_norm(
-        inputs, layer.gamma.value, layer.beta.value, epsilon=layer.epsilon
+        inputs, gamma, layer.beta.value, epsilon=layer.epsilon
     )
     variance = unbiased * (1 - 1 / math.prod(inputs.shape[:-1]))
     for average, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):

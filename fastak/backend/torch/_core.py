@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,15 @@ import torch
 from keras import ops
 
 from fastak.backend._base import Trainable
-from fastak.backend._config import ExecutionConfig, Gpu, Step
+from fastak.backend._config import ExecutionConfig, Gpu
+from fastak.backend._loops import Loop, run_in_python
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 
 NAME = "PyTorch"
 CUDA_ON_WINDOWS = True
 RUNS_WITHOUT_XLA = True
 OFFLOADS_TO = "PyTorch's own kernels"
+PREFERS_LIBRARY_PATH = False
 Adam: Any = keras.optimizers.Adam
 Seeds: Any = keras.random.SeedGenerator
 initialising = contextlib.nullcontext
@@ -41,12 +44,31 @@ def cuda_install_command() -> str:
     return f"pip install --force-reinstall torch=={torch.__version__.partition('+')[0]}"
 
 
+def is_own_error(error: Exception) -> bool:
+    return isinstance(error, RuntimeError)
+
+
 def hides_gpus() -> bool:
     return False
 
 
 def allows_xla() -> bool:
     return False
+
+
+def cudnn_version() -> int:
+    if not (torch.version.cuda and torch.backends.cudnn.is_available()):
+        return 0
+    major, minor, _ = torch._C._cudnn.getCompileVersion()  # which calls nothing of cuDNN's
+    return 10_000 * major + 100 * minor
+
+
+def start_without_cudnn() -> None:
+    torch.backends.cudnn.enabled = False
+
+
+def needs_no_cache() -> bool:
+    return True
 
 
 def keep_programs_in(folder: Path) -> None:
@@ -97,13 +119,20 @@ def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
     return [tensor.detach().to("cpu", copy=True).numpy() for tensor in tensors]
 
 
-def read(variables: Sequence[Any]) -> list[Any]:
-    return [variable.value.detach().clone() for variable in variables]
+def put(variable: Any, index: Any, value: Any) -> None:
+    with torch.no_grad():
+        variable.value[index] = value
 
 
-def write(variables: Sequence[Any], tensors: Sequence[Any]) -> None:
-    for variable, tensor in zip(variables, tensors, strict=True):
-        variable.assign(tensor)
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    cudnn = torch.backends.cudnn  # by default, only its kernels round to TF32
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
 
 
 def device_bytes() -> int | None:
@@ -146,26 +175,51 @@ def apply(optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) ->
     optimizer.apply(gradients, model.trainable_variables)
 
 
-def compile_steps(
-    step: Step, variables: Sequence[Any], config: ExecutionConfig
-) -> Callable[..., list[Any]]:
-    def loop(data: Any, indices: Any, lr_factors: Any, count: Any) -> list[Any]:
-        reports = [step(data, indices[i], lr_factors[i]) for i in range(int(count))]
-        return [sum(rows) for rows in zip(*reports, strict=True)]
+class _Loops:
+    def __init__(
+        self, loops: Sequence[Loop], variables: Sequence[Any], config: ExecutionConfig
+    ) -> None:
+        self._bodies, self._config = [loop.body for loop in loops], config
 
-    return compile_call(loop, variables, config)
+    def __call__(self, arguments: Any, counts: np.ndarray) -> None:
+        with _scope(self._config):
+            run_in_python(self._bodies, arguments, counts)
+
+    def compile(self, arguments: Any, counts: np.ndarray) -> None:
+        pass
+
+    def read(self, variables: Sequence[Any]) -> list[Any]:
+        return [variable.value.detach().clone() for variable in variables]
+
+    def write(self, variables: Sequence[Any], tensors: Sequence[Any]) -> None:
+        for variable, tensor in zip(variables, tensors, strict=True):
+            variable.assign(tensor)
+
+
+compile_loops = _Loops
 
 
 def compile_call(
     function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
 ) -> Callable[..., list[Any]]:
-    scope = on_cpu if config.cpu else offloading if config.cpu_offload else contextlib.nullcontext
-
     def run(*args: Any) -> list[Any]:
-        with scope(), torch.no_grad():
-            return function(*(to_device(a) if isinstance(a, np.ndarray) else a for a in args))
+        with _scope(config), full_precision():
+            return function(*keras.tree.map_structure(_tensor, args))
 
     return run
+
+
+def _tensor(x: Any) -> Any:
+    return to_device(x) if isinstance(x, np.ndarray) else x
+
+
+@contextlib.contextmanager
+def _scope(config: ExecutionConfig) -> Iterator[None]:
+    scope = on_cpu if config.cpu else offloading if config.cpu_offload else contextlib.nullcontext
+    with scope(), torch.no_grad(), warnings.catch_warnings():
+        # Keras rearranges an RNN's weights in every call, so they can never be one buffer.
+        warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
+        yield
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,6 +10,8 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
+EPOCH = "fastak/epoch"  # the variable in which the trainer counts the epochs
+
 
 class Number(float):
     """A searched value that a layer can read while it trains. `name` is its hyperparameter's."""
@@ -61,6 +63,10 @@ class TracedNumbers:
             self.switches.add(frozenset([number.name]))
             self.structure |= {f"with {number.name}"} if number else set()
         return bool(number)
+
+    def epoch_reader(self) -> Callable[[], Any]:
+        """A function that gives the number of the epoch as a tensor."""
+        return self.reader(Number.named(EPOCH, 0))
 
     def reader(self, number: float) -> Callable[[], Any]:
         """A function that gives the number as a tensor."""

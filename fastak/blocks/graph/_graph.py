@@ -132,7 +132,9 @@ class Graph:
         parts = [{part: next(waiting) for part in spec.parts} for spec in specs.inputs]
         heads = dict(zip(self.topology.outputs, self._bound_heads(specs), strict=True))
         if BASELINE in hp.values:
-            built = [h._baseline(hp.values[BASELINE], parts, specs.inputs) for h in heads.values()]
+            with seeded(seed):
+                name = hp.values[BASELINE]
+                built = [head._baseline(name, parts, specs.inputs) for head in heads.values()]
             model = _model(raw, [output for output, _ in built])
             estimator_layers = list(enumerate(layer for _, layer in built))
             return Candidate(model, model, list(raw), estimator_layers=estimator_layers)

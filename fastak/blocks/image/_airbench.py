@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from keras import KerasTensor, constraints, layers
+from scipy import fft
 
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST
@@ -12,8 +15,9 @@ from fastak.layers import AddMirrors, MirrorMean, WhitenedConv2D
 MIN_SIDE = 16  # which leaves one pixel after its three poolings
 
 # These are airbench's, as are the layout and the start from the identity.
-_STEM_FILTERS = 24
+_STEM_PATTERNS = 12  # each gives two channels, one for each sign
 _WIDENING = 4  # of the later stages, over the first
+_ACTIVATION = "silu"
 _FEATURE_SCALE = 1 / 9
 _LAST_SIDE = 4  # stages are added until the map has at most so many pixels a side
 
@@ -26,9 +30,7 @@ def airbench(x: KerasTensor, filters: int, *, mirrors: bool) -> KerasTensor:
     """
     with build_context() as context:
         context.convolves = True
-    x = AddMirrors()(x) if mirrors else x
-    stride = max(min(x.shape[1:3]) // 48, 1)
-    x = WhitenedConv2D(_STEM_FILTERS, max(stride, 2), stride, activation="relu", **LAST)(x)
+    x = _stem(AddMirrors()(x) if mirrors else x)
     stage = 0
     while stage < 3 or min(x.shape[1:3]) > _LAST_SIDE:
         width = filters * (_WIDENING if stage else 1)
@@ -36,6 +38,25 @@ def airbench(x: KerasTensor, filters: int, *, mirrors: bool) -> KerasTensor:
         x, stage = _activate(_convolve(x, width)), stage + 1
     x = layers.Rescaling(_FEATURE_SCALE)(layers.GlobalMaxPooling2D(**LAST)(x))
     return MirrorMean()(x) if mirrors else x
+
+
+def _stem(x: KerasTensor) -> KerasTensor:
+    """Split whitened patches into their smoothest cosine patterns. Nothing here trains.
+
+    That saves two of the largest convolutions in a step: its own gradient, and its output's.
+    """
+    stride = max(min(x.shape[1:3]) // 48, 1)
+    patch = (max(stride, 2), max(stride, 2), x.shape[-1])
+    size = math.prod(patch)
+    patterns = fft.dctn(np.eye(size).reshape(*patch, size), axes=(0, 1, 2), norm="ortho")
+    smoothest = np.argsort(np.indices(patch).sum(axis=0), axis=None, kind="stable")
+    kept = patterns.reshape(size, size)[smoothest[:_STEM_PATTERNS]].T.reshape(*patch, -1)
+    kernel = np.concatenate([kept, -kept], axis=-1).astype("float32")
+    settings = {"activation": _ACTIVATION, "use_bias": False, "trainable": False}
+    stem = WhitenedConv2D(kernel.shape[-1], patch[:2], stride, **settings, **LAST)
+    x = stem(x)
+    stem.kernel.assign(kernel)
+    return x
 
 
 def _convolve(x: KerasTensor, filters: int) -> KerasTensor:
@@ -56,4 +77,4 @@ def _convolve(x: KerasTensor, filters: int) -> KerasTensor:
 
 
 def _activate(x: KerasTensor) -> KerasTensor:
-    return layers.Activation("relu")(layers.BatchNormalization(momentum=0.9)(x))
+    return layers.Activation(_ACTIVATION)(layers.BatchNormalization(momentum=0.9, scale=False)(x))

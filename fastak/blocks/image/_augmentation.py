@@ -72,7 +72,8 @@ class ImageAugmentation(Block):
             context.mirroring = across
             if context.numbers.traces(x, *strengths):
                 readers = list(map(context.numbers.reader, strengths))
-                return TracedAugment(lambda: [read() for read in readers])(x)
+                epoch = context.numbers.epoch_reader()
+                return TracedAugment(lambda: [read() for read in readers], epoch)(x)
         if not any(strengths):
             return x
         # Whole-pixel shifts keep an image as sharp as those the model is later asked about.

@@ -104,7 +104,7 @@ class ImageBlock(Block):
         if min(n or 0 for n in x.shape[1:3]) < MIN_SIDE or x.shape[-1] > MAX_COLOURS:
             return 0
         sizes = {"medium": 16, "large": 32, "huge": 64}
-        return self._choose(hp, "airbench_filters", [0, 16, 24, 32, 48, 64, 96], **sizes)
+        return self._choose(hp, "airbench_filters", [0, 16, 24, 32, 48, 64, 96, 128], **sizes)
 
     def _augmented(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:
         with build_context() as context:

@@ -71,8 +71,7 @@ class Autoregression(Extrapolation):
             if "covariates" in inputs:
                 own = {name: x[:rows] for name, x in inputs.items()}
                 self.effects.assign(self._effects(own, wanted[:rows], weights[:rows], kernel))
-                tensors = {name: ops.convert_to_tensor(x) for name, x in inputs.items()}
-                history, later = map(ops.convert_to_numpy, self._unexplained(tensors))
+                history, later = self._on_arrays(self._unexplained, inputs)
             x = np.pad(history.transpose(0, 2, 1), ((0, 0), (0, 0), (0, 1)), constant_values=1)
             y = (wanted - later).transpose(0, 2, 1)
             problem = (a.reshape(-1, a.shape[-1]) for a in (x, y, weights[..., None]))

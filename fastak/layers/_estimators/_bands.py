@@ -7,7 +7,6 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from fastak.layers._base import register
 from fastak.layers._estimators._base import EstimatorLayer, FitData
@@ -51,7 +50,7 @@ class Bands(EstimatorLayer):
             return
         rows = slice(data.rows if data.num_validation >= _MIN_VALIDATION_ROWS else 0, None)
         inputs = {name: x[rows] for name, x in data.all_inputs().items()}
-        unit = ops.convert_to_numpy(self._unit(keras.tree.map_structure(ops.array, inputs)))
+        (unit,) = self._on_arrays(self._unit, inputs)
         actual, point = unpack_targets(data.targets[rows]).actual, inputs["point"]
         errors, shift = (actual - point) / unit, np.zeros(point.shape[1])
         if self.target_loss:

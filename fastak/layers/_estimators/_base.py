@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import assign, resizable
+from fastak.backend import ExecutionConfig, assign, framework, resizable
 from fastak.layers._base import Layer
 from fastak.layers._preprocessing import moments
 
@@ -106,6 +106,17 @@ class EstimatorLayer(Layer):
 
     def fit_targets(self, data: FitData) -> None:
         raise NotImplementedError
+
+    def _on_arrays(self, method: Callable[[Any], Any], inputs: Mapping[str, np.ndarray]) -> Any:
+        """Run one of the layer's methods on the CPU, as one program, and return arrays."""
+        compiled = self.__dict__.setdefault("_compiled", {})
+        if method.__name__ not in compiled:
+            # Where single operations need no compiling, a trace would cost more than it saves.
+            config = ExecutionConfig(cpu=True, eager=framework.RUNS_WITHOUT_XLA)
+            compiled[method.__name__] = framework.compile_call(
+                lambda given: keras.tree.flatten(method(given)), self.variables, config
+            )
+        return framework.to_host(compiled[method.__name__](dict(inputs)))
 
     def fit_flops(self) -> float:
         """What `fit_targets` costs for one row, in the operations of a matrix product."""

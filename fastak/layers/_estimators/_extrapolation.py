@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -56,8 +55,7 @@ class Extrapolation(EstimatorLayer):
         """Rows on which to measure the layer's errors, and its forecasts for them."""
         # The errors on the training rows are too small, unless those far outnumber the weights.
         rows = np.arange(data.rows if data.num_validation >= 100 else 0, len(data.targets))[:4000]
-        some = keras.tree.map_structure(lambda x: ops.convert_to_tensor(x[rows]), dict(inputs))
-        return rows, ops.convert_to_numpy(self._point(some))
+        return rows, self._on_arrays(self._point, {name: x[rows] for name, x in inputs.items()})[0]
 
     def _calibrate(self, inputs: Arrays, wanted: np.ndarray, data: FitData) -> None:
         rows, point = self._checked(inputs, data)

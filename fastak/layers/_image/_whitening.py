@@ -24,6 +24,8 @@ class WhitenedConv2D(keras.layers.Conv2D):
     The whitening multiplies the kernel and not the patches, which costs next to nothing.
     """
 
+    is_half_safe = True
+
     # A convolution's own would leave the whitening out.
     save_own_variables = keras.Layer.save_own_variables
     load_own_variables = keras.Layer.load_own_variables
@@ -31,7 +33,8 @@ class WhitenedConv2D(keras.layers.Conv2D):
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         size = math.prod(self.kernel.shape[:-1])
-        self.whitening = self.add_weight((size, size), "identity", trainable=False, name="basis")
+        settings = {"trainable": False, "autocast": False, "name": "basis"}
+        self.whitening = self.add_weight((size, size), "identity", **settings)
 
     def adapt(self, images: np.ndarray) -> None:
         lacking = [max(k - n, 0) for k, n in zip(self.kernel_size, images.shape[1:3], strict=True)]
@@ -46,6 +49,8 @@ class WhitenedConv2D(keras.layers.Conv2D):
         self.whitening.assign(((axes / spread) @ axes.T).astype("float32"))
 
     def call(self, inputs: Any) -> Any:
-        kernel = ops.matmul(self.whitening, ops.reshape(self.kernel, (-1, self.filters)))
+        # The terms of this product nearly cancel, so only its result is rounded to half precision.
+        kernel = ops.reshape(ops.cast(self.kernel, self.whitening.dtype), (-1, self.filters))
+        kernel = ops.cast(ops.matmul(self.whitening, kernel), self.compute_dtype)
         outputs = self.convolution_op(inputs, ops.reshape(kernel, self.kernel.shape))
         return self.activation(ops.add(outputs, self.bias) if self.use_bias else outputs)

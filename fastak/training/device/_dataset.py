@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from fastak.backend import ExecutionConfig, framework
+from fastak.backend import ExecutionConfig, framework, in_background
 from fastak.data import Source
 from fastak.training.device import _columns
 
@@ -28,15 +29,38 @@ class DeviceDataset:
 
     def __init__(self, source: Source, config: ExecutionConfig, *, streams: bool) -> None:
         self.source, self.streams, self._config = source, streams, config
-        self._data = None if streams else self._place(source)
+        self.wait_seconds = 0.0
+        # The upload goes on while the model is made ready.
+        self._upload = None if streams else in_background(self._place_columns, source)
         self._row_bytes = sum(row.nbytes for row in source.take(np.zeros(1, "int32")).values())
 
-    def over(self, batches: np.ndarray) -> BatchIterator:
+    @property
+    def columns(self) -> Any:
+        """The whole source on the device, unless it streams."""
+        assert self._upload is not None
+        start, columns = time.monotonic(), self._upload.result()
+        self.wait_seconds += time.monotonic() - start
+        return columns
+
+    def over(self, batches: np.ndarray, least: int = 0) -> BatchIterator:
+        """Iterate over batches. Chunks are a multiple of `least` rows long, or of a batch's."""
         if not self.streams:
-            return BatchIterator(batches, len(batches), lambda some: (self._data, some))
+            return BatchIterator(batches, len(batches), lambda some: (self.columns, some))
         size = math.prod(batches.shape[1:])
-        steps = min(max(_CHUNK_BYTES // (size * self._row_bytes), 1), len(self.source) // size + 1)
-        return BatchIterator(batches, steps, lambda some: self._chunk(some, steps * size))
+        least = max(least, size)
+        length = least * min(
+            max(_CHUNK_BYTES // (least * self._row_bytes), 1), len(self.source) // least + 1
+        )
+        return BatchIterator(batches, length // size, lambda some: self._chunk(some, length))
+
+    def place(self, arrays: Mapping[str, np.ndarray]) -> Any:
+        with self._device():
+            placed = {name: framework.to_device(array) for name, array in arrays.items()}
+            return self._config.replicas.share(placed)
+
+    def release(self) -> None:
+        """Give the device's memory back, though models still refer to this."""
+        self._upload = None
 
     def _chunk(self, batches: np.ndarray, length: int) -> Chunk:
         """Load the rows of `batches`, padded to one `length` so that nothing is compiled again."""
@@ -45,12 +69,15 @@ class DeviceDataset:
         rows, places = np.unique(np.where(padding, ~batches, batches), return_inverse=True)
         places = places.reshape(batches.shape).astype("int32")
         columns = self.source.take(np.pad(rows, (0, length - len(rows)), "edge"))
-        return self._place(Source(columns)), np.where(padding, ~places, places)
+        return self._place_columns(Source(columns)), np.where(padding, ~places, places)
 
-    def _place(self, source: Source) -> Any:
-        # The device is a setting of the thread, and chunks are loaded by another one.
-        with framework.on_cpu() if self._config.cpu else contextlib.nullcontext():
+    def _place_columns(self, source: Source) -> Any:
+        with self._device():
             return self._config.replicas.share(_columns.place(source))
+
+    def _device(self) -> contextlib.AbstractContextManager[Any]:
+        """The device is a setting of the thread, and data is loaded by another one."""
+        return framework.on_cpu() if self._config.cpu else contextlib.nullcontext()
 
 
 class BatchIterator:
@@ -62,10 +89,6 @@ class BatchIterator:
         self._batches, self._steps, self._load = batches, max(steps, 1), load
         self._chunks: dict[int, Future[Chunk]] = {}
         self._worker = ThreadPoolExecutor(1)  # its thread starts with the first chunk to load ahead
-
-    def steps_left(self, step: int) -> int:
-        """How many steps there are from `step` to the end of its chunk."""
-        return min(self._steps - step % self._steps, len(self._batches) - step)
 
     def at(self, step: int) -> Chunk:
         """The rest of the chunk that holds `step`."""

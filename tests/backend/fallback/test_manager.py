@@ -11,6 +11,8 @@ import pytest
 import fastak as ak
 from fastak.backend import Fault, classify, device_status, framework
 from fastak.backend.fallback import _self_test
+from fastak.backend.kernels import _training
+from fastak.training import _layout
 from fastak.training._compiled import CompiledModel
 from tests.backend.fallback.faults import (
     CUDNN,
@@ -24,21 +26,30 @@ from tests.backend.fallback.faults import (
 from tests.helpers import QUICK, Small, clusters, numpy, only_tensorflow, small, stripes, trials_of
 
 
+@pytest.fixture(autouse=True)
+def _always_cudnn(monkeypatch):
+    """These short runs would otherwise pass it over."""
+    monkeypatch.setattr(_training, "STEPS_TO_TUNE", 0)
+    monkeypatch.setattr(_training, "_SMALL_PATCH", 0)
+    monkeypatch.setattr(_training, "_SHORT_WINDOW", 0)
+
+
 @pytest.fixture
 def fail_in_training(monkeypatch):
     """Raise each error once, from the third epoch on, leaving garbage in the model's weights."""
 
     def arrange(*errors):
-        waiting, steps, train = list(errors), [], CompiledModel.train
+        waiting, steps, train = list(errors), [], CompiledModel.run
 
-        def failing(compiled, batches, step, lr_factors):
+        def failing(compiled, feed, folds, stretches):
             if waiting and sum(steps) >= 6:
                 compiled.model.set_weights([w * np.nan for w in compiled.model.get_weights()])
                 raise waiting.pop(0)
-            steps.append(len(lr_factors))
-            return train(compiled, batches, step, lr_factors)
+            steps.extend(len(stretch.lr_factors) for stretch in stretches)
+            return train(compiled, feed, folds, stretches)
 
-        monkeypatch.setattr(CompiledModel, "train", failing)
+        monkeypatch.setattr(CompiledModel, "run", failing)
+        monkeypatch.setattr(_layout, "_MAX_EPOCHS", 1)
         return steps
 
     return arrange
@@ -77,14 +88,14 @@ def fail_on_the_gpu(monkeypatch, pretend_gpu):
     """Every training step fails unless it is on the CPU. The self-tests do not show that."""
 
     def arrange(message, spared=lambda compiled: compiled.config.cpu):
-        train = CompiledModel.train
+        train = CompiledModel.run
 
         def failing(compiled, *arguments):
             if not spared(compiled):
                 raise fault(message)
             return train(compiled, *arguments)
 
-        monkeypatch.setattr(CompiledModel, "train", failing)
+        monkeypatch.setattr(CompiledModel, "run", failing)
         monkeypatch.setattr(_self_test, "self_test", lambda *arguments, **how: None)
 
     return arrange
@@ -92,13 +103,22 @@ def fail_on_the_gpu(monkeypatch, pretend_gpu):
 
 @pytest.fixture
 def fail_self_tests(monkeypatch, pretend_gpu):
-    """`broken` is given a self-test's kind, and whether it has generic kernels and XLA."""
+    """Self-tests and real steps fail alike. `broken` takes the kind, `generic` and `xla`."""
+    train = CompiledModel.run
 
     def arrange(message, broken):
         def probe(family, *, generic, xla):
             return fault(message) if broken(family, generic, xla) else None
 
+        def failing(compiled, *arguments):
+            generic, config = device_status.fallbacks.generic, compiled.config
+            for kind in () if config.cpu else ("dense", *_self_test.kinds_in(compiled.model)):
+                if error := probe(kind, generic=kind in generic, xla=config.fuse):
+                    raise error
+            return train(compiled, *arguments)
+
         monkeypatch.setattr(_self_test, "self_test", probe)
+        monkeypatch.setattr(CompiledModel, "run", failing)
 
     return arrange
 
@@ -185,11 +205,13 @@ def test_a_broken_rnn_leaves_convolutions_on_cudnn(fail_self_tests):
 
 
 def test_a_self_test_that_lacks_memory_once_costs_nothing(fail_self_tests):
-    failures = [True]
+    failures = []
     fail_self_tests("failed to allocate memory", lambda *probe: failures and failures.pop())
+    estimator = small().fit(*clusters(), **QUICK)
+    failures.append(True)
     with warnings.catch_warnings(action="error", category=ak.FallbackWarning):
-        assert small().fit(*clusters(), **QUICK).kernels_ == "cudnn"
-    assert not failures
+        estimator.export_model()
+    assert (estimator.kernels_, failures) == ("cudnn", [])
 
 
 def test_a_full_gpu_is_blamed_on_memory_and_tried_again_by_the_next_fit(fail_self_tests):
@@ -240,6 +262,7 @@ def test_a_model_that_ran_out_of_memory_is_gone_before_the_next_is_made(
         made.extend(map(weakref.ref, [*compiled.model.variables, *compiled.step.variables]))
 
     monkeypatch.setattr(CompiledModel, "__init__", watched)
+    monkeypatch.setattr("fastak.backend._memory._MAX_UNCOLLECTED_BYTES", 0)
     gc.disable()  # as good as off in a real search, where few objects hold much memory
     try:
         with pytest.warns(ak.FallbackWarning, match="out of memory"):
@@ -252,14 +275,14 @@ def test_a_model_that_ran_out_of_memory_is_gone_before_the_next_is_made(
 
 @pytest.mark.slow
 def test_a_candidate_that_never_fits_fails_alone(monkeypatch):
-    train = CompiledModel.train
+    train = CompiledModel.run
 
     def failing(compiled, *arguments):
         if compiled.model.count_params() < 100:
             raise fault("failed to allocate memory")
         return train(compiled, *arguments)
 
-    monkeypatch.setattr(CompiledModel, "train", failing)
+    monkeypatch.setattr(CompiledModel, "run", failing)
     with pytest.warns(ak.FallbackWarning), pytest.warns(UserWarning, match="1 of 2 trials failed"):
         estimator = small(max_trials=2).fit(
             *clusters(), batch_size=4, epochs=1, validation_split=0.25
@@ -289,9 +312,11 @@ def test_kernels_cudnn_raises_rather_than_falls_back(monkeypatch, fail_in_traini
         small(kernels="cudnn", max_trials=3).fit(*clusters(), **QUICK)
 
 
-def test_nothing_is_self_tested_without_a_gpu(monkeypatch):
+def test_nothing_is_self_tested_while_all_goes_well(pretend_gpu, monkeypatch):
     monkeypatch.setattr(_self_test, "self_test", lambda *a, **k: pytest.fail("probed"))
-    assert small().fit(*clusters(), **QUICK).kernels_ == "cpu"
+    estimator, x, y = convolutional()
+    assert estimator.fit(x, y, **QUICK).score(x, y) > 0.9
+    assert estimator.kernels_ == "cudnn"
 
 
 @pytest.mark.slow

@@ -1,0 +1,85 @@
+"""One `fit` of `gpu.py`'s, in any checkout, with where its time went."""
+
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import pandas as pd
+from _common import image_file, load, serve
+
+
+def images(ak, folder, name, rows=None, **arguments):
+    x, y, x_test, y_test = load(image_file(folder, name))
+    return ak.ImageClassifier(**arguments), (x[:rows], y[:rows]), (x_test[:rows], y_test[:rows])
+
+
+def california(ak, folder, rows=None, **arguments):
+    x = pd.read_csv(Path(folder, "california_housing/housing.csv.gz"))
+    x = x.sample(frac=1, random_state=0)[:rows]
+    y, cut = x.pop("median_house_value"), len(x) * 4 // 5
+    model = ak.StructuredDataRegressor(models=["mlp"], **arguments)
+    return model, (x[:cut], y[:cut]), (x[cut:], y[cut:])
+
+
+def air_quality(ak, folder, rows=6500, **arguments):
+    """As in AutoKeras's tutorial: humidity, from the last three hours of twelve sensors."""
+    x = pd.read_csv(Path(folder, "air_quality/AirQualityUCI.csv"), sep=";", decimal=",")
+    x = x.iloc[:rows, 2:15]
+    y, steps = x.pop("AH"), {"lookback": 3, "predict_from": 1, "predict_until": 10}
+    return ak.TimeseriesForecaster(models=["rnn"], **steps, **arguments), (x, y), None
+
+
+def widest(ak, folder, **arguments):
+    """The largest preset for images, with the flips and shifts that a search accepts on photos."""
+    block = ak.ImageBlock("cnn")
+    block.airbench_filters = 64
+    _, *data = images(ak, folder, "cifar10", arguments.pop("rows", None))
+    inputs = ak.ImageInput()
+    block.augment = ak.ImageAugmentation(
+        *_fixed(0.05, False, True, 0.0, 0.0, 0.0), cutout_factor=0.0
+    )
+    head = ak.ClassificationHead(dropout=0.0)
+    rate = _fixed(16e-3)[0]  # the preset's, as training scales it for a GPU's batch
+    return ak.AutoModel(inputs, head(block(inputs)), learning_rate=rate, **arguments), *data
+
+
+def _fixed(*values):
+    """Searched values with one option, which train as a search's do."""
+    from keras_tuner.engine.hyperparameters import Choice
+
+    return [Choice(f"value_{n}", [value]) for n, value in enumerate(values)]
+
+
+def measure(checkout, work, folder, fit=None, pretend_gpu=False, **arguments):
+    sys.path.insert(0, checkout)
+    import fastak as ak
+    from fastak.backend import Gpu, framework
+    from fastak.blocks import Graph
+    from fastak.training._layer_fitter import LayerFitter
+
+    from _compiling import RUNNING, Compiling  # isort: skip (after fastak, which starts Keras)
+
+    if pretend_gpu and not framework.gpus():
+        framework.gpus = lambda: [Gpu("Pretend GPU", None)]
+    model, training, test = globals()[work](ak, folder, seed=0, verbose=0, **arguments)
+    watch = Compiling(runs=True)
+    watch.watch(type(model), "_read", "reading")
+    watch.watch(Graph, "build", "building")
+    watch.watch(LayerFitter, "fit", "fitting layers")
+    with warnings.catch_warnings(record=True, action="always") as heard:
+        start = time.monotonic()
+        model.fit(*training, **fit or {})
+        seconds, shares = time.monotonic() - start, watch.shares()
+        found = {"programs": len(watch.compilations), "calls": len(watch.spans[RUNNING])}
+        found |= {"score": test and float(model.score(*test)), "kernels": model.kernels_}
+    return found | {
+        "seconds": seconds,
+        "shares": shares | {"other": seconds - sum(shares.values())},
+        "trials": int(model.leaderboard()["trial"].str.isdigit().sum()),
+        "fallbacks": sum(warning.category is ak.FallbackWarning for warning in heard),
+    }
+
+
+if __name__ == "__main__":
+    serve(measure)

@@ -1,0 +1,173 @@
+"""Compiles stateful Keras code with JAX.
+
+The code is made pure by running it in a `StatelessScope` over the variables that it names, and the
+new values are written back afterwards.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import jax
+import keras
+import numpy as np
+
+from fastak.backend._config import ExecutionConfig
+from fastak.backend._loops import Loop, run_in_python
+from fastak.backend._threads import in_background
+from fastak.backend.jax import _options
+
+# Up to this size, a call leaves the old state as it was, so that a snapshot costs nothing. A larger
+# state is updated in place, and copied for a snapshot. A judgement.
+_MAX_COPIED_BYTES = 1 << 27
+
+
+class Loops:
+    """One XLA program under `config.xla`, and otherwise one for each body, which Python calls.
+
+    Attributes:
+        program: That one program, from the variables' values, the arguments and the counts.
+    """
+
+    def __init__(
+        self, loops: Sequence[Loop], variables: Sequence[Any], config: ExecutionConfig
+    ) -> None:
+        self._loops, self._variables, self._config = loops, variables, config
+        self._bodies = [_new_state(loop.body, variables) for loop in loops]
+        self._compiling: Future[Any] | None = None
+        size = sum(value.nbytes for value in values_of(variables))
+        self._in_place = not config.eager and (not config.xla or size > _MAX_COPIED_BYTES)
+        # State that came back divided among devices would make the next call compile again.
+        layout = getattr(config.replicas, "whole", None)
+        donated = (0,) * self._in_place
+        jit = functools.partial(_jit, config=config, donate_argnums=donated, out_shardings=layout)
+        self.program, self._each = jit(self._stretches), list(map(jit, self._bodies))
+
+    def __call__(self, arguments: Any, counts: np.ndarray) -> None:
+        if self._compiling:
+            self._compiling.exception()  # the call meets any error again
+            self._compiling = None
+        with _scope(self._config):
+            state, arguments = _moved((values_of(self._variables), arguments), self._config)
+            if self._config.xla:
+                state = self.program(state, arguments, jax.device_put(counts))
+            else:
+
+                def advance(body: Callable[..., Any], *given: Any) -> None:
+                    state[:] = body(state, *given)
+
+                run_in_python(
+                    [functools.partial(advance, f) for f in self._each], arguments, counts
+                )
+            assign(self._variables, state)
+
+    def compile(self, arguments: Any, counts: np.ndarray) -> None:
+        if not self._config.xla:
+            return
+        with _scope(self._config):
+            given = _moved((values_of(self._variables), arguments), self._config)
+            lowered = self.program.lower(*given, jax.device_put(counts))
+        # XLA releases Python's lock, and JAX keeps the result for the call.
+        self._compiling = in_background(lowered.compile)
+
+    def read(self, variables: Sequence[Any]) -> list[Any]:
+        return self._kept(values_of(variables))
+
+    def write(self, variables: Sequence[Any], tensors: Sequence[Any]) -> None:
+        assign(variables, self._kept(list(tensors)))
+
+    def _kept(self, arrays: list[Any]) -> list[Any]:
+        return jax.device_put(arrays, may_alias=False) if self._in_place else arrays
+
+    def _stretches(self, state: list[Any], arguments: Any, counts: Any) -> list[Any]:
+        def take(stretch: Any, state: list[Any]) -> list[Any]:
+            for number, (loop, body) in enumerate(zip(self._loops, self._bodies, strict=True)):
+                once = functools.partial(_swapped, body, arguments, stretch)
+                state = _repeat(once, state, counts[stretch, number], loop.block)
+            return state
+
+        busy = jax.numpy.where(counts.any(axis=1), np.arange(len(counts), dtype="int32") + 1, 0)
+        return jax.lax.fori_loop(0, busy.max(), take, state)
+
+
+def _swapped(body: Callable[..., Any], arguments: Any, stretch: Any, index: Any, state: Any) -> Any:
+    return body(state, arguments, stretch, index)
+
+
+def _repeat(once: Callable[[Any, Any], Any], state: Any, count: Any, block: int) -> Any:
+    def whole_block(number: Any, state: Any) -> Any:
+        return jax.lax.fori_loop(0, block, lambda i, x: once(number * block + i, x), state)
+
+    return jax.lax.fori_loop(0, count // block, whole_block if block > 1 else once, state)
+
+
+def _new_state(body: Callable[..., None], variables: Sequence[Any]) -> Callable[..., list[Any]]:
+    pure = purify(body, variables)
+
+    def advance(state: list[Any], *args: Any) -> list[Any]:
+        return pure(state, *args)[0]
+
+    return advance
+
+
+def compile_call(
+    function: Callable[..., list[Any]], variables: Sequence[Any], config: ExecutionConfig
+) -> Callable[..., list[Any]]:
+    pure = purify(function, variables)
+    compiled = _jit(lambda *args: pure(*args)[1], config)
+
+    def run(*args: Any) -> list[Any]:
+        with _scope(config), full_precision() if config.gpu else contextlib.nullcontext():
+            return compiled(*_moved((values_of(variables), *jax.device_put(args)), config))
+
+    return run
+
+
+def purify(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
+    """Turn `function(*args)` into `(state, *args) -> (state, result)`."""
+
+    def pure(state: list[Any], *args: Any) -> tuple[list[Any], Any]:
+        with keras.StatelessScope(zip(variables, state, strict=True)) as scope:
+            result = function(*args)
+        return [scope.get_current_value(v) for v in variables], result
+
+    return pure
+
+
+def full_precision() -> contextlib.AbstractContextManager[Any]:
+    return jax.default_matmul_precision("float32")
+
+
+def on_cpu() -> contextlib.AbstractContextManager[Any]:
+    return jax.default_device(jax.devices("cpu")[0])
+
+
+def values_of(variables: Sequence[Any]) -> list[Any]:
+    return [variable.value for variable in variables]
+
+
+def assign(variables: Sequence[Any], values: Sequence[Any]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
+def _jit(function: Callable[..., Any], config: ExecutionConfig, **settings: Any) -> Any:
+    options = _options.compiler_options(gpu=config.gpu and not config.cpu_offload)
+    return jax.jit(function, compiler_options=options, **settings)
+
+
+@contextlib.contextmanager
+def _scope(config: ExecutionConfig) -> Iterator[None]:
+    device = on_cpu() if config.cpu or config.cpu_offload else contextlib.nullcontext()
+    with device, jax.disable_jit() if config.eager else contextlib.nullcontext():
+        yield
+
+
+def _moved(arrays: Any, config: ExecutionConfig) -> Any:
+    if config.cpu or config.cpu_offload:
+        return jax.device_put(arrays, jax.devices("cpu")[0])
+    return config.replicas.share(arrays)
