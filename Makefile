@@ -8,8 +8,9 @@ export PIP_DISABLE_PIP_VERSION_CHECK = 1
 # The tests start many processes, each of which would otherwise compile the whole package.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-jax test-torch test-cuda test-oldest test-manual lint check-install
-.PHONY: manual notebooks bench clean
+.PHONY: demo test test-slow test-jax test-torch test-pages lint check-install
+.PHONY: test-all test-nightly test-jax-all test-torch-all test-cuda test-oldest test-notebooks
+.PHONY: test-gpu manual notebooks bench clean
 
 demo: .venv/ready
 	.venv/bin/python examples/quickstart.py $(DATA)
@@ -18,22 +19,50 @@ test: .venv/ready-to-test
 	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) -m "not slow"
 
 test-slow: .venv/ready-to-test
-	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) -m slow
+	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) -m "slow and not nightly"
+
+test-jax: .venv-others/ready
+	KERAS_BACKEND=jax .venv-others/bin/python $(PYTEST) -m "not slow" \
+		tests/backend tests/layers tests/training tests/gpu tests/tasks/test_every_task.py
+
+test-torch: .venv-others/ready
+	KERAS_BACKEND=torch .venv-others/bin/python $(PYTEST) \
+		tests/tasks/test_every_task.py tests/serving/test_stored.py
+
+# The code in the docs, and a build of the site.
+test-pages: .venv/ready-to-test
+	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) tests/manual/test_pages.py
+	.venv/bin/mkdocs build --strict
+
+# What CI runs, and then all that it leaves out, except what needs a GPU.
+test-all:
+	bash .ci/run
+	$(MAKE) test-nightly test-jax-all test-torch-all test-cuda test-oldest test-notebooks
+
+test-nightly: .venv/ready-to-test
+	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) -m nightly
 
 # Without what is about files, arguments and exports, and would run the same on any backend.
 NOT_ON_JAX = data/photos data/tables data/test_calendars.py drop_in serving/test_export.py \
 	tuners/storage/test_store.py tuners/strategies
-test-jax: .venv-jax/ready
-	KERAS_BACKEND=jax .venv-jax/bin/python $(PYTEST) $(NOT_ON_JAX:%=--ignore=tests/%)
+test-jax-all: .venv-others/ready
+	KERAS_BACKEND=jax .venv-others/bin/python $(PYTEST) $(NOT_ON_JAX:%=--ignore=tests/%)
 
-test-torch: .venv-torch/ready
-	KERAS_BACKEND=torch .venv-torch/bin/python $(PYTEST) tests/backend tests/layers tests/blocks/test_contract.py \
-		tests/drop_in/test_tutorials.py tests/serving/test_stored.py tests/tasks/test_every_task.py \
-		tests/data/test_streams.py tests/serving/test_export.py::test_another_backend_says_to_save_and_load
+test-torch-all: .venv-others/ready
+	KERAS_BACKEND=torch .venv-others/bin/python $(PYTEST) tests/backend tests/layers \
+		tests/blocks/test_contract.py tests/drop_in/test_tutorials.py tests/data/test_streams.py \
+		tests/training/test_feed.py tests/serving/test_export.py::test_another_backend_says_to_save_and_load
 
-# Compiles every family's training step for a T4 and an H100, and needs neither.
+# Compiles every family's program for a T4 and an H100, and breaks the real cuDNN. It needs no GPU.
 test-cuda: .venv-cuda/ready
-	XLA_FLAGS= KERAS_BACKEND=jax JAX_PLATFORMS=cpu PYTHONPATH=.venv-cuda .venv/bin/python $(PYTEST) tests/cuda
+	XLA_FLAGS= KERAS_BACKEND=jax PYTHONPATH=.venv-cuda .venv/bin/python $(PYTEST) tests/cuda
+
+# In the environment of PYTHON, which needs pytest and a KERAS_BACKEND that sees a GPU.
+ON_GPU = gpu layers backend/test_generic.py backend/test_lean.py blocks/test_muon.py \
+	training/test_feed.py training/test_metrics.py tasks/test_every_task.py
+test-gpu:
+	FASTAK_TEST_GPU=1 $(PYTHON) -m pytest -p no:benchmark $(ON_GPU:%=tests/%) $(ARGS) \
+		tests/serving/test_stored.py::test_a_saved_file_gives_the_answers_that_it_gave
 
 # With every dependency at the lowest version that setup.cfg allows: what leans on them most.
 ON_OLDEST = data reporting tasks/test_photos.py layers/test_estimators.py drop_in/test_sklearn.py \
@@ -41,10 +70,9 @@ ON_OLDEST = data reporting tasks/test_photos.py layers/test_estimators.py drop_i
 test-oldest: .venv-oldest/ready
 	KERAS_BACKEND=tensorflow .venv-oldest/bin/python $(PYTEST) $(ON_OLDEST:%=tests/%)
 
-# The notebooks, and the code in the docs, with XLA optimising as it does for users.
-test-manual: .venv/ready-to-test
-	XLA_FLAGS= KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) tests/manual
-	.venv/bin/mkdocs build --strict
+# With XLA optimising as it does for users.
+test-notebooks: .venv/ready-to-test
+	XLA_FLAGS= KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) tests/manual/test_notebooks.py
 
 manual: .venv/ready-to-test
 	.venv/bin/python examples/_build.py --execute
@@ -79,11 +107,11 @@ clean:
 	.venv/bin/pip install --quiet --editable '.[export,jax,lint,manual,pretrained,ray,test]'
 	touch $@
 
-# JAX's CUDA compiler alone, in a folder of its own: in .venv, JAX would look for a GPU.
+# JAX's CUDA compiler and cuDNN, in a folder of its own: in .venv, JAX would look for a GPU.
 .venv-cuda/ready: .venv/ready-to-test
 	version=$$(.venv/bin/python -c 'import jaxlib; print(jaxlib.__version__)'); \
 	.venv/bin/pip install --quiet --upgrade --no-deps --target $(@D) \
-		jax-cuda12-pjrt==$$version jax-cuda12-plugin==$$version nvidia-cuda-nvcc-cu12
+		jax-cuda12-pjrt==$$version jax-cuda12-plugin==$$version nvidia-cuda-nvcc-cu12 nvidia-cudnn-cu12
 	touch $@
 
 .venv-oldest/ready: setup.cfg
@@ -93,11 +121,9 @@ clean:
 	touch $@
 
 # Everything but TensorFlow.
-.venv-jax/ready: BACKEND = '$(JAX)'
-.venv-torch/ready: BACKEND = '$(TORCH)'
-.venv-jax/ready .venv-torch/ready: setup.cfg
+.venv-others/ready: setup.cfg
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python .ci/requirements.py pretrained test | grep -v '^tensorflow' > $(@D)/wanted.txt
-	$(@D)/bin/pip install --quiet --requirement $(@D)/wanted.txt $(BACKEND)
+	$(@D)/bin/pip install --quiet --requirement $(@D)/wanted.txt '$(JAX)' '$(TORCH)'
 	! $(@D)/bin/pip show --quiet tensorflow 2> /dev/null
 	touch $@

@@ -70,13 +70,8 @@ class Compiling:
         def jit(function: Callable[..., Any], **settings: Any) -> Any:
             compiled = stock(function, **settings)
             timed = self._timed(lambda *args: jax.block_until_ready(compiled(*args)), RUNNING)
-
-            def call(*args: Any) -> Any:
-                is_traced = keras.src.backend.in_stateless_scope()
-                return (compiled if is_traced else timed)(*args)
-
-            call.lower = compiled.lower
-            return call if "compiler_options" in settings else compiled  # as fastak's have
+            timed.__dict__["lower"] = compiled.lower
+            return timed if "compiler_options" in settings else compiled  # as whole programs have
 
         jax.monitoring.register_event_duration_secs_listener(hear)
         if runs:

@@ -93,6 +93,7 @@ class Counts:
         waits: Conditionals, and loops without a fixed length. XLA reads their predicates on the
             host.
         loops: Those with a fixed length.
+        tuned: The calls of cuDNN's convolutions in the whole program, scoring included.
         block: The steps that the device takes in one loop of fixed length.
         operations: Floating-point ones, without those inside cuDNN's RNN.
         memory: Bytes at the peak, without the data and cuDNN's workspace.
@@ -103,6 +104,7 @@ class Counts:
     copies: int
     waits: int
     loops: int
+    tuned: int
     block: int
     operations: float
     memory: int
@@ -139,6 +141,7 @@ def count(family, gpu, *, epochs=1000, batch_size=512, **values):
     return Counts(
         precision=(compiled.config.precision or "float32").removeprefix("mixed_"),
         **_launches(executable.as_text()),
+        tuned=executable.as_text().count('custom_call_target="__cudnn$conv'),
         block=compiled.layout.block,
         operations=_operations(step),
         memory=memory.argument_size_in_bytes + memory.temp_size_in_bytes - resident,

@@ -65,13 +65,22 @@ FAMILIES = {
     "Forecast CNN": (_FORECASTER, "cnn", series),
     "Forecast RNN": (_FORECASTER, "rnn", series),
 }
+# The presets "medium" and "huge" of two of those, with the augmentation that a search accepts.
+_SHIFTED = {"translation_factor": 0.05}
+AIRBENCH = {
+    "MNIST, airbench": ("MNIST", {"airbench_filters": 16, **_SHIFTED}),
+    "CIFAR-10, airbench": (
+        "CIFAR-10",
+        {"airbench_filters": 64, "horizontal_flip": True, **_SHIFTED},
+    ),
+}
 # These take no gradient steps.
 GRADIENT_FREE = [name for name, (_, family, _) in FAMILIES.items() if family in ("trees", "linear")]
 GRADIENT_FREE.append("Frozen ResNet-18")
 
 
 def trainer_of(name, rows, kernels="auto", **settings):
-    kind, family, data = FAMILIES[name]
+    kind, family, data = (FAMILIES | {"CIFAR-10": (ak.ImageClassifier, "cnn", COLOUR)})[name]
     estimator = kind(models=[family])
     graph = estimator._graph()
     dataset = estimator._read(graph, *data(rows), splitting=Splitting(fraction=0.2), seed=0)

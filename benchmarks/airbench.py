@@ -3,8 +3,8 @@
 Usage: python benchmarks/airbench.py DATA [epochs] [size]
 
 It has the flips and shifts that short trials accept there, and a GPU's batch size. The operations
-are counted, so any device gives the same figures. 16 epochs are the most that the target allows,
-and take two cores about an hour.
+are counted, so any device gives the same figures. 10.8 epochs are the most that the target
+allows, and take two cores from ten minutes to an hour.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from fastak.training._problem import _GPU_BATCH
 from fastak.tuners.strategies.greedy._portfolio import apply_preset
 
 
-def main(folder: str, epochs: str = "16", size: str = "huge") -> None:
+def main(folder: str, epochs: str = "10.8", size: str = "huge") -> None:
     header("The network that a GPU starts with, on CIFAR-10")
     x, y, x_test, y_test = load(image_file(folder, "cifar10"))
     estimator = ak.ImageClassifier(models=["cnn"])
@@ -44,9 +44,9 @@ def main(folder: str, epochs: str = "16", size: str = "huge") -> None:
         " ".join(f"{a:.1%}" for a in result.history["val_accuracy"]),
     )
     report("  Parameters; seconds", f"{candidate.parameters:,}; {result.seconds:.0f}")
-    measured = f"{accuracy:.2%} after {result.epochs:g} epochs, {operations:.1e} operations"
-    met = accuracy >= 0.935 and operations <= 6e14
-    report("Test accuracy", measured, "93.5% within 6e14", met)
+    measured = f"{accuracy:.2%} after {result.epochs:g} epochs, {operations:.2e} operations"
+    met = accuracy >= 0.94 and operations <= 4e14
+    report("Test accuracy", measured, "94% within 4e14", met)
 
 
 if __name__ == "__main__":

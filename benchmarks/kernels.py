@@ -16,18 +16,7 @@ os.environ.update(KERAS_BACKEND="jax", JAX_PLATFORMS="cpu")
 sys.path.insert(0, str(HERE.parent / ".venv-cuda"))
 
 from _cuda import GPUS, count
-from _families import COLOUR, FAMILIES, GRADIENT_FREE
-
-# The presets "medium" and "huge", with the augmentation that a search accepts there.
-_SHIFTED = {"translation_factor": 0.05}
-AIRBENCH = {
-    "MNIST, airbench": ("MNIST", {"airbench_filters": 16, **_SHIFTED}),
-    "CIFAR-10, airbench": (
-        "CIFAR-10",
-        {"airbench_filters": 64, "horizontal_flip": True, **_SHIFTED},
-    ),
-}
-FAMILIES["CIFAR-10"] = (*FAMILIES["MNIST"][:2], COLOUR)
+from _families import AIRBENCH, FAMILIES, GRADIENT_FREE
 
 
 def counted(name, gpu):
@@ -55,9 +44,7 @@ def main(family=None, gpu="T4"):
             print(f"{kernel.purpose:14}{kernel.library or 'fusion':33}{origin}: {kernel.result}")
         report(f"{family}, {gpu}", summary(counts))
         return
-    for name in (
-        name for name in (*FAMILIES, *AIRBENCH) if name not in (*GRADIENT_FREE, "CIFAR-10")
-    ):
+    for name in (name for name in (*FAMILIES, *AIRBENCH) if name not in GRADIENT_FREE):
         found = {gpu: counted(name, gpu) for gpu in GPUS}
         for gpu, counts in found.items():
             report(f"  {name}, {gpu}", summary(counts))

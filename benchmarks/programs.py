@@ -115,8 +115,8 @@ class Comparison:
         import fastak as ak
         from fastak.backend import framework
 
-        def counted(tensors: Any) -> list[Any]:
-            found = to_host(tensors)
+        def counted(tensors: Any, **how: Any) -> list[Any]:
+            found = to_host(tensors, **how)
             read[-1] += sum(array.nbytes for array in found)
             return found
 

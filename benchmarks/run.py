@@ -38,6 +38,7 @@ SUITES = {
     "forecasting": ["forecasting.py", DATA],
     "short_series": ["short_series.py"],
     "kernels": ["kernels.py"],
+    "gpu": ["gpu.py", DATA],
 }
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import importlib
 import os
@@ -7,10 +8,14 @@ from pathlib import Path
 if "PYTEST_XDIST_WORKER" in os.environ:  # idle threads spin, and starve the other workers
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-# Most tests spend far longer compiling than running, and this saves a third of their time.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
-)
+# The tests give the same results on a machine with a GPU, which only `make test-gpu` uses.
+if "FASTAK_TEST_GPU" not in os.environ:
+    os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
+
+    # Most tests spend far longer compiling than running, and this saves a third of their time.
+    os.environ.setdefault(
+        "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+    )
 
 import numpy as np
 import pytest
@@ -22,6 +27,7 @@ from fastak.training._compiled import CompiledModel
 from tests.helpers import BACKEND, QUICK, stripes
 
 os.environ.setdefault("MPLBACKEND", "agg")
+ON_GPU = "FASTAK_TEST_GPU" in os.environ
 
 # A second CPU device for the tests of data parallelism. It has to be asked for before any is used.
 if BACKEND == "tensorflow":
@@ -33,6 +39,11 @@ elif BACKEND == "jax":
     import jax
 
     jax.config.update("jax_num_cpu_devices", 2)
+
+
+def pytest_sessionstart():
+    if ON_GPU and not framework.gpus():
+        pytest.exit(f"FASTAK_TEST_GPU is set, but {framework.NAME} sees no GPU.")
 
 
 def pytest_collection_finish():
@@ -51,6 +62,14 @@ def _working_device():
     """What one test finds out about the device does not reach the next."""
     yield
     device_status.reset()
+
+
+@pytest.fixture(autouse=True)
+def _comparable_on_a_gpu(request):
+    """Layers that a test calls by itself would round to TF32. tests/gpu checks fastak's own."""
+    rounds = ON_GPU and request.path.parent.name != "gpu"
+    with framework.full_precision() if rounds else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from tests.helpers import ROOT, run_python
+from tests.helpers import ROOT, real_data, run_python
 
 PAGE = "before\n<!-- one -->\nold\n<!-- end -->\n<!-- two -->\nkept\n<!-- end -->\n"
 SCRIPT = """
@@ -51,13 +51,10 @@ def test_every_suite_has_a_script_and_a_place_in_the_docs(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_gpu_benchmark_runs_small_on_a_cpu_and_says_so(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    output = run_python(ROOT / "benchmarks/gpu.py")
-    assert output.startswith("# No GPU: a small run on the CPU")
-    for part in ("on generic kernels", "on the host", "images a second", "unloadable", "LSTM"):
-        assert part in output
-    agreements = [line for line in output.splitlines() if "outputs differ by" in line]
-    assert len(agreements) >= 5
-    assert [line for line in agreements if not line.endswith("target 1e-2: met")] == []
+@pytest.mark.nightly
+def test_the_gpu_benchmark_runs_small_on_a_cpu_and_says_so():
+    folder, parts = real_data("air_quality").parent, ("mnist", "lstm", "table", "calls", "outside")
+    output = run_python(ROOT / "benchmarks/gpu.py", folder, "--small", "--parts", *parts)
+    assert output.startswith("# No GPU")
+    assert output.count("seconds: compiling") == 4
     assert "MISSED" not in output

@@ -5,7 +5,7 @@ on:
     branches: [main]
   pull_request:
   schedule:
-    - cron: "17 4 * * 1"
+    - cron: "17 4 * * *"
 
 permissions:
   contents: read
@@ -18,16 +18,10 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target:
-          - test
-          - test-slow
-          - lint
-          - test-jax
-          - test-torch
-          - test-cuda
-          - test-oldest
-          - test-manual
-          - check-install
+        target: >-
+          ${{ fromJSON(github.event_name == 'schedule'
+          && '["test-nightly", "test-jax-all", "test-torch-all", "test-cuda", "test-oldest", "test-notebooks"]'
+          || '["lint", "test", "test-slow", "test-jax", "test-torch", "test-pages", "check-install"]') }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -92,7 +92,8 @@ class Backend(Protocol):
 
     def gather(self, array: Any, indices: Any) -> Any: ...
 
-    def to_host(self, tensors: Sequence[Any]) -> list[np.ndarray]: ...
+    def to_host(self, tensors: Sequence[Any], *, frozen: bool = False) -> list[np.ndarray]:
+        """Copy tensors to the host. If they are `frozen`, and so never change, views will do."""
 
     def put(self, variable: keras.Variable, index: Any, value: Any) -> None:
         """Assign one entry along a variable's first axis, in place. The index is a tensor."""

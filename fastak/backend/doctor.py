@@ -56,7 +56,9 @@ def report() -> Iterator[str]:
 
 def _tested(kind: str, generic: bool) -> str:
     fallbacks = device_status.fallbacks
-    if kind in fallbacks.generic and not generic:  # trying a damaged cuDNN would end the process
+    if (
+        kind in fallbacks.generic and framework.gpus() and not generic
+    ):  # trying a damaged cuDNN would end the process
         return f"FAILED ({device_status.cause})"
     xla = framework.allows_xla() and not fallbacks.no_xla
     error = _self_test.self_test(kind, generic=generic, xla=xla)

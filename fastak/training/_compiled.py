@@ -189,7 +189,8 @@ class CompiledModel(_OnDevice):
         )
         outputs = [x.shape[1:] for x in self.model.outputs]
         self._program = Program(self.step, self.layout, config, outputs, problem.scorer.term_count)
-        self._blank = Snapshot([v.value for v in self.step.variables], self.step.stacked).member(0)
+        blank = framework.to_host([variable.value for variable in self.step.variables])
+        self._blank = Snapshot(blank, self.step.stacked).member(0)
         self._info, self._fitted = info, dict[tuple[int, bytes], list[np.ndarray]]()
 
     @property

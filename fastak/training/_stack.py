@@ -33,7 +33,7 @@ class Snapshot:
 
     def to_host(self) -> None:
         if not self.is_on_host:
-            self.arrays = framework.to_host(self.arrays)
+            self.arrays = framework.to_host(self.arrays, frozen=True)
 
     def member(self, index: int) -> list[np.ndarray]:
         self.to_host()

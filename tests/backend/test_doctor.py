@@ -37,6 +37,8 @@ def unseen_gpu(monkeypatch, tmp_path):
     for name in ("CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(framework, "gpus", list)
+    if BACKEND == "jax":
+        monkeypatch.setattr(framework, "hides_gpus", lambda: False)
 
 
 @pytest.mark.slow

@@ -28,8 +28,17 @@ RUNGS = {
     "replicas": Fallbacks(),
 }
 QUICK = [("MNIST", "generic without XLA"), ("Text RNN", "cudnn"), ("Forecast RNN", "cudnn")]
+
+
+def marks_of(family, rung):
+    """CI has every family on the rung where TensorFlow places each operation by itself."""
+    if (family, rung) in QUICK:
+        return []
+    return [pytest.mark.slow, *[pytest.mark.nightly] * (rung != "cudnn without XLA")]
+
+
 CASES = [
-    pytest.param(family, rung, marks=() if (family, rung) in QUICK else pytest.mark.slow)
+    pytest.param(family, rung, marks=marks_of(family, rung))
     for family in FAMILIES
     for rung in RUNGS
     if family not in GRADIENT_FREE

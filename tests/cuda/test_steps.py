@@ -2,7 +2,7 @@
 
 import pytest
 from _cuda import GPUS, count
-from _families import FAMILIES, GRADIENT_FREE
+from _families import AIRBENCH, FAMILIES, GRADIENT_FREE
 
 # What the step of the first release launched on a T4, on the same data.
 RELEASE_KERNELS = {"MNIST": 102, "Table network": 60}
@@ -19,6 +19,7 @@ def _compile_once():
 def test_a_step_compiles_and_never_waits_for_the_host(family, gpu):
     counts = count(family, gpu)
     assert (counts.waits, counts.loops) == (0, 0)
+    assert counts.block > 1 or family in LARGE or counts.operations > 1e10
     half = {"T4": "float16", "H100": "bfloat16"}[gpu]
     assert counts.precision == (half if family in LARGE else "float32")
     assert ("cudnn_rnn_bwd_ffi" in counts.library_calls) == family.endswith("RNN")
@@ -26,6 +27,14 @@ def test_a_step_compiles_and_never_waits_for_the_host(family, gpu):
     assert ("cudnn$convBackwardFilter" in counts.library_calls) == convolves
     if gpu == "T4" and family in RELEASE_KERNELS:
         assert len(counts.kernels) <= 0.75 * RELEASE_KERNELS[family]
+
+
+@pytest.mark.parametrize("name", AIRBENCH)
+def test_airbench_has_a_third_fewer_kernels_and_only_a_long_run_has_cudnn(name):
+    family, values = AIRBENCH[name]
+    long, short = (count(family, "H100", epochs=epochs, **values) for epochs in (1000, 11))
+    assert max(len(long.kernels), len(short.kernels)) <= 2 / 3 * 269  # of release 0.2.0
+    assert (long.tuned, short.tuned) == (17, 0)
 
 
 def test_a_gru_is_a_loop_of_fixed_length_with_its_inputs_projected_outside():

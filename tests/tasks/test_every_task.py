@@ -1,13 +1,17 @@
-"""One fit, predict and save for each task. On TensorFlow and JAX, the other files do far more."""
+"""One fit, predict and save for each task. On TensorFlow, the other files do far more."""
+
+import os
 
 import pytest
 
 import fastak as ak
-from tests.helpers import only_torch
+from tests.helpers import BACKEND
 from tests.serving.models import MODELS, answers, assert_close, fitted
 
 
-@only_torch
+@pytest.mark.skipif(
+    BACKEND == "tensorflow" and "FASTAK_TEST_GPU" not in os.environ, reason="is done elsewhere"
+)
 @pytest.mark.parametrize("name", MODELS)
 def test_it_fits_predicts_and_saves(name, tmp_path):
     model, x = fitted(name), MODELS[name][1]

@@ -135,8 +135,8 @@ def test_the_best_epoch_of_a_call_is_the_one_that_calls_of_one_epoch_find(
 
 def test_longer_training_sends_and_reads_only_a_few_numbers_more(trainer, clock, monkeypatch):
     def counted(function, totals):
-        def call(given):
-            found = function(given)
+        def call(given, **how):
+            found = function(given, **how)
             arrays = found if isinstance(found, list) else [given]
             totals[-1] += sum(array.nbytes for array in arrays)
             return found

@@ -75,9 +75,12 @@ class DeviceStatus:
         self.fault, self.cause = Fault.CUDNN, damage.cause
 
     def announce_damage(self) -> None:
-        if self.damage and framework.gpus():
-            damage, self.damage = self.damage, None
+        """Warn of the damage; or if the framework sees no GPU anyway, forget it."""
+        damage, self.damage = self.damage, None
+        if damage and framework.gpus():
             self.announce(explanation(Fault.CUDNN, damage.cause, self.fallbacks))
+        elif damage:
+            self.fallbacks, self.fault, self.cause = Fallbacks(), None, ""
 
     def self_test(self, kind: str, generic: bool, xla: bool) -> Exception | None:
         start = time.monotonic()

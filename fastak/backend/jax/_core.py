@@ -146,9 +146,9 @@ def gather(array: Any, indices: Any) -> Any:
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
-    # Copies, because on a CPU a view would die with the buffer when that is donated.
-    return [np.array(array) for array in jax.device_get(list(tensors))]
+def to_host(tensors: Sequence[Any], *, frozen: bool = False) -> list[np.ndarray]:
+    # On a CPU, a view would die with the buffer when that is donated.
+    return [array if frozen else np.array(array) for array in jax.device_get(list(tensors))]
 
 
 def put(variable: Any, index: Any, value: Any) -> None:

@@ -157,7 +157,7 @@ def gather(array: Any, indices: Any) -> Any:
     return tf.gather(array, indices)
 
 
-def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
+def to_host(tensors: Sequence[Any], *, frozen: bool = False) -> list[np.ndarray]:
     return [np.asarray(tensor.numpy()) for tensor in tensors]
 
 

@@ -115,8 +115,8 @@ def gather(array: Any, indices: Any) -> Any:
     return ops.convert_to_tensor(array)[ops.convert_to_tensor(indices).long()]
 
 
-def to_host(tensors: Sequence[Any]) -> list[np.ndarray]:
-    return [tensor.detach().to("cpu", copy=True).numpy() for tensor in tensors]
+def to_host(tensors: Sequence[Any], *, frozen: bool = False) -> list[np.ndarray]:
+    return [tensor.detach().to("cpu", copy=not frozen).numpy() for tensor in tensors]
 
 
 def put(variable: Any, index: Any, value: Any) -> None:

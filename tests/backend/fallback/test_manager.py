@@ -412,10 +412,10 @@ def test_predict_goes_on_with_fewer_rows_when_memory_runs_out(undisturbed, monke
     expected = undisturbed.predict_proba(x)
     estimator = small().fit(*clusters(), **QUICK)
 
-    def limited(tensors):
+    def limited(tensors, **how):
         if tensors[0].shape[0] > 64:
             raise fault("failed to allocate memory")
-        return fetch(tensors)
+        return fetch(tensors, **how)
 
     monkeypatch.setattr(framework, "to_host", limited)
     with pytest.warns(ak.FallbackWarning, match="out of memory at batch_size=512"):

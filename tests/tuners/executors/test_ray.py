@@ -64,6 +64,7 @@ def test_a_private_ray_keeps_to_itself_and_outlives_a_killed_worker(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_on_two_nodes_a_lost_node_and_ctrl_c_cost_no_finished_trial(tmp_path):
     found, output = play("two_nodes", tmp_path)
     lost = found["lost"]
@@ -87,6 +88,7 @@ def test_on_two_nodes_a_lost_node_and_ctrl_c_cost_no_finished_trial(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_tables_and_forecasts_score_on_ray_as_they_do_here(tmp_path):
     found, _ = play("tasks", tmp_path)
     for there, here in found:
