@@ -90,8 +90,8 @@ class SearchProblem:
         return self._build(fixed_hyperparameters(values), as_variables=traced, fold=fold)
 
     def initial_weights(self, values: HyperparameterValues, fold: int) -> list[np.ndarray]:
-        with framework.on_cpu():
-            return framework.to_host([w.value for w in self.build(values, fold).model.weights])
+        model = self._kernels_to_build.run(lambda: self.build(values, fold)).model
+        return framework.to_host([weight.value for weight in model.weights])
 
     def describe(self, values: HyperparameterValues) -> CandidateInfo:
         """Build a candidate without compiling it. An error in that is returned, not raised."""
@@ -107,6 +107,14 @@ class SearchProblem:
         lengths = [column.lengths for column in tokenised if isinstance(column, StringColumn)]
         return np.sum(lengths, axis=0) if lengths else None
 
+    @property
+    def _kernels_to_build(self) -> KernelManager:
+        """Models that never run are built on the host: a GPU that is tuning keeps them waiting.
+
+        A user's block may keep a frozen layer for its later models, so that has to be on the GPU.
+        """
+        return self.kernels if self.graph.users_blocks else self.kernels.on_cpu()
+
     def _varied(self, values: HyperparameterValues) -> CandidateInfo | None:
         """Describe, without building it, a candidate whose layers are those of an earlier one."""
         for space, by_layout in self._built.items():
@@ -121,8 +129,8 @@ class SearchProblem:
     def _described(self, hp: HyperParameters) -> CandidateInfo:
         if BASELINE in hp.values:
             return CandidateInfo(hp, program=key_of(hp.values))
-        try:  # on the host, since a GPU that is timing kernels keeps all other work waiting
-            built = self.kernels.on_cpu().run(lambda: self._build_checked(hp))
+        try:
+            built = self._kernels_to_build.run(lambda: self._build_checked(hp))
         except Exception as error:
             return CandidateInfo(_active(hp), error=error)
         model, recipe, values = built.model, built.recipe, _active(hp).values

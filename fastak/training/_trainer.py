@@ -123,7 +123,8 @@ class Trainer:
     def _fit(self, fitter: Fitter, result: TrainResult) -> None:
         start, shared = time.monotonic(), self.programs.shared_seconds
         request = fitter.request
-        epochs = min(request.epochs, request.reach) * len(request.folds)
+        # Tuning cannot be cut short, so the estimate of what fits in gets a wide margin.
+        epochs = min(request.epochs, request.reach / 2) * len(request.folds)
         compiled = self.programs.get(request.values, request.width, epochs)
         result.setup_seconds -= self.programs.shared_seconds - shared
         fitter.fit(compiled, time.monotonic() - start)

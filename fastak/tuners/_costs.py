@@ -23,10 +23,11 @@ class _Device:
     efficiency: float  # `rate`, as a share of the measured rate of large matrix products
 
 
-# Where estimates start. The first is about two CPU cores; the second is a guess at a modest GPU,
-# which only timed searches correct. airbench reaches a third of an A100's rate.
+# Where estimates start. The first is about two CPU cores. The second is a guess at a modest GPU,
+# which only timed searches correct, with an H100's time to compile generic kernels. airbench
+# reaches a third of an A100's rate.
 _CPU = _Device(rate=120e9, step=4e-4, layer=0.06, efficiency=0.75)
-_GPU = _Device(rate=3e12, step=5e-4, layer=0.3, efficiency=0.25)
+_GPU = _Device(rate=3e12, step=5e-4, layer=0.13, efficiency=0.25)
 # A larger network runs nearer to the hardware's peak: its time grows by this power. A judgement.
 _ECONOMY = 0.85
 _EPOCH_SECONDS = 5e-3  # for scoring and the checkpoint; a judgement

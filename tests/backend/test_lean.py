@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from keras import layers
 
-from fastak.backend import ExecutionConfig, training_kernels
+from fastak.backend import ExecutionConfig, framework, training_kernels
 from tests.backend.test_generic import IMAGE, SEQUENCE, output_and_gradients
 from tests.helpers import BACKEND, numpy
 
@@ -32,7 +32,8 @@ def test_outputs_and_gradients_agree(make, shape):
     x = rng.normal(size=(2, *shape)).round().astype("float32")  # with many ties for the maximum
     stock = output_and_gradients(model, x)
     with training_kernels(model, ExecutionConfig(gpu=True)):
-        assert {"call", "convolution_op"} & vars(layer).keys()
+        assert layer.padding == "same" or not framework.cudnn_operations(model, x)
+        assert not [op for op in framework.cudnn_operations(model, x) if "conv" in op.lower()]
         lean = output_and_gradients(model, x)
     assert not {"call", "convolution_op"} & vars(layer).keys()
     for found, expected in zip(lean, stock, strict=True):

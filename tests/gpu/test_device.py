@@ -54,7 +54,7 @@ def test_trials_without_folds_are_stacked(monkeypatch):
     widths, vectorize = set(), framework.vectorize
 
     def watched(function, arguments):
-        widths.add(len(arguments[0][0]))
+        widths.add(arguments[0][0].shape[0])
         return vectorize(function, arguments)
 
     monkeypatch.setattr(framework, "vectorize", watched)

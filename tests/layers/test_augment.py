@@ -190,13 +190,13 @@ def test_equal_settings_share_one_compilation_after_the_first_layer_is_gone(monk
     "strengths",
     [
         {},
-        {"shift": 0.125, "flip_x": 1.0},
+        {"shift": 0.125, "flip_y": 1.0},
         {"shift": 0.05, "flip_y": 1.0, "turn": 0.1, "zoom": 0.2, "contrast": 0.2, "cutout": 0.25},
     ],
 )
 def test_strengths_that_are_inputs_augment_as_constants_do(strengths):
     given = dict.fromkeys(layers.TracedAugment.STRENGTHS, 0.0) | strengths
-    flip = "horizontal" if given["flip_x"] else "vertical" if given["flip_y"] else None
+    flip = "vertical" if given["flip_y"] else None
     plain = layers.Augment(
         translation=given["shift"],
         flip=flip,

@@ -1,7 +1,7 @@
 import numpy as np
 from keras import ops
 
-from fastak.blocks.graph._muon import _orthogonal
+from fastak.blocks.graph._muon import orthogonalised
 from fastak.layers._image._whitening import WhitenedConv2D
 from tests.helpers import numpy
 
@@ -23,6 +23,6 @@ def test_muon_evens_out_the_singular_values():
     for shape in ((30, 6), (6, 30)):
         left, _, right = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
         gradient = ops.convert_to_tensor((left * np.geomspace(1, 20, 6)) @ right, "float32")
-        update = numpy(_orthogonal(gradient))
+        update = numpy(*orthogonalised([gradient]))
         found = left.T @ update @ right.T
         np.testing.assert_allclose(found, 0.95 * np.eye(6), atol=0.3)

@@ -38,6 +38,7 @@ def test_a_terminal_gets_a_live_line_and_names_are_not_markup(monkeypatch):
         lambda: Console(file=screen, force_terminal=True, force_interactive=True, width=200),
     )
     monkeypatch.setattr(_displays.Terminal, "interval", 0)
+    monkeypatch.setattr("fastak.training._layout._MAX_EPOCHS", 1)  # progress comes once a call
     stdout = sys.stdout
     metric = keras.metrics.CategoricalAccuracy("[bold]")
     small(head=ak.ClassificationHead(metrics=[metric]), verbose=1).fit(X, Y, **QUICK)

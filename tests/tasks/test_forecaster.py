@@ -259,6 +259,7 @@ def test_the_tutorial_runs_on_the_real_file_without_cudnn(pretend_gpu, monkeypat
     )
     if BACKEND == "tensorflow":  # Keras then emits the real cuDNN operation, which cannot run here
         monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
+        monkeypatch.setattr("fastak.backend.kernels._training._SHORT_WINDOW", 0)  # or it avoids it
         falling_back = pytest.warns(ak.FallbackWarning, match="CudnnRNN")
     else:
         model.kernels, falling_back = "generic", contextlib.nullcontext()

@@ -194,6 +194,12 @@ def test_kernels_says_what_a_short_search_has_chosen(choice, kernels, pretend_gp
     assert (model.kernels_, model.score(x, y) > 0.9) == (kernels, True)
 
 
+@pytest.mark.parametrize("kernels", ["auto", "cudnn"])
+def test_a_model_without_convolutions_is_compiled_once_however_long_it_trains(kernels, pretend_gpu):
+    programs = trainer_for(small(), *clusters(), kernels=kernels).programs
+    assert programs.get({}, 1, 1) is programs.get({}, 1, 1e6)
+
+
 def test_large_images_are_never_cut_into_patches(pretend_gpu):
     layers = [keras.Input((224, 224, 64)), keras.layers.Conv2D(64, 3)]
     model, kernels = keras.Sequential(layers), KernelManager()

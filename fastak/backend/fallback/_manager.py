@@ -74,7 +74,8 @@ class KernelManager(Recovery):
 
     def tuning_pays(self, model: keras.Model, rows: int, steps: float) -> bool:
         """Whether to use cuDNN's convolutions, for so many steps on batches of `rows`."""
-        if "convolution" in self._generic or not self.gpu:
+        convolves = any(isinstance(x, _switch.CONVOLUTIONS) for x in sublayers(model))
+        if "convolution" in self._generic or not (convolves and self.gpu):
             return False
         is_tuned_by_xla = self._xla and self._xla_works and not _is_unable(model)
         spares = self.choice == "auto" and is_tuned_by_xla and steps < _training.STEPS_TO_TUNE
@@ -100,9 +101,7 @@ class KernelManager(Recovery):
         _switch.use_generic(model, {"recurrent"} if self._on_cpu else generic)
         if gpu and self.choice == "auto" and _training.has_short_windows(model):
             _switch.use_generic(model, {"recurrent"})
-        tunes = "convolution" in kinds and self.tuning_pays(
-            model, rows, steps if rows else math.inf
-        )
+        tunes = self.tuning_pays(model, rows, steps if rows else math.inf)
         if gpu and rows and "convolution" in kinds:
             self._spare_tuning(model, rows, training, tunes)
         precision = self._precision(step_flops or 0.0)
@@ -142,7 +141,7 @@ class KernelManager(Recovery):
         if config.cpu or config.cpu_offload:
             _switch.confine(model, framework.on_cpu if config.cpu else framework.offloading)
         elif config.gpu:
-            _switch.confine(model, framework.full_precision)
+            _switch.confine(model, framework.full_precision, training=False)
         if framework.RUNS_WITHOUT_XLA and (config.cpu or config.cpu_offload or not config.fuse):
             model.supports_jit = model.jit_compile = False
         model.run_eagerly = config.eager

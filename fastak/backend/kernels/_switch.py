@@ -27,6 +27,8 @@ CONVOLUTIONS = (*_DENSE, *_DEPTHWISE, *_SEPARABLE)
 POOLINGS = (*MAX_POOLINGS, *_AVERAGE)
 RECURRENT = (layers.LSTM, layers.GRU)
 
+Convolve = Callable[[Any, Any, generic.Window], Any]  # of inputs and a kernel
+
 
 def use_generic(model: keras.Model, kinds: Collection[str] = ("convolution", "recurrent")) -> None:
     """Take the layers of these kinds off cuDNN."""
@@ -38,16 +40,26 @@ def use_generic(model: keras.Model, kinds: Collection[str] = ("convolution", "re
 
 def use_generic_convolutions(model: keras.Model, kinds: Collection[type[Any]]) -> None:
     for layer in sublayers(model):
-        stock = next((c for c in kinds if isinstance(layer, c)), None)
-        if stock is None:
-            continue
-        # What a subclass has redefined stays as it is. `convolution_op` is the method that
-        # Keras tells subclasses to build on.
-        own_op = stock in _DENSE and type(layer).convolution_op is not stock.convolution_op
-        if stock in _DENSE and not own_op:
-            override(layer, "convolution_op", functools.partial(generic_convolution, layer))
-        if type(layer).call is stock.call and not own_op:
-            override(layer, "call", _generic_call(layer))
+        if isinstance(layer, tuple(kinds)):
+            for name, method in generic_methods(layer).items():
+                override(layer, name, method)
+
+
+def generic_methods(layer: keras.Layer, convolve: Convolve = generic.convolve) -> dict[str, Any]:
+    """Make the methods that take a convolution or a pooling off cuDNN.
+
+    What a subclass has redefined stays as it is. Keras tells subclasses to build on
+    `convolution_op`, though its own `Conv1D` does not call that.
+    """
+    stock = next(kind for kind in (*CONVOLUTIONS, *POOLINGS) if isinstance(layer, kind))
+    if stock in _DENSE and type(layer).convolution_op is not stock.convolution_op:
+        return {}
+    methods: dict[str, Any] = {}
+    if stock in _DENSE:
+        methods["convolution_op"] = functools.partial(_convolution_op, layer, convolve)
+    if type(layer).call is stock.call:
+        methods["call"] = _generic_call(layer, convolve)
+    return methods
 
 
 def _use_generic_recurrence(model: keras.Model) -> None:
@@ -63,19 +75,28 @@ def has_generic_convolutions(model: keras.Model) -> bool:
     return any("call" in own or "convolution_op" in own for own in found)
 
 
-def confine(model: keras.Model, scope: Callable[[], AbstractContextManager[Any]]) -> None:
-    """Make a model that is handed to the user enter `scope` whenever it runs."""
+def confine(
+    model: keras.Model, scope: Callable[[], AbstractContextManager[Any]], *, training: bool = True
+) -> None:
+    """Make a model that is handed to the user enter `scope` when it runs, or unless it trains."""
 
     def scoped(method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)
         def call(*args: Any, **kwargs: Any) -> Any:
-            with scope():
+            with scope() if training or not kwargs.get("training") else contextlib.nullcontext():
                 return method(*args, **kwargs)
 
         return call
 
     # A compiled function takes its device from where it is called, so `call` is not enough.
-    for name in ("call", "fit", "evaluate", "predict", "predict_on_batch", "test_on_batch"):
+    for name in (
+        "call",
+        "evaluate",
+        "predict",
+        "predict_on_batch",
+        "test_on_batch",
+        *["fit"] * training,
+    ):
         override(model, name, scoped(getattr(model, name)))
 
 
@@ -105,8 +126,8 @@ def is_plain_normalization(layer: Any) -> bool:
     return layer.axis == -1 and layer.center and not special
 
 
-def _generic_call(layer: keras.Layer) -> Callable[[Any], Any]:
-    form = _pool if isinstance(layer, POOLINGS) else _convolve
+def _generic_call(layer: keras.Layer, convolve: Convolve) -> Callable[[Any], Any]:
+    form = _pool if isinstance(layer, POOLINGS) else functools.partial(_convolve, convolve)
 
     def call(inputs: Any) -> Any:
         y = _channels_last(layer, functools.partial(form, layer), inputs)
@@ -116,19 +137,19 @@ def _generic_call(layer: keras.Layer) -> Callable[[Any], Any]:
     return call
 
 
-def generic_convolution(layer: keras.Layer, inputs: Any, kernel: Any) -> Any:
-    return _channels_last(layer, lambda x: generic.convolve(x, kernel, window_of(layer)), inputs)
+def _convolution_op(layer: keras.Layer, convolve: Convolve, inputs: Any, kernel: Any) -> Any:
+    return _channels_last(layer, lambda x: convolve(x, kernel, _window(layer)), inputs)
 
 
-def _convolve(layer: keras.Layer, x: Any) -> Any:
+def _convolve(convolve: Convolve, layer: keras.Layer, x: Any) -> Any:
     if isinstance(layer, _DEPTHWISE):
-        y = generic.convolve_depthwise(x, layer.kernel, window_of(layer))
+        y = generic.convolve_depthwise(x, layer.kernel, _window(layer))
     elif isinstance(layer, _SEPARABLE):
-        y = generic.convolve_depthwise(x, layer.depthwise_kernel, window_of(layer))
+        y = generic.convolve_depthwise(x, layer.depthwise_kernel, _window(layer))
         ones = (1,) * layer.rank
         y = generic.convolve(y, layer.pointwise_kernel, generic.Window(ones, ones, ones, "valid"))
     else:
-        y = generic.convolve(x, layer.kernel, window_of(layer))
+        y = convolve(x, layer.kernel, _window(layer))
     return y + layer.bias if layer.use_bias else y
 
 
@@ -139,7 +160,7 @@ def _pool(layer: keras.Layer, x: Any) -> Any:
     )
 
 
-def window_of(layer: keras.Layer) -> generic.Window:
+def _window(layer: keras.Layer) -> generic.Window:
     return generic.Window(layer.kernel_size, layer.strides, layer.dilation_rate, layer.padding)
 
 

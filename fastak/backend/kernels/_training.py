@@ -19,7 +19,7 @@ from keras import layers, ops
 from fastak.backend._config import ExecutionConfig
 from fastak.backend._keras_internals import calls_of, sublayers
 from fastak.backend._parallel import SINGLE_DEVICE
-from fastak.backend.kernels import _lean, _switch
+from fastak.backend.kernels import _generic, _lean, _switch
 
 STEPS_TO_TUNE = 3500
 # Generic kernels hold every patch of a batch. These take up to 4 bytes a number, and may fill a
@@ -65,7 +65,7 @@ def _forms(layer: Any, config: ExecutionConfig) -> dict[str, Callable[..., Any] 
     if _is_plain(layer):
         if config.tunes and _patch(layer) > _SMALL_PATCH:
             return {"call": None, "convolution_op": None}
-        return {"call": None, "convolution_op": functools.partial(_convolve, layer)}
+        return _switch.generic_methods(layer, _convolve)
     if type(layer) is layers.BatchNormalization and config.precision:
         return {"call": functools.partial(_normalise, layer)}
     is_max = type(layer) in _switch.MAX_POOLINGS and layer.data_format == "channels_last"
@@ -84,10 +84,9 @@ def _patch(layer: Any) -> int:
     return math.prod(layer.kernel.shape[:-1])
 
 
-def _convolve(layer: Any, inputs: Any, kernel: Any) -> Any:
-    if max(layer.strides) > 1 or None in inputs.shape:
-        return _switch.generic_convolution(layer, inputs, kernel)
-    return _lean.convolve(inputs, ops.cast(kernel, inputs.dtype), _switch.window_of(layer))
+def _convolve(x: Any, kernel: Any, window: _generic.Window) -> Any:
+    is_usual = max(window.strides) == 1 and None not in x.shape
+    return (_lean if is_usual else _generic).convolve(x, ops.cast(kernel, x.dtype), window)
 
 
 def _pool(layer: Any, otherwise: Callable[[Any], Any], inputs: Any) -> Any:

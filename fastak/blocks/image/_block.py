@@ -104,6 +104,8 @@ class ImageBlock(Block):
         if min(n or 0 for n in x.shape[1:3]) < MIN_SIDE or x.shape[-1] > MAX_COLOURS:
             return 0
         sizes = {"medium": 16, "large": 32, "huge": 64}
+        # The options are part of a search folder's key. Change them whenever the network changes,
+        # or a resumed search would load its weights into another network.
         return self._choose(hp, "airbench_filters", [0, 16, 24, 32, 48, 64, 96, 128], **sizes)
 
     def _augmented(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:

@@ -181,7 +181,7 @@ def search_name(
     # What the default build asks for and makes shows a change in fastak's own blocks.
     space, shapes, specs = fixed_hyperparameters({}), [], _as_keyed(dataset.specs.to_json())
     with contextlib.suppress(Exception):  # the search reports it
-        model = kernels.on_cpu().run(lambda: graph.build(space, Specs.from_json(specs), 0)).model
+        model = kernels.run(lambda: graph.build(space, Specs.from_json(specs), 0)).model
         shapes = [tuple(weight.shape) for weight in model.weights]
     config = _space_as_keyed(space.get_config(), graph)
     return key(

@@ -60,7 +60,6 @@ def search(clock, monkeypatch):
 @pytest.fixture
 def gpu(monkeypatch):
     monkeypatch.setattr(framework, "gpus", lambda: [Gpu("H100", (9, 0))])
-    monkeypatch.setattr(KernelManager, "_verify", lambda *arguments: None)
     monkeypatch.setattr(KernelManager, "can_stack", lambda *arguments: True)
 
 
@@ -103,7 +102,7 @@ def test_the_first_candidate_grows_with_the_device(search):
         assert min(sizes) > sizes[0] / 2
         return requests[0][0].values["image_block/airbench_filters"]
 
-    assert [filters(1e12, 60), filters(1e13, 300), filters(H100, 60)] == [0, 32, 64]
+    assert [filters(1e12, 60), filters(1e13, 300), filters(H100, 60)] == [0, 16, 64]
 
 
 @pytest.mark.parametrize("cores", [2, 8])
