@@ -140,7 +140,7 @@ def count(family, gpu, *, epochs=1000, batch_size=512, **values):
     resident = sum(array.nbytes for array in jax.tree.leaves(given["columns"]))
     return Counts(
         precision=(compiled.config.precision or "float32").removeprefix("mixed_"),
-        **_launches(executable.as_text()),
+        **_launches(executable.as_text(), compiled.layout.block),
         tuned=executable.as_text().count('custom_call_target="__cudnn$conv'),
         block=compiled.layout.block,
         operations=_operations(step),
@@ -155,24 +155,26 @@ def _operations(lowered):
     return _jax.hlo_module_cost_analysis(jax.devices("cpu")[0].client, module)["flops"]
 
 
-def _of_the_step(program):
+def _of_the_step(program, block):
     """Find the body of the loop over steps, and the loops and branches within it."""
     bodies = {text.split()[0]: text for text in program.split("\n\n") if text.startswith("%")}
 
+    def called(text):
+        found = re.findall(r"(?:body=|branch_computations={)([^}]*?)(?:, [a-z]|})", text)
+        return [bodies[name] for name in re.findall(r"%[^\s,]+", " ".join(found))]
+
     def within(text):
-        called = re.findall(r"(?:body=|branch_computations={)([^}]*?)(?:, [a-z]|})", text)
-        names = re.findall(r"%[^\s,]+", " ".join(called))
-        return [text, *(inner for name in names for inner in within(bodies[name]))]
+        return [text, *(inner for body in called(text) for inner in within(body))]
 
-    entry = program[program.index("\nENTRY") :]
-    # The optimiser's kernels are in the step itself, never in a loop around it or within it.
-    updates = r'(?:fusion|custom-call)\(.*op_name="[^"]*/(?:adam|convolution_muon)'
-    return within(max(within(entry), key=lambda text: len(re.findall(updates, text))))
+    step = program[program.index("\nENTRY") :]
+    for _ in range(2 + (block > 1)):  # over stretches, over blocks, and within a block
+        step = max(called(step), key=lambda body: "".join(within(body)).count("transpose(jvp"))
+    return within(step)
 
 
-def _launches(program):
+def _launches(program, block):
     kernels, kinds, sizes = [], collections.Counter(), {}
-    for computation in _of_the_step(program):
+    for computation in _of_the_step(program, block):
         for name, result, kind, rest in _INSTRUCTION.findall(computation):
             operands = [sizes.get(x, 0) for x in re.findall(r"%([^\s,)]+)", rest.partition(")")[0])]
             origin = "".join(re.findall(r'op_name="([^"]*)"', rest)[:1])

@@ -105,8 +105,12 @@ class Program:
         epoch = framework.gather(given["epochs"], stretch)
         rows = _rows(given["order"], given["members"], lines)
         (loss,) = self._step.train(given["columns"], rows, lr_factor, epoch)
-        earlier = ops.where(index > 0, framework.gather(self.losses.value, stretch), 0.0)
-        framework.put(self.losses, stretch, earlier + ops.reshape(loss, (-1,)))
+        losses = ops.convert_to_tensor(self.losses)
+        totals = ops.where(index > 0, losses, 0.0) + ops.reshape(loss, (1, -1))
+        is_now = ops.equal(
+            ops.arange(self._layout.stretches, dtype="float32"), ops.cast(stretch, "float32")
+        )
+        self.losses.assign(ops.where(is_now[:, None], totals, losses))
 
     def _score(self, given: Any, stretch: Any, index: Any) -> None:
         rows = _rows(given["scored"], given["members"], ops.cast(index, INT))

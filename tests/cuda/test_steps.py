@@ -40,5 +40,5 @@ def test_airbench_has_a_third_fewer_kernels_and_only_a_long_run_has_cudnn(name):
 def test_a_gru_is_a_loop_of_fixed_length_with_its_inputs_projected_outside():
     counts = count("Text RNN", "T4", layer_type="gru", bidirectional=False)
     assert (counts.waits, counts.loops) == (0, 2)  # forward and backward
-    products = [k for k in counts.kernels if k.library and "/while/" in k.origin]
-    assert len(products) == 3  # the state's, and its two gradients
+    depths = [k.origin.count("while/") for k in counts.kernels if k.library and k.origin]
+    assert len([depth for depth in depths if depth > min(depths)]) == 3  # the state's, and its two gradients
