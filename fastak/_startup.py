@@ -16,7 +16,7 @@ from fastak import _flags
 _ONEDNN, _LOG_LEVEL = "TF_ENABLE_ONEDNN_OPTS", "TF_CPP_MIN_LOG_LEVEL"
 _NOTICE = re.compile(
     rb"WARNING: All log messages before|I\d{4} [\d:.]+ |[\d-]+ [\d:.]+: I "
-    rb"|.*oneDNN supports DT_BOOL only"
+    rb"|.*oneDNN supports DT_BOOL only|.*Delay kernel timed out"
 )
 _OLDEST_KERAS = (3, 16)  # as in setup.cfg
 
@@ -66,7 +66,7 @@ def _import_keras() -> bool:
 
 @contextlib.contextmanager
 def without_notices() -> Iterator[None]:
-    """Drop the notices that TensorFlow prints in spite of its log level, and keep the rest."""
+    """Drop the notices that TensorFlow and XLA print despite the log level, and keep the rest."""
     if os.environ.get(_LOG_LEVEL) == "0" or sys.__stderr__ is None:
         yield
         return

@@ -97,7 +97,10 @@ def clock(monkeypatch):
     clock = types.SimpleNamespace(now=0.0, step=0.01, compiling=1.0)
     timed = (
         "tuners._budget",
-        *(f"training._{name}" for name in ("cohort", "compiled", "fitter", "schedule", "trainer")),
+        *(
+            f"training._{name}"
+            for name in ("cohort", "compiled", "fitter", "on_device", "schedule", "trainer")
+        ),
     )
     for name in timed:
         module = importlib.import_module(f"fastak.{name}")

@@ -52,6 +52,7 @@ def test_the_import_prints_no_notice_and_holds_back_nothing_else(monkeypatch):
 import os, fastak
 with fastak._startup.without_notices():
     os.write(2, b"I0000 00:00:1.2 3 a.cc:1] notice\\nE0000 00:00:1.2 3 a.cc:1] error\\n")
+    os.write(2, b"E0102 13:04:33.99 3 cuda_timer.cc:86] Delay kernel timed out: measured\\n")
 """
     errors = start_python("-c", script).communicate(timeout=300)[1]
     assert errors == "E0000 00:00:1.2 3 a.cc:1] error\n"

@@ -1,8 +1,7 @@
-"""A candidate on the device, with compiled functions that many folds and trials can reuse."""
+"""A network on the device, with a compiled program that many folds and trials can reuse."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import hashlib
 import math
@@ -22,21 +21,19 @@ from fastak.backend import (
     assign_all,
     caching_layers,
     framework,
-    set_weights,
     sublayers,
 )
 from fastak.blocks import Candidate
-from fastak.data import Fold, in_order, targets_of
-from fastak.layers import INT, single
-from fastak.training._layer_fitter import LayerFitter
+from fastak.data import Fold, targets_of
+from fastak.layers import INT
 from fastak.training._layout import layout_for, training_rows
 from fastak.training._messages import CandidateInfo, TrainRequest
+from fastak.training._on_device import OnDevice
 from fastak.training._problem import SearchProblem
 from fastak.training._program import Program
 from fastak.training._schedule import StepTimer
 from fastak.training._stack import Slot, Snapshot
 from fastak.training._step import TrainingStep
-from fastak.training.device import _columns
 from fastak.training.device._dataset import DeviceDataset
 from fastak.training.device._feed import SCORE, TRAIN, Call, Feed, Stretch
 
@@ -70,81 +67,7 @@ class Outcome(NamedTuple):
     state: Snapshot | None
 
 
-class _OnDevice:
-    """What the compiled forms of all candidates share.
-
-    Attributes:
-        compile_seconds: All the time that it has spent compiling.
-        width: How many members it trains at a time.
-    """
-
-    width = 1
-
-    def __init__(
-        self,
-        problem: SearchProblem,
-        candidate: Candidate,
-        config: ExecutionConfig,
-        data: DeviceDataset,
-        batch_size: int,
-    ) -> None:
-        self.candidate, self.model, self.config = candidate, candidate.model, config
-        self.data, self.batch_size, self.compile_seconds = data, batch_size, 0.0
-        self._problem, self._layer_fitter = problem, LayerFitter(candidate, config)
-        self._initial = _weights_of(self.model)
-        self._warm: set[Any] = set()
-
-    def fit_layers(
-        self, fold: Fold, initial: Weights | None = None, **limits: Any
-    ) -> list[np.ndarray]:
-        """The initial weights, after the layers that need no gradients have learned from `fold`."""
-        set_weights(self.model, initial or self._initial)
-        with framework.initialising():
-            self._layer_fitter.fit(self.data.source, self._problem.dataset.specs, fold, **limits)
-        self._forget_constants()
-        return _weights_of(self.model)
-
-    def _forget_constants(self) -> None:
-        """Call this after assigning weights, in case a layer has baked in the old ones."""
-        for layer in caching_layers(self.model):
-            layer.finalize_state()
-            self._warm.clear()
-            for name in ("_loops", "_forward"):
-                vars(self).pop(name, None)
-
-    def _was_cold(self, function: Any, start: float) -> bool:
-        cold = function not in self._warm
-        self._warm.add(function)
-        self.compile_seconds += cold * (time.monotonic() - start)
-        return cold
-
-
-class GradientFreeModel(_OnDevice):
-    """A baseline, trees or a linear model, which takes no steps."""
-
-    def predict(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
-        """One array a head, computed in batches of `size`."""
-        start, found = time.monotonic(), []
-        for data, batches in self.data.over(in_order(rows, size)):
-            found += framework.to_host([x for batch in batches for x in self._forward(data, batch)])
-        self._was_cold(size, start)
-        return joined(found, len(self._problem.dataset.specs.targets), len(rows))
-
-    def set_weights(self, weights: Weights) -> None:
-        set_weights(self.model, weights)
-        self._forget_constants()
-
-    @functools.cached_property
-    def _forward(self) -> Callable[..., list[Any]]:
-        def forward(data: Any, rows: Any) -> list[Any]:
-            inputs = single([_columns.take(data[name], rows) for name in self.candidate.columns])
-            return keras.tree.flatten(self.model(inputs, training=False))
-
-        config = dataclasses.replace(self.config, xla=False, skip_tracing=True)
-        return framework.compile_call(forward, self.model.variables, config)
-
-
-class CompiledModel(_OnDevice):
+class CompiledModel(OnDevice):
     """Trains and scores the stack whose state was last put in it with `restore`.
 
     Attributes:
@@ -362,12 +285,3 @@ class CompiledModel(_OnDevice):
     @functools.cached_property
     def _loops(self) -> Loops:
         return framework.compile_loops(self._program.loops, self._program.variables, self.config)
-
-
-def _weights_of(model: keras.Model) -> list[np.ndarray]:
-    return framework.to_host([weight.value for weight in model.weights])
-
-
-def joined(batches: Sequence[np.ndarray], heads: int, rows: int) -> list[np.ndarray]:
-    """One array a head, from the heads' predictions for one batch after another."""
-    return [np.concatenate(batches[head::heads])[:rows] for head in range(heads) if batches]

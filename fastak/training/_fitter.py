@@ -11,9 +11,9 @@ import numpy as np
 
 from fastak._records import Status
 from fastak.blocks import BASELINE
-from fastak.training._compiled import GradientFreeModel
 from fastak.training._layer_fitter import Memos
 from fastak.training._messages import Progress, TrainRequest
+from fastak.training._on_device import GradientFreeModel
 from fastak.training._problem import SearchProblem
 from fastak.training._run import Checkpoint, Run, check_finite, check_rankable, pooled
 from fastak.training._schedule import Deadline

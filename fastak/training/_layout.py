@@ -47,8 +47,9 @@ def layout_for(
     outputs = sum(math.prod(x.shape[1:]) for x in model.outputs)
     record = 4 * width * (info.parameters + sum(batches) * size * outputs)
     epochs = (_GPU_RECORD_BYTES if config.gpu else _RECORD_BYTES) // record
-    # Only float32 weights are recorded by epoch, and a user's layer might train others.
-    is_recorded = not problem.graph.users_blocks or {w.dtype for w in model.weights} == {"float32"}
+    # Only float32 weights are recorded by epoch. Training changes no integers of fastak's own.
+    others = {weight.dtype for weight in model.weights} - {"float32"}
+    is_recorded = not any(problem.graph.users_blocks or "float" in dtype for dtype in others)
     epochs = epochs if info.is_swappable and is_recorded and not watched else 1
     return Layout(
         width=width,

@@ -25,9 +25,10 @@ from fastak.backend import (
 )
 from fastak.blocks import Candidate, training_flops
 from fastak.data import Source, memory_budget, targets_of
-from fastak.training._compiled import CompiledModel, GradientFreeModel
+from fastak.training._compiled import CompiledModel
 from fastak.training._layer_fitter import LARGE_DATA_BYTES
 from fastak.training._messages import CacheStatus
+from fastak.training._on_device import GradientFreeModel
 from fastak.training._problem import SearchProblem
 from fastak.training.device._dataset import DeviceDataset
 from fastak.training.device._feature_cache import FeatureCache

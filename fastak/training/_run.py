@@ -12,8 +12,8 @@ import numpy as np
 
 from fastak._records import Status, Weights
 from fastak.data import Fold
-from fastak.training._compiled import joined
 from fastak.training._messages import CandidateInfo, TrainRequest
+from fastak.training._on_device import joined
 from fastak.training._problem import SearchProblem
 from fastak.training._stack import Slot, Snapshot
 

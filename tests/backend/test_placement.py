@@ -54,21 +54,21 @@ def traced(monkeypatch):
     """With a T4 pretended, compiled functions are traced, placed, and not run."""
     import tensorflow as tf
 
-    from fastak.backend.tensorflow import _core
+    from fastak.backend.tensorflow import _programs
     from tests.backend.placement import place
 
     class Placed(Exception):
         pass
 
     def trace(compiled, *arguments):
-        arguments = _core._tensors(arguments)
+        arguments = _programs._tensors(arguments)
         given = arguments[0] if isinstance(arguments[0], dict) else {}
         # The columns come first, since "columns" does in the alphabet.
         counts = (len(tf.nest.flatten(part)) for part in (given.get("columns", ()), given))
         raise Placed(place(compiled._function.get_concrete_function(*arguments), *counts))
 
     def placement_of(call):
-        tracing = mock.patch.object(_core._Compiled, "__call__", trace)
+        tracing = mock.patch.object(_programs._Compiled, "__call__", trace)
         with tracing, pytest.raises(Placed) as raised:
             call()
         return raised.value.args[0]

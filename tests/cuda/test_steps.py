@@ -41,4 +41,6 @@ def test_a_gru_is_a_loop_of_fixed_length_with_its_inputs_projected_outside():
     counts = count("Text RNN", "T4", layer_type="gru", bidirectional=False)
     assert (counts.waits, counts.loops) == (0, 2)  # forward and backward
     depths = [k.origin.count("while/") for k in counts.kernels if k.library and k.origin]
-    assert len([depth for depth in depths if depth > min(depths)]) == 3  # the state's, and its two gradients
+    assert (
+        len([depth for depth in depths if depth > min(depths)]) == 3
+    )  # the state's, and its two gradients

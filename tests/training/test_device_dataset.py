@@ -94,3 +94,17 @@ def test_the_memory_budget_follows_a_cap_on_the_process():
         "print(_memory.memory_budget())"
     )
     assert 0 < int(run_python("-c", script)) < 1 << 28
+
+
+def test_an_upload_that_failed_is_tried_again(monkeypatch):
+    def failing(source, place=_dataset._columns.place):
+        if failures:
+            raise failures.pop()
+        return place(source)
+
+    failures = [MemoryError()]
+    monkeypatch.setattr(_dataset._columns, "place", failing)
+    data = _dataset.DeviceDataset(Source({"x": np.ones(2, "f4")}), ExecutionConfig(), streams=False)
+    with pytest.raises(MemoryError):
+        _ = data.columns
+    assert numpy(data.columns["x"]).tolist() == [1, 1]

@@ -222,9 +222,11 @@ def test_a_short_window_is_read_without_cudnn(steps, choice, cudnn, pretend_gpu)
 def test_tensorflow_predicts_without_tf32_and_leaves_the_setting_alone(classifier, monkeypatch):
     import tensorflow as tf
 
-    allowed, tensors = [], framework._tensors
+    from fastak.backend.tensorflow import _programs
+
+    allowed, tensors = [], _programs._tensors
     is_allowed = tf.config.experimental.tensor_float_32_execution_enabled
-    monkeypatch.setattr(framework, "_tensors", lambda x: allowed.append(is_allowed()) or tensors(x))
+    monkeypatch.setattr(_programs, "_tensors", lambda x: allowed.append(is_allowed()) or tensors(x))
     classifier.predict(stripes()[0])
     assert (set(allowed), is_allowed()) == ({False}, True)
 

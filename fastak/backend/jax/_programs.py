@@ -18,6 +18,7 @@ import numpy as np
 
 from fastak.backend._config import ExecutionConfig
 from fastak.backend._loops import Loop, run_in_python
+from fastak.backend._notices import while_compiling
 from fastak.backend._threads import in_background
 from fastak.backend.jax import _options
 
@@ -39,6 +40,7 @@ class Loops:
         self._loops, self._variables, self._config = loops, variables, config
         self._bodies = [_new_state(loop.body, variables) for loop in loops]
         self._compiling: Future[Any] | None = None
+        self._is_new = True
         size = sum(value.nbytes for value in values_of(variables))
         self._in_place = not config.eager and (not config.xla or size > _MAX_COPIED_BYTES)
         # State that came back divided among devices would make the next call compile again.
@@ -51,7 +53,8 @@ class Loops:
         if self._compiling:
             self._compiling.exception()  # the call meets any error again
             self._compiling = None
-        with _scope(self._config):
+        is_new, self._is_new = self._is_new, False
+        with _scope(self._config), while_compiling(self._config, is_new):
             state, arguments = _moved((values_of(self._variables), arguments), self._config)
             if self._config.xla:
                 state = self.program(state, arguments, jax.device_put(counts))
@@ -72,7 +75,11 @@ class Loops:
             given = _moved((values_of(self._variables), arguments), self._config)
             lowered = self.program.lower(*given, jax.device_put(counts))
         # XLA releases Python's lock, and JAX keeps the result for the call.
-        self._compiling = in_background(lowered.compile)
+        self._compiling = in_background(self._finish_compiling, lowered)
+
+    def _finish_compiling(self, lowered: Any) -> None:
+        with while_compiling(self._config, is_new=True):
+            lowered.compile()
 
     def read(self, variables: Sequence[Any]) -> list[Any]:
         return self._kept(values_of(variables))
@@ -120,8 +127,13 @@ def compile_call(
     pure = purify(function, variables)
     compiled = _jit(lambda *args: pure(*args)[1], config)
 
+    seen: set[Any] = set()
+
     def run(*args: Any) -> list[Any]:
-        with _scope(config), full_precision() if config.gpu else contextlib.nullcontext():
+        shapes = tuple(map(np.shape, jax.tree.leaves(args)))
+        exact = full_precision() if config.gpu else contextlib.nullcontext()
+        with _scope(config), exact, while_compiling(config, shapes not in seen):
+            seen.add(shapes)
             return compiled(*_moved((values_of(variables), *jax.device_put(args)), config))
 
     return run

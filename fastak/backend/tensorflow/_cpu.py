@@ -14,6 +14,7 @@ from keras import layers, ops
 
 from fastak import _startup
 from fastak.backend._keras_internals import sublayers
+from fastak.backend._notices import without_notices
 from fastak.backend.kernels import _generic, _switch
 
 _WIDE = 64  # input channels from which bfloat16 should gain more than its casts cost; a judgement
@@ -82,7 +83,7 @@ def spend_bool_notice() -> None:
 
     It says that oneDNN cannot transpose booleans, as Keras's recurrent layers ask for their masks.
     """
-    with _startup.without_notices(), tf.init_scope(), tf.device("CPU:0"):
+    with without_notices, tf.init_scope(), tf.device("CPU:0"):
         tf.transpose([[True, False], [True, True]])
 
 

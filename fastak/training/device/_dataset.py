@@ -37,8 +37,12 @@ class DeviceDataset:
     @property
     def columns(self) -> Any:
         """The whole source on the device, unless it streams."""
-        assert self._upload is not None
-        start, columns = time.monotonic(), self._upload.result()
+        start, upload = (
+            time.monotonic(),
+            self._upload or in_background(self._place_columns, self.source),
+        )
+        self._upload = None if upload.exception() else upload  # one that failed is tried again
+        columns = upload.result()
         self.wait_seconds += time.monotonic() - start
         return columns
 
