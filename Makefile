@@ -51,7 +51,8 @@ test-jax-all: .venv-others/ready
 test-torch-all: .venv-others/ready
 	KERAS_BACKEND=torch .venv-others/bin/python $(PYTEST) tests/backend tests/layers \
 		tests/blocks/test_contract.py tests/drop_in/test_tutorials.py tests/data/test_streams.py \
-		tests/training/test_feed.py tests/serving/test_export.py::test_another_backend_says_to_save_and_load
+		tests/training/test_feed.py tests/training/test_gpu_readiness.py tests/gpu \
+		tests/serving/test_export.py::test_another_backend_says_to_save_and_load
 
 # Compiles every family's program for a T4 and an H100, and breaks the real cuDNN. It needs no GPU.
 test-cuda: .venv-cuda/ready

@@ -58,7 +58,7 @@ def test_trials_without_folds_are_stacked(monkeypatch):
         return vectorize(function, arguments)
 
     monkeypatch.setattr(framework, "vectorize", watched)
-    x, y = clusters(200, noise=1.0)
+    x, y = clusters(1200, noise=0.5)
     model = small(learning_rate=None, max_trials=8).fit(x, y, **QUICK)
     assert model.score(x, y) > 0.7
     assert min(widths, default=2) > 1

@@ -2,6 +2,7 @@
 
 import re
 import types
+import warnings
 from concurrent.futures import Future
 
 import keras
@@ -24,6 +25,7 @@ from tests.helpers import (
     clusters,
     only_jax,
     only_tensorflow,
+    only_torch,
     small,
     stripes,
     trainer_for,
@@ -119,7 +121,7 @@ def test_the_best_epoch_of_a_call_is_the_one_that_calls_of_one_epoch_find(
         splitting = Splitting() if folds else Splitting(fraction=0.3)
         x, y = rng.normal(size=(200, 30)), np.arange(200) % 2
         trainer = trainer_for(
-            small(learning_rate=0.01), x + 0.3 * y[:, None], y, splitting=splitting
+            small(learning_rate=0.03), x + 0.3 * y[:, None], y, splitting=splitting
         )
         return trainer.run(TrainRequest({}, trainer.problem.dataset.folds, 14, width=2))
 
@@ -292,3 +294,15 @@ def test_frozen_features_go_to_a_gpu_in_large_batches(trainer, monkeypatch):
     )
     assert trainer.programs.features.of(frozen).shape == (400, 2)
     assert sizes == [128] * 4
+
+
+@only_torch
+def test_pytorch_predicts_without_tf32_and_without_its_warning_about_rnns():
+    import torch
+
+    def function():
+        warnings.warn("RNN module weights are not part of single contiguous chunk", stacklevel=1)
+        return [torch.backends.cudnn.conv.fp32_precision]
+
+    assert framework.compile_call(function, [], ExecutionConfig(gpu=True))() == ["ieee"]
+    assert torch.backends.cudnn.conv.fp32_precision == "tf32"

@@ -18,6 +18,7 @@ from fastak.backend._base import Trainable
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._loops import Loop, run_in_python
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
+from fastak.backend._threads import SharedScope
 
 NAME = "PyTorch"
 CUDA_ON_WINDOWS = True
@@ -125,7 +126,7 @@ def put(variable: Any, index: Any, value: Any) -> None:
 
 
 @contextlib.contextmanager
-def full_precision() -> Iterator[None]:
+def _without_tf32() -> Iterator[None]:
     cudnn = torch.backends.cudnn  # by default, only its kernels round to TF32
     before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
     cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
@@ -133,6 +134,13 @@ def full_precision() -> Iterator[None]:
         yield
     finally:
         cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
+
+
+_full_precision = SharedScope(_without_tf32)
+
+
+def full_precision() -> contextlib.AbstractContextManager[Any]:
+    return _full_precision
 
 
 def device_bytes() -> int | None:
@@ -216,10 +224,19 @@ def _tensor(x: Any) -> Any:
 @contextlib.contextmanager
 def _scope(config: ExecutionConfig) -> Iterator[None]:
     scope = on_cpu if config.cpu else offloading if config.cpu_offload else contextlib.nullcontext
-    with scope(), torch.no_grad(), warnings.catch_warnings():
-        # Keras rearranges an RNN's weights in every call, so they can never be one buffer.
+    with scope(), torch.no_grad(), _quiet_rnns if config.gpu else contextlib.nullcontext():
+        yield
+
+
+@contextlib.contextmanager
+def _without_rnn_warning() -> Iterator[None]:
+    """Keras rearranges an RNN's weights in every call, so they can never be one buffer."""
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
         yield
+
+
+_quiet_rnns = SharedScope(_without_rnn_warning)
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
