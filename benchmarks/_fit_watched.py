@@ -30,25 +30,22 @@ def air_quality(ak, folder, rows=6500, **arguments):
     return ak.TimeseriesForecaster(models=["rnn"], **steps, **arguments), (x, y), None
 
 
-def widest(ak, folder, **arguments):
+def widest(ak, folder, rows=None, **arguments):
     """The largest preset for images, with the flips and shifts that a search accepts on photos."""
-    block = ak.ImageBlock("cnn")
-    block.airbench_filters = 64
-    _, *data = images(ak, folder, "cifar10", arguments.pop("rows", None))
-    inputs = ak.ImageInput()
-    block.augment = ak.ImageAugmentation(
-        *_fixed(0.05, False, True, 0.0, 0.0, 0.0), cutout_factor=0.0
-    )
-    head = ak.ClassificationHead(dropout=0.0)
-    rate = _fixed(16e-3)[0]  # the preset's, as training scales it for a GPU's batch
-    return ak.AutoModel(inputs, head(block(inputs)), learning_rate=rate, **arguments), *data
+    from keras_tuner import Oracle
 
+    from fastak.tuners.strategies.greedy._portfolio import apply_preset
 
-def _fixed(*values):
-    """Searched values with one option, which train as a search's do."""
-    from keras_tuner.engine.hyperparameters import Choice
+    class Widest(ak.Greedy):
+        def _make_oracle(self, state, **settings):
+            candidate = state.describe({})
+            for preset in ("huge", "flip", "shift"):
+                candidate = state.describe(apply_preset(candidate, preset))
+            oracle, answer = Oracle(**settings), {"status": "RUNNING", "values": candidate.values}
+            oracle.populate_space = lambda trial_id: answer
+            return oracle
 
-    return [Choice(f"value_{n}", [value]) for n, value in enumerate(values)]
+    return images(ak, folder, "cifar10", rows, models=["cnn"], tuner=Widest, **arguments)
 
 
 def measure(checkout, work, folder, fit=None, pretend_gpu=False, **arguments):

@@ -5,7 +5,8 @@ import pytest
 from sklearn import metrics
 
 import fastak as ak
-from tests.helpers import QUICK, Runs, numpy, stripes
+from fastak.tuners.strategies.greedy._portfolio import apply_preset
+from tests.helpers import QUICK, Runs, numpy, stripes, trainer_for
 
 X, Y = stripes()
 NAMES = np.array(["cat", "dog", "émeu"])
@@ -178,3 +179,15 @@ def test_the_functional_api_on_mnist(mnist):
     np.testing.assert_allclose(
         numpy(model.export_model()(raw)), model.predict_proba(raw), atol=1e-5
     )
+
+
+def test_only_the_widest_network_gets_stronger_smoothing_and_shifts():
+    def settings(size):
+        candidate = problem.describe({})
+        for preset in (size, "shift"):
+            candidate = problem.describe(apply_preset(candidate, preset))
+        ends = ("airbench_filters", "label_smoothing", "translation_factor")
+        return [v for end in ends for name, v in candidate.values.items() if name.endswith(end)]
+
+    problem = trainer_for(ak.ImageClassifier(), *stripes(shape=(16, 16))).problem
+    assert (settings("medium"), settings("huge")) == ([16, 0.1, 0.05], [64, 0.2, 0.08])

@@ -135,11 +135,12 @@ def choose(
         return getattr(hp, type(given).__name__)(**{**config, "name": name})
     if given is not None:
         return given
-    options = list(dict.fromkeys(options))
-    if len(options) == 1:
-        return options[0]
     with build_context() as context:
-        for preset, value in presets.items():
+        advice = context.advice.get(name, {})
+        options = list(dict.fromkeys([*options, *advice.values()]))
+        if len(options) == 1:
+            return options[0]
+        for preset, value in (presets | advice).items():
             if not preset.startswith(FAMILY):
                 _checks.one_of("A preset", preset, PRESETS)
             if value in options:

@@ -25,6 +25,8 @@ class BuildContext:
         mirroring: Whether the latest augmentation flips images from left to right.
         targets: The specs of the heads that the current block feeds, if it feeds nothing else.
         presets: For each preset, the values that it gives to hyperparameters.
+        advice: What an earlier block wants some presets to mean for a later one, by the
+            hyperparameter's name and then by the preset.
         open: The blocks whose `build` is running, each with the names given out inside it.
         dependencies: All the graph's dependencies, which outlive a build.
         requirements: The dependencies that this candidate needs.
@@ -40,6 +42,7 @@ class BuildContext:
     mirroring: float = False
     targets: Sequence[Any] = ()
     presets: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    advice: dict[str, dict[str, Any]] = field(default_factory=dict)
     open: list[tuple[object, Counter[str]]] = field(default_factory=list)
     dependencies: dict[tuple[Any, ...], Any] = field(default_factory=dict)
     requirements: list[Any] = field(default_factory=list)

@@ -15,7 +15,8 @@ from fastak.layers import register
 # The rate of an orthogonal update, relative to Adam's, and the momentum. The first pair is a
 # judgement. The second is for filters that are kept at a norm of 1, and was chosen on held-out
 # training rows of CIFAR-10. The polynomial is the one published with Muon.
-_FREE, _CONSTRAINED = (12.5, 0.7), (7.0, 0.85)
+_FREE, _CONSTRAINED = (12.5, 0.7), (5.0, 0.85)
+_BESIDE_CONSTRAINED = 2  # a factor on Adam's rate, since biases then have to do all the scaling
 _ITERATIONS = 3  # a judgement: more are nearer to orthogonal, and slower
 _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # pushes every singular value towards 1
 # The multiplications that padding may add to one product on a GPU. An H100 takes about as long for
@@ -54,6 +55,8 @@ class ConvolutionMuon(framework.Adam):  # type: ignore[name-defined]
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         axes = min(len(learning_rate.shape), 1)
         if not _is_kernel(variable, axes):
+            if any(own.constraint for own in self._trainable_variables):
+                learning_rate = ops.multiply(learning_rate, _BESIDE_CONSTRAINED)
             super().update_step(gradient, variable, learning_rate)
             return
         index = self._get_variable_index(variable)

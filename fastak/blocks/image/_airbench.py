@@ -20,6 +20,16 @@ _WIDENING = 4  # of the later stages, over the first
 _ACTIVATION = "silu"
 _FEATURE_SCALE = 1 / 9
 _LAST_SIDE = 4  # stages are added until the map has at most so many pixels a side
+WIDE = 64  # filters, as in its records
+
+
+def advice(filters: int) -> dict[str, dict[str, float]]:
+    """Ask for more regularisation at the records' width, where it fits its rows within ten epochs.
+
+    On held-out training rows of CIFAR-10, these values went with the best accuracy.
+    """
+    shifts = {"translation_factor": {"shift": 0.08, "distort": 0.08}} if filters >= WIDE else {}
+    return {"label_smoothing": {"huge": 0.2}, **shifts}
 
 
 def airbench(x: KerasTensor, filters: int, *, mirrors: bool) -> KerasTensor:

@@ -16,7 +16,7 @@ from fastak.blocks.core._block import Block, GraphError, check_arguments
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST, Bool, Str, as_images
 from fastak.blocks.image import _backbones
-from fastak.blocks.image._airbench import MIN_SIDE, airbench
+from fastak.blocks.image._airbench import MIN_SIDE, WIDE, advice, airbench
 from fastak.blocks.image._augmentation import ImageAugmentation, SomeAugmentation
 from fastak.blocks.image._backbones import Backbone, DefaultBackbone, ResNetBlock
 from fastak.blocks.pretrained._families import FROZEN, TUNED, Pretrained, check_pretrained
@@ -90,8 +90,9 @@ class ImageBlock(Block):
         x = self._shrink(hp, x)
         if self._choose(hp, "normalize", [True]):
             x = Normalization().build(hp, [x])
+        filters = self._airbench_filters(hp, x) if family == "cnn" else 0
         x = self._augmented(hp, x)
-        if family == "cnn" and (filters := self._airbench_filters(hp, x)):
+        if filters:
             with build_context() as context:
                 return airbench(x, filters, mirrors=context.numbers.decides(context.mirroring))
         if family in _PLAIN:
@@ -100,13 +101,16 @@ class ImageBlock(Block):
             return _BACKBONES[family]()._new(hp, x)
 
     def _airbench_filters(self, hp: HyperParameters, x: KerasTensor) -> int:
-        """The width of airbench's network, which is 64 in its records; or 0 for a `ConvBlock`."""
+        """Choose the width of airbench's network, or 0 for a `ConvBlock`."""
         if min(n or 0 for n in x.shape[1:3]) < MIN_SIDE or x.shape[-1] > MAX_COLOURS:
             return 0
-        sizes = {"medium": 16, "large": 32, "huge": 64}
+        sizes = {"medium": 16, "large": 32, "huge": WIDE}
         # The options are part of a search folder's key. Change them whenever the network changes,
         # or a resumed search would load its weights into another network.
-        return self._choose(hp, "airbench_filters", [0, 16, 24, 32, 48, 64, 96, 128], **sizes)
+        filters = self._choose(hp, "airbench_filters", [0, 16, 24, 32, 48, 64, 96, 128], **sizes)
+        with build_context() as context:
+            context.advice |= advice(filters)
+        return filters
 
     def _augmented(self, hp: HyperParameters, x: KerasTensor) -> KerasTensor:
         with build_context() as context:
