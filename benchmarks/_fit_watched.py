@@ -1,5 +1,6 @@
 """One `fit` of `gpu.py`'s, in any checkout, with where its time went."""
 
+import functools
 import sys
 import time
 import warnings
@@ -22,12 +23,14 @@ def california(ak, folder, rows=None, **arguments):
     return model, (x[:cut], y[:cut]), (x[cut:], y[cut:])
 
 
-def air_quality(ak, folder, rows=6500, **arguments):
+def air_quality(ak, folder, rows=None, **arguments):
     """As in AutoKeras's tutorial: humidity, from the last three hours of twelve sensors."""
     x = pd.read_csv(Path(folder, "air_quality/AirQualityUCI.csv"), sep=";", decimal=",")
-    x = x.iloc[:rows, 2:15]
+    x = x.iloc[:rows, 2:15].dropna()
     y, steps = x.pop("AH"), {"lookback": 3, "predict_from": 1, "predict_until": 10}
-    return ak.TimeseriesForecaster(models=["rnn"], **steps, **arguments), (x, y), None
+    model, cut = ak.TimeseriesForecaster(models=["rnn"], **steps, **arguments), len(x) * 7 // 10
+    model.fit = functools.partial(model.fit, validation_data=(x[cut:], y[cut:]))
+    return model, (x[:cut], y[:cut]), None
 
 
 def widest(ak, folder, rows=None, **arguments):

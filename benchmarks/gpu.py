@@ -113,7 +113,7 @@ class Benchmark:
                 measured = (
                     f"{run['seconds']:.1f} s on {run['kernels']}, {run['fallbacks']} warning(s)"
                 )
-                met = run["kernels"] in ("generic", "none") and run["fallbacks"] == 1
+                met = run["kernels"] == "generic" and run["fallbacks"] == 1
                 report(f"cuDNN without {way}, {name}", measured, "the GPU, one warning", met)
 
     def _timed(self, title, seconds, accuracy, **task):

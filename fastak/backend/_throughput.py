@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import time
 
 import numpy as np
@@ -11,9 +12,10 @@ from keras import ops
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework
 
-# The side of the matrices, and how many products are queued before the host waits. On smaller ones,
-# two cores reach under two thirds of their rate. An H100 takes 0.2 ms for one of the GPU's.
-_CPU, _GPU = (1024, 1), (4096, 8)
+# On smaller matrices, two cores reach under two thirds of their rate, and an H100 takes 0.2 ms.
+_CPU_SIDE, _GPU_SIDE = 1024, 4096
+_ROUND_SECONDS = 2e-3  # so many products are queued that the wait for the last hardly counts
+_ROUNDS, _MAX_SECONDS = 5, 0.1
 
 
 @functools.cache
@@ -26,12 +28,15 @@ def throughput(gpu: Gpu | None) -> float:
         return [ops.cast(ops.max(ops.matmul(x, x)), "float32")]
 
     config = ExecutionConfig(xla=False, cpu=gpu is None, gpu=gpu is not None)
-    run, (side, queued) = framework.compile_call(product, [], config), _GPU if gpu else _CPU
-    x, seconds = framework.to_device(np.full((side, side), 1 / side, "float32")), []
-    for count in (1, *[queued] * 5):  # the first compiles
+    run, side = framework.compile_call(product, [], config), _GPU_SIDE if gpu else _CPU_SIDE
+    x = framework.to_device(np.full((side, side), 1 / side, "float32"))
+    framework.to_host(run(x))  # which compiles
+    count, best, end = 1, math.inf, time.perf_counter() + _MAX_SECONDS
+    for _ in range(_ROUNDS):
         start = time.perf_counter()
         framework.to_host([run(x)[0] for _ in range(count)])
-        seconds.append((time.perf_counter() - start) / count)
-        if sum(seconds[1:]) * count > 0.1:
+        best = min(best, (time.perf_counter() - start) / count)
+        count = math.ceil(_ROUND_SECONDS / best)
+        if time.perf_counter() > end:
             break
-    return 2 * side**3 / min(seconds)
+    return 2 * side**3 / best

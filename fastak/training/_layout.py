@@ -13,7 +13,8 @@ from fastak.training.device._feed import Layout
 
 # All are judgements.
 _TRAINING_ROWS = 1024  # the most that give a fold's training scores
-_CHEAP_ROW_FLOPS = 2e6  # such rows are scored 16 training batches at a time, not 1 or 2
+_CHEAP_ROW_FLOPS = 2e6  # such rows are scored 16 training batches at a time, not 2
+_LARGE_BATCH = 512  # which keeps a device busy, and is not doubled
 _MAX_STEPS, _MAX_EPOCHS = 2048, 16  # in one stretch, and in one call
 _RECORD_BYTES, _GPU_RECORD_BYTES = 1 << 23, 1 << 26  # for a call's weights and predictions
 # A block takes so few operations that a slow GPU ends it within about 20 ms, and is so small a part
@@ -40,7 +41,8 @@ def layout_for(
     lines = math.ceil(len(dataset.source) / batch_size / block) * block
 
     scored = max(len(fold.validation) for fold in dataset.folds)
-    most = batch_size * (16 if info.flops < _CHEAP_ROW_FLOPS else 1 if config.gpu else 2)
+    is_cheap = info.flops < _CHEAP_ROW_FLOPS
+    most = batch_size * (16 if is_cheap else 1 if batch_size >= _LARGE_BATCH else 2)
     size = math.ceil(scored / math.ceil(scored / most)) if scored else batch_size
     batches = math.ceil(scored / size), math.ceil(training_rows(scored, batch_size) / size)
 

@@ -67,7 +67,8 @@ class Loops:
     ) -> None:
         _cpu.spend_bool_notice()
         self._loops, self._config = loops, config
-        self._bodies = [_function(loop.body, config) for loop in loops]
+        # Under XLA, a function for each body would only add to the time of compiling.
+        self._bodies = [x.body if _uses_xla(config) else _function(x.body, config) for x in loops]
         whole = tf.function(self._stretches, jit_compile=_uses_xla(config), autograph=False)
         self._program = _Compiled(whole, config)
 
