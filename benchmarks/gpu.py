@@ -17,7 +17,7 @@ import time
 import traceback
 
 import _broken_cudnn
-from _common import HERE, header, image_file, in_fresh_process, report
+from _common import HERE, IMAGES, header, image_file, in_fresh_process, report
 
 os.environ.setdefault(
     "KERAS_BACKEND", "tensorflow" if importlib.util.find_spec("tensorflow") else "jax"
@@ -37,7 +37,7 @@ class Benchmark:
 
     def __init__(self, folder, other, small):
         self.folder, self.small = folder, small
-        self.checkouts = [str(HERE.parent), *filter(None, [other])]
+        self.checkouts = [str(HERE.parent), *[os.path.abspath(other or "")] * bool(other)]
 
     def programs(self):
         for name, task in FITS.items():
@@ -63,7 +63,7 @@ class Benchmark:
         )
 
     def outside(self):
-        runs = self._fit(work="california", time_limit=3 if self.small else 30)
+        runs = self._fit(work="california", time_limit=3 if self.small else 20)
         work = [run["seconds"] - run["shares"]["compiling"] for run in runs]
         shares = [1 - r["shares"]["running programs"] / w for r, w in zip(runs, work, strict=True)]
         name = "Share of a search of table networks outside programs, compiling aside"
@@ -80,8 +80,13 @@ class Benchmark:
 
     def cpu(self):
         hidden = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
-        runs = self._fit(work="images", name="mnist", time_limit=5, env=hidden)
-        report("MNIST on the CPU, `time_limit=5`", _beside([_result(run) for run in runs]))
+        for name, limit in (("mnist", 4), ("fashion_mnist", 5), ("cifar10", 6.5)):
+            if (data := image_file(self.folder, name)).exists():
+                task = {"data": data, "time_limit": limit, "seed": 0, "env": hidden}
+                scripts = (f"{checkout}/benchmarks/_fit_fastak.py" for checkout in self.checkouts)
+                runs = [in_fresh_process(script, **task) for script in scripts]
+                measured = [f"{run['accuracy']:.2%} in {run['seconds']:.1f} s" for run in runs]
+                report(f"{IMAGES[name]} on the CPU, `time_limit={limit}`", _beside(measured))
 
     def mnist(self):
         self._timed("MNIST, `time_limit=5`", 5.5, 0.995, work="images", name="mnist", time_limit=5)
