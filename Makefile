@@ -29,10 +29,9 @@ test-torch: .venv-others/ready
 	KERAS_BACKEND=torch .venv-others/bin/python $(PYTEST) \
 		tests/tasks/test_every_task.py tests/serving/test_stored.py
 
-# The code in the docs, and a build of the site.
+# The code in the docs.
 test-pages: .venv/ready-to-test
 	KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) tests/manual/test_pages.py
-	.venv/bin/mkdocs build --strict
 
 # What CI runs, and then all that it leaves out, except what needs a GPU.
 test-all:
@@ -71,9 +70,10 @@ ON_OLDEST = data reporting tasks/test_photos.py layers/test_estimators.py drop_i
 test-oldest: .venv-oldest/ready
 	KERAS_BACKEND=tensorflow .venv-oldest/bin/python $(PYTEST) $(ON_OLDEST:%=tests/%)
 
-# With XLA optimising as it does for users.
+# With XLA optimising as it does for users. The site is built from their outputs.
 test-notebooks: .venv/ready-to-test
 	XLA_FLAGS= KERAS_BACKEND=tensorflow .venv/bin/python $(PYTEST) tests/manual/test_notebooks.py
+	.venv/bin/mkdocs build --strict
 
 manual: .venv/ready-to-test
 	.venv/bin/python examples/_build.py --execute

@@ -1,4 +1,4 @@
-"""One `fit` of `gpu.py`'s, in any checkout, with where its time went."""
+"""Runs one of the fits that `gpu.py` times, in any checkout, and says where its time went."""
 
 import functools
 import sys

@@ -17,7 +17,7 @@ import time
 import traceback
 
 import _broken_cudnn
-from _common import HERE, IMAGES, header, image_file, in_fresh_process, report
+from _common import HERE, IMAGES, LOG, header, image_file, in_fresh_process, report
 
 os.environ.setdefault(
     "KERAS_BACKEND", "tensorflow" if importlib.util.find_spec("tensorflow") else "jax"
@@ -73,7 +73,8 @@ class Benchmark:
     def kernels(self):
         for name, released in (("MNIST, airbench", 269), ("CIFAR-10, airbench", 273)):
             command = [sys.executable, HERE / "kernels.py", name, "H100"]
-            printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+            unlogged = {name: value for name, value in os.environ.items() if name != LOG}
+            printed = subprocess.check_output(command, text=True, env=unlogged)
             count = int(printed.rpartition("H100: ")[2].split()[0])
             most = released * 2 // 3  # of release 0.2.0's count, with JAX 0.10.2
             report(f"Kernels in a step for an H100, {name}", str(count), str(most), count <= most)

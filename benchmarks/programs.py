@@ -1,6 +1,6 @@
 """How much of a search is compiling, and how many models it trains, beside another checkout.
 
-Usage: python benchmarks/programs.py DATA_FOLDER [OTHER_CHECKOUT] [counts share folds cache reads]
+Usage: python benchmarks/programs.py DATA_FOLDER [OTHER_CHECKOUT] [counts share folds cache]
 
 Set KERAS_BACKEND to choose the backend. Every search runs in a process of its own.
 """
@@ -111,26 +111,6 @@ class Comparison:
         met = sizes[1] == sizes[0] > 0
         report("The same search again, with the cache", f"{measured}, not {first:.1f}", "0", met)
 
-    def reads(self) -> None:
-        import fastak as ak
-        from fastak.backend import framework
-
-        def counted(tensors: Any, **how: Any) -> list[Any]:
-            found = to_host(tensors, **how)
-            read[-1] += sum(array.nbytes for array in found)
-            return found
-
-        digits, read, to_host = datasets.load_digits(), [], framework.to_host
-        framework.to_host = counted
-        for epochs in (3, 4):
-            read.append(0)
-            model = ak.ImageClassifier(max_trials=1, seed=0, verbose=0)
-            model.fit(digits.images, digits.target, epochs=epochs)
-        each = read[1] - read[0]
-        report(
-            "Read from the device in an epoch of five folds", f"{each} bytes", "1 kB", each <= 1000
-        )
-
 
 def _beside(values: list[Any], form: str) -> str:
     return " against ".join(f"{value:{form}}" for value in values)
@@ -140,7 +120,7 @@ def main(folder: str, *words: str) -> None:
     parts = [word for word in words if word in vars(Comparison)]
     comparison = Comparison(folder, next((word for word in words if word not in parts), None))
     header(f"Programs and stacks, on {ROWS:,} rows")
-    for part in parts or ("counts", "share", "folds", "cache", "reads"):
+    for part in parts or ("counts", "share", "folds", "cache"):
         getattr(comparison, part)()
 
 

@@ -17,7 +17,7 @@ import _pages
 from _common import HERE, LOG
 
 DATA = "DATA"
-SETTINGS = ("FASTAK_SEEDS", "FASTAK_SLOWNESS")
+SETTINGS = ("KERAS_BACKEND", "FASTAK_SEEDS", "FASTAK_SLOWNESS")
 SUITES = {
     "autokeras": ["against_autokeras.py", DATA],
     "accuracy": ["search.py", DATA, "accuracy"],

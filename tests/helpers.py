@@ -153,3 +153,8 @@ def real_data(name):
     if not path.exists():
         pytest.skip(f"set FASTAK_DATA to a folder that holds {name}")
     return path
+
+
+def nightly_except(values, *kept):
+    """Parameters of a slow test, of which CI runs only those that are `kept`."""
+    return [v if v in kept else pytest.param(v, marks=pytest.mark.nightly) for v in values]

@@ -17,6 +17,7 @@ print(_pywrap_util_port.IsMklEnabled(), os.environ.get("TF_ENABLE_ONEDNN_OPTS"))
 @only_tensorflow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="is about x86")
 @pytest.mark.parametrize(("setting", "printed"), [(None, "True None"), ("0", "False 0")])
+@pytest.mark.nightly
 def test_onednn_is_on_unless_the_user_says_otherwise(setting, printed, monkeypatch):
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
     if setting:
@@ -39,6 +40,7 @@ def test_gpu_memory_is_taken_as_needed_unless_the_user_has_chosen(chosen, added,
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_an_old_keras_that_is_still_loaded_asks_for_a_restart():
     script = "import keras; keras.__version__ = '3.13.2'; import fastak"
     errors = start_python("-c", script).communicate(timeout=300)[1]

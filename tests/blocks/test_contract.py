@@ -87,7 +87,7 @@ def sample(trainer, seed):
 
 @pytest.mark.parametrize(
     ("kind", "shape"),
-    CASES,
+    [pytest.param(*case, marks=[pytest.mark.nightly] * (case[0] in STOCK)) for case in CASES],
     ids=lambda v: getattr(v, "__name__", len(v) if isinstance(v, tuple) else v),
 )
 @pytest.mark.slow

@@ -98,6 +98,7 @@ def test_an_encoder_feeds_a_graph_of_several_inputs(folder):
 @pytest.mark.slow
 @only_tensorflow
 @pytest.mark.parametrize("kind", ["wordpiece", "unigram"])
+@pytest.mark.nightly
 def test_it_is_exported_in_every_format(kind, tmp_path):
     """`export` itself runs what it wrote, and compares the answers."""
     model = ak.TextClassifier(pretrained=checkpoint(tmp_path / "own", kind), **ONE)

@@ -109,6 +109,7 @@ EXCEPTIONS = {
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")  # of the tiny and random data
 @pytest.mark.parametrize("kind", [ak.StructuredDataClassifier, ak.StructuredDataRegressor])
+@pytest.mark.nightly
 def test_scikit_learns_estimator_checks(kind):
     found = check_estimator(
         kind(squeeze=True, **LINEAR), expected_failed_checks=EXCEPTIONS, on_skip=None

@@ -11,7 +11,15 @@ import pytest
 import fastak as ak
 from fastak.backend import framework
 from fastak.serving.export import _export
-from tests.helpers import BACKEND, QUICK, clusters, only_tensorflow, run_python, small
+from tests.helpers import (
+    BACKEND,
+    QUICK,
+    clusters,
+    nightly_except,
+    only_tensorflow,
+    run_python,
+    small,
+)
 from tests.serving.models import MODELS, answers, assert_close, shop
 from tests.serving.rare_models import RARE
 from tests.serving.test_file import Applying
@@ -88,7 +96,12 @@ def test_a_forecasters_inputs_are_named():
 
 
 @only_tensorflow
-@pytest.mark.parametrize("form", [*COVERS, "saved_model with strings"])
+@pytest.mark.parametrize(
+    "form",
+    nightly_except(
+        [*COVERS, "saved_model with strings"], "onnx", "litert", "saved_model with strings"
+    ),
+)
 def test_each_runtime_agrees_in_a_process_without_fastak(form, tmp_path):
     form, _, strings = form.partition(" with ")
     expected = {}

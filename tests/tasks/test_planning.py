@@ -158,6 +158,7 @@ def test_bad_arguments_are_refused(arguments, message):
 
 @pytest.mark.slow
 @only_tensorflow
+@pytest.mark.nightly
 def test_trees_counts_and_smoothing_are_exported_in_every_format(trees, tmp_path):
     """`export` itself runs what it wrote, and compares the answers."""
     smooth = forecaster("statistical", season=7).fit(y=MEANS[-147:] + np.arange(147) / 9)

@@ -202,6 +202,7 @@ def test_the_next_program_compiles_while_this_one_trains(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["Image MLP", "Forecast MLP", "Text transformer"])
+@pytest.mark.nightly
 def test_the_other_families_that_can_be_stacked_are(family):
     trainer = trainer_of(family, 400)
     (result,) = run(trainer, [{}], width=2, epochs=0.2)

@@ -172,6 +172,7 @@ print(model.leaderboard().drop(columns="seconds").to_csv(), model.predict_proba(
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_a_seed_repeats_the_search_in_a_fresh_process():
     first = run_python("-c", SEEDED)
     assert first.count("completed") >= 2

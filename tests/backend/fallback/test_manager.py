@@ -23,7 +23,17 @@ from tests.backend.fallback.faults import (
     fallbacks,
     fault,
 )
-from tests.helpers import QUICK, Small, clusters, numpy, only_tensorflow, small, stripes, trials_of
+from tests.helpers import (
+    QUICK,
+    Small,
+    clusters,
+    nightly_except,
+    numpy,
+    only_tensorflow,
+    small,
+    stripes,
+    trials_of,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +81,9 @@ def undisturbed():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("message", [*CUDNN, *XLA])
+@pytest.mark.parametrize(
+    "message", nightly_except([*CUDNN, *XLA], NO_ALGORITHM, "No DNN for stream", *XLA)
+)
 def test_a_fault_in_mid_training_loses_nothing(message, fail_in_training, undisturbed):
     steps = fail_in_training(fault(message))
     with pytest.warns(ak.FallbackWarning) as record:
@@ -420,3 +432,8 @@ def test_predict_goes_on_with_fewer_rows_when_memory_runs_out(undisturbed, monke
     monkeypatch.setattr(framework, "to_host", limited)
     with pytest.warns(ak.FallbackWarning, match="out of memory at batch_size=512"):
         np.testing.assert_allclose(estimator.predict_proba(x), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("message", CUDNN)
+def test_each_message_is_known_as_cudnns(message):
+    assert classify(fault(message)) in (Fault.CUDNN, Fault.CUDNN_LAUNCH)

@@ -9,7 +9,16 @@ import pytest
 
 import fastak as ak
 from fastak.tuners.storage._folder import SearchStorage
-from tests.helpers import QUICK, Runs, Small, clusters, small, start_python, trials_of
+from tests.helpers import (
+    QUICK,
+    Runs,
+    Small,
+    clusters,
+    nightly_except,
+    small,
+    start_python,
+    trials_of,
+)
 
 X, Y = clusters()
 pytestmark = pytest.mark.slow
@@ -27,7 +36,9 @@ def folder_in(directory):
     return index.parent
 
 
-@pytest.mark.parametrize("tuner", ["greedy", "random", "hyperband", "bayesian"])
+@pytest.mark.parametrize(
+    "tuner", nightly_except(["greedy", "random", "hyperband", "bayesian"], "greedy", "hyperband")
+)
 def test_a_larger_budget_continues_as_if_it_had_never_stopped(tuner, tmp_path):
     whole, _ = fit(None, tuner=tuner, max_trials=5)
     fit(tmp_path, tuner=tuner, max_trials=2)
@@ -166,6 +177,7 @@ model.fit(*clusters(), epochs=8, validation_split=0.25, callbacks=[Runs()])  # s
 """
 
 
+@pytest.mark.nightly
 def test_after_kill_9_the_same_call_resumes_with_all_finished_trials(tmp_path):
     rng, reported = np.random.default_rng(0), 0
     for _ in range(3):
