@@ -20,6 +20,7 @@ record(data="Digits", who="fastak", seed=0, curve=[(1, 0.5), (2, 0.9)])
 def test_a_suite_rewrites_its_own_table_and_shows_a_miss(tmp_path, monkeypatch, capfd):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "benchmarks"))
+    monkeypatch.delenv("KERAS_BACKEND", raising=False)  # which would be part of the command
     run = importlib.import_module("run")
     for name in ("docs", "benchmarks"):
         (tmp_path / name).mkdir()
