@@ -78,9 +78,12 @@ def test_three_rows_are_enough():
 
 @pytest.mark.parametrize("batch_size", [1, 24])
 def test_one_epoch_of_few_rows_or_few_steps_gives_a_usable_model(batch_size):
-    estimator = ak.ImageClassifier(max_trials=1, seed=0, verbose=0)
-    estimator.fit(X, Y, epochs=1, validation_split=0.25, batch_size=batch_size)
-    assert estimator.evaluate(X, Y)[0] < 0.3
+    def loss(seed):
+        estimator = ak.ImageClassifier(max_trials=1, seed=seed, verbose=0)
+        estimator.fit(X, Y, epochs=1, validation_split=0.25, batch_size=batch_size)
+        return estimator.evaluate(X, Y)[0]
+
+    assert np.mean([loss(seed) for seed in range(3)]) < 0.27  # one seed's varies from 0.14 to 0.34
 
 
 def test_a_regressor_answers_in_the_targets_units():
