@@ -201,9 +201,6 @@ class BuildOnlyKernels(KernelManager):
         with framework.on_cpu():
             return attempt()
 
-    def start(self, *, measures: bool) -> None:
-        """Do nothing."""
-
     def throughput(self) -> float:
         return 0.0
 
