@@ -2,5 +2,4 @@
 
 from fastak.auto_model._estimator import AutoModel, Callbacks, Folder, GraphAutoModel
 from fastak.auto_model._params import Unset
-from fastak.auto_model._quantiles import around as quantiles_around
 from fastak.auto_model._state import read_state

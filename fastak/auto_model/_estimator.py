@@ -21,7 +21,7 @@ from fastak.auto_model._state import FittedState, examples_of, predictor_of
 from fastak.auto_model._validation import Validation
 from fastak.backend import SINGLE_DEVICE, KernelManager, framework, warn_of_unseen_gpu
 from fastak.blocks import Graph, sort_graph
-from fastak.data import MAX_SECONDS, Dataset, as_stream, read
+from fastak.data import MAX_SECONDS, Dataset, Splitting, as_stream, read
 from fastak.data.photos import Decoding
 from fastak.training import Scorer, SearchProblem
 from fastak.tuners import (
@@ -40,6 +40,8 @@ from fastak.tuners import (
 
 Callbacks = Sequence[keras.callbacks.Callback] | None
 Folder = str | os.PathLike[str] | None
+# Of a time limit, the most for decoding photos and for the model of a spread; judgements.
+_DECODING_SHARE, _SPREAD_SHARE = 0.4, 0.1
 
 
 class AutoModel(InspectionMixin):
@@ -162,9 +164,11 @@ class AutoModel(InspectionMixin):
             validation_split: The share of rows to hold out. Unset, small data is cross-validated.
             validation_data: `(x, y)` to score on, in place of a split.
             verbose: Overrides the constructor's, as `time_limit` does.
-            split: "auto" is random and stratified; also "random", or "tail" for the last rows.
+            split: "auto" goes forward where a table is in the order of a date, and is otherwise
+                random and stratified. There are also "random", and "tail" for the last rows.
             folds: Cross-validate: with this number of folds, or a scikit-learn splitter.
             groups: One value a row, or a column's name. No group is on both sides of a split.
+                Unset, copies of a row and the rows of an id are groups. False is for none.
             class_weight: A dict by label, or "balanced". Weights affect training only.
             sample_weight: One weight a row, or a column's name.
             steps_per_epoch: The most batches to read, if `x` is a dataset or a generator.
@@ -197,11 +201,17 @@ class AutoModel(InspectionMixin):
                 splitting=splitting,
                 seed=seed,
                 validation_data=validation_data,
-                time_limit=budget.seconds if budget.has_time_limit else None,
-                decoding=Decoding(project and project / "photos", reporter.on_photo_decoded),
+                time_limit=budget.seconds,
+                decoding=Decoding(
+                    project and project / "photos",
+                    reporter.on_photo_decoded,
+                    _DECODING_SHARE * budget.seconds,
+                ),
                 **weights,
             )
         _unused.refuse_threshold(threshold, dataset.specs)
+        options = dataclasses.replace(options, refit=options.refit or dataset.is_forward)
+        spread_seconds = budget.set_aside(_SPREAD_SHARE * bool(levels))
         with contextlib.ExitStack() as stack:
             stack.callback(reporter.close)
             executor = stack.enter_context(contextlib.closing(self._executor(kernels, reporter)))
@@ -234,7 +244,7 @@ class AutoModel(InspectionMixin):
                 history=dataset.history,
                 examples=examples_of(dataset),
                 runners_up=[predictor_of(graph, dataset.specs, [m], kernels) for m in others],
-                **self._from_validation(dataset, scorer, predictions, levels),
+                **self._from_validation(dataset, scorer, predictions, kernels, spread_seconds),
             )
             tuner._results = self._state.results
             storage.save_best(self.save)
@@ -260,8 +270,8 @@ class AutoModel(InspectionMixin):
     ) -> Self:
         """Train the winning configuration from scratch on all of these rows, without searching.
 
-        It runs for as many epochs as the winner needed. The leaderboard, `threshold_` and the
-        errors behind the quantiles stay those of the search, so for data of another kind use `fit`.
+        It runs for as many epochs as the winner needed. A threshold, a temperature and quantiles
+        are fitted again, for which it is first validated on the new rows. The leaderboard stays.
         """
         fitted = self._fitted
         budget = Budget(time_limit, len(fitted.members))
@@ -270,19 +280,30 @@ class AutoModel(InspectionMixin):
         graph, kernels = earlier._graph(), self._kernels()
         weights = {"class_weight": class_weight, "sample_weight": sample_weight}
         x = as_stream(x, "steps_per_epoch", steps_per_epoch, batch_size=batch_size)
+        specs = fitted.predictor.specs.targets
+        has_threshold = any(getattr(spec, "has_threshold", False) for spec in specs)
+        calibrates = has_threshold or any(fitted.calibration) or bool(fitted.quantiles)
+        spread_seconds = budget.set_aside(_SPREAD_SHARE * bool(fitted.quantiles))
         with contextlib.closing(reporter):
-            decoding = Decoding(progress=reporter.on_photo_decoded)
+            decoding = Decoding(None, reporter.on_photo_decoded, _DECODING_SHARE * budget.seconds)
             dataset = earlier._read(
                 graph,
                 x,
                 y,
-                splitting=None,
+                splitting=Splitting() if calibrates else None,
+                time_limit=budget.seconds,
                 seed=fitted.seed,
                 decoding=decoding,
                 like=fitted.predictor.specs,
                 **weights,
             )
-        scorer = Scorer(graph.heads, dataset.specs, threshold=self._threshold)
+        scorer = Scorer(
+            graph.heads,
+            dataset.specs,
+            earlier.objective,
+            self._given_threshold,
+            dataset.sample_targets(),
+        )
         size = fitted.batch_size if batch_size is None else batch_size
         settings = self._settings(size, callbacks)
         with (
@@ -294,16 +315,23 @@ class AutoModel(InspectionMixin):
                     graph, dataset, scorer, executor.kernels, seed=fitted.seed, **settings
                 )
             )
-            members = retrain(executor, list(fitted.members), budget, reporter)
-        predictor = predictor_of(graph, dataset.specs, members, kernels, fitted.calibration)
+            members, predictions, calibration = retrain(
+                executor, fitted.members, fitted.calibration, budget, reporter
+            )
+        learned: dict[str, Any] = {"validation": None}
+        if predictions:
+            learned = earlier._from_validation(
+                dataset, scorer, predictions, kernels, spread_seconds
+            )
         self._state = dataclasses.replace(
             fitted,
-            predictor=predictor,
+            predictor=predictor_of(graph, dataset.specs, members, kernels, calibration),
+            calibration=calibration,
             members=members,
             history=dataset.history,
             runners_up=(),
-            validation=None,
             examples=examples_of(dataset),
+            **learned,
         )
         if self._tuner is not None:
             self._tuner._results = self._state.results
@@ -335,16 +363,25 @@ class AutoModel(InspectionMixin):
         return None
 
     def _from_validation(
-        self, dataset: Dataset, scorer: Scorer, predictions: Sequence[Any], levels: Sequence[float]
+        self,
+        dataset: Dataset,
+        scorer: Scorer,
+        predictions: Sequence[Any],
+        kernels: KernelManager,
+        seconds: float,
     ) -> dict[str, Any]:
         """The fields of `FittedState` that follow from the validation predictions."""
         found = Validation.of(dataset, scorer, predictions)
-        first = found.targets[0], found.outputs[0], dataset.specs.targets[0].shift
-        return {
+        fields: dict[str, Any] = {
             "validation": found,
             "threshold": scorer.best_threshold(found.targets, found.outputs),
-            "quantiles": levels and _quantiles.fit(levels, *first),
         }
+        if levels := _checks.levels("quantiles", self._levels):
+            plain = self.__sklearn_clone__().set_params(loss=None, metrics=None, models=None)
+            graph = plain.set_params(optimizer=None, learning_rate=None)._graph()
+            bands = _quantiles.fit(levels, found, graph, dataset, kernels, seconds)
+            fields |= dict(zip(("quantiles", "spread"), bands, strict=True))
+        return fields
 
     def _kernels(self) -> KernelManager:
         kernels = KernelManager(self.kernels)

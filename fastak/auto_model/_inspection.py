@@ -72,8 +72,8 @@ class InspectionMixin(PredictMixin):
     def _validation(self) -> Validation:
         if self._fitted.validation is None:
             raise ValueError(
-                "The validation predictions are kept only from fit until retrain, and are not "
-                "saved or pickled. Call this on the estimator that fit returned."
+                "The validation predictions are kept only in memory, and are not saved or "
+                "pickled. Call this on the estimator that fit returned."
             )
         return self._fitted.validation
 

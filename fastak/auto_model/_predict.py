@@ -13,6 +13,7 @@ import keras
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import available_if
 
 from fastak import _checks, reporting
@@ -31,8 +32,6 @@ from fastak.data import (
     encode_inputs,
     encode_rows,
     inputs_of,
-    row_weights,
-    take_column,
     targets_of,
 )
 from fastak.layers import single
@@ -143,22 +142,20 @@ class PredictMixin(Params):
         Args:
             sample_weight: One weight a row, or the name of a column of `x`.
         """
-        if isinstance(sample_weight, str):
-            x, sample_weight = take_column(self._fitted.predictor.specs, x, sample_weight)
-        targets, outputs, usable = self._compare(x, y, None, None)
-        weights = row_weights((), usable, None, sample_weight)[usable]
-        return self._decoder.score(targets, outputs, weights)
+        return self._decoder.score(*self._compare(x, y, None, None, sample_weight))
 
     @_checks.strict
     def export_model(self, strings: bool = False) -> keras.Model:
         """A new Keras model from raw inputs to probabilities or values, on the kernels in force.
+
+        A regressor with `quantiles` gives those as a second output.
 
         Args:
             strings: Take text, categories and dates as strings, and a table as a dict of its
                 columns. Such a model runs on TensorFlow only.
         """
         _checks.flag("strings", strings)
-        return self._fitted.predictor.export(strings)
+        return self._fitted.served.export(strings)
 
     @_checks.strict
     def model_inputs(self, x: Any, *, strings: bool = False) -> Any:
@@ -188,7 +185,8 @@ class PredictMixin(Params):
         _checks.flag("named_outputs", named_outputs)
         fitted, place = self._fitted, Path(path).expanduser().absolute()
         options = {"strings": strings, "named_outputs": named_outputs}
-        export(fitted.predictor, self._decoder, place, format, fitted.examples, **options)
+        decoder = dataclasses.replace(self._decoder, levels=self._levels_fitted)
+        export(fitted.served, decoder, place, format, fitted.examples, **options)
 
     @_checks.strict
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -236,6 +234,15 @@ class PredictMixin(Params):
         if not any(getattr(s, "has_threshold", False) for s in self._decoder.specs):
             raise AttributeError("There is no threshold: y has neither two classes nor labels.")
         return self._threshold
+
+    @property
+    def pos_label_(self) -> Any:
+        """The one of two classes that the threshold and scores such as F1 are about."""
+        pairs = zip(self._decoder.specs, self._decoder.positives, strict=True)
+        found = [s.classes[n] for s, n in pairs if isinstance(s, LabelSpec) and s.is_binary]
+        if not found:
+            raise AttributeError("There is no positive class: y does not have two classes.")
+        return single(found)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -290,6 +297,17 @@ class PredictMixin(Params):
             ),
         )
 
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Tell scikit-learn's routing that `fit` and `score` use any weights and groups."""
+        request = MetadataRequest(owner=type(self).__name__)
+        for method, name in (
+            ("fit", "sample_weight"),
+            ("fit", "groups"),
+            ("score", "sample_weight"),
+        ):
+            getattr(request, method).add_request(param=name, alias=True)
+        return request
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
 
@@ -337,6 +355,12 @@ class PredictMixin(Params):
         if self._state is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
+
+    @property
+    def _levels_fitted(self) -> list[float]:
+        """The levels of a regressor's quantiles, as they were in `fit`."""
+        given = self._fitted.arguments.get("quantiles") if self._fitted.quantiles else None
+        return _checks.levels("quantiles", given)
 
     @property
     def _threshold(self) -> float:
@@ -390,11 +414,11 @@ class PredictMixin(Params):
             return self._fitted.predictor.outputs(inputs, batch_size, count)
 
     def _compare(
-        self, x: Any, y: Any, batch_size: int | None, verbose: int | None
+        self, x: Any, y: Any, batch_size: int | None, verbose: int | None, sample_weight: Any = None
     ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
-        """The encoded targets and outputs of the rows that have a target, and which they are."""
+        """The encoded targets, the outputs and the weights of the rows that have a target."""
         specs = self._fitted.predictor.specs
-        columns, usable = encode_rows(specs, x, y)
+        columns, usable = encode_rows(specs, x, y, sample_weight=sample_weight)
         outputs = self._outputs([columns[name] for name in inputs_of(specs)], batch_size, verbose)
         targets = [columns[name][usable] for name in targets_of(specs)]
-        return targets, [output[usable] for output in outputs], usable
+        return targets, [output[usable] for output in outputs], columns["weight"][usable]

@@ -27,7 +27,8 @@ def splitting_for(
         return CrossValidation(split, None, groups, folds)
     if data is None:
         return Splitting(split, fraction, groups)
-    given = {"split": split != "auto", "validation_split": fraction, "groups": groups is not None}
+    has_groups = groups is not None and groups is not False
+    given = {"split": split != "auto", "validation_split": fraction, "groups": has_groups}
     if unused := [name for name, is_given in given.items() if is_given]:
         _checks.warn(f"validation_data takes the place of {' and '.join(unused)}: x is not split.")
     return None

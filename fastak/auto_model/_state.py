@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -12,7 +12,7 @@ import keras_tuner
 import numpy as np
 
 from fastak._records import Member, Trial
-from fastak.auto_model import _arguments
+from fastak.auto_model import _arguments, _quantiles
 from fastak.auto_model._params import Unset
 from fastak.auto_model._validation import Validation
 from fastak.backend import KernelManager
@@ -35,6 +35,7 @@ class FittedState:
         calibration: What each head learned from the validation predictions, for `retrain`.
         threshold: The best on the validation rows, if one head has a threshold.
         quantiles: What `_quantiles.fit` found, if the user asked for any.
+        spread: Builds the model of the errors' size that goes with those, if they have one.
         runners_up: The other trials whose weights were kept. They are never stored.
         examples: A few rows of each input, to check exports on. Nor are they.
         validation: The predictions for the validation rows. Nor are they.
@@ -53,6 +54,7 @@ class FittedState:
     calibration: Sequence[Any] = ()
     threshold: float | None = None
     quantiles: Sequence[Any] = ()
+    spread: Callable[[], keras.Model] | None = None
     runners_up: Sequence[Predictor] = ()
     examples: Sequence[np.ndarray] = ()
     validation: Validation | None = None
@@ -63,6 +65,15 @@ class FittedState:
         return SearchResults(
             self.rows, objective, [p.export for p in (self.predictor, *self.runners_up)]
         )
+
+    @functools.cached_property
+    def served(self) -> Predictor:
+        """The predictor that exports copy, which also gives a regressor's quantiles."""
+        plain = self.predictor
+        build = functools.partial(
+            _quantiles.with_quantiles, plain.factory, self.spread, self.quantiles
+        )
+        return Predictor(plain.specs, build, plain.kernels) if self.quantiles else plain
 
     @functools.cached_property
     def embedder(self) -> Predictor:
@@ -85,7 +96,8 @@ class FittedState:
             "members": [member.to_json() for member in self.members],
             **{name: getattr(self, name) for name in (*_PLAIN, *_LATER)},
         }
-        return saved_file.pack(record, model, self.history)
+        spread = [self.predictor.kernels.run(self.spread)] if self.spread else []
+        return saved_file.pack(record, [model, *spread], self.history)
 
 
 _PLAIN = ("objective", "direction", "seed", "batch_size")
@@ -123,8 +135,11 @@ def read_state(
 
     Errors call the file `name`. One that is `trusted`, as part of a pickle, may hold lambdas.
     """
-    record, content, history = saved_file.unpack(file, name)
-    load = functools.partial(saved_file.load_model, content, known, trusted=trusted)
+    record, contents, history = saved_file.unpack(file, name)
+    load, *spread = (
+        functools.partial(saved_file.load_model, content, known, trusted=trusted)
+        for content in contents
+    )
     # Built now, so that a missing class is reported by `load`; the first use then takes this one.
     built = [] if trusted else [kernels.run(load)]
     try:
@@ -133,6 +148,7 @@ def read_state(
             arguments=_arguments.decode(record["arguments"], known) | {"kernels": kernels.choice},
             heads=(),
             history=history,
+            spread=next(iter(spread), None),
             predictor=Predictor(specs, lambda: built.pop() if built else load(), kernels),
             rows=[Trial.from_json(row) for row in record["trials"]],
             members=[Member.from_json(member) for member in record["members"]],

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fastak.data import UNSEEN, Dataset, ImageSpec, LabelSpec, labelled
 from fastak.serving import OutputDecoder
@@ -21,11 +22,13 @@ class Validation:
     """The validation rows in their order. The lists have one array a head.
 
     Attributes:
-        rows: Their positions in `x`, or in `validation_data`.
-        images: For a model of images, those with the largest losses, by their `rows`.
+        rows: Their numbers in the source.
+        positions: Where they were in `x`, or in `validation_data`.
+        images: For a model of images, those with the largest losses, by their `positions`.
     """
 
     rows: np.ndarray
+    positions: np.ndarray
     targets: Sequence[np.ndarray]
     outputs: Sequence[np.ndarray]
     losses: Sequence[np.ndarray]
@@ -37,16 +40,16 @@ class Validation:
         rows, places, counts = np.unique(
             dataset.scored_rows, return_inverse=True, return_counts=True
         )
-        outputs = [np.zeros((len(rows), own.shape[1]), "float32") for own in predictions]
-        for total, own in zip(outputs, predictions, strict=True):
-            np.add.at(total, places, own / counts[places, None].astype("float32"))
+        shares = 1 / counts[places].astype("float32")
+        mean = sparse.csr_array((shares, (places, np.arange(len(places)))))
+        outputs = [(mean @ own).astype("float32", copy=False) for own in predictions]
         targets = dataset.targets(rows)
         losses, images = scorer.row_losses(targets, outputs), {}
         if isinstance(dataset.specs.inputs[0], ImageSpec):
             worst = rows[np.argsort(-np.nan_to_num(losses[0], nan=-np.inf), kind="stable")[:_WORST]]
             pixels = dataset.source.take(worst, "x0")["x0"]
-            images = dict(zip((worst - dataset.validation_start).tolist(), pixels, strict=True))
-        return cls(rows - dataset.validation_start, targets, outputs, losses, images)
+            images = dict(zip(dataset.positions_of(worst).tolist(), pixels, strict=True))
+        return cls(rows, dataset.positions_of(rows), targets, outputs, losses, images)
 
     def frames(self, decoder: OutputDecoder) -> list[pd.DataFrame]:
         """A table for each head, of the rows that have its target."""
@@ -59,7 +62,7 @@ class Validation:
             if isinstance(spec, LabelSpec):
                 own = zip(spec.titles, self.outputs[head][known].T, strict=True)
                 columns |= {f"p_{title}": column for title, column in own}
-            found.append(pd.DataFrame(columns, pd.Index(self.rows[known], name="row")))
+            found.append(pd.DataFrame(columns, pd.Index(self.positions[known], name="row")))
         return found
 
 

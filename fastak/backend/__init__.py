@@ -5,6 +5,7 @@
 
 from fastak.backend import _keras_internals as keras_internals
 from fastak.backend._config import ExecutionConfig, Gpu
+from fastak.backend._cores import free_cores, without_spinning
 from fastak.backend._disk_cache import disk_cache
 from fastak.backend._framework import framework, tensorflow_serving
 from fastak.backend._fusion import fused

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from importlib import metadata
 
+import joblib
 import keras
 import keras_tuner
 
@@ -37,7 +38,7 @@ def report() -> Iterator[str]:
 
     seen, installed = [gpu.name for gpu in framework.gpus()], _installed_gpus()
     yield "Devices"
-    yield f"  CPU: {os.cpu_count()} cores"
+    yield f"  CPU: {joblib.cpu_count()} cores"
     yield f"  GPUs that the NVIDIA driver lists: {', '.join(installed) or 'none'}"
     yield f"  GPUs that {framework.NAME} sees: {', '.join(seen) or 'none'}"
 

@@ -12,7 +12,7 @@ import pandas as pd
 from fastak import reporting, tasks
 from fastak._flags import CLASSIFICATION, FORECASTING, REGRESSION
 from fastak.data import cells_of
-from fastak.data.tables import read_table, select
+from fastak.data.tables import is_parquet_folder, read_table, select
 
 _MAX_CLASSES = 10  # among whole numbers; more are taken for a quantity. A judgement.
 _OF_FORECASTS = ("time_column", "series_column", "horizon")
@@ -21,7 +21,7 @@ _OF_TABLES = ("target", "column_types", "read_options")
 
 def fit(flags: Namespace) -> None:
     search = {name: getattr(flags, name) for name in ("time_limit", "max_trials", "seed")}
-    if flags.data.is_dir():
+    if flags.data.is_dir() and not is_parquet_folder(flags.data):
         _refuse(flags, (*_OF_FORECASTS, *_OF_TABLES), "a folder of photos")
         if flags.task not in (None, CLASSIFICATION):
             raise ValueError(f"A folder of photos gives classes, so --task cannot be {flags.task}.")

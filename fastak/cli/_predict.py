@@ -40,8 +40,8 @@ def _forecast(model: Any, flags: Namespace) -> pd.DataFrame:
         raise ValueError("A forecast takes no --keep, and needs a model with a time column.")
     if flags.data is None:
         return model.predict()
-    table = read_table(flags.data, "The data", read_options=form.read_options)
-    is_history = any(name is not None for name in match(form.targets, table.columns))
+    table = form.open(flags.data, "The data")
+    is_history = any(name is not None for name in match(form.targets, table.frame.columns))
     return model.predict(table) if is_history else model.predict(future=table)
 
 
@@ -59,14 +59,20 @@ def _answers(model: Any, flags: Namespace) -> pd.DataFrame:
         kept = [pd.Series(x, name="file")]
     else:
         is_table = isinstance(spec, TableSpec)
-        x = spec.open(flags.data, "The data") if is_table else read_table(flags.data, "The data")
+        how: dict[str, Any] = {"identifiers": flags.keep or [], "every_row": True}
+        x = (spec.open if is_table else read_table)(flags.data, "The data", **how)
         kept = select(x.frame if is_table else x, flags.keep or [], "the data")
-
-    (outputs,) = model._outputs(model._inputs(x), None, 0 if flags.output is None else None)
+    inputs, verbose = model._inputs(x), 0 if flags.output is None else None
+    (outputs,) = model._outputs(inputs, None, verbose)
     (decided,) = model._decoder.decide([outputs])
     if not isinstance(target, LabelSpec):
         names = (target.names or range(target.width)) if target.width > 1 else ["prediction"]
         columns = dict(zip(names, target.restore(decided).T, strict=True))
+        if levels := model._levels_fitted:
+            for name, own in zip(
+                names, model._quantiles(inputs, None, verbose).swapaxes(0, 1), strict=True
+            ):
+                columns |= {f"{name}_q{q:g}": x for q, x in zip(levels, own.T, strict=True)}
     elif target.form == "multi_label":
         columns = dict(zip(target.titles, decided.T.astype("int8"), strict=True))
     else:

@@ -1,7 +1,7 @@
 """From the user's arrays to rows that can be indexed. Private."""
 
 from fastak.data._dataset import Dataset, inputs_of, targets_of
-from fastak.data._read import encode_inputs, encode_rows, read, take_column
+from fastak.data._read import encode_inputs, encode_rows, read
 from fastak.data._samplers import in_order, padded_batches, shuffled_batches
 from fastak.data._splits import CrossValidation, Fold, Splitting
 from fastak.data._weighting import row_weights

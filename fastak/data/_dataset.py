@@ -23,6 +23,9 @@ class Dataset:
         trainable: The rows to train on when none is scored, if that is more than the folds'.
         history: What predicting will need of the data itself.
         validation_start: Where the rows of `validation_data` begin, if there are any.
+        positions: Where each row was in `x`, if some of those were left out.
+        units: A number for each set of rows that no split may part, if there are such sets.
+        is_forward: The reader found the rows to be in the order of time, and split them so.
     """
 
     specs: Specs
@@ -31,6 +34,9 @@ class Dataset:
     trainable: np.ndarray | None = None
     history: Mapping[str, np.ndarray] = field(default_factory=dict)
     validation_start: int = 0
+    positions: np.ndarray | None = None
+    units: np.ndarray | None = None
+    is_forward: bool = False
 
     @property
     def scored_rows(self) -> np.ndarray:
@@ -42,6 +48,11 @@ class Dataset:
         """How many of the scored rows have targets that do not overlap, as forecasts' steps do."""
         steps = max(getattr(spec, "steps", 1) for spec in self.specs.targets)
         return len(np.unique(self.scored_rows // steps))
+
+    def positions_of(self, rows: np.ndarray) -> np.ndarray:
+        """Find where validation rows were in `x`, or in `validation_data`."""
+        is_moved = self.positions is not None and not self.validation_start
+        return np.asarray(self.positions)[rows] if is_moved else rows - self.validation_start
 
     def targets(self, rows: np.ndarray) -> list[np.ndarray]:
         return list(self.source.take(rows, *targets_of(self.specs)).values())
@@ -56,7 +67,8 @@ class Dataset:
         """A copy that scores no row, and trains on all except those with an unseen label."""
         if self.trainable is not None:
             return replace(self, folds=[Fold(self.trainable, self.trainable[:0])])
-        rows = np.unique(np.concatenate([*(fold.train for fold in self.folds), self.scored_rows]))
+        used = np.concatenate([*(fold.train for fold in self.folds), self.scored_rows])
+        rows = np.flatnonzero(np.bincount(used))
         for spec, ids in zip(
             self.specs.targets, self.targets(np.arange(len(self.source))), strict=True
         ):

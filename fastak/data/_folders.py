@@ -32,9 +32,9 @@ class Listing:
                 "folder of its own, or pass y in the order of fastak.list_images(folder)."
             )
         if {label.lower() for label in found} <= _SPLITS:
-            _checks.warn(
+            raise ValueError(
                 f"The classes of {name} are {sorted(found)}, which look like the parts of a split. "
-                "If they are, pass one of those folders."
+                "Pass one of those folders; or if they are classes, pass them as y."
             )
         return np.array(self.labels, object)
 

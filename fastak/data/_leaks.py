@@ -1,4 +1,4 @@
-"""Signs that validation scores will be too good: a giveaway column, or an id that repeats.
+"""Finds what would make validation scores too good: a giveaway column, or an id that repeats.
 
 Both come from one measure. With the rows sorted by a column, how much does the target differ
 from one row to the next?
@@ -6,6 +6,7 @@ from one row to the next?
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,11 +21,15 @@ from fastak.data.specs._targets import LabelSpec
 
 # All are judgements, under which none of the benchmarks' tables is reported.
 _SAMPLE_CELLS, _SAMPLE_ROWS = 300_000, (2000, 20_000)  # they bound the time
-_MAX_TARGET_COLUMNS = 8
+_MAX_TARGET_COLUMNS, _MAX_COLUMNS = 8, 400  # of a wider table, those at its two ends
 _GIVEAWAY = 0.02  # neighbours differ by at most this share of what random pairs do
 _MIN_EVIDENCE = 20  # pairs that would differ by chance
 _MIN_ROWS_FOR_ORDER = 200  # in fewer, a good measurement may part the classes by luck
 _MIN_IDS, _MAX_ROWS_AN_ID = 50, 100
+_INDIVIDUAL = re.compile(
+    r"(?i:(?<![a-z])(id|key)(?![a-z])|patient|customer|client|user|subject|person|participant|member"
+    r"|student|account|household|employee|session|device)|[a-z]I[dD]\b"
+)
 _SAME_ID = 0.5  # rows of one id differ by at most this share of what those of two ids do
 
 
@@ -74,44 +79,61 @@ class _Target:
         return cls(values, is_class, chance, _Neighbours.of(values, values, is_class).all.sum())
 
 
-def warn_of_leaks(
+def repeating_id(
     inputs: Mapping[str, Any],
     specs: Sequence[InputSpec],
     targets: Sequence[tuple[TargetSpec, np.ndarray]],
     rows: np.ndarray,
     *,
     is_split_by_row: bool,
-) -> None:
-    """Give one warning, of all the likely leaks in the tables' features."""
+) -> np.ndarray | None:
+    """Number the rows by a column that is an id with repeats, and warn of giveaway columns."""
     pairs = zip(inputs.items(), specs, strict=True)
     tables = [(name, x, spec) for (name, x), spec in pairs if isinstance(spec, TableSpec)]
-    if not tables:
-        return
+    if not tables or not len(rows):
+        return None
     size = np.clip(_SAMPLE_CELLS // sum(len(spec.columns) for *_, spec in tables), *_SAMPLE_ROWS)
     sample = np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False)
-    giveaways, ids = dict[str, None](), dict[str, None]()
+    giveaways, ids = dict[str, None](), list[tuple[str, Any]]()
     columns = list(_target_columns(targets, sample))
-    for place, column in (f for table in tables for f in _features(*table, sample)):
+    for place, column, whole in (f for table in tables for f in _features(*table, sample)):
         for target in columns:
             found = _Neighbours.of(column, target.values, target.is_class)
-            if is_split_by_row and _is_id(found, len(sample) / len(rows)):
-                ids[place] = None
+            if _is_id(found, len(sample) / len(rows)):
+                ids += [(place, whole)] * is_split_by_row
             elif _gives_away(found, target):
                 giveaways[place] = None
-    messages = []
     if giveaways:
-        messages.append(
+        _checks.warn(
             f"The target can be read off {_listed(list(giveaways))}, so the scores will be nearly "
             "perfect. If that is not known at the time of predicting, leave it out."
         )
-    if ids:
-        messages.append(
-            f"Rows with the same value of {_listed(list(ids))} have much the same target, as those "
-            "of one customer do, and the split parts them. Unless later rows will have these same "
-            "values, the scores will be too good: pass the id's column as groups."
+    for place, whole in ids:
+        codes = whole[0] if isinstance(whole, tuple) else pd.factorize(whole)[0]
+        if _stands_for_individuals(place, codes[codes >= 0]):
+            _checks.warn(
+                f"Rows with the same value of {place} have much the same target, so they stay on "
+                "one side of each split, and the scores are those for new values. If later rows "
+                "will have these same values, pass groups=False."
+            )
+            return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
+    for place, _ in ids[:1]:
+        _checks.warn(
+            f"Rows with the same value of {place} have much the same target. It is taken for a "
+            "category that later rows will have too. If it is an id, pass it as groups."
         )
-    if messages:
-        _checks.warn(" ".join(messages))
+    return None
+
+
+def _stands_for_individuals(place: str, codes: np.ndarray) -> bool:
+    """Tell an id from a category such as a postcode, by its name or by how its rows were made.
+
+    Chance would neither put a category's rows together, nor give every category equally many.
+    """
+    counts = np.bincount(codes)
+    is_together = np.count_nonzero(np.diff(codes)) < 1.2 * len(counts)
+    is_even = counts.var() < 0.5 * (counts.mean() - 1)
+    return bool(is_together or is_even or _INDIVIDUAL.search(place.removeprefix("the column ")))
 
 
 def warn_of_known_leaks(covariates: pd.DataFrame, targets: np.ndarray) -> None:
@@ -132,18 +154,19 @@ def warn_of_known_leaks(covariates: pd.DataFrame, targets: np.ndarray) -> None:
 
 def _features(
     name: str, table: RawTable, spec: TableSpec, sample: np.ndarray
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Each feature as numbers to sort by, categories first; and where it has gaps."""
+) -> Iterator[tuple[str, np.ndarray, Any]]:
+    """Yield the sample of each feature and of its gaps, categories first, with the whole column."""
     used = [column for column in spec.columns if column.type != "ignore"]
+    del used[_MAX_COLUMNS // 2 : -_MAX_COLUMNS // 2]
     used.sort(key=lambda column: column.type != "categorical")
     for column, values in zip(used, table.values(used, name), strict=True):
         place = f"the column {column.name!r} of {name}"
         some = values[0][sample] if isinstance(values, tuple) else values[sample]
         gaps = some < 0 if isinstance(values, tuple) else pd.isna(some)
         if column.type in ("numerical", "categorical"):
-            yield place, np.where(gaps, -np.inf, some)
+            yield place, np.where(gaps, -np.inf, some), values
         if gaps.any():
-            yield place, gaps
+            yield place, gaps, values
 
 
 def _target_columns(

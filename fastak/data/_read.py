@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 
 from fastak import _checks
 from fastak.data._dataset import Dataset, inputs_of, targets_of
-from fastak.data._leaks import warn_of_leaks
+from fastak.data._leaks import repeating_id
+from fastak.data._pairing import count, paired, take, without_left_out
+from fastak.data._relations import related, times_of
+from fastak.data._sampling import affordable_rows, narrow, rows_to_score
 from fastak.data._splits import Fold, Splitting
 from fastak.data._target_selection import TargetSelector
 from fastak.data._weighting import row_weights
@@ -23,7 +26,7 @@ from fastak.data.loaders._streams import Ranks, Stream, as_stream
 from fastak.data.photos import Decoding, PhotoColumn
 from fastak.data.specs._base import InputSpec, Specs, TargetSpec
 from fastak.data.specs._table import RawTable, TableSpec
-from fastak.data.specs._targets import labelled
+from fastak.data.specs._targets import LabelSpec, labelled
 from fastak.data.tables import select
 
 Reader = Callable[[Any, str], Any]  # takes data, and the name to call it by in errors
@@ -31,6 +34,7 @@ Reader = Callable[[Any, str], Any]  # takes data, and the name to call it by in 
 
 class InputNode(Protocol):
     _row_ranks: Ranks  # the ranks that one row may have, which tell a stream's rows from batches
+    _is_ordered: bool  # a row is read with those before it
 
     def _open(self, data: Any, name: str) -> Any:
         """Read a table or list a folder, so that targets can be taken from it."""
@@ -57,11 +61,12 @@ def read(
     sample_weight: Any = None,
     decoding: Decoding | None = None,
     like: Specs | None = None,
-    time_limit: float | None = None,
+    time_limit: float = math.inf,
 ) -> Dataset:
     """Infer the specs, encode the rows and split them. With no split or validation, all train.
 
-    With `like`, an earlier fit's specs, a table keeps only the features of that fit.
+    With `like`, an earlier fit's specs, a table keeps only the features of that fit. Where
+    reading all rows would take too much of `time_limit`, a sample is read.
     """
     decoding = decoding or Decoding()
     if isinstance(stream := as_stream(x), Stream):
@@ -74,31 +79,51 @@ def read(
                 "x was read once, and every epoch shuffles those same rows, so any random step "
                 "inside it is frozen. Leave augmentation to the model, which draws it anew."
             )
-    _warn_if_misaligned(x, y)
-    xs = _each([node._open for node in inputs], _parts(x, len(inputs), "x"))
-    named = TargetSelector(xs)
-    ys = _targets(y, [head._cells for head in heads], named, "y")
-    if splitting is not None:
-        splitting = replace(splitting, groups=named.take(splitting.groups, "strings"))
-    sample_weight = named.take(sample_weight, "numbers")
+    xs, ys, extras, positions = _opened(
+        _parts(x, len(inputs), "x"),
+        _parts(y, len(heads), "y"),
+        [node._open for node in inputs],
+        [head._cells for head in heads],
+        sample_weight=sample_weight,
+        groups=splitting and splitting.groups,
+    )
     for (name, table), spec in zip(xs.items(), like.inputs if like else (), strict=False):
         if isinstance(table, RawTable) and isinstance(spec, TableSpec):
             features = [column.name for column in spec.columns if column.type != "ignore"]
             table.frame = table.frame[[own.name for own in select(table.frame, features, name)]]
-    found = list(_each([node._inspect for node in inputs], xs).values())
-    if like:
-        found = [spec.following(old) for spec, old in zip(found, like.inputs, strict=True)]
-    specs = Specs(tuple(found), tuple(_each([head._inspect for head in heads], ys).values()))
+    for name, data in xs.items():
+        if not count(data) and hasattr(data, "__len__") and not len(data):
+            raise ValueError(f"{name} has no rows.")
+        if isinstance(data, RawTable) and not like:
+            narrow(data, name, time_limit)
+    wanted = list(_each([head._inspect for head in heads], ys).values())
+    if (kept := affordable_rows(xs, ys, wanted, time_limit)) is not None:
+        if any(node._is_ordered for node in inputs):  # its rows have to follow each other
+            kept = np.arange(len(kept)) + max(map(count, xs.values())) - len(kept)
+        xs, ys, extras = (
+            {name: take(data, kept) if count(data) else data for name, data in part.items()}
+            for part in (xs, ys, extras)
+        )
+        positions = kept if positions is None else positions[kept]
+    specs = Specs(tuple(_each([node._inspect for node in inputs], xs).values()), tuple(wanted))
+    specs = specs.following(like) if like else specs
     columns, usable = _encode(specs, xs, ys, "")
     targets = [(s, columns[n]) for s, n in zip(specs.targets, targets_of(specs), strict=True)]
-    if like is None:
-        by_row = splitting is not None and splitting.groups is None and splitting.method != "tail"
-        whole = np.flatnonzero(np.all([labelled(column) for _, column in targets], axis=0))
-        if len(whole):
-            warn_of_leaks(xs, specs.inputs, targets, whole, is_split_by_row=by_row)
-    del xs, named  # a table's cells can take more memory than all that follows
-    weights = row_weights(targets, usable, class_weight, sample_weight)
-    rows, columns = np.flatnonzero(usable), _decoded(columns, decoding, "training")
+    options = (spec.strata(column[usable]) for spec, column in targets)
+    strata = next((s for s in options if s is not None), None)
+    if splitting is not None:
+        splitting = _in_time(replace(splitting, groups=extras["groups"]), xs, specs, usable, strata)
+    by_row = splitting is not None and splitting.groups is None and not splitting.is_forward
+    whole = np.flatnonzero(np.all([labelled(column) for _, column in targets], axis=0))
+    ids = repeating_id(xs, specs.inputs, targets, whole, is_split_by_row=by_row)
+    del xs  # a table's cells can take more memory than all that follows
+    weights = row_weights(targets, usable, class_weight, extras["sample_weight"])
+    columns, decoded = _decoded(columns, decoding, "training")
+    strata, usable = (
+        None if strata is None else strata[np.resize(decoded, len(usable))[usable]],
+        usable & decoded,
+    )
+    rows, units = np.flatnonzero(usable), None
     if validation_data is not None:
         columns, scored = _append(specs, columns, validation_data, decoding)
         weights = np.concatenate([weights, np.ones(len(scored), "float32")])
@@ -106,55 +131,90 @@ def read(
     elif splitting is None:
         folds = [Fold(rows, rows[:0])]
     else:
-        if any(spec.ordered for spec in specs.inputs):
-            splitting = splitting.in_order()
-        options = (spec.strata(column[usable]) for spec, column in targets)
-        strata = next((s for s in options if s is not None), None)
-        small = min(spec.rows_to_cross_validate(time_limit) for spec in specs.inputs)
-        folds = splitting.folds(usable, strata, seed, int(small))
+        features = [columns[name] for name in inputs_of(specs)]
+        if by_row:
+            tabular = all(spec.is_tabular for spec in specs.inputs)
+            splitting = replace(splitting, related=related(features, ids, tabular=tabular))
+        folds = splitting.folds(usable, strata, seed, *rows_to_score(specs, features, time_limit))
+        if (found := splitting.units(usable)).max() + 1 < len(found):
+            units = np.zeros(len(usable), "int64")
+            units[rows] = found
     if not all(weights[fold.train].any() for fold in folds):
         raise ValueError("The weights of all the rows left to train on are zero.")
     for number, (_, column) in enumerate(targets):
         if not all(labelled(column[fold.train]).any() for fold in folds):
             raise ValueError(f"y[{number}] has too few targets to both train and validate on.")
     start = 0 if validation_data is None else len(usable)
-    return Dataset(specs, Source({**columns, "weight": weights}), folds, validation_start=start)
+    return Dataset(
+        specs,
+        Source({**columns, "weight": weights}),
+        folds,
+        validation_start=start,
+        positions=positions,
+        units=units,
+        is_forward=splitting is not None and splitting.times is not None,
+    )
 
 
 def encode_inputs(specs: Specs, x: Any) -> list[ColumnData]:
     if isinstance(x := as_stream(x), Stream):
         x = x.read("x", [spec.row_ranks for spec in specs.inputs], labelled=False)[0]
-    encoded = _each([spec.encode for spec in specs.inputs], _parts(x, len(specs.inputs), "x"))
-    return _flat(encoded)
+    parts = paired(_parts(x, len(specs.inputs), "x"))
+    return _flat(_each([spec.encode for spec in specs.inputs], parts))
 
 
-def encode_rows(specs: Specs, x: Any, y: Any, where: str = "") -> tuple[dict[str, Any], np.ndarray]:
+def encode_rows(
+    specs: Specs, x: Any, y: Any, where: str = "", sample_weight: Any = None
+) -> tuple[dict[str, Any], np.ndarray]:
     """The columns of a source, and which of its rows have a target for any head."""
     if isinstance(x := as_stream(x), Stream):
         x, y, weights = _spooled(x, y, [spec.row_ranks for spec in specs.inputs], f"{where}x")
         if weights is not None:
             _checks.warn(f"The weights in {where}x are not used: they affect training only.")
-    xs = _each([spec.open for spec in specs.inputs], _parts(x, len(specs.inputs), f"{where}x"))
-    ys = _targets(y, [spec.cells for spec in specs.targets], TargetSelector(xs), f"{where}y")
-    return _encode(specs, xs, ys, where)
+    xs, ys, extras, _ = _opened(
+        _parts(x, len(specs.inputs), f"{where}x"),
+        _parts(y, len(specs.targets), f"{where}y"),
+        [spec.open for spec in specs.inputs],
+        [spec.cells for spec in specs.targets],
+        sample_weight=sample_weight,
+    )
+    columns, usable = _encode(specs, xs, ys, where)
+    return columns | {"weight": row_weights((), usable, None, extras["sample_weight"])}, usable
 
 
-def take_column(specs: Specs, x: Any, name: str) -> tuple[Any, Any]:
-    """`x` with its tables read, and the numbers in the column `name` of the first."""
-    xs = _each([spec.open for spec in specs.inputs], _parts(x, len(specs.inputs), "x"))
-    column = TargetSelector(xs).take(name, "numbers")
-    return list(xs.values()) if len(xs) > 1 else xs["x"], column
+def _opened(
+    xs: Mapping[str, Any],
+    ys: Mapping[str, Any],
+    openers: Sequence[Reader],
+    kinds: Sequence[str],
+    **extras: Any,
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any], np.ndarray | None]:
+    """Open the inputs, take the columns that the other arguments name, and pair all their rows."""
+    given = paired({**xs, **ys, **extras})
+    named = TargetSelector(opened := _each(openers, {name: given[name] for name in xs}))
+    for name, kind in zip(ys, kinds, strict=True):
+        given[name] = named.targets(given[name], kind)
+    for name in extras:
+        given[name] = named.take(given[name], "identifiers" if name == "groups" else "numbers")
+    given, positions = without_left_out(given | opened)
+    xs, ys, extras = ({name: given[name] for name in part} for part in (xs, ys, extras))
+    return xs, ys, extras, positions
 
 
-def _warn_if_misaligned(x: Any, y: Any) -> None:
-    """Warn if pandas's indexes hold the same labels in different orders."""
-    if not all(isinstance(part, pd.Series | pd.DataFrame) for part in (x, y)) or len(x) != len(y):
-        return
-    if not x.index.equals(y.index) and x.index.is_unique and x.index.isin(y.index).all():
-        _checks.warn(
-            "x and y have the same index in different orders, and their rows are paired by "
-            "position. To pair them by the index, pass y.loc[x.index]; otherwise y.to_numpy()."
-        )
+def _in_time(
+    splitting: Splitting, xs: Mapping[str, Any], specs: Specs, usable: np.ndarray, strata: Any
+) -> Splitting:
+    """Have the split go forward if the rows are in the order of time, and its classes allow it."""
+    if any(spec.ordered for spec in specs.inputs):
+        return splitting.in_order()
+    if not splitting.is_automatic or (times := times_of(xs, specs.inputs)) is None:
+        return splitting
+    if any(isinstance(spec, LabelSpec) for spec in specs.targets):
+        is_late = times[usable] > np.median(times[usable])
+        early, late = strata[~is_late], strata[is_late]
+        if len(np.unique(late)) < 2 or np.isin(late, early).mean() < 0.5 or np.ptp(early) == 0:
+            return splitting  # it is sorted by class too
+    return replace(splitting, times=times)
 
 
 def _spooled(stream: Stream, y: Any, ranks: Sequence[Ranks], name: str) -> tuple[Any, Any, Any]:
@@ -162,11 +222,14 @@ def _spooled(stream: Stream, y: Any, ranks: Sequence[Ranks], name: str) -> tuple
     return x, own if y is None else y, weights
 
 
-def _decoded(columns: dict[str, Any], decoding: Decoding, role: str) -> dict[str, Any]:
-    return {
-        name: decoding(column, f"{role} {name}") if isinstance(column, PhotoColumn) else column
-        for name, column in columns.items()
-    }
+def _decoded(columns: dict[str, Any], decoding: Decoding, role: str) -> tuple[dict[str, Any], Any]:
+    """Decode the photos. Also returns for which rows there was time, or True."""
+    columns, done = dict(columns), True
+    for name, column in columns.items():
+        if isinstance(column, PhotoColumn):
+            columns[name], own = decoding(column, f"{role} {name}")
+            done = done & own
+    return columns, done
 
 
 def _encode(
@@ -197,11 +260,6 @@ def _parts(data: Any, count: int, name: str) -> dict[str, Any]:
             f"{name} must be a list of {count} arrays, as in the graph, but has {found}."
         )
     return {f"{name}[{i}]": part for i, part in enumerate(data)}
-
-
-def _targets(y: Any, kinds: Sequence[str], named: TargetSelector, name: str) -> dict[str, Any]:
-    parts = zip(_parts(y, len(kinds), name).items(), kinds, strict=True)
-    return {name: named.targets(part, kind) for (name, part), kind in parts}
 
 
 def _each(readers: Sequence[Reader], parts: Mapping[str, Any]) -> dict[str, Any]:
@@ -243,7 +301,7 @@ def _append(
         )
     x, y = validation_data
     extra, usable = encode_rows(specs, x, y, where="validation_data's ")
-    extra = _decoded(extra, decoding, "validation")
+    extra, decoded = _decoded(extra, decoding.for_a_share(0.25), "validation")
 
     def join(first: Any, second: Any) -> ColumnData:
         if not isinstance(first, np.ndarray | ConcatenatedArray):
@@ -255,4 +313,4 @@ def _append(
             )
         return joined([first, second])
 
-    return {name: join(columns[name], extra[name]) for name in columns}, usable
+    return {name: join(columns[name], extra[name]) for name in columns}, usable & decoded

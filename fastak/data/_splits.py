@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import numbers
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from fastak import _checks
 from fastak.data.columns._arrays import as_array
 
 FOLDS = 5  # scikit-learn's default
+_FORWARD_FOLDS = 3  # which share the later half of small data; a judgement
+# 5,000 rows pin an accuracy down to a few tenths of a point; more are better trained on.
+_ENOUGH_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -28,62 +32,89 @@ class Fold:
 
 @dataclass(frozen=True)
 class Splitting:
-    """`fit`'s `split`, `validation_split` and `groups`."""
+    """`fit`'s `split`, `validation_split` and `groups`, and what the reader has found out.
+
+    Attributes:
+        times: The rank of each row's time, if the split is to go forward in it.
+        related: A number for each set of rows that stay together, if `groups` is unset.
+    """
 
     method: str = "auto"
     fraction: float | None = None
     groups: Any = None
+    times: np.ndarray | None = field(default=None, kw_only=True)
+    related: np.ndarray | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         _checks.one_of("split", self.method, ("auto", "random", "tail"))
         _checks.between("validation_split", self.fraction, 0, 1)
 
     def folds(
-        self, usable: np.ndarray, strata: np.ndarray | None, seed: int, small_data: int = 2000
+        self,
+        usable: np.ndarray,
+        strata: np.ndarray | None,
+        seed: int,
+        small_data: float = 2000,
+        most: float = math.inf,
     ) -> list[Fold]:
         """Split the rows where `usable` is true. `strata` has one entry for each of those.
 
-        Fewer rows than `small_data` are cross-validated.
+        Fewer rows than `small_data` are cross-validated. By default, `most` bounds those scored.
         """
-        rows = np.flatnonzero(usable)
-        units = self._units(usable)
+        rows, units = np.flatnonzero(usable), self.units(usable)
         sizes = np.bincount(units)
-        count = self._count(len(sizes), len(rows) < small_data)
-        # 5,000 rows pin an accuracy down to a few tenths of a point; more are better trained on.
-        fraction = self.fraction or min(0.2, max(5000 / len(rows), 0.02))
-
-        if self.method == "tail":
-            last_row = np.zeros(len(sizes), "int64")
-            np.maximum.at(last_row, units, np.arange(len(rows)))
-            parts = _holdout(np.argsort(-last_row), sizes, fraction)
+        count = self._count(len(sizes), len(rows) < min(small_data, most))
+        usual = min(0.2, max(_ENOUGH_ROWS / len(rows), 0.02), most / len(rows))
+        fraction = self.fraction or usual
+        if self.is_forward:
+            last = np.zeros(len(sizes), "int64")
+            np.maximum.at(last, units, rows if self.times is None else self.times[usable])
+            order = np.argsort(-last, kind="stable")
+            parts = _periods(order, sizes, count) if count else _holdout(order, sizes, fraction)
         else:
             stratified = strata is not None and self.method == "auto"
             kinds = _kinds(strata, units) if stratified else np.zeros(len(sizes), "int64")
             rng = np.random.default_rng(seed)
             parts = _deal(kinds, count, rng) if count else _stratify(kinds, sizes, fraction, rng)
-
         part = parts[units]
-        folds = [Fold(rows[part != k], rows[part == k]) for k in np.unique(part[part >= 0])]
+        folds = [
+            Fold(rows[part < k if self.is_forward else part != k], rows[part == k])
+            for k in np.unique(part[part >= 0])
+        ]
         if folds and all(len(fold.train) for fold in folds):
             return folds
+        if self.related is not None:
+            return replace(self, related=None).folds(usable, strata, seed, small_data, most)
         _checks.warn(
             f"None of the {len(rows)} rows can be held out without losing a class or splitting a "
             "group, so scores are on the training rows and too good. Pass validation_data."
         )
         return [Fold(rows, rows)]
 
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the user has left it open in which order the rows are split."""
+        return self.method == "auto"
+
+    @property
+    def is_forward(self) -> bool:
+        return self.method == "tail" or self.times is not None
+
     def in_order(self) -> Splitting:
         """The one to use for rows that follow each other in time."""
-        return replace(self, method="tail") if self.method == "auto" else self
+        return replace(self, method="tail") if self.is_automatic else self
 
     def _count(self, units: int, is_small: bool) -> int:
         """The number of folds, or 0 for a holdout."""
-        return FOLDS if self.fraction is None and is_small else 0
+        if self.fraction is not None or not is_small or self.method == "tail":
+            return 0
+        return FOLDS if self.times is None else _FORWARD_FOLDS
 
-    def _units(self, usable: np.ndarray) -> np.ndarray:
-        """Numbers the sets of rows that have to stay together."""
-        if self.groups is None:
-            return np.arange(usable.sum())
+    def units(self, usable: np.ndarray) -> np.ndarray:
+        """Number the sets of usable rows that have to stay together."""
+        if self.groups is None or self.groups is False:
+            found = self.related if self.times is None else self.times
+            return np.arange(usable.sum()) if found is None else pd.factorize(found[usable])[0]
         groups = as_array(self.groups, "groups")
         if groups.size != len(usable) or len(groups) != len(usable):
             raise ValueError(
@@ -116,14 +147,15 @@ class CrossValidation(Splitting):
                 )
             _checks.integer("folds", self.given, minimum=2)
 
-    def folds(
-        self, usable: np.ndarray, strata: np.ndarray | None, seed: int, small_data: int = 2000
-    ) -> list[Fold]:
+    def folds(self, usable: np.ndarray, strata: np.ndarray | None, *rest: Any) -> list[Fold]:
         if not self._is_splitter:
-            return super().folds(usable, strata, seed, small_data)
+            return super().folds(usable, strata, *rest)
+        if self.related is not None or self.groups is False:  # the user's splitter decides alone
+            groups = None if self.groups is False else self.groups
+            return replace(self, related=None, groups=groups).folds(usable, strata)
         # It gets every row, so that its own numbers for them hold.
         classes, groups = np.full((2, len(usable)), -1)
-        classes[usable], groups[usable] = 0 if strata is None else strata, self._units(usable)
+        classes[usable], groups[usable] = 0 if strata is None else strata, self.units(usable)
         y, rows = None if strata is None else classes, np.arange(len(usable))
         try:
             pairs = list(
@@ -143,15 +175,11 @@ class CrossValidation(Splitting):
                 )
         return folds
 
-    def in_order(self) -> Splitting:
-        return self if self._is_splitter else super().in_order()
+    @property
+    def is_automatic(self) -> bool:
+        return super().is_automatic and not self._is_splitter
 
     def _count(self, units: int, is_small: bool) -> int:
-        if self.method == "tail":
-            raise ValueError(
-                "The rows are in the order of time, or split is 'tail', and a number of folds "
-                "would shuffle them. Pass folds=sklearn.model_selection.TimeSeriesSplit()."
-            )
         if self.given > units:
             what = "rows" if self.groups is None else "groups"
             raise ValueError(f"folds={self.given}, but there are only {units} {what}. Lower it.")
@@ -172,6 +200,12 @@ def _holdout(order: np.ndarray, sizes: np.ndarray, fraction: float) -> np.ndarra
     parts = np.full(len(sizes), -1)
     parts[order[: min(max(count, 1), len(sizes) - 1)]] = 0
     return parts
+
+
+def _periods(order: np.ndarray, sizes: np.ndarray, folds: int) -> np.ndarray:
+    """Cut the leading half of the units in `order` into folds, the first of them into the last."""
+    ends = (0.5 * (k + 1) / folds for k in range(folds))
+    return np.sum([_holdout(order, sizes, end) + 1 for end in ends], axis=0) - 1
 
 
 def _stratify(

@@ -39,6 +39,8 @@ class TargetSelector:
             self._inputs[self._name] = rest
         if len(found) > 1:
             return pd.DataFrame({s.name: cells.targets(s, self._name, "numbers") for s in found})
+        if kind == "identifiers":
+            return cells.identifiers(found[0], self._name)
         first = found[0].dropna().head(1).tolist()
         if kind == "labels" and label_lists(first, expected=True):
             return found[0]

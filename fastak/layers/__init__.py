@@ -41,6 +41,7 @@ from fastak.layers._outputs import (
     Constant,
     MemberMean,
     Probabilities,
+    Quantiles,
     Unscale,
     WeightedMean,
 )

@@ -12,6 +12,7 @@ from fastak.layers._base import Layer, Shape, register
 from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._estimators._custom_loss import CustomLoss
 from fastak.layers._preprocessing import moments
+from fastak.layers._series._windows import constant
 
 MIN_PROBABILITY = 1e-30  # whose logarithm is finite in float32
 
@@ -48,7 +49,11 @@ def undo_smoothing(logits: Any, log_floor: Any) -> Any:
 
 @register
 class Unscale(EstimatorLayer):
-    """Turns standardised values into the targets' units."""
+    """Turns standardised values into the targets' units, at or above any `lowest` for each."""
+
+    def __init__(self, lowest: Sequence[float] = (), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.lowest = tuple(lowest)
 
     def build(self, input_shape: Shape) -> None:
         shape = (1, input_shape[-1])
@@ -61,7 +66,11 @@ class Unscale(EstimatorLayer):
         self.deviation.assign(deviation.astype("float32"))
 
     def call(self, inputs: Any) -> Any:
-        return inputs * self.deviation + self.mean
+        values = inputs * self.deviation + self.mean
+        if not self.lowest:
+            return values
+        lowest = constant(self.lowest)
+        return ops.where(values < lowest, lowest, values)  # which lets the NaN of a divergence by
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
@@ -70,6 +79,8 @@ class Unscale(EstimatorLayer):
 @register
 class Constant(EstimatorLayer):
     """Gives every row the same answer: the value of least loss, or the classes' frequencies."""
+
+    lowest: Sequence[float] = ()  # the bound on each value that is fitted
 
     def __init__(self, units: int, class_ids: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -83,19 +94,59 @@ class Constant(EstimatorLayer):
         targets, weights = data.targets[: data.rows], data.weights[: data.rows]
         if self.target_loss:
             loss = CustomLoss(self.target_loss, data)
-            self.value.assign(loss.in_units(loss.constant).astype("float32"))
-            return
-        if self.class_ids:
-            total = np.bincount(targets.astype("int64"), weights, minlength=self.units)
+            value = loss.in_units(loss.constant)
+        elif self.class_ids:
+            totals = np.bincount(targets.astype("int64"), weights, minlength=self.units)
+            value = totals / weights.sum(dtype="float64")
         else:
-            total = weights.astype("float64") @ targets
-        self.value.assign((total / weights.sum(dtype="float64"))[None].astype("float32"))
+            value = weights.astype("float64") @ targets / weights.sum(dtype="float64")
+        value = np.maximum(value, list(self.lowest) or -np.inf)
+        self.value.assign(value.reshape(1, -1).astype("float32"))
 
     def call(self, inputs: Sequence[Any]) -> Any:
         return ops.broadcast_to(self.value, (ops.shape(inputs[0])[0], self.units))
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return (input_shape[0][0], self.units)
+
+
+@register
+class Quantiles(Layer):
+    """From `[values]` or `[values, spreads]` to quantiles of the shape (rows, targets, levels).
+
+    A quantile is the value, plus the spread times an error that is interpolated by the value.
+
+    Args:
+        centres: For each target, some rising values.
+        errors: For each target and level, the error at each of those.
+        lowest: For each target, the least that a quantile may be.
+    """
+
+    def __init__(
+        self,
+        centres: Sequence[Sequence[float]],
+        errors: Sequence[Sequence[Sequence[float]]],
+        lowest: Sequence[float],
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.centres, self.errors, self.lowest = centres, errors, lowest
+
+    def call(self, inputs: Sequence[Any]) -> Any:
+        found = []
+        for target, (centres, errors) in enumerate(zip(self.centres, self.errors, strict=True)):
+            value, *spread = (x[:, target : target + 1] for x in inputs)
+            # The first ramp is always complete, and brings the error to that of the first centre.
+            starts, rises = np.r_[-1e30, centres[:-1]], np.diff(errors, prepend=0).T
+            lengths = np.r_[1e29, np.maximum(np.diff(centres), 1e-30)]
+            ramps = ops.clip((value - constant(starts)) / constant(lengths), 0.0, 1.0)
+            error = ops.sum(ramps[..., None] * constant(rises), axis=1)
+            error = error * spread[0] if spread else error
+            found.append(ops.maximum(value + error, self.lowest[target]))
+        return ops.stack(found, axis=1)
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        return (*input_shape[0], len(self.errors[0]))
 
 
 @register

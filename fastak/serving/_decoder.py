@@ -17,12 +17,14 @@ class OutputDecoder:
 
     Attributes:
         positives: The index of the class that `threshold` is about, if there are two.
+        levels: Those of the quantiles that follow an only head's values, if any do.
     """
 
     names: Sequence[str]
     specs: Sequence[TargetSpec]
     positives: Sequence[int]
     threshold: float
+    levels: Sequence[float] = ()
 
     def decode(self, outputs: Sequence[np.ndarray]) -> list[Any]:
         return [

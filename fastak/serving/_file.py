@@ -7,7 +7,7 @@ import json
 import math
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
 
@@ -20,18 +20,22 @@ from fastak._version import __version__
 from fastak.backend import sublayers
 from fastak.layers import seeded
 
-FORMAT = 2
+FORMAT = 3
 _RECORD, _MODEL = "fastak.json", "model.keras"
+_MODELS = (_MODEL, "spread.keras")  # of which the second serves a regressor's quantiles
 _HISTORY = "history/"
 
 
-def pack(record: Mapping[str, Any], model: keras.Model, history: Mapping[str, np.ndarray]) -> bytes:
+def pack(
+    record: Mapping[str, Any], models: Sequence[keras.Model], history: Mapping[str, np.ndarray]
+) -> bytes:
     text = json.dumps({"format": FORMAT, "fastak": __version__, **record}, allow_nan=False)
     file = io.BytesIO()
     with tempfile.TemporaryDirectory(prefix="fastak-") as at, zipfile.ZipFile(file, "w") as archive:
-        keras.saving.save_model(model, Path(at, _MODEL))
         archive.writestr(_RECORD, text)
-        archive.writestr(_MODEL, Path(at, _MODEL).read_bytes())
+        for name, model in zip(_MODELS, models, strict=False):
+            keras.saving.save_model(model, Path(at, name))
+            archive.writestr(name, Path(at, name).read_bytes())
         for name, array in history.items():
             with archive.open(f"{_HISTORY}{name}.npy", "w", force_zip64=True) as entry:
                 np.save(entry, array, allow_pickle=False)
@@ -50,17 +54,19 @@ def write(path: Path, packed: bytes) -> None:
         file.write(packed)
 
 
-def unpack(file: BinaryIO, path: Any) -> tuple[dict[str, Any], bytes, dict[str, np.ndarray]]:
-    """The record, the bytes of the Keras file, and the history. Errors name `path`."""
+def unpack(file: BinaryIO, path: Any) -> tuple[dict[str, Any], list[bytes], dict[str, np.ndarray]]:
+    """The record, the bytes of the Keras files, and the history. Errors name `path`."""
     try:
         with _opened(file) as archive:
             record = json.loads(archive.read(_RECORD))
             _files.check_format(record["format"], FORMAT, path)
             names = (name for name in archive.namelist() if name.startswith(_HISTORY))
             history = {Path(name).stem: _array(archive.read(name)) for name in names}
-            content = archive.read(_MODEL)
-        _opened(io.BytesIO(content)).close()  # Keras unpacks parts of this one
-        return record, content, history
+            present = (name for name in _MODELS if name == _MODEL or name in archive.namelist())
+            contents = [archive.read(name) for name in present]
+        for content in contents:
+            _opened(io.BytesIO(content)).close()  # Keras unpacks parts of these
+        return record, contents, history
     except _files.NewerFormat:
         raise
     except (zipfile.BadZipFile, *_files.DAMAGE) as error:

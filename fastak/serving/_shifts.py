@@ -1,4 +1,7 @@
-"""The exported model in the user's units, where training took a constant off large numbers."""
+"""The exported model in the user's units, where training took a constant off large numbers.
+
+Such inputs and outputs are float64, since float32 would lose their last digits.
+"""
 
 from __future__ import annotations
 
@@ -7,35 +10,41 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
-from fastak import _checks
-from fastak.backend import reapply
+from fastak.backend import reapply, tensorflow_serving
 from fastak.data import Specs
 from fastak.layers import single
 
 
 def with_shifts(model: keras.Model, specs: Specs) -> keras.Model:
     """A model that subtracts the specs' shifts from its inputs, and adds them to its outputs."""
-    after = [spec.shift for spec in specs.targets]
+    after = output_shifts(specs, len(model.outputs))
     if all(shift is None for shift in (*specs.input_shifts, *after)):
         return model
-    _checks.warn(
-        "The targets are so far from zero, for their spread, that the exported model's float32 "
-        "loses precision that predict keeps. To keep it, subtract a constant before fit."
-    )
-    inputs = [keras.Input(x.shape[1:], dtype=x.dtype, name=x.name) for x in model.inputs]
-    shifted = [
-        x if shift is None else keras.layers.Rescaling(1.0, (-shift).tolist())(x)
-        for x, shift in zip(inputs, specs.input_shifts, strict=True)
-    ]
+    tensorflow_serving("Exporting numbers that lie so far from zero takes float64. That")
+    inputs, shifted = [], []
+    for x, shift in zip(model.inputs, specs.input_shifts, strict=True):
+        dtype = x.dtype if shift is None else "float64"
+        inputs.append(own := keras.Input(x.shape[1:], dtype=dtype, name=x.name))
+        shifted.append(own if shift is None else keras.ops.cast(_adding(-shift)(own), x.dtype))
     outputs = reapply(model, shifted)
     for index, (name, shift) in enumerate(zip(model.output_names, after, strict=True)):
         if shift is not None:
             model.get_layer(name).name = f"{name}_shifted"
-            outputs[index] = keras.layers.Rescaling(1.0, shift.tolist(), name=name)(outputs[index])
+            outputs[index] = _adding(shift, name)(outputs[index])
     return keras.Model(single(inputs), single(outputs))
+
+
+def _adding(shift: np.ndarray, name: str | None = None) -> keras.Layer:
+    return keras.layers.Rescaling(1.0, shift.tolist(), dtype="float64", name=name)
+
+
+def output_shifts(specs: Specs, outputs: int) -> list[np.ndarray | None]:
+    """List what each output lacks. An output after the only head's holds its quantiles."""
+    shifts = [spec.shift for spec in specs.targets]
+    return [*shifts, None if shifts[0] is None else shifts[0][:, None]][:outputs]
 
 
 def unshifted(inputs: Sequence[np.ndarray], specs: Specs) -> list[np.ndarray]:
     """Encoded inputs as that model takes them."""
     pairs = zip(inputs, specs.input_shifts, strict=True)
-    return [x if shift is None else (x + shift).astype(x.dtype) for x, shift in pairs]
+    return [x if shift is None else x + shift for x, shift in pairs]

@@ -26,10 +26,10 @@ def with_strings(model: keras.Model, specs: Specs) -> keras.Model:
     signatures = signatures_of(specs)
     keys = iter(keys_of(signatures, [x.name for x in model.inputs]))
     inputs, joined = {}, []
-    for signature in signatures:
+    for signature, x in zip(signatures, model.inputs, strict=True):
         cells = []
         for column in signature.columns or [None]:  # type: ignore[list-item]
-            shape, dtype, layer = _reader(signature, column)
+            shape, dtype, layer = _reader(signature, column, x.dtype)
             key = next(keys)
             inputs[key] = keras.Input(shape, dtype=dtype, name=key)
             cells.append(layer(inputs[key]) if layer else inputs[key])
@@ -76,15 +76,20 @@ def _structure(signatures: Sequence[InputSignature], inputs: dict[str, Any]) -> 
     )
 
 
-def _reader(signature: InputSignature, column: Column | None) -> tuple[tuple[Any, ...], str, Any]:
+def _reader(
+    signature: InputSignature, column: Column | None, dtype: str
+) -> tuple[tuple[Any, ...], str, Any]:
     """The shape and dtype of an input, and the layer that makes the signature's part of it."""
     if signature.holds in ("pixels", "array"):
-        return signature.shape, signature.dtype, None
+        return signature.shape, dtype, None
     texts, numbers = (signature.cells or ColumnConverter()).markers
     marked = [*_CLEAN, *_blanking(texts)]
     if signature.holds == "text":
         return (), "string", StringBytes(marked, 4 * signature.characters)
-    shape, rules = signature.shape[: signature.axis], [*marked, *_blanking(MISSING, "(?i)")]
+    gaps = (
+        MISSING - {str(column and column.format).lower()} if column and column.format else MISSING
+    )
+    shape, rules = signature.shape[: signature.axis], [*marked, *_blanking(gaps, "(?i)")]
     if signature.holds == "dates":
         return shape, "string", IsoDates(rules)
     if signature.holds == "categories":

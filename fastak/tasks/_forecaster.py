@@ -62,7 +62,8 @@ class TimeseriesForecaster(AutoModel):
         time_column: Makes `x` a long table. Two names stand for a date and a time of day.
         series_column: Tells the series of a long table apart. Several columns may do so together.
         freq: The step, as pandas spells it. Unset, it is inferred.
-        fill_gaps: The targets' value at a time for which a series has no row. Unset, not known.
+        fill_gaps: The targets' value at a time for which a series has no row, or "unknown". Unset,
+            it is unknown, unless the absent rows may well be zeros, which is an error.
         read_options: Overrides what is detected in a file, such as `{"dayfirst": True}`.
         season: The steps in a season, or a list for several; 1 for none. Unset, it is found.
         non_negative: Keep forecasts and quantiles at or above 0. Unset, True if the targets are.
@@ -119,7 +120,7 @@ class TimeseriesForecaster(AutoModel):
         time_column: str | Sequence[str] | None = None,
         series_column: str | Sequence[str] | None = None,
         freq: Any = None,
-        fill_gaps: float | None = None,
+        fill_gaps: float | str | None = None,
         read_options: Mapping[str, Any] | None = None,
         season: int | Sequence[int] | None = None,
         non_negative: bool | None = None,
@@ -355,11 +356,11 @@ class TimeseriesForecaster(AutoModel):
         return series.read_series(x, y, request, **split)
 
     def _compare(
-        self, x: Any, y: Any, batch_size: int | None, verbose: int | None
+        self, x: Any, y: Any, batch_size: int | None, verbose: int | None, sample_weight: Any = None
     ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
         origins = self._scored(x, y)
         outputs = self._outputs(origins.inputs(), batch_size, verbose)
-        return [origins.targets(self._target, self._history)], outputs, origins.rows >= 0
+        return [origins.targets(self._target, self._history)], outputs, np.ones(len(origins.rows))
 
     def _from_validation(self, *_: Any) -> dict[str, Any]:
         return {}

@@ -66,7 +66,7 @@ class StructuredDataClassifier(_TableTask, Classifier):
         read_options: Overrides what is detected in a file, such as `{"dayfirst": True}`.
         pretrained: True tries only pretrained models, False none, and None those that suit the data
             and the time. A folder, or "owner/name" on the Hugging Face hub, names a checkpoint.
-        pos_label: Which of two classes is the positive one. Unset, the last of `classes_`.
+        pos_label: Which of two classes is the positive one. Unset, 1, True or the rarer one.
         threshold: The probability above which the answer is yes, or "auto" for the best one.
         squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
     """
@@ -147,6 +147,7 @@ class StructuredDataRegressor(_TableTask, Regressor):
         pretrained: True tries only pretrained models, False none, and None those that suit the data
             and the time. A folder, or "owner/name" on the Hugging Face hub, names a checkpoint.
         quantiles: Levels for `predict_quantiles`, such as `[0.1, 0.9]`.
+        non_negative: Keep predictions at or above 0. Unset, True for each target that is.
         squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
     """
 
@@ -181,6 +182,7 @@ class StructuredDataRegressor(_TableTask, Regressor):
         read_options: Mapping[str, Any] | None = None,
         pretrained: bool | Folder = None,
         quantiles: Sequence[float] | None = None,
+        non_negative: bool | None = None,
         squeeze: bool = False,
     ) -> None:
         self._keep(locals())

@@ -8,8 +8,8 @@ from typing import Any, Self
 import keras
 import numpy as np
 
-from fastak import _checks
-from fastak.auto_model import AutoModel, Callbacks, quantiles_around
+from fastak import _checks, reporting
+from fastak.auto_model import AutoModel, Callbacks
 from fastak.blocks import ClassificationHead, Head, RegressionHead
 from fastak.data import as_stream
 
@@ -53,9 +53,11 @@ class Task(AutoModel):
             validation_data: `(x, y)` to score on, in place of a split.
             verbose: Overrides the constructor's.
             time_limit: Overrides the constructor's.
-            split: "auto" is random and stratified; also "random", or "tail" for the last rows.
+            split: "auto" goes forward where a table is in the order of a date, and is otherwise
+                random and stratified. There are also "random", and "tail" for the last rows.
             folds: Cross-validate: with this number of folds, or a scikit-learn splitter.
             groups: One value a row, or a column's name. No group is on both sides of a split.
+                Unset, copies of a row and the rows of an id are groups. False is for none.
             class_weight: A dict by label, or "balanced". Weights affect training only.
             sample_weight: One weight a row, or a column's name.
             steps_per_epoch: The most batches to read, if `x` is a dataset or a generator.
@@ -88,7 +90,8 @@ class Classifier(Task):
 
 class Regressor(Task):
     output_dim: int | None
-    quantiles: Sequence[float] | None = None  # the first release's pickles lack it
+    quantiles: Sequence[float] | None = None  # older pickles lack these two
+    non_negative: bool | None = None
 
     @_checks.strict
     def predict_quantiles(
@@ -97,15 +100,21 @@ class Regressor(Task):
         """The `quantiles` of each row's targets, as `(n, targets, quantiles)` from low to high."""
         if not self._fitted.quantiles:
             raise ValueError("This regressor has no quantiles. Fit one with quantiles=[0.1, 0.9].")
-        inputs = self._inputs(as_stream(x, batch_size=batch_size))
-        (outputs,) = self._outputs(inputs, batch_size, verbose)
+        return self._quantiles(
+            self._inputs(as_stream(x, batch_size=batch_size)), batch_size, verbose
+        )
+
+    def _quantiles(self, inputs: Any, batch_size: int | None, verbose: int | None) -> np.ndarray:
+        with reporting.row_counter(self.verbose if verbose is None else verbose) as count:
+            _, found = self._fitted.served.outputs(inputs, batch_size, count)
         shift = self._fitted.predictor.specs.targets[0].shift
-        found = quantiles_around(outputs, self._fitted.quantiles)
-        return found.astype("float32") if shift is None else found + shift[:, None]
+        return found if shift is None else found + shift[:, None]
 
     @property
     def _levels(self) -> Any:
         return self.quantiles
 
     def _head(self) -> Head:
-        return RegressionHead(self.output_dim, self.loss, self.metrics)
+        return RegressionHead(
+            self.output_dim, self.loss, self.metrics, non_negative=self.non_negative
+        )

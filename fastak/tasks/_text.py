@@ -56,7 +56,7 @@ class TextClassifier(_TextTask, Classifier):
         text_column: Which column of a table holds the text. The others are ignored.
         pretrained: True tries only pretrained models, False none, and None those that suit the data
             and the time. A folder, or "owner/name" on the Hugging Face hub, names a checkpoint.
-        pos_label: Which of two classes is the positive one. Unset, the last of `classes_`.
+        pos_label: Which of two classes is the positive one. Unset, 1, True or the rarer one.
         threshold: The probability above which the answer is yes, or "auto" for the best one.
         squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
     """
@@ -132,6 +132,7 @@ class TextRegressor(_TextTask, Regressor):
         pretrained: True tries only pretrained models, False none, and None those that suit the data
             and the time. A folder, or "owner/name" on the Hugging Face hub, names a checkpoint.
         quantiles: Levels for `predict_quantiles`, such as `[0.1, 0.9]`.
+        non_negative: Keep predictions at or above 0. Unset, True for each target that is.
         squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
     """
 
@@ -164,6 +165,7 @@ class TextRegressor(_TextTask, Regressor):
         text_column: str | None = None,
         pretrained: bool | Folder = None,
         quantiles: Sequence[float] | None = None,
+        non_negative: bool | None = None,
         squeeze: bool = False,
     ) -> None:
         self._keep(locals())

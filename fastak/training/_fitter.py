@@ -106,7 +106,9 @@ class GradientFreeFitter(Fitter):
             weights = compiled.fit_layers(shown, memos=turn.memos, **limits)
         scored = max(len(fold.validation) for fold in self.request.folds)
         size = min(scored, 8 * compiled.batch_size) or min(len(fold.train), compiled.batch_size)
+        fitted = time.monotonic()
         found = compiled.predict(fold.validation, size) if len(fold.validation) else []
+        is_hurried = self._turn.deadline.seconds_left < 10 * (time.monotonic() - fitted) - 1
         check_finite(found or weights)
         predictions = [Slot(Snapshot(found))]
         scores = pooled(problem, predictions, [fold.validation])[1]
@@ -116,7 +118,7 @@ class GradientFreeFitter(Fitter):
         if run.epochs:
             logs = {}
             is_zero_shot = any(part.is_zero_shot for part in compiled.candidate.frozen)
-            if not (is_zero_shot or self._turn.number):  # one fold's rows are sample enough
+            if not (is_zero_shot or is_hurried or self._turn.number):  # one fold is enough
                 rows = np.random.default_rng(0).permutation(fold.train)[:size]
                 logs = problem.scorer(problem.dataset.targets(rows), compiled.predict(rows, size))
             logs |= {f"val_{name}": score for name, score in scores.items()}

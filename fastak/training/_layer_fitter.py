@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import math
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,15 +14,17 @@ import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import ExecutionConfig, framework, keras_internals, trim_heap
+from fastak.backend import ExecutionConfig, framework, keras_internals, trim_heap, without_spinning
 from fastak.blocks import Candidate
-from fastak.data import Fold, Source, Specs, labelled, targets_of
+from fastak.data import Dataset, Fold, Source, labelled, targets_of
 from fastak.layers import FitData
 
 # Statistics come from a sample of this many numbers, which pins them down closely enough. A layer
 # that needs more, such as a vocabulary, says how many rows in `adapt_rows`. All are judgements.
 _SAMPLE, _LARGEST_SAMPLE = 1 << 21, 1 << 26
 _MIN_ROWS = 256
+# Rows are left out where there is no time for an eighth of a full fit on two cores; judgements.
+_HURRIED_RATE, _MIN_FIT_ROWS = 1e12, 1000
 LARGE_DATA_BYTES = 1 << 26  # from which copies of the rows set the peak of memory
 _CHUNK = 1 << 22  # numbers on the device at a time
 
@@ -38,7 +42,12 @@ class LayerFitter:
         self._upstreams: dict[int, Callable[..., list[Any]]] = {}
 
     def fit(
-        self, source: Source, specs: Specs, fold: Fold, memos: Memos | None = None, **limits: Any
+        self,
+        source: Source,
+        dataset: Dataset,
+        fold: Fold,
+        memos: Memos | None = None,
+        **limits: Any,
     ) -> None:
         """Call `adapt` in graph order, and then each head's `fit_targets`.
 
@@ -60,20 +69,32 @@ class LayerFitter:
         # Their float32 copy counts, which for windows and texts is far larger than the source.
         if estimator_layers and 4 * len(rows) * size > LARGE_DATA_BYTES:
             trim_heap()  # or what reading and scoring have left there would add to the peak
+        flops = sum(layer.fit_flops() for _, layer in estimator_layers)
+        seconds = limits.get("deadline", math.inf) - time.monotonic()
+        affordable = max(seconds * _HURRIED_RATE / flops, _MIN_FIT_ROWS) if flops else math.inf
         for done, (head, layer) in enumerate(estimator_layers):
-            most, name = layer.fit_rows, targets_of(specs)[head]
+            most, name = (
+                int(min(layer.fit_rows or len(rows), affordable)),
+                targets_of(dataset.specs)[head],
+            )
             train, validation = rows, shuffled_validation
-            if len(specs.targets) > 1:  # a row may then lack this head's target
+            if len(dataset.specs.targets) > 1:  # a row may then lack this head's target
                 is_known = labelled(source.columns[name][:])
                 train, validation = (some[is_known[some]] for some in (train, validation))
-            validation = validation[: most and most // 4]
+            validation = validation[: most // 4 if layer.fit_rows or most < len(rows) else None]
             shown = np.concatenate([train[:most], validation])
             weights, targets = source.take(shown, "weight", name).values()
             inputs = functools.partial(self._inputs, layer, source, shown)
             memo = {} if memos is None else memos.setdefault(done, {})
-            data = FitData(inputs, weights, targets, len(validation), memo=memo, **limits)
+            units = None if dataset.units is None else dataset.units[shown]
+            data = FitData(
+                inputs, weights, targets, len(validation), memo=memo, units=units, **limits
+            )
             expensive = sum(later.fit_flops() > 0 for _, later in estimator_layers[done:])
-            layer.fit_targets(data.share(1 / max(expensive, 1)))
+            # Without a deadline, no last digit may depend on what else the machine is doing.
+            is_timed = data.deadline < math.inf and expensive
+            with without_spinning() if is_timed else contextlib.nullcontext():
+                layer.fit_targets(data.share(1 / max(expensive, 1)))
 
     def _inputs(self, layer: keras.Layer, source: Source, rows: np.ndarray) -> Iterator[Any]:
         """What reaches `layer` for `rows`, in chunks of one length that suits the device."""

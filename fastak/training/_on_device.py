@@ -57,7 +57,7 @@ class OnDevice:
         """The initial weights, after the layers that need no gradients have learned from `fold`."""
         set_weights(self.model, initial or self._initial)
         with framework.initialising():
-            self._layer_fitter.fit(self.data.source, self._problem.dataset.specs, fold, **limits)
+            self._layer_fitter.fit(self.data.source, self._problem.dataset, fold, **limits)
         self._forget_constants()
         return _weights_of(self.model)
 

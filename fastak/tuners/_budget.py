@@ -35,7 +35,14 @@ class Budget:
         self._open_ended = time_limit is None and max_trials is None
         self.seconds = _DEFAULT_SECONDS if self._open_ended else time_limit or math.inf
         self.has_time_limit = self.seconds < math.inf
-        self.resumed_seconds = self.reserved = 0.0
+        self.resumed_seconds = self.reserved = self._aside = 0.0
+
+    def set_aside(self, share: float) -> float:
+        """Keep a share of the time for work after the search. Returns its seconds."""
+        if not self.has_time_limit:
+            return math.inf
+        self._aside += share * self.seconds
+        return share * self.seconds
 
     def exclude(self, seconds: float) -> None:
         """Leave out of the count some of the time that has passed."""
@@ -52,7 +59,12 @@ class Budget:
 
     @property
     def left(self) -> float:
-        return self.seconds - self.reserved - self.spent
+        return self.seconds - self._aside - self.reserved - self.spent
+
+    @property
+    def left_to_finish(self) -> float:
+        """Seconds that this call has left for what follows the trials."""
+        return self.seconds - self._aside - self.elapsed
 
     @property
     def max_trial_seconds(self) -> float:

@@ -46,7 +46,12 @@ def blend(
     everything = np.arange(len(targets[0]))
     rng = np.random.default_rng(state.problem.seed)
     ordered = any(spec.ordered for spec in dataset.specs.inputs)  # neighbours are then too alike
-    choosing, checking = np.array_split(everything if ordered else rng.permutation(everything), 2)
+    ordered |= dataset.is_forward
+    order = everything if ordered else rng.permutation(everything)
+    if dataset.units is not None and not ordered:
+        keys = rng.random(dataset.units.max() + 1)
+        order = np.argsort(keys[dataset.units[dataset.scored_rows]], kind="stable")
+    choosing, checking = np.array_split(order, 2)
     enough = max(_MAX_NUMBERS // sum(s.width for s in dataset.specs.targets), MIN_ROWS)
     most = _MAX_MEMBERS if len(dataset.folds) == 1 else _MAX_CROSS_VALIDATED_MEMBERS
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from fastak.tuners._callbacks import SearchCallback
 from fastak.tuners._history import TrialHistory
 from fastak.tuners._search import Search
 from fastak.tuners._state import SearchState
-from fastak.tuners._temperature import with_temperatures
+from fastak.tuners._temperature import fit_temperature, tempered, with_temperatures
 from fastak.tuners.executors._base import Executor
 from fastak.tuners.storage._folder import SearchStorage
 from fastak.tuners.strategies._base import Tuner
@@ -92,10 +93,34 @@ def search(
 
 
 def retrain(
-    executor: Executor, members: list[Member], budget: Budget, reporter: SearchCallback
-) -> list[Member]:
+    executor: Executor,
+    members: Sequence[Member],
+    calibration: Sequence[Any],
+    budget: Budget,
+    reporter: SearchCallback,
+) -> tuple[list[Member], list[np.ndarray], list[Any]]:
+    """Train the members on all rows, and before that on the folds if those score any.
+
+    Returns them, their predictions for the scored rows, and the calibration that follows.
+    """
     state = SearchState(executor, TrialHistory(executor.problem.scorer.rank), budget)
+    dataset, predictions = state.problem.dataset, []
     with contextlib.closing(executor):
         reporter.on_retrain_begin(state)
-        loop = Search(state, SearchStorage(None), reporter)
-        return _selection.refit(state, members, loop.execute)
+        execute = Search(state, SearchStorage(None), reporter).execute
+        if len(dataset.scored_rows):
+            share = 1 / (1 + state.refit_ratio)
+            results = _selection.train_again(state, members, execute, dataset.folds, share)
+            heads = zip(*(result.predictions for result in results), strict=True)
+            shares = [member.weight for member in members]
+            predictions = [np.average(own, axis=0, weights=shares) for own in heads]
+            earlier = calibration or [None] * len(predictions)
+            temperatures = [
+                fit_temperature(classes, own) if "temperature" in (found or ()) else 1.0
+                for classes, own, found in zip(
+                    dataset.targets(dataset.scored_rows), predictions, earlier, strict=True
+                )
+            ]
+            predictions = list(map(tempered, predictions, temperatures))
+            calibration = _selection.calibrate(state, predictions, temperatures)
+        return _selection.refit(state, members, execute), predictions, list(calibration)

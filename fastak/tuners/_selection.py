@@ -12,6 +12,7 @@ import numpy as np
 from fastak import _checks
 from fastak._records import Member, Status, Trial
 from fastak.blocks import BASELINE
+from fastak.data import Fold
 from fastak.training import TrainRequest, TrainResult
 from fastak.tuners._ensemble import blend
 from fastak.tuners._state import SearchState
@@ -24,7 +25,7 @@ def select_final_model(
     history = state.history
     rows = history.ranked()
     shares = {rows[0].name: 1.0}
-    left = state.budget.seconds - state.budget.elapsed
+    left = state.budget.left_to_finish
     if ensemble and (found := blend(state, left if refit else math.inf)):
         rows, shares = [found[0], *rows], found[1]
     if rows[0].name == "baseline":
@@ -70,29 +71,44 @@ def refit(
     execute: Callable[[TrainRequest, str], TrainResult],
 ) -> list[Member]:
     """Train each member from scratch on all rows, for as long as it needed in the search."""
-    problem, budget = state.problem, state.budget
-    folds = problem.dataset.unsplit().folds
-    costs = [state.refit_seconds(member.values, member.epochs) for member in members]
-    trained, hurried = [], False
+    results = train_again(state, members, execute, state.problem.dataset.unsplit().folds)
+    pairs = list(zip(members, results, strict=True))
+    if state.budget.has_time_limit and any(r.epochs < 0.8 * m.epochs for m, r in pairs):
+        _checks.warn(
+            f"The time limit of {state.budget.seconds:g} s cut the training on all rows short. "
+            "Raise time_limit to let it run for as long as the winner needed."
+        )
+    return [dataclasses.replace(member, fold_weights=result.weights) for member, result in pairs]
+
+
+def train_again(
+    state: SearchState,
+    members: Sequence[Member],
+    execute: Callable[[TrainRequest, str], TrainResult],
+    folds: Sequence[Fold],
+    share: float = 1.0,
+) -> list[TrainResult]:
+    """Train each member from scratch on these folds, in a share of the time that is left."""
+    budget, results = state.budget, []
+    kept = (1 - share) * budget.left_to_finish if budget.has_time_limit else 0
+    costs = [state.refit_seconds(member.values, member.epochs) + 1e-6 for member in members]
+    rows = "all rows" if share == 1 else "validation"
     for number, member in enumerate(members):
-        share = (costs[number] + 1e-6) / (sum(costs[number:]) + 1e-6)
-        seconds = share * (budget.seconds - budget.elapsed)
+        seconds = costs[number] / sum(costs[number:]) * (budget.left_to_finish - kept)
         request = TrainRequest(
-            member.values, folds, member.epochs, seconds, problem.seed, must_produce_model=True
+            member.values,
+            folds,
+            member.epochs,
+            seconds,
+            state.problem.seed,
+            must_produce_model=True,
         )
         if state.max_model_size and BASELINE not in member.values:
             spare = state.max_model_size / len(members) - state.describe(member.values).parameters
             request = dataclasses.replace(request, parameter_budget=spare)
-        result = execute(request, f"all rows, model {number + 1} of {len(members)}")
-        if result.status == Status.INTERRUPTED:
+        results.append(execute(request, f"{rows}, model {number + 1} of {len(members)}"))
+        if results[-1].status == Status.INTERRUPTED:
             raise KeyboardInterrupt
-        if result.error is not None:
-            raise result.error
-        hurried |= result.epochs < 0.8 * member.epochs
-        trained.append(dataclasses.replace(member, fold_weights=result.weights))
-    if hurried and budget.has_time_limit:
-        _checks.warn(
-            f"The time limit of {budget.seconds:g} s cut the training on all rows short. Raise "
-            "time_limit to let it run for as long as the winner needed."
-        )
-    return trained
+        if results[-1].error is not None:
+            raise results[-1].error
+    return results

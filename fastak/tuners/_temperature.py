@@ -20,6 +20,7 @@ from fastak.tuners._state import SearchState
 
 # These are judgements. Without bounds, a few rows that hold no mistake would ask for certainty.
 _LOWEST, _HIGHEST = 0.5, 2.0
+_MIN_MISTAKES = 10  # only mistakes show what being surer costs, so fewer cannot justify it
 _MAX_NUMBERS = 200_000  # in the probabilities that choose, which bounds the time
 _MIN_GAIN_ALONE = 0.01  # of the loss, for which a single trial is delivered as a blend of one
 
@@ -68,7 +69,8 @@ def fit_temperature(classes: np.ndarray, probabilities: np.ndarray) -> float:
         return -special.log_softmax(logits / temperature, axis=1)[np.arange(len(ids)), ids].sum()
 
     found = optimize.minimize_scalar(loss, bounds=(_LOWEST, _HIGHEST), options={"xatol": 0.005})
-    return round(float(found.x), 2)
+    may_sharpen = np.sum(logits.argmax(axis=1) != ids) >= _MIN_MISTAKES
+    return round(float(found.x), 2) if found.x > 1 or may_sharpen else 1.0
 
 
 def tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:

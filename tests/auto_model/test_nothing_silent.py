@@ -86,16 +86,22 @@ def test_a_column_that_training_would_not_know_is_told():
     spec.encode(table.assign(member=["Maybe"] * 10 + ["No"] * 190), "x")
     spec.encode(table[:1].assign(street="new", age=np.nan), "x")  # many streets are new
     for changed, message in [
-        (table.assign(member=table["member"].str.upper()), "'member'.*'YES', in 200 of its 200"),
-        (table.assign(member=["Yes", "no"] * 100), "'member'.*'no', in 100 of its 200"),
+        (table.assign(member=["Yes", "Nope"] * 100), "'member'.*'Nope', in 100 of its 200"),
         (table[:1].assign(member="Y"), "'member'.*never saw"),
-        (table.assign(street=table["street"].str.upper()), "'street'.*never saw"),
-        (table.assign(member=["YES"] + ["No"] * 199), "'YES', where training had 'Yes'"),
-        (table.assign(member=["\uff39es."] + ["No"] * 199), "where training had 'Yes'"),
+        (table.assign(street="t" + table["street"]), "'street'.*never saw"),
         (table.assign(age=np.nan), "'age' of x is empty in all 200 rows"),
     ]:
         with pytest.warns(UserWarning, match=message):
             spec.encode(changed, "x")
+
+
+def test_a_category_in_another_case_or_width_is_the_known_one():
+    known = ["Yes", "McKay", "iPhone 8", "Łódź", "St.", "a", "A"]
+    given = ["\uff39es.", "MCKAY", "Iphone 8", "ŁÓDŹ", "ST", "a", "A"]
+    spec = _spec_of(pd.DataFrame({"c": known * 9}))
+    found, wanted = (spec.encode({"c": cells}, "x")["categories"][:] for cells in (given, known))
+    np.testing.assert_array_equal(found, wanted)
+    assert len(np.unique(found, axis=0)) == 7
 
 
 def test_quantities_in_several_units_are_told():
@@ -166,21 +172,20 @@ def test_a_plain_input_matches_a_frames_columns_by_name():
     frame = pd.DataFrame(x).add_prefix("c")
     model = small().fit(frame, y, **QUICK)
     np.testing.assert_array_equal(model.predict_proba(frame.iloc[:, ::-1]), model.predict_proba(x))
-    with pytest.warns(UserWarning, match="matched by position"):
-        model.predict(frame.add_prefix("other"))
-    with pytest.warns(UserWarning, match="same index in different orders"):
-        small().fit(frame, pd.Series(y, frame.index[::-1]), **QUICK)
+    for renamed in (frame.add_prefix("other"), frame.iloc[:, ::-1].rename(columns={"c0": "d"})):
+        with pytest.raises(ValueError, match="no column 'c0'"):
+            model.predict(renamed)
 
 
 @pytest.mark.parametrize("shape", [(8, 8), (8, 8, 1), (8, 8, 3)])
-def test_one_image_is_one_row_in_any_form_and_another_range_is_named(shape):
+def test_one_image_is_one_row_in_any_form_and_another_range_is_refused(shape):
     x = np.random.default_rng(0).integers(0, 256, (4, *shape), "uint8")
     spec, file = ImageSpec.infer(x, "x", None, "crop"), io.BytesIO()
     Image.fromarray(x[0].squeeze()).save(file, "PNG")
     for one in (x[0], x[0].squeeze(), Image.open(file)):
-        np.testing.assert_array_equal(spec.encode(one, "x"), x[:1])
+        np.testing.assert_array_equal(spec.encode(one, "x")[:], x[:1])
     for one in (file.getvalue(), io.BytesIO(file.getvalue()), [io.BytesIO(file.getvalue())]):
         assert encode_inputs(Specs((spec,), ()), one)[0].shape == (1, *shape)
     for scaled in (x / 255, x.astype("uint16") * 257):
-        with pytest.warns(UserWarning, match="fitted on pixels from 0 to 255"):
+        with pytest.raises(ValueError, match="fitted on pixels from 0 to 255"):
             spec.encode(scaled, "x")

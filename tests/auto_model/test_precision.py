@@ -8,7 +8,7 @@ import pytest
 import fastak as ak
 from fastak.data import TableSpec
 from fastak.data.specs._table import RawTable, cells_of
-from tests.helpers import QUICK, only_tensorflow, small
+from tests.helpers import BACKEND, QUICK, only_tensorflow
 
 LINEAR = {"models": ["linear"], "max_trials": 1, "seed": 0, "verbose": 0}
 RNG = np.random.default_rng(0)
@@ -57,18 +57,17 @@ def test_a_far_series_is_forecast_as_a_near_one(quantiles):
     loss, mae, wape = far.evaluate(y=1.7e9 + WEEKS)
     np.testing.assert_allclose([loss, mae], near.evaluate(y=WEEKS)[:2], 1e-3)
     assert wape == pytest.approx(mae / 1.7e9, 1e-3)
-    with pytest.warns(UserWarning, match="exported model's float32"):
-        exported = far.export_model()
-    found = exported.predict(far.model_inputs(), verbose=0).reshape(7, -1)[:, :1]
-    np.testing.assert_allclose(found, far.predict(), 2e-7)
+    if BACKEND == "tensorflow":
+        found = far.export_model().predict(far.model_inputs(), verbose=0).reshape(7, -1)[:, :1]
+        np.testing.assert_allclose(found, far.predict(), rtol=0, atol=0.01)
 
 
 @pytest.mark.filterwarnings("ignore:No trial beat")
-def test_series_on_distant_levels_are_told():
+def test_series_on_distant_levels_are_refused():
     table = pd.DataFrame({"meter": np.repeat([1, 2], 200), "day": np.tile(np.arange(200), 2)})
     table["count"] = table["meter"] * 1e9 + np.tile(WEEKS, 2)
     model = ak.TimeseriesForecaster(time_column="day", series_column="meter", **LINEAR)
-    with pytest.warns(UserWarning, match="float32 loses their precision"):
+    with pytest.raises(ValueError, match="float32 loses their precision"):
         model.fit(table, "count")
 
 
@@ -90,5 +89,7 @@ def test_far_features():
     times = 1.7e9 + np.arange(600) / 6
     with_zeros = pd.DataFrame({"at": np.where(np.arange(600) % 14, times, 0)})
     assert TableSpec.infer(RawTable.read(with_zeros, "x", cells_of((), None)), "x", None).wide
-    with pytest.warns(UserWarning, match="values of x are so far from zero"):
-        small().fit(np.c_[times, np.arange(600) % 2], np.arange(600) % 2, **QUICK)
+    x, y = np.c_[times, np.arange(600) % 2], times > times[300]
+    node = ak.Input()
+    model = ak.AutoModel(node, ak.ClassificationHead(), max_trials=1, seed=0, verbose=0)
+    assert model.fit(x, y, **QUICK).score(x, y) > 0.9

@@ -80,31 +80,34 @@ def churn_or_stay():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "use"),
+    ("rare", "common", "positive"),
     [
-        ({"objective": "f1"}, "f1"),
-        ({"metrics": [keras.metrics.Recall(name="recall_2")]}, "recall_2"),
-        ({"threshold": "auto"}, "threshold"),
-        ({"threshold": 0.2}, "threshold"),
+        ("churn", "stay", "churn"),
+        ("yes", "no", "yes"),
+        (-1, 1, -1),
+        (0, 1, 1),
+        (False, True, True),
+        ("0", "1", "1"),
     ],
 )
-def test_a_common_class_that_is_positive_by_the_alphabet_is_warned_of(arguments, use):
-    model = ak.StructuredDataClassifier(**arguments, **LINEAR)
-    with pytest.raises(UserWarning, match=f"^{use} is about the class 'stay'.*pos_label='churn'"):
-        model.fit(churn_or_stay(), "left")
-
-
-def test_the_positive_class_is_not_doubted_if_it_is_named_or_a_number_or_of_no_account():
+def test_the_positive_class_is_1_or_true_or_else_the_rare_one(rare, common, positive, tmp_path):
     table = churn_or_stay()
-    named = ak.StructuredDataClassifier(objective="f1", pos_label="stay", **LINEAR)
-    assert named.fit(table, "left", **HOLDOUT).leaderboard()["score"][0] > 0.8
-    numbers = table.assign(left=(table["left"] == "stay").astype(int))
-    named.set_params(pos_label=None).fit(numbers, "left", **HOLDOUT)
-    assert named.leaderboard()["score"][0] > 0.8
-    even = ak.StructuredDataClassifier(objective="accuracy", threshold="auto", **LINEAR)
-    even.fit(table, "left", **HOLDOUT).set_params(threshold=0.5)
-    with pytest.warns(UserWarning, match="f1 is about the class 'stay'"):
-        even.evaluate(table, "left", metrics=["f1"])
+    y = np.where(table.pop("left") == "churn", rare, common)
+    model = ak.StructuredDataClassifier(objective="f1", threshold="auto", **LINEAR)
+    model.fit(table, y, **HOLDOUT).save(tmp_path / "model")
+    for own in (model, ak.load(tmp_path / "model")):
+        assert own.pos_label_ == positive
+        wanted = metrics.f1_score(y, own.predict(table), pos_label=positive)
+        assert own.evaluate(table, y, metrics=["f1"])[1] == pytest.approx(wanted)
+
+
+def test_a_named_positive_class_wins_and_retraining_keeps_the_one_that_was_found():
+    table = churn_or_stay()
+    model = ak.StructuredDataClassifier(pos_label="stay", **LINEAR).fit(table, "left", **HOLDOUT)
+    assert model.pos_label_ == "stay"
+    model.set_params(pos_label=None).fit(table, "left", **HOLDOUT)
+    swapped = table["left"].map({"stay": "churn", "churn": "stay"})
+    assert model.retrain(table.assign(left=swapped), "left").pos_label_ == "churn"
 
 
 def test_feature_importance_is_by_the_users_columns(churn):
@@ -205,7 +208,6 @@ def test_a_splitter_decides_the_folds():
         ({"folds": 1}, "at least 2"),
         ({"folds": "5"}, "a number, or a splitter"),
         ({"folds": 3, **HOLDOUT}, "folds and validation_split"),
-        ({"folds": 3, "split": "tail"}, "TimeSeriesSplit"),
         ({"folds": 4, "groups": np.arange(90) % 3}, "only 3 groups"),
         ({"folds": model_selection.KFold(), "groups": np.arange(90) % 9}, "same group"),
         ({"folds": model_selection.GroupKFold()}, "cannot split"),

@@ -23,8 +23,8 @@ def test_columns_of_labels_keep_their_names_and_are_matched_by_them(tmp_path):
     model = ak.load(tmp_path / "model")
     assert list(model.classes_) == ["sport", "art", "news"]
     assert model.score(X, FLAGS.iloc[:, ::-1]) == model.score(X, FLAGS.to_numpy()) > 0.9
-    with pytest.warns(UserWarning, match="matched by position"):
-        assert model.score(X, FLAGS.set_axis(["a", "b", "c"], axis=1)) > 0.9
+    with pytest.raises(ValueError, match="y has no column 'sport'"):
+        model.score(X, FLAGS.set_axis(["a", "b", "c"], axis=1))
 
 
 def test_columns_of_values_are_matched_by_name():

@@ -165,16 +165,27 @@ def test_gaps_by_chance_are_not(seed):
 
 @pytest.mark.parametrize("zone", [None, "Europe/Madrid"])
 @pytest.mark.parametrize("freq", ["D", "B", "MS", "h"])
-def test_an_index_that_skips_a_step_is_named(freq, zone):
+def test_an_index_that_skips_a_step_leaves_a_gap(freq, zone):
     times = pd.date_range("2024-03-01", periods=90, freq=freq, tz=zone)
     read(None, pd.Series(np.arange(90.0), list(times)))
-    with pytest.warns(UserWarning, match=f"{times[41].date()}.* follows {times[39].date()}"):
-        read(None, pd.Series(np.arange(89.0), times.delete(40)))
+    dataset = read(None, pd.Series(np.arange(90.0), times).drop(times[40]))
+    found = dataset.source.columns["y0"].values[:90, 0]
+    np.testing.assert_array_equal(found, np.where(np.arange(90) == 40, np.nan, np.arange(90)))
+
+
+def test_an_index_without_steps_is_named():
+    seconds = np.random.default_rng(0).integers(1, 10_000, 90).cumsum()
+    with pytest.warns(UserWarning, match="does not go in even steps"):
+        assert (
+            len(read(None, pd.Series(np.arange(90.0), pd.to_datetime(seconds, unit="s"))).source)
+            == 90
+        )
 
 
 @pytest.mark.parametrize("order", [np.arange(60)[::-1], np.arange(60) % 30])
 def test_dates_that_are_not_the_time_column_should_rise_too(order):
     rows = table(pd.date_range("2020-01-01", periods=60))
     read(rows, "sold")
-    with pytest.warns(UserWarning, match="do not rise.*time_column='when'"):
+    with pytest.raises(ValueError, match="do not rise.*time_column='when'"):
         read(rows.iloc[order], "sold")
+    read(rows.iloc[order], "sold", column_types={"when": "date"})

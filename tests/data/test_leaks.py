@@ -64,7 +64,9 @@ def test_an_id_that_repeats(spell, customers):
     who = rng.permutation(np.repeat(np.arange(customers), 5))
     table = pd.DataFrame({"customer": list(map(spell, who)), "spent": rng.random(len(who))})
     y = rng.integers(0, 2, customers)[who]
-    with pytest.warns(UserWarning, match="same value of the column 'customer' of x have.*groups"):
+    with pytest.warns(
+        UserWarning, match="same value of the column 'customer' of x have.*groups=False"
+    ):
         read_table(table, y)
     assert read_table(table, y, groups="customer").specs.inputs[0].columns[0].name == "spent"
     read_table(table, rng.permutation(y))  # here an id says nothing of the target

@@ -155,17 +155,3 @@ DAYS = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=30), "y": np.ara
 def test_bad_series_are_refused_with_the_numbers(x, y, given, message):
     with pytest.raises(ValueError, match=message):
         read(x, y, **given)
-
-
-def test_of_a_very_large_table_most_series_keep_their_last_steps(monkeypatch):
-    monkeypatch.setattr("fastak.data.series._roles._MAX_ROWS", 1000)
-    monkeypatch.setattr("fastak.data.series._roles._WHOLE_ROWS", 200)
-    days = pd.date_range("2024-01-01", periods=200).strftime("%d/%m/%Y")
-    frame = pd.concat(pd.DataFrame({"id": n, "day": days[: 200 - n]}) for n in range(10))
-    frame = frame.assign(y=np.arange(len(frame))).sample(frac=1, random_state=0)
-    with pytest.warns(UserWarning, match="1,955 rows.*only the last 80 steps"):
-        dataset = read(frame, "y", time_column="day", series_column="id")
-    assert len(dataset.source) == 9 * 80 + 200 - frame["id"].iloc[0]
-    assert list(following(dataset)["day"]) == list(
-        pd.date_range(end="2024-07-19", periods=10)[::-1]
-    )

@@ -43,7 +43,7 @@ def test_small_data_is_cross_validated_and_large_data_is_not(rows, sizes):
 
 @pytest.mark.parametrize(
     ("rows", "time_limit", "folds"),
-    [(19_000, 1, 5), (25_000, None, 1), (25_000, 20, 1), (25_000, 30, 5), (100_000, 3600, 1)],
+    [(19_000, 1, 5), (25_000, np.inf, 1), (25_000, 20, 1), (25_000, 30, 5), (100_000, 3600, 1)],
 )
 def test_more_time_cross_validates_a_larger_table(rows, time_limit, folds):
     graph, rng = ak.StructuredDataRegressor()._graph(), np.random.default_rng(0)

@@ -17,8 +17,8 @@ def test_strings_come_back_the_same_on_the_host_and_on_the_device():
     rng = np.random.default_rng(0)
     values = ["".join(rng.choice(list("aé中😀 "), rng.integers(1, 9))) for _ in range(30)]
     first, second = rng.integers(-1, 3, 20), rng.integers(-1, 30, 25)
-    short = StringColumn.pack([(first, ["a", "b", "c"])], (4, 64))
-    joined = short.followed_by(StringColumn.pack([(second, values)], (4, 64)))
+    short = StringColumn.pack([(first, ["a", "b", "c"])], (4, 64), 64)
+    joined = short.followed_by(StringColumn.pack([(second, values)], (4, 64), 64))
     wanted = [["a", "b", "c", ""][i] for i in first] + [[*values, ""][i] for i in second]
 
     rows = rng.permutation(45).astype("int32")

@@ -46,5 +46,5 @@ def test_several_columns_name_a_series(tmp_path):
     assert set(model.backtest(table, origins=1)["series"]) == set(levels)
     figure = model.plot_forecast(future=future.assign(offer="no"), series=("north", 12))
     assert [axes.get_title() for axes in figure.axes] == ["units, store north, item 12"]
-    with pytest.warns(UserWarning, match="'offer' of future has categories.*'NO'"):
-        model.predict(future=future.assign(offer="NO"))
+    with pytest.warns(UserWarning, match="'offer' of future has categories.*'NEVER'"):
+        model.predict(future=future.assign(offer="NEVER"))

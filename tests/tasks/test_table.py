@@ -243,8 +243,9 @@ def test_bad_input_is_refused_before_training(fit, message):
 def test_what_does_not_match_training_is_named(trees):
     with pytest.raises(ValueError, match="'größe'"):
         trees.predict(people().drop(columns="größe"))
-    with pytest.warns(UserWarning, match=re.escape("count as wrong. One is 'да.'")):
-        assert trees.score(people(), people()["ответ"].sort_values() + ".") == 0
+    assert trees.score(people(), people()["ответ"].str.upper() + ".") == 1
+    with pytest.warns(UserWarning, match=re.escape("count as wrong. One is 'да!'")):
+        assert trees.score(people(), people()["ответ"] + "!") == 0
 
 
 def test_a_real_file_trains_by_its_path():

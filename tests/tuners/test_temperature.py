@@ -37,3 +37,10 @@ def test_the_leaderboard_and_the_validation_rows_show_the_model_that_is_delivere
 )
 def test_it_is_left_out_without_blends_and_under_a_loss_of_the_users(arguments):
     assert "temperature" not in timid(**arguments).leaderboard().to_csv()
+
+
+def test_rows_without_mistakes_are_no_reason_to_be_surer():
+    classes = np.arange(50.0) % 2
+    right = np.where(classes[:, None] == [0, 1], 0.8, 0.2)
+    assert fit_temperature(classes, right) == 1
+    assert fit_temperature(classes, np.r_[right[:25], right[25:, ::-1]]) == 2

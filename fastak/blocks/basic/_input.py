@@ -19,6 +19,7 @@ class Input(Node):
     """An array of numbers, of any rank."""
 
     _row_ranks: tuple[int, ...] = ()
+    _is_ordered = False
 
     @_checks.strict
     def __init__(self, name: str | None = None) -> None:

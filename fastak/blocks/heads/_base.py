@@ -156,5 +156,6 @@ class Head(Block):
     def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
         """The output, and the layer to fit, of the best answer that ignores the inputs."""
         layer = Constant(self._spec.width, self._has_class_ids, name=self._layer_name)
+        layer.lowest = getattr(self._spec, "lowest", ())
         self._share_loss(layer)
         return layer([x for parts in raw for x in parts.values()]), layer

@@ -27,7 +27,8 @@ class ClassificationHead(Head):
         loss: A Keras loss, its name, or a function of `(y_true, probabilities)`. Unset,
             cross-entropy.
         metrics: A list of the same. Unset, accuracy.
-        pos_label: Which of two classes binary losses, metrics and the threshold are about.
+        pos_label: Which of two classes binary losses, metrics and the threshold are about. Unset,
+            it is 1 or True among those labels, and otherwise the rarer class.
         loss_weight: Among several heads, this one's share of the loss.
     """
 
@@ -66,12 +67,11 @@ class ClassificationHead(Head):
                 f"num_classes={self.num_classes}, but {name} holds {spec.width} classes. "
                 "Leave num_classes unset."
             )
-        self._positive(spec)
-        return spec
+        return dataclasses.replace(spec, positive=self._positive(spec))
 
     def _positive(self, spec: LabelSpec) -> int:
         if self.pos_label is None:
-            return 1
+            return spec.positive
         if not spec.is_binary:
             raise ValueError(f"pos_label is for one choice of two classes, not {spec.width}.")
         return spec.index(self.pos_label, "pos_label")

@@ -25,7 +25,10 @@ class RegressionHead(Head):
         metrics: A list of the same. Unset, the mean squared error.
         loss_weight: Among several heads, this one's share of the loss, once its targets are
             standardised.
+        non_negative: Keep predictions at or above 0. Unset, True for each target that is.
     """
+
+    non_negative: bool | None = None
 
     @_checks.strict
     def __init__(
@@ -36,17 +39,21 @@ class RegressionHead(Head):
         dropout: Float = None,
         *,
         loss_weight: float = 1.0,
+        non_negative: bool | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(loss, metrics, name=name)
         self._weigh(loss_weight)
         _checks.integer("output_dim", output_dim)
         check_arguments(dropout=(dropout, float))
+        if non_negative is not None:
+            _checks.flag("non_negative", non_negative)
+        self.non_negative = non_negative
         self.output_dim = output_dim
         self.dropout = dropout
 
     def _inspect(self, data: Any, name: str) -> TargetSpec:
-        spec = ValueSpec.infer(data, name)
+        spec = ValueSpec.infer(data, name, self.non_negative)
         if self.output_dim not in (None, spec.width):
             raise ValueError(
                 f"output_dim={self.output_dim}, but {name} has {spec.width} column(s). "
@@ -67,7 +74,7 @@ class RegressionHead(Head):
     def _finish(
         self, hp: HyperParameters, name: str | None, gradient_free: bool
     ) -> tuple[Any, Loss]:
-        unscale, custom = Unscale(name=name), self._value_loss()
+        unscale, custom = Unscale(self._spec.lowest, name=name), self._value_loss()
 
         def loss(targets: Any, standardised: Any, values: Any) -> Any:
             mean, deviation = map(ops.convert_to_tensor, (unscale.mean, unscale.deviation))
@@ -76,6 +83,7 @@ class RegressionHead(Head):
             # Measured in the loss of an error of one deviation, so that no head drowns another.
             unit = ops.abs(losses.per_row(custom, mean + deviation, mean))
             unit = ops.where(ops.isfinite(unit) & (unit > 1e-30), unit, 1.0)
-            return losses.per_row(custom, targets, values) / unit
+            # Without the bound, below which there would be no gradient.
+            return losses.per_row(custom, targets, standardised * deviation + mean) / unit
 
         return unscale, loss

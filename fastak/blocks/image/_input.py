@@ -68,5 +68,6 @@ def pixels_of(raw: KerasTensor, spec: ImageSpec) -> KerasTensor:
             pad_to_aspect_ratio=spec.resize == "pad",
             antialias=True,
             data_format="channels_last",
+            whole=spec.deep_white is not None,
         )(x)
     return Pixels(x, spec.white, spec.natural).behind(x) if spec.white else x

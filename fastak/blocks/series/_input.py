@@ -28,6 +28,8 @@ class TimeseriesInput(StructuredDataInput):
         lookback: The rows in a window, its own included. Unset, `TimeseriesBlock` searches it.
     """
 
+    _is_ordered = True
+
     @_checks.strict
     def __init__(
         self,

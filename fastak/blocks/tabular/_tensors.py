@@ -49,11 +49,11 @@ class TableTensors(StructuredInput):
 
     @classmethod
     def of(cls, raw: Mapping[str, KerasTensor], spec: TableSpec) -> TableTensors:
-        numbers, gaps, place = [], [], 0
+        numbers, gaps, place, gappy = [], [], 0, set(spec.gaps)
         for part, layer in (("numbers", None), ("wide_numbers", Recentre), ("dates", Calendar)):
             numbers += [layer()(raw[part]) if layer else raw[part]] if part in raw else []
             for column in spec.groups.get(part, ()):
-                gaps += [place] * (column.name in spec.gaps)
+                gaps += [place] * (column.name in gappy)
                 place += len(CALENDAR) if part == "dates" else 1
         ids = Lookup(spec.sizes)(HashBytes()(raw["categories"])) if spec.sizes else None
         strings = [x for part, x in raw.items() if part.startswith("text")]

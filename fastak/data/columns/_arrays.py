@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from typing import Any
 
@@ -10,13 +11,22 @@ import pandas as pd
 from scipy import sparse
 
 from fastak.data.columns._concatenated import ConcatenatedArray, joined
+from fastak.data.columns._containers import plain
+from fastak.data.columns._memory import memory_budget
 
 _CHUNK = 1 << 22  # numbers checked at a time, which bounds the memory
 
 
 def as_array(data: Any, name: str) -> np.ndarray:
     """An array with at least one row. It may share the caller's memory, so it is read-only."""
-    data = data.toarray() if sparse.issparse(data) else data
+    if sparse.issparse(data := plain(data)):
+        if (size := math.prod(data.shape) * data.dtype.itemsize) > (most := memory_budget()):
+            raise ValueError(
+                f"{name} is sparse, and would take {size / 1e9:.1f} GB as an array. The limit is a "
+                f"quarter of the memory, {most / 1e9:.1f} GB. Pass the texts or categories that it "
+                "was made from, or fewer columns."
+            )
+        data = data.toarray()
     if data is None or isinstance(data, str | bytes | os.PathLike | dict):
         raise TypeError(f"{name} must be an array, but is {_describe(data)}.")
     try:

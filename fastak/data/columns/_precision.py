@@ -8,13 +8,14 @@ import numpy as np
 # many rows tell what is usual.
 _MIN_RELATIVE_SPREAD = 1e-4
 _SAMPLE_ROWS = 10_000
+_RANGES = np.array([[0.05, 0.95], [0.25, 0.75]])  # of quantiles
 
 
 def is_wide(numbers: np.ndarray) -> bool:
     """Whether a column needs more digits than float32 has."""
-    finite = _sample(numbers)
+    finite = np.sort(_sample(numbers))
     # The middle half counts too, since a few zeros for "unknown" would hide it from the rest.
-    ranges = np.quantile(finite, [[0.05, 0.95], [0.25, 0.75]]) if len(finite) else ()
+    ranges = finite[np.rint(_RANGES * (len(finite) - 1)).astype(int)] if len(finite) else ()
     return any(0 < high - low < _MIN_RELATIVE_SPREAD * abs(high) for low, high in ranges)
 
 

@@ -29,20 +29,32 @@ class StringColumn:
 
     @classmethod
     def pack(
-        cls, columns: Sequence[tuple[np.ndarray, Sequence[str]]], widths: Sequence[int]
+        cls,
+        columns: Sequence[tuple[np.ndarray, Sequence[str]]],
+        widths: Sequence[int],
+        characters: int,
     ) -> StringColumn:
         """Pack columns that each come as codes, with -1 for a missing value, and their strings.
 
-        The width is the first of `widths` that is enough, so that few shapes get compiled.
+        Strings are cut at so many `characters`. The width is the first of `widths` that is enough,
+        so that few shapes get compiled.
         """
-        encoded, codes = [b""], []
-        for found, values in columns:
-            codes.append(np.where(found < 0, 0, found + len(encoded)).astype("uint32"))
-            encoded += [v.replace("\0", " ").encode(errors="replace")[: widths[-1]] for v in values]
-        lengths = np.fromiter(map(len, encoded), "int64", len(encoded))
-        width = next(width for width in widths if width >= lengths.max())
-        pool = np.frombuffer(b"".join([*encoded, bytes(width)]), "uint8")
-        return cls(np.stack(codes, axis=1), pool, _offsets(np.r_[0, np.cumsum(lengths)]), width)
+        strings = [value for _, values in columns for value in values]
+        _check_size(np.fromiter(map(len, strings), "int64").clip(None, characters).sum())
+        pool, ends = bytearray(), [0, 0]
+        for value in strings:
+            pool += value[:characters].replace("\0", " ").encode(errors="replace")[: widths[-1]]
+            ends.append(len(pool))
+            if ends[-1] > _MAX_BYTES:
+                break
+        firsts = np.cumsum([1, *(len(values) for _, values in columns)])
+        codes = [
+            np.where(c < 0, 0, c + firsts[n]).astype("uint32") for n, (c, _) in enumerate(columns)
+        ]
+        offsets = _offsets(np.array(ends))
+        width = next(width for width in widths if width >= np.diff(offsets).max())
+        pool += bytes(width)
+        return cls(np.stack(codes, axis=1), np.frombuffer(pool, "uint8"), offsets, width)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -74,9 +86,13 @@ class StringColumn:
 
 
 def _offsets(offsets: np.ndarray) -> np.ndarray:
-    if offsets[-1] > _MAX_BYTES:
-        raise ValueError(
-            f"The distinct strings of one input take {offsets[-1] / 1e9:.1f} GB, and the limit is "
-            "2.1. Pass fewer rows, or lower max_length."
-        )
+    _check_size(offsets[-1])
     return offsets.astype("uint32")
+
+
+def _check_size(size: int) -> None:
+    if size > _MAX_BYTES:
+        raise ValueError(
+            f"The distinct strings of one input take {size / 1e9:.2f} GB or more, and the limit is "
+            f"{_MAX_BYTES / 1e9:.2f}. Pass fewer rows, or lower max_length."
+        )

@@ -91,7 +91,7 @@ def as_stream(data: Any, argument: str = "steps", steps: int | None = None, **ho
     if isinstance(data, Stream):
         return replace(data, **how)
     kinds = {kind.__name__ for kind in type(data).__mro__}  # whose libraries need not be installed
-    is_iterator = isinstance(data, Iterator) and not isinstance(data, io.BufferedIOBase)  # an image
+    is_iterator = isinstance(data, Iterator) and not isinstance(data, io.IOBase)  # a file
     if is_iterator or kinds & {"DatasetV2", "PyDataset", "DataLoader"}:
         return Stream(data, argument, steps, **how)
     if steps is not None:

@@ -1,5 +1,5 @@
 """Image files: which there are, and their pixels."""
 
 from fastak.data.photos._cache import Decoding
-from fastak.data.photos._decoding import SUFFIXES, ResizeOptions, suitable_size
+from fastak.data.photos._decoding import SUFFIXES, ResizeOptions, suitable_size, white_of
 from fastak.data.photos._files import PhotoColumn, Photos, list_images, locate, open_photos

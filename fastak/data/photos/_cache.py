@@ -7,10 +7,13 @@ so a later call decodes only new and changed files.
 from __future__ import annotations
 
 import hashlib
+import math
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import filelock
 import numpy as np
@@ -19,8 +22,9 @@ from fastak import _checks, _files
 from fastak.data.columns import _memory
 from fastak.data.photos._files import PhotoColumn
 
-_VERSION = 1  # of what decoding gives
-_GROUP = 128  # files between two reports of progress
+_VERSION = 2  # of what decoding gives
+_UNDECODED = np.void(bytes(16))  # the stamp of a photo that there was no time for
+_GROUP = 32  # files between two reports of progress
 
 
 @dataclass(frozen=True)
@@ -30,23 +34,29 @@ class Decoding:
     Attributes:
         folder: Where to keep the pixels. Unset, they last as long as the result does.
         progress: Hears how many files are done, and how many there are.
+        seconds: After so many, the photos that are not decoded yet are left out.
     """
 
     folder: Path | None = None
     progress: Callable[[int, int], None] = lambda done, files: None
+    seconds: float = math.inf
 
-    def __call__(self, column: PhotoColumn, role: str) -> np.ndarray:
-        """All the pixels. Columns of one `role` from one place take turns in one file."""
-        if self.folder is not None:
+    def for_a_share(self, share: float) -> Decoding:
+        return replace(self, seconds=share * self.seconds)
+
+    def __call__(self, column: PhotoColumn, role: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the pixels, and which rows have them. One `role` and place share a file."""
+        if self.folder is not None and all(isinstance(path, str) for path in column.paths):
             try:
-                return self._stored(column, self.folder, role).reshape(column.shape)
+                rows = self._stored(column, self.folder, role)
+                return rows["pixels"].reshape(column.shape), rows["stamp"] != _UNDECODED
             except OSError as error:
                 _checks.warn(f"Cannot keep the decoded photos in {self.folder} ({error}).")
         pixels = _memory.allocate(
             (len(column), *column.framing.shape), "uint8", "The decoded photos"
         )
-        self._decode(column, range(len(column)), pixels)
-        return pixels.reshape(column.shape)
+        rows = np.arange(len(column))
+        return pixels.reshape(column.shape), ~np.isin(rows, self._decode(column, rows, pixels))
 
     def _stored(self, column: PhotoColumn, folder: Path, role: str) -> np.ndarray:
         paths = [path and os.path.abspath(path) for path in column.paths]
@@ -57,7 +67,7 @@ class Decoding:
         stamps = [_stamp(path) for path in paths]
         old = _load(file, row)
         if old["stamp"].tolist() == stamps:
-            return old["pixels"]
+            return old
 
         folder.mkdir(parents=True, exist_ok=True)
         _memory.check_disk(folder, len(paths) * row.itemsize, "The decoded photos")
@@ -75,18 +85,27 @@ class Decoding:
                         if stamp in known:
                             new[number] = old[known[stamp]]
                     changed = [i for i, stamp in enumerate(stamps) if stamp not in known]
-                    self._decode(column, changed, new["pixels"])
+                    new["stamp"][self._decode(column, changed, new["pixels"])] = _UNDECODED
                     new.flush()
                     del new, old  # Windows replaces no file that is mapped
-                return _load(file, row)["pixels"]
+                return _load(file, row)
         except filelock.Timeout:
             raise OSError("another process is writing there") from None
 
-    def _decode(self, column: PhotoColumn, rows: Sequence[int], pixels: np.ndarray) -> None:
+    def _decode(self, column: PhotoColumn, rows: Any, pixels: np.ndarray) -> list[int]:
+        """Decode rows in a random order, and return those that there was no time for."""
+        rows, end = np.random.default_rng(0).permutation(rows), time.monotonic() + self.seconds
         for start in range(0, len(rows), _GROUP):
-            some = rows[start : start + _GROUP]
+            if start and time.monotonic() > end:
+                _checks.warn(
+                    f"The time limit left room to decode {start:,} of {len(rows):,} photos, so the "
+                    "others are not used. Raise it, or pass a directory to keep them for later."
+                )
+                return rows[start:].tolist()
+            some = np.sort(rows[start : start + _GROUP])
             column.framing.decode([column.paths[i] for i in some], [pixels[i] for i in some])
             self.progress(start + len(some), len(rows))
+        return []
 
 
 def _load(file: Path, row: np.dtype[np.void]) -> np.ndarray:

@@ -1,15 +1,17 @@
-"""From an image file to uint8 pixels of one size."""
+"""From an image's path, its bytes or a PIL image to uint8 pixels of one size."""
 
 from __future__ import annotations
 
 import contextlib
 import io
 import math
-import os
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
+import joblib
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
@@ -27,7 +29,10 @@ MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 _USUAL_SIDE = 224  # that of ImageNet's networks
 _MIN_LEVELS = 32  # of grey; a judgement of where detail is plainly lost
+_PALE = 0.8  # of white; a judgement of what would be lost on a white ground
+_DEEP_SAMPLE = 20  # pictures of more than 8 bits whose values tell their range
 _SAMPLE = 200  # files whose headers decide the size
+_reading = threading.Lock()
 
 
 class BadImage(ValueError):
@@ -36,13 +41,18 @@ class BadImage(ValueError):
 
 @dataclass(frozen=True)
 class ResizeOptions:
-    """The shape that every image is brought to, by "crop", "pad" or "stretch"."""
+    """The shape that every image is brought to, by "crop", "pad" or "stretch".
+
+    Attributes:
+        white: As `ImageSpec.deep_white`; 0 goes by each picture's mode.
+    """
 
     height: int
     width: int
     channels: int = 3
     resize: str = "crop"
     resample: Image.Resampling = Image.Resampling.BILINEAR
+    white: int | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -50,11 +60,14 @@ class ResizeOptions:
 
     def read(self, paths: Sequence[str]) -> np.ndarray:
         pixels = np.empty((len(paths), *self.shape), "uint8")
-        self.decode(paths, pixels)
+        self.decode(paths, pixels, drafts=self.white is None)
         return pixels
 
-    def decode(self, paths: Sequence[str], into: Sequence[np.ndarray] | np.ndarray) -> None:
-        """Fill each of `into` from its file, on all cores. An error names the files that failed."""
+    def decode(self, paths: Sequence[Any], into: Any, *, drafts: bool = True) -> None:
+        """Fill each of `into` from its image, on all cores. An error names those that failed.
+
+        With `drafts`, a JPEG decodes at as little as an eighth of its size, which is far quicker.
+        """
 
         def fill(number: int) -> BadImage | None:
             if not paths[number]:
@@ -62,14 +75,14 @@ class ResizeOptions:
                 return None
             try:
                 with _opened(paths[number]) as image:
-                    # A JPEG then decodes at as little as an eighth of its size.
-                    image.draft(None, (2 * max(self.height, self.width),) * 2)
+                    if drafts and image is not paths[number]:
+                        image.draft(None, (2 * max(self.height, self.width),) * 2)
                     into[number][...] = self.pixels(ImageOps.exif_transpose(image))
             except BadImage as error:
                 return error
             return None
 
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 32)) as pool:
+        with ThreadPoolExecutor(min(joblib.cpu_count(), 32)) as pool:
             errors = [str(error) for error in pool.map(fill, range(len(paths))) if error]
         if errors:
             more = f"\nSo do at least {len(errors) - 5} more." if errors[5:] else ""
@@ -77,7 +90,7 @@ class ResizeOptions:
 
     def pixels(self, image: Image.Image) -> np.ndarray:
         """Resize one image as the `Resizing` layer does, with antialiasing."""
-        image, size = eight_bit(image, MODES[self.channels]), (self.width, self.height)
+        image, size = _eight_bit(image, MODES[self.channels], self.white), (self.width, self.height)
         if self.resize == "stretch":
             image = image.resize(size, self.resample)
         elif self.resize == "crop":
@@ -99,9 +112,24 @@ def suitable_size(paths: Sequence[str]) -> tuple[int, int]:
     return max(round(side * math.sqrt(aspect)), 1), max(round(side / math.sqrt(aspect)), 1)
 
 
+def white_of(paths: Sequence[Any]) -> int:
+    """Find the value of white in pictures of over 8 bits, such as 4,095; 0 if there are none."""
+    tops: list[float] = []
+    for path in paths[:: len(paths) // _SAMPLE + 1]:
+        with _opened(path) as image:
+            if image.mode.startswith(("I", "F")) and len(tops) < _DEEP_SAMPLE:
+                tops.append(np.nan_to_num(np.asarray(image, "float32"), posinf=0).max())
+    return max(2 ** math.ceil(max(tops)).bit_length() - 1, 1) if tops else 0
+
+
 @contextlib.contextmanager
-def _opened(source: str | bytes) -> Iterator[Image.Image]:
+def _opened(source: str | bytes | Image.Image) -> Iterator[Image.Image]:
     """Open an image and read its header. Any failure but a lack of memory raises `BadImage`."""
+    if isinstance(source, Image.Image):
+        with _reading:  # it may be in a list twice, and loads lazily
+            source.load()
+        yield source
+        return
     Image.init()
     file, path = (
         (io.BytesIO(source), "An image's bytes") if isinstance(source, bytes) else (source, source)
@@ -134,11 +162,11 @@ def _upright_size(path: str) -> tuple[int, int]:
         return image.size if turned else (image.height, image.width)
 
 
-def eight_bit(image: Image.Image, mode: str) -> Image.Image:
-    """Convert to `mode`, scaling deep grey down and laying transparent pixels on white."""
+def _eight_bit(image: Image.Image, mode: str, white: int | None) -> Image.Image:
+    """Convert to `mode`. Deep grey is scaled down, and transparent pixels get a ground."""
     if image.mode.startswith(("I", "F")):
         values = np.nan_to_num(np.asarray(image, "float32"))
-        top = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        top = white or (65535 if image.mode != "F" else 1 if values.max() <= 1 else 255)
         levels = np.rint(values.clip(0, top) * (255 / top)).astype("uint8")
         if (kept := len(np.unique(levels))) < _MIN_LEVELS and 2 * kept < len(np.unique(values)):
             _checks.warn(
@@ -147,7 +175,11 @@ def eight_bit(image: Image.Image, mode: str) -> Image.Image:
             )
         image = Image.fromarray(levels)
     if image.has_transparency_data and mode != "RGBA":
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        grey, alpha = np.asarray((image := image.convert("RGBA")).convert("LA")).T
+        drawn = grey[alpha > 127]
+        is_pale = 0 < len(drawn) < grey.size and np.quantile(drawn, 0.01) > 255 * _PALE
+        ground = Image.new("RGBA", image.size, "black" if is_pale else "white")
+        image = Image.alpha_composite(ground, image)
     return image if image.mode == mode else image.convert(mode)
 
 

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from fastak import _checks
 from fastak.data._folders import Listing, listing
 from fastak.data.photos._decoding import SUFFIXES, UNREAD, ResizeOptions, suitable_size
 
 _PATH = str | bytes | os.PathLike
+_IMAGE = _PATH | io.IOBase | Image.Image | dict  # Hugging Face has a dict of "bytes" and "path"
 
 
 class Photos(Listing):
@@ -60,29 +62,31 @@ def locate(cell: str, folder: Path | None) -> str:
 
 
 def open_photos(data: Any, name: str) -> Any:
-    """A folder or a list of paths as `Photos`, and anything else as it is."""
-    if isinstance(data, io.IOBase) or (isinstance(data, bytes) and b"\0" in data):
-        data = [data]
-    if isinstance(data, list | tuple) and data and isinstance(data[0], io.IOBase):
-        data = [file.read() if isinstance(file, io.IOBase) else file for file in data]
-    if isinstance(data, _PATH):
-        if os.fsdecode(data).lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
+    """A folder, or images as paths, bytes or objects, as `Photos`; anything else as it is."""
+    if isinstance(data, _PATH) and not (isinstance(data, bytes) and b"\0" in data):
+        if (path := os.fsdecode(data)).lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
             raise ValueError(
                 f"{name} is a table. Read it with pandas, and pass its column of paths as x and "
                 "its column of targets as y."
             )
-        return Photos(**vars(listing(data, SUFFIXES, name, UNREAD)))
-    items = data.to_numpy() if isinstance(data, pd.Series | pd.Index | pd.DataFrame) else data
+        if not os.path.isfile(os.path.expanduser(path)):
+            return Photos(**vars(listing(data, SUFFIXES, name, UNREAD)))
+    items = [data] if isinstance(data, _IMAGE) else data
+    items = items.to_numpy() if isinstance(items, pd.Series | pd.Index | pd.DataFrame) else items
     if isinstance(items, np.ndarray) and items.dtype.kind in "OSU" and items.ndim:
         items = items.reshape(-1).tolist() if items.size == len(items) else None
-    if not isinstance(items, list | tuple) or not any(isinstance(item, _PATH) for item in items):
+    if not isinstance(items, list | tuple) or not any(isinstance(item, _IMAGE) for item in items):
         return data
-    for row, item in enumerate(items):
-        if not isinstance(item, _PATH) or item in ("", b""):
-            raise ValueError(f"{name} is a list of paths, but row {row} is {item!r:.60}.")
+    return Photos([_source(item, row, name) for row, item in enumerate(items)], [None] * len(items))
+
+
+def _source(item: Any, row: int, name: str) -> Any:
+    """Reduce one image to its path, its bytes or a PIL image."""
+    source = item.get("bytes") or item.get("path") if isinstance(item, dict) else item
+    source = source.read() if isinstance(source, io.IOBase) else source
     # No path has a NUL, and every image file has one.
-    found: list[Any] = [
-        item if isinstance(item, bytes) and b"\0" in item else os.path.expanduser(os.fsdecode(item))
-        for item in items
-    ]
-    return Photos(found, [None] * len(items))
+    if isinstance(source, Image.Image) or (isinstance(source, bytes) and b"\0" in source):
+        return source
+    if not isinstance(source, _PATH) or not source:
+        raise ValueError(f"{name} is a list of paths or images, but row {row} is {item!r:.60}.")
+    return os.path.expanduser(os.fsdecode(source))

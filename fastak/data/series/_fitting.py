@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak import _checks
 from fastak.data._dataset import Dataset, inputs_of
 from fastak.data._leaks import warn_of_known_leaks
 from fastak.data._splits import Fold, Splitting
@@ -20,7 +19,7 @@ from fastak.data.series._format import SeriesFormat
 from fastak.data.series._history import History
 from fastak.data.series._origins import for_scoring, with_targets
 from fastak.data.series._panel import GIVEN, Panel, spans
-from fastak.data.series._request import Request, listed
+from fastak.data.series._request import UNKNOWN, Request, listed
 from fastak.data.series._roles import infer_format, matched
 from fastak.data.series._season import seasons_of
 from fastak.data.series._specs import ForecastSpec, HistorySpec, fill
@@ -43,6 +42,7 @@ _SAMPLE_ROWS = 1_000_000  # which tell what kind of numbers the targets are
 # Judgements, which weigh a steady score against the time to compute it. Unless the user chose rows:
 # the most numbers in a trial's predictions, the most origins, and those for a pretrained model.
 _MAX_SCORED, _MAX_ORIGINS, _MAX_COSTLY_ORIGINS = 4_000_000, 25_000, 600
+_MIN_ABSENT_SHARE, _MIN_ABSENT_ROWS = 0.1, 10  # judgements of what is more than a few outages
 _CYCLES = (1.0, 7.0, 365.25)  # the day, the week and the year, in days
 _MIN_RELATIVE_STEP = 1e-6  # about ten of float32's smallest steps
 
@@ -96,16 +96,18 @@ def _infer_spec(
     form: SeriesFormat, rows: pd.DataFrame, request: Request
 ) -> tuple[HistorySpec, Panel]:
     filling = None
-    if request.fill_gaps is not None:
+    if request.fill_gaps not in (None, UNKNOWN):
         # Covariates get their usual values, or the model would learn to predict this from NaN.
         usual = {c.name: rows[c.name].mode() for c in form.covariates if c.type != "date"}
         filling = {
-            "": float(request.fill_gaps),
+            "": float(request.fill_gaps or 0),
             **{n: v.tolist()[0] for n, v in usual.items() if len(v)},
         }
     panel = fill(Panel.of(rows, form.clock, "x"), filling, len(form.targets))
-    if form.times and request.freq is None:
-        _order.warn_of_regular_gaps(panel, form.clock)
+    if form.times and request.fill_gaps is None:
+        _refuse_absent_zeros(panel)
+        if request.freq is None:
+            _order.warn_of_regular_gaps(panel, form.clock)
     longest = int(panel.lengths.max())
     if request.lookback and longest < (needed := request.lookback + request.last):
         where = "the longest series" if len(panel.keys) > 1 else "y"
@@ -115,7 +117,7 @@ def _infer_spec(
         )
     targets, offsets = panel.targets, offsets_of(panel.targets)
     shifted = targets - (offsets or 0)
-    _warn_if_blurred(shifted, panel.series)
+    _refuse_blurred(shifted, panel.series)
     pieces = zip(panel.starts[:-1], panel.lasts + 1, strict=True)
     series = [values for start, end in pieces if end > start for values in shifted[start:end].T]
     seasons = sorted({int(season) for season in listed(request.season)} - {1})
@@ -181,18 +183,30 @@ def _infer_target(spec: HistorySpec, targets: np.ndarray, request: Request) -> F
     )
 
 
-def _warn_if_blurred(targets: np.ndarray, series: np.ndarray) -> None:
-    """Warn if float32 cannot hold the usual step of a target, as with series on distant levels."""
+def _refuse_blurred(targets: np.ndarray, series: np.ndarray) -> None:
+    """Raise if float32 cannot hold the usual step of a target, as with series on distant levels."""
     within = np.diff(series) == 0
     for column in targets.T:
         steps, levels = np.abs(np.diff(column))[within], np.abs(column[1:])[within]
         moves = steps > 0
         if moves.any() and np.mean(steps[moves] < _MIN_RELATIVE_STEP * levels[moves]) > 0.5:
-            _checks.warn(
+            raise ValueError(
                 "The values of y are so far from zero, for their changes, that float32 loses their "
                 "precision. Subtract each series' own level, and add it back to the forecast."
             )
-            return
+
+
+def _refuse_absent_zeros(panel: Panel) -> None:
+    """Raise if counts are never 0 and many times have no row, as in the records of a till."""
+    absent, targets = ~panel.frame[GIVEN].to_numpy(), panel.targets
+    known = targets[~np.isnan(targets)]
+    is_many = absent.sum() >= max(_MIN_ABSENT_SHARE * len(absent), _MIN_ABSENT_ROWS)
+    if is_many and 0 < known.min() <= MAX_COUNT_MEAN and not (known % 1).any():
+        raise ValueError(
+            f"The targets are counts that are never 0, and {absent.mean():.0%} of the times have "
+            "no row. If the count was 0 then, pass fill_gaps=0. If it is not known, pass "
+            'fill_gaps="unknown".'
+        )
 
 
 def _table(given: RawTable, columns: Sequence[Column]) -> TableSpec | None:

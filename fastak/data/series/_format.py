@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastak.data._pairing import paired, without_left_out
 from fastak.data._target_selection import TargetSelector
 from fastak.data.columns._arrays import as_array
 from fastak.data.series._clock import TimeGrid
-from fastak.data.series._order import check_order
+from fastak.data.series._order import IndexGrid, in_even_steps
 from fastak.data.series._panel import GIVEN, SERIES, TICK
 from fastak.data.specs._column_names import order_of
 from fastak.data.specs._table import RawTable
@@ -23,7 +24,7 @@ from fastak.data.tables import Column, ColumnConverter, read_table, select
 
 _MIN_TIMES_TO_JUDGE = 20  # a judgement: among fewer, one long gap may be no mistake
 _MAX_LONE_TIMES = 3  # together, at one end; a judgement
-_WHOLE = re.compile(r"-?\d+")
+_WHOLE = re.compile(r"-?(?:0|[1-9]\d{0,17})")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class SeriesFormat:
         clock: The grid that the times lie on.
         covariates: The known, past and static covariates together.
         layouts: The orders that columns without names may come in.
+        index: The steps of the dates in the index, if those stand in for `times`.
     """
 
     targets: tuple[str, ...]
@@ -49,6 +51,7 @@ class SeriesFormat:
     layouts: tuple[tuple[str, ...], ...]
     missing_values: tuple[Any, ...]
     read_options: Mapping[str, Any] | None
+    index: IndexGrid | None = None
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> SeriesFormat:
@@ -61,6 +64,8 @@ class SeriesFormat:
             "layouts": tuple(map(tuple, fields["layouts"])),
         }
         merged: dict[str, Any] = plain | columns | nested
+        if index := fields.get("index"):
+            merged["index"] = IndexGrid(TimeGrid(**index["clock"]), index["start"])
         return cls(**merged)
 
     @property
@@ -72,12 +77,18 @@ class SeriesFormat:
         return (self.series,) if isinstance(self.series, str) else self.series or ()
 
     def open(self, x: Any, name: str) -> RawTable | None:
-        return None if x is None else RawTable.read(x, name, self.cells, expected=self.layouts)
+        placing = [*(column.name for column in self.times), *self.series_columns]
+        how = {"expected": self.layouts, "identifiers": self.series_columns}
+        return None if x is None else open_table(x, name, self.cells, placing, **how)
 
-    def read(self, x: Any, y: Any, where: str = "") -> pd.DataFrame:
-        """Rows with their targets, which are in `x` under their names if `y` is None."""
+    def read(self, x: Any, y: Any, where: str = "", after: int | None = None) -> pd.DataFrame:
+        """Rows with their targets, which are in `x` under their names if `y` is None.
+
+        Rows without times come `after` the one of that number, unless their index says otherwise.
+        """
+        x, y, first = *paired({"x": x, "y": y}).values(), None
         if not self.times:
-            check_order(**{f"{where}x": x, f"{where}y": y})
+            x, y, first = in_even_steps(self.index, x, y)
         table = self.open(x, f"{where}x")
         if table is None and (self.times or self.covariates):
             needed = [column.name for column in (*self.times, *self.covariates)]
@@ -86,7 +97,10 @@ class SeriesFormat:
         names, targets = take_targets(table, y, self.cells, where)
         if len(names) > 1 and _unnamed(len(names)) not in (names, self.targets):
             targets = targets[:, order_of(names, self.targets, f"{where}y")]
-        return self.rows(table, targets, where)
+        rows = self.rows(table, targets, where)
+        if after is not None and not self.times:
+            rows[TICK] += after + 1 if first is None else first
+        return rows
 
     def rows(
         self,
@@ -162,6 +176,19 @@ class SeriesFormat:
         }
 
 
+def open_table(
+    x: Any, name: str, cells: ColumnConverter, placing: Sequence[Any], **how: Any
+) -> RawTable:
+    """Read a table. The columns that are `placing` its rows may be levels of its index."""
+    if isinstance(x, pd.DataFrame | pd.Series):
+        levels = [n for n in placing if n in x.index.names and n not in getattr(x, "columns", ())]
+        x = x.reset_index(levels) if levels else x
+    table = RawTable.read(x, name, cells, **how)
+    if table.frame.shape[1] == 1 and not placing:  # an empty cell is then a step, and no spacer
+        table.frame = table.frame.reindex(range(table.frame.index[-1] + 1))
+    return table
+
+
 def take_targets(
     table: RawTable | None, y: Any, cells: ColumnConverter, where: str = ""
 ) -> tuple[tuple[str, ...], np.ndarray]:
@@ -172,9 +199,10 @@ def take_targets(
         table.frame = table.frame.drop(columns=[series.name for series in found])
         names = tuple(str(series.name) for series in found)
     else:
+        y = without_left_out({"x": table, "y": y})[0]["y"]
         if not isinstance(y, pd.DataFrame | pd.Series) and (y := as_array(y, name)).ndim > 2:
             raise ValueError(f"{name} must have shape (rows,) or (rows, targets), not {y.shape}.")
-        frame = read_table(y, name)
+        frame = read_table(y, name, every_row=True)
         found, names = select(frame, list(frame.columns), name), tuple(frame.columns)
         if names == tuple(map(str, range(len(names)))):
             names = _unnamed(len(names))
@@ -213,11 +241,10 @@ def _unnamed(count: int) -> tuple[str, ...]:
 
 def _labels_of(table: RawTable, column: str, name: str) -> np.ndarray:
     (series,) = select(table.frame, [column], name)
-    codes, labels = pd.factorize(ColumnConverter().targets(series, name, "labels"))
-    if (codes < 0).any():
-        raise ValueError(f"{name} names no series in row {codes.argmin()} of {column!r}.")
-    whole = [int(x) if isinstance(x, float) and x.is_integer() else x for x in labels]
-    return _spelled(codes, [str(label) for label in whole])
+    labels = ColumnConverter().identifiers(series, name)
+    if (blank := pd.isna(labels)).any():
+        raise ValueError(f"{name} names no series in row {blank.argmax()} of {column!r}.")
+    return labels
 
 
 def _spelled(codes: np.ndarray, values: Sequence[str]) -> np.ndarray:

@@ -11,10 +11,11 @@ import pandas as pd
 from fastak import _checks
 from fastak.data.columns._windows import Picked, WindowColumn
 from fastak.data.series._history import History
+from fastak.data.series._order import in_even_steps
 from fastak.data.series._panel import GIVEN, SERIES, TICK, Panel, spans
 from fastak.data.series._request import listed
 from fastak.data.series._specs import ForecastSpec, HistorySpec, bounds_of
-from fastak.data.tables import Column
+from fastak.data.tables import Column, category, folded
 
 _NEVER = np.iinfo("int64").min
 
@@ -128,14 +129,50 @@ def for_forecasting(spec: HistorySpec, history: History, x: Any, y: Any, future:
 
 def updated(spec: HistorySpec, history: History, x: Any, y: Any) -> History:
     """The history with new rows after it. One for a time that it has takes the old one's place."""
-    rows, stored = spec.format.read(x, y), _lasts(spec, history.rows)
-    if not spec.format.times:
-        rows[TICK] += stored.panel.ticks[stored.rows[0]] + 1
+    stored = _lasts(spec, history.rows)
+    end = int(stored.panel.ticks[stored.rows].max())
+    rows = _matched(spec.format.read(x, y, after=end), history.keys, "x")
+    _refuse_far_rows(spec, rows, end)
     spec.panel(rows, "x")  # which refuses two rows for one time
     both = pd.concat([history.rows, rows]).drop_duplicates([SERIES, TICK], keep="last")
     later = _lasts(spec, both)
     later.inputs()  # so that what cannot be encoded is refused now
     return history.moved_to(later.panel, spec)
+
+
+def _matched(rows: pd.DataFrame, keys: np.ndarray, name: str) -> pd.DataFrame:
+    """Give rows the labels of known series. Refuses a new label that is nearly a known one."""
+
+    def loose(label: str) -> str:
+        return folded(category(label) or label).lstrip("0")
+
+    given = set(rows[SERIES].unique())
+    absent, renamed = set(keys) - given, {}
+    near = {loose(key): key for key in absent} if given - set(keys) else {}
+    for label in sorted(given - set(keys)):
+        if category(label) in absent:  # a number, which a DataFrame or an older release respelled
+            renamed[label] = category(label)
+        elif loose(label) in near:
+            raise ValueError(
+                f"{name} has the series {label!r}, and the history has {near[loose(label)]!r}. "
+                "Spell it in that way; or if it is another series, pass rows of both."
+            )
+    by_column: Any = {SERIES: renamed}
+    return rows.replace(by_column) if renamed else rows
+
+
+def _refuse_far_rows(spec: HistorySpec, rows: pd.DataFrame, end: int) -> None:
+    """Raise if a few rows lie so far ahead that they would push all others out of the history."""
+    ticks = np.unique(np.r_[end, rows[TICK][rows[TICK] > end]])
+    gaps = np.diff(ticks) // spec.format.clock.step
+    for at in np.flatnonzero(gaps > max(spec.steps, 2 * spec.last))[-1:]:
+        if len(gaps) - at < spec.window:
+            row = int(np.argmax(rows[TICK] == ticks[at + 1]))
+            time = f", at {spec.format.clock.times(ticks[at + 1 :])[0]}," * bool(spec.format.times)
+            raise ValueError(
+                f"Row {row} of the new data{time} is {gaps[at]:,} steps after any earlier one. "
+                f"Correct its time; or after a real pause, pass at least {spec.window} steps."
+            )
 
 
 def _within_future(origins: Origins) -> Origins:
@@ -169,6 +206,7 @@ def for_scoring(
     """Every origin whose steps lie in `rows`. `follows` says that rows without times come next."""
     form, stored = spec.format, _lasts(spec, history.rows)
     ends = pd.Series(stored.panel.ticks[stored.rows], stored.panel.keys)
+    rows = _matched(rows, history.keys, name)
     if follows:
         rows = rows.copy()
         rows[TICK] += ends.iloc[0] + 1
@@ -219,7 +257,7 @@ def _leading_up_to(rows: pd.DataFrame, stored: Origins) -> pd.DataFrame:
 
 def _extended(spec: HistorySpec, history: History, rows: pd.DataFrame) -> pd.DataFrame:
     """`rows` after the stored history that they continue. Otherwise they take its place."""
-    stored = _lasts(spec, history.rows)
+    stored, rows = _lasts(spec, history.rows), _matched(rows, history.keys, "x")
     if spec.format.times and len(earlier := _leading_up_to(rows, stored)):
         rows = pd.concat([earlier, rows])
     given = _lasts(spec, rows).panel
@@ -244,7 +282,7 @@ def _past(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataFrame:
         return history.rows
     if y is not None:
         return _extended(spec, history, form.read(x, y))
-    table = form.open(x, "x")
+    table = form.open(x if form.times else in_even_steps(form.index, x, None)[0], "x")
     assert table is not None
     if form.times:
         if absent := [name for name in form.targets if name not in table.frame.columns]:
@@ -280,6 +318,7 @@ def _with_future(spec: HistorySpec, rows: pd.DataFrame, future: Any) -> pd.DataF
     # A series that is new has no other place for its static covariates.
     static = [c for c in _of(spec, "static") if c.name in table.frame.columns]
     added = form.rows(table, None, name="future", columns=[*_known(spec), *static])
+    added = _matched(added, past.panel.keys, "future")
     ends = pd.Series(past.panel.ticks[past.rows], past.panel.keys)
     if not form.times:
         added[TICK] += ends.iloc[0] + 1

@@ -12,6 +12,8 @@ import pandas as pd
 
 from fastak import _checks
 
+UNKNOWN = "unknown"  # as fill_gaps
+
 
 @dataclass(frozen=True)
 class Request:
@@ -37,7 +39,7 @@ class Request:
     time_column: Any
     series_column: Any
     freq: Any
-    fill_gaps: float | None
+    fill_gaps: float | str | None
     read_options: Mapping[str, Any] | None
     season: Any
     non_negative: bool | None
@@ -63,10 +65,10 @@ class Request:
                 f"least {self.first}, or unset for that step alone."
             )
         _checks.levels("quantiles", self.quantiles)
-        if self.fill_gaps is not None and not (
+        if self.fill_gaps not in (None, UNKNOWN) and not (
             isinstance(self.fill_gaps, numbers.Real) and math.isfinite(self.fill_gaps)
         ):
-            raise TypeError(f"fill_gaps must be a number, such as 0, but is {self.fill_gaps!r}.")
+            raise TypeError(f"fill_gaps must be a number or 'unknown', but is {self.fill_gaps!r}.")
         for name in ("series_column", "freq", "fill_gaps"):
             if self.time_column is None and getattr(self, name) is not None:
                 raise ValueError(f"{name} needs time_column, which is not set.")

@@ -3,38 +3,37 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastak import _checks
+from fastak.data._pairing import paired
 from fastak.data.series import _order
 from fastak.data.series._clock import TimeGrid
-from fastak.data.series._format import SeriesFormat, take_targets, times_of
+from fastak.data.series._format import SeriesFormat, open_table, take_targets, times_of
 from fastak.data.series._request import Request, listed
 from fastak.data.series._zones import zone_of
 from fastak.data.specs._table import RawTable, cells_of
 from fastak.data.tables import Column, ColumnConverter, select
 
-_INDEXED = (pd.Series, pd.DataFrame)
-# Judgements, which bound the time and the memory of reading. Of a larger table, the series keep
-# their last steps, and a sample keeps all, so that long seasons can be learned.
-_MAX_ROWS, _WHOLE_ROWS, _MIN_STEPS = 5_000_000, 1_000_000, 64
-
 
 def infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.DataFrame]:
     cells = cells_of(request.missing_values, request.read_options)
+    x, y = paired({"x": x, "y": y}).values()
     if x is None and (request.time_column or request.past_columns or request.static_columns):
         raise ValueError(
-            "time_column, past_columns and static_columns name columns of x, which is None."
+            "time_column, past_columns and static_columns name columns of x, which is None. If "
+            "they are in the index of y, pass y.reset_index() as x, and the target's name as y."
         )
+    index = _order.IndexGrid.infer(x, y) if request.time_column is None else None
     if request.time_column is None:
-        _order.check_order(x=x, y=y)
-        _order.warn_of_uneven_index(*((y, "y") if isinstance(y, _INDEXED) else (x, "x")))
-    table = None if x is None else RawTable.read(x, "x", cells, column_names=request.column_names)
+        x, y, _ = _order.in_even_steps(index, x, y)
+    series_columns = listed(request.series_column)
+    placing = [*listed(request.time_column), *series_columns]
+    how = {"column_names": request.column_names, "identifiers": list(map(str, series_columns))}
+    table = None if x is None else open_table(x, "x", cells, placing, **how)
     names, targets = take_targets(table, y, cells)
     if request.output_dim not in (None, len(names)):
         raise ValueError(
@@ -42,14 +41,8 @@ def infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.Dat
         )
     if (empty := np.isnan(targets).all(0)).any():
         raise ValueError(f"The target {names[empty.argmax()]!r} has no known value.")
-    if table is not None and request.series_column is not None and len(targets) > _MAX_ROWS:
-        kept = _recent(table, targets, request)
-        table.frame, targets = (
-            table.frame[kept].reset_index(drop=True),
-            targets[kept[: len(targets)]],
-        )
     form = SeriesFormat(
-        names, (), None, False, TimeGrid(), (), (), cells.missing_values, cells.read_options
+        names, (), None, False, TimeGrid(), (), (), cells.missing_values, cells.read_options, index
     )
     if table is not None:
         form = _with_times(form, table, request) if request.time_column is not None else form
@@ -72,33 +65,11 @@ def infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.Dat
         form = dataclasses.replace(form, covariates=used, layouts=tuple(filter(None, layouts)))
     rows = form.rows(table, targets)
     if not form.times:
-        _order.warn_of_falling_dates(rows[[c.name for c in form.covariates if c.type == "date"]])
+        dates = {c.name for c in form.covariates if c.type == "date"} - {
+            *(request.column_types or ())
+        }
+        _order.refuse_falling_dates(rows[sorted(dates)])
     return form, rows
-
-
-def _recent(table: RawTable, targets: np.ndarray, request: Request) -> np.ndarray:
-    """Which rows of a very large table to use."""
-    series, moments = (
-        table.frame.groupby(_names(table, columns), sort=False, dropna=False, observed=True)
-        for columns in (request.series_column, request.time_column)
-    )
-    distinct = RawTable(moments.head(1), table.cells, ())
-    times = times_of(distinct, _time_columns(distinct, request), "x")
-    ranks = np.unique(times, return_inverse=True)[1].astype("int32")[moments.ngroup()]
-    codes, count = series.ngroup().to_numpy("int32"), series.ngroups
-    del series, moments
-    known, lasts = ~np.isnan(targets).all(1), np.zeros(count, "int32")
-    np.maximum.at(lasts, codes[: len(known)], np.where(known, ranks[: len(known)], 0))
-    needed = (request.lookback or _MIN_STEPS) + 4 * request.last
-    steps = max((_MAX_ROWS - _WHOLE_ROWS) // count, needed)
-    firsts = lasts + 1 - steps
-    firsts[:: math.ceil(len(codes) / _WHOLE_ROWS)] = 0
-    if not (kept := ranks >= firsts[codes]).all():
-        _checks.warn(
-            f"x has {len(codes):,} rows, so of most series only the last {steps:,} steps are used. "
-            "To use more, raise lookback."
-        )
-    return kept
 
 
 def _time_columns(table: RawTable, request: Request) -> tuple[Column, ...]:

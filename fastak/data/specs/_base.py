@@ -8,13 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastak import _checks
-from fastak.data.columns._arrays import as_array, as_column, as_numeric
+from fastak.data.columns._arrays import as_array, as_column, as_floats, as_numeric
 from fastak.data.columns._precision import offsets_of
 from fastak.data.specs._column_names import names_of, order_of
 
 TensorLayout = tuple[tuple[int | None, ...], str]  # of one row: its shape and dtype
-_MAX_CHECKED_COLUMNS = 256  # of an array, for their precision; a judgement that bounds the time
 
 
 class Spec:
@@ -32,6 +30,10 @@ class Spec:
         """Check that `data` is like what `fit` saw, and make a column of it, or a dict of them."""
         raise NotImplementedError
 
+    def following(self, earlier: Any) -> Any:
+        """Make a copy that keeps the choices of an earlier fit's spec, for `retrain`."""
+        return self
+
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.kind, **dataclasses.asdict(self)}
 
@@ -47,9 +49,10 @@ class InputSpec(Spec):
     small_data: ClassVar[int] = 20_000  # a judgement
     ordered: ClassVar[bool] = False  # rows follow each other in time, and so has a split to
 
-    def rows_to_cross_validate(self, time_limit: float | None) -> float:
-        """The number of rows from which a search of this length has one holdout instead."""
-        return self.small_data
+    @property
+    def is_tabular(self) -> bool:
+        """Whether a row is a few numbers and categories, and no text, image or window."""
+        return False
 
     @property
     def parts(self) -> dict[str, TensorLayout]:
@@ -75,10 +78,6 @@ class InputSpec(Spec):
         """Read a table, or list a folder, so that targets can be taken from it before `encode`."""
         return data
 
-    def following(self, earlier: Any) -> InputSpec:
-        """A copy that offers the same models as the spec of an earlier fit did."""
-        return self
-
     def summary(self) -> str:
         """What the user should be told of how the input was understood."""
         return ""
@@ -101,28 +100,37 @@ class ArraySpec(NumbersSpec):
 
     Attributes:
         names: Those of a DataFrame's columns, by which later ones are put in order.
+        offsets: What is subtracted along the last axis, if some numbers need it.
     """
 
     kind: ClassVar[str] = "array"
     names: tuple[str, ...] = ()
+    offsets: tuple[float, ...] = ()
 
     @classmethod
     def infer(cls, data: Any, name: str) -> ArraySpec:
         array = as_array(data, name)
-        exceeds_float32 = array.dtype.itemsize > 4 or array.dtype.kind in "iu"
-        if exceeds_float32 and offsets_of(_leading_columns(array)):
-            _checks.warn(
-                f"Some values of {name} are so far from zero, for their spread, that float32 loses "
-                "their precision. Subtract a constant, or use a StructuredDataInput, which does."
-            )
-        return cls(array.shape[1:] or (1,), names_of(data))
+        shape, offsets = array.shape[1:] or (1,), tuple[float, ...]()
+        if array.dtype.kind in "iu" or array.dtype == np.float64:
+            # The first step of each row stands for all.
+            offsets = offsets_of(array.reshape(len(array), -1, shape[-1])[:, 0])
+        return cls(shape, names_of(data), offsets)
+
+    @property
+    def is_tabular(self) -> bool:
+        return len(self.shape) == 1
+
+    @property
+    def shifts(self) -> dict[str, np.ndarray]:
+        return {"": np.array(self.offsets)} if self.offsets else {}
 
     @property
     def row_ranks(self) -> tuple[int, ...]:
         return (0,) if self.shape == (1,) else (len(self.shape),)
 
     def encode(self, data: Any, name: str) -> Any:
-        array = as_numeric(data, name)
+        array = as_array(data, name)
+        array = as_floats(array, name, "float64") if self.offsets else as_numeric(array, name)
         array = array[:, None] if array.ndim == 1 else array
         if array.shape[1:] != self.shape:
             raise ValueError(
@@ -131,7 +139,7 @@ class ArraySpec(NumbersSpec):
             )
         if self.names:
             array = array[:, order_of(names_of(data), self.names, name)]
-        return as_column(array, name)
+        return as_column(array - self.offsets if self.offsets else array, name)
 
 
 class TargetSpec(Spec):
@@ -172,6 +180,10 @@ class Specs:
             "targets": [spec.to_json() for spec in self.targets],
         }
 
+    def following(self, earlier: Specs) -> Specs:
+        pairs = zip((self.inputs, self.targets), (earlier.inputs, earlier.targets), strict=True)
+        return Specs(*(tuple(a.following(b) for a, b in zip(*p, strict=True)) for p in pairs))
+
     @property
     def input_shifts(self) -> list[np.ndarray | None]:
         """For each of the model's inputs, what its spec subtracts."""
@@ -180,10 +192,3 @@ class Specs:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Specs:
         return cls(*(tuple(map(Spec.from_json, fields[key])) for key in ("inputs", "targets")))
-
-
-def _leading_columns(array: np.ndarray) -> np.ndarray:
-    """The first step of each row, as (rows, columns)."""
-    while array.ndim > 2:
-        array = array[:, 0]
-    return array.reshape(len(array), -1)[:, :_MAX_CHECKED_COLUMNS]

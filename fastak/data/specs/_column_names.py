@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from fastak import _checks
 from fastak.data.tables import as_name, match
 
 
@@ -27,8 +26,7 @@ def order_of(found: Sequence[str], wanted: Sequence[str], name: str) -> list[int
     matched = match(wanted, found)
     if None not in matched:
         return [found.index(column) for column in matched]
-    _checks.warn(
-        f"The columns of {name} are {list(found[:10])}, and in training they were "
-        f"{list(wanted[:10])}, so they are matched by position. Rename them to be sure."
+    raise ValueError(
+        f"{name} has no column {wanted[matched.index(None)]!r}, which training had. Its columns "
+        f"are {list(found[:10])}. Rename them, or to match them by position, pass an array."
     )
-    return slice(None)

@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from PIL import Image, ImageOps
 
-from fastak import _checks
 from fastak.data.columns._arrays import as_array, as_column, as_floats, as_numeric
-from fastak.data.photos import PhotoColumn, Photos, ResizeOptions, open_photos
-from fastak.data.photos._decoding import MODES, eight_bit
+from fastak.data.photos import PhotoColumn, Photos, ResizeOptions, open_photos, white_of
+from fastak.data.photos._decoding import MODES
 from fastak.data.specs._base import NumbersSpec, TensorLayout
 
 _SAMPLE = 1 << 22  # numbers that tell the range of the pixels
@@ -33,6 +31,8 @@ class ImageSpec(NumbersSpec):
         white: 255 or 1, if the pixels run from 0 to that.
         from_files: They are then uint8 RGB.
         natural: They look like photos, and are large or few enough for pretrained networks to pay.
+        deep_white: The value of white in files of more than 8 bits. It is None in files of formats
+            1 and 2, whose models take JPEGs as they are drafted, and do not round in resizing.
     """
 
     kind: ClassVar[str] = "image"
@@ -41,14 +41,14 @@ class ImageSpec(NumbersSpec):
     white: int | None = None
     from_files: bool = False
     natural: bool = False
+    deep_white: int | None = None
 
     @classmethod
     def infer(cls, data: Any, name: str, size: tuple[int, int] | None, resize: str) -> ImageSpec:
-        if isinstance(data, Photos):
-            if any(isinstance(path, bytes) for path in data.paths):
-                raise TypeError(f"{name} holds the bytes of images. fit takes paths, or an array.")
+        if isinstance(data := open_photos(data, name), Photos):
             size = size or data.suitable_size()
-            return cls.of_files(size, resize, _gains_from_pretraining(size, len(data.paths)))
+            natural = _gains_from_pretraining(size, len(data.paths))
+            return cls.of_files(size, white_of(data.paths), resize, natural)
         array = as_array(data, name)
         _check_rank(array, name)
         if array.ndim == 4 and array.shape[1] in (1, 3) and min(array.shape[2:]) > 16:
@@ -63,9 +63,13 @@ class ImageSpec(NumbersSpec):
 
     @classmethod
     def of_files(
-        cls, size: tuple[int, int], resize: str = "crop", natural: bool = True
+        cls,
+        size: tuple[int, int],
+        white: int | None = None,
+        resize: str = "crop",
+        natural: bool = True,
     ) -> ImageSpec:
-        return cls((None, None, 3), size, resize, 255, True, natural)
+        return cls((None, None, 3), size, resize, 255, True, natural, white)
 
     def following(self, earlier: Any) -> ImageSpec:
         return dataclasses.replace(self, natural=earlier.natural)
@@ -86,8 +90,6 @@ class ImageSpec(NumbersSpec):
         if isinstance(data, Photos):
             return self._files(data, name)
         height, width, channels = (*self.shape, 1)[:3]
-        if isinstance(data, Image.Image):
-            data = np.asarray(eight_bit(ImageOps.exif_transpose(data), MODES[channels or 3]))[None]
         array = as_numeric(data, name)
         # One image in colour is not taken for grey ones that are three pixels wide.
         is_one = array.shape[2:] == (channels,) and (
@@ -99,7 +101,7 @@ class ImageSpec(NumbersSpec):
         if self.from_files:
             array = _like_files(array, name)
         elif self.white and isinstance(array, np.ndarray):
-            _warn_of_other_range(array, self.white, name)
+            _check_range(array, self.white, name)
         found = (*array.shape[1:], 1, 1)[:3]
         if found[2] != channels:
             raise ValueError(
@@ -124,7 +126,7 @@ class ImageSpec(NumbersSpec):
                 "pixels from 0 to 255 in 1, 3 or 4 channels. Pass arrays like those."
             )
         height, width = self.size or (self.shape[0] or 0, self.shape[1] or 0)
-        framing = ResizeOptions(height, width, channels, self.resize)
+        framing = ResizeOptions(height, width, channels, self.resize, white=self.deep_white)
         shape = (len(photos.paths), *framing.shape[: len(self.shape)])
         return PhotoColumn(photos.paths, framing, shape)
 
@@ -149,13 +151,13 @@ def _white(array: np.ndarray, name: str) -> int | None:
     return next((top for top in (1, 255) if 0 <= sample.min() <= sample.max() <= top), None)
 
 
-def _warn_of_other_range(array: np.ndarray, white: int, name: str) -> None:
+def _check_range(array: np.ndarray, white: int, name: str) -> None:
     if not array.size or (white == 255 and array.dtype == np.uint8):
         return
     sample = array[:: array.size // _SAMPLE + 1]
     is_fractions = white == 255 and sample.max() <= 1 and (sample % 1).any()
     if is_fractions or sample.max() > _BRIGHTER * white:
-        _checks.warn(
+        raise ValueError(
             f"The model was fitted on pixels from 0 to {white}, but those of {name} run from "
             f"{sample.min():g} to {sample.max():g}. Scale them in the same way."
         )

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import unicodedata
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
 
 from fastak import _checks
+from fastak.data.tables import folded
+from fastak.layers import CATEGORY_BYTES
 
 _SIGNIFICANCE = 0.05  # the usual level
 _MIN_LOST_SHARE = 1 / 3  # of the rows expected to have a known category; a judgement
-_MAX_RESPELLED = 100  # new categories a column; with more, two hashes might match by chance
 
 
 def is_surprising(count: int, rows: int, rate: float) -> bool:
@@ -29,10 +29,12 @@ class Seen:
     Attributes:
         hashes: The CRC-32 of each, so that a saved file does not list them.
         new_rate: The share of rows that can be expected to have another, by Good and Turing.
+        capitals: By the hash of a `folded` category, a bit for each of its capital letters.
     """
 
     hashes: Sequence[int]
     new_rate: float
+    capitals: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, codes: np.ndarray, values: Sequence[str], most: int) -> Seen:
@@ -40,10 +42,27 @@ class Seen:
         kept = np.argsort(-counts, kind="stable")[:most]
         repeated = counts[kept][counts[kept] > 1].sum()
         hashes = sorted(_hash(values[i]) for i in kept)
-        return cls(hashes, float(1 - repeated / (counts.sum() + 1)))
+        names = (values[i][:CATEGORY_BYTES] for i in kept[::-1])  # the commonest spelling wins
+        capitals = {str(_hash(folded(n))): _capitals(n) for n in names if n.lower() != n.upper()}
+        return cls(hashes, float(1 - repeated / (counts.sum() + 1)), capitals)
+
+    def respelled(self, values: Sequence[str]) -> list[str]:
+        """Spell each category as training did, if it is unknown and differs only in its case."""
+        known = set(self.hashes)
+
+        def respell(value: str) -> str:
+            if (
+                _hash(value) in known
+                or (bits := self.capitals.get(str(_hash(folded(value))))) is None
+            ):
+                return value
+            text = "".join(c.upper() if bits >> i & 1 else c for i, c in enumerate(folded(value)))
+            return next((own for own in (text, f"{text}.") if _hash(own) in known), value)
+
+        return list(map(respell, values)) if self.capitals else list(values)
 
     def check(self, codes: np.ndarray, values: Sequence[str], where: str) -> None:
-        """Warn of far more new categories than are to be expected, or of one that is misspelled."""
+        """Warn of far more new categories than are to be expected."""
         counts = np.bincount(codes[codes >= 0], minlength=len(values))
         new = counts * ~np.isin([_hash(value) for value in values], self.hashes)
         rows, count = int(counts.sum()), int(new.sum())
@@ -54,21 +73,10 @@ class Seen:
                 f"{values[int(new.argmax())][:60]!r}, in {count:,} of its {rows:,} rows. They "
                 "count as unknown. Check that they are spelled as they were in training."
             )
-            return
-        known = set(self.hashes)
-        for value in (values[i] for i in np.argsort(-new)[:_MAX_RESPELLED] if new[i]):
-            if meant := next((text for text in _spellings(value) if _hash(text) in known), None):
-                _checks.warn(
-                    f"{where} has {value[:60]!r}, where training had {meant[:60]!r}. It counts as "
-                    "unknown. If the two are the same, spell it as it was in training."
-                )
-                return
 
 
-def _spellings(category: str) -> list[str]:
-    """The category in other cases, without full-width letters and a full stop at its end."""
-    plain = unicodedata.normalize("NFKC", category).removesuffix(".")
-    return [plain, plain.lower(), plain.upper(), plain.capitalize(), plain.title()]
+def _capitals(category: str) -> int:
+    return sum(1 << place for place, letter in enumerate(category) if letter.isupper())
 
 
 def _hash(category: str) -> int:

@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,7 +18,7 @@ from fastak import _checks
 from fastak.data.columns._precision import is_wide
 from fastak.data.columns._sources import ColumnData
 from fastak.data.columns._strings import StringColumn
-from fastak.data.photos import Photos, locate, suitable_size
+from fastak.data.photos import Photos, locate, suitable_size, white_of
 from fastak.data.specs._base import InputSpec, TensorLayout
 from fastak.data.specs._image import ImageSpec
 from fastak.data.specs._surprise import Seen
@@ -36,9 +37,6 @@ from fastak.layers import CATEGORY_BYTES
 MAX_CATEGORIES = 10_000
 _WIDTHS = (16, 32, 64, 128, CATEGORY_BYTES)  # the bytes that categories are padded to
 _MIN_ROWS_TO_MISS = 20  # a judgement: in fewer, a column may be empty by chance
-# On two cores, trees take about a fifth of a second for 1,000 rows on five folds. At that many rows
-# a second, folds beat a holdout by 0.2% and 1% on two learning tables. The bound is a judgement.
-_ROWS_PER_SECOND, _MAX_CROSS_VALIDATED_ROWS = 1000, 100_000
 _LARGEST = float(np.finfo("float32").max)
 
 
@@ -49,13 +47,15 @@ class RawTable:
     Attributes:
         layout: Its columns as it came, before targets and groups were taken out of `frame`.
         folder: That of its file, if it came from one.
+        dates: The index that it came with, if that held dates.
     """
 
     frame: pd.DataFrame
     cells: ColumnConverter
     layout: tuple[str, ...]
     folder: Path | None = None
-    _converted: dict[str, Any] = field(default_factory=dict)
+    dates: np.ndarray | None = None
+    _converted: dict[str, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def read(cls, data: Any, name: str, cells: ColumnConverter, **how: Any) -> RawTable:
@@ -63,7 +63,9 @@ class RawTable:
             return data
         frame = read_table(data, name, read_options=cells.read_options, **how)
         folder = Path(os.fsdecode(data)).expanduser().absolute().parent if is_path(data) else None
-        return cls(frame, cells, tuple(frame.columns), folder)
+        has_dates = isinstance(data, pd.DataFrame) and isinstance(data.index, pd.DatetimeIndex)
+        dates = data.index.to_numpy("datetime64[us]") if has_dates else None
+        return cls(frame, cells, tuple(frame.columns), folder, dates)
 
     def typed(self, name: str, column_types: Any, *, in_time: bool = False) -> tuple[Column, ...]:
         """Infer the columns' types. If rows are read in windows (`in_time`), text is a category."""
@@ -83,11 +85,11 @@ class RawTable:
 
     def values(self, columns: Sequence[Column], name: str) -> list[Any]:
         convert = {"numerical": self.cells.numbers, "date": self.cells.dates}
-        found = select(self.frame, [column.name for column in columns], name)
-        for column, series in zip(columns, found, strict=True):
-            if column.name not in self._converted:
-                converter = convert.get(column.type, self.cells.strings)
-                self._converted[column.name] = converter(series, column, name)
+        new = [column for column in columns if column.name not in self._converted]
+        found = select(self.frame, [column.name for column in new], name) if new else []
+        for column, series in zip(new, found, strict=True):
+            converter = convert.get(column.type, self.cells.strings)
+            self._converted[column.name] = converter(series, column, name)
         return [self._converted[column.name] for column in columns]
 
     def paths(self, column: Column, name: str) -> list[str]:
@@ -107,7 +109,9 @@ class RawTable:
         """A column of images with the size to read them at."""
         if not (paths := list(filter(None, self.paths(column, name)))):
             raise ValueError(f"Column {column.name!r} of {name} names no image.")
-        return dataclasses.replace(column, format="{}x{}".format(*suitable_size(paths)))
+        return dataclasses.replace(
+            column, format="{}x{}x{}".format(*suitable_size(paths), white_of(paths))
+        )
 
 
 @dataclass(frozen=True)
@@ -175,26 +179,30 @@ class TableSpec(InputSpec):
             ),
         )
 
-    @property
+    @cached_property
     def groups(self) -> dict[str, list[Column]]:
         """The columns of each of the model's inputs."""
         named = {"numerical": "numbers", "date": "dates", "categorical": "categories"}
         found: dict[str, list[Column]] = {"numbers": [], "wide_numbers": [], "dates": []}
         counts: Counter[str] = Counter()
+        wide = set(self.wide)
         for column in self.columns:
             counts[column.type] += 1
-            part = "wide_numbers" if column.name in self.wide else named.get(column.type)
+            part = "wide_numbers" if column.name in wide else named.get(column.type)
             if column.type != "ignore":
                 found.setdefault(part or f"{column.type}_{counts[column.type]}", []).append(column)
         return {part: columns for part, columns in found.items() if columns}
 
-    @property
+    @cached_property
     def images(self) -> dict[str, ImageSpec]:
         """The spec of each part that is a column of images."""
         sizes = {
             p: str(c.format).split("x") for p, (c, *_) in self.groups.items() if c.type == "image"
         }
-        return {part: ImageSpec.of_files((int(h), int(w))) for part, (h, w) in sizes.items()}
+        return {
+            part: ImageSpec.of_files((int(height), int(width)), int(rest[0]) if rest else None)
+            for part, (height, width, *rest) in sizes.items()
+        }
 
     @property
     def parts(self) -> dict[str, TensorLayout]:
@@ -211,17 +219,20 @@ class TableSpec(InputSpec):
     def tables(self) -> dict[str, TableSpec]:
         return {"": self}
 
-    def rows_to_cross_validate(self, time_limit: float | None) -> float:
-        if time_limit is None or any(c.type in ("text", "image") for c in self.columns):
-            return self.small_data
-        return min(max(self.small_data, _ROWS_PER_SECOND * time_limit), _MAX_CROSS_VALIDATED_ROWS)
+    @property
+    def is_tabular(self) -> bool:
+        return not any(column.type in ("text", "image") for column in self.columns)
 
-    def open(self, data: Any, name: str) -> RawTable:
+    def open(self, data: Any, name: str, **how: Any) -> RawTable:
         cells = ColumnConverter(self.missing_values, self.read_options)
-        return RawTable.read(data, name, cells, expected=self.layouts)
+        return RawTable.read(data, name, cells, expected=self.layouts, **how)
 
     def encode(self, data: Any, name: str, *, check: bool = True) -> dict[str, ColumnData]:
-        table, groups, extents = self.open(data, name), self.groups, iter(self.extents)
+        table, groups, extents = (
+            self.open(data, name, every_row=True),
+            self.groups,
+            iter(self.extents),
+        )
         values = iter(table.values([column for group in groups.values() for column in group], name))
         if check:
             self.check(table, name)
@@ -229,7 +240,9 @@ class TableSpec(InputSpec):
         for part, columns in groups.items():
             found = [next(values) for _ in columns]
             if part == "categories":
-                encoded[part] = StringColumn.pack(found, _WIDTHS)
+                for place, seen in enumerate(self.seen):
+                    found[place] = found[place][0], seen.respelled(found[place][1])
+                encoded[part] = StringColumn.pack(found, _WIDTHS, CATEGORY_BYTES)
             elif part.startswith("text"):
                 encoded[part] = next(extents).pack(
                     found[0], f"column {columns[0].name!r} of {name}"
@@ -245,13 +258,15 @@ class TableSpec(InputSpec):
     def check(self, data: Any, name: str) -> None:
         """Warn of each column that is empty, or full of categories that training did not see."""
         used, seen = [column for column in self.columns if column.type != "ignore"], iter(self.seen)
-        for column, values in zip(used, self.open(data, name).values(used, name), strict=True):
+        for column, values in zip(
+            used, self.open(data, name, every_row=True).values(used, name), strict=True
+        ):
             where = f"Column {column.name!r} of {name}"
             missing = values[0] < 0 if isinstance(values, tuple) else pd.isna(values)
             if missing.all() and len(missing) >= _MIN_ROWS_TO_MISS and column.name not in self.gaps:
                 _checks.warn(f"{where} is empty in all {len(missing):,} rows, unlike in training.")
             if column.type == "categorical" and self.seen:
-                next(seen).check(values[0], values[1], where)
+                (own := next(seen)).check(values[0], own.respelled(values[1]), where)
 
     def following(self, earlier: Any) -> TableSpec:
         names = (column.name for column in earlier.columns if column.type == "text")
@@ -261,7 +276,9 @@ class TableSpec(InputSpec):
         return dataclasses.replace(self, extents=extents)
 
     def schema(self) -> pd.DataFrame:
-        rows = [(c.name, c.type, c.format or "", c.reason) for c in self.columns]
+        rows = [
+            (c.name, c.type, (c.format or "").removesuffix("x0"), c.reason) for c in self.columns
+        ]
         return pd.DataFrame(rows, columns=["column", "type", "format", "reason"]).set_index(
             "column"
         )

@@ -5,7 +5,7 @@ Encoded targets are float32, with NaN for a row that has none.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,9 +17,11 @@ from fastak.data.columns._precision import offsets_of
 from fastak.data.specs._base import TargetSpec
 from fastak.data.specs._column_names import names_of
 from fastak.data.specs._target_columns import as_columns, as_flags, label_lists
+from fastak.data.tables import folded
 
 UNSEEN = -1  # the id of a label that training never saw
 MAX_CLASSES = 25_000  # a judgement: more are probably ids or quantities
+_NO_AND_YES = (["0", "1"], ["false", "true"])
 _LISTS = "list"  # in place of a dtype, where each row came as a list of labels
 
 
@@ -35,17 +37,27 @@ class ValueSpec(TargetSpec):
     Attributes:
         names: The columns' names, if there are several and they had any.
         offsets: What is subtracted from each column, if some need it.
+        non_negative: For each column, whether its predictions stay at or above 0.
     """
 
     kind: ClassVar[str] = "value"
     columns: int
     names: tuple[str, ...] = ()
     offsets: tuple[float, ...] = ()
+    non_negative: tuple[bool, ...] = ()
 
     @classmethod
-    def infer(cls, data: Any, name: str) -> ValueSpec:
+    def infer(cls, data: Any, name: str, non_negative: bool | None = None) -> ValueSpec:
         array = as_floats(as_columns(data, name), name, "float64")
-        return cls(array.shape[1], names_of(data), offsets_of(array))
+        is_amount = ~(array < 0).any(axis=0) if non_negative is None else non_negative
+        bounded = tuple(np.broadcast_to(is_amount, array.shape[1]).tolist())
+        return cls(array.shape[1], names_of(data), offsets_of(array), bounded)
+
+    @property
+    def lowest(self) -> list[float]:
+        """The least encoded prediction for each column, or nothing if none has one."""
+        zeros = -np.array(self.offsets or [0.0] * self.columns)
+        return np.where(self.non_negative, zeros, -3e38).tolist() if any(self.non_negative) else []
 
     @property
     def width(self) -> int:
@@ -71,6 +83,7 @@ class LabelSpec(TargetSpec):
         classes: The sorted labels; for the other forms, the column numbers.
         dtype: What `predict` returns, so that labels keep the type they had; or `_LISTS`.
         names: What those columns stand for, if they had names or were made from lists of labels.
+        positive: The number of the class that the user seeks, if there are two.
     """
 
     kind: ClassVar[str] = "label"
@@ -78,6 +91,7 @@ class LabelSpec(TargetSpec):
     classes: tuple[Any, ...]
     dtype: str
     names: tuple[Any, ...] = ()
+    positive: int = 1
 
     @classmethod
     def infer(cls, data: Any, name: str, *, multi_label: bool) -> LabelSpec:
@@ -106,7 +120,14 @@ class LabelSpec(TargetSpec):
                     f"{name} holds only one class, {spec.classes[int(seen[0])]!r}. "
                     "A classifier needs rows of at least two."
                 )
+            answers = [str(label).lower() for label in spec.classes]
+            if spec.is_binary and spec.classes != (0, 1) and answers not in _NO_AND_YES:
+                return replace(spec, positive=int(np.sum(ids == 1) <= np.sum(ids == 0)))
         return spec
+
+    def following(self, earlier: Any) -> LabelSpec:
+        is_same = self.classes == earlier.classes
+        return replace(self, positive=earlier.positive) if is_same else self
 
     @property
     def width(self) -> int:
@@ -214,6 +235,9 @@ class LabelSpec(TargetSpec):
                 f"The labels in training were like {self.classes[0]!r}, but those of {name} are "
                 f"like {labels[0]!r}. Give them the same type."
             )
+        if any(isinstance(label, str) and label not in known for label in labels):
+            near = {folded(label): label for label in self.classes}
+            labels = [x if x in known else near.get(folded(str(x)), x) for x in labels]
         ids = np.array([*(known.get(label, UNSEEN) for label in labels), np.nan], "float32")[codes]
         if len(labels) > 1 and (unseen := ids == UNSEEN).mean() > 0.5:
             _checks.warn(

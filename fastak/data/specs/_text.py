@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import itertools
 import math
 import re
@@ -87,8 +88,8 @@ class TextStats:
     def pack(self, texts: Texts, name: str) -> StringColumn:
         if not self.asked:
             self._warn_if_cut(texts, name)
-        cut = [value[: self.characters] for value in texts[1]]
-        packed = StringColumn.pack([(texts[0], cut)], [n * self.characters for n in (1, 2, 3, 4)])
+        widths = [n * self.characters for n in (1, 2, 3, 4)]
+        packed = StringColumn.pack([texts], widths, self.characters)
         return dataclasses.replace(packed, codes=packed.codes[:, 0])
 
     def _warn_if_cut(self, texts: Texts, name: str) -> None:
@@ -151,7 +152,7 @@ class TextSpec(InputSpec):
         return open_text(data, name)
 
     def encode(self, data: Any, name: str) -> ColumnData:
-        texts = _texts(_series(self.open(data, name), name, self.column), name)
+        texts = _texts(_series(open_text(data, name, every_row=True), name, self.column), name)
         return self.extent.pack(texts, name)
 
     def following(self, earlier: Any) -> TextSpec:
@@ -161,17 +162,18 @@ class TextSpec(InputSpec):
         return f"texts cut at {self.extent.characters:,} characters"
 
 
-def open_text(data: Any, name: str) -> Any:
+def open_text(data: Any, name: str, **how: Any) -> Any:
     """A file or a table as a DataFrame, and anything else as it is."""
     if isinstance(data, str | bytes):
         try:
-            return read_table(data, name)
+            return read_table(data, name, **how)
         except (OSError, TypeError):
             raise TypeError(
                 f"{name} must be a list of texts or a table's path, but is one string that names "
                 f"no file. For one text, pass [{name}]."
             ) from None
-    return read_table(data, name) if is_path(data) or isinstance(data, pd.DataFrame) else data
+    is_table = is_path(data) or isinstance(data, pd.DataFrame | io.IOBase)
+    return read_table(data, name, **how) if is_table else data
 
 
 def _series(data: Any, name: str, column: str | None) -> pd.Series:

@@ -17,7 +17,11 @@ def check_columns(count: int, name: str) -> None:
 
 def check_bytes(count: int, name: str) -> None:
     if count > MAX_FILE_BYTES:
-        raise ValueError(
-            f"{name} holds more than {MAX_FILE_BYTES:,} bytes, which is the limit. "
-            "Read the rows and columns you need into a DataFrame."
-        )
+        raise too_large(name)
+
+
+def too_large(name: str) -> ValueError:
+    return ValueError(
+        f"{name} holds more than {MAX_FILE_BYTES:,} bytes, which is the limit. "
+        "Read the rows and columns you need into a DataFrame."
+    )

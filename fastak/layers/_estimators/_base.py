@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import keras
 import numpy as np
+import pandas as pd
 from keras import ops
 
 from fastak.backend import ExecutionConfig, assign, framework, resizable
@@ -20,8 +21,14 @@ from fastak.layers._preprocessing import moments
 # cross-validated. Both numbers are judgements, between noise and time.
 _INNER_FOLDS = 3
 _MIN_VALIDATION_ROWS = 1000
+_GRACE_SECONDS = 0.2  # past a deadline, for the few steps without which a model is useless
 _MIN_RATE = 1e-6  # LightGBM refuses rates that are all 0
 _MAX_GROWTH = 1.5  # beyond the largest target, since an exponential runs away; a judgement
+
+
+def has_time(steps: int, wanted: int, deadline: float) -> bool:
+    """Whether to take another step. The first is always taken, and `wanted` ones get some grace."""
+    return not steps or time.monotonic() < deadline + _GRACE_SECONDS * (steps < wanted)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class FitData:
         deadline: On `time.monotonic`'s clock.
         parameter_budget: The most parameters that the layer may gain.
         memo: Where the layer may leave what it has tuned, for the same trial's next folds.
+        units: A number for each set of rows that a split may not part, if there are such sets.
     """
 
     inputs: Callable[[], Iterator[Any]]
@@ -44,6 +52,7 @@ class FitData:
     seed: int = 0
     parameter_budget: float = math.inf
     memo: dict[str, Any] = field(default_factory=dict)
+    units: np.ndarray | None = None
 
     @property
     def rows(self) -> int:
@@ -64,9 +73,12 @@ class FitData:
         return {name: x[:done] for name, x in joined.items()}
 
     def first(self, count: int) -> FitData:
-        weights, targets = self.weights[:count], self.targets[:count]
         return replace(
-            self, weights=weights, targets=targets, num_validation=max(count - self.rows, 0)
+            self,
+            weights=self.weights[:count],
+            targets=self.targets[:count],
+            units=None if self.units is None else self.units[:count],
+            num_validation=max(count - self.rows, 0),
         )
 
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -79,7 +91,10 @@ class FitData:
             shuffled = shuffled[np.argsort(self.targets[shuffled], kind="stable")]
         large = len(rows) >= 5 * _MIN_VALIDATION_ROWS
         stride, count = (5, 1) if large else (min(_INNER_FOLDS, len(rows)),) * 2
-        validations = [np.sort(shuffled[k::stride]) for k in range(count)]
+        turns = np.arange(len(rows))
+        if self.units is not None and len(np.unique(self.units)) >= stride:
+            turns = pd.factorize(self.units[shuffled])[0]
+        validations = [np.sort(shuffled[turns % stride == k]) for k in range(count)]
         return [(np.setdiff1d(rows, validation), validation) for validation in validations]
 
     def share(self, share: float) -> FitData:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from keras import ops
 
 from fastak.backend import framework
@@ -19,6 +21,8 @@ from fastak.layers._estimators._custom_loss import CustomLoss
 _NARROW = 32  # up to this many categories, a split picks one out; more go by their mean target
 _MAX_MEANS = 8  # the outputs whose mean target is a feature
 _PRIOR_ROWS = 10  # a category's mean is shrunk as if it had so many more rows at the overall mean
+# Judgements: trees get at least so many columns, and so many for each second that they have.
+_MIN_COLUMNS, _COLUMNS_PER_SECOND, _SCREENED_ROWS = 1000, 200, 2000
 _FAR = 1e38
 # Splits fall on 0 and on simple fractions, which a computed number may meet or miss by its last
 # bit. They are moved by this share: far more than that bit, and less than float16's.
@@ -104,7 +108,12 @@ class Forest(HeadEstimator):
 
     def fit_flops(self) -> float:
         rounds = 20 / self.settings["learning_rate"] * self.outputs
-        return rounds * (self._width + 10) * 90 * math.log2(self.settings["num_leaves"])
+        return (
+            rounds
+            * (min(self._width, _MIN_COLUMNS) + 10)
+            * 90
+            * math.log2(self.settings["num_leaves"])
+        )
 
     def fit_targets(self, data: FitData) -> None:
         inputs, wanted = data.all_inputs(), self._wanted(data)
@@ -124,8 +133,12 @@ class Forest(HeadEstimator):
         computed[:] = computed.round(4, out=computed).astype("float16")
         budget = data.parameter_budget - means.size
         loss = CustomLoss(self.target_loss, data) if self.target_loss else None
-        problem = _lightgbm.Problem(x, len(narrow), wanted, self.task, self.outputs, loss)
+        kept = _most_telling(x, wanted, data)
+        categories = int(np.sum(kept >= x.shape[1] - len(narrow)))
+        x = x if len(kept) == x.shape[1] else x[:, kept]
+        problem = _lightgbm.Problem(x, categories, wanted, self.task, self.outputs, loss)
         grown = _lightgbm.grow(problem, self.settings, data, budget)
+        grown["feature"] = 2 * kept[grown["feature"] // 2] + grown["feature"] % 2
         limits = grown["threshold"]
         moved = (grown["feature"] // 2 < self.inexact) & (np.abs(limits) < _FAR)
         limits[moved] += np.copysign(_NUDGE * (np.abs(limits[moved]) + 0.1), limits[moved])
@@ -142,7 +155,7 @@ class Forest(HeadEstimator):
     def _mean_targets(
         self, places: np.ndarray, wanted: np.ndarray, data: FitData
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each category's mean target; and each row's, which never counts the row's own target."""
+        """Each category's mean target; and each row's, which never counts the row's own unit."""
         if wanted.ndim == 1:
             counts = np.bincount(wanted[: data.rows].astype("int64"))
             wanted = wanted[:, None] == np.argsort(-counts, kind="stable")[:_MAX_MEANS]
@@ -157,6 +170,26 @@ class Forest(HeadEstimator):
         rows = np.random.default_rng(data.seed).permutation(data.rows)
         means = table(rows)
         encoded = means[places]
-        for k in range(5):
-            encoded[rows[k::5]] = table(np.delete(rows, slice(k, None, 5)))[places[rows[k::5]]]
+        turns = np.arange(len(rows)) if data.units is None else pd.factorize(data.units[rows])[0]
+        for is_held in (turns % 5 == k for k in range(5)):
+            encoded[rows[is_held]] = table(rows[~is_held])[places[rows[is_held]]]
         return means, encoded
+
+
+def _most_telling(x: np.ndarray, wanted: np.ndarray, data: FitData) -> np.ndarray:
+    """Choose as many columns as there is time for, by their correlation with the targets."""
+    most = max(_MIN_COLUMNS, _COLUMNS_PER_SECOND * (data.deadline - time.monotonic()))
+    if x.shape[1] <= most:
+        return np.arange(x.shape[1])
+    rows = slice(min(data.rows, _SCREENED_ROWS))
+    y = wanted[rows, None] == np.unique(wanted[rows]) if wanted.ndim == 1 else wanted[rows]
+    y, scores = (y - y.mean(0)).astype("float32"), []
+    for part in np.array_split(x[rows], x.shape[1] // _MIN_COLUMNS, axis=1):
+        part = np.nan_to_num(part).astype("float64")
+        # The distance from the mean finds a column whose effect is no trend.
+        for _ in range(2):
+            part -= part.mean(0)
+            scores.append(np.square(y.T @ part).sum(0) / (np.square(part).sum(0) + 1e-30))
+            part = np.abs(part)
+    best = np.maximum(np.concatenate(scores[::2]), np.concatenate(scores[1::2]))
+    return np.sort(np.argsort(-best, kind="stable")[: int(most)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -16,15 +17,16 @@ from fastak.layers._estimators._custom_loss import CustomLoss
 _MAX_LANDMARKS, _MAX_ROWS = 400, 20_000
 _RELEVANCE_ROWS, _RELEVANCE_ROUNDS, _RELEVANCE_OUTPUTS = 1000, 2, 8
 _RELEVANCE_PENALTY = 0.1
+_POOL_ROWS, _NEIGHBOURS, _BLUR = 2000, 10, 0.1  # the last is a share of each column's spread
 _JITTER = 1e-3  # keeps the coefficients small enough for float32
 _GAIN = 3.0  # brings the useful penalties into the range that linear models try
 
 
 @register
 class Kernel(HeadEstimator):
-    """A linear model of the `dense` numbers, and of their likeness to some training rows.
+    """A linear model of the `dense` numbers, and of their likeness to some made-up points.
 
-    The likeness is the Matérn kernel of order 3/2, and the rows are Nyström's landmarks.
+    The likeness is the Matérn kernel of order 3/2, and the points are Nyström's landmarks.
 
     Args:
         distance: How far a typical row is from the mean, in the kernel's length scales.
@@ -75,7 +77,7 @@ class Kernel(HeadEstimator):
         x *= (scale := self._scales(x[few].astype("float64"), wanted[few]))
 
         most = min(data.parameter_budget / (self._width + self.outputs), _MAX_LANDMARKS)
-        marks = x[: max(min(int(most), data.rows), 1)]
+        marks = _landmarks(x[: min(data.rows, _POOL_ROWS)], max(min(int(most), 2 * data.rows), 1))
         among = _likeness(*[marks.astype("float64")] * 2) + _JITTER * np.eye(len(marks))
         whitening = _GAIN * np.linalg.inv(np.linalg.cholesky(among)).T
         features = np.hstack([_likeness(x, marks) @ whitening.astype("float32"), x])
@@ -103,6 +105,20 @@ class Kernel(HeadEstimator):
             if (steepness := np.sqrt(np.square(slopes).mean(axis=(0, 1)))).any():
                 scales = normalised(steepness**self.relevance)
         return scales
+
+
+def _landmarks(x: np.ndarray, count: int) -> np.ndarray:
+    """Draw points that lie among the rows, and are none of them, since the model will be shared.
+
+    Each comes from the normal distribution of some neighbouring rows, and is then blurred. The rows
+    themselves seed the draws, so that nobody who lacks them can work back to them.
+    """
+    rng = np.random.default_rng(int.from_bytes(hashlib.sha256(x.tobytes()).digest()))
+    size, marks = min(_NEIGHBOURS, len(x)), []
+    for distances in _distances(x[np.arange(count) % len(x)], x):
+        near = x[np.sort(np.argpartition(distances, size - 1)[:size])]
+        marks.append(near.mean(0) + rng.normal(0, size**-0.5, size) @ (near - near.mean(0)))
+    return rng.normal(marks, _BLUR * x.std(0)).astype("float32")
 
 
 def _distances(x: np.ndarray, marks: np.ndarray) -> np.ndarray:

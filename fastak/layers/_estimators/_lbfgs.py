@@ -7,11 +7,12 @@ as the objective itself.
 from __future__ import annotations
 
 import math
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
+
+from fastak.layers._estimators._base import has_time
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]  # gives the value and the gradient
 # These are judgements.
@@ -42,8 +43,7 @@ def minimise(
         if (curvature := _dot(step, change := new_gradient - gradient)) > 0:
             pairs.append((step, change, curvature))
         x, gain, value, gradient = x + step, value - new_value, new_value, new_gradient
-        is_late = steps >= _MIN_STEPS and time.monotonic() > deadline
-        if is_late or gain <= tolerance * max(abs(value), 1):
+        if not has_time(steps, _MIN_STEPS, deadline) or gain <= tolerance * max(abs(value), 1):
             break
     return x
 

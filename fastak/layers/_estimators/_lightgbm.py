@@ -5,19 +5,18 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import joblib
 import numpy as np
 
-from fastak.layers._estimators._base import FitData
+from fastak.backend import free_cores
+from fastak.layers._estimators._base import FitData, has_time
 from fastak.layers._estimators._custom_loss import CustomLoss
 
 _MAX_TREES = 4000  # every prediction walks them all; a judgement
-_MIN_ROUNDS = 10  # even when time is up; a judgement
+_MIN_ROUNDS = 10  # a judgement
 _PATIENCE = 3  # rounds without a gain, times the learning rate; a judgement
 # On fewer, a second thread gained nothing, and on busy cores its waiting made a fit far slower.
 # That each further thread needs as many again is a judgement.
@@ -26,6 +25,7 @@ _CELLS_PER_THREAD = 100_000
 # the larger of ten small tables used for tuning, one number for all folds did as well.
 _CELLS_TO_TUNE_ONCE = 20_000
 _ALIKE = 0.1  # folds share that number if their rows differ by at most this share; a judgement
+_MAX_BINS, _MIN_BINS = 100_000, 31  # of all columns, and of one; each costs time at every split
 _NEVER = 3.4e38  # a leaf's threshold, which no feature is above
 _FIXED = {
     "verbose": -1,
@@ -36,6 +36,7 @@ _FIXED = {
     "max_cat_to_onehot": 256,  # so that a split picks one category
     "min_data_in_bin": 1,
     "bagging_freq": 1,
+    "histogram_pool_size": 256,  # megabytes
 }
 _OBJECTIVES = {"values": "l2", "rates": "poisson"}
 _CATEGORICAL, _DEFAULT_LEFT, _KNOWS_GAPS = 1, 2, 8  # bits of a node's decision_type
@@ -78,7 +79,7 @@ def grow(
             data.memo.update(rounds=_best_round(inner, patience, most, deadline), rows=data.rows)
         final, rounds = grower(np.arange(data.rows), np.arange(0)), data.memo["rounds"]
         for done in range(rounds):
-            if _has_time(done, data.deadline):
+            if has_time(done, _MIN_ROUNDS, data.deadline):
                 final.advance()
     return {"bias": final.bias, **_join(final.trees(rounds), problem.outputs, parameter_budget)}
 
@@ -87,14 +88,10 @@ def _best_round(growers: Sequence[_Grower], patience: int, most: int, deadline: 
     """The number of rounds after which their summed loss is least."""
     losses: list[float] = []
     best = 0
-    while len(losses) < min(best + patience, most) and _has_time(len(losses), deadline):
+    while len(losses) < min(best + patience, most) and has_time(len(losses), _MIN_ROUNDS, deadline):
         losses.append(sum(grower.advance() for grower in growers))
         best = len(losses) if not best or losses[-1] < losses[best - 1] - 1e-6 else best
     return best
-
-
-def _has_time(rounds: int, deadline: float) -> bool:
-    return rounds < _MIN_ROUNDS or time.monotonic() < deadline
 
 
 def _threads(cells: int) -> int:
@@ -105,7 +102,7 @@ def _threads(cells: int) -> int:
     useful = 1 + cells // _CELLS_PER_THREAD
     if useful > 1 and "OMP_NUM_THREADS" in os.environ:
         return 0
-    return min(useful, joblib.cpu_count())
+    return min(useful, free_cores()) if useful > 1 else 1
 
 
 class _Grower:
@@ -125,7 +122,11 @@ class _Grower:
         weights = np.maximum(data.weights, 1e-9)
         parameters = {**settings, **_FIXED, "seed": data.seed % (1 << 31)}
         parameters["min_data_in_leaf"] = min(settings["min_data_in_leaf"], len(train) // 12 + 1)
-        parameters["num_threads"] = _threads(len(train) * width)
+        self._cells, self._is_timed = len(train) * width, data.deadline < np.inf
+        parameters["num_threads"] = self._threads = _threads(self._cells)
+        parameters["max_bin"] = min(
+            settings.get("max_bin", 255), max(_MAX_BINS // width, _MIN_BINS)
+        )
         if len(train) < 50:
             parameters["bagging_fraction"] = 1.0
         if wanted.ndim == 1:
@@ -168,6 +169,11 @@ class _Grower:
 
     def advance(self) -> float:
         """One more round. Returns the loss on the validation rows."""
+        # A change reseeds the sampling, which only a timed fit can accept.
+        if self._is_timed and (threads := _threads(self._cells)) != self._threads:
+            self._threads = threads
+            for booster in self._boosters:
+                booster.reset_parameter({"num_threads": threads})
         for booster in self._boosters:
             booster.update()
         return sum(score[2] for booster in self._boosters for score in booster.eval_valid())

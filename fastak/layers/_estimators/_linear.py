@@ -14,12 +14,13 @@ from fastak.layers._base import INT, integers, register
 from fastak.layers._estimators._base import FitData, HeadEstimator
 from fastak.layers._estimators._custom_loss import CustomLoss
 from fastak.layers._tabular._lookup import EMPTY, find
-from fastak.layers._text._tokens import MODULUS, ids_once, rarity, unit_rows
+from fastak.layers._text._tokens import MODULUS, collect, ids_once, rarity, unit_rows
 
 # These three are judgements, with no recorded source. The limits bound the time and the memory.
 _MAX_WEIGHTS = 2_000_000
 _MAX_ENTRIES = 100_000_000  # in the sparse matrix; beyond that, rows are left out
 _TEXT_SCALE = 3.0  # lets one penalty suit both a unit vector of n-grams and standardised numbers
+_MANY_OUTPUTS = 10
 _SPAN = MODULUS + 1
 
 
@@ -73,14 +74,23 @@ class Linear(HeadEstimator):
                 framework.gather(kernel, inputs["ids"] + integers(self._starts())), axis=1
             )
         for number, name in enumerate(self._bags):
-            hashes = ops.sort(inputs[name], axis=1)
-            first = hashes > ops.pad(hashes, ((0, 0), (1, 0)))[:, :-1]
-            place, known = find(integers(self.keys), hashes + number * _SPAN, 0, self.keys.shape[0])
-            values = framework.gather(ops.convert_to_tensor(self.rarity), place)
-            values = unit_rows(ops.where(first & known, values, 0.0)) * _TEXT_SCALE
-            rows = framework.gather(kernel, place + self._fixed)
-            total = total + ops.sum(values[..., None] * rows, axis=1)
+            total = total + self._of_bag(inputs[name], number, kernel)
         return self._for_head(total)
+
+    def _of_bag(self, hashes: Any, number: int, kernel: Any) -> Any:
+        keys, rarities = self.keys.shape[0], ops.convert_to_tensor(self.rarity)
+        # With many outputs, a row of the kernel for each hash would be far more than all the keys.
+        is_dense = self.outputs > _MANY_OUTPUTS and keys < hashes.shape[1] * self.outputs
+        hashes = hashes if is_dense else ops.sort(hashes, axis=1)
+        place, known = find(integers(self.keys), hashes + number * _SPAN, 0, keys)
+        if is_dense:
+            counts = collect(ops.cast(known & (hashes > 0), "int32"), place, keys)
+            values = unit_rows(ops.where(counts > 0, rarities, 0.0)) * _TEXT_SCALE
+            return ops.matmul(values, kernel[self._fixed :])
+        first = hashes > ops.pad(hashes, ((0, 0), (1, 0)))[:, :-1]
+        values = ops.where(first & known, framework.gather(rarities, place), 0.0)
+        rows = framework.gather(kernel, place + self._fixed)
+        return ops.sum(unit_rows(values)[..., None] * _TEXT_SCALE * rows, axis=1)
 
     def fit_flops(self) -> float:
         return self._width * (10_000 + 6_000 * self.outputs)
@@ -92,7 +102,8 @@ class Linear(HeadEstimator):
         wanted, data = self._wanted(data)[:rows], data.first(rows)
         most = min(_MAX_WEIGHTS / self.outputs, data.parameter_budget / (2 + self.outputs))
         keys, rarities, parts = [], [], [fixed]
-        for number, bag in enumerate(bags):
+        for number in range(len(bags)):
+            bag, bags[number] = bags[number], None  # so that it is freed once it has been cut down
             counts = np.bincount(bag.indices[: bag.indptr[data.rows]], minlength=_SPAN)
             kept = np.flatnonzero(counts >= (2 if data.rows > 50 else 1))
             kept = np.sort(
@@ -116,7 +127,7 @@ class Linear(HeadEstimator):
         from scipy import sparse
 
         def indicators(columns: np.ndarray, present: np.ndarray, width: int) -> Any:
-            starts = np.r_[0, np.cumsum(present.sum(1))]
+            starts = np.r_[0, np.cumsum(present.sum(1))].astype("int32")
             ones = np.ones(starts[-1], "float32")
             return sparse.csr_array((ones, columns[present], starts), (len(columns), width))
 

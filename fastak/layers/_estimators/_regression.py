@@ -19,7 +19,10 @@ from fastak.layers._estimators._lbfgs import minimise
 
 # Each is tried from the solution of the one before, until the validation loss rises.
 _PENALTIES = tuple(100 * 3.0**-k for k in range(10))
-_MANY_OUTPUTS = 10  # with more, one split tells the penalty well enough; a judgement
+# Judgements. With more of either, one split tells the penalty well enough.
+_MANY_OUTPUTS, _MANY_ENTRIES = 10, 5_000_000
+_COSTLY_OUTPUTS = 100  # with more, there is seldom time for every penalty, or to converge
+_CHUNK = 1 << 19  # outputs that are computed at a time, so that they stay in the cache
 _MAX_RANK = 2048  # whose axes take about a second to find
 _DENSE_SPEEDUP = 16  # of a dense product over a sparse one, for each entry; a judgement
 _MAX_LOG_RATE = 30.0  # far above any target, and far below float32's end
@@ -48,16 +51,17 @@ def unit_rows(bag: Any, weights: np.ndarray, length: float) -> Any:
 def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
     """The kernel and the bias, with the penalty that does best on the validation rows."""
     x, restore = _reduced(problem)
-    splits = data.splits()[: 1 if problem.outputs > _MANY_OUTPUTS else None]
+    is_large = problem.outputs > _MANY_OUTPUTS or x.size > _MANY_ENTRIES
+    splits, is_costly = data.splits()[: 1 if is_large else None], problem.outputs > _COSTLY_OUTPUTS
     fits = [_Fit(problem, x, data.weights, train) for train, _ in splits]
     validations = [
         _Fit(problem, x, data.weights, validation, plain=True) for _, validation in splits
     ]
     deadline = data.until(1.0 if data.num_validation else 0.7)
     best = (np.inf, _PENALTIES[0], fits[0].solution, fits[0].weights)
-    for penalty in _PENALTIES:
+    for penalty in _PENALTIES[2::2] if is_costly else _PENALTIES:
         for one in fits:
-            one.descend(penalty, deadline)
+            one.descend(penalty, min(data.until(0.3), deadline) if is_costly else deadline)
         loss = sum(
             validation.loss(one.weights)[0]
             for one, validation in zip(fits, validations, strict=True)
@@ -113,10 +117,11 @@ class _Fit:
         self, problem: Problem, x: Any, weights: np.ndarray, rows: np.ndarray, plain: bool = False
     ) -> None:
         self._task, self._x, self._row_weights = problem.task, x[rows], weights[rows, None]
-        self._wanted = problem.wanted[rows].astype("float32")
-        self._exclusive = self._wanted.ndim == 1
-        if self._exclusive:
-            self._wanted = self._wanted[:, None] == np.arange(problem.outputs)
+        self._exclusive = problem.wanted.ndim == 1
+        self._wanted = problem.wanted[rows].astype("int64" if self._exclusive else "float32")
+        size = max(_CHUNK // problem.outputs, 1) if problem.loss is None else len(rows)
+        parts = [slice(start, start + size) for start in range(0, len(rows), size)]
+        self._chunks = [(part, self._x[part] if parts[1:] else self._x) for part in parts]
         self.solution = np.zeros((x.shape[1] + 1, problem.outputs), "float32")
         # A weight is its solution times its scale, so one of a larger scale is penalised less.
         self._scales = np.ones_like(self.solution)
@@ -133,35 +138,43 @@ class _Fit:
         return self.solution * self._scales
 
     def loss(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """The summed loss, and its slope by each row's outputs."""
-        z = self._x @ weights[:-1] + weights[-1]
+        """Compute the summed loss, and its gradient by the weights."""
+        total, gradient = 0.0, np.zeros(weights.shape, "float32")
+        for part, x in self._chunks:
+            losses, slope = self._by_row(x @ weights[:-1] + weights[-1], self._wanted[part])
+            total += float((losses * self._row_weights[part]).sum(dtype="float64"))
+            slope *= self._row_weights[part]
+            gradient[:-1] += x.T @ slope
+            gradient[-1] += slope.sum(0)
+        return total, gradient
+
+    def _by_row(self, z: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Compute some rows' losses, and the slopes of those by the outputs `z`."""
         if self._custom is not None:
             losses = np.nan_to_num(self._custom(self._rows, z), posinf=_OUTSIDE_DOMAIN)[:, None]
             slopes = [self._custom.slope(self._rows, z, k) for k in range(z.shape[1])]
-            slope = np.stack(slopes, axis=1, dtype="float32")
-        elif self._task == "values":
-            slope = z - self._wanted
-            losses = slope**2 / 2
-        elif self._task == "rates":
-            rates = np.exp(z.clip(None, _MAX_LOG_RATE))
-            slope = rates - self._wanted  # the loss is half the deviance, whose least is 0
-            losses = slope - self._wanted * (z.clip(None, _MAX_LOG_RATE) - np.log(self._wanted))
-        elif self._exclusive:
-            z -= z.max(axis=1, keepdims=True)
-            totals = (slope := np.exp(z)).sum(axis=1, keepdims=True)
-            losses = np.log(totals) - (z * self._wanted).sum(axis=1, keepdims=True)
-            slope = slope / totals - self._wanted
-        else:
-            losses, slope = np.logaddexp(0, z) - z * self._wanted, special.expit(z) - self._wanted
-        return float((losses * self._row_weights).sum(dtype="float64")), slope * self._row_weights
+            return losses, np.stack(slopes, axis=1, dtype="float32")
+        if self._task == "values":
+            return (z - wanted) ** 2 / 2, z - wanted
+        if self._task == "rates":  # the loss is half the deviance, whose least is 0
+            slope = np.exp(z := z.clip(None, _MAX_LOG_RATE)) - wanted
+            return slope - wanted * (z - np.log(wanted)), slope
+        if not self._exclusive:
+            return np.logaddexp(0, z) - z * wanted, special.expit(z) - wanted
+        z -= z.max(axis=1, keepdims=True)
+        right = z[own := (np.arange(len(z)), wanted)][:, None]
+        # Products with the denormal numbers of a hopeless class would be many times slower.
+        totals = np.exp(z.clip(-_MAX_LOG_RATE, None, out=z), out=z).sum(axis=1, keepdims=True)
+        z /= totals
+        z[own] -= 1
+        return np.log(totals) - right, z
 
     def descend(self, penalty: float, deadline: float) -> None:
         strides, is_dense = self._strides(penalty), not sparse.issparse(self._x)
 
         def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
             solution = scaled * strides
-            loss, slope = self.loss(solution * self._scales)
-            gradient = np.vstack([self._x.T @ slope, slope.sum(0)], dtype="float32")
+            loss, gradient = self.loss(solution * self._scales)
             gradient *= self._scales
             gradient[:-1] += penalty * solution[:-1]
             gradient *= strides
@@ -180,9 +193,11 @@ class _Fit:
             return 1.0
         bends = self._row_weights[:, 0]
         if self._task not in ("values", "rates"):
-            z = self._x @ (weights := self.weights)[:-1] + weights[-1]
-            chances = special.softmax(z, axis=1) if self._exclusive else special.expit(z)
-            bends = bends * np.maximum((chances * (1 - chances)).mean(axis=1), 1e-6)
+            weights, spreads = self.weights, []
+            for z in (x @ weights[:-1] + weights[-1] for _, x in self._chunks):
+                chances = special.softmax(z, axis=1) if self._exclusive else special.expit(z)
+                spreads.append((chances * (1 - chances)).mean(axis=1))
+            bends = bends * np.maximum(np.concatenate(spreads), 1e-6)
         along = np.r_[bends @ np.square(self._x) + penalty, bends.sum() * self._scales[-1, 0] ** 2]
         return (along[:, None] + 1e-12).astype("float32") ** -0.5
 
@@ -190,7 +205,10 @@ class _Fit:
         """Each hash's scale, from the log ratio of its frequency with and without each output."""
         present = self._x[:, first:]
         present.data[:] = 1
-        sides = (self._wanted > 0).astype("float32")
+        classes = np.arange(self.solution.shape[1])
+        sides = (self._wanted[:, None] == classes if self._exclusive else self._wanted > 0).astype(
+            "float32"
+        )
         inside, outside = (present.T @ side + 1 for side in (sides, 1 - sides))
         ratio = np.log(inside / inside.sum(0)) - np.log(outside / outside.sum(0))
         return 0.25 + np.abs(ratio)

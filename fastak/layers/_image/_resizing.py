@@ -11,6 +11,8 @@ from keras import ops
 from fastak import _checks
 from fastak.layers._base import ImageLayer, Shape, register
 
+_HALF = 0.50002  # so that a tie goes up, though float32 may have put it just below
+
 
 def _cubic(d: Any) -> Any:
     outer = ops.where(d < 2, ((-0.5 * d + 2.5) * d - 4) * d + 2, 0.0)
@@ -41,6 +43,9 @@ class Resizing(ImageLayer):
     """Resizes images to `height` by `width`, with `keras.layers.Resizing`'s arguments.
 
     The result is always float. Images may have any size, which need not be known in advance.
+
+    Args:
+        whole: Round after the width and after the height, as Pillow does for 8-bit images.
     """
 
     def __init__(
@@ -54,6 +59,7 @@ class Resizing(ImageLayer):
         fill_value: float = 0.0,
         antialias: bool = False,
         data_format: str | None = None,
+        whole: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(data_format, **kwargs)
@@ -71,6 +77,7 @@ class Resizing(ImageLayer):
         self.fill_mode = fill_mode
         self.fill_value = fill_value
         self.antialias = antialias
+        self.whole = whole
 
     def call(self, images: Any) -> Any:
         return self._on_batch(self._resize, ops.cast(images, "float32"))
@@ -83,15 +90,17 @@ class Resizing(ImageLayer):
         if tuple(x.shape[1:3]) == size:
             return x
         keeps_aspect = self.crop_to_aspect_ratio or self.pad_to_aspect_ratio
-        if self.interpolation == "bilinear" and not self.antialias and not keeps_aspect:
+        if self.interpolation == "bilinear" and not (self.antialias or keeps_aspect or self.whole):
             return ops.image.resize(x, size, data_format="channels_last")
         # TensorFlow has no XLA kernels for the rest. As one matrix an axis, they need none.
         rows, columns = self._matrices(*ops.shape(x)[1:3])
         fill = self.fill_value if self.pad_to_aspect_ratio else 0.0
         # These are no `einsum`, with which LiteRT's converter crashes if the size is fixed.
-        x = ops.matmul(ops.transpose(x - fill, (0, 2, 3, 1)), ops.transpose(rows))
-        x = ops.matmul(ops.transpose(x, (0, 3, 2, 1)), ops.transpose(columns))
-        return ops.transpose(x, (0, 1, 3, 2)) + fill
+        x = x - fill
+        for matrix in (columns, rows):
+            x = ops.matmul(ops.transpose(x, (0, 1, 3, 2)), ops.transpose(matrix))
+            x = ops.transpose(ops.floor(x + _HALF) if self.whole else x, (0, 3, 1, 2))
+        return x + fill
 
     def _matrices(self, height: Any, width: Any) -> tuple[Any, Any]:
         rows = self._weights(height, self.height, width, self.width)

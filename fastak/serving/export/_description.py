@@ -41,15 +41,16 @@ def outputs(
     names: Sequence[str],
     signatures: Sequence[InputSignature],
 ) -> list[dict[str, Any]]:
-    found = zip(names, model.outputs, decoder.names, decoder.specs, decoder.positives, strict=True)
-    return [
-        {
-            **_tensor(name, x),
-            "head": head,
-            **_meaning(positive, spec, decoder.threshold, signatures[0]),
-        }
-        for name, x, head, spec, positive in found
+    meanings = [
+        {"head": head, **_meaning(positive, spec, decoder.threshold, signatures[0])}
+        for head, spec, positive in zip(
+            decoder.names, decoder.specs, decoder.positives, strict=True
+        )
     ]
+    if decoder.levels:
+        meanings.append(meanings[0] | {"holds": "quantiles", "quantiles": list(decoder.levels)})
+    found = zip(names, model.outputs, meanings, strict=True)
+    return [_tensor(name, x) | meaning for name, x, meaning in found]
 
 
 def output_names(decoder: OutputDecoder, signatures: Sequence[InputSignature]) -> list[str]:
@@ -57,7 +58,7 @@ def output_names(decoder: OutputDecoder, signatures: Sequence[InputSignature]) -
     if len(decoder.names) > 1:
         return list(decoder.names)
     meaning = _meaning(decoder.positives[0], decoder.specs[0], decoder.threshold, signatures[0])
-    return [meaning["holds"]]
+    return [meaning["holds"], *["quantiles"] * bool(decoder.levels)]
 
 
 def _tensor(name: str, x: Any) -> dict[str, Any]:

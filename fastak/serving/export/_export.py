@@ -25,12 +25,13 @@ from fastak.layers import RandomImageLayer, single
 from fastak.serving import _strings
 from fastak.serving._decoder import OutputDecoder
 from fastak.serving._predictor import Predictor
-from fastak.serving._shifts import unshifted, with_shifts
+from fastak.serving._shifts import output_shifts, unshifted, with_shifts
 from fastak.serving._signature import signatures_of
 from fastak.serving.export import _description, _examples
 from fastak.serving.export._runtimes import FORMATS, ExportFormat
 
 TOLERANCE = 1e-4  # of 1, or of the largest value if that is more
+_SHIFTED_LENIENCE = 100  # since a batch may show little of the values' spread; a judgement
 _MADE_UP_ROWS = 7
 _DESCRIPTION = "fastak.json"  # in a SavedModel's folder
 _SAVED_MODEL = {_DESCRIPTION, "saved_model.pb", "fingerprint.pb", "variables", "assets"}
@@ -49,7 +50,7 @@ def export(
     named_outputs: bool,
 ) -> None:
     """Write the model, and check it on made-up inputs and on `rows`, which may be empty."""
-    name = name or next((n for n, f in FORMATS.items() if f.suffix == path.suffix), "saved_model")
+    name = name or _format_of(path)
     _checks.one_of("format", name, FORMATS)
     tensorflow_serving("export")
     form, specs, signatures = FORMATS[name], predictor.specs, signatures_of(predictor.specs)
@@ -96,12 +97,26 @@ def export(
         _keep(draft, path, json.dumps(description, indent=1))
 
 
+def _format_of(path: Path) -> str:
+    """Choose the format that a path's suffix names. One such as ".2" in "model_v1.2" is none."""
+    suffix = path.suffix.lower() if re.fullmatch(r"\.[a-zA-Z][a-zA-Z\d]*", path.suffix) else ""
+    for name, form in FORMATS.items():
+        if form.suffix == suffix:
+            return name
+    raise ValueError(
+        f"export writes .onnx, .tflite, or a SavedModel folder without a suffix, and not {suffix}. "
+        "For a Keras file call export_model().save(path), and for fastak's own save(path). To have "
+        "this name all the same, pass format=."
+    )
+
+
 def _answers(predictor: Predictor, batch: Batch) -> Batch:
     """What `predict` gives for inputs as the export takes them."""
     specs = predictor.specs
     pairs = zip(batch, specs.input_shifts, strict=True)
-    outputs = predictor.outputs([x if c is None else (x - c).astype(x.dtype) for x, c in pairs])
-    return [spec.restore(output) for spec, output in zip(specs.targets, outputs, strict=True)]
+    outputs = predictor.outputs([x if c is None else (x - c).astype("float32") for x, c in pairs])
+    shifts = output_shifts(specs, len(outputs))
+    return [x if c is None else x + c for x, c in zip(outputs, shifts, strict=True)]
 
 
 def _check_place(path: Path, *, folder: bool) -> None:
@@ -196,7 +211,10 @@ def _convert(
         found = run({x.name: a if x.dtype == "string" else a.astype(x.dtype) for x, a in given})
         found = {name: found[name] for name in names or found}
         for output, right in zip(found.values(), wanted, strict=True):
-            bound = TOLERANCE * np.abs(right[np.isfinite(right)]).max(initial=1)
+            # Only values with a shift are float64, and their size says nothing of their precision.
+            sizes = right - right[:1] if right.dtype == np.float64 else right
+            bound = TOLERANCE * np.abs(sizes[np.isfinite(sizes)]).max(initial=1)
+            bound *= _SHIFTED_LENIENCE if right.dtype == np.float64 else 1
             if output.shape != right.shape:
                 raise ArithmeticError(f"it gives shape {output.shape}, and not {right.shape}")
             if not np.allclose(output, right, rtol=0, atol=bound, equal_nan=True):

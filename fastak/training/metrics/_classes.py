@@ -33,13 +33,15 @@ class ClassMetrics:
         return self.row_crossentropy(targets, probabilities).mean()
 
     def row_crossentropy(self, targets: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-        given = probabilities.astype("float64")
         if self.spec.form == "multi_label":
+            given = probabilities.astype("float64")
             right = np.where(targets > 0, given, 1 - given)
         else:
             ids = targets.astype("int64")
-            right = np.where(ids == UNSEEN, 0.0, given[np.arange(len(ids)), ids])
-        return -np.log(np.clip(right, losses.EPSILON, 1.0)).reshape(len(given), -1).mean(axis=1)
+            right = np.where(
+                ids == UNSEEN, 0.0, probabilities[np.arange(len(ids)), ids].astype("float64")
+            )
+        return -np.log(np.clip(right, losses.EPSILON, 1.0)).reshape(len(right), -1).mean(axis=1)
 
     def accuracy(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
         return (self._decide(targets, probabilities) == targets).mean()

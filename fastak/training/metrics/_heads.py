@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,7 +22,7 @@ from fastak import _checks
 from fastak._provenance import is_keras
 from fastak.backend import framework, keras_internals
 from fastak.blocks import ClassificationHead, losses
-from fastak.data import UNSEEN, LabelSpec, TargetSpec, labelled
+from fastak.data import UNSEEN, LabelSpec, TargetSpec
 from fastak.layers import moments
 from fastak.training.metrics._classes import ClassMetrics
 
@@ -90,8 +89,6 @@ _OF_CLASSES = (
     *("auc", "roc_auc", "roc_auc_ovr", "pr_auc", "average_precision"),
 )
 LOG_ERROR = ("rmsle", "root_mean_squared_log_error")
-_OF_THE_POSITIVE = ("f1", "pr_auc", "average_precision", "precision", "recall")
-_COMMON = 0.6  # a share of the rows from which a class is hardly the one sought; a judgement
 NEGATED = "neg_"  # as scikit-learn names an error that it has turned into a score
 
 
@@ -136,25 +133,6 @@ class HeadMetrics:
         if metric.name.removeprefix(NEGATED) in LOG_ERROR and lowest < 0:
             raise ValueError(
                 f"{metric.name} takes logarithms, but y goes down to {lowest:g}. Use rmse or mae."
-            )
-
-    def warn_of_positive(self, metrics: Sequence[Metric], targets: np.ndarray) -> None:
-        """Warn if it matters which class is positive, and the alphabet picked the common one."""
-        classes = self._classes
-        if not (classes and classes.spec.is_binary and self._head.pos_label is None):
-            return
-        # Keras numbers the names of a class's later instances.
-        uses = [m.name for m in metrics if re.sub(r"_\d+$", "", m.name) in _OF_THE_POSITIVE]
-        if classes.threshold not in (0.5, "accuracy", "balanced_accuracy", "f1_macro"):
-            uses.append("threshold")
-        other, positive = classes.spec.labels.tolist()
-        if not (uses and isinstance(positive, str)):
-            return
-        if (share := np.mean(targets[labelled(targets)] == classes.positive)) > _COMMON:
-            _checks.warn(
-                f"{uses[0]} is about the class {positive!r}, which comes last in the alphabet and "
-                f"has {share:.0%} of the rows. Pass pos_label={other!r} if you seek the rarer "
-                f"class, or else pos_label={positive!r}."
             )
 
     def scaled_loss(self, sample: np.ndarray) -> Metric:

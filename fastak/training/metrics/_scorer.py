@@ -75,12 +75,11 @@ class Scorer:
             self.check(sample)
 
     def check(self, targets: Sequence[np.ndarray]) -> None:
-        """Refuse targets that a metric cannot score, and warn of a doubtful positive class."""
+        """Refuse targets that a metric cannot score."""
         for index, (maker, own) in enumerate(zip(self._makers, targets, strict=True)):
             metrics = [metric for head, metric in self._metrics.values() if head == index]
             for metric in metrics:
                 maker.check(metric, own)
-            maker.warn_of_positive(metrics, own)
 
     def __call__(
         self, targets: Sequence[np.ndarray], predictions: Sequence[np.ndarray]

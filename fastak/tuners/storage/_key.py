@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import hashlib
 import inspect
@@ -21,21 +20,13 @@ import numpy as np
 from fastak._provenance import is_fastak
 from fastak.backend import KernelManager
 from fastak.blocks import Block, Graph, fixed_hyperparameters
-from fastak.data import Dataset, Source, Specs, WindowColumn
-from fastak.data.series import HistorySpec
+from fastak.data import Dataset
 from fastak.training import Scorer
 from fastak.tuners.strategies._registry import make_tuner
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic)
 _DEEPEST = 12
-# Fields of specs that change no trial, or follow from the data. The first release lacked them, and
-# some options. Leaving both out finds its folders, whose trials are as good in the larger space.
-_UNKEYED = (
-    *("asked", "language", "names", "natural", "offsets", "seen", "typical"),
-    *("context", "counts", "non_negative", "seasons", "short", "sparse"),
-)
-_LATER_OPTIONS = ("/log_link", "/trees/pairs")
 
 
 def key(*parts: Any) -> str:
@@ -140,35 +131,6 @@ def _is_users(thing: Any) -> bool:
     return module == "__main__" or not (is_fastak(thing) or built_in or file.startswith(_LIBRARIES))
 
 
-def _as_keyed(fields: Any) -> Any:
-    if isinstance(fields, dict):
-        unkeyed = (*_UNKEYED, *["point"] * (not fields.get("point")))  # which changes the loss
-        return {name: _as_keyed(value) for name, value in fields.items() if name not in unkeyed}
-    return type(fields)(map(_as_keyed, fields)) if isinstance(fields, list | tuple) else fields
-
-
-def _space_as_keyed(config: dict[str, Any], graph: Graph) -> dict[str, Any]:
-    """The space without the options that came after the first release."""
-    space = [hp for hp in config["space"] if not hp["config"]["name"].endswith(_LATER_OPTIONS)]
-    for own in (hp["config"] for hp in space):
-        if own["name"] == "learning_rate" and graph.recipes.learning_rate is None:
-            own["values"] = own["values"][:-1]
-        elif own["name"].endswith("/block_type"):
-            own["values"] = [family for family in own["values"] if family != "kernel"]
-    values = {name: v for name, v in config["values"].items() if not name.endswith(_LATER_OPTIONS)}
-    return config | {"space": space, "values": values}
-
-
-def _fingerprint(dataset: Dataset) -> str:
-    """Of the data, with a forecaster's windows cut to its spec's `window`."""
-    columns, spec = dict(dataset.source.columns), dataset.specs.inputs[0]
-    for name, column in columns.items():
-        if isinstance(spec, HistorySpec) and isinstance(column, WindowColumn):
-            offsets = column.offsets[column.offsets > -spec.window]
-            columns[name] = dataclasses.replace(column, offsets=offsets)
-    return Source(columns).fingerprint()
-
-
 def search_name(
     estimator: Any,
     graph: Graph,
@@ -179,18 +141,17 @@ def search_name(
 ) -> str:
     """Name a search's folder. `training` is `fit`'s splitting, batch size and epochs."""
     # What the default build asks for and makes shows a change in fastak's own blocks.
-    space, shapes, specs = fixed_hyperparameters({}), [], _as_keyed(dataset.specs.to_json())
+    space, shapes = fixed_hyperparameters({}), []
     with contextlib.suppress(Exception):  # the search reports it
-        model = kernels.run(lambda: graph.build(space, Specs.from_json(specs), 0)).model
+        model = kernels.run(lambda: graph.build(space, dataset.specs, 0)).model
         shapes = [tuple(weight.shape) for weight in model.weights]
-    config = _space_as_keyed(space.get_config(), graph)
     return key(
-        (_fingerprint(dataset), specs),
+        (dataset.source.fingerprint(), dataset.specs.to_json(), dataset.units, dataset.is_forward),
         # Validation data is appended to the source, so where it starts counts too.
         len(dataset.scored_rows) if training[0] is None else None,
         (graph.topology.inputs, graph.topology.outputs, graph.recipes, graph.models),
         *graph.topology.steps,
-        (config, shapes, estimator.max_model_size),
+        (space.get_config(), shapes, estimator.max_model_size),
         (scorer.objective, scorer.direction, estimator._given_threshold),
         (make_tuner(estimator._tuner_argument), estimator.seed, training),
     )

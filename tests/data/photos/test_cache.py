@@ -18,8 +18,9 @@ def decode(tmp_path):
     def decode(folder=tmp_path / "cache"):
         paths, counts = ak.list_images(tmp_path / "photos"), [0]
         column = PhotoColumn(paths, ResizeOptions(8, 8), (len(paths), 8, 8, 3))
-        pixels = Decoding(folder, lambda done, files: counts.append(done))(column, "training")
+        pixels, done = Decoding(folder, lambda done, files: counts.append(done))(column, "training")
         np.testing.assert_array_equal(pixels, column[:])
+        assert done.all()
         return pixels, counts[-1]
 
     return decode
@@ -52,6 +53,17 @@ def test_a_folder_that_cannot_be_written_costs_a_warning(tmp_path, decode):
     (tmp_path / "file").touch()
     with pytest.warns(UserWarning, match="Cannot keep the decoded photos"):
         assert decode(tmp_path / "file" / "cache")[1] == 6
+
+
+def test_photos_that_there_is_no_time_for_are_left_out_until_a_later_call(tmp_path):
+    paths = ak.list_images(photo_folder(tmp_path / "photos", each=40, side=8))
+    column = PhotoColumn(paths, ResizeOptions(8, 8), (80, 8, 8, 3))
+    for folder, count in ((None, 32), (tmp_path, 32), (tmp_path, 64)):
+        with pytest.warns(UserWarning, match="room to decode 32 of"):
+            pixels, done = Decoding(folder, seconds=0)(column, "training")
+        assert done.sum() == count
+        assert 0 < done[:40].sum() < count  # of both classes
+        np.testing.assert_array_equal(pixels[done], column[:][done])
 
 
 def test_more_pixels_than_there_is_room_for_go_to_a_file(decode, monkeypatch):

@@ -129,12 +129,12 @@ def test_a_listing_has_the_images_and_nothing_else(tmp_path):
 
 def test_folders_that_cannot_be_meant(tmp_path):
     photo_folder(tmp_path / "split", each=1, classes=("train", "val"))
-    with pytest.warns(UserWarning, match="look like the parts of a split"):
+    with pytest.raises(ValueError, match="look like the parts of a split"):
         open_photos(tmp_path / "split", "x").classes("x")
     (tmp_path / "empty").mkdir()
     for path, message in {
         "split/train": "no class folders",
-        "split/train/00.png": "is a file. Put it in a list",
+        "split/train/00.png": "no class folders",
         "empty": "holds no file",
         "absent": "there is nothing at",
     }.items():

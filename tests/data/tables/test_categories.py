@@ -47,7 +47,7 @@ def in_python(cells, column):
 def in_re2(cells, column):
     spec = TableSpec((column,), (), MARKERS, None, sizes=(2,), extents=(), wide=(), gaps=())
     (signature,) = signatures_of(Specs((spec,), ()))
-    layer = _reader(signature, column)[2]
+    layer = _reader(signature, column, "uint8")[2]
     return [bytes(row).rstrip(b"\0").decode() for row in numpy(layer.call(np.array(cells, object)))]
 
 

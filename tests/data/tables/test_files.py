@@ -138,7 +138,7 @@ def test_quotes(read):
     frame = read("n,t\n1,'a, b'\n2,\"c\n", read_options={"quotechar": "'", "sep": ","})
     assert cells_of(frame)["t"] == ["a, b", '"c']
     assert cells_of(read('n,t\n1,"a"\n', read_options={"quoting": 3}))["t"] == ['"a"']
-    with pytest.warns(UserWarning, match="each look like a whole row"):
+    with pytest.raises(ValueError, match="each look like a whole row"):
         read('n,t\n1,"a\n2,b"\n')
     with pytest.warns(UserWarning, match="cut short"):
         read('n,t\n1,"a, b"\n2,"c and')

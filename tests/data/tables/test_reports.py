@@ -95,11 +95,12 @@ def test_a_row_that_only_lacks_its_numbers_is_data(row, tmp_path):
     assert len(read_table(written([HEADER, *rows[:9], row, *rows[9:]], "csv", tmp_path), "x")) == 61
 
 
-def test_a_total_in_a_frame_is_named_and_stays():
+def test_a_total_in_a_frame_is_left_out_unless_every_row_is_wanted():
     rows = rows_of(np.random.default_rng(0), 20)
     frame = pd.DataFrame([*rows, total("All", rows)], columns=HEADER)
-    with pytest.warns(UserWarning, match="from \\['All'.*are read as data"):
-        assert len(read_table(frame, "x")) == 21
+    with pytest.warns(UserWarning, match="from \\['All'.*are skipped"):
+        assert len(read_table(frame, "x")) == 20
+    assert len(read_table(frame, "x", every_row=True)) == 21
     assert len(read_table(frame, "x", read_options={"ragged": "error"})) == 21
 
 
@@ -236,7 +237,6 @@ def test_durations_as_pandas_and_python_write_them(write):
         ("{}. März 2024".format, "'1. März 2024' is no form of date"),
         ("2024-W{:02}".format, "'2024-W01' is no form of date"),
         (lambda n: f"{n}.5" + "*" * (n % 3 == 0), r"cells such as '3\.5\*' stand among"),
-        (lambda n: f"{'$€'[n % 2]}{n}", r"amounts in \['\$', '€'\]"),
     ],
 )
 def test_a_doubtful_type_is_named_unless_it_is_given(write, doubt):
@@ -244,3 +244,10 @@ def test_a_doubtful_type_is_named_unless_it_is_given(write, doubt):
     with pytest.warns(UserWarning, match=doubt):
         (column,) = RawTable.read(frame, "x", ColumnConverter()).typed("x", None)
     assert RawTable.read(frame, "x", ColumnConverter()).typed("x", {"v": column.type}) == (column,)
+
+
+def test_two_currencies_are_refused_unless_the_type_is_given():
+    table = RawTable.read({"v": [f"{'$€'[n % 2]}{n}" for n in range(30)]}, "x", ColumnConverter())
+    with pytest.raises(ValueError, match=r"amounts in \['\$', '€'\]"):
+        table.typed("x", None)
+    assert table.typed("x", {"v": "numerical"})[0].type == "numerical"

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -16,6 +17,11 @@ from fastak.data.tables.cells._values import is_missing
 
 BOOLEANS = {"true": True, "false": False}
 
+# As a column's format, each is a category there and no gap, among others that fit its pattern.
+WORDS_FOR_NOTHING = {
+    "NA": re.compile(r"[A-Z]{2,4}"),
+    "None": re.compile(r"(?i)(?!(y|yes|no?)$)\D.*"),
+}
 # A leading zero makes a code of it, and so does an exponent with no sign or point, as in "12E3".
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"-?(?:0|[1-9]\d*)?(?:[.,]\d+(?:[eE][-+]?\d+)?|(?<=\d)e[-+]\d+)", re.ASCII)
@@ -23,6 +29,8 @@ _FRACTION = re.compile(r"-?(?:0|[1-9]\d*)?(?:[.,]\d+(?:[eE][-+]?\d+)?|(?<=\d)e[-
 
 def category(value: Any, form: str | None = None, decimal: str | None = None) -> str | None:
     """The canonical spelling, or None for missing. `form` is the column's `format`."""
+    if form in WORDS_FOR_NOTHING:
+        return form if value == form else category(value, None, decimal)
     text = _from_text(value, decimal) if isinstance(value, str) else _from_object(value)
     if text is None or form is None:
         return text
@@ -39,6 +47,19 @@ def category_format(categories: Sequence[str]) -> str | None:
         lengths = set(map(len, categories))
         return "0" * lengths.pop() if len(lengths) == 1 else None
     return None
+
+
+def word_for_nothing(categories: Sequence[str], gaps: set[str]) -> str | None:
+    """Find the one spelling among `gaps` that names a category, since real gaps are blank."""
+    for word, pattern in WORDS_FOR_NOTHING.items():
+        if gaps == {word, ""} and categories and all(map(pattern.fullmatch, categories)):
+            return word
+    return None
+
+
+def folded(text: str) -> str:
+    """Reduce a name to what is left when case, width and a full stop at its end do not count."""
+    return unicodedata.normalize("NFKC", text).removesuffix(".").lower()
 
 
 def has_leading_zero(text: str) -> bool:

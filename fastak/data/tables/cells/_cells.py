@@ -12,6 +12,7 @@ import pandas as pd
 
 from fastak._checks import one_of, warn
 from fastak.data.tables._options import checked
+from fastak.data.tables.cells._categories import category
 from fastak.data.tables.cells._column import Column
 from fastak.data.tables.cells._infer import infer
 from fastak.data.tables.cells._labels import labels
@@ -68,6 +69,12 @@ class ColumnConverter:
         ids: dict[str, int] = {}
         codes = [ids.setdefault(text, len(ids)) if text else -1 for text in texts]
         return found.spread(np.array(codes, "int32"), -1), list(ids)
+
+    def identifiers(self, series: pd.Series, name: str) -> np.ndarray:
+        """A column as the strings that were written, with None for a blank."""
+        found = Distinct.of(series, name)
+        texts = [(v if isinstance(v, str) else category(v)) or None for v in found.values]
+        return found.spread(np.array(texts, object), None)
 
     def targets(self, series: pd.Series, name: str, kind: str) -> np.ndarray:
         """A target column as "numbers" (NaN for missing), or "labels" or "strings" (None)."""

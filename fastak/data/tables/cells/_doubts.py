@@ -18,17 +18,22 @@ _MAX_UNITS, _NEARLY_ALL = 5, 0.9  # in a column of quantities, and of its cells;
 
 def warn_of_doubts(columns: Sequence[Column], frame: pd.DataFrame, name: str) -> None:
     """Warn of each column of strings that is dropped, or whose numbers or dates are not read."""
-    for column in (column for column in columns if frame[column.name].dtype.kind == "O"):
+    dtypes = frame.dtypes.to_dict()
+    for column in (column for column in columns if dtypes[column.name].kind == "O"):
         cells = frame[column.name]
         sample = dict.fromkeys(map(str, cells[:: len(cells) // SAMPLE_CELLS + 1].dropna()))
-        if doubt := _doubt(column, [text for text in sample if not is_missing(text)]):
+        texts = [text for text in sample if not is_missing(text)]
+        if column.type == "numerical" and len(found := currencies_of(texts)) > 1:
+            raise ValueError(
+                f"{place(cells, name)} holds amounts in {found}. Convert them to one currency, or "
+                'if they are one, give it the type "numerical" in column_types.'
+            )
+        if doubt := _doubt(column, texts):
             warn(f"{place(cells, name)} {doubt}, or give its type in column_types.")
 
 
 def _doubt(column: Column, texts: list[str]) -> str:
     """The doubt about a column that has these distinct cells, and its remedy; or nothing."""
-    if column.type == "numerical" and len(found := currencies_of(texts)) > 1:
-        return f"holds amounts in {found}, which are read as if they were one. Convert them"
     if column.reason == "an id" and texts and not ID_NAME.search(column.name):
         stems = {re.sub(r"\d+", "0", text) for text in texts}
         if len(stems) > 1 or not stems.pop()[0].isalpha():  # unlike H1, H2 and H3

@@ -18,7 +18,7 @@ import pandas as pd
 
 from fastak._checks import one_of
 from fastak.data.tables import _limits
-from fastak.data.tables.cells._categories import category_format, has_leading_zero
+from fastak.data.tables.cells._categories import category_format, has_leading_zero, word_for_nothing
 from fastak.data.tables.cells._column import COLUMN_TYPES, Column
 from fastak.data.tables.cells._dates import NAT, Dates, by_pattern, is_date
 from fastak.data.tables.cells._names import hint, match
@@ -53,8 +53,8 @@ def infer(
     wanted = _overrides(frame, name, column_types)
     columns: dict[str, Column] = {}
     unsettled = []
-    for label in frame.columns:
-        profile = _Profile(frame[label], name, parser)
+    for series in (series for _, series in frame.items()):
+        profile, label = _Profile(series, name, parser), str(series.name)
         columns[label] = profile.column(wanted.get(label))
         if profile.is_ambiguous(columns[label].type):
             unsettled.append(profile)
@@ -171,6 +171,8 @@ class _Profile:
             return "date"
         if self._is_numbered_date():
             return "date"
+        if self._is_unix_time():
+            return "numerical"
         if self.typed is not None and not self._is_formatted_date():
             huge = (np.abs(self.typed) >= _MAX_EXACT).any() and self._is_integer()
             return "categorical" if huge else "numerical"
@@ -222,6 +224,18 @@ class _Profile:
         known = numbers[~np.isnan(numbers)]
         fits = len(known) and any(a <= known.min() <= known.max() <= b for a, b in _DATE_NUMBERS)
         return bool(fits) and not self.dates.bad.any()
+
+    def _is_unix_time(self) -> bool:
+        """Whether whole numbers are nanoseconds since 1970, which would pass for long ids."""
+        if self.typed is not None and not np.nanmax(self.typed, initial=0) >= _MAX_EXACT:
+            return False
+        cells = self.series.iloc[:: len(self.series) // SAMPLE_CELLS + 1].dropna()
+        if not len(cells) or ID_NAME.search(self.label):
+            return False
+        if not all(len(text := str(cell)) == 19 and text.isdecimal() for cell in cells):
+            return False
+        years = 1970 + np.array([int(cell) for cell in cells], float) / 3.156e16
+        return bool(years.min() > 2001 and years.max() < 2040 and np.ptp(years) > 1e-8)
 
     def _is_formatted_date(self) -> bool:
         """Whether whole numbers are dates by a `date_format` such as "%Y%m%d"."""
@@ -312,7 +326,11 @@ class _Profile:
                 f"the limit is {_limits.MAX_CATEGORIES:,}. Make it 'text' or 'ignore' in "
                 "column_types."
             )
-        return category_format(self.categories)
+        gaps = {
+            value for value in self.found.values if isinstance(value, str) and is_missing(value)
+        }
+        gaps |= {""} if (self.found.codes < 0).any() else set()
+        return category_format(self.categories) or word_for_nothing(self.categories, gaps)
 
 
 def _is_categorical(dtype: Any) -> bool:

@@ -42,15 +42,18 @@ class ExpectedColumns:
 
     given: tuple[str, ...] | None
     expected: tuple[tuple[str, ...], ...]
+    identifiers: Sequence[str] = ()  # the columns that stay as they are written
 
     @classmethod
-    def of(cls, column_names: Any, expected: Sequence[Sequence[str]] | None) -> ExpectedColumns:
+    def of(
+        cls, column_names: Any, expected: Any, identifiers: Sequence[str] = ()
+    ) -> ExpectedColumns:
         given = None
         if column_names is not None:
             if isinstance(column_names, str | bytes | set) or not np.iterable(column_names):
                 raise TypeError(f"column_names must be a list of names, but is {column_names!r}.")
             given = tuple(unique_names(column_names, "column_names"))
-        return cls(given, tuple(map(tuple, expected or ())))
+        return cls(given, tuple(map(tuple, expected or ())), identifiers)
 
     @property
     def layouts(self) -> tuple[tuple[str, ...], ...]:

@@ -25,6 +25,7 @@ from fastak.data.tables.cells._values import Distinct, clean, place, shown
 
 # Keys of `attrs`, which pandas hands on from a frame to its columns.
 UNTYPED = "fastak.untyped"  # the cells come from a file that does not type its columns
+ALL_ROWS = "fastak.rows"  # the number of the table's rows, with those that were left out
 DECIMAL = "fastak.decimal"  # the decimal separator that the file's numbers show
 USUAL_DECIMAL = "fastak.usual_decimal"  # the one that goes with its separator
 

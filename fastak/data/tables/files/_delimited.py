@@ -17,9 +17,9 @@ import pandas as pd
 from fastak._checks import warn
 from fastak.data.tables._limits import check_columns
 from fastak.data.tables._options import ReadOptions
-from fastak.data.tables.cells._names import ExpectedColumns
+from fastak.data.tables.cells._names import ExpectedColumns, key
 from fastak.data.tables.cells._numbers import decimals_shown
-from fastak.data.tables.cells._parser import DECIMAL, UNTYPED, USUAL_DECIMAL
+from fastak.data.tables.cells._parser import ALL_ROWS, DECIMAL, UNTYPED, USUAL_DECIMAL
 from fastak.data.tables.cells._values import is_missing, shown
 from fastak.data.tables.files._encoding import decode
 from fastak.data.tables.files._layout import (
@@ -69,7 +69,7 @@ def read_delimited(
     check_columns(width, name)
     if "ragged" not in options:
         rows = _without_footer(records, rows, sep, sample, min_width, name)
-    body = _regular_body(records, rows, sep, min_width, width, name, options)
+    body, kept = _regular_body(records, rows, sep, min_width, width, name, options)
     # Rows from all over the file, since its start may be all of one kind.
     spaced = rows[:: len(rows) // count + 1] if len(rows) > count else rows[:0]
     sample = sample[: len(rows)] + split(b"".join(records[i] for i in spaced), sep, -1)
@@ -79,11 +79,25 @@ def read_delimited(
 
     known = decimal or ("." if sep == b"," and not decimals else None)
     unsafe = records.zeros | (set() if known else records.points)
+    labels = layout.header or next((own for own in naming.layouts if len(own) == width), ())
+    unsafe |= {i for i, label in enumerate(labels) if key(label) in map(key, naming.identifiers)}
     numeric = {i for i, cells in enumerate(columns) if i not in unsafe and _is_plain(cells, known)}
     frame = _parse(body, sep, width, numeric, known or ".")
+    places = _places(records, blank, first + layout.start, width)
+    frame.index = pd.Index(places[kept])
     frame = name_columns(frame, layout.header, name, naming, options)
     frame.attrs = {UNTYPED: True, DECIMAL: decimal, USUAL_DECIMAL: _USUAL_DECIMALS.get(sep)}
+    frame.attrs[ALL_ROWS] = int(places[-1]) + 1
     return frame
+
+
+def _places(records: Records, blank: np.ndarray, start: int, width: int) -> np.ndarray:
+    """Number the table's rows among the records. An empty line is one only in a single column."""
+    is_row = (records.widths > 1) | ~blank
+    if width == 1 and not (blank[:-1] | blank[1:]).all():  # or else it is double-spaced
+        is_row[:] = True
+    is_row[:start] = False
+    return np.cumsum(is_row) - 1
 
 
 def _prepare(data: bytes, naming: ExpectedColumns, options: ReadOptions) -> tuple[bytes, bytes]:
@@ -126,11 +140,11 @@ def _scan(data: bytes, sep: bytes, name: str, options: ReadOptions) -> Records:
         is_quoting = head_of(data).count(quote + sep + quote) > 2
         return records if is_quoting else mend(None)[0]
     if len(counts) == 1 and sep != UNUSED:
-        warn(
+        raise ValueError(
             f"{name} has a quoted cell that runs over lines which each look like a whole row. If "
             'they are rows, pass read_options={"quoting": 3}; if not, {"quoting": 0}.'
         )
-    elif (
+    if (
         stray is not None
         and quote not in data[stray:].lstrip()[1:]
         and (data.count(b"\n", stray) == 1)
@@ -177,8 +191,8 @@ def _regular_body(
     width: int,
     name: str,
     options: ReadOptions,
-) -> bytes:
-    """The given records, each with `width` cells."""
+) -> tuple[bytes, np.ndarray]:
+    """Join the given records, each with `width` cells. Also returns those that were not skipped."""
     policy = options.get("ragged", "error")
     mended: dict[int, bytes] = {}
     skipped = []
@@ -214,7 +228,7 @@ def _regular_body(
     return b"".join(
         mended[a] if a in mended else view[bounds[a] : bounds[b + 1]]
         for a, b in zip(firsts, lasts, strict=True)
-    )
+    ), rows[~np.isin(rows, skipped)]
 
 
 def _is_plain(cells: Sequence[str], decimal: str | None) -> bool:

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fastak.data.columns._arrays import as_array
+from fastak.data.columns._containers import plain
 from fastak.data.tables._limits import MAX_COLUMNS, check_columns
 from fastak.data.tables.cells._names import ExpectedColumns, as_name, match, unique_names
 
@@ -16,7 +18,7 @@ _ROW = list | tuple | np.ndarray | pd.Series
 
 
 def from_memory(x: Any, name: str, naming: ExpectedColumns) -> pd.DataFrame:
-    frame = _as_frame([x] if _is_row(x, naming) else x, name)
+    frame = _as_frame([x] if _is_row(x, naming) else plain(x), name)
     check_columns(frame.shape[1], name)
     if len(frame) == 0:
         raise ValueError(f"{name} has no rows.")
@@ -57,15 +59,13 @@ def _as_frame(x: Any, name: str) -> pd.DataFrame:
         return x.to_frame(0 if x.name is None or isinstance(x.name, int) else x.name)
     if sparse.issparse(x):
         check_columns(x.shape[-1], name)
-        return _from_array(x.toarray(), name)
+        return _from_array(as_array(x, name), name)
     if isinstance(x, Mapping):
         return _from_columns(x, name)
     if isinstance(x, list | tuple):
         return _from_rows(x, name)
     if isinstance(x, pd.api.extensions.ExtensionArray | pd.Index):
         return pd.DataFrame({0: x})
-    if hasattr(x, "to_pandas"):
-        return _as_frame(x.to_pandas(), name)
     if hasattr(x, "__array__"):
         return _from_array(x if np.ma.isMaskedArray(x) else np.asarray(x), name)
     raise TypeError(
@@ -102,7 +102,6 @@ def _from_columns(columns: Mapping[Any, Any], name: str) -> pd.DataFrame:
         frame = _as_frame(column, where)
         if frame.shape[1] != 1:
             raise ValueError(f"{where} must hold one value a row, but has shape {frame.shape}.")
-        # Rows pair up by position, whatever index a Series has.
         arrays[label] = frame.iloc[:, 0].reset_index(drop=True)
         first = next(iter(arrays))
         if len(frame) != len(arrays[first]):

@@ -15,6 +15,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fastak._checks import suggestion, warn
@@ -22,7 +23,7 @@ from fastak.data.tables import _limits
 from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._names import ExpectedColumns
 from fastak.data.tables.cells._numbers import decimals_shown
-from fastak.data.tables.cells._parser import DECIMAL, UNTYPED
+from fastak.data.tables.cells._parser import ALL_ROWS, DECIMAL, UNTYPED
 from fastak.data.tables.cells._values import clean
 from fastak.data.tables.files._layout import (
     HEAD_ROWS,
@@ -61,6 +62,7 @@ def read_workbook(
         warn_of_footer(footer, name)
         del body[-len(footer) :]
     frame = pd.DataFrame([row + [None] * (width - len(row)) for row in body], dtype=object)
+    frame.index = pd.Index(np.flatnonzero(list(map(bool, cells[layout.start :])))[: len(body)])
     frame = name_columns(frame, layout.header, name, naming, options)
     if frame.isna().all().any():
         _refuse_formulas(data, title, name)
@@ -69,6 +71,7 @@ def read_workbook(
         [clean(c) for c in column if isinstance(c, str)] for column in columns
     )
     frame.attrs = {UNTYPED: True, DECIMAL: decimals.pop() if len(decimals) == 1 else None}
+    frame.attrs[ALL_ROWS] = len(cells) - layout.start
     return frame
 
 
