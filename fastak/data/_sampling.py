@@ -38,7 +38,7 @@ def affordable_rows(
     if others or rows <= _MIN_ROWS or seconds == math.inf:
         return None
     probe = np.linspace(0, rows - 1, min(rows, _PROBED_ROWS)).astype("int64")
-    cost = sum(_seconds_a_row(take(x, probe), rows) for x in xs.values())
+    cost = sum(_seconds_a_row(take(x, probe), rows) for x in xs.values() if getattr(x, "ndim", 1) < 3)
     if cost * rows <= (allowed := max(_READING_SHARE * seconds, _MIN_SECONDS)):
         return None
     kept = np.random.default_rng(0).random(rows) < max(allowed / cost, _MIN_ROWS) / rows
@@ -58,7 +58,7 @@ def _seconds_a_row(probe: Any, rows: int) -> float:
     """Estimate the time to read a table's row or a text. Numbers in an array are not read."""
     probe = probe.frame if isinstance(probe, RawTable) else probe
     if isinstance(probe, list | pd.Series | np.ndarray):
-        probe = pd.DataFrame([cell for cell in np.asarray(probe, object) if isinstance(cell, str)])
+        probe = pd.DataFrame([cell for cell in probe if isinstance(cell, str)])
     if not isinstance(probe, pd.DataFrame):
         return 0.0
     costs, strings = [], _strings_of(probe)

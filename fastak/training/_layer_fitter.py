@@ -69,7 +69,7 @@ class LayerFitter:
         # Their float32 copy counts, which for windows and texts is far larger than the source.
         if estimator_layers and 4 * len(rows) * size > LARGE_DATA_BYTES:
             trim_heap()  # or what reading and scoring have left there would add to the peak
-        flops = sum(layer.fit_flops() for _, layer in estimator_layers)
+        flops = sum(layer.fit_flops() for _, layer in estimator_layers if not layer.samples_itself)
         seconds = limits.get("deadline", math.inf) - time.monotonic()
         affordable = max(seconds * _HURRIED_RATE / flops, _MIN_FIT_ROWS) if flops else math.inf
         for done, (head, layer) in enumerate(estimator_layers):

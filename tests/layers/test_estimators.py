@@ -7,6 +7,7 @@ import pytest
 from scipy import special
 from sklearn import linear_model
 
+import fastak as ak
 from fastak.layers._estimators import _regression
 from fastak.layers._estimators._base import FitData
 from fastak.layers._estimators._forest import Forest
@@ -163,3 +164,21 @@ def test_a_dense_linear_model_is_scikit_learns_with_few_columns_or_few_rows(
     else:
         peer = linear_model.Ridge(30).fit(x[:120], targets[:120])
         np.testing.assert_allclose(found, peer.predict(x), atol=0.01)
+
+
+def test_hundreds_of_classes_of_a_few_rows_are_told_apart():
+    rng, y = np.random.default_rng(0), np.arange(1500) % 300
+    x = rng.normal(size=(300, 12))[y] + 0.3 * rng.normal(size=(1500, 12))
+    model = ak.StructuredDataClassifier(models=["linear"], max_trials=1, seed=0, verbose=0)
+    loss, accuracy = model.fit(x[:1200], y[:1200], validation_split=0.2).evaluate(x[1200:], y[1200:])
+    assert accuracy > 0.95
+    assert loss < 0.2
+
+
+def test_trees_keep_the_telling_columns_of_a_wide_table(monkeypatch):
+    monkeypatch.setattr("fastak.layers._estimators._forest._MIN_COLUMNS", 6)
+    monkeypatch.setattr("fastak.layers._estimators._forest._COLUMNS_PER_SECOND", 1e-9)
+    x = np.random.default_rng(0).normal(size=(900, 60))
+    y = x[:, 17] + 2 * np.abs(x[:, 41])
+    model = ak.StructuredDataRegressor(models=["trees"], max_trials=1, time_limit=999, verbose=0)
+    assert model.fit(x[:700], y[:700], validation_split=0.2).score(x[700:], y[700:]) > 0.9

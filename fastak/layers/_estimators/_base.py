@@ -114,8 +114,10 @@ class EstimatorLayer(Layer):
     Attributes:
         fit_rows: The most rows that it wants to learn from; None for all.
         target_loss: The user's own loss of each row of targets and values, if the head has one.
+        samples_itself: It leaves out the rows that its deadline has no room for.
     """
 
+    samples_itself = False
     fit_rows: int | None = None
     target_loss: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 

@@ -20,7 +20,7 @@ from fastak.layers._text._tokens import MODULUS, collect, ids_once, rarity, unit
 _MAX_WEIGHTS = 2_000_000
 _MAX_ENTRIES = 100_000_000  # in the sparse matrix; beyond that, rows are left out
 _TEXT_SCALE = 3.0  # lets one penalty suit both a unit vector of n-grams and standardised numbers
-_MANY_OUTPUTS = 10
+_MANY_OUTPUTS, _READING_SHARE = 10, 0.3  # the second is of its time; both are judgements
 _SPAN = MODULUS + 1
 
 
@@ -37,6 +37,7 @@ class Linear(HeadEstimator):
             Manning, 2012).
     """
 
+    samples_itself = True
     _arrays: ClassVar[Mapping[str, str]] = {
         "keys": INT,
         **dict.fromkeys(("rarity", "kernel", "bias"), "float32"),
@@ -131,7 +132,7 @@ class Linear(HeadEstimator):
             ones = np.ones(starts[-1], "float32")
             return sparse.csr_array((ones, columns[present], starts), (len(columns), width))
 
-        chunks, reached, entries, half_time = [], 0, 0, data.until(0.5)
+        chunks, reached, entries, end = [], 0, 0, data.until(_READING_SHARE)
         for chunk in data.inputs():
             count = len(next(iter(chunk.values())))
             fixed = sparse.csr_array((count, self._fixed), dtype="float32")
@@ -144,7 +145,7 @@ class Linear(HeadEstimator):
             hashes = [ids_once(chunk[name]) for name in self._bags]
             chunks.append([fixed, *(indicators(h, h > 0, _SPAN) for h in hashes)])
             reached, entries = reached + count, entries + sum(m.nnz for m in chunks[-1])
-            if entries > _MAX_ENTRIES or time.monotonic() > half_time:
+            if entries > _MAX_ENTRIES or time.monotonic() > end:
                 break
         fixed, *bags = (sparse.vstack(pieces, "csr") for pieces in zip(*chunks, strict=True))
         return reached, fixed, bags

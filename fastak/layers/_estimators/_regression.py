@@ -22,6 +22,7 @@ _PENALTIES = tuple(100 * 3.0**-k for k in range(10))
 # Judgements. With more of either, one split tells the penalty well enough.
 _MANY_OUTPUTS, _MANY_ENTRIES = 10, 5_000_000
 _COSTLY_OUTPUTS = 100  # with more, there is seldom time for every penalty, or to converge
+_MIN_STEPS, _ENTRY_SECONDS, _OUTPUT_SECONDS = 25, 5e-10, 3e-9  # for each output of each step
 _CHUNK = 1 << 19  # outputs that are computed at a time, so that they stay in the cache
 _MAX_RANK = 2048  # whose axes take about a second to find
 _DENSE_SPEEDUP = 16  # of a dense product over a sparse one, for each entry; a judgement
@@ -53,12 +54,16 @@ def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
     x, restore = _reduced(problem)
     is_large = problem.outputs > _MANY_OUTPUTS or x.size > _MANY_ENTRIES
     splits, is_costly = data.splits()[: 1 if is_large else None], problem.outputs > _COSTLY_OUTPUTS
-    fits = [_Fit(problem, x, data.weights, train) for train, _ in splits]
+    share = _affordable_share(x, problem.outputs, data.deadline)
+    fits = [_Fit(problem, x, data.weights, _sample(train, share)) for train, _ in splits]
     validations = [
         _Fit(problem, x, data.weights, validation, plain=True) for _, validation in splits
     ]
     deadline = data.until(1.0 if data.num_validation else 0.7)
     best = (np.inf, _PENALTIES[0], fits[0].solution, fits[0].weights)
+    if is_costly and problem.wanted.ndim == 1 and not sparse.issparse(x):
+        weights = _discriminant(x, problem, data.weights, splits[0][0])
+        best = (validations[0].loss(weights)[0], 0.0, weights, weights)
     for penalty in _PENALTIES[2::2] if is_costly else _PENALTIES:
         for one in fits:
             one.descend(penalty, min(data.until(0.3), deadline) if is_costly else deadline)
@@ -73,12 +78,39 @@ def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
             break
 
     _, penalty, solution, weights = best
-    if not data.num_validation:
-        final = _Fit(problem, x, data.weights, np.arange(data.rows))
+    if not data.num_validation and not penalty:
+        weights = _discriminant(x, problem, data.weights, np.arange(data.rows))
+    elif not data.num_validation:
+        final = _Fit(problem, x, data.weights, _sample(np.arange(data.rows), share))
         final.solution = solution
         final.descend(penalty, data.deadline)
         weights = final.weights
     return restore(weights[:-1]), weights[-1]
+
+
+def _affordable_share(x: Any, outputs: int, deadline: float) -> float:
+    """Estimate for what share of the rows there is time to take the fewest useful steps."""
+    entries = x.size / (1 if sparse.issparse(x) else _DENSE_SPEEDUP)
+    seconds = _MIN_STEPS * outputs * (entries * _ENTRY_SECONDS + x.shape[0] * _OUTPUT_SECONDS)
+    return min(max(deadline - time.monotonic(), 0.5) / seconds, 1)
+
+
+def _sample(rows: np.ndarray, share: float) -> np.ndarray:
+    return rows[: max(int(share * len(rows)), 100)]  # they are shuffled
+
+
+def _discriminant(x: Any, problem: Problem, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Solve linear discriminant analysis, which takes one pass however many classes there are."""
+    x, ids, own = x[rows], problem.wanted[rows].astype("int64"), weights[rows]
+    members = sparse.csr_array((own, (ids, np.arange(len(rows)))), (problem.outputs, len(rows)))
+    totals = members.sum(axis=1) + 1e-3
+    means = members @ x / totals[:, None]
+    rest, overall = x - means[ids], x.var(axis=0, dtype="float64")
+    # Each class's mean uses up a row, and as many rows again as columns speak for no correlation.
+    spare = len(rows) - len(np.unique(ids)) + x.shape[1]
+    within = (rest.T @ rest + np.diag(overall + 1e-4 * spare * overall.mean() + 1e-12)) / spare
+    kernel = np.linalg.solve(within * (1 + 1 / np.median(totals).clip(1)), means.T)
+    return np.vstack([kernel, np.log(totals) - (means * kernel.T).sum(axis=1) / 2], dtype="float32")
 
 
 def _reduced(problem: Problem) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
