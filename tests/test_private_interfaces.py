@@ -20,6 +20,7 @@ NAMES = [
     "keras_tuner:HyperParameters._get_name",
     "ray._private.ray_constants:ENABLE_RAY_CLUSTER",
     "ray._private.ray_constants:ENABLE_RAY_CLUSTERS_ENV_VAR",
+    "ray._private.ray_constants:RAY_ENABLE_UV_RUN_RUNTIME_ENV",
     "ray._private.services:start_api_server",
     *["keras.src.backend.jax.rnn:cudnn_ok", "keras.src.backend.jax.ops.core:jnp"]
     * (BACKEND == "jax"),

@@ -96,6 +96,20 @@ def test_tables_and_forecasts_score_on_ray_as_they_do_here(tmp_path):
         assert there == pytest.approx(here, rel=1e-3)
 
 
+def test_under_uv_a_private_ray_packs_no_folder(monkeypatch, tmp_path):
+    from ray._private import worker
+    from ray._private.runtime_env import uv_runtime_env_hook
+
+    from fastak.tuners.executors.ray._cluster import confined
+
+    command = ["uv", "run", "--no-project", "train.py"]
+    monkeypatch.setattr(uv_runtime_env_hook, "_get_uv_run_cmdline", lambda: command)
+    monkeypatch.chdir(tmp_path)
+    with confined():
+        assert not worker._maybe_modify_runtime_env(None, False)
+    assert "working_dir" in worker._maybe_modify_runtime_env(None, False)  # for the user's own Ray
+
+
 class Doubling(keras.Layer):
     def call(self, x):
         return 2 * x

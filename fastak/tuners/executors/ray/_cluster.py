@@ -86,11 +86,15 @@ def confined() -> Iterator[None]:
     unless a switch meant for macOS is off, which it reads on import. And it starts the dashboard's
     process even without a dashboard, where the usage module asks three clouds' metadata servers
     even with reporting off. Ray goes on without that process, as it does when it fails to start.
+
+    Under `uv run` it would also pack the working folder, and have uv make each worker's environment
+    anew. Workers on this machine need neither, since they run the driver's interpreter.
     """
     variables = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
     with (
         mock.patch.dict(os.environ, variables),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
         mock.patch.object(services, "start_api_server", return_value=(None, None)),
     ):
         yield
