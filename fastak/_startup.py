@@ -9,6 +9,7 @@ import platform
 import re
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 
 from fastak import _flags
@@ -41,6 +42,18 @@ def _share_gpu_memory() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if not any(name.startswith(("XLA_PYTHON_CLIENT_", "XLA_CLIENT_MEM")) for name in os.environ):
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+
+def _import_requests() -> None:
+    """Import requests, if it is there, without its warning about the chardet that fastak needs.
+
+    Releases such as Colab's warn of any chardet from 6 on, though they work with it.
+    """
+    warnings.filterwarnings("ignore", r"urllib3 \(.*\) or chardet \(", module="requests")
+    ours = warnings.filters[0]
+    with contextlib.suppress(ImportError):
+        importlib.import_module("requests")
+    warnings.filters.remove(ours)  # type: ignore[attr-defined]
 
 
 def _import_keras() -> bool:
@@ -96,5 +109,6 @@ def _check_keras() -> None:
 if _flags.is_command():  # Python imports the package first, and `--help` must not wait for Keras
     _flags.parser().parse_args()  # which ends the process on --help, or on a wrong flag
 _share_gpu_memory()
+_import_requests()
 ASKED_FOR_ONEDNN = _import_keras()
 _check_keras()

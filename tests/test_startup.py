@@ -1,5 +1,8 @@
+import importlib.util
 import os
 import platform
+import sys
+import warnings
 
 import pytest
 
@@ -68,3 +71,37 @@ def test_a_masked_recurrent_model_predicts_in_silence(monkeypatch):
     output, errors = start_python("-c", script).communicate(timeout=300)
     assert output == "2\n"
     assert "oneDNN" not in errors
+
+
+def test_requests_does_not_warn_of_chardet_but_may_of_anything_else(monkeypatch, tmp_path):
+    (tmp_path / "requests.py").write_text(
+        "from warnings import warn\n"
+        "warn('urllib3 (2.5.0) or chardet (7.8.0)/charset_normalizer (3.4.2) does not match')\n"
+        "warn('Old version of cryptography')\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "requests", None)  # so that the real one is put back
+    del sys.modules["requests"]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        before = list(warnings.filters)
+        _startup._import_requests()
+        assert warnings.filters == before
+    assert [str(warning.message) for warning in caught] == ["Old version of cryptography"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    not all(map(importlib.util.find_spec, ("jax", "tensorflow"))), reason="needs both frameworks"
+)
+def test_on_jax_tensorflow_is_never_loaded(monkeypatch, tmp_path):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    script = f"""
+import sys, fastak, numpy
+x, path = numpy.random.default_rng(0).normal(size=(60, 2)), {str(tmp_path / "model")!r}
+model = fastak.StructuredDataRegressor(models=["linear"], max_trials=1, verbose=0)
+model.fit(x, x[:, 0], validation_split=0.3).save(path)
+fastak.load(path).predict(x)
+print("tensorflow" in sys.modules)
+"""
+    assert start_python("-c", script, backend="jax").communicate(timeout=300) == ("False\n", "")

@@ -6,17 +6,31 @@ setup.cfg allows one minor release of Keras for their sake, and each has a test.
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 from keras import KerasTensor
+from keras.src.backend.common import standardization
+from keras.src.saving import serialization_lib
 from keras.src.trainers.trainer import model_supports_jit
-from keras.src.utils import tracking
+from keras.src.utils import module_utils, tracking
 
 # The containers that a layer swaps in for its attributes, each with the plain type.
 TRACKED = {tracking.TrackedList: list, tracking.TrackedDict: dict, tracking.TrackedSet: set}
+
+
+class _IfLoaded(module_utils.LazyModule):
+    @property
+    def available(self) -> bool:
+        return sys.modules.get(self.name) is not None
+
+
+def spare_tensorflow() -> None:
+    """Keep Keras from importing TensorFlow only to ask whether a value is of its types."""
+    serialization_lib.tf = standardization.tf = _IfLoaded("tensorflow")
 
 
 def sublayers(layer: keras.Layer) -> list[keras.Layer]:

@@ -9,7 +9,7 @@ import contextlib
 import os
 import sys
 
-from fastak.backend import _machine
+from fastak.backend import _keras_internals, _machine
 from fastak.backend._disk_cache import disk_cache
 from fastak.backend._framework import framework
 from fastak.backend._threads import in_background
@@ -30,6 +30,7 @@ _preparing = in_background(disk_cache.prepare, os.environ.get("FASTAK_CACHE"))
 
 def finish_starting() -> None:
     """Turn on the compilation cache, and keep the framework away from a damaged cuDNN."""
+    _keras_internals.spare_tensorflow()
     _preparing.result()
     disk_cache.open()
     if damage := _probing.result():

@@ -1,5 +1,6 @@
 """Each private name of Keras does what fastak takes it for. Run these before raising its bound."""
 
+import sys
 import threading
 import types
 
@@ -103,3 +104,11 @@ def test_tracked():
     layer = keras.layers.Identity()
     layer.a, layer.b, layer.c = [1], {"k": 1}, {1}
     assert [internals.TRACKED[type(x)] for x in (layer.a, layer.b, layer.c)] == [list, dict, set]
+
+
+def test_spare_tensorflow(monkeypatch):
+    asked = internals.serialization_lib.tf
+    if tf := sys.modules.get("tensorflow"):
+        assert keras.saving.serialize_keras_object(tf.TensorShape([2])) == [2]
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    assert not asked.available
