@@ -57,6 +57,7 @@ from fastak.layers._series._lags import LagFeatures
 from fastak.layers._series._scaling import Adjust, Cycles, OneHot, Restore, Root, WindowScale
 from fastak.layers._series._statistical import Statistical
 from fastak.layers._series._targets import unpack_targets
+from fastak.layers._series._windows import are_flat
 from fastak.layers._tabular._columns import (
     CALENDAR,
     Bins,

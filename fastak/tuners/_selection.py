@@ -54,7 +54,7 @@ def calibrate(
         dataset.specs.targets, dataset.targets(dataset.scored_rows), predictions, strict=True
     )
     return [
-        {"temperature": t} if t != 1 else head._calibration(*own, dataset.independent_rows)
+        {"temperature": t} if t != 1 else head._calibration(*own, dataset)
         for head, own, t in zip(heads, parts, temperatures, strict=True)
     ]
 

@@ -173,3 +173,17 @@ def test_a_search_is_not_resumed_under_another_point_or_bound(tmp_path):
     for arguments in ({}, {}, {"point": "median"}, {"non_negative": False}):
         forecaster("linear", directory=tmp_path, **arguments).fit(y=y)
     assert len(list(tmp_path.glob("*/*/search.json"))) == 3
+
+
+@pytest.mark.parametrize("idle_from", [0, 30])
+@pytest.mark.filterwarnings("ignore:No trial beat")  # a baseline's bands have to hold too
+def test_idle_series_do_not_narrow_the_bands_of_the_others(idle_from):
+    rng, days = np.random.default_rng(0), pd.date_range("2023-01-01", periods=220)
+    table = pd.DataFrame({"item": np.arange(16).repeat(220), "day": np.tile(days, 16)})
+    is_idle = (table["item"] >= 8) & (table["day"] >= days[idle_from])
+    table["units"] = np.where(is_idle, 0, rng.normal(60, 4, len(table)))
+    model = forecaster("linear", quantiles=[0.1, 0.9], predict_until=2, **NAMES)
+    found = model.fit(table[table["day"] < days[170]], "units").backtest(table, "units")
+    found = found[~found["seen"] & (found["actual"] > 0)]
+    low, high = (found[name] for name in found if "q0." in name)
+    assert 0.74 < found["actual"].between(low, high).mean() < 0.87

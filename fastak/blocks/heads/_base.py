@@ -17,7 +17,7 @@ from fastak.blocks.basic._reductions import reduce
 from fastak.blocks.core._block import Block
 from fastak.blocks.core._helpers import Float, dense, drop
 from fastak.blocks.heads import _losses as losses
-from fastak.data import LabelSpec, TargetSpec
+from fastak.data import Dataset, LabelSpec, TargetSpec
 from fastak.layers import Constant, EstimatorLayer, MemberMean
 
 Loss = Callable[[Any, Any, Any], Any]  # from a batch of `(targets, logits, output)` to a loss a row
@@ -132,7 +132,7 @@ class Head(Block):
         return False
 
     def _calibration(
-        self, spec: Any, targets: np.ndarray, predictions: np.ndarray, independent: int
+        self, spec: Any, targets: np.ndarray, predictions: np.ndarray, dataset: Dataset
     ) -> dict[str, Any] | None:
         """What `_calibrated` needs, as JSON, from the delivered model's validation predictions."""
         return None

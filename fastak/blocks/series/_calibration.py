@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from fastak.data import Dataset
 from fastak.data.series import ForecastSpec
-from fastak.layers import MAX_COUNT_MEAN
+from fastak.layers import MAX_COUNT_MEAN, are_flat
 
 # These are judgements.
 _ENOUGH = 400  # independent errors for one step; with fewer, neighbouring steps are pooled
@@ -21,14 +23,18 @@ _DISPERSIONS = np.array(
 
 
 def calibration(
-    spec: ForecastSpec, actual: np.ndarray, outputs: np.ndarray, independent: int
+    spec: ForecastSpec, actual: np.ndarray, outputs: np.ndarray, dataset: Dataset
 ) -> dict[str, Any]:
-    """The layer's arguments. `independent` counts the origins whose steps do not overlap."""
+    """Return the layer's arguments. `actual` and `outputs` are of the dataset's scored rows."""
     some = slice(None, None, len(actual) * spec.columns // _MAX_VALUES + 1)
     actual, (point, quantiles) = actual[some], spec.split(outputs[some])
     width = np.abs(quantiles - point[..., None]).mean(-1, keepdims=True)
     misses = (actual[..., None] - quantiles) / np.where(width > 0, width, np.nan)
-    count = independent * spec.columns
+    (windows,) = dataset.source.take(dataset.scored_rows[some], "x0past_targets").values()
+    flat = are_flat(windows)
+    flat &= ~flat.all()
+    misses[np.broadcast_to(flat, actual.shape)] = np.nan
+    count = math.ceil(dataset.independent_rows * spec.columns * np.mean(~flat))
     reach = min(_ENOUGH // (2 * count), spec.steps)
     # A further origin falls outside the outermost of those seen with a chance of 1 in count + 1.
     levels = np.clip(0.5 + (np.array(spec.quantiles) - 0.5) * (count + 2) / count, 0, 1)

@@ -14,6 +14,7 @@ from fastak.blocks.heads._base import Head, HeadOutput
 from fastak.blocks.series._calibration import calibration
 from fastak.blocks.series._forecast import naive
 from fastak.blocks.series._tensors import SeriesTensors
+from fastak.data import Dataset
 from fastak.layers import CalibratedBands, Floor, unpack_targets
 
 # For each loss that is built in, the power of the error to train on.
@@ -55,10 +56,10 @@ class ForecastHead(Head):
         return _bound(self._spec, "forecast")(forecast)
 
     def _calibration(
-        self, spec: Any, targets: np.ndarray, predictions: np.ndarray, independent: int
+        self, spec: Any, targets: np.ndarray, predictions: np.ndarray, dataset: Dataset
     ) -> dict[str, Any] | None:
         actual = unpack_targets(targets).actual
-        return calibration(spec, actual, predictions, independent) if spec.quantiles else None
+        return calibration(spec, actual, predictions, dataset) if spec.quantiles else None
 
     def _calibrated(self, spec: Any, output: KerasTensor, found: Mapping[str, Any]) -> KerasTensor:
         dispersions = found["dispersions"] if spec.counts else ()

@@ -12,7 +12,7 @@ from fastak.layers._base import register
 from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._estimators._custom_loss import LEVELS
 from fastak.layers._series._targets import unpack_targets
-from fastak.layers._series._windows import as_series, as_windows, typical_change
+from fastak.layers._series._windows import are_flat, as_series, as_windows, typical_change
 
 _ROWS, _MIN_VALIDATION_ROWS = 4000, 100  # to measure errors on; judgements
 
@@ -55,7 +55,7 @@ class Bands(EstimatorLayer):
         errors, shift = (actual - point) / unit, np.zeros(point.shape[1])
         if self.target_loss:
             shift = best_shift(self.target_loss, actual, errors, lambda by: point + by * unit)
-        offsets = error_quantiles(errors, self.quantiles)
+        offsets = error_quantiles(errors, self.quantiles, inputs["windows"])
         offsets[..., 0] = shift[:, None]
         self.offsets.assign(offsets)
 
@@ -66,8 +66,13 @@ class Bands(EstimatorLayer):
         return as_windows(found, inputs["windows"].shape[-1])
 
 
-def error_quantiles(errors: np.ndarray, levels: Sequence[float]) -> np.ndarray:
-    """From (rows, steps, targets) to (steps, targets, 1 + levels), with 0 for the point."""
+def error_quantiles(errors: np.ndarray, levels: Sequence[float], windows: np.ndarray) -> np.ndarray:
+    """From (rows, steps, targets) to (steps, targets, 1 + levels), with 0 for the point.
+
+    The errors after flat `windows` count only where there are no others.
+    """
+    telling = np.where(are_flat(windows), np.nan, errors)
+    errors = np.where(np.isnan(telling).all(0), errors, telling)
     errors = np.where(np.isnan(errors).all(0), 0, errors)
     found = np.nanquantile(errors, levels, axis=0) if len(levels) else errors[:0]
     return np.pad(np.moveaxis(found, 0, -1), ((0, 0), (0, 0), (1, 0))).astype("float32")

@@ -59,7 +59,8 @@ class Extrapolation(EstimatorLayer):
 
     def _calibrate(self, inputs: Arrays, wanted: np.ndarray, data: FitData) -> None:
         rows, point = self._checked(inputs, data)
-        self.offsets.assign(error_quantiles(wanted[rows] - point, self.quantiles))
+        errors, windows = wanted[rows] - point, inputs["history"][rows]
+        self.offsets.assign(error_quantiles(errors, self.quantiles, windows))
 
 
 @register

@@ -9,6 +9,8 @@ from keras import ops
 
 from fastak.backend import framework
 
+_FLAT_STEPS = 28  # without a change, after which a series counts as idle; a judgement
+
 
 def as_series(windows: Any) -> Any:
     """From (rows, steps, targets), with a row's targets one after another."""
@@ -81,3 +83,13 @@ def typical_change(series: Any, season: int, otherwise: Any) -> Any:
         is_telling = (change > 0) & (total(known(changes)) >= lag)
         found = ops.where(is_telling, change if lag == 1 else ops.minimum(change, found), found)
     return found
+
+
+def are_flat(windows: np.ndarray) -> np.ndarray:
+    """Whether each of (rows, steps, targets) ends flat, as (rows, 1, targets).
+
+    Such a series has mostly stopped or not begun, and its errors say nothing of the others'.
+    """
+    windows = windows[:, -_FLAT_STEPS:]
+    lowest, highest = (end.reduce(windows, axis=1, keepdims=True) for end in (np.fmin, np.fmax))
+    return (lowest == highest) & ((~np.isnan(windows)).sum(axis=1, keepdims=True) > 1)
