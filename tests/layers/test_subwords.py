@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
 from fastak.backend import KernelManager, framework
 from fastak.blocks.pretrained._hub import download
@@ -58,6 +58,34 @@ def test_random_texts_are_split_as_the_library_splits_them(kind):
     texts = [text[:40] for text in texts] + ["a" * 40, ", " * 20]
     found = ids_of(Vocabulary.of(described(reference)), texts, 40, 24)
     assert found == [ids[:24] for ids in expected(reference, texts)]
+
+
+def test_a_normaliser_may_strip_and_join_spaces():
+    reference, texts = tokenizer("unigram"), ["the film  ", " was   great", "  abc  oh ", "  "]
+    tidying = normalizers.Strip(left=False), normalizers.Replace(Regex(" {2,}"), "▁")
+    reference.normalizer = normalizers.Sequence([normalizers.NFKC(), *tidying])
+    reference.pre_tokenizer = pre_tokenizers.Metaspace()
+    assert ids_of(Vocabulary.of(described(reference)), texts, 16, 16) == expected(reference, texts)
+
+
+@pytest.mark.parametrize("kind", ["wordpiece", "unigram"])
+@pytest.mark.parametrize("step", [normalizers.Lowercase(), normalizers.Replace("a", "b")])
+def test_any_other_normaliser_is_refused_by_its_name(kind, step):
+    reference = tokenizer(kind)
+    reference.normalizer = normalizers.Sequence([reference.normalizer, step])
+    with pytest.raises(ValueError, match=f"normalisers are.*{type(step).__name__}"):
+        Vocabulary.of(described(reference))
+
+
+@pytest.mark.parametrize("kind", ["wordpiece", "unigram"])
+@pytest.mark.parametrize(
+    ("method", "token"),
+    [("add_tokens", "covid"), ("add_tokens", "film"), ("add_special_tokens", "<url>")],
+)
+def test_added_tokens_are_refused(kind, method, token):
+    getattr(reference := tokenizer(kind), method)([token])
+    with pytest.raises(ValueError, match=f"added tokens, such as '{token}'"):
+        Vocabulary.of(described(reference))
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ _CHINESE = (  # as BERT's tokeniser has them
 _NMT_SPACES = {*"\t\n\f\r\u1680\u200b\u200c\u200d\u200e\u200f\u2028\u2029\u2581\ufeff\ufffd"}
 _NMT_DROPPED = {*map(chr, (*range(1, 9), 0xB, *range(0xE, 0x20), 0x7F, 0x8F, 0x9F))}
 _NMT_KEPT = "\uff5e"
+_MARKER = re.compile(r"[\[<]/?(s|pad|unk|cls|sep|mask|unused\d+)[\]>]", re.IGNORECASE)
+_SPACE_RUNS = (" {2,}", " +", r"\s+")  # the patterns that tokenisers replace by one space
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,13 @@ class Vocabulary:
     @classmethod
     def of(cls, described: Mapping[str, Any]) -> Vocabulary:
         """Read the contents of a `tokenizer.json`. Raises `ValueError` for another kind."""
-        model, normaliser = described["model"], described["normalizer"] or {}
-        steps = {step.get("type") for step in normaliser.get("normalizers", [normaliser])}
-        special = {token["id"] for token in described["added_tokens"] if token["special"]}
-        ends = _ends(described["post_processor"])
-        if "continuing_subword_prefix" in model and "unk_token" in model and "Bert" in str(steps):
+        model = described["model"]
+        is_wordpiece = {"continuing_subword_prefix", "unk_token"} <= model.keys()
+        if "merges" in model or not (is_wordpiece or "unk_id" in model):
+            raise ValueError("its tokeniser is neither WordPiece nor Unigram")
+        normaliser = _normaliser(described, "BertNormalizer" if is_wordpiece else "Precompiled")
+        special, ends = _special(described), _ends(described["post_processor"])
+        if is_wordpiece:
             prefix, ids = model["continuing_subword_prefix"], model["vocab"]
             pieces = [
                 (int(piece.startswith(prefix)), piece.removeprefix(prefix), number)
@@ -55,14 +60,12 @@ class Vocabulary:
             tables |= _changes(functools.partial(_as_bert, normaliser))
             tables["loners"] = _loners(chinese=normaliser["handle_chinese_chars"])
             return cls(WordPiece, tables, fan_outs, ids[model["unk_token"]], *ends)
-        if "unk_id" in model and "Precompiled" in steps and steps <= {"Precompiled", "Replace"}:
-            pieces = [(0, piece, number) for number, (piece, _) in enumerate(model["vocab"])]
-            tables, fan_outs = _trie([p for p in pieces if p[2] not in special])
-            scores = np.array([score for _, score in model["vocab"]])
-            scores[model["unk_id"]] = scores.min() - _UNKNOWN_PENALTY
-            tables |= _changes(_as_sentencepiece) | {"scores": np.round(scores * _SCORE_UNIT)}
-            return cls(Unigram, tables, fan_outs, model["unk_id"], *ends)
-        raise ValueError("its tokeniser is neither BERT's WordPiece nor SentencePiece's Unigram")
+        pieces = [(0, piece, number) for number, (piece, _) in enumerate(model["vocab"])]
+        tables, fan_outs = _trie([p for p in pieces if p[2] not in special])
+        scores = np.array([score for _, score in model["vocab"]])
+        scores[model["unk_id"]] = scores.min() - _UNKNOWN_PENALTY
+        tables |= _changes(_as_sentencepiece) | {"scores": np.round(scores * _SCORE_UNIT)}
+        return cls(Unigram, tables, fan_outs, model["unk_id"], *ends)
 
     def tokenise(self, strings: keras.KerasTensor, characters: int, length: int) -> Any:
         """Apply a new layer, which reads so many characters and gives so many ids."""
@@ -72,6 +75,33 @@ class Vocabulary:
         for weight in layer.weights:
             weight.assign(self.tables[weight.name].astype(weight.dtype))
         return ids
+
+
+def _normaliser(described: Mapping[str, Any], kind: str) -> Mapping[str, Any]:
+    """Return the step of this kind. Any other may only tidy spaces, which the layers pass over."""
+
+    def tidies(step: Mapping[str, Any]) -> bool:
+        spaces = (" ", "\u2581") if kind == "Precompiled" else (" ",)
+        joins = step.get("pattern", {}).get("Regex") in _SPACE_RUNS and step["content"] in spaces
+        return joins or step.get("type") == "Strip"
+
+    whole = described["normalizer"] or {}
+    steps = [step for step in whole.get("normalizers", [whole]) if not tidies(step)]
+    if (kinds := [step.get("type") for step in steps]) != [kind]:
+        raise ValueError(f"its tokeniser's normalisers are {kinds}, and fastak computes {kind}")
+    return steps[0]
+
+
+def _special(described: Mapping[str, Any]) -> set[int]:
+    """Return the ids of markers such as [SEP]. Raises `ValueError` for any other added token."""
+    size, added = len(described["model"]["vocab"]), described["added_tokens"]
+    for token in added:
+        if not (_MARKER.fullmatch(token["content"]) or (token["special"] and token["id"] < size)):
+            raise ValueError(
+                f"its tokeniser has added tokens, such as {token['content']!r}, which fastak "
+                "does not look for in a text"
+            )
+    return {token["id"] for token in added if token["special"]}
 
 
 def _ends(template: Mapping[str, Any]) -> tuple[int, int]:
