@@ -4,10 +4,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import fastak as ak
 from fastak.blocks.pretrained import _hub
 from fastak.blocks.pretrained._chronos import CHRONOS, ChronosCheckpoint
+from fastak.layers import Chronos
 from fastak.training.device._feature_cache import FeatureCache
 from tests.checkpoints import checkpoint, chronos
 from tests.helpers import numpy, only_tensorflow, trials_of
@@ -59,6 +61,43 @@ def test_a_category_stands_for_the_mean_target_that_went_with_it(folder):
         called(source, {"targets": x, "known_numbers": means}, [1, 2]),
         rtol=1e-5,
     )
+
+
+def test_a_blank_is_a_category_wherever_there_is_a_row(folder):
+    source = ChronosCheckpoint("tiny", folder)
+    x = np.float32([np.nan, 1, 10, 3, 20])[None, :, None]
+    hashes = np.int32([0, 0, 9, 0, 9, 9, 0])[None, :, None]
+    means = np.float32([np.nan, 2, 15, 2, 15, 15, 2])[None, :, None]
+    np.testing.assert_allclose(
+        called(source, {"targets": x, "known_hashes": hashes}, [1, 2]),
+        called(source, {"targets": x, "known_numbers": means}, [1, 2]),
+        rtol=1e-5,
+    )
+    config = source.layer([1], [], mean=False).get_config()
+    del config["blanks"]  # as a stored layer may be
+    assert not Chronos.from_config(config).blanks
+
+
+def test_blank_numbers_are_zeros_only_in_a_column_that_marks_events(folder):
+    source, step = ChronosCheckpoint("tiny", folder), np.arange(62)
+    x = np.float32(Y[:60] + 9 * (step[:60] % 6 == 0) + 9 * (step[:60] >= 50))[None, :, None]
+
+    def forecast(is_given, blank):
+        numbers = np.where(is_given, 1 + step % 5, blank).astype("float32")[None, :, None]
+        return called(source, {"targets": x, "known_numbers": numbers}, [1, 2])
+
+    events, unrelated, late = step % 6 == 0, step % 7 == 1, step >= 50
+    np.testing.assert_allclose(forecast(events, np.nan), forecast(events, 0), rtol=1e-5)
+    for is_given in (unrelated, late):
+        assert np.abs(forecast(is_given, np.nan) - forecast(is_given, 0)).max() > 1e-3
+
+
+def test_quantiles_beyond_its_own_follow_exponential_tails(folder):
+    levels = [0.001, 0.02, 0.1, 0.7, 0.98, 0.999]
+    layer = ChronosCheckpoint("tiny", folder).layer([1], levels, mean=False)
+    own = stats.laplace.ppf([0.1, 0.5, 0.9])
+    expected = np.where(np.equal(levels, 0.7), own[2] / 2, stats.laplace.ppf(levels))
+    np.testing.assert_allclose((own @ layer.readout)[1:], expected)
 
 
 def test_only_the_scored_origins_are_forecast_and_the_model_is_the_scored_one(

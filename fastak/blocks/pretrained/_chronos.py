@@ -12,11 +12,11 @@ import numpy as np
 
 from fastak.blocks.core._dependencies import Say
 from fastak.blocks.pretrained._base import PretrainedModel, assign_by_name, check_shapes
-from fastak.blocks.pretrained._state_dict import Blocks, as_float32
+from fastak.blocks.pretrained._state_dict import Blocks, Counted, as_float32
 from fastak.layers import Chronos
 
 CHRONOS = "amazon/chronos-2"
-_REVISION, _MEGABYTES = "915ec4364a8c2ad819c5cbfaf17fb092943969b0", 478
+REVISION, _MEGABYTES = "915ec4364a8c2ad819c5cbfaf17fb092943969b0", 478
 _SIZES = (768, 12, 12, 3072, 1e-6, 16, 8192)
 _LEVELS = (0.01, *(n / 20 for n in range(1, 20)), 0.99)
 MAX_HORIZON = 1024  # the longest that it was trained for
@@ -28,16 +28,17 @@ class ChronosCheckpoint(PretrainedModel):
     def __init__(self, name: str, folder: Path | None) -> None:
         super().__init__(name, folder)
         if name == CHRONOS and folder is None:
-            self.revision, self.megabytes = _REVISION, _MEGABYTES
+            self.revision, self.megabytes = REVISION, _MEGABYTES
 
     def layer(self, ahead: Sequence[int], quantiles: Sequence[float], *, mean: bool) -> Chronos:
         """A new layer without its weights, whose outputs are the point and then `quantiles`."""
         (width, depth, heads, hidden, epsilon, patch, span), levels = self._layout
-        each = np.eye(len(levels))
-        readout = np.array([np.interp([0.5, *quantiles], levels, own) for own in each])
+        readout = np.transpose([_shares(level, levels) for level in (0.5, *quantiles)])
         if mean:  # the area under the quantile function
             readout[:, 0] = np.diff([0, *np.convolve(levels, [0.5, 0.5], "valid"), 1])
-        return Chronos(width, depth, heads, hidden, epsilon, patch, span, ahead, readout.tolist())
+        return Chronos(
+            width, depth, heads, hidden, epsilon, patch, span, ahead, readout.tolist(), blanks=True
+        )
 
     def load_into(self, model: keras.Model) -> keras.Model:
         return assign_by_name(model, self.fetch())
@@ -57,7 +58,7 @@ class ChronosCheckpoint(PretrainedModel):
         return (*sizes, config["layer_norm_epsilon"], patch, span), own["quantiles"]
 
     def _read(self, say: Say) -> dict[str, np.ndarray]:
-        state, layer = self._state(say), self.layer([1], [], mean=False)
+        state, layer = Counted(self._state(say)), self.layer([1], [], mean=False)
         blocks = Blocks(state, "encoder.block.{}.layer.", layer.depth)
         weights = {
             "separator": state["shared.weight"][1],
@@ -77,4 +78,15 @@ class ChronosCheckpoint(PretrainedModel):
                 weights[f"{end}_{name}_kernel"] = state[f"{source}.weight"].T
                 weights[f"{end}_{name}_bias"] = state[f"{source}.bias"]
         check_shapes(weights, layer.shapes)
+        state.check_used(spare="embed_tokens")  # another name for "shared"
         return as_float32(weights)
+
+
+def _shares(level: float, levels: Sequence[float]) -> np.ndarray:
+    """Return the weights that make a quantile of those at `levels`. The tails are exponential."""
+    each = np.eye(len(levels))
+    if levels[0] <= level <= levels[-1] or len(levels) == 1:
+        return np.array([np.interp(level, levels, own) for own in each])
+    last, inner, end = (0, 1, 0) if level < levels[0] else (-1, -2, 1)
+    wanted, outer, before = np.log(np.abs(np.array([level, levels[last], levels[inner]]) - end))
+    return each[last] + (each[last] - each[inner]) * (wanted - outer) / (outer - before)

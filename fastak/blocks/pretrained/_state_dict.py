@@ -1,13 +1,32 @@
-"""From PyTorch's state dict of a transformer to weights with the blocks on their first axis."""
+"""Reads PyTorch's state dicts. A transformer's weights get its blocks on their first axis."""
 
 from __future__ import annotations
 
+import re
+from collections import UserDict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 State = Mapping[str, np.ndarray]
+
+
+class Counted(UserDict[str, np.ndarray]):
+    """A state dict that notes which of its arrays are read."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
+        self._unread = set(state)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        self._unread.discard(name)
+        return super().__getitem__(name)
+
+    def check_used(self, spare: str) -> None:
+        """Raise `ValueError` if an array was not read, unless the pattern `spare` finds it."""
+        if left := sorted(name for name in self._unread if not re.search(spare, name)):
+            raise ValueError(f"{len(left)} of its weights would go unused, such as {left[0]}")
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,20 @@ from keras import ops
 from fastak.backend import framework
 from fastak.layers._base import register
 from fastak.layers._series._scaling import arcsinh
-from fastak.layers._series._windows import as_series, constant, filled, known, mean, ratio, total
+from fastak.layers._series._windows import (
+    as_series,
+    as_windows,
+    constant,
+    filled,
+    known,
+    mean,
+    ratio,
+    total,
+)
 from fastak.layers._transformer import Block, PretrainedTransformer, attend, heads_of
 
 _ROTATION_BASE, _FLAT_SCALE = 10_000.0, 1e-5  # as it was trained
+_TELLING = 3.0  # standard errors between the targets with a number and without; a judgement
 
 
 @register
@@ -30,6 +40,8 @@ class Chronos(PretrainedTransformer):
     Args:
         span: The number of steps that its encoding of time was scaled by.
         readout: From its own quantiles, in rising order, to the outputs.
+        blanks: A blank category is one like any other, and not a gap. A blank in a known column of
+            numbers is 0 if that column marks events.
     """
 
     def __init__(
@@ -43,10 +55,11 @@ class Chronos(PretrainedTransformer):
         span: int,
         ahead: Sequence[int],
         readout: Sequence[Sequence[float]],
+        blanks: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(width, depth, heads, hidden, epsilon, **kwargs)
-        self.patch, self.span = patch, span
+        self.patch, self.span, self.blanks = patch, span, blanks
         self.ahead, self.readout = tuple(ahead), tuple(map(tuple, readout))
 
     @property
@@ -111,7 +124,9 @@ class Chronos(PretrainedTransformer):
         """The targets and the covariates side by side, over the window and whole patches ahead."""
         steps, found = inputs["targets"].shape[1], []
         for name in ("targets", *sorted(inputs.keys() - {"targets"})):
-            x = _mean_targets(inputs[name], inputs["targets"]) if "hashes" in name else inputs[name]
+            x = inputs[name]
+            x = _mean_targets(x, inputs["targets"], self.blanks) if "hashes" in name else x
+            x = _events(x, inputs["targets"]) if self.blanks and name == "known_numbers" else x
             skipped = ((0, 0), (0, self.ahead[0] - 1), (0, 0))
             before = ops.pad(x[:, :steps], skipped, constant_values=np.nan)
             x = ops.concatenate([before, x[:, steps:]], axis=1) if x.shape[1] > steps else before
@@ -168,7 +183,7 @@ class Chronos(PretrainedTransformer):
 
 
 @framework.integer_arithmetic
-def _mean_targets(hashes: Any, targets: Any) -> Any:
+def _mean_targets(hashes: Any, targets: Any, blanks: bool) -> Any:
     """Each category as the mean of the first target over the window's steps that have it."""
     categories, values = as_series(hashes), targets[..., 0]
     values = ops.reshape(ops.tile(values, (1, hashes.shape[-1])), (-1, 1, values.shape[1]))
@@ -176,5 +191,27 @@ def _mean_targets(hashes: Any, targets: Any) -> Any:
         ops.equal(categories[..., None], categories[:, None, : values.shape[2]]), "float32"
     )
     found = ratio(total(same * filled(values)), total(same * known(values)))[..., 0]
-    found = ops.where(categories > 0, found, np.nan)
+    counts = categories > 0
+    counts = counts | _have_rows(values[:, 0], hashes.shape[1]) if blanks else counts
+    found = ops.where(counts, found, np.nan)
     return ops.swapaxes(ops.reshape(found, (-1, hashes.shape[-1], hashes.shape[1])), 1, 2)
+
+
+def _events(numbers: Any, targets: Any) -> Any:
+    """Fill with 0 each column that is mostly blank, if the first target differs where it is not."""
+    series, (_, steps, _), columns = as_series(numbers), targets.shape, numbers.shape[-1]
+    values = ops.reshape(ops.tile(targets[..., 0], (1, columns)), (-1, steps))
+    given = known(series[:, :steps]) * known(values)
+    # A column that begins late is blank before that for another reason.
+    blank = (known(values) - given) * ops.minimum(ops.cumsum(given, axis=1), 1.0)
+    difference = filled(mean(values, given) - mean(values, blank))
+    variance = filled(mean(ops.square(values - mean(values))))
+    few, many = total(given), total(blank)
+    tells = ops.square(difference) * few * many > _TELLING**2 * variance * (few + many)
+    fills = tells & (many > few) & _have_rows(values, numbers.shape[1])
+    return as_windows(ops.where(fills, filled(series), series), columns)
+
+
+def _have_rows(values: Any, steps: int) -> Any:
+    """Mark the window's steps that have a target, unlike its padding, and all the steps ahead."""
+    return ops.pad(known(values), ((0, 0), (0, steps - values.shape[1])), constant_values=1.0) > 0
