@@ -115,3 +115,22 @@ def chronos(folder):
     save_file({n: x.astype("float32") for n, x in state.items()}, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(config))
     return folder
+
+
+def resnet(folder, stages):
+    """One of timm's with two convolutions a unit, and no config.json."""
+    kernels, before = {"conv1": (64, 3, 7, 7)}, 64
+    for stage, count in enumerate(stages):
+        for index in range(count):
+            at, width = f"layer{stage + 1}.{index}", 64 << stage
+            kernels |= {f"{at}.conv1": (width, before, 3, 3), f"{at}.conv2": (width, width, 3, 3)}
+            kernels |= {f"{at}.downsample.0": (width, before, 1, 1)} if width != before else {}
+            before = width
+    shapes = {"fc.weight": (10, 512)}
+    for name, shape in kernels.items():
+        norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
+        shapes |= {f"{name}.weight": shape, f"{norm}.num_batches_tracked": ()}
+        for part in ("weight", "bias", "running_mean", "running_var"):
+            shapes[f"{norm}.{part}"] = shape[:1]
+    save_file({n: np.ones(s, "float16") for n, s in shapes.items()}, folder / "model.safetensors")
+    return folder

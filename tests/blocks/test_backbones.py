@@ -7,14 +7,17 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 import fastak as ak
 from fastak.blocks.graph._graph import fixed_hyperparameters
+from fastak.blocks.pretrained._base import PretrainedImageModel
+from fastak.blocks.pretrained._named import named
 from fastak.blocks.pretrained._timm import TimmResNet
 from fastak.training import TrainRequest
 from fastak.training.device import _feature_cache
 from fastak.tuners import _costs
+from tests.checkpoints import resnet
 from tests.helpers import (
     QUICK,
     numpy,
@@ -171,6 +174,24 @@ def test_weights_that_were_asked_for_have_to_be_there(offline, tmp_path):
         ak.ImageClassifier(pretrained=tmp_path, verbose=0).fit(PHOTOS, LABELS)
 
 
+def test_a_resnet_without_a_config_is_read_whole_or_refused(tmp_path):
+    network = named(resnet(tmp_path, (3, 4, 6, 3)), PretrainedImageModel)
+    assert (network.name, len(network.fetch())) == ("resnet34", 2 * 36)
+    state = load_file(file := tmp_path / "model.safetensors")
+    save_file(state | {"layer1.0.se.fc1.weight": np.ones(3, "float16")}, file)
+    with pytest.raises(ValueError, match="would go unused, such as layer1.0.se.fc1.weight"):
+        named(tmp_path, PretrainedImageModel).fetch()
+
+
+@pytest.mark.parametrize("nested", [True, False])
+def test_a_resnet_gets_the_mean_and_deviation_of_its_config(nested, tmp_path):
+    own = {"mean": [0.5, 0.4, 0.0], "std": [0.5, 0.2, 1.0]}
+    config = {"architecture": "resnet18"} | ({"pretrained_cfg": own} if nested else own)
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    found = named(tmp_path, PretrainedImageModel).scaling
+    np.testing.assert_allclose(found, [[2, 5, 1], [-1, -2, 0]])
+
+
 def test_only_photos_are_offered_pretrained_weights_unless_told():
     def family(x, **arguments):
         return built(ak.ImageClassifier(**arguments), x).family
@@ -226,7 +247,7 @@ def test_weights_are_read_though_the_default_device_compiles_nothing(weights, mo
 
 
 @pytest.mark.slow
-def test_a_download_is_anonymous_and_pinned_and_outlasts_a_busy_hub(monkeypatch, tmp_path):
+def test_a_download_is_pinned_and_has_the_token_and_outlasts_a_busy_hub(monkeypatch, tmp_path):
     class Hub(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
             requests.append((self.path, self.headers.get("Authorization")))
@@ -256,4 +277,4 @@ def test_a_download_is_anonymous_and_pinned_and_outlasts_a_busy_hub(monkeypatch,
     files = {request for request in requests if request[0].endswith("model.safetensors")}
     ((path, token),) = files
     assert re.fullmatch("/timm/resnet18.a1_in1k/resolve/[0-9a-f]{40}/model.safetensors", path)
-    assert token is None
+    assert token == "Bearer hf_made_up"

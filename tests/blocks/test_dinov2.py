@@ -8,6 +8,8 @@ import pytest
 import fastak as ak
 from fastak.blocks.image._backbones import DefaultBackbone
 from fastak.blocks.pretrained._dinov2 import SMALL, Dinov2
+from fastak.layers import ToColour
+from tests.blocks.test_backbones import built
 from tests.checkpoints import WIDTH, checkpoint, dinov2
 from tests.helpers import gradients, numpy, only_tensorflow, trainer_for
 
@@ -49,6 +51,7 @@ def test_small_images_are_offered_it_if_they_are_few_and_look_like_photos():
 
 
 def test_retraining_on_more_rows_keeps_the_winner(folder, monkeypatch):
+    (folder / "preprocessor_config.json").write_text("{}")
     monkeypatch.setattr("fastak.blocks.pretrained._hub.download", lambda _, name, *a: folder / name)
     monkeypatch.setattr("fastak.blocks.image._backbones.SMALL", "some/dinov2")
     monkeypatch.setattr(DefaultBackbone, "backbone", "dinov2", raising=False)
@@ -68,6 +71,24 @@ def test_fine_tuning_moves_all_its_weights_a_little(folder):
     moves = [np.abs(new - old).max() for new, old in zip(tuned.get_weights(), start, strict=True)]
     assert 0 < min(moves) <= max(moves) < 0.01
     assert model.score(X, Y) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "gain", "bias"),
+    [
+        ({"image_mean": [0.5, 0.4, 0], "image_std": [0.5, 0.2, 1]}, [2, 5, 1], [-1, -2, 0]),
+        ({"image_mean": 0.5, "image_std": 0.25, "rescale_factor": 2 / 255}, 8, -2),
+        ({"image_mean": 0.5, "image_std": 0.25, "do_normalize": False}, 1, 0),
+        ({"image_mean": 102, "image_std": 51, "do_rescale": False}, 5, -2),
+    ],
+)
+def test_pixels_are_scaled_as_its_preprocessor_says(settings, gain, bias, tmp_path):
+    (dinov2(tmp_path) / "preprocessor_config.json").write_text(json.dumps(settings))
+    (frozen,) = built(ak.ImageClassifier(pretrained=tmp_path), X).frozen
+    raw = keras.Input(X.shape[1:])
+    (layer,) = (x for x in keras.Model(raw, frozen.apply(raw)).layers if isinstance(x, ToColour))
+    np.testing.assert_allclose(layer.gain, gain)
+    np.testing.assert_allclose(layer.bias, bias)
 
 
 def test_what_cannot_be_used_is_refused_before_training(folder, tmp_path):

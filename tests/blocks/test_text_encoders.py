@@ -176,6 +176,8 @@ def test_a_pooling_file_that_is_out_of_reach_is_not_taken_for_absent(folder, mon
     def download(repository, name, *arguments):
         if "Pooling" in name:
             raise ConnectionError("no route")
+        if not (folder / name).exists():
+            raise _hub.Absent(name)
         return folder / name
 
     monkeypatch.setattr(_hub, "download", download)
@@ -202,6 +204,41 @@ def test_a_checkpoint_says_where_its_positions_start_and_how_it_pools(tmp_path):
     assert 0 < np.abs(first[0] - first[1]).max() < np.abs(plain[0] - plain[1]).max() / 2
 
 
+def pooling_of(folder, config, place="1_Pooling", *modules):
+    (checkpoint(folder) / place).mkdir(exist_ok=True)
+    (folder / place / "config.json").write_text(json.dumps(config))
+    paths = {"Transformer": "", "Pooling": place} | {name: f"2_{name}" for name in modules}
+    listed = [{"type": f"sentence_transformers.models.{n}", "path": p} for n, p in paths.items()]
+    (folder / "modules.json").write_text(json.dumps(listed))
+    return TextCheckpoint("tiny", folder).encoder().pooling
+
+
+@pytest.mark.parametrize(
+    ("config", "pooling"),
+    [
+        ({"pooling_mode": "cls", "include_prompt": True}, "first"),
+        ({"pooling_mode": ["cls"]}, "first"),
+        ({"pooling_mode": "mean", "pooling_mode_cls_token": True}, "mean"),
+        ({"pooling_mode_cls_token": False, "pooling_mode_mean_sqrt_len_tokens": True}, "mean"),
+    ],
+)
+def test_pooling_is_read_in_either_spelling_from_where_the_modules_say(config, pooling, tmp_path):
+    assert pooling_of(tmp_path, config, "pool", "Normalize") == pooling
+
+
+def test_a_pooling_or_a_module_that_is_not_computed_is_refused(tmp_path):
+    for config, name in [
+        ({"pooling_mode": "lasttoken"}, "lasttoken"),
+        ({"pooling_mode": ["cls", "mean"]}, "cls and mean"),
+        ({"pooling_mode_max_tokens": True}, "max_tokens"),
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": True}, "cls_token and"),
+    ]:
+        with pytest.raises(ValueError, match=f"its pooling is {name}"):
+            pooling_of(tmp_path, config)
+    with pytest.raises(ValueError, match="has a Dense"):
+        pooling_of(tmp_path, {}, "1_Pooling", "Dense")
+
+
 def test_a_batch_that_an_encoder_trains_on_has_texts_of_like_length(folder):
     texts = [" ".join(["great"] * (1 + n % 4)) for n in range(160)]
     estimator = ak.TextClassifier(pretrained=folder, models=["fine_tuned"])
@@ -224,6 +261,7 @@ def test_what_cannot_be_used_is_refused_before_training(folder, tmp_path):
         "'gpt2', and fastak reads bert, mpnet", pretrained=checkpoint(tmp_path, model_type="gpt2")
     )
     refused("do not have the shapes", pretrained=checkpoint(tmp_path, hidden_size=8))
+    refused("unused, such as encoder.layer.1", pretrained=checkpoint(tmp_path, num_hidden_layers=1))
     refused("neither a folder nor", pretrained=str(tmp_path / "none"))
     refused("no pretrained 'cnn'", pretrained=folder, models=["cnn"])
     refused("no block here offers", pretrained=False, models=["pretrained"])

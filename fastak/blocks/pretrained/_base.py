@@ -40,12 +40,14 @@ class PretrainedModel(Dependency):
     Attributes:
         repository: Where its files are on the hub, unless they are in `folder`.
         revision: Of the repository, if that is pinned.
+        commit: Otherwise that of its first file, from which all the others come too.
         megabytes: The size of its weights, if that is known.
     """
 
     downloads = True
     alternative = "Or pass pretrained=False, or a folder."
     revision: str | None = None
+    commit: str | None = None
     megabytes: int | None = None
 
     def __init__(self, name: str, folder: Path | None) -> None:
@@ -85,7 +87,8 @@ class PretrainedModel(Dependency):
                     f"pretrained names {self.folder}, which holds no weights of {self.name} "
                     f"that can be read ({reason})."
                 ) from error
-            self.error = Unavailable(f"{self.name} could not be downloaded ({reason})")
+            failed = "used" if type(error) is ValueError else "downloaded"
+            self.error = Unavailable(f"{self.name} could not be {failed} ({reason})")
             raise self.error from error
 
     def settings(self, name: str = "config.json") -> Any:
@@ -105,8 +108,12 @@ class PretrainedModel(Dependency):
         size = f" ({self.megabytes} MB)" if self.megabytes else ""
         message = f"Downloading {self.repository}{size} from the Hugging Face hub"
         message += "; pretrained=False does without"
+        wanted = self.revision or self.commit
         with self._downloading():
-            return _hub.download(self.repository, name, self.revision, lambda: say and say(message))
+            path = _hub.download(self.repository, name, wanted, lambda: say and say(message))
+        if wanted is None:
+            self.commit = _hub.commit_of(path)
+        return path
 
     def _read(self, say: Say) -> Any:
         raise NotImplementedError
@@ -132,6 +139,14 @@ def assign_by_name(model: keras.Model, weights: Mapping[str, np.ndarray]) -> ker
     return model
 
 
+def scaling_of(mean: Any, deviation: Any, white: float = 1.0) -> tuple[Any, Any]:
+    """Return the `scaling` of a network whose pixels run up to `white` before these apply."""
+    mean, deviation = (np.broadcast_to(np.asarray(x, float), 3) for x in (mean, deviation))
+    if not (deviation > 0).all():
+        raise ValueError(f"it gives its pixels a deviation of {deviation.tolist()}")
+    return (white / deviation).tolist(), (-mean / deviation).tolist()
+
+
 def check_shapes(weights: Mapping[str, np.ndarray], shapes: Mapping[str, Any]) -> None:
     if {name: array.shape for name, array in weights.items()} != shapes:
         raise ValueError("its weights do not have the shapes that its config.json gives")
@@ -148,10 +163,7 @@ class PretrainedImageModel(PretrainedModel):
         enlarges_to: Small images gain little from more pixels a side than this; a judgement.
     """
 
-    scaling: tuple[Any, Any] = (
-        (1 / IMAGENET_DEVIATION).tolist(),
-        (-IMAGENET_MEAN / IMAGENET_DEVIATION).tolist(),
-    )
+    scaling: tuple[Any, Any]
     smallest, stride = 32, 1
     resolutions: tuple[int, ...] = (224, 160, 128, 96, 64)
     enlarges_to = 128

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastak.blocks.pretrained._state_dict import Blocks, as_float32, norm
+from fastak.blocks.pretrained._state_dict import Blocks, Counted, as_float32, norm
 
 WINDOW = 128  # ids; the length that the sentence-transformers models were trained on
 # For each `model_type`: the prefixes of the query, key and value, of the layer that mixes the
@@ -56,7 +56,7 @@ def encoder_weights(
     architecture: Architecture, state: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
     """The weights by their names in `TextEncoder`, from PyTorch's state dict."""
-    state = {_plain(name): array for name, array in state.items()}
+    state = Counted({_plain(name): array for name, array in state.items()})
     (query, key, value, mixing, mixing_norm), first = KINDS[architecture.kind]
 
     blocks = Blocks(state, "encoder.layer.{}.", architecture.depth)
@@ -76,6 +76,7 @@ def encoder_weights(
     if architecture.kind == "mpnet":
         table = state["encoder.relative_attention_bias.weight"]
         weights["offsets"] = table.T[:, _distance_buckets(len(table))]
+    state.check_used(spare=r"^(?!embeddings\.|encoder\.)|_ids$")  # heads, and ranges of numbers
     return as_float32(weights)
 
 

@@ -12,16 +12,19 @@ import numpy as np
 
 from fastak.blocks.core._dependencies import Say
 from fastak.blocks.pretrained._base import (
+    IMAGENET_DEVIATION,
+    IMAGENET_MEAN,
     ModelStats,
     PretrainedImageModel,
     assign_by_name,
     check_shapes,
+    scaling_of,
 )
-from fastak.blocks.pretrained._state_dict import Blocks, as_float32, norm
+from fastak.blocks.pretrained._state_dict import Blocks, Counted, as_float32, norm
 from fastak.layers import VisionTransformer
 
 SMALL = "facebook/dinov2-small"
-_SMALL_REVISION, _SMALL_MEGABYTES = "ed25f3a31f01632728cabb09d1542f84ab7b0056", 88
+SMALL_REVISION, _SMALL_MEGABYTES = "ed25f3a31f01632728cabb09d1542f84ab7b0056", 88
 _SMALL_SIZES = (384, 12, 6, 1536, 1e-6, 14)
 _SHARPNESS = -0.75  # of PyTorch's cubic interpolation
 
@@ -34,7 +37,7 @@ class Dinov2(PretrainedImageModel):
     def __init__(self, name: str, folder: Path | None) -> None:
         super().__init__(name, folder)
         if name == SMALL and folder is None:
-            self.revision, self.megabytes = _SMALL_REVISION, _SMALL_MEGABYTES
+            self.revision, self.megabytes = SMALL_REVISION, _SMALL_MEGABYTES
 
     @property
     def stride(self) -> int:  # type: ignore[override]
@@ -53,6 +56,17 @@ class Dinov2(PretrainedImageModel):
         )
         hidden = int(width * config["mlp_ratio"])
         return width, depth, heads, hidden, config["layer_norm_eps"], config["patch_size"]
+
+    @functools.cached_property
+    def scaling(self) -> tuple[Any, Any]:  # type: ignore[override]
+        own = {} if self.revision else self.settings("preprocessor_config.json")
+        white = 255 * (own.get("rescale_factor", 1 / 255) if own.get("do_rescale", True) else 1)
+        if not own.get("do_normalize", True):
+            return scaling_of(0, 1, white)
+        mean, deviation = own.get("image_mean"), own.get("image_std")
+        return scaling_of(
+            IMAGENET_MEAN if mean is None else mean, deviation or IMAGENET_DEVIATION, white
+        )
 
     def build(self, shape: tuple[int | None, ...]) -> keras.Model:
         images, grid = keras.Input(shape), [(n or 0) // self.stride for n in shape[:2]]
@@ -77,7 +91,7 @@ class Dinov2(PretrainedImageModel):
         return VisionTransformer(width, depth, heads, hidden, epsilon, patch, grid)
 
     def _read(self, say: Say) -> dict[str, np.ndarray]:
-        state = {name.removeprefix("dinov2."): x for name, x in self._state(say).items()}
+        state = Counted({name.removeprefix("dinov2."): x for name, x in self._state(say).items()})
         blocks, patches = Blocks(state, "encoder.layer.{}.", self.sizes[1]), "patch_embeddings"
         kernel, bias = (state[f"embeddings.{patches}.projection.{n}"] for n in ("weight", "bias"))
         (positions,), (token,) = (
@@ -98,6 +112,7 @@ class Dinov2(PretrainedImageModel):
             "narrowing_scale": blocks.stacked("layer_scale2.lambda1"),
         }
         check_shapes(weights, self._layer([math.isqrt(len(positions) - 1)] * 2).shapes)
+        state.check_used(spare=r"^(?!embeddings\.|encoder\.)|mask_token$")  # these only train it
         return as_float32(weights)
 
 

@@ -11,11 +11,17 @@ from fastak.blocks.core._block import GraphError
 from fastak.blocks.core._context import build_context
 from fastak.blocks.pretrained import _bert, _timm
 from fastak.blocks.pretrained._base import PretrainedImageModel, PretrainedModel
-from fastak.blocks.pretrained._chronos import ChronosCheckpoint
-from fastak.blocks.pretrained._dinov2 import Dinov2
-from fastak.blocks.pretrained._text_encoders import TextCheckpoint
+from fastak.blocks.pretrained._chronos import CHRONOS, REVISION, ChronosCheckpoint
+from fastak.blocks.pretrained._dinov2 import SMALL, SMALL_REVISION, Dinov2
+from fastak.blocks.pretrained._text_encoders import KNOWN, TextCheckpoint
 
 _REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
+_PINNED = {
+    CHRONOS: REVISION,
+    SMALL: SMALL_REVISION,
+    **{known.repository: known.revision for known in KNOWN.values()},
+    **{name: revision for name, (revision, _) in _timm.PINNED.items()},
+}
 # For each kind of model: what it reads, and the architectures that fastak has for that.
 _KINDS: dict[type, tuple[str, tuple[str, ...]]] = {
     TextCheckpoint: ("texts", tuple(_bert.KINDS)),
@@ -53,7 +59,9 @@ def _located(pretrained: Any) -> PretrainedModel:
     name, path = os.fsdecode(pretrained), Path(pretrained).expanduser()
     if not path.exists() and not (isinstance(pretrained, str) and _REPOSITORY.fullmatch(name)):
         raise ValueError(f"pretrained={name!r} is neither a folder nor a repository's 'owner/name'")
-    return PretrainedModel(name, path if path.exists() else None)
+    source = PretrainedModel(name, path if path.exists() else None)
+    source.revision = _PINNED.get(name)
+    return source
 
 
 def _identified(source: PretrainedModel, kinds: tuple[type, ...]) -> PretrainedModel:
@@ -68,14 +76,18 @@ def _identified(source: PretrainedModel, kinds: tuple[type, ...]) -> PretrainedM
     if kind not in offered:
         found = f"its architecture is {kind!r}" if kind else "no config.json of it was found"
         raise ValueError(f"pretrained={name!r}: {found}, and fastak reads {', '.join(offered)}")
-    if kind in _timm.ARCHITECTURES:
-        return _timm.TimmResNet(kind, folder, name)
     model: PretrainedModel
+    if kind in _timm.ARCHITECTURES:
+        model = _timm.TimmResNet(kind, folder, name)
+    else:
+        classes = {"dinov2": Dinov2, **dict.fromkeys(_bert.KINDS, TextCheckpoint)}
+        model = classes.get(kind, ChronosCheckpoint)(name, folder)
+    model.commit = source.commit
     with source.reading():  # what is wrong with its small files shows before any training
-        if kind == "dinov2":
-            _ = (model := Dinov2(name, folder)).sizes
-        elif kind in _bert.KINDS:
-            (model := TextCheckpoint(name, folder)).encoder()
-        else:
-            (model := ChronosCheckpoint(name, folder)).layer([1], [], mean=False)
+        if isinstance(model, PretrainedImageModel):
+            _ = model.stride, model.scaling
+        elif isinstance(model, TextCheckpoint):
+            model.encoder()
+        elif isinstance(model, ChronosCheckpoint):
+            model.layer([1], [], mean=False)
     return model

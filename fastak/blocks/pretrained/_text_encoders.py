@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import math
+import posixpath
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,11 @@ from fastak.blocks.pretrained._base import PretrainedModel, assign_by_name, chec
 from fastak.blocks.pretrained._bert import WINDOW, Architecture, encoder_weights
 from fastak.blocks.pretrained._vocabulary import Vocabulary
 from fastak.layers import TextEncoder
+
+_MODULES = ("Transformer", "Pooling", "Normalize")
+# By both of sentence-transformers' spellings. A sum's divisor is lost in a unit vector.
+_POOLINGS = dict.fromkeys(("mean", "mean_tokens", "mean_sqrt_len_tokens"), "mean")
+_POOLINGS |= dict.fromkeys(("cls", "cls_token"), "first")
 
 
 class _Known(NamedTuple):
@@ -98,8 +104,22 @@ class TextCheckpoint(PretrainedModel):
         if known := self._known:
             return known.architecture, known.opening, known.closing, "mean"
         shape, vocabulary = Architecture.of(self.settings()), self.vocabulary
-        first = self.settings("1_Pooling/config.json").get("pooling_mode_cls_token")
-        return shape, (vocabulary.opening,), vocabulary.closing, "first" if first else "mean"
+        return shape, (vocabulary.opening,), vocabulary.closing, self._pooling()
+
+    def _pooling(self) -> str:
+        """Read what sentence-transformers does after the network, and refuse any other step."""
+        folder = "1_Pooling"
+        for module in self.settings("modules.json"):
+            if (kind := module["type"].rpartition(".")[2]) not in _MODULES:
+                raise ValueError(f"its modules.json has a {kind}, which fastak does not compute")
+            folder = module["path"] if kind == "Pooling" else folder
+        own = self.settings(posixpath.join(folder, "config.json"))
+        flags = [name for name, is_on in own.items() if name.startswith("pooling_mode_") and is_on]
+        modes = own.get("pooling_mode") or [name.removeprefix("pooling_mode_") for name in flags]
+        mode = modes if isinstance(modes, str) else " and ".join(modes) or "mean"
+        if mode not in _POOLINGS:
+            raise ValueError(f"its pooling is {mode}, and fastak computes mean or cls")
+        return _POOLINGS[mode]
 
     def _read(self, say: Say) -> dict[str, np.ndarray]:
         weights = encoder_weights(self._layout[0], self._state(say))

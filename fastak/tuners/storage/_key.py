@@ -184,6 +184,7 @@ def search_name(
         model = kernels.run(lambda: graph.build(space, Specs.from_json(specs), 0)).model
         shapes = [tuple(weight.shape) for weight in model.weights]
     config = _space_as_keyed(space.get_config(), graph)
+    commits = [getattr(need, "commit", None) for need in graph.dependencies.values()]
     return key(
         (_fingerprint(dataset), specs),
         # Validation data is appended to the source, so where it starts counts too.
@@ -193,4 +194,5 @@ def search_name(
         (config, shapes, estimator.max_model_size),
         (scorer.objective, scorer.direction, estimator._given_threshold),
         (make_tuner(estimator._tuner_argument), estimator.seed, training),
+        *filter(None, commits),  # of checkpoints that follow their repositories
     )
