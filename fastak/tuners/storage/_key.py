@@ -145,6 +145,7 @@ def search_name(
     with contextlib.suppress(Exception):  # the search reports it
         model = kernels.run(lambda: graph.build(space, dataset.specs, 0)).model
         shapes = [tuple(weight.shape) for weight in model.weights]
+    commits = [getattr(need, "commit", None) for need in graph.dependencies.values()]
     return key(
         (dataset.source.fingerprint(), dataset.specs.to_json(), dataset.units, dataset.is_forward),
         # Validation data is appended to the source, so where it starts counts too.
@@ -154,4 +155,5 @@ def search_name(
         (space.get_config(), shapes, estimator.max_model_size),
         (scorer.objective, scorer.direction, estimator._given_threshold),
         (make_tuner(estimator._tuner_argument), estimator.seed, training),
+        *filter(None, commits),  # of checkpoints that follow their repositories
     )
