@@ -17,7 +17,7 @@ import pandas as pd
 from fastak import _checks
 from fastak.data.specs._base import InputSpec, TargetSpec
 from fastak.data.specs._table import RawTable, TableSpec
-from fastak.data.specs._targets import LabelSpec
+from fastak.data.specs._targets import LabelSpec, labelled
 
 # All are judgements, under which none of the benchmarks' tables is reported.
 _SAMPLE_CELLS, _SAMPLE_ROWS = 300_000, (2000, 20_000)  # they bound the time
@@ -83,13 +83,13 @@ def repeating_id(
     inputs: Mapping[str, Any],
     specs: Sequence[InputSpec],
     targets: Sequence[tuple[TargetSpec, np.ndarray]],
-    rows: np.ndarray,
     *,
     is_split_by_row: bool,
 ) -> np.ndarray | None:
     """Number the rows by a column that is an id with repeats, and warn of giveaway columns."""
     pairs = zip(inputs.items(), specs, strict=True)
     tables = [(name, x, spec) for (name, x), spec in pairs if isinstance(spec, TableSpec)]
+    rows = np.flatnonzero(np.all([labelled(column) for _, column in targets], axis=0))
     if not tables or not len(rows):
         return None
     size = np.clip(_SAMPLE_CELLS // sum(len(spec.columns) for *_, spec in tables), *_SAMPLE_ROWS)

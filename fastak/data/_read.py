@@ -19,6 +19,7 @@ from fastak.data._sampling import affordable_rows, narrow, rows_to_score
 from fastak.data._splits import Fold, Splitting
 from fastak.data._target_selection import TargetSelector
 from fastak.data._weighting import row_weights
+from fastak.data.columns._arrays import as_array
 from fastak.data.columns._concatenated import ConcatenatedArray, joined
 from fastak.data.columns._sources import ColumnData, Source
 from fastak.data.loaders._directories import FolderDataset
@@ -87,15 +88,18 @@ def read(
         sample_weight=sample_weight,
         groups=splitting and splitting.groups,
     )
-    for (name, table), spec in zip(xs.items(), like.inputs if like else (), strict=False):
-        if isinstance(table, RawTable) and isinstance(spec, TableSpec):
-            features = [column.name for column in spec.columns if column.type != "ignore"]
-            table.frame = table.frame[[own.name for own in select(table.frame, features, name)]]
-    for name, data in xs.items():
-        if not count(data) and hasattr(data, "__len__") and not len(data):
-            raise ValueError(f"{name} has no rows.")
-        if isinstance(data, RawTable) and not like:
+    for number, (name, data) in enumerate(xs.items()):
+        if (
+            isinstance(data, RawTable)
+            and like
+            and isinstance(spec := like.inputs[number], TableSpec)
+        ):
+            names = [column.name for column in spec.columns if column.type != "ignore"]
+            data.frame = data.frame[[own.name for own in select(data.frame, names, name)]]
+        elif isinstance(data, RawTable):
             narrow(data, name, time_limit)
+        elif getattr(data, "size", 1) == 0:
+            as_array(data, name)  # which says what is empty, before the targets are looked at
     wanted = list(_each([head._inspect for head in heads], ys).values())
     if (kept := affordable_rows(xs, ys, wanted, time_limit)) is not None:
         if any(node._is_ordered for node in inputs):  # its rows have to follow each other
@@ -109,21 +113,15 @@ def read(
     specs = specs.following(like) if like else specs
     columns, usable = _encode(specs, xs, ys, "")
     targets = [(s, columns[n]) for s, n in zip(specs.targets, targets_of(specs), strict=True)]
-    options = (spec.strata(column[usable]) for spec, column in targets)
-    strata = next((s for s in options if s is not None), None)
+    weights = row_weights(targets, usable, class_weight, extras["sample_weight"])
+    columns, usable = _decoded(columns, usable, decoding, "training")
+    rows, units = np.flatnonzero(usable), None
+    strata = next((s for spec, y in targets if (s := spec.strata(y[usable])) is not None), None)
     if splitting is not None:
         splitting = _in_time(replace(splitting, groups=extras["groups"]), xs, specs, usable, strata)
     by_row = splitting is not None and splitting.groups is None and not splitting.is_forward
-    whole = np.flatnonzero(np.all([labelled(column) for _, column in targets], axis=0))
-    ids = repeating_id(xs, specs.inputs, targets, whole, is_split_by_row=by_row)
+    ids = repeating_id(xs, specs.inputs, targets, is_split_by_row=by_row)
     del xs  # a table's cells can take more memory than all that follows
-    weights = row_weights(targets, usable, class_weight, extras["sample_weight"])
-    columns, decoded = _decoded(columns, decoding, "training")
-    strata, usable = (
-        None if strata is None else strata[np.resize(decoded, len(usable))[usable]],
-        usable & decoded,
-    )
-    rows, units = np.flatnonzero(usable), None
     if validation_data is not None:
         columns, scored = _append(specs, columns, validation_data, decoding)
         weights = np.concatenate([weights, np.ones(len(scored), "float32")])
@@ -222,14 +220,15 @@ def _spooled(stream: Stream, y: Any, ranks: Sequence[Ranks], name: str) -> tuple
     return x, own if y is None else y, weights
 
 
-def _decoded(columns: dict[str, Any], decoding: Decoding, role: str) -> tuple[dict[str, Any], Any]:
-    """Decode the photos. Also returns for which rows there was time, or True."""
-    columns, done = dict(columns), True
+def _decoded(
+    columns: dict[str, Any], usable: np.ndarray, decoding: Decoding, role: str
+) -> tuple[dict[str, Any], np.ndarray]:
+    """Decode the photos. A row that there was no time for is no longer `usable`."""
     for name, column in columns.items():
         if isinstance(column, PhotoColumn):
-            columns[name], own = decoding(column, f"{role} {name}")
-            done = done & own
-    return columns, done
+            columns[name], done = decoding(column, f"{role} {name}")
+            usable = usable & done
+    return columns, usable
 
 
 def _encode(
@@ -301,7 +300,8 @@ def _append(
         )
     x, y = validation_data
     extra, usable = encode_rows(specs, x, y, where="validation_data's ")
-    extra, decoded = _decoded(extra, decoding.for_a_share(0.25), "validation")
+    hurried = replace(decoding, seconds=decoding.seconds / 4)
+    extra, usable = _decoded(extra, usable, hurried, "validation")
 
     def join(first: Any, second: Any) -> ColumnData:
         if not isinstance(first, np.ndarray | ConcatenatedArray):
@@ -313,4 +313,4 @@ def _append(
             )
         return joined([first, second])
 
-    return {name: join(columns[name], extra[name]) for name in columns}, usable & decoded
+    return {name: join(columns[name], extra[name]) for name in columns}, usable

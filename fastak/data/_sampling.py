@@ -38,7 +38,9 @@ def affordable_rows(
     if others or rows <= _MIN_ROWS or seconds == math.inf:
         return None
     probe = np.linspace(0, rows - 1, min(rows, _PROBED_ROWS)).astype("int64")
-    cost = sum(_seconds_a_row(take(x, probe), rows) for x in xs.values() if getattr(x, "ndim", 1) < 3)
+    cost = sum(
+        _seconds_a_row(take(x, probe), rows) for x in xs.values() if getattr(x, "ndim", 1) < 3
+    )
     if cost * rows <= (allowed := max(_READING_SHARE * seconds, _MIN_SECONDS)):
         return None
     kept = np.random.default_rng(0).random(rows) < max(allowed / cost, _MIN_ROWS) / rows

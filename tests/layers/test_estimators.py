@@ -170,7 +170,9 @@ def test_hundreds_of_classes_of_a_few_rows_are_told_apart():
     rng, y = np.random.default_rng(0), np.arange(1500) % 300
     x = rng.normal(size=(300, 12))[y] + 0.3 * rng.normal(size=(1500, 12))
     model = ak.StructuredDataClassifier(models=["linear"], max_trials=1, seed=0, verbose=0)
-    loss, accuracy = model.fit(x[:1200], y[:1200], validation_split=0.2).evaluate(x[1200:], y[1200:])
+    loss, accuracy = model.fit(x[:1200], y[:1200], validation_split=0.2).evaluate(
+        x[1200:], y[1200:]
+    )
     assert accuracy > 0.95
     assert loss < 0.2
 

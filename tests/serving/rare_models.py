@@ -8,6 +8,7 @@ from unittest import mock
 import keras
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 import fastak as ak
 from tests.checkpoints import checkpoint, chronos, dinov2
@@ -177,8 +178,52 @@ FAR = 1.7e9
 WEEKS = pd.Series(np.tile([3.0, 9, 4, 1, 7, 20, 18], 20), pd.date_range("2024-01-01", periods=140))
 _GRU = [ak.Embedding(embedding_dim=4), ak.RNNBlock(True, False, 1, "gru")]
 _TEXTS = reviews(4, 1)[0]
+
+
 # For each: how to fit it, and rows to predict.
+def regions(rows, seed):
+    """Amounts whose spread depends on a region, of which one is "NA" and one is not known."""
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame(
+        {"region": ["NA", "EU", "APAC", None] * (rows // 4), "a": rng.normal(size=rows)}
+    )
+    return x, (5 + 4 * x["a"] + np.where(x["region"] == "NA", 5, 0.5) * rng.normal(size=rows)).clip(
+        0
+    )
+
+
+def _spread():
+    model = ak.StructuredDataRegressor(models=["linear"], quantiles=[0.1, 0.9], **SEARCH)
+    return model.fit(*regions(400, 0), validation_data=regions(5200, 1))
+
+
+def scans(count):
+    """Pictures of 12 bits and of several sizes. Every fourth is bright."""
+    rng, bright = np.random.default_rng(count), np.arange(count) % 4 == 0
+    sizes = rng.integers(9, 20, (count, 2))
+    pixels = (
+        rng.integers(0, 2000, size) + 2000 * own for size, own in zip(sizes, bright, strict=True)
+    )
+    return [Image.fromarray(x.astype("uint16")) for x in pixels], np.where(bright, "bright", "dim")
+
+
+def _scans():
+    model = ak.ImageClassifier(image_size=8, max_model_size=3000, augment=False, **SEARCH)
+    return model.fit(*scans(120), epochs=8, **HOLDOUT)
+
+
+def _indexed_forecaster():
+    noise = np.random.default_rng(0).normal(size=len(WEEKS))
+    y = pd.Series(WEEKS + noise, pd.date_range("2024", periods=len(WEEKS)))
+    return ak.TimeseriesForecaster(lookback=14, predict_until=3, models=["linear"], **SEARCH).fit(
+        y=y
+    )
+
+
 RARE = {
+    "spread": (_spread, regions(20, 2)[0].replace({"EU": "eu"})),
+    "scans": (_scans, scans(6)[0]),
+    "indexed_forecaster": (_indexed_forecaster, None),
     "table_network": (_table_network, shop(20, 1)[0].drop(columns="review")),
     "baseline": (_baseline, clusters(3)[0]),
     "transformer": (

@@ -1,6 +1,7 @@
 """Files from each version of the formats, which every later release has to open.
 
-`python -m tests.serving.test_stored` writes, in the current version, those that no version has yet.
+`python -m tests.serving.test_stored` writes, in the current version, the models that no version has
+yet and the search folders.
 Never rewrite one.
 """
 
@@ -52,7 +53,6 @@ SEARCHES = {
 }
 OPTIMIZERS = {"muon": "ConvolutionMuon", "adam": "Adam"}  # in the files of a `ModelCheckpoint`
 _NUMBERS = np.arange(160.0)
-# The first release found no season in `sales()`, and trials with another season are not alike.
 _FORECASTS = {"predict_until": 3, "time_column": "day", "series_column": "shop", "season": 1}
 # Searches whose folders' names are recorded, each with the arguments of `fit`.
 NAMED = {
@@ -100,7 +100,7 @@ def folder_name(name, directory):
 def answers_of(name, model, x):
     if name in MODELS or name == "search":
         return answers(model, x)
-    if name == "bands":
+    if name in ("bands", "spread"):
         return [model.predict_quantiles(x)]
     if name == "threshold":
         return [np.array([model.threshold_]), (model.predict(x) == "many").astype(float)]
@@ -171,6 +171,13 @@ def test_exported_keras_files_open(path):
         assert np.mean(checkpoint.predict(x, verbose=0).argmax(1) == y) > 0.9
 
 
+def test_an_exported_keras_file_with_quantiles_opens():
+    path, x = newest("quantiles.keras"), RARE["spread"][1]
+    inputs = ak.load(path.with_name("spread.fastak")).model_inputs(x)
+    _, found = keras.models.load_model(path).predict(inputs, verbose=0)
+    assert_close([found], json.loads(path.with_name("spread.json").read_text())["answers"])
+
+
 def test_every_task_and_every_layer_is_stored():
     paths = sorted(STORED.glob("*/*.fastak"))
     assert LATEST in {path.parent for path in paths}
@@ -204,7 +211,7 @@ if __name__ == "__main__":
                 (model := fit()).save(f"{name}.fastak")
                 record(model, rows, Path(f"{name}.json"))
         for name, (*_, rows) in SEARCHES.items():
-            if name not in stored:
+            if not Path(name).exists():
                 record(search(name, name, trials=2), rows, Path(f"{name}.json"))
         for name in (name for name in OPTIMIZERS if f"{name}.keras" not in stored):
             saving = keras.callbacks.ModelCheckpoint(f"{name}.keras")
@@ -212,8 +219,9 @@ if __name__ == "__main__":
                 max_model_size=3000, optimizer=None if name == "muon" else name, **SEARCH
             )
             model.fit(*stripes(), epochs=20, callbacks=[saving], **HOLDOUT)
-        if "folders.json" not in stored:
-            ak.load("table_regressor.fastak").export_model(strings=True).save("strings.keras")
+        if "quantiles.keras" not in stored:
+            ak.load("spread.fastak").export_model().save("quantiles.keras")
+        if not Path("folders.json").exists():
             with tempfile.TemporaryDirectory() as scratch:
                 names = {name: folder_name(name, scratch) for name in NAMED}
             Path("folders.json").write_text(json.dumps(names, indent=1))

@@ -57,7 +57,7 @@ class Head(Block):
     """The base class of `ClassificationHead` and `RegressionHead`."""
 
     dropout: Float = None
-    loss_weight: float = 1  # and no attribute then, since those name a search's folder
+    loss_weight: float = 1
     _spec: Any  # set on the graph's own copy of the head
     _baselines: ClassVar[Sequence[str]] = ("baseline",)  # their names on the leaderboard
     _cells = "numbers"  # how to read a table's column as its targets

@@ -11,7 +11,7 @@ import math
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +40,6 @@ class Decoding:
     folder: Path | None = None
     progress: Callable[[int, int], None] = lambda done, files: None
     seconds: float = math.inf
-
-    def for_a_share(self, share: float) -> Decoding:
-        return replace(self, seconds=share * self.seconds)
 
     def __call__(self, column: PhotoColumn, role: str) -> tuple[np.ndarray, np.ndarray]:
         """Return the pixels, and which rows have them. One `role` and place share a file."""
