@@ -98,8 +98,11 @@ class Backend(Protocol):
     def put(self, variable: keras.Variable, index: Any, value: Any) -> None:
         """Assign one entry along a variable's first axis, in place. The index is a tensor."""
 
-    def full_precision(self) -> AbstractContextManager[Any]:
-        """A scope in which a GPU does not round the float32 operands of products to TF32."""
+    def full_precision(self, gpu: bool = True) -> AbstractContextManager[Any]:
+        """A scope in which a GPU does not round the float32 operands of products to TF32.
+
+        For work that goes to no `gpu`, it need do nothing.
+        """
 
     def device_bytes(self) -> int | None:
         """The memory of the first GPU that the framework may use, if it tells."""

@@ -78,7 +78,7 @@ class Cohort(Fitter):
 
     def _fit(self, compiled: CompiledModel, setup_seconds: Callable[[], float]) -> None:
         feed = compiled.feed(self.request, self.runs[0].indices)
-        self._training = ScoredRows(self._problem, compiled.samples(self.request.folds))
+        self._training = ScoredRows(self._problem, feed.samples)
         if self._turn.number == self._epochs == 0:
             self._turn.deadline.begin_compiling()
         compiled.begin_compiling(feed)

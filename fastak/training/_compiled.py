@@ -176,7 +176,7 @@ class CompiledModel(OnDevice):
         """The error for numbers that are not finite. In float16 it leads to a retry in float32."""
         return (Float16Overflow if self.step.scales_loss else FloatingPointError)(message)
 
-    def samples(self, folds: Sequence[Fold]) -> list[np.ndarray]:
+    def _samples(self, folds: Sequence[Fold]) -> list[np.ndarray]:
         """Choose the training rows on which each fold is scored."""
         layout, rng = self.layout, np.random.default_rng(0)
         wanted = training_rows(max(len(fold.validation) for fold in folds), layout.batch_size)
@@ -191,7 +191,7 @@ class CompiledModel(OnDevice):
             self.layout,
             {index: request.folds[index] for index in indices},
             max(len(fold.train) for fold in request.folds),
-            self.samples(request.folds),
+            self._samples(request.folds),
             request.seed,
             self._problem.text_lengths(self._info),
         )
@@ -210,18 +210,19 @@ class CompiledModel(OnDevice):
         losses /= np.maximum(steps, 1)[:, None]
         if not scored:
             return Outcome(losses, [], None)
-        state, records = self.snapshot(), Snapshot(self._loops.read(program.records))
+        state, records = self.snapshot(), self._loops.read(program.records)
+        outputs, weights = program.outputs(records), program.weights(records, state)
         parts = range(feed.batches[0]), range(feed.batches[0], sum(feed.batches))
 
         def end(stretch: int, member: int) -> EpochEnd:
             validation, training = (
                 Scored(
                     program.sums_of(sums, stretch, member, batches),
-                    program.predictions(records, stretch, member, batches),
+                    program.predictions(outputs, stretch, member, batches),
                 )
                 for batches in parts
             )
-            return EpochEnd(program.weights(records, state, stretch, member), validation, training)
+            return EpochEnd(weights(stretch, member), validation, training)
 
         ends = [[end(number, member) for member in range(len(folds))] for number in scored]
         return Outcome(losses, ends, state if stretches[-1].is_scored else None)

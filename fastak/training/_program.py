@@ -6,10 +6,9 @@ from those chooses each run's best epoch, whose weights and predictions stay on 
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -46,7 +45,7 @@ class Program:
         terms: int,
     ) -> None:
         self._step, self._layout, self._heads = step, layout, len(outputs)
-        self._exact = framework.full_precision if config.gpu else contextlib.nullcontext
+        self._gpu = config.gpu
         delivered = [step.variables[place] for place in step.delivered]
         self._shapes = [tuple(v.shape)[layout.width > 1 :] for v in delivered]
         self._kept = {
@@ -66,23 +65,31 @@ class Program:
     def sums_of(self, sums: np.ndarray, stretch: int, member: int, batches: range) -> np.ndarray:
         return self._of_stretch(sums, stretch, batches)[:, member].sum(axis=0, dtype="float64")
 
-    def predictions(self, records: Snapshot, stretch: int, member: int, batches: range) -> Slot:
+    def outputs(self, records: Sequence[Any]) -> Snapshot:
+        """The part of a call's records that `predictions` reads."""
+        return Snapshot(records[: self._heads])
+
+    def predictions(self, outputs: Snapshot, stretch: int, member: int, batches: range) -> Slot:
         """One array a head, with the rows that fill up the last batch."""
 
         def take(arrays: list[np.ndarray]) -> list[np.ndarray]:
-            own = (self._of_stretch(x, stretch, batches)[:, member] for x in arrays[: self._heads])
+            own = (self._of_stretch(x, stretch, batches)[:, member] for x in arrays)
             return [np.concatenate(x) for x in own]
 
-        return Slot(records, take=take)
+        return Slot(outputs, take=take)
 
-    def weights(self, records: Snapshot, state: Snapshot, stretch: int, member: int) -> Slot:
-        """A member's weights after a stretch, given the state at the end of the call."""
+    def weights(self, records: Sequence[Any], state: Snapshot) -> Callable[[int, int], Slot]:
+        """Give the weights by stretch and member, from a call's records and its last state.
+
+        They all share one snapshot, which is therefore copied to the host only once.
+        """
         if not self._kept:
-            return Slot(state.part(self._step.delivered), member)
+            last = state.part(self._step.delivered)
+            return lambda stretch, member: Slot(last, member)
         # What is not float32 does not change in training.
         others = [at for place, at in enumerate(self._step.delivered) if place not in self._kept]
-        source = Snapshot([records.arrays[-1], *state.part(others).arrays])
-        return Slot(source, take=functools.partial(self._unflattened, stretch, member))
+        source = Snapshot([records[-1], *state.part(others).arrays])
+        return lambda *place: Slot(source, take=functools.partial(self._unflattened, *place))
 
     def _unflattened(self, stretch: int, member: int, arrays: list[np.ndarray]) -> list[np.ndarray]:
         (vectors, *others), found, start = arrays, [], 0
@@ -114,7 +121,7 @@ class Program:
 
     def _score(self, given: Any, stretch: Any, index: Any) -> None:
         rows = _rows(given["scored"], given["members"], ops.cast(index, INT))
-        with self._exact():
+        with framework.full_precision(self._gpu):
             found = self._step.score(given["columns"], rows)
         at = ops.cast(stretch * self._layout.scored_batches + index, INT) + given["scored_before"]
         for variable, value in zip([self.sums, *self.records], found, strict=False):

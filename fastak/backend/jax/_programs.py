@@ -131,8 +131,7 @@ def compile_call(
 
     def run(*args: Any) -> list[Any]:
         shapes = tuple(map(np.shape, jax.tree.leaves(args)))
-        exact = full_precision() if config.gpu else contextlib.nullcontext()
-        with _scope(config), exact, while_compiling(config, shapes not in seen):
+        with _scope(config), full_precision(config.gpu), while_compiling(config, shapes not in seen):
             seen.add(shapes)
             return compiled(*_moved((values_of(variables), *jax.device_put(args)), config))
 
@@ -150,8 +149,8 @@ def purify(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[.
     return pure
 
 
-def full_precision() -> contextlib.AbstractContextManager[Any]:
-    return jax.default_matmul_precision("float32")
+def full_precision(gpu: bool = True) -> contextlib.AbstractContextManager[Any]:
+    return jax.default_matmul_precision("float32") if gpu else contextlib.nullcontext()
 
 
 def on_cpu() -> contextlib.AbstractContextManager[Any]:

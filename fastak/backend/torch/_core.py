@@ -139,7 +139,7 @@ def _without_tf32() -> Iterator[None]:
 _full_precision = SharedScope(_without_tf32)
 
 
-def full_precision() -> contextlib.AbstractContextManager[Any]:
+def full_precision(gpu: bool = True) -> contextlib.AbstractContextManager[Any]:
     return _full_precision
 
 

@@ -103,7 +103,7 @@ class Feed:
     ) -> None:
         self._data, self._layout, self._seed, self._mixes = data, layout, seed, lengths is None
         self._places = {index: place for place, index in enumerate(folds)}
-        size, block = layout.batch_size, layout.block
+        self.samples, size, block = samples, layout.batch_size, layout.block
         self.steps = math.ceil(rows / size / block) * block
         tables = [
             shuffled_batches(f.train, size, np.random.default_rng([seed, i]), self.steps, lengths)
