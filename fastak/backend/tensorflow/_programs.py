@@ -17,9 +17,10 @@ from fastak.backend._loops import Loop, run_in_python
 from fastak.backend._notices import while_compiling
 from fastak.backend._parallel import SINGLE_DEVICE
 from fastak.backend._threads import SharedScope
-from fastak.backend.tensorflow import _cpu
+from fastak.backend.tensorflow import _cpu, _runtime
 
 CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
+_FUSED_SHAPES = 8  # whose traces are kept; a judgement, since one search meets only a few
 
 # The config of the function being traced, if its int32 arithmetic needs a place of its own.
 _placing: contextvars.ContextVar[ExecutionConfig | None] = contextvars.ContextVar(
@@ -136,15 +137,16 @@ def _eager_scope(config: ExecutionConfig) -> Iterator[None]:
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        shapes = tuple(str(getattr(x, "shape", ())) for x in args)
         with quiet_tracing():
-            return _fused(function, **kwargs)(*args)
+            return _fused(function, shapes, **kwargs)(*args)
 
     return call
 
 
-@functools.cache
-def _fused(function: Callable[..., Any], **settings: Any) -> Any:
-    """Compile `function` once a shape for all models, since XLA never frees a compilation.
+@functools.lru_cache(_FUSED_SHAPES)
+def _fused(function: Callable[..., Any], shapes: tuple[str, ...], **settings: Any) -> Any:
+    """Compile `function` once for all models that give it these shapes.
 
     `tf.function`'s own cache holds settings weakly, so it would compile equal ones again.
     """
@@ -216,7 +218,10 @@ class _Compiled:
             key = tuple((tuple(a.shape), a.dtype) for a in tf.nest.flatten(args))
             if is_new := key not in self._traces:
                 with quiet_tracing():
-                    self._traces[key] = self._function.get_concrete_function(*args)
+                    trace = self._function.get_concrete_function(*args)
+                config = self._config
+                compiles = (config.xla or config.fuse) and config.replicas is SINGLE_DEVICE
+                self._traces[key] = _runtime.releasable(trace) if compiles else trace
             with while_compiling(self._config, is_new):
                 return self._traces[key](*args)
 
