@@ -23,6 +23,7 @@ NAMES = [
     "ray._private.services:start_api_server",
     *["keras.src.backend.jax.rnn:cudnn_ok", "keras.src.backend.jax.ops.core:jnp"]
     * (BACKEND == "jax"),
+    *["tensorflow.python.eager.context:Context.call_function"] * (BACKEND == "tensorflow"),
     *["tensorflow.python.ops.parallel_for.control_flow_ops:_pfor_impl"] * (BACKEND == "tensorflow"),
 ]
 

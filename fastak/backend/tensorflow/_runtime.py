@@ -1,24 +1,31 @@
 """Runs traced functions in TensorFlow contexts of fastak's own, which can be freed.
 
-A device keeps all that XLA has compiled for it, about 25 MB a program, and its threads keep
-oneDNN's kernels. Emptying the cache of the process's own device would crash any thread that is
-running a program from it. Another context has other devices and threads, and they end with it.
-Tensors and variables stay in the process's context, since all CPU devices share one memory.
+A device keeps all that XLA has compiled for it, about 25 MB a program. Emptying the cache of the
+process's own device would crash any thread that is running a program from it. Another context has
+other devices, and they end with it.
+
+Tensors and variables stay in the process's context. Any context can read a variable, but only its
+own can assign it or give it to XLA. So a function works on twins of its variables, which take over
+their buffers before each call and hand them back after it.
 """
 
 from __future__ import annotations
 
 import threading
+import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context
+from tensorflow.core.framework.function_pb2 import FunctionDef
+from tensorflow.python.eager import context, execute
 
 # Functions share a context so that what they all call, such as augmentation, is compiled once.
 # A judgement: it lives as long as any of them, and this bounds what that one keeps alive.
 _FUNCTIONS_PER_CONTEXT = 16
+_RESOURCE = tf.resource.as_datatype_enum
+_VARIABLE = 'container="Anonymous", type="tensorflow::Var"'  # a handle that points to it directly
 
 _lock = threading.Lock()
 _newest: Callable[[], _Context | None] = lambda: None  # noqa: E731
@@ -31,39 +38,90 @@ class _Context(context.Context):
     def config(self) -> Any:
         return context.context().config
 
-    def add(self, function: Any) -> None:
-        """Register a function of the process's context, and those that it calls."""
-        if not self.has_function(function.name):
-            for child in function.children:
-                self.add(child)
-            self.add_function_def(function.definition)
+    def add(self, definition: Any) -> None:
+        if not self.has_function(definition.signature.name):
+            self.add_function_def(definition)
+
+    def twin(self, variable: Any) -> Any:
+        """The handle of a new variable on this context's device, like that of `variable`."""
+        (like,) = variable._handle_data.shape_and_type
+        settings = "dtype", like.dtype, "shape", tf.TensorShape(like.shape)
+        settings += "shared_name", context.anonymous_name()
+        return _handed_over(execute.execute(b"VarHandleOp", 1, [], settings, self))[0]
 
 
 def releasable(trace: Any) -> Callable[..., Any]:
-    """Make a concrete function run in a context that is freed once its functions are.
+    """Make a concrete function that uses XLA run in a context that is freed with its functions.
 
     It stays as it is beside a GPU, whose contexts would copy every argument, and if it reads a
-    resource that only its own context can find, such as a lookup table.
+    resource other than the variables that it has captured, such as a lookup table.
     """
-    resources = (x for x in trace.captured_inputs if x.dtype == tf.resource)
-    is_portable = all('container="Anonymous"' in repr(x) for x in resources)  # as variables are
-    if not is_portable or any(d.device_type != "CPU" for d in tf.config.get_visible_devices()):
+    function, kind, usual = trace.inference_fn, trace.inference_fn.function_type, context.context()
+    definitions = _definitions(function, {}).values()
+    variables = [x for x in trace.captured_inputs if x.dtype == tf.resource]
+    if not (
+        any(map(_is_compiled, definitions))
+        and sum(x.dtype == tf.resource for x in trace.inputs) == len(variables)
+        and all(_VARIABLE in repr(x) for x in variables)
+        and all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+    ):
         return trace
-    function = trace.inference_fn
-    own, kind = _context_for(function), function.function_type
+    copier = _copier([x._handle_data.shape_and_type[0].dtype for x in variables])
+    own, copy = _context_for([*definitions, copier]), copier.signature.name.encode()
+    twins = {id(x): own.twin(x) for x in variables}
+    captured = [twins.get(id(x), x) for x in trace.captured_inputs]
 
     def call(*args: Any) -> Any:
         if not tf.executing_eagerly():
             return trace(*args)
-        given = kind.unpack_inputs(kind.bind(*args)) + trace.captured_inputs
-        found = own.call_function(function.name, given, len(kind.flat_outputs))
-        # A result must not outlive its context. This hands its buffer over without a copy.
-        return kind.pack_output([tf.raw_ops.Identity(input=x) for x in found or ()])
+        given = kind.unpack_inputs(kind.bind(*args)) + captured
+        own.call_function(copy, [*variables, *twins.values()], 0)
+        found = _handed_over(own.call_function(function.name, given, len(kind.flat_outputs)))
+        usual.call_function(copy, [*twins.values(), *variables], 0)
+        return kind.pack_output(found)
 
+    usual.add_function_def(copier)
+    weakref.finalize(call, usual.remove_function, copy).atexit = False
     return call
 
 
-def _context_for(function: Any) -> _Context:
+def _handed_over(tensors: list[Any] | None) -> list[Any]:
+    """The same buffers as tensors of the process's context. Others must not outlive their own."""
+    return [tf.raw_ops.Identity(input=x) for x in tensors or ()]
+
+
+def _definitions(function: Any, found: dict[bytes, Any]) -> dict[bytes, Any]:
+    """Collect the definitions of a function and of all that it calls, by name."""
+    if function.name not in found:
+        for child in function.children:
+            _definitions(child, found)
+        found[function.name] = function.definition
+    return found
+
+
+def _is_compiled(definition: Any) -> bool:
+    return "_XlaMustCompile" in definition.attr and definition.attr["_XlaMustCompile"].b
+
+
+def _copier(dtypes: list[int]) -> Any:
+    """Define a function that assigns variables of these types to as many others."""
+    found = FunctionDef()
+    found.signature.name, found.signature.is_stateful = f"copy_{uuid.uuid4().hex}", True
+    for side in ("source", "target"):
+        for n in range(len(dtypes)):
+            found.signature.input_arg.add(name=f"{side}{n}", type=_RESOURCE)
+    for n, dtype in enumerate(dtypes):
+        for name, op, inputs in (
+            (f"read{n}", "ReadVariableOp", [f"source{n}"]),
+            (f"assign{n}", "AssignVariableOp", [f"target{n}", f"read{n}:value:0"]),
+        ):
+            found.node_def.add(name=name, op=op, input=inputs).attr["dtype"].type = dtype
+        found.signature.control_output.append(name)
+        found.control_ret[name] = name
+    return found
+
+
+def _context_for(definitions: Iterable[Any]) -> _Context:
     global _newest
     with _lock:
         own = _newest()
@@ -71,5 +129,6 @@ def _context_for(function: Any) -> _Context:
             own = _Context()
             _newest = weakref.ref(own)
         own.functions += 1
-        own.add(function)
+        for definition in definitions:
+            own.add(definition)
         return own
