@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import functools
 import inspect
 import math
 import numbers
 import os
+import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import pandas as pd
@@ -113,6 +115,22 @@ def size(name: str, value: Any) -> tuple[int, int]:
     for side in sides:
         integer(name, side)
     return int(sides[0]), int(sides[1])
+
+
+@contextlib.contextmanager
+def ignoring(
+    message: str = "", category: type[Warning] = Warning, module: str = ""
+) -> Iterator[None]:
+    """Ignore these warnings. Where threads overlap, `catch_warnings` would do so for good."""
+    entry = "ignore", re.compile(message), category, re.compile(module), 0
+    (filters := cast(list[Any], warnings.filters)).insert(0, entry)
+    try:
+        yield
+    finally:
+        # Another thread's `catch_warnings` may have put a copy in the list's place meanwhile.
+        for each in {id(x): cast(list[Any], x) for x in (filters, warnings.filters)}.values():
+            with contextlib.suppress(ValueError):
+                each.remove(entry)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

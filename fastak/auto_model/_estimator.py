@@ -19,7 +19,7 @@ from fastak.auto_model._params import Unset
 from fastak.auto_model._splitting import splitting_for, usable
 from fastak.auto_model._state import FittedState, examples_of, predictor_of
 from fastak.auto_model._validation import Validation
-from fastak.backend import SINGLE_DEVICE, KernelManager, framework, warn_of_unseen_gpu
+from fastak.backend import SINGLE_DEVICE, KernelManager, framework, in_float32, warn_of_unseen_gpu
 from fastak.blocks import Graph, sort_graph
 from fastak.data import MAX_SECONDS, Dataset, as_stream, read
 from fastak.data.photos import Decoding
@@ -133,6 +133,7 @@ class AutoModel(InspectionMixin):
         return tuner
 
     @_checks.strict
+    @in_float32
     def fit(
         self,
         x: Any = None,
@@ -245,6 +246,7 @@ class AutoModel(InspectionMixin):
         return self
 
     @_checks.strict
+    @in_float32
     def retrain(
         self,
         x: Any = None,

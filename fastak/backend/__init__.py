@@ -5,6 +5,7 @@
 
 from fastak.backend import _keras_internals as keras_internals
 from fastak.backend._config import ExecutionConfig, Gpu
+from fastak.backend._defaults import float32, in_float32, seeding
 from fastak.backend._disk_cache import disk_cache
 from fastak.backend._framework import framework, tensorflow_serving
 from fastak.backend._fusion import fused
@@ -16,7 +17,7 @@ from fastak.backend._memory import BatchLimit, release_memory, release_memory_la
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
 from fastak.backend._precision import keep_float32, mixed_precision
 from fastak.backend._start import finish_starting
-from fastak.backend._threads import in_background
+from fastak.backend._threads import SharedScope, in_background
 from fastak.backend._variables import assign, assign_all, caching_layers, resizable, set_weights
 from fastak.backend.fallback._faults import (
     GPU_FAULTS,
@@ -25,6 +26,11 @@ from fastak.backend.fallback._faults import (
     Float16Overflow,
     classify,
 )
-from fastak.backend.fallback._manager import BuildOnlyKernels, KernelManager, warn_of_unseen_gpu
+from fastak.backend.fallback._manager import (
+    BuildOnlyKernels,
+    KernelManager,
+    shield_from_floatx,
+    warn_of_unseen_gpu,
+)
 from fastak.backend.fallback._status import device_status
 from fastak.backend.kernels._training import training_kernels

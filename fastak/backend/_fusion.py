@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from fastak.backend._framework import framework
+from fastak.backend._threads import setting
 
 _allowed = contextvars.ContextVar("fusion_allowed", default=True)
 
@@ -21,10 +22,5 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     return framework.fuse(function) if _allowed.get() else function
 
 
-@contextlib.contextmanager
-def fusion(allowed: bool) -> Iterator[None]:
-    token = _allowed.set(allowed)
-    try:
-        yield
-    finally:
-        _allowed.reset(token)
+def fusion(allowed: bool) -> contextlib.AbstractContextManager[None]:
+    return setting(_allowed, allowed)

@@ -5,6 +5,7 @@ setup.cfg allows one minor release of Keras for their sake, and each has a test.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -12,6 +13,9 @@ from typing import Any
 import keras
 import numpy as np
 from keras import KerasTensor
+from keras.src.backend import config
+from keras.src.backend.common import global_state
+from keras.src.random import seed_generator
 from keras.src.trainers.trainer import model_supports_jit
 from keras.src.utils import tracking
 
@@ -95,6 +99,47 @@ def call_in_turn(callbacks: keras.callbacks.CallbackList) -> None:
 def direction_of(metric: Any) -> str | None:
     """Whether a metric says that it should be at its "min" or its "max"."""
     return {"up": "max", "down": "min"}.get(getattr(metric, "_direction", ""))
+
+
+@contextlib.contextmanager
+def seeds_drawn_by(source: Any) -> Iterator[None]:
+    """A scope in which `source.randint` gives every thread the seeds of its unseeded layers."""
+    before, seed_generator.python_random = seed_generator.python_random, source
+    try:
+        yield
+    finally:
+        seed_generator.python_random = before
+
+
+@contextlib.contextmanager
+def floatx_chosen_by(choose: Callable[[str], str]) -> Iterator[None]:
+    """A scope in which every thread's `floatx()` returns `choose(the setting)`.
+
+    Keras's modules each hold the function itself, so it is its code that has to be replaced.
+    """
+
+    def stand_in(ask: Callable[[], str]) -> str:
+        return ask()
+
+    floatx, stock = config.floatx, config.floatx.__code__
+    floatx.__defaults__ = (lambda: choose(config._FLOATX),)
+    floatx.__code__ = stand_in.__code__
+    try:
+        yield
+    finally:
+        floatx.__code__ = stock
+        floatx.__defaults__ = None
+
+
+@contextlib.contextmanager
+def dtype_policy(name: str) -> Iterator[None]:
+    """A scope with this thread's default policy. One that was unset will follow `floatx` again."""
+    before = global_state.get_global_attribute("dtype_policy")
+    keras.config.set_dtype_policy(name)
+    try:
+        yield
+    finally:
+        global_state.set_global_attribute("dtype_policy", before)
 
 
 def allows_xla() -> bool:

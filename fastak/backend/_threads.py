@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -18,6 +19,27 @@ def in_background(function: Callable[..., _T], *args: Any) -> Future[_T]:
     future = worker.submit(contextvars.copy_context().run, function, *args)
     worker.shutdown(wait=False)
     return future
+
+
+def once(function: Callable[..., _T]) -> Callable[..., _T]:
+    """`functools.cache`, except that a second thread waits for the first one's result."""
+    cached, lock = functools.cache(function), threading.RLock()
+
+    @functools.wraps(function)
+    def call(*args: Any) -> _T:
+        with lock:
+            return cached(*args)
+
+    return call
+
+
+@contextlib.contextmanager
+def setting(variable: contextvars.ContextVar[_T], value: _T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 class SharedScope:

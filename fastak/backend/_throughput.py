@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import time
 
@@ -11,6 +10,7 @@ from keras import ops
 
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._framework import framework
+from fastak.backend._threads import once
 
 # On smaller matrices, two cores reach under two thirds of their rate, and an H100 takes 0.2 ms.
 _CPU_SIDE, _GPU_SIDE = 1024, 4096
@@ -18,7 +18,7 @@ _ROUND_SECONDS = 2e-3  # so many products are queued that the wait for the last 
 _ROUNDS, _MAX_SECONDS = 5, 0.1
 
 
-@functools.cache
+@once
 def throughput(gpu: Gpu | None) -> float:
     """Measure flops a second, in the precision that a large model would train in."""
     dtype = ((gpu and gpu.precision) or "float32").removeprefix("mixed_")

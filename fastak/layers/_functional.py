@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import random
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fastak.backend import framework
+from fastak.backend import float32, framework, seeding
 
 
 def single(items: Sequence[Any]) -> Any:
@@ -17,11 +16,6 @@ def single(items: Sequence[Any]) -> Any:
 
 @contextlib.contextmanager
 def seeded(seed: int = 0) -> Iterator[None]:
-    """A scope that seeds new layers, and then restores Python's generator, which Keras draws on."""
-    state = random.getstate()
-    random.seed(seed)
-    try:
-        with framework.initialising():
-            yield
-    finally:
-        random.setstate(state)
+    """A scope that seeds new layers, and makes them compute in float32."""
+    with seeding(seed), float32(), framework.initialising():
+        yield

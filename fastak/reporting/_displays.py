@@ -5,7 +5,9 @@ from __future__ import annotations
 import html
 import re
 import sys
+import threading
 import time
+import weakref
 from typing import Any
 
 from rich.console import Console
@@ -31,7 +33,8 @@ class Log:
 
     def line(self, text: str) -> None:
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        print(inert(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        text = inert(text).encode(encoding, "backslashreplace").decode(encoding)
+        print(f"{text}\n", end="", flush=True)  # one write, which no other thread's can split
 
     def status(self, text: str, fraction: float) -> None:
         self.line(f"  ... {text}")
@@ -40,24 +43,49 @@ class Log:
         pass
 
 
+class _Screen:
+    """The live rows of one terminal. Several fits share it, or they would overwrite each other."""
+
+    def __init__(self, console: Console) -> None:
+        self.live = Live(console=console, auto_refresh=False, transient=True)
+        self.rows: dict[Terminal, tuple[ProgressBar, Text]] = {}
+
+    def refresh(self) -> None:
+        if not self.rows:
+            self.live.stop()
+            return
+        grid = Table.grid(padding=(0, 1))
+        for row in self.rows.values():
+            grid.add_row(*row)
+        self.live.start()
+        self.live.update(grid, refresh=True)
+
+
+_screens: weakref.WeakValueDictionary[int, _Screen] = weakref.WeakValueDictionary()  # by file
+
+
 class Terminal(Log):
     interval = 0.2
+    _lock = threading.RLock()
 
     def __init__(self, console: Console) -> None:
         super().__init__()
-        self._live = Live(console=console, auto_refresh=False, transient=True)
+        with self._lock:
+            self._screen = _screens.setdefault(id(console.file), _Screen(console))
 
     def line(self, text: str) -> None:
-        self._live.console.print(Text(inert(text)))  # as Text, brackets are not read as markup
+        with self._lock:  # as Text, brackets are not read as markup
+            self._screen.live.console.print(Text(inert(text)))
 
     def status(self, text: str, fraction: float) -> None:
-        row = Table.grid(padding=(0, 1))
-        row.add_row(ProgressBar(1.0, fraction, width=20), Text(text, no_wrap=True))
-        self._live.start()
-        self._live.update(row, refresh=True)
+        with self._lock:
+            self._screen.rows[self] = ProgressBar(1.0, fraction, width=20), Text(text, no_wrap=True)
+            self._screen.refresh()
 
     def close(self) -> None:
-        self._live.stop()
+        with self._lock:
+            if self._screen.rows.pop(self, None):
+                self._screen.refresh()
 
 
 class Notebook(Log):

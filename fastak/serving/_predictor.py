@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from fastak.backend import (
     ExecutionConfig,
     KernelManager,
     framework,
+    shield_from_floatx,
     sublayers,
     tensorflow_serving,
 )
@@ -47,6 +49,7 @@ class Predictor:
         self._built: tuple[Any, keras.Model, ExecutionConfig] | None = None
         self._functions: dict[ExecutionConfig, Callable[..., list[Any]]] = {}
         self._longest = _LENGTHS[-1]  # lowered when memory runs out
+        self._lock = threading.RLock()  # so that threads build and compile one model between them
 
     @property
     def kernels_name(self) -> str:
@@ -105,7 +108,7 @@ class Predictor:
                 model, with_strings(model, self.specs) if strings else model
             )
 
-        return self.kernels.run(make)
+        return shield_from_floatx(self.kernels.run(make))
 
     def new_model(self) -> keras.Model:
         """A new model on stock kernels, as it is saved."""
@@ -119,18 +122,21 @@ class Predictor:
         rows = len(inputs[0])
         if rows < length:
             inputs = [x[np.arange(length) % rows] for x in inputs]
-        return [output[:rows] for output in framework.to_host(self._function(many)(*inputs))]
+        with self._lock:
+            function = self._function(many)
+        return [output[:rows] for output in framework.to_host(function(*inputs))]
 
     def _prepared(self) -> tuple[keras.Model, ExecutionConfig]:
         """The model on the kernels in force, and how to run it. Call this within `kernels.run`."""
-        if self._built is None or self._built[0] != self.kernels.state:
-            self._built, self._functions = None, {}
-            model, kernels = self.factory(), self.kernels
-            if kernels.gpu and not _has_network(model):
-                kernels = kernels.on_cpu()
-                model = kernels.run(self.factory)
-            self._built = self.kernels.state, model, kernels.prepare(model, rows=_LENGTHS[-1])
-        return self._built[1:]
+        with self._lock:
+            if self._built is None or self._built[0] != self.kernels.state:
+                self._built, self._functions = None, {}
+                model, kernels = self.factory(), self.kernels
+                if kernels.gpu and not _has_network(model):
+                    kernels = kernels.on_cpu()
+                    model = kernels.run(self.factory)
+                self._built = self.kernels.state, model, kernels.prepare(model, rows=_LENGTHS[-1])
+            return self._built[1:]
 
     def _function(self, many: bool) -> Callable[..., list[Any]]:
         model, config = self._prepared()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from fastak.backend import _keras_internals as internals
+from fastak.backend import in_background
 from tests.helpers import numpy
 
 
@@ -103,3 +104,26 @@ def test_tracked():
     layer = keras.layers.Identity()
     layer.a, layer.b, layer.c = [1], {"k": 1}, {1}
     assert [internals.TRACKED[type(x)] for x in (layer.a, layer.b, layer.c)] == [list, dict, set]
+
+
+def test_seeds_drawn_by():
+    with internals.seeds_drawn_by(types.SimpleNamespace(randint=lambda low, high: 7)):
+        assert keras.initializers.GlorotUniform().seed == 7
+        assert numpy(keras.random.SeedGenerator().state)[0] == 7
+    assert keras.initializers.GlorotUniform().seed != 7
+
+
+def test_floatx_chosen_by():
+    with internals.floatx_chosen_by(lambda usual: usual.replace("32", "16")):
+        assert keras.config.floatx() == keras.KerasTensor((1,), dtype=None).dtype == "float16"
+    assert keras.config.floatx() == "float32"
+
+
+def test_dtype_policy_leaves_an_unset_one_unset():
+    def in_a_new_thread():
+        with internals.dtype_policy("mixed_float16"):
+            inside = keras.layers.Identity().dtype_policy.name
+        with internals.floatx_chosen_by(lambda usual: "float16"):
+            return inside, keras.config.dtype_policy().name
+
+    assert in_background(in_a_new_thread).result() == ("mixed_float16", "float16")

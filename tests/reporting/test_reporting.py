@@ -47,6 +47,25 @@ def test_a_terminal_gets_a_live_line_and_names_are_not_markup(monkeypatch):
     assert sys.stdout is stdout
 
 
+def test_fits_that_overlap_share_a_terminal_with_a_row_each():
+    screen, stdout = io.StringIO(), sys.stdout
+    first, second = (
+        _displays.Terminal(Console(file=screen, force_terminal=True, force_interactive=True))
+        for _ in range(2)
+    )
+
+    def drawn(action, *arguments):
+        start = screen.tell()
+        action(*arguments)
+        return re.findall("one|two", screen.getvalue()[start:])
+
+    assert drawn(first.status, "one", 0.5) == ["one"]
+    assert drawn(second.status, "two", 0.5) == ["one", "two"]
+    assert drawn(first.close) == ["two"]
+    second.close()
+    assert sys.stdout is stdout
+
+
 def test_a_notebook_gets_one_output_that_is_updated(monkeypatch):
     shown, updates = [], []
 

@@ -66,6 +66,21 @@ def test_each_member_equals_its_trial_alone():
     assert (widths(stacked), widths(alone)) == ([10], [1])
 
 
+def test_the_members_of_a_call_share_one_copy_of_its_weights(monkeypatch):
+    def watched(compiled, *arguments, real=CompiledModel.run):
+        outcomes.append(real(compiled, *arguments))
+        return outcomes[-1]
+
+    outcomes = []
+    monkeypatch.setattr(CompiledModel, "run", watched)
+    run(trainer_for(small(), *clusters()), RATES[:2], width=2)
+    scored = [[end for ends in each.ends for end in ends] for each in outcomes if each.ends]
+    assert len(scored[0]) >= 2
+    for ends in scored:
+        assert len({id(end.weights.snapshot) for end in ends}) == 1
+        assert len(ends[0].validation.predictions.snapshot.arrays) == 1  # without the weights
+
+
 class Normalised(ak.Block):
     def build(self, hp, inputs):
         x = keras.layers.Dense(8, use_bias=False, kernel_regularizer="l2")(inputs[0])

@@ -16,6 +16,7 @@ import numpy as np
 
 from fastak.backend import _machine, _throughput
 from fastak.backend._config import ExecutionConfig, Gpu
+from fastak.backend._defaults import float32
 from fastak.backend._framework import framework
 from fastak.backend._keras_internals import sublayers
 from fastak.backend._memory import BatchLimit
@@ -218,6 +219,13 @@ def warn_of_unseen_gpu() -> None:
                 f"This machine has a GPU ({installed[0]}), but {framework.NAME} does not see it, "
                 f"so fastak uses the CPU. {_advice.cure(None)} `python -m fastak doctor` says more."
             )
+
+
+def shield_from_floatx(model: keras.Model) -> keras.Model:
+    """Keep a model for the user in float32, where Keras would cast its data to another `floatx`."""
+    if keras.config.floatx() != "float32":
+        _switch.confine(model, float32)
+    return model
 
 
 def _is_unable(model: keras.Model) -> bool:

@@ -27,6 +27,7 @@ from typing import Any, Self, TypeVar
 
 from fastak import _checks
 from fastak.backend._config import Gpu
+from fastak.backend._defaults import float32
 from fastak.backend._framework import framework
 from fastak.backend._fusion import fusion
 from fastak.backend._memory import BatchLimit, release_memory
@@ -153,7 +154,7 @@ class Recovery:
     @contextlib.contextmanager
     def _scope(self) -> Iterator[None]:
         device = framework.on_cpu() if self._on_cpu else contextlib.nullcontext()
-        with device, fusion(self._xla and (self.gpu is None or self._xla_works)):
+        with device, float32(), fusion(self._xla and (self.gpu is None or self._xla_works)):
             yield
 
     def verify(self, kinds: Collection[str]) -> None:

@@ -21,6 +21,7 @@ from fastak.backend import _machine
 from fastak.backend._base import Trainable
 from fastak.backend._config import Gpu
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
+from fastak.backend._threads import once
 from fastak.backend.jax import _cpu, _initializers, _options, _programs, _rnn
 from fastak.backend.jax._programs import assign, values_of
 
@@ -98,7 +99,7 @@ def keep_programs_in(folder: Path) -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # most take under its 1 s
 
 
-@functools.cache
+@once
 def _devices() -> list[Any]:
     with _machine.quiet_without_gpu():
         return list(jax.local_devices())

@@ -15,7 +15,7 @@ from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.backend.jax.ops import core
 from keras.src.initializers import constant_initializers, random_initializers
 
-from fastak.backend._threads import SharedScope
+from fastak.backend._threads import SharedScope, setting
 
 _is_on_host = contextvars.ContextVar("is_on_host", default=False)
 
@@ -23,12 +23,8 @@ _is_on_host = contextvars.ContextVar("is_on_host", default=False)
 @contextlib.contextmanager
 def on_host() -> Iterator[None]:
     """A scope in which Keras's initialisers use NumPy, and an array becomes a tensor by a copy."""
-    token = _is_on_host.set(True)
-    try:
-        with _patches:
-            yield
-    finally:
-        _is_on_host.reset(token)
+    with _patches, setting(_is_on_host, True):
+        yield
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -128,12 +129,16 @@ def compile_call(
     compiled = _jit(lambda *args: pure(*args)[1], config)
 
     seen: set[Any] = set()
+    tracing = threading.Lock()  # a layer may change itself while it runs in Python
 
     def run(*args: Any) -> list[Any]:
         shapes = tuple(map(np.shape, jax.tree.leaves(args)))
-        with _scope(config), full_precision(config.gpu), while_compiling(config, shapes not in seen):
-            seen.add(shapes)
-            return compiled(*_moved((values_of(variables), *jax.device_put(args)), config))
+        is_new = shapes not in seen
+        turn = tracing if is_new or config.eager else contextlib.nullcontext()
+        with turn, _scope(config), full_precision(config.gpu), while_compiling(config, is_new):
+            found = compiled(*_moved((values_of(variables), *jax.device_put(args)), config))
+        seen.add(shapes)
+        return found
 
     return run
 

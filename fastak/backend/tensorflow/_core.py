@@ -21,6 +21,7 @@ from fastak.backend import _keras_internals, _machine
 from fastak.backend._base import Trainable
 from fastak.backend._config import Gpu
 from fastak.backend._parallel import SINGLE_DEVICE, DataParallel
+from fastak.backend._threads import once
 from fastak.backend.tensorflow import _cpu, _parallel, _programs
 
 NAME = "TensorFlow"
@@ -90,7 +91,7 @@ def gpus() -> list[Gpu]:
     return [Gpu(d.get("device_name", "GPU"), d.get("compute_capability")) for d in details]
 
 
-@functools.cache
+@once
 def _find_devices() -> None:
     with _machine.quiet_without_gpu():
         tf.config.list_physical_devices()

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import functools
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from fastak.backend._config import ExecutionConfig
 from fastak.backend._loops import Loop, run_in_python
 from fastak.backend._notices import while_compiling
 from fastak.backend._parallel import SINGLE_DEVICE
-from fastak.backend._threads import SharedScope
+from fastak.backend._threads import SharedScope, setting
 from fastak.backend.tensorflow import _cpu, _runtime
 
 CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
@@ -188,13 +189,8 @@ def _function(function: Callable[..., Any], config: ExecutionConfig) -> Any:
     return tf.function(traced, jit_compile=xla, autograph=False)
 
 
-@contextlib.contextmanager
-def _placed(config: ExecutionConfig | None) -> Iterator[None]:
-    token = _placing.set(config)
-    try:
-        yield
-    finally:
-        _placing.reset(token)
+def _placed(config: ExecutionConfig | None) -> contextlib.AbstractContextManager[None]:
+    return setting(_placing, config)
 
 
 def _tensors(arguments: Any) -> Any:
@@ -211,19 +207,22 @@ class _Compiled:
         self._function, self._config = function, config
         self._scope = on_cpu if config.cpu else contextlib.nullcontext
         self._traces: dict[tuple[Any, ...], Any] = {}
+        self._tracing = threading.Lock()
 
     def __call__(self, *args: Any) -> list[Any]:
         with self._scope(), full_precision():
             args = _tensors(args)
             key = tuple((tuple(a.shape), a.dtype) for a in tf.nest.flatten(args))
-            if is_new := key not in self._traces:
-                with quiet_tracing():
-                    trace = self._function.get_concrete_function(*args)
-                config = self._config
-                compiles = (config.xla or config.fuse) and config.replicas is SINGLE_DEVICE
-                self._traces[key] = _runtime.releasable(trace) if compiles else trace
+            with self._tracing:
+                if is_new := key not in self._traces:
+                    self._traces[key] = self._trace(args)
             with while_compiling(self._config, is_new):
                 return self._traces[key](*args)
+
+    def _trace(self, args: Sequence[Any]) -> Callable[..., list[Any]]:
+        with quiet_tracing():
+            trace = self._function.get_concrete_function(*args)
+        return _runtime.releasable(trace) if self._config.replicas is SINGLE_DEVICE else trace
 
 
 @contextlib.contextmanager

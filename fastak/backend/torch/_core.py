@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 import torch
 from keras import ops
 
+from fastak import _checks
 from fastak.backend._base import Trainable
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._loops import Loop, run_in_python
@@ -228,12 +228,9 @@ def _scope(config: ExecutionConfig) -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def _without_rnn_warning() -> Iterator[None]:
+def _without_rnn_warning() -> contextlib.AbstractContextManager[None]:
     """Keras rearranges an RNN's weights in every call, so they can never be one buffer."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
-        yield
+    return _checks.ignoring("RNN module weights are not part of single contiguous")
 
 
 _quiet_rnns = SharedScope(_without_rnn_warning)

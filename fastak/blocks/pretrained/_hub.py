@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
+
+from fastak import _checks
 
 WEIGHTS = "model.safetensors"
 
@@ -22,8 +23,7 @@ def download(
 
     Raises `Absent` if the hub has answered, now or earlier, that there is no such file.
     """
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")  # tqdm's, in a notebook
+    with _checks.ignoring("IProgress not found"):  # tqdm's, in a notebook
         from huggingface_hub import file_download  # noqa: F401
     import huggingface_hub as hub
 

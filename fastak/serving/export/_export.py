@@ -9,7 +9,6 @@ import logging
 import os
 import re
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,15 @@ from keras import ops
 
 from fastak import _checks, _files
 from fastak._version import __version__
-from fastak.backend import framework, keras_internals, reapply, sublayers, tensorflow_serving
+from fastak.backend import (
+    SharedScope,
+    framework,
+    in_float32,
+    keras_internals,
+    reapply,
+    sublayers,
+    tensorflow_serving,
+)
 from fastak.layers import RandomImageLayer, single
 from fastak.serving import _strings
 from fastak.serving._decoder import OutputDecoder
@@ -38,6 +45,7 @@ _SAVED_MODEL = {_DESCRIPTION, "saved_model.pb", "fingerprint.pb", "variables", "
 Batch = Sequence[np.ndarray]
 
 
+@in_float32
 def export(
     predictor: Predictor,
     decoder: OutputDecoder,
@@ -188,7 +196,7 @@ def _convert(
     if names:
         model = keras.Model(model.input, dict(zip(names, model.outputs, strict=True)))
     keras_internals.mark_as_called(model)
-    with _quiet(), form.converting():
+    with _quiet, form.converting():
         model.export(str(path), form.keras_name, verbose=False, **form.settings())
         run = form.open(path)
     for batch, wanted in zip(batches, expected, strict=True):
@@ -239,12 +247,11 @@ def _reason(error: Exception) -> str:
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
+def _silenced() -> Iterator[None]:
     """Silence the converters. They log what they skip and go on, so only a run tells anything."""
     loggers = [logging.getLogger(name) for name in ("absl", "tensorflow", "tf2onnx")]
     levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with _checks.ignoring():
         for logger in loggers:
             logger.setLevel(logging.CRITICAL + 1)
         try:
@@ -252,3 +259,6 @@ def _quiet() -> Iterator[None]:
         finally:
             for logger, level in zip(loggers, levels, strict=True):
                 logger.setLevel(level)
+
+
+_quiet = SharedScope(_silenced)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import re
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,11 +22,13 @@ from keras_tuner.engine.metrics_tracking import infer_metric_direction
 
 from fastak import _checks
 from fastak._provenance import is_keras
-from fastak.backend import framework, keras_internals
+from fastak.backend import framework, in_float32, keras_internals
 from fastak.blocks import ClassificationHead, losses
 from fastak.data import UNSEEN, LabelSpec, TargetSpec, labelled
 from fastak.layers import moments
 from fastak.training.metrics._classes import ClassMetrics
+
+_MEASURING = threading.Lock()  # a Keras metric has state, and threads may share one
 
 
 @dataclass(frozen=True)
@@ -237,6 +240,7 @@ class HeadMetrics:
             return Metric(name, self._classes.accuracy, "max", terms)
         return Metric(name, getattr(self._classes, name), "max") if name in _OF_CLASSES else None
 
+    @in_float32
     def _look_up(self, name: str) -> Any:
         for module in (keras.metrics, keras.losses):
             try:
@@ -284,12 +288,14 @@ class HeadMetrics:
                 pair = losses.arrange(measure, self._classes.spec, self._classes.positive, *pair)
         return pair
 
+    @in_float32
     def _with_keras(self, measure: Any, targets: np.ndarray, predictions: np.ndarray) -> float:
         pair = self._pair(measure, targets, predictions)
         if isinstance(measure, keras.Metric):  # its variables live on the default device
-            measure.reset_state()
-            measure.update_state(*pair)
-            value = measure.result()
+            with _MEASURING:
+                measure.reset_state()
+                measure.update_state(*pair)
+                value = ops.convert_to_numpy(measure.result())
         else:
             with framework.on_cpu():
                 value = measure.call(*pair) if isinstance(measure, keras.Loss) else measure(*pair)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
 import keras_tuner
 import numpy as np
 from keras_tuner import oracles
 
+from fastak import _checks
 from fastak.tuners._state import SearchState
 from fastak.tuners.strategies._base import Tuner
 
@@ -54,8 +54,8 @@ class _BayesianOracle(oracles.BayesianOptimizationOracle):
         if sum(t.status == "COMPLETED" for t in self.trials.values()) < self.num_initial_points:
             return self._random_populate_space()
         seen, scores = self._vectorize_trials()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # a length scale at its bound is expected on few points
+        # A length scale at its bound is expected on few points.
+        with _checks.ignoring(module="sklearn|scipy|numpy"):
             self.gpr.set_params(n_restarts_optimizer=1).fit(seen, scores)
             rng = np.random.default_rng([self.seed, len(self.trials)])
             fresh = rng.random((1000, seen.shape[1]))

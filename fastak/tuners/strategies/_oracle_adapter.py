@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import itertools
-import warnings
 import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,6 +13,7 @@ import keras_tuner
 from keras_tuner.engine import trial as trials
 from keras_tuner.src.engine import oracle as internals
 
+from fastak import _checks
 from fastak.tuners._state import Proposal
 
 # How each oracle was when it first came, so that a user's can serve more than one search.
@@ -103,8 +103,7 @@ class OracleAdapter:
         vars(oracle).update(patches)
         oracle.verbose = 0
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", r"(currentThread|getName)\(\) is deprecated")
+            with _checks.ignoring(r"(currentThread|getName)\(\) is deprecated"):
                 yield
         finally:
             for name in patches:

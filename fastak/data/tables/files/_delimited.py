@@ -6,7 +6,6 @@ import csv
 import io
 import itertools
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak._checks import warn
+from fastak._checks import ignoring, warn
 from fastak.data.tables._limits import check_columns
 from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._names import ExpectedColumns
@@ -249,8 +248,7 @@ def _parse(body: bytes, sep: bytes, width: int, numeric: set[int], decimal: str)
             engine="c",
         )
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again
+    with ignoring(category=pd.errors.DtypeWarning):  # such columns are read again
         frame = read(range(width), numeric)
     if again := [i for i in sorted(numeric) if not _is_exact(frame[i].to_numpy())]:
         strings = read(again, set())

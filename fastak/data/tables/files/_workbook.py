@@ -9,7 +9,6 @@ import contextlib
 import io
 import itertools
 import operator
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -17,7 +16,7 @@ from typing import Any
 
 import pandas as pd
 
-from fastak._checks import suggestion, warn
+from fastak._checks import ignoring, suggestion, warn
 from fastak.data.tables import _limits
 from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._names import ExpectedColumns
@@ -79,9 +78,8 @@ def _opened(data: bytes, name: str, *, data_only: bool) -> Iterator[Any]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _limits.check_bytes(sum(part.file_size for part in archive.infolist()), name)
-        with warnings.catch_warnings():
-            # It warns of styles and extensions that it would lose in saving.
-            warnings.filterwarnings("ignore", module="openpyxl")
+        # It warns of styles and extensions that it would lose in saving.
+        with ignoring(module="openpyxl"):
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=data_only)
             with contextlib.closing(book):
                 yield book
