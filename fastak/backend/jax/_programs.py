@@ -21,7 +21,7 @@ from fastak.backend._config import ExecutionConfig
 from fastak.backend._loops import Loop, run_in_python
 from fastak.backend._notices import while_compiling
 from fastak.backend._threads import in_background
-from fastak.backend.jax import _options
+from fastak.backend.jax import _options, _traces
 
 # Up to this size, a call leaves the old state as it was, so that a snapshot costs nothing. A larger
 # state is updated in place, and copied for a snapshot. A judgement.
@@ -172,6 +172,7 @@ def assign(variables: Sequence[Any], values: Sequence[Any]) -> None:
 
 
 def _jit(function: Callable[..., Any], config: ExecutionConfig, **settings: Any) -> Any:
+    _traces.trim()
     options = _options.compiler_options(gpu=config.gpu and not config.cpu_offload)
     return jax.jit(function, compiler_options=options, **settings)
 
