@@ -45,8 +45,8 @@ class _Context(context.Context):
     def twin(self, variable: Any) -> Any:
         """The handle of a new variable on this context's device, like that of `variable`."""
         (like,) = variable._handle_data.shape_and_type
-        settings = "dtype", like.dtype, "shape", tf.TensorShape(like.shape)
-        settings += "shared_name", context.anonymous_name()
+        shape, name = tf.TensorShape(like.shape), context.anonymous_name()
+        settings = "dtype", like.dtype, "shape", shape, "shared_name", name
         return _handed_over(execute.execute(b"VarHandleOp", 1, [], settings, self))[0]
 
 
