@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -20,7 +21,7 @@ from fastak.backend._config import ExecutionConfig
 from fastak.backend._loops import Loop, run_in_python
 from fastak.backend._notices import while_compiling
 from fastak.backend._threads import in_background
-from fastak.backend.jax import _options
+from fastak.backend.jax import _options, _traces
 
 # Up to this size, a call leaves the old state as it was, so that a snapshot costs nothing. A larger
 # state is updated in place, and copied for a snapshot. A judgement.
@@ -128,13 +129,16 @@ def compile_call(
     compiled = _jit(lambda *args: pure(*args)[1], config)
 
     seen: set[Any] = set()
+    tracing = threading.Lock()  # a layer may change itself while it runs in Python
 
     def run(*args: Any) -> list[Any]:
         shapes = tuple(map(np.shape, jax.tree.leaves(args)))
-        exact = full_precision() if config.gpu else contextlib.nullcontext()
-        with _scope(config), exact, while_compiling(config, shapes not in seen):
-            seen.add(shapes)
-            return compiled(*_moved((values_of(variables), *jax.device_put(args)), config))
+        is_new = shapes not in seen
+        turn = tracing if is_new or config.eager else contextlib.nullcontext()
+        with turn, _scope(config), full_precision(config.gpu), while_compiling(config, is_new):
+            found = compiled(*_moved((values_of(variables), *jax.device_put(args)), config))
+        seen.add(shapes)
+        return found
 
     return run
 
@@ -150,8 +154,8 @@ def purify(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[.
     return pure
 
 
-def full_precision() -> contextlib.AbstractContextManager[Any]:
-    return jax.default_matmul_precision("float32")
+def full_precision(gpu: bool = True) -> contextlib.AbstractContextManager[Any]:
+    return jax.default_matmul_precision("float32") if gpu else contextlib.nullcontext()
 
 
 def on_cpu() -> contextlib.AbstractContextManager[Any]:
@@ -168,6 +172,7 @@ def assign(variables: Sequence[Any], values: Sequence[Any]) -> None:
 
 
 def _jit(function: Callable[..., Any], config: ExecutionConfig, **settings: Any) -> Any:
+    _traces.trim()
     options = _options.compiler_options(gpu=config.gpu and not config.cpu_offload)
     return jax.jit(function, compiler_options=options, **settings)
 

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import functools
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,10 +17,11 @@ from fastak.backend._config import ExecutionConfig
 from fastak.backend._loops import Loop, run_in_python
 from fastak.backend._notices import while_compiling
 from fastak.backend._parallel import SINGLE_DEVICE
-from fastak.backend._threads import SharedScope
-from fastak.backend.tensorflow import _cpu
+from fastak.backend._threads import SharedScope, setting
+from fastak.backend.tensorflow import _cpu, _runtime
 
 CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
+_FUSED_SHAPES = 8  # whose traces are kept; a judgement, since one search meets only a few
 
 # The config of the function being traced, if its int32 arithmetic needs a place of its own.
 _placing: contextvars.ContextVar[ExecutionConfig | None] = contextvars.ContextVar(
@@ -55,7 +57,7 @@ def _without_tf32() -> Iterator[None]:
 _full_precision = SharedScope(_without_tf32)
 
 
-def full_precision() -> contextlib.AbstractContextManager[Any]:
+def full_precision(gpu: bool = True) -> contextlib.AbstractContextManager[Any]:
     return _full_precision
 
 
@@ -136,15 +138,16 @@ def _eager_scope(config: ExecutionConfig) -> Iterator[None]:
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        shapes = tuple(str(getattr(x, "shape", ())) for x in args)
         with quiet_tracing():
-            return _fused(function, **kwargs)(*args)
+            return _fused(function, shapes, **kwargs)(*args)
 
     return call
 
 
-@functools.cache
-def _fused(function: Callable[..., Any], **settings: Any) -> Any:
-    """Compile `function` once a shape for all models, since XLA never frees a compilation.
+@functools.lru_cache(_FUSED_SHAPES)
+def _fused(function: Callable[..., Any], shapes: tuple[str, ...], **settings: Any) -> Any:
+    """Compile `function` once for all models that give it these shapes.
 
     `tf.function`'s own cache holds settings weakly, so it would compile equal ones again.
     """
@@ -186,13 +189,8 @@ def _function(function: Callable[..., Any], config: ExecutionConfig) -> Any:
     return tf.function(traced, jit_compile=xla, autograph=False)
 
 
-@contextlib.contextmanager
-def _placed(config: ExecutionConfig | None) -> Iterator[None]:
-    token = _placing.set(config)
-    try:
-        yield
-    finally:
-        _placing.reset(token)
+def _placed(config: ExecutionConfig | None) -> contextlib.AbstractContextManager[None]:
+    return setting(_placing, config)
 
 
 def _tensors(arguments: Any) -> Any:
@@ -209,16 +207,22 @@ class _Compiled:
         self._function, self._config = function, config
         self._scope = on_cpu if config.cpu else contextlib.nullcontext
         self._traces: dict[tuple[Any, ...], Any] = {}
+        self._tracing = threading.Lock()
 
     def __call__(self, *args: Any) -> list[Any]:
         with self._scope(), full_precision():
             args = _tensors(args)
             key = tuple((tuple(a.shape), a.dtype) for a in tf.nest.flatten(args))
-            if is_new := key not in self._traces:
-                with quiet_tracing():
-                    self._traces[key] = self._function.get_concrete_function(*args)
+            with self._tracing:
+                if is_new := key not in self._traces:
+                    self._traces[key] = self._trace(args)
             with while_compiling(self._config, is_new):
                 return self._traces[key](*args)
+
+    def _trace(self, args: Sequence[Any]) -> Callable[..., list[Any]]:
+        with quiet_tracing():
+            trace = self._function.get_concrete_function(*args)
+        return _runtime.releasable(trace) if self._config.replicas is SINGLE_DEVICE else trace
 
 
 @contextlib.contextmanager

@@ -7,11 +7,12 @@ import os
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+
+from fastak import _checks
 
 WEIGHTS = "model.safetensors"
 _LONGEST_WAIT = 5  # seconds that a busy hub may ask for before each retry; a judgement
@@ -33,8 +34,7 @@ def download(
     `revision` is a commit. None stands for the newest, or for the cached one if the hub fails.
     Raises `Absent` if the hub has answered, now or earlier, that there is no such file.
     """
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")  # tqdm's, in a notebook
+    with _checks.ignoring("IProgress not found"):  # tqdm's, in a notebook
         from huggingface_hub import file_download  # noqa: F401
     import huggingface_hub as hub
 
