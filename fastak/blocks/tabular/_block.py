@@ -34,6 +34,7 @@ from fastak.layers import Bins, ColumnPairs, Forest, Kernel, Members, Standardiz
 
 _FAMILIES = ("trees", "linear", "mlp", "kernel")
 _MAX_OUTPUTS_FOR_TREES = 100  # each needs trees of its own; a judgement
+_MAX_KERNEL_WIDTH = 1600  # its time grows by the cube of this, and cannot be cut short
 _MAX_EMBEDDED_NUMBERS = 200  # each widens the first layer; a judgement
 _MAX_PAIRS, _MAX_PAIRED_NUMBERS = 8, 200  # each pair adds two columns to grow trees on; judgements
 
@@ -102,7 +103,8 @@ class StructuredDataBlock(_TableBlock):
         with build_context() as context:
             outputs = sum(spec.width for spec in context.targets)
         possible = {"trees": 0 < outputs <= _MAX_OUTPUTS_FOR_TREES, "linear": outputs > 0}
-        possible["kernel"] = possible["trees"] and not (table.texts or table.photos)
+        is_plain = not (table.texts or table.photos) and table.one_hot_width <= _MAX_KERNEL_WIDTH
+        possible["kernel"] = possible["trees"] and is_plain
         new = [name for name in _FAMILIES if possible.get(name, True)]
         family = self._family(hp, self._offered(hp, table, new))
         if outputs:

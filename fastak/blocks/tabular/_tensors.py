@@ -80,6 +80,11 @@ class TableTensors(StructuredInput):
         """The mean colour of each photo: all that a model without a network can use of it."""
         return [Standardize()(GlobalAveragePooling2D(**LAST)(x)) for x in self.photos]
 
+    @property
+    def one_hot_width(self) -> int:
+        numbers = 0 if self.numbers is None else self.numbers.shape[-1] + len(self.gaps)
+        return numbers + sum(min(size, _MAX_FLAGS) for size in self.sizes)
+
     def one_hot(self) -> KerasTensor:
         """One vector a row or step, with one-hot categories, which need no training."""
         flags = (
