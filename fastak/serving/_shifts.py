@@ -12,7 +12,7 @@ import numpy as np
 
 from fastak.backend import reapply, tensorflow_serving
 from fastak.data import Specs
-from fastak.layers import single
+from fastak.layers import CellModel, single
 
 
 def with_shifts(model: keras.Model, specs: Specs) -> keras.Model:
@@ -31,7 +31,7 @@ def with_shifts(model: keras.Model, specs: Specs) -> keras.Model:
         if shift is not None:
             model.get_layer(name).name = f"{name}_shifted"
             outputs[index] = _adding(shift, name)(outputs[index])
-    return keras.Model(single(inputs), single(outputs))
+    return CellModel(single(inputs), single(outputs))
 
 
 def _adding(shift: np.ndarray, name: str | None = None) -> keras.Layer:

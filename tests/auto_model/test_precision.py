@@ -77,11 +77,10 @@ def test_an_export_answers_in_the_users_units(tmp_path):
     import onnxruntime
 
     model = regressor(1.7e9 + NEAR)
-    with pytest.warns(UserWarning, match="exported model's float32"):
-        model.export(tmp_path / "model.onnx")
+    model.export(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     (found,) = session.run(None, {session.get_inputs()[0].name: model.model_inputs(X)})
-    np.testing.assert_allclose(found, model.predict(X), 1e-7)
+    np.testing.assert_allclose(found, model.predict(X), rtol=0, atol=0.01)
 
 
 @pytest.mark.filterwarnings("ignore:No trial beat")

@@ -1,6 +1,5 @@
 """Layers that learn from targets without gradients."""
 
-import joblib
 import lightgbm
 import numpy as np
 import pytest
@@ -70,7 +69,7 @@ def test_the_forest_gives_what_lightgbm_gives(task, units, monkeypatch):
 def test_trees_get_no_more_threads_than_the_table_needs_or_the_process_may_use(
     columns, cores, variable, threads, monkeypatch
 ):
-    monkeypatch.setattr(joblib, "cpu_count", lambda: cores)
+    monkeypatch.setattr("fastak.layers._estimators._lightgbm.free_cores", lambda: cores)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     if variable:
         monkeypatch.setenv("OMP_NUM_THREADS", variable)
@@ -106,7 +105,8 @@ def test_many_categories_are_learned_without_learning_their_noise():
     assert np.corrcoef(found, effects[ids[2000:, 0]])[0, 1] > 0.95
 
 
-def test_a_forest_keeps_to_its_room_and_gives_a_model_when_time_is_up():
+def test_a_forest_keeps_to_its_room_and_gives_a_model_when_time_is_up(monkeypatch):
+    monkeypatch.setattr("fastak.layers._estimators._base._GRACE_SECONDS", 1000)
     inputs, signal = table()
     free, tight, late = (
         gradient_free(Forest(1, "values", [32], SETTINGS), inputs, signal[:, None], **limit)

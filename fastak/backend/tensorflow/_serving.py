@@ -32,8 +32,8 @@ def to_bytes(strings: Any, width: int) -> Any:
     return tf.ensure_shape(found, (*strings.shape, width))
 
 
-def batches(columns: Mapping[str, np.ndarray], size: int) -> Any:
-    return tf.data.Dataset.from_tensor_slices(dict(columns)).batch(size)
+def batches(columns: Any, size: int) -> Any:
+    return tf.data.Dataset.from_tensor_slices(columns).batch(size)
 
 
 def open_saved_model(path: Path) -> Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]:

@@ -61,6 +61,13 @@ def locate(cell: str, folder: Path | None) -> str:
     return next(filter(os.path.isfile, places), "")
 
 
+def image_column(data: Any) -> Any:
+    """Take from a table the one column that holds images themselves, if it has just one."""
+    cells = data.iloc[0].items() if isinstance(data, pd.DataFrame) and len(data) else ()
+    names = [name for name, cell in cells if isinstance(cell, dict | bytes | Image.Image)]
+    return data[names[0]] if len(names) == 1 else data
+
+
 def open_photos(data: Any, name: str) -> Any:
     """A folder, or images as paths, bytes or objects, as `Photos`; anything else as it is."""
     if isinstance(data, _PATH) and not (isinstance(data, bytes) and b"\0" in data):

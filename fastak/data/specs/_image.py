@@ -10,7 +10,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastak.data.columns._arrays import as_array, as_column, as_floats, as_numeric
-from fastak.data.photos import PhotoColumn, Photos, ResizeOptions, open_photos, white_of
+from fastak.data.photos import (
+    PhotoColumn,
+    Photos,
+    ResizeOptions,
+    image_column,
+    open_photos,
+    white_of,
+)
 from fastak.data.photos._decoding import MODES
 from fastak.data.specs._base import NumbersSpec, TensorLayout
 
@@ -45,7 +52,7 @@ class ImageSpec(NumbersSpec):
 
     @classmethod
     def infer(cls, data: Any, name: str, size: tuple[int, int] | None, resize: str) -> ImageSpec:
-        if isinstance(data := open_photos(data, name), Photos):
+        if isinstance(data := open_photos(image_column(data), name), Photos):
             size = size or data.suitable_size()
             natural = _gains_from_pretraining(size, len(data.paths))
             return cls.of_files(size, white_of(data.paths), resize, natural)
@@ -86,7 +93,7 @@ class ImageSpec(NumbersSpec):
         return open_photos(data, name)
 
     def encode(self, data: Any, name: str) -> Any:
-        data = self.open(data, name)
+        data = self.open(image_column(data), name)
         if isinstance(data, Photos):
             return self._files(data, name)
         height, width, channels = (*self.shape, 1)[:3]

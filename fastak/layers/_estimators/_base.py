@@ -26,9 +26,13 @@ _MIN_RATE = 1e-6  # LightGBM refuses rates that are all 0
 _MAX_GROWTH = 1.5  # beyond the largest target, since an exponential runs away; a judgement
 
 
-def has_time(steps: int, wanted: int, deadline: float) -> bool:
-    """Whether to take another step. The first is always taken, and `wanted` ones get some grace."""
-    return not steps or time.monotonic() < deadline + _GRACE_SECONDS * (steps < wanted)
+def timer(deadline: float, wanted: int) -> Callable[[int], bool]:
+    """Make a function that says whether there is time for another step, after so many.
+
+    The first step is always taken, and those up to `wanted` get a moment more.
+    """
+    grace = max(deadline, time.monotonic()) + _GRACE_SECONDS
+    return lambda steps: not steps or time.monotonic() < (grace if steps < wanted else deadline)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastak.layers._estimators._base import has_time
+from fastak.layers._estimators._base import timer
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]  # gives the value and the gradient
 # These are judgements.
@@ -28,6 +28,7 @@ def minimise(
 
     `is_scaled` says that the objective's curvature is about 1 in every direction.
     """
+    has_time = timer(deadline, _MIN_STEPS)
     value, gradient = objective(x)
     pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
     for steps in range(1, _MAX_STEPS + 1):
@@ -43,7 +44,7 @@ def minimise(
         if (curvature := _dot(step, change := new_gradient - gradient)) > 0:
             pairs.append((step, change, curvature))
         x, gain, value, gradient = x + step, value - new_value, new_value, new_gradient
-        if not has_time(steps, _MIN_STEPS, deadline) or gain <= tolerance * max(abs(value), 1):
+        if not has_time(steps) or gain <= tolerance * max(abs(value), 1):
             break
     return x
 

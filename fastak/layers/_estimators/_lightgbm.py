@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastak.backend import free_cores
-from fastak.layers._estimators._base import FitData, has_time
+from fastak.layers._estimators._base import FitData, timer
 from fastak.layers._estimators._custom_loss import CustomLoss
 
 _MAX_TREES = 4000  # every prediction walks them all; a judgement
@@ -78,17 +78,16 @@ def grow(
             deadline = data.until(0.85 * len(inner) / (len(inner) + 1))
             data.memo.update(rounds=_best_round(inner, patience, most, deadline), rows=data.rows)
         final, rounds = grower(np.arange(data.rows), np.arange(0)), data.memo["rounds"]
-        for done in range(rounds):
-            if has_time(done, _MIN_ROUNDS, data.deadline):
-                final.advance()
+        for _ in itertools.takewhile(timer(data.deadline, _MIN_ROUNDS), range(rounds)):
+            final.advance()
     return {"bias": final.bias, **_join(final.trees(rounds), problem.outputs, parameter_budget)}
 
 
 def _best_round(growers: Sequence[_Grower], patience: int, most: int, deadline: float) -> int:
     """The number of rounds after which their summed loss is least."""
     losses: list[float] = []
-    best = 0
-    while len(losses) < min(best + patience, most) and has_time(len(losses), _MIN_ROUNDS, deadline):
+    best, has_time = 0, timer(deadline, _MIN_ROUNDS)
+    while len(losses) < min(best + patience, most) and has_time(len(losses)):
         losses.append(sum(grower.advance() for grower in growers))
         best = len(losses) if not best or losses[-1] < losses[best - 1] - 1e-6 else best
     return best

@@ -11,7 +11,7 @@ from keras import ops
 from fastak import _checks
 from fastak.layers._base import ImageLayer, Shape, register
 
-_HALF = 0.50002  # so that a tie goes up, though float32 may have put it just below
+_HALF = 0.5002  # so that a tie goes up, though float32 may have put it just below
 
 
 def _cubic(d: Any) -> Any:

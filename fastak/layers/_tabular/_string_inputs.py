@@ -25,6 +25,9 @@ class CellModel(keras.Model):
         if isinstance(x, dict | pd.DataFrame) and isinstance(self.input, dict):
             columns = {name: np.asarray(x[name]) for name in self.input}
             x, batch_size = tensorflow_serving().batches(columns, batch_size or 32), None
+        elif all(isinstance(array, np.ndarray) for array in keras.tree.flatten(x)):
+            arrays = tuple(x) if isinstance(x, list) else x
+            x, batch_size = tensorflow_serving().batches((arrays,), batch_size or 32), None
         return super().predict(x, batch_size, *args, **kwargs)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastak.data import ImageSpec
 from fastak.serving._signature import InputSignature
 
 _WORDS = ("the", "a", "not", "good", "it", "1", "Yes", "no", "de", "的", "é", "!")
@@ -13,13 +14,14 @@ _WORDS = ("the", "a", "not", "good", "it", "1", "Yes", "no", "de", "的", "é", 
 
 def made_up(signatures: Sequence[InputSignature], rows: int) -> list[np.ndarray]:
     rng = np.random.default_rng(0)
-    shapes = (
-        [n or 47 + 6 * axis for axis, n in enumerate(signature.shape)] for signature in signatures
-    )
-    return [
-        _one(signature, (rows, *shape), rng)
-        for signature, shape in zip(signatures, shapes, strict=True)
-    ]
+    return [_one(signature, (rows, *_shape(signature)), rng) for signature in signatures]
+
+
+def _shape(signature: InputSignature) -> list[int]:
+    """Choose the open lengths. Halving a photo is exact, so every runtime rounds it alike."""
+    if isinstance(spec := signature.spec, ImageSpec) and spec.size and spec.deep_white is not None:
+        return [2 * spec.size[0], 2 * spec.size[1], 3]
+    return [n or 47 + 6 * axis for axis, n in enumerate(signature.shape)]
 
 
 def _one(signature: InputSignature, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

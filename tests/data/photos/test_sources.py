@@ -34,6 +34,8 @@ def test_every_holder_gives_the_same_pixels(mode, tmp_path):
         np.testing.assert_array_equal(spec.encode(one, "x")[:], wanted)
         for several in ([one, one], pd.Series([one, one]), pd.DataFrame({"image": [one, one]})):
             np.testing.assert_array_equal(spec.encode(several, "x")[:], [wanted[0]] * 2)
+    table = pd.DataFrame({"label": ["cat"], "image": [{"bytes": content, "path": None}]})
+    np.testing.assert_array_equal(spec.encode(table, "x")[:], wanted)
 
 
 @pytest.mark.parametrize(("ink", "ground"), [(255, 0), (230, 0), (128, 255), (0, 255)])

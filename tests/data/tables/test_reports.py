@@ -247,7 +247,9 @@ def test_a_doubtful_type_is_named_unless_it_is_given(write, doubt):
 
 
 def test_two_currencies_are_refused_unless_the_type_is_given():
-    table = RawTable.read({"v": [f"{'$€'[n % 2]}{n}" for n in range(30)]}, "x", ColumnConverter())
+    table = RawTable.read(
+        {"v": [f"{'$€'[n % 2]}{3 * n}" for n in range(30)]}, "x", ColumnConverter()
+    )
     with pytest.raises(ValueError, match=r"amounts in \['\$', '€'\]"):
         table.typed("x", None)
     assert table.typed("x", {"v": "numerical"})[0].type == "numerical"
