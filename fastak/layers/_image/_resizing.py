@@ -113,15 +113,16 @@ class Resizing(ImageLayer):
             read = ops.minimum(ops.maximum(other_source * target // other_target, 1), source)
         elif self.pad_to_aspect_ratio:
             written = ops.minimum(ops.maximum(source * other_target // other_source, 1), target)
-        pixel = ops.cast(ops.arange(source) - (source - read) // 2, "float32")[None, :]
-        place = ops.cast(ops.arange(target) - (target - written) // 2, "float32")[:, None]
-        read, written = ops.cast(read, "float32"), ops.cast(written, "float32")
-        centre = (place + 0.5) * read / written
+        pixel = (ops.arange(source) - (source - read) // 2)[None, :]
+        place = (ops.arange(target) - (target - written) // 2)[:, None]
+        # From a pixel's middle to a place's, in whole units, which every runtime computes alike.
+        offset, width = (2 * place + 1) * read - (2 * pixel + 1) * written, 2 * written
         if self.interpolation == "nearest":
-            weights = ops.cast(ops.floor(centre + 1e-4) == pixel, "float32")
+            weights = ops.cast((offset >= -written) & (offset < written), "float32")
         else:
-            spread = ops.maximum(read / written, 1.0) if self.antialias else 1.0
-            weights = _KERNELS[self.interpolation](ops.abs(pixel + 0.5 - centre) / spread)
+            width = ops.maximum(2 * read, width) if self.antialias else width
+            distance = ops.abs(ops.cast(offset, "float32")) / ops.cast(width, "float32")
+            weights = _KERNELS[self.interpolation](distance)
         inside = (pixel >= 0) & (pixel < read) & (place >= 0) & (place < written)
         weights = ops.where(inside, weights, 0.0)
         return ops.divide_no_nan(weights, ops.sum(weights, axis=1, keepdims=True))
