@@ -27,11 +27,13 @@ from fastak.training import Scorer, SearchProblem
 from fastak.tuners import (
     Budget,
     Executor,
+    LaneExecutor,
     LocalExecutor,
     SearchCallback,
     SearchOptions,
     SearchStorage,
     Tuner,
+    has_spare_cores,
     make_tuner,
     retrain,
     search,
@@ -215,7 +217,12 @@ class AutoModel(InspectionMixin):
         spread_seconds = budget.set_aside(_SPREAD_SHARE * bool(levels))
         with contextlib.ExitStack() as stack:
             stack.callback(reporter.close)
-            executor = stack.enter_context(contextlib.closing(self._executor(kernels, reporter)))
+            # An untimed search has to repeat itself on any number of cores, and callbacks expect
+            # one model at a time.
+            lanes = budget.has_time_limit and not settings["callbacks"]
+            lanes = lanes and has_spare_cores(kernels, settings["replicas"])
+            executor = self._executor(kernels, reporter, lanes=lanes)
+            stack.callback(executor.close)
             sample = dataset.sample_targets()
             scorer = Scorer(graph.heads, dataset.specs, self.objective, threshold, sample)
             parts = graph, dataset, scorer, executor.kernels, (splitting, batch_size, epochs)
@@ -390,10 +397,12 @@ class AutoModel(InspectionMixin):
         kernels.check()
         return kernels
 
-    def _executor(self, kernels: KernelManager, reporter: SearchCallback) -> Executor:
+    def _executor(
+        self, kernels: KernelManager, reporter: SearchCallback, *, lanes: bool = False
+    ) -> Executor:
         if self.parallel_trials is None:
             warn_of_unseen_gpu()
-            return LocalExecutor(kernels)
+            return LaneExecutor(kernels) if lanes else LocalExecutor(kernels)
         from fastak.tuners.executors.ray import (
             RayExecutor,  # importing Ray takes a second, if it is there at all
         )

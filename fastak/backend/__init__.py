@@ -5,7 +5,7 @@
 
 from fastak.backend import _keras_internals as keras_internals
 from fastak.backend._config import ExecutionConfig, Gpu
-from fastak.backend._cores import free_cores, without_spinning
+from fastak.backend._cores import check_interrupt, free_cores, in_lane, without_spinning
 from fastak.backend._defaults import float32, in_float32, seeding
 from fastak.backend._disk_cache import disk_cache
 from fastak.backend._framework import framework, tensorflow_serving

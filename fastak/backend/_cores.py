@@ -1,4 +1,4 @@
-"""Finds how many cores other programs leave free.
+"""Finds how many cores other programs and other lanes leave free.
 
 OpenMP's and BLAS's threads wait for each other by spinning. If one of them has to share its core,
 a fit takes many times as long as it would on a single thread.
@@ -7,24 +7,55 @@ a fit takes many times as long as it would on a single thread.
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import hashlib
 import threading
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import joblib
 import threadpoolctl
 
-from fastak.backend._threads import SharedScope
+from fastak.backend._threads import SharedScope, setting
 
 _PROBE_SECONDS, _VALID_SECONDS = 0.02, 2.0  # judgements, which spend 1% of the time on looking
 _BLOCK = bytes(1 << 17)  # hashing it releases Python's lock
 
 
+@dataclass(frozen=True, eq=False)
+class _Lane:
+    cores: int
+    stop: threading.Event
+
+
+_lanes: set[_Lane] = set()  # those that are at work, in the whole process
+_own_lane = contextvars.ContextVar[_Lane | None]("lane", default=None)
+
+
+@contextlib.contextmanager
+def in_lane(cores: int, stop: threading.Event) -> Iterator[None]:
+    """Reserve some cores for this thread's work, which `stop` interrupts."""
+    _lanes.add(lane := _Lane(cores, stop))
+    try:
+        with setting(_own_lane, lane):
+            yield
+    finally:
+        _lanes.remove(lane)
+
+
+def check_interrupt() -> None:
+    """Raise in a lane that has been told to stop, since only the main thread receives Ctrl-C."""
+    if (lane := _own_lane.get()) and lane.stop.is_set():
+        raise KeyboardInterrupt
+
+
 def free_cores() -> int:
-    """Count the cores that this process could have to itself at the moment, and at least one."""
-    return _probe(time.monotonic() // _VALID_SECONDS)
+    """Count the cores that this thread could have to itself at the moment, and at least one."""
+    reserved = sum(lane.cores for lane in list(_lanes) if lane is not _own_lane.get())
+    return max(_probe(time.monotonic() // _VALID_SECONDS) - reserved, 1)
 
 
 @functools.lru_cache(maxsize=1)
@@ -58,5 +89,6 @@ _one_thread = SharedScope(lambda: _libraries().limit(limits=1, user_api="blas"))
 
 
 def without_spinning() -> contextlib.AbstractContextManager[Any]:
-    """Make a scope in which BLAS has one thread, if other programs keep any core busy."""
-    return _one_thread if free_cores() < joblib.cpu_count() else contextlib.nullcontext()
+    """Make a scope in which BLAS has one thread, if other programs or lanes use the cores."""
+    is_shared = _own_lane.get() or free_cores() < joblib.cpu_count()
+    return _one_thread if is_shared else contextlib.nullcontext()

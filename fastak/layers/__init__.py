@@ -11,6 +11,7 @@ from fastak.layers._estimators._base import EstimatorLayer, FitData
 from fastak.layers._estimators._extrapolation import Naive
 from fastak.layers._estimators._forest import Forest
 from fastak.layers._estimators._kernel import Kernel
+from fastak.layers._estimators._lightgbm import useful_threads
 from fastak.layers._estimators._linear import Linear
 from fastak.layers._estimators._step_forest import StepForest
 from fastak.layers._functional import seeded, single

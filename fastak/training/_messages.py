@@ -30,7 +30,6 @@ class TrainRequest:
         companions: The rest of the cohort, which share its program and all else that is said here.
             Only a candidate that `is_swappable` can have any.
         width: How many members to stack, if the model and the device allow it.
-        upcoming: The values and the width of the likely next request, to compile meanwhile.
         epochs: The length of the schedule, which need not be whole.
         reach: The epochs that are expected to fit into `seconds`.
         seconds: For everything, compilation included. The schedule shrinks to end in time.
@@ -56,9 +55,13 @@ class TrainRequest:
     compile_allowance: float = 0.0
     companions: Sequence[HyperparameterValues] = ()
     width: int = 1
-    upcoming: tuple[HyperparameterValues, int] | None = None
     reach: float = math.inf
     id: int = field(default_factory=itertools.count().__next__)
+
+    @property
+    def sure_epochs(self) -> float:
+        """The epochs, over all folds, that it will train even if the estimate is far off."""
+        return min(self.epochs, self.reach / 2) * len(self.folds)
 
     def prunes(self, index: int, loss: float) -> bool:
         """Whether to stop at the intermediate loss of this number."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -79,6 +80,7 @@ class SearchProblem:
         self.seed, self.callbacks, self.replicas = seed, callbacks, replicas
         self.rows = min(len(fold.train) for fold in dataset.folds)
         self.batch_size = min(batch_size or self._default_batch_size(), self.rows)
+        self._building = threading.RLock()  # lanes share the graph
         self._infos: dict[str, CandidateInfo] = {}
         self._built: dict[_Space, dict[str, CandidateInfo]] = {}  # by layout
         # The candidate that was last described, by its program. It is likely the next to run.
@@ -97,7 +99,8 @@ class SearchProblem:
         """Build a candidate without compiling it. An error in that is returned, not raised."""
         key = key_of(values)
         if key not in self._infos:
-            info = self._varied(values) or self._described(fixed_hyperparameters(values))
+            with self._building:
+                info = self._varied(values) or self._described(fixed_hyperparameters(values))
             self._infos[key] = self._infos[key_of(info.values)] = info
         return self._infos[key]
 
@@ -166,7 +169,8 @@ class SearchProblem:
         self, hp: HyperParameters, *, as_variables: bool = False, fold: int = 0
     ) -> Candidate:
         numbers = TracedNumbers(as_variables, _MAX_IDLE_VALUES / self.batch_size)
-        return self.graph.build(hp, self.dataset.specs, self.seed + fold, numbers)
+        with self._building:
+            return self.graph.build(hp, self.dataset.specs, self.seed + fold, numbers)
 
     def _build_checked(self, hp: HyperParameters) -> Candidate:
         built = self._build(hp)

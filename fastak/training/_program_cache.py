@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import dataclasses
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent import futures
 from typing import Any
 
 from fastak._records import HyperparameterValues
@@ -20,6 +19,7 @@ from fastak.backend import (
     classify,
     device_status,
     framework,
+    in_background,
     release_memory,
     release_memory_later,
 )
@@ -27,7 +27,7 @@ from fastak.blocks import Candidate, training_flops
 from fastak.data import Source, memory_budget, targets_of
 from fastak.training._compiled import CompiledModel
 from fastak.training._layer_fitter import LARGE_DATA_BYTES
-from fastak.training._messages import CacheStatus
+from fastak.training._messages import CacheStatus, TrainRequest
 from fastak.training._on_device import GradientFreeModel
 from fastak.training._problem import SearchProblem
 from fastak.training.device._dataset import DeviceDataset
@@ -56,17 +56,19 @@ class ProgramCache:
         self._datasets: dict[tuple[Any, ...], DeviceDataset] = {}  # by devices and columns
         self._batch_sizes: dict[str, int] = {}  # lowered where memory has run out
         self._widths: dict[str, int] = {}  # lowered likewise, and for what cannot be stacked
-        self._ahead: tuple[str, threading.Thread] | None = None
+        self._ahead: dict[str, futures.Future[CompiledModel]] = {}  # by program
+        self._uploading = threading.Lock()
         self._evictions, self._upload_seconds = 0, 0.0
 
     @property
     def shared_seconds(self) -> float:
         """The time of self-tests and uploads. They serve all later requests, so none is charged."""
-        waits = sum(dataset.wait_seconds for dataset in self._datasets.values())
+        waits = sum(dataset.wait_seconds for dataset in list(self._datasets.values()))
         return device_status.self_test_seconds + self._upload_seconds + waits
 
     def status(self) -> CacheStatus:
-        return CacheStatus(frozenset(self.models), self.features.done, self.features.rate)
+        compiled = frozenset(self.models) | frozenset(self._ahead)
+        return CacheStatus(compiled, self.features.done, self.features.rate)
 
     def run(
         self,
@@ -113,9 +115,11 @@ class ProgramCache:
             self.close()
             self._built_for = self._kernels.state
         key = self._problem.describe(values).program
-        if self._ahead and self._ahead[0] == key:
-            self._wait()
         compiled = self.models.pop(key, None)
+        # A failure there is forgotten, and met again here, where the fallbacks are.
+        if (ahead := self._ahead.pop(key, None)) and not ahead.exception():
+            self._evict()
+            compiled = ahead.result()
         is_stale = compiled is None or compiled.width != self._width(values, width)
         if is_stale or self._has_outgrown(compiled, epochs):
             self._evict()
@@ -123,33 +127,34 @@ class ProgramCache:
         self.models[key] = compiled
         return compiled
 
-    def compile_ahead(self, values: HyperparameterValues, width: int) -> None:
-        """Build a candidate, and compile it on another thread.
+    def compile_ahead(self, requests: Sequence[TrainRequest], threads: int) -> None:
+        """Compile for these requests on other threads, and drop what was compiled for others.
 
-        If that fails it is forgotten, and its trial meets the error where the fallbacks are.
+        It may be called while another thread trains.
         """
-        info = self._problem.describe(values)
-        if info.program in self.models or (self._ahead and self._ahead[1].is_alive()):
-            return
 
-        def warm_up() -> None:
-            try:
+        def warmed(request: TrainRequest) -> CompiledModel:
+            with self._kernels.scope():
+                compiled = self._make(request.values, request.width, request.sure_epochs)
                 compiled.warm_up()
-            except Exception:
-                self.models.pop(info.program, None)
+            return compiled
 
-        with contextlib.suppress(Exception):
-            self._evict()
-            self.models[info.program] = compiled = self._make(values, width)
-            thread = threading.Thread(target=contextvars.copy_context().run, args=[warm_up])
-            self._ahead = info.program, thread
-            thread.start()
+        wanted = {self._problem.describe(request.values).program: request for request in requests}
+        for key, future in list(self._ahead.items()):
+            if not future.done():
+                threads -= 1
+            elif key not in wanted and len(self._ahead) > _MAX_COMPILED_MODELS:
+                self._ahead.pop(key, None)
+        new = [key for key in wanted if key not in self.status().compiled]
+        for key in new[: max(threads, 0)]:
+            self._ahead[key] = in_background(warmed, wanted[key])
 
     def forget(self, values: HyperparameterValues) -> None:
         self.models.pop(self._problem.describe(values).program, None)
 
     def clear(self) -> None:
-        self._wait()
+        futures.wait(list(self._ahead.values()))
+        self._ahead.clear()
         self.models.clear()
         self._problem.last_built.clear()
 
@@ -166,11 +171,6 @@ class ProgramCache:
             self._upload_seconds += dataset.wait_seconds
             dataset.release()
         self._datasets.clear()
-
-    def _wait(self) -> None:
-        if self._ahead:
-            self._ahead[1].join()
-            self._ahead = None
 
     def _width(self, values: HyperparameterValues, wanted: int) -> int:
         info = self._problem.describe(values)
@@ -194,7 +194,8 @@ class ProgramCache:
         size = self._batch_sizes.get(info.program, problem.batch_size)
         built, config = self._prepare(values, size, self._width(values, width), epochs)
         size += -size % config.replicas.count
-        arguments = problem, built, config, self._dataset(built, config), size
+        with self._uploading:
+            arguments = problem, built, config, self._dataset(built, config), size
         if info.gradient_free:
             return GradientFreeModel(*arguments)
         # In float16 the members would share a loss scale, which one that diverges would ruin.

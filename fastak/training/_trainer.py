@@ -87,19 +87,12 @@ class Trainer:
         result: TrainResult,
         progress: Progress,
     ) -> None:
-        upcoming = [request.upcoming] if request.upcoming else []
-
-        def report(done: float, planned: float, unit: str = "epochs") -> None:
-            if upcoming:  # only now, when this request's own compilation is over
-                self.programs.compile_ahead(*upcoming.pop())
-            progress(done, planned, unit)
-
         info, runs = trials[0][0].info, [run for runs in trials for run in runs]
         kind = GradientFreeFitter if info.gradient_free else Cohort
         turns = [runs] if info.is_swappable else [[run] for run in runs]
         memos: Memos = {}
         for number, some in enumerate(turns):
-            turn = Turn(number, len(turns), deadline, report, memos)
+            turn = Turn(number, len(turns), deadline, progress, memos)
             fitter = kind(self.problem, request, some, turn)
             attempt = functools.partial(self._fit, fitter, result)
             try:
@@ -123,9 +116,7 @@ class Trainer:
     def _fit(self, fitter: Fitter, result: TrainResult) -> None:
         start, shared = time.monotonic(), self.programs.shared_seconds
         request = fitter.request
-        # Tuning cannot be cut short, so the estimate of what fits in gets a wide margin.
-        epochs = min(request.epochs, request.reach / 2) * len(request.folds)
-        compiled = self.programs.get(request.values, request.width, epochs)
+        compiled = self.programs.get(request.values, request.width, request.sure_epochs)
         result.setup_seconds -= self.programs.shared_seconds - shared
         fitter.fit(compiled, time.monotonic() - start)
         rows = min(len(fold.train) for fold in request.folds)

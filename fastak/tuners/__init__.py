@@ -3,13 +3,15 @@
 from fastak.tuners._budget import Budget
 from fastak.tuners._callbacks import SearchCallback
 from fastak.tuners._fit import SearchOptions, retrain, search
-from fastak.tuners._state import SearchState
+from fastak.tuners._state import Proposal, SearchState
 from fastak.tuners.executors._base import Executor
+from fastak.tuners.executors._lanes import LaneExecutor, has_spare_cores
 from fastak.tuners.executors._local import LocalExecutor
 from fastak.tuners.storage._folder import BEST, INDEX, SearchStorage
 from fastak.tuners.storage._key import search_name
 from fastak.tuners.strategies._base import SearchResults, Tuner
 from fastak.tuners.strategies._keras_tuner import BayesianOptimization, Hyperband, RandomSearch
+from fastak.tuners.strategies._oracle_tuner import OracleTuner
 from fastak.tuners.strategies._registry import make_tuner
 from fastak.tuners.strategies.greedy._standing import FULL, START
 from fastak.tuners.strategies.greedy._tuner import Greedy

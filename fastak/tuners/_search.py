@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-
-import keras_tuner
+from collections.abc import Callable, Sequence
 
 from fastak import _checks
 from fastak._records import Status, Trial
@@ -17,22 +14,18 @@ from fastak.blocks import Dependency, GraphError, Unavailable
 from fastak.training import CandidateInfo, TrainRequest, TrainResult
 from fastak.tuners._callbacks import SearchCallback
 from fastak.tuners._history import TrialArtifacts
-from fastak.tuners._planning import compile_ahead, is_too_slow, request_for, trial_for
-from fastak.tuners._state import Proposal, SearchState
+from fastak.tuners._planning import request_for, seconds_for, trials_for
+from fastak.tuners._state import MAX_SKIPS, Proposal, SearchState
 from fastak.tuners.executors._base import NoWorkers
 from fastak.tuners.storage._folder import SearchStorage
 from fastak.tuners.strategies._base import Tuner
-from fastak.tuners.strategies._oracle_adapter import OracleAdapter
 
-# Judgements: enough that bad luck in a random search does not reach them.
-_MAX_FAILURES = 10  # in a row, before the search is given up
-_MAX_SKIPS = 50  # candidates in a row that are too large or too slow to run
-
-_Member = tuple[Trial, CandidateInfo]
+# In a row, before the search is given up. A judgement: bad luck alone does not reach it.
+_MAX_FAILURES = 10
 
 
 class Search:
-    """Asks the oracle, runs the trial, tells the oracle and commits, until the budget is spent.
+    """Asks the tuner for each free lane, runs its trials and commits them, until the budget is spent.
 
     Attributes:
         interrupted: Ctrl-C ended it.
@@ -50,11 +43,14 @@ class Search:
 
     def run(self, tuner: Tuner) -> None:
         """Search until the budget is spent. Raises if that has given no model."""
-        adapter, self._tuner = self._begin(tuner), tuner
+        self._begin(tuner)
         try:
             while True:
-                while self._has_room() and (asked := adapter.ask()):
-                    self._launch(adapter, *asked)
+                while self._has_room() and (proposal := tuner.ask(self.state)):
+                    self._launch(proposal)
+                if self.executor.compiles_ahead and self._may_go_on():
+                    likely = tuner.foresee(self.state)
+                    self.executor.compile_ahead([request_for(self.state, p) for p in likely])
                 if not self._endings:
                     break
                 self._collect()
@@ -82,12 +78,17 @@ class Search:
         self, request: TrainRequest, title: str, ending: Callable[[TrainResult], None]
     ) -> None:
         self._endings[request.id] = ending
+        self.state.busy[self._lane(request)] += 1
         progress = functools.partial(self.reporter.on_progress, title, len(request.folds))
         self.executor.submit(request, progress)
+
+    def _lane(self, request: TrainRequest) -> str:
+        return self.state.lane(self.state.describe(request.values))
 
     def _collect(self) -> None:
         # Without a time limit, which trial happens to end first must not steer the search.
         request, result = self.executor.next_result(in_order=not self.budget.has_time_limit)
+        self.state.busy[self._lane(request)] -= 1
         if result.status == Status.INTERRUPTED:
             self.interrupted = True
             self.executor.interrupt()
@@ -100,115 +101,78 @@ class Search:
                 raise result.error
         self._endings.pop(request.id)(result)
 
-    def _begin(self, tuner: Tuner) -> OracleAdapter:
+    def _begin(self, tuner: Tuner) -> None:
         problem, default = self.state.problem, self.state.describe({})
         if isinstance(default.error, GraphError | Warning):
             raise default.error
         self._spare_downloads()
-        objective = keras_tuner.Objective(
-            f"val_{problem.scorer.objective}", problem.scorer.direction
-        )
         self.budget.resumed_seconds, stored = self.storage.restore(self.history)
-        # KerasTuner takes a seed of 0 for none.
-        tuner.oracle = tuner._make_oracle(self.state, objective=objective, seed=problem.seed + 1)
-        adapter = OracleAdapter(tuner.oracle, objective, default.hp)
-        if stored is not None:
-            adapter.restore(stored)
+        self._adapter = tuner._start(self.state, stored)
         self.reporter.on_search_begin(self.state)
         for name, values in () if self.history.finished else problem.graph.baselines.items():
             result = self.execute(TrainRequest(values, problem.dataset.folds), name)
             self._record(Trial(name, result.status), result)
             self.reporter.on_trial_end(self.history.finished[-1])
-        return adapter
 
     def _has_room(self) -> bool:
         """Whether one more trial can start now."""
-        if self.interrupted or self._failures >= _MAX_FAILURES or self._skips > _MAX_SKIPS:
-            return False
-        if len(self._endings) >= self.executor.workers:
+        return len(self._endings) < self.state.workers and self._may_go_on()
+
+    def _may_go_on(self) -> bool:
+        if self.interrupted or self._failures >= _MAX_FAILURES or self._skips > MAX_SKIPS:
             return False
         # However short the limit, the search goes on until it has one trained model to deliver.
         owes_a_model = not self.history.has_model and not self._endings and self._failures < 2
         return self.state.trials_left > 0 and (self.budget.left > 0 or owes_a_model)
 
-    def _launch(self, adapter: OracleAdapter, oracle_id: str, proposal: Proposal) -> None:
+    def _launch(self, proposal: Proposal) -> None:
         state = self.state
-        candidate, trial = state.describe(proposal.values), trial_for(state, oracle_id, proposal)
-        planned = self._tuner._plans_budget
-        # After many candidates that were too slow, something has to be run.
-        at_any_cost = planned or self._skips >= _MAX_SKIPS
+        candidate, trials = state.describe(proposal.values), trials_for(state, proposal)
         if candidate.error is not None:
-            self._end(adapter, [(trial, candidate)], TrainResult(Status.FAILED, candidate.error))
-        elif (
-            not state.fits(candidate)
-            or (not at_any_cost and is_too_slow(state, candidate, proposal))
-            or not self._fetch(candidate)
-        ):
-            self._end(adapter, [(trial, candidate)], TrainResult(Status.STOPPED))
+            self._end(trials, TrainResult(Status.FAILED, candidate.error))
+        elif not state.fits(candidate) or not self._fetch(candidate):
+            self._end(trials, TrainResult(Status.STOPPED))
         else:
-            request = request_for(state, trial, candidate, proposal, planned)
-            self.history.running.append(trial)
-            cohort = [(trial, candidate), *self._companions(adapter, proposal)]
-            seconds = state.costs.cohort(candidate, request.epochs, len(cohort))
-            for member, _ in cohort:
-                member.seconds = min(request.seconds, seconds) / len(cohort)
-            request = dataclasses.replace(
-                request,
-                companions=[other.values for _, other in cohort[1:]],
-                upcoming=compile_ahead(state, self._tuner._foresee),
-            )
-            last = cohort[-1][0]
-            title = f"trial {trial.name}" if last is trial else f"trials {trial.name}-{last.name}"
-            self._submit(request, title, functools.partial(self._end, adapter, cohort))
+            request, seconds = request_for(state, proposal), seconds_for(state, proposal)
+            for trial in trials:
+                trial.seconds = seconds / len(trials)
+            self.history.running += trials
+            first, last = trials[0].name, trials[-1].name
+            title = f"trial {first}" if first == last else f"trials {first}-{last}"
+            self._submit(request, title, functools.partial(self._end, trials))
 
-    def _companions(self, adapter: OracleAdapter, first: Proposal) -> Iterator[_Member]:
-        """Ask for the rest of a cohort. Only one that is resumed can turn out to be shorter."""
-        state = self.state
-        for _ in range(int(min(first.cohort - 1, state.trials_left))):
-            if not (asked := adapter.ask()):
-                return
-            candidate = state.describe(asked[1].values)
-            alike = dataclasses.replace(
-                asked[1], values=first.values, origin=first.origin, cohort=first.cohort
-            )
-            if alike != first or candidate.program != state.describe(first.values).program:
-                self._launch(adapter, *asked)
-                return
-            self.history.running.append(trial := trial_for(state, *asked))
-            yield trial, candidate
-
-    def _end(self, adapter: OracleAdapter, cohort: Sequence[_Member], result: TrainResult) -> None:
+    def _end(self, trials: Sequence[Trial], result: TrainResult) -> None:
         # What an executor says of a request that it never ran holds for the whole cohort.
-        results = result.all if result.companions else [result] * len(cohort)
-        pairs = zip(cohort, results, strict=True)
-        ended = [member[0] for member, own in pairs if self._tell(adapter, *member, own)]
+        results = result.all if result.companions else [result] * len(trials)
+        ended = [
+            trial for trial, own in zip(trials, results, strict=True) if self._tell(trial, own)
+        ]
         if ended:
-            self.storage.commit(self.history, self.budget.spent, adapter.to_json)
+            self.storage.commit(self.history, self.budget.spent, self._adapter.to_json)
         for trial in ended:
             self.reporter.on_trial_end(trial)
 
-    def _tell(
-        self, adapter: OracleAdapter, trial: Trial, candidate: CandidateInfo, result: TrainResult
-    ) -> bool:
+    def _tell(self, trial: Trial, result: TrainResult) -> bool:
         """Tell the history and the oracle how a trial went. False if it does not count as one."""
         self.history.running = [other for other in self.history.running if other is not trial]
-        oracle_id = str(trial.oracle_id)
+        candidate = self.state.describe(trial.values or {})
         if result.status == Status.INTERRUPTED and not result.weights:
             return False  # the oracle is not told of it, so it runs again on resuming
-        if result.status == Status.STOPPED and not result.scores:
-            # It never trained. A bad score steers the oracle elsewhere.
+        if result.status == Status.STOPPED and not result.scores:  # it never trained
             self._skips += 1
-            adapter.tell(oracle_id, candidate.hp, self._worst_score(), "Too large or too slow.")
+            if trial.oracle_id:
+                self._adapter.skip(trial.oracle_id, candidate.hp, self.state.worst_score)
             return False
         self._skips = 0
         self._failures = (self._failures + 1) * (result.status == Status.FAILED)
         self._record(trial, result, sum(part.parameters for part in candidate.frozen))
         score = result.scores.get(self.state.problem.scorer.objective)
-        adapter.tell(oracle_id, candidate.hp, score, trial.reason)
+        trial.oracle_id = trial.oracle_id or self._adapter.new_id()
+        self._adapter.tell(trial.oracle_id, candidate.hp, score, trial.reason)
         return True
 
     def _fetch(self, candidate: CandidateInfo) -> bool:
-        """Whether its dependencies could be had."""
+        """Download the candidate's dependencies. Return False on failure."""
         try:
             for need in candidate.requirements:
                 need.fetch(self.reporter.on_message)
@@ -245,10 +209,6 @@ class Search:
         self.history.add(
             trial, TrialArtifacts(result.weights, result.predictions) if trial.is_complete else None
         )
-
-    def _worst_score(self) -> float | None:
-        whole = [trial for trial in self.history.ranked() if trial.is_complete]
-        return whole[-1].scores[self.state.problem.scorer.objective] if whole else None
 
     def _conclude(self) -> None:
         trials, budget, epochs = self.history.trials, self.budget, self.state.epochs

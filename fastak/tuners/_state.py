@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from fastak._records import HyperparameterValues, Trial
@@ -14,24 +15,30 @@ from fastak.training import CandidateInfo, SearchProblem
 from fastak.tuners._budget import Budget
 from fastak.tuners._costs import CostModel
 from fastak.tuners._history import TrialHistory
-from fastak.tuners.executors._base import Executor
+from fastak.tuners.executors._base import Executor, lane_for
 
 # The length of trials, set by hand on the benchmarks' image data. A short trial is whole epochs of
 # at least the first number of steps, which is enough for candidates to differ.
 _SHORT_STEPS, _MAX_SHORT_STEPS, _MAX_SHORT_EPOCHS = 400, 1000, 30
 _MIN_FULL_EPOCHS, _FULL_TO_SHORT = 30, 4
+MAX_SKIPS = 50  # candidates in a row that are too large or too slow to run; a judgement
 SAMPLE = "sample"  # the origin of a trial on some of the rows
 
 
 @dataclass(frozen=True)
 class SearchState:
-    """The trials, the budget, the cost model and the user's limits, as a tuner sees them."""
+    """The trials, the budget, the cost model and the user's limits, as a tuner sees them.
+
+    Attributes:
+        busy: How many lanes of each kind are running a request.
+    """
 
     executor: Executor
     history: TrialHistory
     budget: Budget
     epochs: int | None = None
     max_model_size: int | None = None
+    busy: Counter[str] = field(default_factory=Counter)
 
     @property
     def problem(self) -> SearchProblem:
@@ -59,6 +66,22 @@ class SearchState:
     def trials_left(self) -> float:
         trials = self.history.started if self.budget.max_trials else self.history.trials
         return self.budget.trials_left(trials, self.history.baseline_loss)
+
+    @property
+    def workers(self) -> int:
+        return sum(self.executor.lanes.values())
+
+    @property
+    def worst_score(self) -> float | None:
+        complete = [trial for trial in self.history.ranked() if trial.is_complete]
+        return complete[-1].scores[self.problem.scorer.objective] if complete else None
+
+    def lane(self, candidate: CandidateInfo) -> str:
+        return lane_for(candidate, self.executor.lanes)
+
+    def has_lane_for(self, candidate: CandidateInfo) -> bool:
+        lane = self.lane(candidate)
+        return self.busy[lane] < self.executor.lanes[lane]
 
     def describe(self, values: Mapping[str, Any]) -> CandidateInfo:
         return self.problem.describe(values)
@@ -111,7 +134,7 @@ class FamilyBudget:
     @property
     def max_trial_seconds(self) -> float:
         budget = self.state.budget
-        of_all_workers = min(self.fraction * self.state.executor.workers, 1)
+        of_all_workers = min(self.fraction * self.state.workers, 1)
         return budget.max_trial_seconds * (of_all_workers if budget.has_time_limit else 1)
 
     @property
@@ -121,55 +144,26 @@ class FamilyBudget:
 
 @dataclass(frozen=True)
 class Proposal:
-    """A trial to run. It travels through an oracle as values named `tuner/...`, as Hyperband's do.
+    """A trial to run, or a cohort of them.
 
     Attributes:
-        epochs: Unset, the trial gets an even share of the budget.
-        origin: Why the default tuner proposes it.
-        seconds: The most that it may take. Unset, all that is left.
+        origin: Why the tuner proposes it.
+        seconds: The most that it may take in a timed search.
         prune_thresholds: The intermediate losses above which it is stopped.
-        trial_id: The oracle's name for the trial whose weights it starts from.
-        initial_epoch: How many of `epochs` those weights stand for.
-        cohort: How many trials train together: this one, and the next that the oracle gives.
+        parent: The name of the trial whose weights it starts from. They have to be at hand.
         rows: How many of each fold's training rows it gets; 0 for all.
-        companions: The origins and the values of those, until an oracle has queued them.
+        companions: The origins and the values of the other trials of its cohort.
+        in_cohorts: Its program will serve cohorts, so its stack should have room for them.
+        oracle_id: The oracle's name for it, if an oracle has chosen it.
     """
 
     values: HyperparameterValues
-    epochs: float | None = None
+    epochs: float
     origin: str = ""
-    seconds: float | None = None
+    seconds: float = math.inf
     prune_thresholds: Sequence[float] = ()
-    trial_id: str | None = None
-    initial_epoch: float = 0
-    cohort: int = 0
+    parent: str | None = None
     rows: int = 0
     companions: Sequence[tuple[str, HyperparameterValues]] = ()
-
-    def unpacked(self) -> list[Proposal]:
-        """A proposal for each trial of the cohort."""
-        alone = replace(self, companions=())
-        others = [replace(alone, origin=name, values=values) for name, values in self.companions]
-        return [replace(alone, cohort=1 + len(others)), *others] if others else [self]
-
-    def to_values(self) -> dict[str, Any]:
-        extras = {key: getattr(self, name) for name, key in _KEYS.items() if getattr(self, name)}
-        return {**self.values, **extras}
-
-    @classmethod
-    def from_values(cls, values: Mapping[str, Any]) -> Proposal:
-        plain = {name: v for name, v in values.items() if not name.startswith("tuner/")}
-        return cls(plain, **{name: values[key] for name, key in _KEYS.items() if key in values})
-
-
-# What an oracle, and so the search folder, calls each field. The first three are Hyperband's.
-_KEYS = {
-    "epochs": "tuner/epochs",
-    "initial_epoch": "tuner/initial_epoch",
-    "trial_id": "tuner/trial_id",
-    "seconds": "tuner/seconds",
-    "prune_thresholds": "tuner/bars",
-    "origin": "tuner/step",
-    "cohort": "tuner/cohort",
-    "rows": "tuner/rows",
-}
+    in_cohorts: bool = False
+    oracle_id: str | None = None

@@ -59,7 +59,7 @@ class KernelManager(Recovery):
 
     def _measure(self) -> float:
         try:
-            with self._scope():
+            with self.scope():
                 return _throughput.throughput(self.gpu)
         except Exception as error:
             if classify(error) is None:

@@ -114,7 +114,7 @@ class Recovery:
         incident = _Incident(limit, limit.size)
         while True:
             try:
-                with self._scope():
+                with self.scope():
                     result = attempt()
                 break
             except _Changed:
@@ -152,7 +152,8 @@ class Recovery:
         return not device_status.fallbacks.no_xla and framework.allows_xla()
 
     @contextlib.contextmanager
-    def _scope(self) -> Iterator[None]:
+    def scope(self) -> Iterator[None]:
+        """Put this thread on the device and the settings in force, as `run` does."""
         device = framework.on_cpu() if self._on_cpu else contextlib.nullcontext()
         with device, float32(), fusion(self._xla and (self.gpu is None or self._xla_works)):
             yield

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from keras import ops
 
-from fastak.backend import ExecutionConfig, assign, framework, resizable
+from fastak.backend import ExecutionConfig, assign, check_interrupt, framework, resizable
 from fastak.layers._base import Layer
 from fastak.layers._preprocessing import moments
 
@@ -32,7 +32,12 @@ def timer(deadline: float, wanted: int) -> Callable[[int], bool]:
     The first step is always taken, and those up to `wanted` get a moment more.
     """
     grace = max(deadline, time.monotonic()) + _GRACE_SECONDS
-    return lambda steps: not steps or time.monotonic() < (grace if steps < wanted else deadline)
+
+    def has_time(steps: int) -> bool:
+        check_interrupt()
+        return not steps or time.monotonic() < (grace if steps < wanted else deadline)
+
+    return has_time
 
 
 @dataclass(frozen=True)

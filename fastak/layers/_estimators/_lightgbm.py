@@ -93,12 +93,17 @@ def _best_round(growers: Sequence[_Grower], patience: int, most: int, deadline: 
     return best
 
 
+def useful_threads(cells: int) -> int:
+    """Count the threads that speed up the trees of a table of this size."""
+    return 1 + cells // _CELLS_PER_THREAD
+
+
 def _threads(cells: int) -> int:
     """LightGBM's `num_threads` for a table of this size. 0 leaves the number to OpenMP.
 
     OpenMP's own default is every core of the host, even in a container that may use only a few.
     """
-    useful = 1 + cells // _CELLS_PER_THREAD
+    useful = useful_threads(cells)
     if useful > 1 and "OMP_NUM_THREADS" in os.environ:
         return 0
     return min(useful, free_cores()) if useful > 1 else 1

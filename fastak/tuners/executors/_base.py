@@ -2,10 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from fastak.backend import KernelManager
-from fastak.training import CacheStatus, Progress, SearchProblem, TrainRequest, TrainResult
+from fastak.training import (
+    CacheStatus,
+    CandidateInfo,
+    Progress,
+    SearchProblem,
+    TrainRequest,
+    TrainResult,
+)
+
+# The kinds of lane. A lane runs one request at a time, and one of the device's can run any.
+DEVICE, CORES = "device", "cores"
+
+
+def lane_for(candidate: CandidateInfo, lanes: Mapping[str, int]) -> str:
+    """Choose a candidate's kind of lane. Frozen features are computed and kept on the device's."""
+    return CORES if CORES in lanes and candidate.gradient_free and not candidate.frozen else DEVICE
 
 
 class NoWorkers(RuntimeError):
@@ -18,14 +34,16 @@ class Executor(Protocol):
     Attributes:
         kernels: The kernels to build candidates with in this process.
         problem: The search problem that was given to `start`.
-        workers: How many requests it is worth having submitted at a time.
+        lanes: How many there are of each kind. A request is submitted only if its lane is free.
+        compiles_ahead: Whether `compile_ahead` does anything.
         place: What to tell the user of where they run, if that is not here.
         closing_seconds: The time to keep back from a time limit for `close`.
     """
 
     kernels: KernelManager
     problem: SearchProblem
-    workers: int
+    lanes: Mapping[str, int]
+    compiles_ahead: bool
     place: str
     closing_seconds: float
 
@@ -37,6 +55,9 @@ class Executor(Protocol):
 
     def cache_status(self) -> CacheStatus:
         """The cache status of the trainer that the next request will go to."""
+
+    def compile_ahead(self, requests: Sequence[TrainRequest]) -> None:
+        """Compile in the background for requests that are likely to come, the soonest first."""
 
     def submit(self, request: TrainRequest, progress: Progress) -> None: ...
 

@@ -1,21 +1,24 @@
-"""Runs trials in this process."""
+"""Runs trials in this process, one at a time."""
 
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Mapping, Sequence
 
 from fastak.backend import KernelManager
 from fastak.training import CacheStatus, Progress, SearchProblem, Trainer, TrainRequest, TrainResult
+from fastak.tuners.executors._base import DEVICE
 
 
 class LocalExecutor:
     """An `Executor` that runs a request in this process, when its result is asked for."""
 
     problem: SearchProblem
-    workers, place, closing_seconds = 1, "", 0.0
+    place, closing_seconds, compiles_ahead = "", 0.0, False
 
     def __init__(self, kernels: KernelManager) -> None:
         self.kernels = kernels
+        self.lanes: Mapping[str, int] = {DEVICE: 1}
         self._waiting: deque[tuple[TrainRequest, Progress]] = deque()
 
     @property
@@ -27,6 +30,9 @@ class LocalExecutor:
 
     def cache_status(self) -> CacheStatus:
         return self.trainer.programs.status()
+
+    def compile_ahead(self, requests: Sequence[TrainRequest]) -> None:
+        pass
 
     def submit(self, request: TrainRequest, progress: Progress) -> None:
         self._waiting.append((request, progress))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from fastak import _checks
 from fastak._records import Trial
 from fastak.tuners._state import Proposal, SearchState
+from fastak.tuners.strategies._oracle_adapter import OracleAdapter
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ class SearchResults:
     models: Sequence[Callable[[], keras.Model]]
 
 
+class _Record(keras_tuner.Oracle):
+    """An oracle that chooses nothing, and only lists the trials that it is told of."""
+
+    def populate_space(self, trial_id: str) -> dict[str, Any]:
+        return {"status": "RUNNING", "values": {}}
+
+
 class Tuner:
     """An estimator's `.tuner`. Pass a subclass as `tuner=`; there is no need to make one.
 
@@ -36,9 +44,8 @@ class Tuner:
         oracle: The KerasTuner oracle of the running or the last search; None before the first.
     """
 
-    # These are the class's, since an instance's attributes are part of the search folder's name.
-    _plans_budget = False  # it fits its proposals to the budget, so the loop need not
     oracle: keras_tuner.Oracle | None = None
+    _adapter: OracleAdapter
     _results: SearchResults | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -49,13 +56,28 @@ class Tuner:
                 "KerasTuner oracle as tuner=."
             )
 
-    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
+    def make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         """Make the oracle for one search. `settings` are `objective` and `seed`."""
+        return _Record(**settings)
+
+    def ask(self, state: SearchState) -> Proposal | None:
+        """Propose what to run on one of the free lanes, or None if there is nothing for now."""
         raise NotImplementedError
 
-    def _foresee(self, state: SearchState) -> Proposal | None:
-        """The trial that is likely to follow the running one, if that can be told."""
-        return None
+    def foresee(self, state: SearchState) -> Sequence[Proposal]:
+        """Guess the next proposals that will need a new program, so that it can be compiled."""
+        return ()
+
+    def _start(self, state: SearchState, stored: Mapping[str, Any] | None) -> OracleAdapter:
+        """Make the oracle, in its `stored` state if the search is resumed."""
+        scorer = state.problem.scorer
+        objective = keras_tuner.Objective(f"val_{scorer.objective}", scorer.direction)
+        # KerasTuner takes a seed of 0 for none.
+        self.oracle = self.make_oracle(state, objective=objective, seed=state.problem.seed + 1)
+        self._adapter = OracleAdapter(self.oracle, objective, state.describe({}).hp)
+        if stored is not None:
+            self._adapter.restore(stored)
+        return self._adapter
 
     @_checks.strict
     def get_best_hyperparameters(self, num_trials: int = 1) -> list[keras_tuner.HyperParameters]:

@@ -11,35 +11,35 @@ from keras_tuner import oracles
 
 from fastak import _checks
 from fastak.tuners._state import SearchState
-from fastak.tuners.strategies._base import Tuner
+from fastak.tuners.strategies._oracle_tuner import OracleTuner
 
 
-class RandomSearch(Tuner):
+class RandomSearch(OracleTuner):
     """Random points of the space, each with an even share of the budget."""
 
     __module__ = "fastak"  # for pickles
 
-    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
+    def make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         return oracles.RandomSearchOracle(max_trials=None, **settings)
 
 
-class Hyperband(Tuner):
+class Hyperband(OracleTuner):
     """Many random points for a short time, and the best of them for longer."""
 
     __module__ = "fastak"  # for pickles
 
-    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
+    def make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         reach = state.costs.epochs_in(state.describe({}), state.budget.max_trial_seconds / 10)
         longest = state.epochs or math.ceil(min(max(reach, 3), state.full_epochs))
         return oracles.HyperbandOracle(max_epochs=longest, hyperband_iterations=10**6, **settings)
 
 
-class BayesianOptimization(Tuner):
+class BayesianOptimization(OracleTuner):
     """A few random points, and then those that a Gaussian process expects the most from."""
 
     __module__ = "fastak"  # for pickles
 
-    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
+    def make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         return _BayesianOracle(max_trials=None, num_initial_points=4, **settings)
 
 

@@ -14,7 +14,6 @@ from keras_tuner.engine import trial as trials
 from keras_tuner.src.engine import oracle as internals
 
 from fastak import _checks
-from fastak.tuners._state import Proposal
 
 # How each oracle was when it first came, so that a user's can serve more than one search.
 _PRISTINE: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
@@ -40,8 +39,8 @@ class OracleAdapter:
         oracle.objective = objective
         oracle.update_space(space)
 
-    def ask(self) -> tuple[str, Proposal] | None:
-        """The oracle's name for the next trial, and the trial; None if it has none for now.
+    def ask(self) -> tuple[str, Mapping[str, Any]] | None:
+        """The oracle's name for the next trial, and its values; None if it has none for now.
 
         An oracle gives one trial at a time to each worker. Those that were running when a search
         was cut off are still theirs, and come first.
@@ -54,7 +53,13 @@ class OracleAdapter:
         if trial.status != trials.TrialStatus.RUNNING:
             return None
         self._asked.add(trial.trial_id)
-        return trial.trial_id, Proposal.from_values(trial.hyperparameters.values)
+        return trial.trial_id, trial.hyperparameters.values
+
+    def new_id(self) -> str:
+        """Open a trial that the oracle has not chosen, and return its name."""
+        asked = self.ask()
+        assert asked is not None
+        return asked[0]
 
     def tell(
         self, trial_id: str, found: keras_tuner.HyperParameters, score: float | None, reason: str
@@ -70,6 +75,10 @@ class OracleAdapter:
                 self.oracle.update_trial(trial_id, {self.oracle.objective.name: score})
                 trial.status = trials.TrialStatus.COMPLETED
             self.oracle.end_trial(trial)
+
+    def skip(self, trial_id: str, found: keras_tuner.HyperParameters, worst: float | None) -> None:
+        """End a trial that never trained. A bad score steers the oracle elsewhere."""
+        self.tell(trial_id, found, worst, "Too large or too slow.")
 
     def to_json(self) -> dict[str, Any]:
         rows = [

@@ -11,15 +11,16 @@ from fastak import _checks
 from fastak.tuners._state import SearchState
 from fastak.tuners.strategies._base import Tuner
 from fastak.tuners.strategies._keras_tuner import BayesianOptimization, Hyperband, RandomSearch
+from fastak.tuners.strategies._oracle_tuner import OracleTuner
 from fastak.tuners.strategies.greedy._tuner import Greedy
 
 
-class _UsersOracle(Tuner):
+class _UsersOracle(OracleTuner):
     def __init__(self, given: Any) -> None:
         super().__init__()
         self._given = given
 
-    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
+    def make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
         if isinstance(self._given, keras_tuner.Oracle):
             return self._given
         taken = inspect.signature(self._given).parameters

@@ -7,7 +7,7 @@ import copy
 import dataclasses
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from fastak import _checks
 from fastak._records import Status
 from fastak.backend import BuildOnlyKernels, Gpu, KernelManager, framework
 from fastak.training import CacheStatus, Progress, SearchProblem, TrainRequest, TrainResult
-from fastak.tuners.executors._base import NoWorkers
+from fastak.tuners.executors._base import DEVICE, NoWorkers
 from fastak.tuners.executors.ray import _cluster, _serialization
 from fastak.tuners.executors.ray._worker import Report, Worker
 
@@ -55,6 +55,7 @@ class RayExecutor:
     """An `Executor` on Ray actors. A request's time runs from its submission, even if it waits."""
 
     problem: SearchProblem
+    compiles_ahead = False
 
     def __init__(self, workers: int, kernels: str, say: Callable[[str], None]) -> None:
         self._exits = contextlib.ExitStack()
@@ -63,7 +64,8 @@ class RayExecutor:
         self._exits.callback(self._dismiss)
         gpu = Gpu("a worker's GPU", None) if self._cluster.gpus else None
         self.kernels: KernelManager = BuildOnlyKernels(kernels, gpu)
-        self.workers, self.place = self._cluster.workers, str(self._cluster)
+        self.lanes: Mapping[str, int] = {DEVICE: self._cluster.workers}
+        self.place = str(self._cluster)
         self.closing_seconds = 2.0 if self._cluster.private else 0.5
         self._say = say
         self._slots: list[_WorkerSlot] = []
@@ -85,11 +87,14 @@ class RayExecutor:
             self.kernels.choice,
         )
         self._actor = ray.remote(max_concurrency=2, **self._cluster.options)(Worker)
-        self._slots = [self._new_slot() for _ in range(self.workers)]
+        self._slots = [self._new_slot() for _ in range(self.lanes[DEVICE])]
 
     def cache_status(self) -> CacheStatus:
         idle = (slot.cache_status for slot in self._slots if slot.call is None)
         return next(idle, None) or CacheStatus()
+
+    def compile_ahead(self, requests: Sequence[TrainRequest]) -> None:
+        pass
 
     def submit(self, request: TrainRequest, progress: Progress) -> None:
         self._tasks.append(
@@ -176,7 +181,7 @@ class RayExecutor:
         if failed_starts < _ATTEMPTS:
             self._slots.append(self._new_slot(failed_starts))
         elif self._slots:
-            self.workers = len(self._slots)
+            self.lanes = {DEVICE: len(self._slots)}
             self._say("A Ray worker could not be started, so the search goes on with one fewer")
         else:
             raise NoWorkers(

@@ -32,7 +32,7 @@ def may_compile(
         return True
     if budget.has_time_limit:
         spent = sum(trial.setup_seconds for trial in state.history.trials)
-        return spent + count * setup <= _COMPILE_SHARE * budget.seconds * state.executor.workers
+        return spent + count * setup <= _COMPILE_SHARE * budget.seconds * state.workers
     spent = sum(costs.setup(other) for other, _ in firsts.values())
     work = own + sum(trial.epochs * costs.epoch(other) for other, trial in ran)
     return is_known or spent + count * setup <= _COMPILE_SHARE * work

@@ -52,7 +52,7 @@ def opening(state: SearchState, starts: Mapping[str, CandidateInfo]) -> Proposal
         if is_first or seconds <= _MAX_SHARE * state.budget.max_trial_seconds:
             # On many rows the first trees may be all there is time for. On few, others often win.
             is_free = is_first and state.problem.rows >= _MIN_ROWS_TO_RACE
-            most = None if is_free else _MAX_SHARE * state.budget.max_trial_seconds
+            most = float("inf") if is_free else _MAX_SHARE * state.budget.max_trial_seconds
             limits = _prune_thresholds(state, candidate)
             return dataclasses.replace(proposal, seconds=most, prune_thresholds=limits)
     return None

@@ -85,7 +85,7 @@ class LocalSearch:
         family = self._family
         if not family.may_compile(start, family.short):
             return None
-        spare = max(family.spare_trials / family.state.executor.workers, 1)
+        spare = max(family.spare_trials / family.state.workers, 1)
         size = int(min(_cohort_size(family.state, start), spare))
         while size and not self._has_time_for(size, start, full):
             size //= 2

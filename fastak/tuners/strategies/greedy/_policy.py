@@ -143,7 +143,12 @@ class GreedyPolicy(Standing):
             least = max(trial.epochs, self.short) if promoted else trial.epochs / 2
             if wanted and affordable >= least:
                 planned = wanted if self.has_time_limit or self.state.epochs else affordable
-                return Proposal(candidate.values, planned, trial_id=trial.oracle_id, origin=FULL)
+                return Proposal(
+                    candidate.values,
+                    planned,
+                    parent=trial.name if trial.name in self.history.models else None,
+                    origin=FULL,
+                )
         return None
 
     def _next_length(self, trial: Trial) -> float:

@@ -84,7 +84,7 @@ class Standing:
         thresholds = [loss + tolerances * self.loss_tolerance(loss) for loss in losses]
         # If the estimate is far off, the trial is cut short before it eats the budget.
         most = max(self.seconds / 4, 2 * self.costs.cohort(candidate, self.short, trials))
-        seconds = most if self.has_time_limit and self.can_promote else None
+        seconds = most if self.has_time_limit and self.can_promote else float("inf")
         return Proposal(candidate.values, self.short, origin, seconds, thresholds)
 
     def untried(self, points: Any) -> Iterator[CandidateInfo]:
@@ -98,7 +98,7 @@ class Standing:
     def values(self, trial: Trial) -> HyperparameterValues:
         """A trial's values. The incumbent gathers what trials that ran side by side have found."""
         values = trial.values or {}
-        if trial is self.incumbent and self.state.executor.workers > 1:
+        if trial is self.incumbent and self.state.workers > 1:
             for preset in (preset for preset in REGULARISERS if preset in self.accepted):
                 values = self.state.describe(
                     apply_preset(self.state.describe(values), preset)

@@ -1,11 +1,8 @@
-"""The default tuner, as a KerasTuner oracle."""
+"""The default tuner."""
 
 from __future__ import annotations
 
-import weakref
-from typing import Any
-
-import keras_tuner
+import dataclasses
 
 from fastak.tuners._state import Proposal, SearchState
 from fastak.tuners.strategies._base import Tuner
@@ -16,25 +13,7 @@ class Greedy(Tuner):
     """The default: short trials choose augmentation and size, and full ones get most time."""
 
     __module__ = "fastak"  # for pickles
-    _plans_budget = True
 
-    def _make_oracle(self, state: SearchState, **settings: Any) -> keras_tuner.Oracle:
-        return _GreedyOracle(state, **settings)
-
-    def _foresee(self, state: SearchState) -> Proposal | None:
-        return self.oracle and propose(state, self.oracle.seed)
-
-
-class _GreedyOracle(keras_tuner.Oracle):
-    def __init__(self, state: SearchState, **settings: Any) -> None:
-        super().__init__(**settings)
-        # The oracle outlives the search, and the data must not.
-        self._state = weakref.ref(state)
-        self._queue: list[Proposal] = []
-
-    def populate_space(self, trial_id: str) -> dict[str, Any]:
-        if not self._queue and (state := self._state()) and (found := propose(state, self.seed)):
-            self._queue = found.unpacked()
-        if not self._queue:
-            return {"status": "STOPPED"}
-        return {"status": "RUNNING", "values": self._queue.pop(0).to_values()}
+    def ask(self, state: SearchState) -> Proposal | None:
+        found = propose(state, state.problem.seed + 1)
+        return found and dataclasses.replace(found, in_cohorts=state.budget.max_trials != 1)
