@@ -56,6 +56,7 @@ FAMILIES = {
     "Table trees": (ak.StructuredDataClassifier, "trees", table),
     "Table linear": (ak.StructuredDataClassifier, "linear", table),
     "Table network": (ak.StructuredDataClassifier, "mlp", table),
+    "Table RealMLP": (ak.StructuredDataClassifier, "realmlp", table),
     "Text linear": (ak.TextClassifier, "linear", texts),
     "Text CNN": (ak.TextClassifier, "cnn", texts),
     "Text RNN": (ak.TextClassifier, "rnn", texts),

@@ -37,16 +37,14 @@ def widest(ak, folder, rows=None, **arguments):
     """The largest preset for images, with the flips and shifts that a search accepts on photos."""
     from keras_tuner import Oracle
 
-    from fastak.tuners.strategies.greedy._portfolio import apply_preset
-
-    class Widest(ak.Greedy):
-        def _make_oracle(self, state, **settings):
-            candidate = state.describe({})
-            for preset in ("huge", "flip", "shift"):
-                candidate = state.describe(apply_preset(candidate, preset))
-            oracle, answer = Oracle(**settings), {"status": "RUNNING", "values": candidate.values}
-            oracle.populate_space = lambda trial_id: answer
-            return oracle
+    class Widest(Oracle):
+        def populate_space(self, trial_id):
+            augmentation = {"horizontal_flip": True, "translation_factor": 0.08}
+            values = {f"image_block/image_augmentation/{n}": v for n, v in augmentation.items()}
+            values |= {"image_block/airbench_filters": 64, "learning_rate": 8e-3}
+            head = {"hidden_units": 0, "label_smoothing": 0.2}
+            values |= {f"classification_head/{name}": value for name, value in head.items()}
+            return {"status": "RUNNING", "values": values}
 
     return images(ak, folder, "cifar10", rows, models=["cnn"], tuner=Widest, **arguments)
 

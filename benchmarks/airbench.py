@@ -18,7 +18,7 @@ from fastak.backend import KernelManager
 from fastak.data import Splitting
 from fastak.training import Scorer, SearchProblem, Trainer, TrainRequest
 from fastak.training._problem import _GPU_BATCH
-from fastak.tuners.strategies.greedy._portfolio import apply_preset
+from fastak.tuners.strategies.greedy._space import with_presets
 
 
 def main(folder: str, epochs: str = "10.8", size: str = "huge") -> None:
@@ -29,9 +29,7 @@ def main(folder: str, epochs: str = "10.8", size: str = "huge") -> None:
     dataset = estimator._read(graph, x, y, splitting=Splitting(fraction=0.02), seed=0)
     scorer, kernels = Scorer(graph.heads, dataset.specs), KernelManager("auto")
     problem = SearchProblem(graph, dataset, scorer, kernels, seed=0, batch_size=_GPU_BATCH)
-    candidate = problem.describe({})
-    for preset in (size, "flip", "shift"):
-        candidate = problem.describe(apply_preset(candidate, preset))
+    candidate = with_presets(problem, problem.describe({}), size, "flip", "shift")
     result = Trainer(problem).run(TrainRequest(candidate.values, dataset.folds, float(epochs)))
     if result.error:
         raise result.error

@@ -1,10 +1,13 @@
-"""Learns the portfolio for tables, on the learning half of the suite.
+"""Learns the portfolios for tables on a CPU and on a GPU, from the learning half of the suite.
 
 Usage: python benchmarks/portfolio.py DATA_FOLDER
 
 Every candidate is trained once on every table, and its out-of-fold predictions are kept in
 benchmarks/results/portfolio/, from which a run that was cut off goes on. Candidates are then
 chosen one by one, each time the one that lowers the blend's error most for its seconds.
+
+Networks are trained twice: briefly, as a CPU opens with them, and at full length, as a GPU does.
+Seconds on a GPU are estimated, so the script needs none.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ import os
 import random
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -22,14 +25,18 @@ from typing import Any
 import _suite
 import numpy as np
 from _common import HERE, in_fresh_process, serve
+from scipy import stats
 
 RESULTS = HERE / "results" / "portfolio"
 SHIPPED = HERE.parent / "fastak" / "blocks" / "tabular" / "portfolio.json"
 # To save time, a table of over the first number of rows gets one holdout, and at most the second.
 CROSS_VALIDATED_ROWS, MAX_ROWS = 2500, 15_000
 MEMBERS = 3  # of a blend of cross-validated trials
-MAX_ENTRIES, MIN_GAIN = 12, 1e-4  # as a share of the error, on the average table
-MAX_REGRET = 0.2  # beside a table's best candidate, or a nearly separable one would decide it all
+MAX_ENTRIES, MIN_GAIN = 14, 1e-4  # as a share of the error, on the average table
+# A regret is a share of a table's least error, or of this share of a constant's if that is more.
+# Otherwise a few rows of a nearly separable table would decide it all.
+MIN_ERROR, MAX_REGRET = 0.25, 0.2
+GPU_NETWORK_SECONDS, GPU_LANES = 2.0, 4  # an H100 needs 1.2 s to compile, and little to train
 TREES = {
     "max_depth": [2, 3, 4, 6, 8, 10],
     "shrinkage": [0.04, 0.08],
@@ -51,57 +58,70 @@ def candidates() -> list[dict[str, Any]]:
     rng, links = random.Random(0), (False, True)
     drawn = ({name: rng.choice(options) for name, options in TREES.items()} for _ in range(17))
     kernels = [(0.5, 0.0), (0.5, 0.5), (1.0, 0.5), (1.0, 1.0), (2.0, 1.0)]
+    networks = [
+        entry("mlp", 4e-3),
+        entry("mlp", 8e-3, 0.2, bins=8, members=8, num_units=64, num_layers=3),
+        entry("realmlp", 4e-3),
+        entry("realmlp", 2e-3, 0.0, dropout=0.3),
+        entry("realmlp", 8e-3, 0.0, frequency=0.5),
+        entry("realmlp", 8e-3, 0.2, frequency=0.02, dropout=0.05),
+    ]
+    grouped = {"group_means": True, "pairs": True}
     return [
         entry("trees", pairs=True),
+        entry("trees", **grouped),
+        entry("trees", max_depth=3, shrinkage=0.04, column_share=0.3, **grouped),
+        entry(
+            "trees", max_depth=4, column_share=0.45, random_splits=True, log_link=True, **grouped
+        ),
         entry("trees"),
         *(entry("trees", **values) for values in drawn),
         *(entry("linear", bins=bins, log_link=link) for bins in (0, 8) for link in links),
         *(entry("kernel", distance=d, relevance=r, log_link=x) for d, r in kernels for x in links),
-        entry("mlp", 4e-3),
-        entry("mlp", 8e-3, bins=0, members=4, num_units=64),
-        entry("mlp", 8e-3, 0.2, bins=8, members=8, num_units=64, num_layers=3),
+        *(network | {"device": device} for network in networks for device in ("cpu", "gpu")),
     ]
 
 
 def evaluate(folder: str, name: str) -> dict[str, Any]:
     """Train every candidate on one table, and store what each predicted."""
     import fastak as ak
-    from fastak.tuners import _history, _state
-    from fastak.tuners.strategies.greedy import _tuner
+    from fastak.tuners import Proposal, Tuner
 
-    def proposals(state: Any) -> Any:
-        block = "structured_data_block"
+    def proposals(state: Any) -> Iterator[Proposal]:
+        block, done = "structured_data_block", {}
         for entry in candidates():
             own = {f"{block}/{entry['family']}/{n}": v for n, v in entry["values"].items()}
             found = state.describe({f"{block}/block_type": entry["family"]} | own | entry["recipe"])
-            wanted.append(found.values)
-            if wanted.count(found.values) == 1:
-                yield _state.Proposal(found.values, state.short_epochs)
-
-    def propose(state: Any, seed: int) -> Any:
+            epochs = state.full_epochs if entry.get("device") == "gpu" else state.short_epochs
+            if (key := (str(found.values), epochs)) not in done:
+                yield Proposal(found.values, epochs)
+                if not (trial := state.history.finished[-1]).is_complete:
+                    raise RuntimeError(f"{trial.values} failed: {trial.reason}")
+                # Each would have to be compiled if it came alone.
+                seconds = (
+                    trial.seconds
+                    - trial.setup_seconds
+                    + compiling.setdefault(found.program, trial.setup_seconds)
+                )
+                done[key] = state.history.models[trial.name].predictions[0], seconds
+            results.append(done[key])
         dataset = state.problem.dataset
-        stored["targets"] = dataset.targets(dataset.scored_rows)[0]
-        return next(waiting.setdefault(seed, proposals(state)), None)
+        predictions, seconds = zip(*results, strict=True)
+        targets = dataset.targets(dataset.scored_rows)[0]
+        np.savez(RESULTS / f"{name}.npz", predictions=predictions, seconds=seconds, targets=targets)
 
-    def keep(history: Any, trial: Any, model: Any) -> None:
-        if model is None:
-            raise RuntimeError(f"{trial.values} failed: {trial.reason}")
-        done.append((trial.values, model.predictions[0], trial.seconds))
-        add(history, trial, model)
+    class Listed(Tuner):
+        def ask(self, state: Any) -> Proposal | None:
+            return next(vars(self).setdefault("waiting", proposals(state)), None)
 
-    wanted, done, stored, waiting, add = [], [], {}, {}, _history.TrialHistory.add
-    _tuner.propose, _history.TrialHistory.add = propose, keep
+    results, compiling = [], {}
     warnings.simplefilter("ignore")
     x, y = _suite.load(folder, name)
     is_regression = _suite.TABLES[name].kind == "values"
     task = ak.StructuredDataRegressor if is_regression else ak.StructuredDataClassifier
     split = 0.4 if len(y) > CROSS_VALIDATED_ROWS else None
-    model = task(max_trials=1000, seed=0, verbose=0, ensemble=False)
+    model = task(max_trials=1000, seed=0, verbose=0, ensemble=False, tuner=Listed)
     model.fit(x[:MAX_ROWS], y[:MAX_ROWS], validation_split=split)
-    _, predictions, seconds = zip(
-        *(next(d for d in done if d[0] == v) for v in wanted), strict=True
-    )
-    np.savez(RESULTS / f"{name}.npz", predictions=predictions, seconds=seconds, **stored)
     return {}
 
 
@@ -112,6 +132,12 @@ class Results:
     targets: np.ndarray
     predictions: np.ndarray
     seconds: np.ndarray
+
+    @property
+    def constant_error(self) -> float:
+        if self.targets.ndim == 2:
+            return float(self.targets.std())
+        return float(stats.entropy(np.bincount(self.targets.astype(int))))
 
     def error(self, members: Sequence[int]) -> float:
         """That of a blend of these candidates, on rows that did not choose its weights."""
@@ -137,22 +163,28 @@ class Results:
         return total**0.5 if is_values else total
 
 
-def choose(tables: Sequence[Results]) -> list[int]:
+def choose(tables: Sequence[Results], device: str) -> list[int]:
     """The candidates' numbers, in their order. Trees with pairs lead: they suit any table."""
     entries = candidates()
     seconds = np.mean([table.seconds for table in tables], axis=0)
+    if device == "gpu":
+        seconds = np.where(
+            [bool(e["recipe"]) for e in entries], GPU_NETWORK_SECONDS, seconds / GPU_LANES
+        )
+    offered = [n for n, entry in enumerate(entries) if entry.get("device", device) == device]
 
     bests = [min(table.error([n]) for n in range(len(entries))) for table in tables]
+    units = np.maximum(bests, [MIN_ERROR * table.constant_error for table in tables])
 
     def score(members: Sequence[int]) -> float:
-        regrets = np.divide([table.error(members) for table in tables], bests) - 1
+        regrets = np.subtract([table.error(members) for table in tables], bests) / units
         return float(regrets.clip(None, MAX_REGRET).mean())
 
     chosen = [0]
     while len(chosen) < MAX_ENTRIES:
         now = score(chosen)
         print(f"{now:.4f} after {seconds[chosen].sum():.1f} s: {entries[chosen[-1]]}", flush=True)
-        gains = {n: now - score([*chosen, n]) for n in range(len(entries)) if n not in chosen}
+        gains = {n: now - score([*chosen, n]) for n in offered if n not in chosen}
         if not (useful := [n for n, gain in gains.items() if gain >= MIN_GAIN]):
             break
         chosen.append(max(useful, key=lambda n: gains[n] / seconds[n]))
@@ -173,8 +205,12 @@ def stored_results(folder: str) -> list[Results]:
 
 
 def main(folder: str) -> None:
-    lines = [json.dumps(candidates()[number]) for number in choose(stored_results(folder))]
-    SHIPPED.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+    tables, parts = stored_results(folder), []
+    for device in ("cpu", "gpu"):
+        entries = (candidates()[number] for number in choose(tables, device))
+        lines = (json.dumps({k: v for k, v in e.items() if k != "device"}) for e in entries)
+        parts.append(f'"{device}": [\n' + ",\n".join(lines) + "\n]")
+    SHIPPED.write_text("{\n" + ",\n".join(parts) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ _BLOCK = bytes(1 << 17)  # hashing it releases Python's lock
 class _Lane:
     cores: int
     stop: threading.Event
+    has_device: bool
 
 
 _lanes: set[_Lane] = set()  # those that are at work, in the whole process
@@ -36,9 +37,9 @@ _own_lane = contextvars.ContextVar[_Lane | None]("lane", default=None)
 
 
 @contextlib.contextmanager
-def in_lane(cores: int, stop: threading.Event) -> Iterator[None]:
+def in_lane(cores: int, stop: threading.Event, *, has_device: bool) -> Iterator[None]:
     """Reserve some cores for this thread's work, which `stop` interrupts."""
-    _lanes.add(lane := _Lane(cores, stop))
+    _lanes.add(lane := _Lane(cores, stop, has_device))
     try:
         with setting(_own_lane, lane):
             yield
@@ -50,6 +51,11 @@ def check_interrupt() -> None:
     """Raise in a lane that has been told to stop, since only the main thread receives Ctrl-C."""
     if (lane := _own_lane.get()) and lane.stop.is_set():
         raise KeyboardInterrupt
+
+
+def has_device() -> bool:
+    """Whether this thread's work would not have to queue behind another lane's on the device."""
+    return (lane := _own_lane.get()) is None or lane.has_device
 
 
 def free_cores() -> int:

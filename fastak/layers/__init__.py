@@ -68,7 +68,13 @@ from fastak.layers._tabular._columns import (
     Recentre,
     RobustScale,
 )
-from fastak.layers._tabular._embeddings import ColumnEmbedding, Members
+from fastak.layers._tabular._embeddings import (
+    ColumnEmbedding,
+    LearnedScale,
+    Members,
+    PeriodicEmbedding,
+)
+from fastak.layers._tabular._groups import GroupMeans
 from fastak.layers._tabular._lookup import CATEGORY_BYTES, HashBytes, Lookup, TokenLookup
 from fastak.layers._tabular._pairs import ColumnPairs
 from fastak.layers._tabular._string_inputs import CellModel, IsoDates, Narrow, StringBytes

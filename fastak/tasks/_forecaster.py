@@ -334,11 +334,7 @@ class TimeseriesForecaster(AutoModel):
         check_pretrained(self.pretrained)
         history, block = HistoryInput(self.lookback), TimeseriesBlock()
         head = ForecastHead(None if isinstance(self.loss, Unset) else self.loss, self.metrics)
-        # A block's attributes name the search's folder, so it has only those that were changed.
-        for name in ("season", "non_negative", "point", "pretrained"):
-            usual = "1" if name == "season" else "auto"  # 1 is the same as finding no season
-            if (given := getattr(self, name)) is not None and str(given) != usual:
-                setattr(block, name, given)
+        block.pretrained = self.pretrained
         return history, head(block(history))
 
     def _read(self, graph: Graph, x: Any, y: Any, **arguments: Any) -> Dataset:

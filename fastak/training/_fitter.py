@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastak._records import Status
+from fastak.backend import has_device
 from fastak.blocks import BASELINE
 from fastak.training._layer_fitter import Memos
 from fastak.training._messages import Progress, TrainRequest
@@ -80,6 +81,7 @@ class Fitter:
         return {
             "deadline": self._turn.deadline.after(share / self._turn.left),
             "seed": self.request.seed,
+            "has_gpu": bool(self._problem.kernels.gpu) and has_device(),
             "parameter_budget": self.request.parameter_budget,
         }
 

@@ -13,7 +13,7 @@ from fastak.tuners.strategies._base import SearchResults, Tuner
 from fastak.tuners.strategies._keras_tuner import BayesianOptimization, Hyperband, RandomSearch
 from fastak.tuners.strategies._oracle_tuner import OracleTuner
 from fastak.tuners.strategies._registry import make_tuner
-from fastak.tuners.strategies.greedy._standing import FULL, START
-from fastak.tuners.strategies.greedy._tuner import Greedy
+from fastak.tuners.strategies.greedy._choose import Greedy
+from fastak.tuners.strategies.greedy._family import FULL, START
 
 __all__ = ["BayesianOptimization", "Greedy", "Hyperband", "RandomSearch"]

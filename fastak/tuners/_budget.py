@@ -11,8 +11,8 @@ from fastak._records import Trial
 from fastak.tuners._history import gain_over_baseline, uninterrupted
 
 _DEFAULT_SECONDS = 290.0  # with room to spare under the promised 300
-# With neither limit set, the search ends after this many trials in a row that have not lowered the
-# best loss by this share of its gain over the baseline. Both are judgements.
+# With neither limit set, the search ends after this many trials in a row, for each lane, that have
+# not lowered the best loss by this share of its gain over the baseline. Both are judgements.
 _PATIENCE = 8
 _MIN_GAIN = 0.002
 
@@ -75,7 +75,7 @@ class Budget:
             else min(max(30.0 * (self.max_trials or 1), 60.0), 300.0)
         )
 
-    def trials_left(self, trials: Sequence[Trial], baseline_loss: float) -> float:
+    def trials_left(self, trials: Sequence[Trial], baseline_loss: float, lanes: int) -> float:
         finished = uninterrupted(trials)
         if not self._open_ended:
             return (self.max_trials or math.inf) - len(finished)
@@ -86,4 +86,4 @@ class Budget:
                 gain = abs(gain_over_baseline(trial.loss, baseline_loss))
                 if trial.loss < best - _MIN_GAIN * gain:
                     best, stale = trial.loss, 0
-        return _PATIENCE - stale
+        return _PATIENCE * lanes - stale

@@ -84,6 +84,10 @@ class CostModel:
             width = math.ceil(width / 2)
         return width
 
+    def places(self, candidate: CandidateInfo) -> int:
+        """Count the trials that one stack has room for."""
+        return max(self.width(candidate, in_cohorts=True) // len(self._problem.dataset.folds), 1)
+
     def cohort(self, candidate: CandidateInfo, epochs: float, trials: int) -> float:
         """Seconds for so many trials of the candidate's program, as they are halved."""
         folds, width = len(self._problem.dataset.folds), self.width(candidate, in_cohorts=True)

@@ -123,14 +123,20 @@ def blend_row(state: SearchState, shares: Shares, scores: dict[str, float]) -> T
 def _even(
     pool: dict[str, Trial], score: Callable[[Shares], float], chosen: Shares, independent_rows: int
 ) -> dict[str, float]:
-    """Equal shares for the leader of each family that may be best; none if `chosen` is better.
+    """Give equal shares to one trial of each family that may be best; none if `chosen` is better.
 
-    Weights that are fitted on a few origins lose to equal ones (Smith and Wallis, 2009).
+    Weights that are fitted on a few origins lose to equal ones (Smith and Wallis, 2009). For the
+    same reason, a later trial stands for its family only if it is clearly ahead of the earlier.
     """
-    leaders = {trial.family: name for name, trial in reversed(pool.items())}.values()
-    scores = {name: score({name: 1.0}) for name in pool if name in leaders}
+    scores = {name: score({name: 1.0}) for name in pool}
     best = min(scores.values())
     error = abs(best) / math.sqrt(independent_rows)
-    near = [name for name in scores if scores[name] <= best + _JOINING * error][:_MAX_MEMBERS]
+    picks: dict[str, str] = {}
+    for name in sorted(pool, key=int):
+        earlier = picks.setdefault(pool[name].family, name)
+        if scores[name] < scores[earlier] - _PREFERENCE * error:
+            picks[pool[name].family] = name
+    near = [n for n in pool if n in picks.values() and scores[n] <= best + _JOINING * error]
+    near = near[:_MAX_MEMBERS]
     even = dict.fromkeys(near, 1 / len(near))
     return even if score(even) <= score(chosen) + _PREFERENCE * error else {}

@@ -65,9 +65,12 @@ class TrialHistory:
         if model is not None:
             self.models[trial.name] = model
         self.finished.append(trial)
-        ranked = self.ranked(self.trials)  # besides the best, each family keeps its own
+        ranked = self.ranked(
+            self.trials
+        )  # besides the best, each family keeps its best and its first
         leaders = {t.family: t.name for t in reversed(ranked)}.values()
-        wanted = {trial.name, *leaders, *(t.name for t in ranked[:_KEPT])}
+        firsts = {t.family: t.name for t in reversed(self.trials) if t.is_complete}.values()
+        wanted = {trial.name, *leaders, *firsts, *(t.name for t in ranked[:_KEPT])}
         wanted |= {t.name for t in self.finished if t.is_baseline}
         self.models = {name: kept for name, kept in self.models.items() if name in wanted}
 

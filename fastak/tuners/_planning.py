@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import math
+from collections import Counter
+from collections.abc import Callable, Iterator
 
 from fastak._records import Status, Trial
 from fastak.training import TrainRequest
 from fastak.tuners._state import Proposal, SearchState
+from fastak.tuners.executors._base import CORES
+
+_LOOKAHEAD = 3  # trials, which reaches from the first through both augmentations to the size
 
 
 def trials_for(state: SearchState, proposal: Proposal) -> list[Trial]:
-    """Make a running trial for each of a proposal's candidates."""
+    """Make a running trial for each of a proposal's candidates, with its expected length."""
     history, trials = state.history, list[Trial]()
     parent = next((t for t in history.trials if t.name == proposal.parent), None)
-    for origin, values in [(proposal.origin, proposal.values), *proposal.companions]:
+    points = [(proposal.origin, proposal.values), *proposal.companions]
+    seconds = state.costs.cohort(state.describe(proposal.values), proposal.epochs, len(points))
+    for origin, values in points:
         candidate = state.describe(values)
         trial = Trial(
             str(int(history.next_name) + len(trials)),
@@ -23,6 +32,8 @@ def trials_for(state: SearchState, proposal: Proposal) -> list[Trial]:
             origin=origin,
             parent=proposal.parent,
             total_epochs=parent.total_epochs if parent else 0.0,
+            epochs=proposal.epochs,
+            seconds=min(seconds, proposal.seconds, state.budget.left) / len(points),
             parameters=state.size(candidate),
             layers=candidate.layers,
             flops=candidate.flops,
@@ -57,8 +68,32 @@ def request_for(state: SearchState, proposal: Proposal) -> TrainRequest:
     )
 
 
-def seconds_for(state: SearchState, proposal: Proposal) -> float:
-    """Predict how long a proposal will take."""
-    candidate, trials = state.describe(proposal.values), 1 + len(proposal.companions)
-    seconds = state.costs.cohort(candidate, proposal.epochs, trials)
-    return min(seconds, proposal.seconds, state.budget.left)
+def foresee(
+    state: SearchState, ask: Callable[[SearchState], Proposal | None]
+) -> Iterator[TrainRequest]:
+    """Yield the device's next requests that are worth compiling for, if no trial brings news.
+
+    A trial is imagined to end when it is expected to, and to tie with its family's best.
+    """
+    history, budget = copy.copy(state.history), copy.copy(state.budget)
+    busy = Counter({CORES: state.workers})
+    imagined = dataclasses.replace(state, history=history, budget=budget, busy=busy)
+    ending = [trial for trial in history.running if not trial.gradient_free]
+    history.running = [trial for trial in history.running if trial.gradient_free]
+    running = {state.describe(trial.values or {}).program for trial in ending}
+    for _ in range(_LOOKAHEAD):
+        for trial in ending:
+            kin = [t for t in history.ranked() if t.family == trial.family or t.is_baseline]
+            tied = dataclasses.replace(trial, status=Status.COMPLETED, is_complete=True)
+            tied.scores, tied.total_epochs = kin[0].scores, trial.total_epochs + trial.epochs
+            history.finished = [*history.finished, tied]
+            budget.resumed_seconds += trial.seconds
+        if budget.left <= 0 or imagined.trials_left <= 0 or not (proposal := ask(imagined)):
+            return
+        candidate = state.describe(proposal.values)
+        # A compilation cannot be cut short, so it must not outlast the search.
+        is_in_time = 2 * state.costs.setup(candidate) < state.budget.left
+        is_new = candidate.recipe and candidate.program not in running
+        if is_new and is_in_time and not candidate.requirements:
+            yield request_for(imagined, proposal)
+        ending = trials_for(imagined, proposal)

@@ -14,7 +14,7 @@ from fastak.blocks import Dependency, GraphError, Unavailable
 from fastak.training import CandidateInfo, TrainRequest, TrainResult
 from fastak.tuners._callbacks import SearchCallback
 from fastak.tuners._history import TrialArtifacts
-from fastak.tuners._planning import request_for, seconds_for, trials_for
+from fastak.tuners._planning import foresee, request_for, trials_for
 from fastak.tuners._state import MAX_SKIPS, Proposal, SearchState
 from fastak.tuners.executors._base import NoWorkers
 from fastak.tuners.storage._folder import SearchStorage
@@ -25,7 +25,7 @@ _MAX_FAILURES = 10
 
 
 class Search:
-    """Asks the tuner for each free lane, runs its trials and commits them, until the budget is spent.
+    """Asks the tuner for each free lane, and runs and commits trials, until the budget is spent.
 
     Attributes:
         interrupted: Ctrl-C ended it.
@@ -46,11 +46,12 @@ class Search:
         self._begin(tuner)
         try:
             while True:
+                wants_foresight = False
                 while self._has_room() and (proposal := tuner.ask(self.state)):
                     self._launch(proposal)
-                if self.executor.compiles_ahead and self._may_go_on():
-                    likely = tuner.foresee(self.state)
-                    self.executor.compile_ahead([request_for(self.state, p) for p in likely])
+                    wants_foresight |= self.state.describe(proposal.values).recipe is not None
+                if wants_foresight and tuner.keeps_no_state and self.executor.compiles_ahead:
+                    self.executor.compile_ahead(list(foresee(self.state, tuner.ask)))
                 if not self._endings:
                     break
                 self._collect()
@@ -133,9 +134,7 @@ class Search:
         elif not state.fits(candidate) or not self._fetch(candidate):
             self._end(trials, TrainResult(Status.STOPPED))
         else:
-            request, seconds = request_for(state, proposal), seconds_for(state, proposal)
-            for trial in trials:
-                trial.seconds = seconds / len(trials)
+            request = request_for(state, proposal)
             self.history.running += trials
             first, last = trials[0].name, trials[-1].name
             title = f"trial {first}" if first == last else f"trials {first}-{last}"

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastak._records import HyperparameterValues, Trial
+from fastak._records import HyperparameterValues
 from fastak.blocks import BASELINE
 from fastak.training import CandidateInfo, SearchProblem
 from fastak.tuners._budget import Budget
@@ -22,7 +22,6 @@ from fastak.tuners.executors._base import Executor, lane_for
 _SHORT_STEPS, _MAX_SHORT_STEPS, _MAX_SHORT_EPOCHS = 400, 1000, 30
 _MIN_FULL_EPOCHS, _FULL_TO_SHORT = 30, 4
 MAX_SKIPS = 50  # candidates in a row that are too large or too slow to run; a judgement
-SAMPLE = "sample"  # the origin of a trial on some of the rows
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class SearchState:
     @property
     def trials_left(self) -> float:
         trials = self.history.started if self.budget.max_trials else self.history.trials
-        return self.budget.trials_left(trials, self.history.baseline_loss)
+        return self.budget.trials_left(trials, self.history.baseline_loss, self.workers)
 
     @property
     def workers(self) -> int:
@@ -117,29 +116,6 @@ class SearchState:
         offline = any(d.error and d.downloads for d in self.problem.graph.dependencies.values())
         wanted = [need for need in candidate.requirements if not need.is_fetched]
         return not any(need.error or (need.downloads and offline) for need in wanted)
-
-
-@dataclass(frozen=True)
-class FamilyBudget:
-    """The part of a search that one family has: its trials, and a `fraction` of what is left."""
-
-    state: SearchState
-    start: CandidateInfo
-    fraction: float
-
-    @property
-    def trials(self) -> list[Trial]:
-        return [t for t in self.state.history.started if t.family == self.start.family]
-
-    @property
-    def max_trial_seconds(self) -> float:
-        budget = self.state.budget
-        of_all_workers = min(self.fraction * self.state.workers, 1)
-        return budget.max_trial_seconds * (of_all_workers if budget.has_time_limit else 1)
-
-    @property
-    def trials_left(self) -> float:
-        return max(self.state.trials_left * self.fraction, 1)
 
 
 @dataclass(frozen=True)

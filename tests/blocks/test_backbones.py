@@ -207,16 +207,14 @@ def test_only_photos_are_offered_pretrained_weights_unless_told():
 @pytest.mark.parametrize(("rate", "resolution"), [(2e9, 128), (5e8, 64), (1e8, None)])
 def test_the_resolution_shrinks_to_fit_the_budget(monkeypatch, rate, resolution):
     from fastak.tuners import _budget, _history, _state
-    from fastak.tuners.strategies.greedy import _portfolio
+    from fastak.tuners.strategies.greedy import _space
 
     monkeypatch.setattr(_costs, "_CPU", _costs._Device(rate, 0, 0, efficiency=1))
     monkeypatch.setattr("fastak.backend.KernelManager.throughput", lambda self: rate)
     trainer = trainer_for(ak.ImageClassifier(), PHOTOS, LABELS)
     history = _history.TrialHistory(trainer.problem.scorer.rank)
-    starts = _portfolio.initial_candidates(
-        _state.SearchState(serial(trainer), history, _budget.Budget(40, None))
-    )
-    values = starts["pretrained"].values if "pretrained" in starts else {}
+    starts = _space.starts(_state.SearchState(serial(trainer), history, _budget.Budget(40, None)))
+    values = next((start.values for start in starts if start.family == "pretrained"), {})
     assert values.get("image_block/pretrained/resolution") == resolution
 
 

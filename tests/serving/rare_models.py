@@ -118,6 +118,27 @@ def paired(pairs=True):
     return model.fit(*dense_towns(300, 0), **HOLDOUT)
 
 
+def districts(rows, seed):
+    """The target is how far a size is from the usual one in its district."""
+    rng, usual = np.random.default_rng(seed), np.random.default_rng(0).normal(0, 20, 25)
+    district, apart = rng.integers(25, size=rows), rng.normal(size=rows)
+    return pd.DataFrame(
+        {"district": [f"d{n}" for n in district], "size": usual[district] + apart}
+    ), apart
+
+
+def grouped(group_means=True):
+    block, node = ak.StructuredDataBlock(block_type="trees"), ak.StructuredDataInput()
+    block.group_means, block.max_depth = group_means, 2  # as the search chooses
+    model = ak.AutoModel(node, ak.RegressionHead()(block(node)), **SEARCH)
+    return model.fit(*districts(900, 0), **HOLDOUT)
+
+
+def _realmlp():
+    model = ak.StructuredDataRegressor(models=["realmlp"], max_model_size=2000, **SEARCH)
+    return model.fit(*regions(400, 0), epochs=8, **HOLDOUT)
+
+
 def timid_rows(seed):
     x = np.random.default_rng(seed).normal(size=(200, 2)).astype("float32")
     return x, (x[:, 0] > 0).astype(int)
@@ -221,6 +242,8 @@ def _indexed_forecaster():
 
 
 RARE = {
+    "group_means": (grouped, districts(20, 1)[0]),
+    "realmlp": (_realmlp, regions(20, 2)[0]),
     "spread": (_spread, regions(20, 2)[0].replace({"EU": "eu"})),
     "scans": (_scans, scans(6)[0]),
     "indexed_forecaster": (_indexed_forecaster, None),

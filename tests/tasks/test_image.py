@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 import fastak as ak
-from fastak.tuners.strategies.greedy._portfolio import apply_preset
+from fastak.tuners.strategies.greedy._space import with_presets
 from tests.helpers import QUICK, Runs, numpy, stripes, trainer_for
 
 X, Y = stripes()
@@ -186,9 +186,7 @@ def test_the_functional_api_on_mnist(mnist):
 
 def test_only_the_widest_network_gets_stronger_smoothing_and_shifts():
     def settings(size):
-        candidate = problem.describe({})
-        for preset in (size, "shift"):
-            candidate = problem.describe(apply_preset(candidate, preset))
+        candidate = with_presets(problem, problem.describe({}), size, "shift")
         ends = ("airbench_filters", "label_smoothing", "translation_factor")
         return [v for end in ends for name, v in candidate.values.items() if name.endswith(end)]
 

@@ -8,7 +8,7 @@ from PIL import Image
 import fastak as ak
 from fastak.blocks.pretrained import _hub
 from fastak.tuners import _budget, _history, _state
-from fastak.tuners.strategies.greedy._portfolio import initial_candidates
+from fastak.tuners.strategies.greedy._space import starts
 from tests.checkpoints import WIDTH, checkpoint, dinov2
 from tests.helpers import QUICK, gradients, only_tensorflow, reviews, serial, trainer_for, trials_of
 
@@ -42,7 +42,7 @@ def families(estimator, x):
     trainer = trainer_for(estimator, x, LABELS)
     history = _history.TrialHistory(trainer.problem.scorer.rank)
     state = _state.SearchState(serial(trainer), history, _budget.Budget(None, 10))
-    return list(initial_candidates(state))
+    return [start.family for start in starts(state)]
 
 
 def test_paths_are_beside_the_file_or_else_in_the_working_folder(fitted, folder, monkeypatch):

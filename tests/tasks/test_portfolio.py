@@ -1,5 +1,6 @@
 """The learned portfolio for tables, and the models that it brought."""
 
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -9,14 +10,13 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import fastak as ak
 from fastak.blocks.tabular._portfolio import entries
+from fastak.layers import GroupMeans
 from fastak.layers._estimators import _lightgbm
 from fastak.training.device import _columns
-from fastak.tuners._budget import Budget
-from fastak.tuners._history import TrialHistory
-from fastak.tuners._state import SearchState
-from fastak.tuners.strategies.greedy import _learned
-from tests.helpers import serial, trainer_for, trials_of
-from tests.serving.rare_models import dense_towns, paired
+from fastak.tuners import Proposal, Tuner
+from fastak.tuners.strategies.greedy import _moves
+from tests.helpers import numpy, trainer_for, trials_of
+from tests.serving.rare_models import dense_towns, districts, grouped, paired
 
 SETTINGS = {"seed": 0, "verbose": 0}
 HOLDOUT = {"validation_split": 0.25}
@@ -28,26 +28,25 @@ def waves(rows, seed=0):
     return x, np.sin(x[:, 0] * x[:, 1]) + x[:, 0]
 
 
-def test_every_entry_is_a_point_of_the_search_space():
-    trainer = trainer_for(ak.StructuredDataRegressor(), *waves(40))
-    state = SearchState(
-        serial(trainer), TrialHistory(trainer.problem.scorer.rank), Budget(60, None)
-    )
-    proposals = list(_learned.portfolio(state, {entry["family"]: None for entry in entries()}))
-    assert len(proposals) == len(entries()) > 5
-    for proposal, entry in zip(proposals, entries(), strict=True):
-        space = {hp.name.split("/")[-1]: hp for hp in state.describe(proposal.values).hp.space}
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_every_entry_is_a_point_of_the_search_space(device):
+    x, y = waves(40)
+    table = pd.DataFrame(x).assign(side=np.where(x[:, 3] > 0, "l", "r"))
+    problem = trainer_for(ak.StructuredDataRegressor(), table, y).problem
+    assert len(entries()[device]) > 5
+    for number, entry in enumerate(entries()[device], 1):
+        found = problem.describe(problem.describe({}).presets[f"portfolio:{device}:{number}"])
+        space = {hp.name.split("/")[-1]: hp for hp in found.hp.space if "head" not in hp.name}
         for name, value in (entry["values"] | entry["recipe"]).items():
-            assert proposal.values[space[name].name] == value
+            assert found.values[space[name].name] == value
             assert value in getattr(space[name], "values", (False, True))
 
 
 def test_a_timed_search_follows_the_portfolio_after_a_sample_of_a_large_table(monkeypatch):
-    monkeypatch.setattr(_learned, "_MIN_ROWS_TO_SAMPLE", 300)
-    monkeypatch.setattr(_learned, "_SAMPLE_ROWS", 40)
+    monkeypatch.setattr(_moves, "POLICY", replace(_moves.POLICY, sample_rows=40))
     model = ak.StructuredDataRegressor(time_limit=1000, max_trials=4, **SETTINGS)
     trials = trials_of(model.fit(*waves(400), **HOLDOUT))
-    families = ["trees", *(entry["family"] for entry in entries()[:3])]
+    families = ["trees", *(entry["family"] for entry in entries()["cpu"][:3])]
     assert list(trials["structured_data_block/block_type"]) == families
     assert trials["score"][0] > 1.3 * trials["score"][1]
 
@@ -90,14 +89,14 @@ def test_the_log_link_keeps_the_mean_of_skewed_targets(family, monkeypatch):
     assert 0 < model.predict(x * 1e4).max() < 100
 
 
-def test_a_candidate_that_is_far_behind_on_its_first_fold_skips_the_others(monkeypatch):
-    def statuses():
+def test_a_candidate_that_is_far_behind_on_its_first_fold_skips_the_others():
+    def statuses(x, y):
         model = ak.StructuredDataRegressor(time_limit=1000, max_trials=2, **SETTINGS)
-        return list(trials_of(model.fit(*waves(600), folds=2))["status"])
+        return list(trials_of(model.fit(x, y, folds=2))["status"])
 
-    assert statuses() == ["completed", "completed"]  # on so few rows, a fold tells too little
-    monkeypatch.setattr(_learned, "_MIN_ROWS_TO_RACE", 100)
-    assert statuses() == ["completed", "stopped"]
+    x, y = waves(600)
+    assert statuses(x, y) == ["completed", "stopped"]
+    assert statuses(x, x[:, 0] + x[:, 1]) == ["completed", "completed"]
 
 
 def test_trees_with_pairs_learn_a_ratio():
@@ -105,31 +104,35 @@ def test_trees_with_pairs_learn_a_ratio():
     assert with_pairs < plain / 2
 
 
-def test_a_network_that_is_far_behind_at_half_time_is_stopped(monkeypatch):
-    def status():
-        models = ["trees", "mlp"]
-        model = ak.StructuredDataRegressor(time_limit=1000, max_trials=2, models=models, **SETTINGS)
-        return trials_of(model.fit(x, np.floor(9 * x[:, 0]) % 2, epochs=4, **HOLDOUT))["status"][1]
-
-    def trees_and_a_network():
-        return [entries()[0], next(entry for entry in entries() if entry["family"] == "mlp")]
-
-    x = waves(1200)[0]
-    monkeypatch.setattr("fastak.blocks.tabular._portfolio.entries", trees_and_a_network)
-    assert status() == "completed"
-    monkeypatch.setattr(_learned, "_MIN_ROWS_TO_RACE", 100)
-    assert status() == "stopped"
+def test_trees_with_group_means_learn_what_is_high_for_its_group():
+    plain, with_means = (grouped(means).evaluate(*districts(900, 1))[0] for means in (False, True))
+    assert with_means < plain / 2
 
 
-def test_the_first_trees_leave_time_for_other_families_on_few_rows_only(monkeypatch):
-    trainer = trainer_for(ak.StructuredDataRegressor(), *waves(40))
-    state = SearchState(
-        serial(trainer), TrialHistory(trainer.problem.scorer.rank), Budget(1000, None)
+def test_a_group_of_few_rows_leaves_no_trace_in_the_means():
+    layer = GroupMeans([2], 1)
+    rows = np.c_[[0, 2, 0, 2, 0, 2, 77, np.nan], [1, 1, 1, 1, 1, 1, 2, 2]].astype("float32")
+    layer.build(rows.shape)
+    layer.adapt(rows)
+    standard = (rows[:, 0] - np.nanmean(rows[:, 0])) / np.nanstd(rows[:, 0])
+    means = np.where(rows[:, 1] == 1, standard[:6].mean(), 0)
+    np.testing.assert_allclose(numpy(layer(rows)), np.c_[means, standard - means], atol=1e-5)
+
+
+def test_realmlp_tunes_its_frequency_in_one_program_and_delivers_what_it_scored():
+    class Frequencies(Tuner):
+        def ask(self, state):
+            slow, fast = ({"structured_data_block/realmlp/frequency": f} for f in (0.02, 2.0))
+            return Proposal(slow, 3, companions=[("frequency", fast)])
+
+    x, check = np.random.default_rng(0).uniform(-1, 1, (2, 1500, 2))
+    validation, settings = (check, np.sin(12 * check[:, 0])), {"ensemble": False, **SETTINGS}
+    model = ak.StructuredDataRegressor(
+        models=["realmlp"], tuner=Frequencies, max_trials=2, **settings
     )
-    starts = {"trees": state.describe({})}
-    assert _learned.opening(state, starts).seconds == pytest.approx(600, rel=0.1)
-    monkeypatch.setattr(_learned, "_MIN_ROWS_TO_RACE", 10)
-    assert _learned.opening(state, starts).seconds is None
+    slow, fast = trials_of(model.fit(x, np.sin(12 * x[:, 0]), validation_data=validation))["score"]
+    assert fast < slow / 5
+    assert model.evaluate(*validation)[0] == pytest.approx(fast, rel=1e-3)
 
 
 @pytest.mark.parametrize(("cells", "searches"), [(1, 1), (10**9, 5)])

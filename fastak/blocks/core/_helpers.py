@@ -67,7 +67,7 @@ def concatenate(tensors: Sequence[KerasTensor]) -> KerasTensor:
     return tensors[0] if len(tensors) == 1 else layers.Concatenate()(list(tensors))
 
 
-def set_lr_multiplier(model: keras.Model, factor: float) -> keras.Model:
+def set_lr_multiplier(model: keras.Layer, factor: float) -> keras.Layer:
     """Make each step of a model's weights `factor` times as long, whatever the optimiser."""
     for weight in model.weights:
         weight._fastak_rate = factor

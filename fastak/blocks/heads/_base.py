@@ -57,7 +57,7 @@ class Head(Block):
     """The base class of `ClassificationHead` and `RegressionHead`."""
 
     dropout: Float = None
-    loss_weight: float = 1
+    loss_weight: float = 1  # for older pickles, which lack it
     _spec: Any  # set on the graph's own copy of the head
     _baselines: ClassVar[Sequence[str]] = ("baseline",)  # their names on the leaderboard
     _cells = "numbers"  # how to read a table's column as its targets
@@ -93,8 +93,7 @@ class Head(Block):
 
     def _weigh(self, loss_weight: float) -> None:
         _checks.between("loss_weight", 0 if loss_weight is None else loss_weight, 0)
-        if loss_weight != 1:
-            self.loss_weight = loss_weight
+        self.loss_weight = loss_weight
 
     def _inspect(self, data: Any, name: str) -> TargetSpec:
         raise NotImplementedError("Subclass ClassificationHead or RegressionHead, not Head.")

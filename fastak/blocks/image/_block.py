@@ -104,7 +104,7 @@ class ImageBlock(Block):
         """Choose the width of airbench's network, or 0 for a `ConvBlock`."""
         if min(n or 0 for n in x.shape[1:3]) < MIN_SIDE or x.shape[-1] > MAX_COLOURS:
             return 0
-        sizes = {"medium": 16, "large": 32, "huge": WIDE}
+        sizes = {"medium": 16, "large": 32, "huge": WIDE, "giant": 96}
         # The options are part of a search folder's key. Change them whenever the network changes,
         # or a resumed search would load its weights into another network.
         filters = self._choose(hp, "airbench_filters", [0, 16, 24, 32, 48, 64, 96, 128], **sizes)

@@ -28,8 +28,7 @@ class TimeseriesBlock(Block):
     """Sums up (rows, steps, features) with one of the families "mlp", "cnn" (dilated) and "rnn"."""
 
     _takes = SeriesTensors
-    # A forecaster sets the first unless it is None, since attributes name a search's folder.
-    pretrained: Pretrained = None
+    pretrained: Pretrained = None  # a forecaster sets it
     block_type = None
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> Any:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from keras import KerasTensor, layers
+from keras import KerasTensor, layers, ops
 from keras_tuner import HyperParameters
 
 from fastak import _checks
@@ -29,13 +29,24 @@ from fastak.blocks.pretrained._families import (
 from fastak.blocks.tabular._encoders import encoded, gains_from_encoders
 from fastak.blocks.tabular._linear import linear_model, log_link, present
 from fastak.blocks.tabular._portfolio import offer_portfolio
+from fastak.blocks.tabular._realmlp import realmlp
 from fastak.blocks.tabular._tensors import TableTensors
-from fastak.layers import Bins, ColumnPairs, Forest, Kernel, Members, Standardize
+from fastak.layers import (
+    Bins,
+    CastToFloat32,
+    ColumnPairs,
+    Forest,
+    GroupMeans,
+    Kernel,
+    Members,
+    Standardize,
+)
 
-_FAMILIES = ("trees", "linear", "mlp", "kernel")
+_FAMILIES = ("trees", "linear", "mlp", "kernel", "realmlp")
 _MAX_OUTPUTS_FOR_TREES = 100  # each needs trees of its own; a judgement
 _MAX_KERNEL_WIDTH = 1600  # its time grows by the cube of this, and cannot be cut short
 _MAX_EMBEDDED_NUMBERS = 200  # each widens the first layer; a judgement
+_GROUPINGS, _GROUPED_NUMBERS = 3, 4  # each combination adds two columns too; judgements
 _MAX_PAIRS, _MAX_PAIRED_NUMBERS = 8, 200  # each pair adds two columns to grow trees on; judgements
 
 
@@ -61,16 +72,16 @@ class StructuredDataBlock(_TableBlock):
     """Everything between a table and a head.
 
     Args:
-        normalize: Scale the numbers for "linear" and "mlp". None means True.
-        block_type: "trees", "linear", "kernel", "mlp", "pretrained" or "fine_tuned"; None means
-            searched. The first three learn from the targets without gradients, so they need the
-            block to feed heads and nothing else. The last two read text and image columns with
-            pretrained networks.
+        normalize: Scale the numbers for "linear" and the networks. None means True.
+        block_type: "trees", "linear", "kernel", "mlp", "realmlp", "pretrained" or "fine_tuned";
+            None means searched. The first three learn from the targets without gradients, so they
+            need the block to feed heads and nothing else. The last two read text and image columns
+            with pretrained networks.
         categorical_encoding: False says that there are no categories, and is an error if there are.
         pretrained: As in `TextBlock` and `ImageBlock`, for the columns of text and of images.
     """
 
-    pretrained: Pretrained = None  # and no attribute then, since those name a search's folder
+    pretrained: Pretrained = None  # for older pickles, which lack it
 
     @_checks.strict
     def __init__(
@@ -90,8 +101,7 @@ class StructuredDataBlock(_TableBlock):
         self.normalize = normalize
         self.block_type = block_type
         self.categorical_encoding = categorical_encoding
-        if pretrained is not None:
-            self.pretrained = pretrained
+        self.pretrained = pretrained
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> Any:
         table = self._table(inputs)
@@ -105,6 +115,8 @@ class StructuredDataBlock(_TableBlock):
         possible = {"trees": 0 < outputs <= _MAX_OUTPUTS_FOR_TREES, "linear": outputs > 0}
         is_plain = not (table.texts or table.photos) and table.one_hot_width <= _MAX_KERNEL_WIDTH
         possible["kernel"] = possible["trees"] and is_plain
+        numbers = 0 if table.numbers is None else table.numbers.shape[1]
+        possible["realmlp"] = not (table.texts or table.photos) and numbers <= _MAX_EMBEDDED_NUMBERS
         new = [name for name in _FAMILIES if possible.get(name, True)]
         family = self._family(hp, self._offered(hp, table, new))
         if outputs:
@@ -121,6 +133,8 @@ class StructuredDataBlock(_TableBlock):
             filled = table.filled(self._choose(hp, "normalize", [True]))
             if family in ("linear", FROZEN) and outputs:
                 return linear_model(hp, table, filled, vectors)
+            if family == "realmlp":
+                return realmlp(hp, table, filled)
             vectors = [Standardize()(x) if family == FROZEN else x for x in vectors]
             return self._network(hp, table, filled, vectors, for_heads=outputs > 0 and not vectors)
 
@@ -158,6 +172,8 @@ class StructuredDataBlock(_TableBlock):
         width = 0 if table.numbers is None else table.numbers.shape[1]
         if 1 < width <= _MAX_PAIRED_NUMBERS and self._choose(hp, "pairs", [False, True]):
             numbers.append(ColumnPairs(min(math.comb(width, 2), _MAX_PAIRS))(table.numbers))
+        if width and table.sizes and self._choose(hp, "group_means", [False, True]):
+            numbers.append(_group_means(table, min(width, _GROUPED_NUMBERS)))
         inexact = sum(vector.shape[1] for vector in numbers)
         numbers += [] if table.numbers is None else [table.numbers]
         found = present(numbers=concatenate(numbers) if numbers else None, ids=table.ids)
@@ -212,3 +228,10 @@ class StructuredDataBlock(_TableBlock):
             return keep_float32(last)(x)
 
         return LogitsBuilder(own_heads)
+
+
+def _group_means(table: TableTensors, count: int) -> KerasTensor:
+    """Compare so many numbers with their means in each of the finest categorical columns."""
+    finest = sorted(range(len(table.sizes)), key=lambda n: -table.sizes[n])[:_GROUPINGS]
+    ids = CastToFloat32()(ops.take(table.ids, finest, axis=1))
+    return GroupMeans([table.sizes[n] for n in finest], count)(concatenate([table.numbers, ids]))

@@ -17,13 +17,15 @@ from fastak.blocks.core._presets import PORTFOLIO
 def offer_portfolio(hp: HyperParameters, families: Sequence[str]) -> None:
     """Make a preset of each entry of these families, for the block in whose scope `hp` is."""
     with build_context() as context:
-        for number, entry in enumerate(entries(), 1):
-            if (family := entry["family"]) in families:
-                own = {f"{family}/{name}": value for name, value in entry["values"].items()}
-                named = {hp._get_name(n): v for n, v in ({"block_type": family} | own).items()}
-                context.presets[f"{PORTFOLIO}{number}"] = named | entry["recipe"]
+        for device, listed in entries().items():
+            for number, entry in enumerate(listed, 1):
+                if (family := entry["family"]) in families:
+                    own = {f"{family}/{name}": value for name, value in entry["values"].items()}
+                    named = {hp._get_name(n): v for n, v in ({"block_type": family} | own).items()}
+                    context.presets[f"{PORTFOLIO}{device}:{number}"] = named | entry["recipe"]
 
 
 @functools.cache
-def entries() -> list[dict[str, Any]]:
+def entries() -> dict[str, list[dict[str, Any]]]:
+    """Read the portfolios, by "cpu" and "gpu"."""
     return json.loads((resources.files(__package__) / "portfolio.json").read_bytes())

@@ -46,7 +46,7 @@ class TextBlock(TextReader):
             gives the one encoder to use.
     """
 
-    pretrained: Pretrained = None  # and no attribute then, since those name a search's folder
+    pretrained: Pretrained = None  # for older pickles, which lack it
 
     @_checks.strict
     def __init__(
@@ -66,8 +66,7 @@ class TextBlock(TextReader):
         self.max_tokens = max_tokens
         self.block_type = block_type
         self.pretraining = pretraining
-        if pretrained is not None:
-            self.pretrained = pretrained
+        self.pretrained = pretrained
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> Any:
         text = self._text(inputs)

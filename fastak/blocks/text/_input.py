@@ -24,7 +24,7 @@ class TextInput(Input):
     """
 
     _row_ranks = (0,)
-    text_column: str | None = None  # and no attribute then, since those name a search's folder
+    text_column: str | None = None  # for older pickles, which lack it
 
     @_checks.strict
     def __init__(
@@ -39,8 +39,7 @@ class TextInput(Input):
         if (max_length or 0) > LONGEST:
             raise ValueError(f"max_length must be at most {LONGEST}, but is {max_length}.")
         self.max_length = max_length
-        if text_column is not None:
-            self.text_column = text_column
+        self.text_column = text_column
 
     def _open(self, data: Any, name: str) -> Any:
         return open_text(data, name)

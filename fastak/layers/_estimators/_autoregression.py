@@ -122,8 +122,9 @@ class Autoregression(Extrapolation):
         for _ in range(2 if self.robust or gaps[:rows].any() else 1):
             factor = weights[:rows] * share * trust
             a, b = x[:rows] * factor, np.where(gaps[:rows], guess, y[:rows]) * factor
-            values, vectors = np.linalg.eigh((a.T @ a).astype("float64"))
-            values, turned = np.maximum(values, 0)[:, None], vectors.T @ (a.T @ b)
+            held = data.for_products(a, a.shape[1] + b.shape[1], 1)
+            values, vectors = np.linalg.eigh((held.T @ a).astype("float64"))
+            values, turned = np.maximum(values, 0)[:, None], vectors.T @ (held.T @ b)
             unit = max(values.sum() / rows, 1e-12)
             kernels = [
                 (vectors @ (turned / (values + penalty * unit))).astype("float32")

@@ -13,7 +13,15 @@ import numpy as np
 import pandas as pd
 from keras import ops
 
-from fastak.backend import ExecutionConfig, assign, check_interrupt, framework, resizable
+from fastak.backend import (
+    ExecutionConfig,
+    GpuMatrix,
+    assign,
+    check_interrupt,
+    framework,
+    gpu_pays,
+    resizable,
+)
 from fastak.layers._base import Layer
 from fastak.layers._preprocessing import moments
 
@@ -51,6 +59,7 @@ class FitData:
         parameter_budget: The most parameters that the layer may gain.
         memo: Where the layer may leave what it has tuned, for the same trial's next folds.
         units: A number for each set of rows that a split may not part, if there are such sets.
+        has_gpu: A GPU is free for its large products.
     """
 
     inputs: Callable[[], Iterator[Any]]
@@ -62,6 +71,7 @@ class FitData:
     parameter_budget: float = math.inf
     memo: dict[str, Any] = field(default_factory=dict)
     units: np.ndarray | None = None
+    has_gpu: bool = False
 
     @property
     def rows(self) -> int:
@@ -80,6 +90,13 @@ class FitData:
             for name, x in chunk.items():
                 joined[name][rows] = x
         return {name: x[:done] for name, x in joined.items()}
+
+    def for_products(self, x: Any, columns: int, products: int) -> Any:
+        """Put a matrix where so many products, each with so many columns, will end soonest."""
+        is_worth = (
+            self.has_gpu and isinstance(x, np.ndarray) and gpu_pays(x.shape, columns, products)
+        )
+        return GpuMatrix(x) if is_worth else x
 
     def first(self, count: int) -> FitData:
         return replace(

@@ -24,6 +24,7 @@ _MANY_OUTPUTS, _MANY_ENTRIES = 10, 5_000_000
 _COSTLY_OUTPUTS = 100  # with more, there is seldom time for every penalty, or to converge
 _MIN_STEPS, _ENTRY_SECONDS, _OUTPUT_SECONDS = 25, 5e-10, 3e-9  # for each output of each step
 _CHUNK = 1 << 19  # outputs that are computed at a time, so that they stay in the cache
+_PRODUCTS = 200  # about as many as a fit takes, over all its penalties
 _MAX_RANK = 2048  # whose axes take about a second to find
 _DENSE_SPEEDUP = 16  # of a dense product over a sparse one, for each entry; a judgement
 _MAX_LOG_RATE = 30.0  # far above any target, and far below float32's end
@@ -55,10 +56,8 @@ def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
     is_large = problem.outputs > _MANY_OUTPUTS or x.size > _MANY_ENTRIES
     splits, is_costly = data.splits()[: 1 if is_large else None], problem.outputs > _COSTLY_OUTPUTS
     share = _affordable_share(x, problem.outputs, data.deadline)
-    fits = [_Fit(problem, x, data.weights, _sample(train, share)) for train, _ in splits]
-    validations = [
-        _Fit(problem, x, data.weights, validation, plain=True) for _, validation in splits
-    ]
+    fits = [_Fit(problem, x, data, _sample(train, share)) for train, _ in splits]
+    validations = [_Fit(problem, x, data, validation, plain=True) for _, validation in splits]
     deadline = data.until(1.0 if data.num_validation else 0.7)
     best = (np.inf, _PENALTIES[0], fits[0].solution, fits[0].weights)
     if is_costly and problem.wanted.ndim == 1 and not sparse.issparse(x):
@@ -81,7 +80,7 @@ def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
     if not data.num_validation and not penalty:
         weights = _discriminant(x, problem, data.weights, np.arange(data.rows))
     elif not data.num_validation:
-        final = _Fit(problem, x, data.weights, _sample(np.arange(data.rows), share))
+        final = _Fit(problem, x, data, _sample(np.arange(data.rows), share))
         final.solution = solution
         final.descend(penalty, data.deadline)
         weights = final.weights
@@ -146,14 +145,16 @@ class _Fit:
     """The linear model of some rows: its loss and its weights, with the bias as the last row."""
 
     def __init__(
-        self, problem: Problem, x: Any, weights: np.ndarray, rows: np.ndarray, plain: bool = False
+        self, problem: Problem, x: Any, data: FitData, rows: np.ndarray, plain: bool = False
     ) -> None:
-        self._task, self._x, self._row_weights = problem.task, x[rows], weights[rows, None]
+        self._task, self._x, self._row_weights = problem.task, x[rows], data.weights[rows, None]
         self._exclusive = problem.wanted.ndim == 1
         self._wanted = problem.wanted[rows].astype("int64" if self._exclusive else "float32")
-        size = max(_CHUNK // problem.outputs, 1) if problem.loss is None else len(rows)
+        whole = data.for_products(self._x, problem.outputs, 0 if plain else _PRODUCTS)
+        is_chunked = problem.loss is None and whole is self._x
+        size = max(_CHUNK // problem.outputs, 1) if is_chunked else len(rows)
         parts = [slice(start, start + size) for start in range(0, len(rows), size)]
-        self._chunks = [(part, self._x[part] if parts[1:] else self._x) for part in parts]
+        self._chunks = [(part, self._x[part] if parts[1:] else whole) for part in parts]
         self.solution = np.zeros((x.shape[1] + 1, problem.outputs), "float32")
         # A weight is its solution times its scale, so one of a larger scale is penalised less.
         self._scales = np.ones_like(self.solution)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,3 +63,50 @@ class Members(Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.count, input_shape[-1])
+
+
+@register
+class PeriodicEmbedding(Layer):
+    """A vector for each number, from cosines of learned frequencies and phases, side by side.
+
+    It takes the numbers, and the same times the spread of the first frequencies. That spread can
+    then differ between the trials of one program.
+    """
+
+    def __init__(self, frequencies: int, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.frequencies = frequencies
+        self.width = width
+
+    def build(self, input_shape: Sequence[Any]) -> None:
+        count, start = input_shape[0][-1], keras.initializers
+        shape, bound = (count, self.frequencies), self.frequencies**-0.5
+        self.first = self.add_weight(shape, start.RandomNormal(0, 1), trainable=False, name="first")
+        self.change = self.add_weight(shape, "zeros", name="change")
+        self.phase = self.add_weight((math.prod(shape),), start.RandomUniform(-3, 3), name="phase")
+        uniform = start.RandomUniform(-bound, bound)
+        self.kernel = self.add_weight((*shape, self.width), uniform, name="kernel")
+
+    def call(self, inputs: Sequence[Any]) -> Any:
+        numbers, spread = (x[..., None] for x in inputs)
+        turns = spread * self.first + numbers * self.change
+        waves = ops.cos(2 * math.pi * turns + ops.reshape(self.phase, self.change.shape))
+        vectors = ops.sum(waves[..., None] * self.kernel, axis=2)
+        return ops.reshape(vectors, (-1, self.kernel.shape[0] * self.width))
+
+    def compute_output_shape(self, input_shape: Sequence[Any]) -> Shape:
+        return (input_shape[0][0], input_shape[0][-1] * self.width)
+
+
+@register
+class LearnedScale(Layer):
+    """Multiplies each feature by a number of its own, which starts at 1."""
+
+    def build(self, input_shape: Shape) -> None:
+        self.scales = self.add_weight((input_shape[-1],), "ones", name="scales")
+
+    def call(self, inputs: Any) -> Any:
+        return inputs * self.scales
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape

@@ -28,12 +28,11 @@ def has_spare_cores(kernels: KernelManager, replicas: object) -> bool:
     return replicas is SINGLE_DEVICE and joblib.cpu_count() >= least
 
 
-def divide_cores(problem: SearchProblem) -> tuple[dict[str, int], dict[str, int]]:
+def divide_cores(problem: SearchProblem, cores: int) -> tuple[dict[str, int], dict[str, int]]:
     """Return the number of lanes of each kind, and the cores of each such lane.
 
     A lane gets as many cores as trees can use on this data, so large data is held only once.
     """
-    cores = joblib.cpu_count()
     for_device = max(cores // _DEVICE_CORES_DIVISOR, 1)
     cells = problem.dataset.source.nbytes // 4
     count = max(min((cores - for_device) // useful_threads(cells), _MAX_CORE_LANES), 1)
@@ -71,7 +70,7 @@ class LaneExecutor:
         return len(self._tasks)
 
     def start(self, problem: SearchProblem) -> None:
-        self.problem, (self.lanes, self._cores) = problem, divide_cores(problem)
+        self.problem, (self.lanes, self._cores) = problem, divide_cores(problem, joblib.cpu_count())
         self._trainers = {k: [Trainer(problem) for _ in range(n)] for k, n in self.lanes.items()}
 
     def cache_status(self) -> CacheStatus:
@@ -90,7 +89,7 @@ class LaneExecutor:
             check_interrupt()
 
         def run() -> TrainResult:
-            with in_lane(self._cores[kind], self._stop):
+            with in_lane(self._cores[kind], self._stop, has_device=kind == DEVICE):
                 return task.trainer.run(request, progressed)
 
         task.future = in_background(run)

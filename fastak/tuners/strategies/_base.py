@@ -42,9 +42,12 @@ class Tuner:
 
     Attributes:
         oracle: The KerasTuner oracle of the running or the last search; None before the first.
+        keeps_no_state: `ask` depends on its argument alone, so it may be asked about imagined
+            searches, to find out what to compile ahead.
     """
 
     oracle: keras_tuner.Oracle | None = None
+    keeps_no_state = False
     _adapter: OracleAdapter
     _results: SearchResults | None = None
 
@@ -63,10 +66,6 @@ class Tuner:
     def ask(self, state: SearchState) -> Proposal | None:
         """Propose what to run on one of the free lanes, or None if there is nothing for now."""
         raise NotImplementedError
-
-    def foresee(self, state: SearchState) -> Sequence[Proposal]:
-        """Guess the next proposals that will need a new program, so that it can be compiled."""
-        return ()
 
     def _start(self, state: SearchState, stored: Mapping[str, Any] | None) -> OracleAdapter:
         """Make the oracle, in its `stored` state if the search is resumed."""

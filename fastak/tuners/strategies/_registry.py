@@ -12,7 +12,7 @@ from fastak.tuners._state import SearchState
 from fastak.tuners.strategies._base import Tuner
 from fastak.tuners.strategies._keras_tuner import BayesianOptimization, Hyperband, RandomSearch
 from fastak.tuners.strategies._oracle_tuner import OracleTuner
-from fastak.tuners.strategies.greedy._tuner import Greedy
+from fastak.tuners.strategies.greedy._choose import Greedy
 
 
 class _UsersOracle(OracleTuner):
