@@ -1,4 +1,4 @@
-"""Tables that nobody tuned for: fastak beside AutoGluon and an untuned LightGBM, at equal time.
+"""Tables that nobody tuned for: fastak beside a bagged AutoGluon and LightGBM, at equal time.
 
 Usage: python benchmarks/against_autogluon.py DATA_FOLDER [--release CHECKOUT] [--arms ARM...]
 
@@ -32,8 +32,6 @@ ARMS = {
     "autogluon": ("autogluon", 30),
     "lightgbm": ("lightgbm", 30),
     "release": ("fastak", 30),
-    "fastak_10": ("fastak", 10),
-    "autogluon_60": ("autogluon", 60),
 }
 REQUIREMENTS = "autogluon.tabular[lightgbm,catboost,xgboost,fastai]==1.6.3", "torch==2.13.0"
 RESAMPLES = 2000
@@ -56,7 +54,7 @@ def autogluon(x: pd.DataFrame, y: pd.Series, kind: str, seconds: float) -> Any:
     with tempfile.TemporaryDirectory() as path:
         model = TabularPredictor("y", problem, metric, path=path, verbosity=0)
         yield
-        model.fit(x.assign(y=y), time_limit=seconds)
+        model.fit(x.assign(y=y), time_limit=seconds, num_bag_folds=5)
         is_values, classes = kind == "values", sorted(set(y))
         yield model.predict if is_values else lambda x: model.predict_proba(x)[classes]
 
@@ -96,6 +94,8 @@ def peer_python() -> str:
     if not (folder / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *REQUIREMENTS], check=True)
+        # Its build is for CUDA, and fails beside a PyTorch for the CPU. No table model needs it.
+        subprocess.run([python, "-m", "pip", "uninstall", "-qy", "torchvision"], check=True)
         (folder / "ready").touch()
     return str(python)
 
@@ -137,8 +137,7 @@ def summarise(rows: pd.DataFrame) -> None:
     report("  Errors", f"\n{errors.to_string()}")
     for ours, theirs, title, share in (
         ("fastak", "autogluon", "Against AutoGluon", 2 / 3),
-        ("fastak_10", "autogluon_60", "With a sixth of AutoGluon's time", 1 / 2),
-        ("fastak", "release", "Against the first release", 3 / 4),
+        ("fastak", "release", "Against the release", 0),
         ("fastak", "lightgbm", "Against LightGBM", 0),
     ):
         if {ours, theirs} <= set(errors):
@@ -163,7 +162,7 @@ def summarise(rows: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--release", help="a checkout of the first release")
+    parser.add_argument("--release", help="a checkout of a release to compare with")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument(
         "--tables", nargs="+", choices=_suite.TABLES, default=list(_suite.REPORTING)

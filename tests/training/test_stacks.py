@@ -208,7 +208,8 @@ def images():
 def test_the_next_program_compiles_while_this_one_trains(monkeypatch):
     trainer, alone = (trainer_for(small(), *clusters()) for _ in "ab")
     wider = trainer.problem.describe(named(trainer, units=16)).values
-    assert_same(*run(trainer, [{}], upcoming=(wider, 1)), *run(alone, [{}]))
+    trainer.programs.compile_ahead([TrainRequest(wider, trainer.problem.dataset.folds)], 1)
+    assert_same(*run(trainer, [{}]), *run(alone, [{}]))
     expected = run(alone, [wider])
     assert trainer.programs.get(wider).is_warm
     monkeypatch.setattr(framework, "compile_loops", lambda *_: pytest.fail("compiled again"))

@@ -1,13 +1,13 @@
 """Lanes: a network trains on one thread while others fit trees."""
 
-import _thread
+import itertools
 import threading
 
 import keras
 import pytest
 
 import fastak as ak
-from fastak.backend import FallbackWarning, free_cores, in_lane
+from fastak.backend import FallbackWarning, device_status, free_cores, in_lane
 from fastak.layers._estimators import _lightgbm
 from fastak.training import Trainer
 from fastak.training._compiled import CompiledModel
@@ -77,8 +77,7 @@ def test_a_trial_scores_the_same_on_a_lane(monkeypatch):
 
 def test_ctrl_c_stops_every_lane_and_the_search_resumes(tmp_path, monkeypatch):
     def grow_for_ever(problem, settings, data, budget):
-        if len(calls := vars(grow_for_ever).setdefault("calls", [])) < 1 or resumed.is_set():
-            calls.append(None)
+        if next(calls) == 0 or resumed.is_set():
             return grow(problem, settings, data, budget)
         growing.set()
         while _lightgbm.timer(data.deadline, 0)(1):
@@ -88,9 +87,10 @@ def test_ctrl_c_stops_every_lane_and_the_search_resumes(tmp_path, monkeypatch):
     def interrupt(trial):
         if not (trial.is_baseline or resumed.is_set()) and growing.wait(PATIENCE):
             resumed.set()
-            _thread.interrupt_main()
+            raise KeyboardInterrupt
 
     grow, growing, resumed = _lightgbm.grow, threading.Event(), threading.Event()
+    calls = itertools.count()
     monkeypatch.setattr(_lightgbm, "grow", grow_for_ever)
     monkeypatch.setattr("fastak.tuners.SearchCallback.on_trial_end", staticmethod(interrupt))
     settings = {"models": ["trees"], "directory": tmp_path, "time_limit": PATIENCE}
@@ -104,13 +104,11 @@ def test_ctrl_c_stops_every_lane_and_the_search_resumes(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("pretend_gpu")
 def test_a_device_fault_falls_back_while_the_other_lanes_go_on(monkeypatch):
-    def fail_once():
-        if not faults:
-            faults.append(RuntimeError("no kernel image is available for execution on the device"))
-            raise faults[0]
+    def fail_on_the_gpu():
+        if not device_status.fallbacks.cpu:
+            raise RuntimeError("no kernel image is available for execution on the device")
 
-    faults = []
-    before(monkeypatch, CompiledModel, "run", fail_once)
+    before(monkeypatch, CompiledModel, "run", fail_on_the_gpu)
     with pytest.warns(FallbackWarning):
         fitted = model().fit(X, Y, **QUICK)
     trials = trials_of(fitted)
