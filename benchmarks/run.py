@@ -37,6 +37,7 @@ SUITES = {
     "few_labels": ["few_labels.py", DATA],
     "forecasting": ["forecasting.py", DATA],
     "short_series": ["short_series.py"],
+    "dated": ["dated.py", DATA],
     "kernels": ["kernels.py"],
     "gpu": ["gpu.py", DATA],
 }

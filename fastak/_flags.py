@@ -42,6 +42,7 @@ def parser() -> argparse.ArgumentParser:
     add("--time-column", metavar="COLUMN", help="for a forecast: when each row is")
     add("--series-column", action="append", metavar="COLUMN", help="names a series; may repeat")
     add("--horizon", type=int, metavar="STEPS", help="how far to forecast")
+    add("--holidays", metavar="CODE", help="for a forecast: as US or DE-BY, or a file of dates")
     add("--column-types", type=_mapping, metavar="DICT", help="""as '{"zip": "categorical"}'""")
     add("--read-options", type=_mapping, metavar="DICT", help="""as '{"dayfirst": True}'""")
 

@@ -61,7 +61,14 @@ def encode(arguments: Mapping[str, Any]) -> dict[str, Any]:
         }
 
     def one(value: Any) -> Any:
+        value = pd.Timestamp(value) if isinstance(value, np.datetime64) else value
         value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, datetime.date):
+            return str(value)
+        if isinstance(value, pd.Series) and isinstance(value.index, pd.DatetimeIndex):
+            value = value.to_dict()
+        if isinstance(value, pd.DataFrame):
+            return one(value.astype(object).where(value.notna(), None).to_dict("list"))
         if isinstance(value, os.PathLike):
             return os.fsdecode(value)
         if getattr(value, "weekmask", None) is not None or isinstance(
@@ -70,7 +77,7 @@ def encode(arguments: Mapping[str, Any]) -> dict[str, Any]:
             return {"type": "offset", "offset": offset_to_json(value)}
         if isinstance(value, datetime.timedelta | pd.offsets.BaseOffset):
             return to_offset(value).freqstr
-        strings = isinstance(value, np.ndarray) and value.dtype.kind in "OSU"
+        strings = isinstance(value, np.ndarray) and value.dtype.kind in "MOSU"
         if strings or isinstance(value, list | set | range | pd.Index | pd.Series):
             return [one(item) for item in value]
         if isinstance(value, tuple):

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastak.data import ArraySpec, Specs, StringColumn, TableSpec
+from fastak.data import ArraySpec, Picked, Specs, StringColumn, TableSpec
+from fastak.data.series import HistorySpec
 
 _REPEATS = 5  # scikit-learn's default
 
@@ -30,7 +31,8 @@ def importances(
     seed: int,
 ) -> pd.DataFrame:
     """How much `error` grows when each feature is shuffled. `names` are those of the inputs."""
-    rng, rows = np.random.default_rng(seed), len(next(iter(columns.values())))
+    rng, first = np.random.default_rng(seed), next(iter(columns.values()))
+    rows = len(first.windows if isinstance(first, Picked) else first)
     orders, before, found = [rng.permutation(rows) for _ in range(_REPEATS)], error(columns), []
     for name, column, place in _features(specs, names):
         changes = [0.0]
@@ -44,12 +46,15 @@ def importances(
 
 def _features(specs: Specs, names: Sequence[str]) -> Iterator[_Feature]:
     for number, (spec, name) in enumerate(zip(specs.inputs, names, strict=True)):
-        if isinstance(spec, TableSpec):
-            for part, own in spec.groups.items():
-                is_whole = own[0].type in ("text", "image")
-                for place, column in enumerate(own):
-                    yield _Feature(column.name, f"x{number}{part}", None if is_whole else place)
-            yield from (_Feature(c.name, None, None) for c in spec.columns if c.type == "ignore")
+        if isinstance(spec, TableSpec | HistorySpec):
+            for prefix, table in spec.tables.items():
+                for part, own in table.groups.items():
+                    is_whole, held = own[0].type in ("text", "image"), f"x{number}{prefix}{part}"
+                    for place, column in enumerate(own):
+                        yield _Feature(column.name, held, None if is_whole else place)
+                yield from (
+                    _Feature(c.name, None, None) for c in table.columns if c.type == "ignore"
+                )
         elif isinstance(spec, ArraySpec) and len(spec.shape) == 1:
             for place in range(spec.shape[0] or 0):
                 title = f"{name}[{place}]" if len(names) > 1 else str(place)
@@ -64,6 +69,9 @@ def _features(specs: Specs, names: Sequence[str]) -> Iterator[_Feature]:
 
 
 def _shuffled(column: Any, place: int | None, order: np.ndarray) -> Any:
+    if isinstance(column, Picked):  # of windows, whose values end with a row of gaps
+        values = _shuffled(column.windows.values, place, np.r_[order, len(order)])
+        return Picked(dataclasses.replace(column.windows, values=values), column.rows)
     if isinstance(column, StringColumn):
         return dataclasses.replace(column, codes=_shuffled(column.codes, place, order))
     if place is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,17 +56,21 @@ class InspectionMixin(PredictMixin):
         rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[:_MAX_ROWS])
         if len(rows) < 2:
             raise ValueError("feature_importance shuffles values between rows, but x has only one.")
-        targets = [columns[name][rows] for name in targets_of(specs)]
-        objective = fitted.arguments["objective"]
+        inputs = [_taken(columns[name], rows) for name in inputs_of(specs)]
+        return self._importances(inputs, [columns[name][rows] for name in targets_of(specs)])
+
+    def _importances(self, inputs: Sequence[Any], targets: Sequence[np.ndarray]) -> pd.DataFrame:
+        fitted = self._fitted
+        specs, objective = fitted.predictor.specs, fitted.arguments["objective"]
         scorer = Scorer(fitted.heads, specs, objective, self._threshold, targets)
 
-        def error(inputs: Mapping[str, Any]) -> float:
-            outputs = fitted.predictor.outputs(list(inputs.values()))
+        def error(shuffled: Mapping[str, Any]) -> float:
+            outputs = fitted.predictor.outputs(list(shuffled.values()))
             return scorer.rank({n: scorer.one(n, targets, outputs) for n in scorer.ranking})[0]
 
         nodes = sort_graph(*self._as_fitted()._build_graph()).inputs
-        taken = {name: _taken(columns[name], rows) for name in inputs_of(specs)}
-        return importances(specs, [str(node.name) for node in nodes], taken, error, fitted.seed)
+        columns = dict(zip(inputs_of(specs), inputs, strict=True))
+        return importances(specs, [str(node.name) for node in nodes], columns, error, fitted.seed)
 
     @property
     def _validation(self) -> Validation:

@@ -45,9 +45,11 @@ from fastak.blocks.image._block import ImageBlock
 from fastak.blocks.image._input import ImageInput
 from fastak.blocks.pretrained._families import FROZEN, TUNED, check_pretrained
 from fastak.blocks.series._block import TimeseriesBlock
+from fastak.blocks.series._forecast import LAST_YEAR
 from fastak.blocks.series._forecast_head import ForecastHead
 from fastak.blocks.series._input import TimeseriesInput
 from fastak.blocks.series._tensors import HistoryInput
+from fastak.blocks.series._totals import added_up
 from fastak.blocks.tabular._block import CategoricalToNumerical, StructuredDataBlock
 from fastak.blocks.tabular._input import StructuredDataInput
 from fastak.blocks.text._block import TextBlock

@@ -15,7 +15,7 @@ from fastak.data import cells_of
 from fastak.data.tables import is_parquet_folder, read_table, select
 
 _MAX_CLASSES = 10  # among whole numbers; more are taken for a quantity. A judgement.
-_OF_FORECASTS = ("time_column", "series_column", "horizon")
+_OF_FORECASTS = ("time_column", "series_column", "horizon", "holidays")
 _OF_TABLES = ("target", "column_types", "read_options")
 
 
@@ -65,7 +65,7 @@ def _for_table(task: str, flags: Namespace, arguments: dict[str, Any]) -> Any:
         return kind(**arguments)
     if flags.time_column is None or flags.horizon is None or flags.horizon < 1:
         raise ValueError("A forecast needs --time-column, and a --horizon of at least 1.")
-    names = {"time_column": flags.time_column, "series_column": flags.series_column}
+    names = {name: getattr(flags, name) for name in ("time_column", "series_column", "holidays")}
     return tasks.TimeseriesForecaster(predict_until=flags.horizon, **names, **arguments)
 
 

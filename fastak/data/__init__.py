@@ -10,7 +10,7 @@ from fastak.data.columns._concatenated import ConcatenatedArray
 from fastak.data.columns._memory import allocate, memory_budget
 from fastak.data.columns._sources import ColumnData, Source
 from fastak.data.columns._strings import StringColumn
-from fastak.data.columns._windows import WindowColumn
+from fastak.data.columns._windows import Picked, WindowColumn
 from fastak.data.episodes._episodes import Episodes
 from fastak.data.loaders._directories import (
     image_dataset_from_directory,

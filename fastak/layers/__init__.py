@@ -53,10 +53,26 @@ from fastak.layers._preprocessing import (
     ToColour,
     moments,
 )
-from fastak.layers._series._calibration import MAX_COUNT_MEAN, CalibratedBands, Floor
+from fastak.layers._series._calibration import (
+    MAX_COUNT_MEAN,
+    CalibratedBands,
+    Floor,
+    PeakBands,
+    YoungBands,
+    peak_spread,
+)
 from fastak.layers._series._chronos import Chronos
+from fastak.layers._series._dates import LastYear, WithDates, WithoutDates
 from fastak.layers._series._lags import LagFeatures
-from fastak.layers._series._scaling import Adjust, Cycles, OneHot, Restore, Root, WindowScale
+from fastak.layers._series._scaling import (
+    Adjust,
+    Cycles,
+    OneHot,
+    Restore,
+    Root,
+    SinceLaunch,
+    WindowScale,
+)
 from fastak.layers._series._statistical import Statistical
 from fastak.layers._series._targets import unpack_targets
 from fastak.layers._series._windows import are_flat

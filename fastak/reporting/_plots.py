@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fastak._records import BLEND, Trial
-from fastak.data.series import Origins
+from fastak.data.series import Origins, events_of
 from fastak.reporting._figures import new_figure
 
 _CURVES = 5
-_PANELS = 6
+_PANELS, _NAMED_EVENTS = 6, 6
 _NAMED = 15  # the best dots, which get their family beside their number
 
 
@@ -69,11 +70,31 @@ def plot_forecast(
             low, high = quantiles[number, steps, target][:, [0, -1]].T
             band = f"{levels[0]:.0%} to {levels[-1]:.0%}"
             axes.fill_between(times, low, high, color="C1", alpha=0.25, label=band)
+        _mark(axes, events_of(origins, number, past.start), panel.ticks[row], form)
         title = "".join(f", {c} {found[series]}" for c, found in form.labels(panel.keys).items())
         axes.set_title(form.targets[target] + title, parse_math=False)
         axes.grid(alpha=0.3)
-    grid[0, 0].legend()
+    entries = {
+        label: handle
+        for axes in grid[:, 0]
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    for text in grid[0, 0].legend(entries.values(), entries, loc="upper left", ncols=2).get_texts():
+        text.set_parse_math(False)
     return figure
+
+
+def _mark(axes: Any, events: pd.DataFrame, origin: int, form: Any) -> None:
+    """Draw a line at each holiday and event, and name those ahead where there is room."""
+    for number, (kind, own) in enumerate(events.groupby("kind", sort=False), 2):
+        style = {"color": f"C{number}", "linestyle": ":", "linewidth": 1, "label": kind}
+        times = form.clock.times(own["tick"].to_numpy())
+        axes.vlines(times, 0, 1, transform=axes.get_xaxis_transform(), **style)
+    coming = events[(events["tick"] > origin) & (events["name"] != "")]
+    coming = coming.drop_duplicates("name").drop_duplicates("tick")[:_NAMED_EVENTS]
+    for time, name in zip(form.clock.times(coming["tick"].to_numpy()), coming["name"], strict=True):
+        style = {"rotation": 90, "size": 7, "ha": "right", "va": "top", "parse_math": False}
+        axes.text(time, 0.98, name[:24], transform=axes.get_xaxis_transform(), **style)
 
 
 def _timeline(axes: Any, trials: list[Trial], objective: str, direction: str) -> None:

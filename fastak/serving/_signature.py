@@ -21,6 +21,7 @@ class InputSignature:
         shape: The shape of one row.
         columns: The table's columns that it holds, along `axis`. Texts and images have none.
         characters: How many of a text are read.
+        part: Its name among the spec's parts, if it holds pixels or an array.
     """
 
     holds: str
@@ -30,6 +31,7 @@ class InputSignature:
     columns: Sequence[Column] = ()
     cells: ColumnConverter | None = None
     characters: int = 0
+    part: str = ""
 
     @property
     def is_stacked(self) -> bool:
@@ -68,7 +70,11 @@ def signatures_of(specs: Specs) -> list[InputSignature]:
             else:
                 signatures.append(
                     InputSignature(
-                        "pixels" if isinstance(spec, ImageSpec) else "array", shape, dtype, spec
+                        "pixels" if isinstance(spec, ImageSpec) else "array",
+                        shape,
+                        dtype,
+                        spec,
+                        part=part,
                     )
                 )
     return signatures

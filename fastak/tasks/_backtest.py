@@ -11,6 +11,8 @@ from fastak.data.series import ForecastSpec, History, Origins
 from fastak.layers import unpack_targets
 from fastak.training import Scorer
 
+PARTS = ("series", "step", "seen")  # that `scores` can be split into
+
 
 def rows(
     origins: Origins, history: History, spec: ForecastSpec, outputs: np.ndarray

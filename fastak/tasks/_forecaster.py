@@ -22,9 +22,11 @@ from fastak.blocks import (
 from fastak.data import Dataset, series
 from fastak.data.series import for_forecasting
 from fastak.tasks import _backtest
+from fastak.tasks._totals import Totals
 from fastak.training import Scorer
 
 _DEFAULT_LOSS = Unset("mean_squared_error")
+_MAX_SHUFFLED_ORIGINS = 500
 
 
 class TimeseriesForecaster(AutoModel):
@@ -67,8 +69,10 @@ class TimeseriesForecaster(AutoModel):
         read_options: Overrides what is detected in a file, such as `{"dayfirst": True}`.
         season: The steps in a season, or a list for several; 1 for none. Unset, it is found.
         non_negative: Keep forecasts and quantiles at or above 0. Unset, True if the targets are.
-        point: Forecast the "mean" or the "median". "auto" is the mean where many targets are 0, so
-            that totals add up, unless `loss` says otherwise.
+        point: Forecast the "mean" or the "median". "auto" is the mean for many zeros, or for
+            many series of small counts, unless `loss` says otherwise.
+        holidays: A code of the `holidays` package, such as "US" or "DE-BY"; a list of dates; or a
+            table of dates and names. The days around each count too.
         pretrained: None tries Chronos-2 where the budget allows, True tries only that, and False
             leaves it out. A folder, or "owner/name" on the Hugging Face hub, names a checkpoint.
         time_limit: Seconds for the whole `fit`. With neither limit it ends within 300 s.
@@ -87,11 +91,12 @@ class TimeseriesForecaster(AutoModel):
     loss: Any
     metrics: Any
     lookback: int | None
-    # The first release's pickles lack these.
+    # Older pickles lack these.
     season: int | Sequence[int] | None = None
     non_negative: bool | None = None
     point: str = "auto"
     pretrained: bool | Folder = None
+    holidays: Any = None
 
     @_checks.strict
     def __init__(
@@ -125,6 +130,7 @@ class TimeseriesForecaster(AutoModel):
         season: int | Sequence[int] | None = None,
         non_negative: bool | None = None,
         point: str = "auto",
+        holidays: Any = None,
         pretrained: bool | Folder = None,
         time_limit: float | None = None,
         models: Sequence[str] | None = None,
@@ -182,6 +188,7 @@ class TimeseriesForecaster(AutoModel):
         y: Any = None,
         *,
         future: Any = None,
+        by: str | Sequence[str] | None = None,
         batch_size: int | None = None,
         verbose: int | None = None,
     ) -> Any:
@@ -194,8 +201,11 @@ class TimeseriesForecaster(AutoModel):
             y: Takes the place of the stored history.
             future: The covariates that are known in advance, for the rows after the history alone.
                 The forecast is for the series and the steps that it covers.
+            by: Series columns, static columns or "total", to have each group's sum instead.
         """
         origins = for_forecasting(self._spec, self._history, x, y, future)
+        if by is not None:
+            return self._totals(origins, by, batch_size, verbose).forecast()
         values, quantiles = self._forecasts(origins, batch_size, verbose)
         form = self._spec.format
         if not form.times:
@@ -275,16 +285,20 @@ class TimeseriesForecaster(AutoModel):
             origins: How many to take from the end of each series, or a list of their times (without
                 `time_column`, of their rows). Unset, all.
             step: Take only every so many, counted back from the last.
-            by: "series", "step" or "seen", to have `evaluate`'s scores for each instead.
+            by: "series", "step" or "seen", to have `evaluate`'s scores for each instead. Or what
+                `predict` takes, to have those of each group's sum.
         """
         _checks.integer("step", step)
         _checks.integer("origins", origins if isinstance(origins, int | float) else None)
-        _checks.one_of("by", by or "step", ("series", "step", "seen"))
         chosen, history = self._scored(x, y).thinned(origins, step), self._history
-        (outputs,) = self._outputs(chosen.inputs(), None, None)
+        scorer = Scorer(self._fitted.heads, self._fitted.predictor.specs)
+        if isinstance(by, str):
+            _checks.one_of("by", by, (*_backtest.PARTS, *series.groupings(self._spec)))
+        if by is not None and not (isinstance(by, str) and by in _backtest.PARTS):
+            return self._totals(chosen, by, None, None).scores(scorer)
+        (outputs,) = self._outputs(chosen.inputs(history), None, None)
         if by is None:
             return _backtest.rows(chosen, history, self._target, outputs)
-        scorer = Scorer(self._fitted.heads, self._fitted.predictor.specs)
         return _backtest.scores(chosen, history, self._target, outputs, scorer, by)
 
     @_checks.strict
@@ -307,18 +321,27 @@ class TimeseriesForecaster(AutoModel):
     ) -> Any:
         """What the exported model takes to give `predict`'s forecast, with one row a series."""
         origins = for_forecasting(self._spec, self._history, x, y, future)
-        return self._as_taken(origins.inputs(), strings)
+        return self._as_taken(origins.inputs(self._history), strings)
 
     def embed(self, x: Any = None, **_: Any) -> NoReturn:
         """A forecaster has no vectors: its networks only correct a linear model, step by step."""
         raise ValueError("A forecaster has no network whose head sees one vector for each row.")
 
-    def feature_importance(self, x: Any = None, y: Any = None) -> NoReturn:
-        """A forecaster's rows cannot be shuffled."""
-        raise ValueError(
-            "feature_importance shuffles rows, and a forecaster needs their order. Compare the "
-            "backtest of models that were fitted with a column and without it."
-        )
+    @_checks.strict
+    def feature_importance(self, x: Any = None, y: Any = None) -> pd.DataFrame:
+        """How much worse the objective gets when each covariate is shuffled, the most first.
+
+        Pass rows from after the training data. Of over 500 origins, a sample is used.
+
+        Returns:
+            The `column`; its `importance`, the mean of five shuffles; and their `std`.
+        """
+        if not self._spec.tables:
+            raise ValueError("feature_importance shuffles covariates, and this model has none.")
+        origins, history = self._scored(x, y), self._history
+        order = np.random.default_rng(0).permutation(len(origins.rows))
+        origins = origins.only(order < _MAX_SHUFFLED_ORIGINS)
+        return self._importances(origins.inputs(history), [origins.targets(self._target, history)])
 
     @property
     def season_(self) -> int | tuple[int, ...]:
@@ -355,7 +378,7 @@ class TimeseriesForecaster(AutoModel):
         self, x: Any, y: Any, batch_size: int | None, verbose: int | None, sample_weight: Any = None
     ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
         origins = self._scored(x, y)
-        outputs = self._outputs(origins.inputs(), batch_size, verbose)
+        outputs = self._outputs(origins.inputs(self._history), batch_size, verbose)
         return [origins.targets(self._target, self._history)], outputs, np.ones(len(origins.rows))
 
     def _from_validation(self, *_: Any) -> dict[str, Any]:
@@ -368,10 +391,19 @@ class TimeseriesForecaster(AutoModel):
     def _scored(self, x: Any, y: Any) -> series.Origins:
         return series.for_scoring(self._spec, self._history, self._spec.format.read(x, y), "y")
 
+    def _totals(
+        self, origins: series.Origins, by: Any, batch_size: int | None, verbose: int | None
+    ) -> Totals:
+        if not self._spec.format.times:
+            raise ValueError("by adds up series by their times, which needs time_column.")
+        inputs, calibration = origins.inputs(self._history), (*self._fitted.calibration, None)[0]
+        (outputs,) = self._outputs(inputs, batch_size, verbose)
+        return Totals(origins, self._target, calibration or {}, series.listed(by), inputs, outputs)
+
     def _forecasts(
         self, origins: series.Origins, batch_size: int | None, verbose: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        (outputs,) = self._outputs(origins.inputs(), batch_size, verbose)
+        (outputs,) = self._outputs(origins.inputs(self._history), batch_size, verbose)
         return self._target.split(self._target.restore(outputs))
 
     @property

@@ -13,7 +13,7 @@ from keras import KerasTensor, ops
 from fastak._records import Member
 from fastak.backend import reapply, set_weights
 from fastak.blocks import Graph, fixed_hyperparameters
-from fastak.data import Specs
+from fastak.data import Specs, inputs_of
 from fastak.layers import Layer, WeightedMean, single
 
 
@@ -29,7 +29,8 @@ def assemble(
     if not any(found):
         return model
     heads = zip(graph.heads, specs.targets, model.outputs, found, strict=True)
-    outputs = [head._calibrated(spec, x, own) if own else x for head, spec, x, own in heads]
+    raw = dict(zip(inputs_of(specs), model.inputs, strict=True))
+    outputs = [head._calibrated(spec, x, own, raw) if own else x for head, spec, x, own in heads]
     return keras.Model(model.input, single(outputs))
 
 

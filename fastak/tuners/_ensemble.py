@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from fastak._records import BLEND, SCALED_LOSS, Status, Trial
+from fastak.blocks import LAST_YEAR
 from fastak.data.series import ForecastSpec
+from fastak.tuners._forecasts import even_shares, miss_peaks
 from fastak.tuners._state import SearchState
 from fastak.tuners._weights import blend_weights
 
@@ -21,25 +23,27 @@ _MAX_MEMBERS, _MAX_CROSS_VALIDATED_MEMBERS = 5, 3
 # standard errors, which are taken over parts of the checking rows. That trial was chosen with those
 # rows too, so asking a blend to beat it there cost 0.8% of the test error on 14 learning tables.
 _DOUBT, _PARTS = 2.0, 10
-# In standard errors of a score: how far a family may trail and still join an even blend of
-# forecasts, and how far that blend may trail the chosen one and still be delivered.
-_JOINING, _PREFERENCE = 1.0, 0.3
 
 Shares = Mapping[str, float]  # by the trial's name; they add up to 1
 
 
 def blend(
-    state: SearchState, refit_seconds: float = math.inf
+    state: SearchState, ranked: Sequence[Trial], refit_seconds: float = math.inf
 ) -> tuple[Trial, dict[str, float]] | None:
     """Find a blend: its leaderboard row and members' weights, if it holds up on rows kept aside.
 
     Training all of its members again has to fit in `refit_seconds`.
     """
     history, dataset, scorer = state.history, state.problem.dataset, state.problem.scorer
-    pool = {t.name: t for t in history.ranked() if t.name in history.models}
+    pool = {t.name: t for t in ranked if t.name in history.models}
     best, targets = next(iter(pool)), dataset.targets(dataset.scored_rows)
-    pool = {name: trial for name, trial in pool.items() if not trial.is_baseline}
+    pool = {
+        name: trial for name, trial in pool.items() if not trial.is_baseline or name == LAST_YEAR
+    }
     is_forecast = isinstance(dataset.specs.targets[0], ForecastSpec)
+    if is_forecast and best in pool:
+        missing = miss_peaks(state, list(pool), targets[0])
+        pool = {name: trial for name, trial in pool.items() if name not in missing}
     is_enough = len(targets[0]) >= MIN_ROWS
     if best not in pool or len(pool) < 2 or not (is_enough or is_forecast):
         return None
@@ -69,7 +73,11 @@ def blend(
         return sum(pool[name].parameters for name in shares)
 
     def is_allowed(shares: Shares) -> bool:
-        costs = (state.refit_seconds(pool[n].values or {}, pool[n].total_epochs) for n in shares)
+        costs = (
+            state.refit_seconds(pool[n].values or {}, pool[n].total_epochs)
+            for n in shares
+            if n != LAST_YEAR
+        )
         return (
             len(shares) <= most
             and size(shares) <= (state.max_model_size or math.inf)
@@ -98,7 +106,9 @@ def blend(
     if is_enough and passes(chosen_on(choosing)):
         shares = dict(min(alone, chosen_on(everything), key=lambda s: rank(s, everything)))
     if is_forecast:
-        even = _even(pool, lambda s: rank(s, everything)[0], shares, dataset.independent_rows)
+        even = even_shares(
+            pool, lambda s: rank(s, everything)[0], shares, dataset.independent_rows, most
+        )
         shares = even if len(even) > 1 and is_allowed(even) else shares
     if len(shares) == 1:
         return None
@@ -118,25 +128,3 @@ def blend_row(state: SearchState, shares: Shares, scores: dict[str, float]) -> T
         parameters=sum(t.parameters for t in state.history.ranked() if t.name in shares),
         reason=" + ".join(f"{share:.2f} of trial {name}" for name, share in shares.items()),
     )
-
-
-def _even(
-    pool: dict[str, Trial], score: Callable[[Shares], float], chosen: Shares, independent_rows: int
-) -> dict[str, float]:
-    """Give equal shares to one trial of each family that may be best; none if `chosen` is better.
-
-    Weights that are fitted on a few origins lose to equal ones (Smith and Wallis, 2009). For the
-    same reason, a later trial stands for its family only if it is clearly ahead of the earlier.
-    """
-    scores = {name: score({name: 1.0}) for name in pool}
-    best = min(scores.values())
-    error = abs(best) / math.sqrt(independent_rows)
-    picks: dict[str, str] = {}
-    for name in sorted(pool, key=int):
-        earlier = picks.setdefault(pool[name].family, name)
-        if scores[name] < scores[earlier] - _PREFERENCE * error:
-            picks[pool[name].family] = name
-    near = [n for n in pool if n in picks.values() and scores[n] <= best + _JOINING * error]
-    near = near[:_MAX_MEMBERS]
-    even = dict.fromkeys(near, 1 / len(near))
-    return even if score(even) <= score(chosen) + _PREFERENCE * error else {}

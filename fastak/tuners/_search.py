@@ -111,6 +111,8 @@ class Search:
         self._adapter = tuner._start(self.state, stored)
         self.reporter.on_search_begin(self.state)
         for name, values in () if self.history.finished else problem.graph.baselines.items():
+            if not problem.graph.heads[0]._has_baseline(name, problem.dataset.specs.inputs):
+                continue
             result = self.execute(TrainRequest(values, problem.dataset.folds), name)
             self._record(Trial(name, result.status), result)
             self.reporter.on_trial_end(self.history.finished[-1])

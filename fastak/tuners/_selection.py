@@ -15,6 +15,7 @@ from fastak.blocks import BASELINE
 from fastak.data import Fold
 from fastak.training import TrainRequest, TrainResult
 from fastak.tuners._ensemble import blend
+from fastak.tuners._forecasts import with_a_trial_first
 from fastak.tuners._state import SearchState
 
 
@@ -22,11 +23,10 @@ def select_final_model(
     state: SearchState, *, ensemble: bool, refit: bool
 ) -> tuple[list[Trial], list[Member]]:
     """The leaderboard's rows, best first, and the members of the first."""
-    history = state.history
-    rows = history.ranked()
+    rows = with_a_trial_first(state, state.history.ranked())
     shares = {rows[0].name: 1.0}
     left = state.budget.left_to_finish
-    if ensemble and (found := blend(state, left if refit else math.inf)):
+    if ensemble and (found := blend(state, rows, left if refit else math.inf)):
         rows, shares = [found[0], *rows], found[1]
     if rows[0].name == "baseline":
         _checks.warn(

@@ -241,7 +241,19 @@ def _indexed_forecaster():
     )
 
 
+def _dated_forecaster(family):
+    days, rng = pd.date_range("2023-11-01", "2024-12-20"), np.random.default_rng(0)
+    means = np.outer([4, 9, 20], 1 + 2 * (days.strftime("%m-%d") == "12-23"))
+    table = pd.DataFrame({"shop": np.repeat([1, 2, 3], len(days)), "day": np.tile(days, 3)})
+    names = {"time_column": "day", "series_column": "shop", "models": [family]}
+    given = {"holidays": ["2023-12-25", "2024-12-25"], "quantiles": [0.1, 0.9], "lookback": 56}
+    model = ak.TimeseriesForecaster(predict_until=5, **names, **given, **SEARCH)
+    return model.fit(table.assign(units=rng.poisson(means).ravel()), "units")
+
+
 RARE = {
+    "dated_trees": (lambda: _dated_forecaster("trees"), None),
+    "dated_smoothing": (lambda: _dated_forecaster("statistical"), None),
     "group_means": (grouped, districts(20, 1)[0]),
     "realmlp": (_realmlp, regions(20, 2)[0]),
     "spread": (_spread, regions(20, 2)[0].replace({"EU": "eu"})),

@@ -105,6 +105,8 @@ def answers_of(name, model, x):
     if name == "threshold":
         return [np.array([model.threshold_]), (model.predict(x) == "many").astype(float)]
     found = getattr(model, "predict_proba", model.predict)(x)
+    if name.startswith("dated_"):
+        return [rows.filter(like="units").to_numpy() for rows in (found, model.predict(by="total"))]
     if name == "far_forecaster":
         return [found["meter"] - FAR, found["item"], found["day"].dt.day]
     return [np.asarray(found, float) - FAR * (name == "far_regressor")]

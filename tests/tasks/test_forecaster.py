@@ -204,10 +204,8 @@ def test_five_hundred_stores_from_one_week_to_the_next(tmp_path):
         assert list(found) == ["store", "date", "sales", "sales_q0.1", "sales_q0.9"]
         assert len(found) == 7 * history["store"].nunique()
         assert (
-            found.groupby("store")["date"]
-            .min()
-            .equals(history.groupby("store")["date"].max() + pd.Timedelta("1D"))
-        )
+            found.groupby("store")["date"].min() == history["date"].max() + pd.Timedelta("1D")
+        ).all()
         assert (found["sales_q0.1"] <= found["sales_q0.9"]).all()
         assert (found["sales"] - config["sales"]).abs().sum() / config["sales"].sum() < 0.2
         assert 0.7 < config["sales"].between(found["sales_q0.1"], found["sales_q0.9"]).mean() < 0.9

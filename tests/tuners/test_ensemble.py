@@ -24,9 +24,8 @@ def blend_of(*errors, max_model_size=None):
             Trial(str(number), "completed", True, scores=scores, parameters=10),
             TrialArtifacts([], predictions),
         )
-    return blend(
-        SearchState(serial(trainer), history, Budget(None, 1), max_model_size=max_model_size)
-    )
+    state = SearchState(serial(trainer), history, Budget(None, 1), max_model_size=max_model_size)
+    return blend(state, history.ranked())
 
 
 def test_it_finds_the_shares_whose_errors_cancel():

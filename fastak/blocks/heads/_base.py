@@ -136,7 +136,14 @@ class Head(Block):
         """What `_calibrated` needs, as JSON, from the delivered model's validation predictions."""
         return None
 
-    def _calibrated(self, spec: Any, output: KerasTensor, found: Mapping[str, Any]) -> KerasTensor:
+    def _calibrated(
+        self,
+        spec: Any,
+        output: KerasTensor,
+        found: Mapping[str, Any],
+        raw: Mapping[str, KerasTensor],
+    ) -> KerasTensor:
+        """Apply what `_calibration` found. `raw` are the model's inputs, by their columns."""
         raise NotImplementedError
 
     def _value_loss(self) -> Any:
@@ -151,6 +158,10 @@ class Head(Block):
     @property
     def _has_class_ids(self) -> bool:
         return isinstance(self._spec, LabelSpec) and self._spec.form != "multi_label"
+
+    def _has_baseline(self, name: str, specs: Any) -> bool:
+        """Whether inputs with these specs allow one of `_baselines`."""
+        return True
 
     def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
         """The output, and the layer to fit, of the best answer that ignores the inputs."""

@@ -14,18 +14,33 @@ from fastak.blocks.core._block import choose
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import concatenate, flatten
 from fastak.blocks.series import _encoders as encoders
+from fastak.blocks.series._statistical import with_bands
 from fastak.blocks.series._tensors import Forecast, SeriesTensors
-from fastak.layers import Adjust, Autoregression, Cycles, Naive, Restore, Root, WindowScale
+from fastak.layers import (
+    Adjust,
+    Autoregression,
+    Cycles,
+    Naive,
+    Restore,
+    RobustScale,
+    Root,
+    WindowScale,
+)
 
+LAST_YEAR = "last_year"  # the one baseline that knows enough to join a blend
 _SHORT = 32  # the mean of a window with fewer rows is too noisy to forecast from; a judgement
 
 
-def naive(history: SeriesTensors, quantiles: Any, seasonal: bool) -> Forecast:
+def naive(name: str, history: SeriesTensors, quantiles: Any) -> Forecast:
+    """Build the baseline of this name."""
     spec = history.spec
     window = WindowScale("window" if spec.many else "centre")(history.raw["past_targets"])
-    season = spec.season if seasonal and spec.season <= spec.steps else 1
+    if name == LAST_YEAR:
+        return with_bands(history.last_year(window["centre"]), history, window["scale"], quantiles)
+    season = spec.season if name == "seasonal_naive" and spec.season <= spec.steps else 1
     layer = Naive(spec.ahead.tolist(), quantiles, season)
-    return _restored(layer(_without_level(window)), window, layer)
+    scaled = layer({name: x for name, x in window.items() if name != "level"})
+    return Forecast.of(_restored(scaled, window), layer)
 
 
 def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Forecast:
@@ -36,7 +51,7 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
     # A network reads known covariates step by step, so a long window leaves it few epochs. Specs
     # without a context are the first release's.
     is_dear = family != "linear" and spec.known is not None and spec.context
-    enough = max(2 * spec.season, 2 * _SHORT) if is_dear else math.inf
+    enough = max(2 * history.season, 2 * _SHORT) if is_dear else math.inf
     lags = encoders.lookback(hp, spec.window, history.fixed, enough)
     modes = (
         ["global", "centre", "window"] if spec.window < _SHORT else ["centre", "window", "global"]
@@ -46,12 +61,15 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
     # Squared again, their mean is less than the mean.
     has_roots = spec.amounts and target.point != "mean"
     rooted = has_roots and choose(hp, "square_root", None, [True, False], deep=False)
-    targets = encoders.last(history.raw["past_targets"], lags)
+    targets = encoders.last(history.windows, lags)
     window = WindowScale(mode)(Root()(targets) if rooted else targets)
     known, past = (table and table.one_hot() for table in map(history.table, ("known", "past")))
+    if spec.holidays and not spec.dates:  # steps of weeks or months, which hold more or fewer
+        counts = RobustScale()(history.raw["holidays"])
+        known = counts if known is None else concatenate([known, counts])
     known = None if known is None else encoders.last(known, lags + target.steps)
 
-    inputs = {name: window[name] for name in ("history", "centre", "scale")}
+    inputs = {name: window[name] for name in ("history", "centre", "scale")} | history.effects
     if known is not None and choose(hp, "linear_covariates", None, [True, False], fine=False):
         inputs |= {"covariates": known, "known": window["known"]}
         if family != "linear":
@@ -62,7 +80,7 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
     linear = Autoregression(spec.ahead.tolist(), target.quantiles, mode != "global", robust, rooted)
     start = linear(inputs)
     if family == "linear":
-        return _restored(start, window, linear)
+        return Forecast.of(history.dated(_restored(start, window, rooted)), linear)
 
     steps = [] if past is None else [encoders.last(past, lags)]
     ahead = None
@@ -70,7 +88,8 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
         steps.append(layers.Cropping1D((0, target.steps))(known))
         ahead = encoders.last(known, target.steps)
     change = _network(hp, family, window, steps, ahead, _context(history), start, spec.many)
-    return _restored(Adjust()([start, change]), window, linear, is_network=True)
+    output = history.dated(_restored(Adjust()([start, change]), window, rooted))
+    return Forecast.of(output, linear, is_network=True)
 
 
 def _network(
@@ -131,18 +150,7 @@ def _from_zero(units: int) -> Any:
     return keep_float32(layers.Dense(units, kernel_initializer="zeros"))
 
 
-def _without_level(window: Mapping[str, KerasTensor]) -> dict[str, KerasTensor]:
-    return {name: x for name, x in window.items() if name != "level"}
-
-
 def _restored(
-    scaled: KerasTensor,
-    window: Mapping[str, KerasTensor],
-    estimator_layer: Any,
-    *,
-    is_network: bool = False,
-) -> Forecast:
-    output = Restore(getattr(estimator_layer, "rooted", False))(
-        [scaled, window["centre"], window["scale"]]
-    )
-    return Forecast.of(output, estimator_layer, is_network=is_network)
+    scaled: KerasTensor, window: Mapping[str, KerasTensor], rooted: bool = False
+) -> KerasTensor:
+    return Restore(rooted)([scaled, window["centre"], window["scale"]])

@@ -11,11 +11,11 @@ from keras_tuner import HyperParameters
 
 from fastak.blocks.heads import _losses as losses
 from fastak.blocks.heads._base import Head, HeadOutput
-from fastak.blocks.series._calibration import calibration
-from fastak.blocks.series._forecast import naive
+from fastak.blocks.series._calibration import calibrated_bands, calibration
+from fastak.blocks.series._forecast import LAST_YEAR, naive
 from fastak.blocks.series._tensors import SeriesTensors
 from fastak.data import Dataset
-from fastak.layers import CalibratedBands, Floor, unpack_targets
+from fastak.layers import Floor, PeakBands, SinceLaunch, YoungBands, unpack_targets
 
 # For each loss that is built in, the power of the error to train on.
 _POWERS = {"mase": 1, "wape": 1, "smape": 1, "pinball": 1, "rmsse": 2}
@@ -25,7 +25,7 @@ _POWERS |= dict.fromkeys(losses.ABSOLUTE_ERROR, 1) | dict.fromkeys(losses.SQUARE
 class ForecastHead(Head):
     """A forecaster's head. With `loss` None, the search picks absolute or squared errors."""
 
-    _baselines: ClassVar[Sequence[str]] = ("last_value", "seasonal_naive")
+    _baselines: ClassVar[Sequence[str]] = ("last_value", "seasonal_naive", LAST_YEAR)
 
     @staticmethod
     def _point_of(loss: Any) -> str:
@@ -46,10 +46,11 @@ class ForecastHead(Head):
             else self.loss
         )
 
+    def _has_baseline(self, name: str, specs: Any) -> bool:
+        return name != LAST_YEAR or specs[0].has_year
+
     def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
-        found = naive(
-            SeriesTensors(raw[0], specs[0]), self._spec.quantiles, name == "seasonal_naive"
-        )
+        found = naive(name, SeriesTensors(raw[0], specs[0]), self._spec.quantiles)
         return self._bounded(found.build(self._spec.width, "values")), found.estimator_layers[0]
 
     def _bounded(self, forecast: KerasTensor) -> KerasTensor:
@@ -58,14 +59,25 @@ class ForecastHead(Head):
     def _calibration(
         self, spec: Any, targets: np.ndarray, predictions: np.ndarray, dataset: Dataset
     ) -> dict[str, Any] | None:
-        actual = unpack_targets(targets).actual
-        return calibration(spec, actual, predictions, dataset) if spec.quantiles else None
+        return calibration(spec, unpack_targets(targets).actual, predictions, dataset) or None
 
-    def _calibrated(self, spec: Any, output: KerasTensor, found: Mapping[str, Any]) -> KerasTensor:
-        dispersions = found["dispersions"] if spec.counts else ()
-        output = CalibratedBands(spec.quantiles, found["corrections"], spec.counts, dispersions)(
-            output
-        )
+    def _calibrated(
+        self,
+        spec: Any,
+        output: KerasTensor,
+        found: Mapping[str, Any],
+        raw: Mapping[str, KerasTensor],
+    ) -> KerasTensor:
+        if not spec.quantiles:
+            return output
+        output = calibrated_bands(spec, found)(output)
+        if "young" in found:
+            layer = YoungBands(spec.quantiles, whole=spec.counts, **found["young"])
+            windows = raw["x0past_targets"]
+            output = layer([output, SinceLaunch()(windows) if spec.non_negative else windows])
+        if "peaks" in found:
+            layer = PeakBands(spec.quantiles, whole=spec.counts, **found["peaks"])
+            output = layer([output, raw["x0date_effects"]])
         return _bound(spec, "calibrated_forecast")(output)
 
     def _end(self, hp: HyperParameters, raw: KerasTensor) -> HeadOutput:

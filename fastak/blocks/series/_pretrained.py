@@ -42,6 +42,11 @@ def chronos(
     covariates = {name: history.raw[p] for p, name in _COVARIATES.items() if p in history.raw}
     if covariates and choose(hp, "covariates", None, [True, False], shallow=False):
         raws |= covariates
+    else:
+        covariates = {}
+
+    if spec.dates:
+        raws["date_effects"] = history.raw["date_effects"]
 
     def layer() -> Any:
         return checkpoint.layer(spec.ahead.tolist(), target.quantiles, mean=mean)
@@ -50,7 +55,9 @@ def chronos(
     def apply(*tensors: KerasTensor) -> KerasTensor:
         own = {name: keras.Input(x.shape[1:], dtype=x.dtype) for name, x in raws.items()}
         read = {name: HashBytes()(x) if "hashes" in name else x for name, x in own.items()}
-        network = keras.Model(single(list(own.values())), layer()(read))
+        dated = {"past_targets": read["targets"], "date_effects": read.pop("date_effects", None)}
+        read["targets"] = (inner := SeriesTensors(dated, spec)).windows
+        network = keras.Model(single(list(own.values())), inner.dated(layer()(read)))
         network.trainable = False
         return checkpoint.load_into(network)(single(tensors))
 
@@ -60,7 +67,7 @@ def chronos(
         placeholder=keras.Input((target.steps, target.columns, 1 + len(target.quantiles))),
         raw=first,
         apply=apply,
-        flops=unbuilt.flops_of(spec.steps, sum(x.shape[2] for x in raws.values())),
+        flops=unbuilt.flops_of(spec.steps, sum(x.shape[2] for x in (first, *covariates.values()))),
         parameters=sum(map(math.prod, unbuilt.shapes.values())),
         unit="origins",
         others=tuple(others),

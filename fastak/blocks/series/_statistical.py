@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from keras import KerasTensor
 from keras_tuner import HyperParameters
 
 from fastak.blocks.core._block import choose
@@ -14,17 +17,28 @@ MEMORY = 0.8
 
 
 def statistical(hp: HyperParameters, history: SeriesTensors) -> Forecast:
-    spec, windows = history.spec, history.raw["past_targets"]
+    spec, windows = history.spec, history.windows
     with build_context() as context:
         (target,) = context.targets
     methods = ["both", "smoothing", "theta"]
     methods = ["intermittent", *methods] if target.sparse else methods
     method = choose(hp, "method", None, methods, shallow="theta", deep="smoothing")
-    memory = choose(hp, "memory", None, [MEMORY, 0.5, 0.65, 0.9, 1.0]) if spec.season > 1 else 1.0
+    memory = (
+        choose(hp, "memory", None, [MEMORY, 0.5, 0.65, 0.9, 1.0]) if history.season > 1 else 1.0
+    )
     rates = [0.02, 0.005, 0.01, 0.05, 0.1]  # a judgement: the usual ones, and slower
     rate = choose(hp, "rate", None, rates) if method == "intermittent" else 0.0
     window = WindowScale("window")(windows)
-    layer = Statistical(spec.ahead.tolist(), method, spec.all_seasons, memory, rate)
-    point = layer([windows, window["centre"], window["scale"]])
-    bands = Bands(target.quantiles, spec.season)
-    return Forecast.of(bands({"point": point, "windows": windows, "scale": window["scale"]}), bands)
+    layer = Statistical(spec.ahead.tolist(), method, spec.seasons_left, memory, rate)
+    point = history.dated(layer([windows, window["centre"], window["scale"]]))
+    return with_bands(point, history, window["scale"], target.quantiles)
+
+
+def with_bands(
+    point: KerasTensor, history: SeriesTensors, scale: KerasTensor, quantiles: Any, *fitted: Any
+) -> Forecast:
+    """Finish a forecast whose point comes from the `fitted` estimator layers, if from any."""
+    bands, factor = Bands(quantiles, history.season), history.effects.get("factor")
+    inputs = {"point": point, "windows": history.windows, "scale": scale}
+    inputs |= {} if factor is None else {"factor": factor}
+    return Forecast.of(bands(inputs), *fitted, bands)

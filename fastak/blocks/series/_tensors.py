@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from keras import KerasTensor
@@ -13,6 +14,7 @@ from fastak.blocks.core._structured import StructuredInput
 from fastak.blocks.heads._base import LogitsBuilder
 from fastak.blocks.tabular._tensors import TableTensors
 from fastak.data.series import HistorySpec
+from fastak.layers import LastYear, SinceLaunch, WithDates, WithoutDates
 
 
 @dataclass
@@ -20,6 +22,40 @@ class SeriesTensors(StructuredInput):
     raw: Mapping[str, KerasTensor]
     spec: HistorySpec
     fixed: bool = True  # the user chose the lookback
+
+    @property
+    def windows(self) -> KerasTensor:
+        """The past targets since any launch, without the effects of their dates."""
+        return self._adjusted["windows"]
+
+    @property
+    def effects(self) -> dict[str, KerasTensor]:
+        """The `factor` and the `shift` of the dates ahead, if dates have effects."""
+        return {name: x for name, x in self._adjusted.items() if name != "windows"}
+
+    @property
+    def season(self) -> int:
+        """The shortest season that `windows` have."""
+        return (*self.spec.seasons_left, 1)[0]
+
+    @cached_property
+    def _adjusted(self) -> dict[str, KerasTensor]:
+        windows = self.raw["past_targets"]
+        windows = SinceLaunch()(windows) if self.spec.amounts else windows
+        if (dates := self.spec.dates) is None:
+            return {"windows": windows}
+        layer = WithoutDates(self.spec.ahead.tolist(), dates.relative, dates.margin, dates.far)
+        return layer([windows, self.raw["date_effects"]])
+
+    def dated(self, forecast: KerasTensor) -> KerasTensor:
+        """Put the effects of their dates into the steps of a forecast from `windows`."""
+        return WithDates()({"forecast": forecast, **self.effects}) if self.effects else forecast
+
+    def last_year(self, centre: KerasTensor) -> KerasTensor:
+        """Forecast the same time last year, at the recent level."""
+        assert self.spec.dates is not None
+        layer = LastYear(len(self.spec.ahead), self.spec.dates.relative)
+        return layer([self.raw["past_targets"], self.raw["last_year"], centre])
 
     def table(self, role: str) -> TableTensors | None:
         spec = getattr(self.spec, role)

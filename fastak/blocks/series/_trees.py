@@ -7,31 +7,33 @@ from keras_tuner import HyperParameters
 from fastak.blocks.core._block import choose
 from fastak.blocks.core._context import build_context
 from fastak.blocks.core._dependencies import LightGBM
-from fastak.blocks.series._statistical import MEMORY
+from fastak.blocks.series._statistical import MEMORY, with_bands
 from fastak.blocks.series._tensors import Forecast, SeriesTensors
-from fastak.layers import Bands, LagFeatures, Statistical, StepForest, WindowScale
+from fastak.layers import LagFeatures, Statistical, StepForest, WindowScale
 
 
 def trees(hp: HyperParameters, history: SeriesTensors, *, absolute: bool) -> Forecast:
     """With `absolute` they minimise the absolute error, and otherwise the squared one."""
-    spec, windows = history.spec, history.raw["past_targets"]
+    spec, windows = history.spec, history.windows
     with build_context() as context:
         context.require(LightGBM)
         (target,) = context.targets
     # Counts are noisy round a steady level, and most other series wander from their last values.
-    spans = sorted({min(n, spec.steps) for n in (spec.season, 4 * spec.season, spec.steps)})
+    spans = sorted({min(n, spec.steps) for n in (history.season, 4 * history.season, spec.steps)})
     spans = spans[::-1] if target.counts else spans
     span = choose(hp, "span", None, spans, randomised=spans[len(spans) // 2])
     cycles, days = spec.cycles, spec.format.clock.days or 0.0
-    layer = LagFeatures(spec.ahead.tolist(), spec.all_seasons, span, target.counts, cycles, days)
+    layer = LagFeatures(spec.ahead.tolist(), spec.seasons_left, span, target.counts, cycles, days)
 
     window = WindowScale("window")(windows)
     inputs = {"windows": windows, **{name: window[name] for name in ("centre", "scale", "level")}}
     inputs |= {"time": history.raw["origin_time"]} if cycles else {}
+    inputs |= history.effects | ({"holidays": history.raw["holidays"]} if spec.holidays else {})
+    inputs |= {"last_year": history.last_year(window["centre"])} if spec.has_year else {}
     for role in ("known", "past", "static"):
         inputs |= {role: table.one_hot()} if (table := history.table(role)) else {}
     if choose(hp, "corrects", None, [not target.counts, target.counts]):
-        smoothing = Statistical(spec.ahead.tolist(), "both", spec.all_seasons, MEMORY)
+        smoothing = Statistical(spec.ahead.tolist(), "both", spec.seasons_left, MEMORY)
         inputs["guess"] = smoothing([windows, window["centre"], window["scale"]])
     features = layer(inputs)
 
@@ -48,6 +50,4 @@ def trees(hp: HyperParameters, history: SeriesTensors, *, absolute: bool) -> For
         "max_bin": 63,
     }
     forest = StepForest(1, "values", (), settings, inexact=features["numbers"].shape[-1])
-    bands = Bands(target.quantiles, spec.season)
-    output = bands({"point": forest(features), "windows": windows, "scale": window["scale"]})
-    return Forecast.of(output, forest, bands)
+    return with_bands(forest(features), history, window["scale"], target.quantiles, forest)

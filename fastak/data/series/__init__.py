@@ -1,7 +1,11 @@
 """From series, as arrays or as a long table, to windows round the origins of forecasts. Private."""
 
+from fastak.data.series._events import events_of
 from fastak.data.series._fitting import read_series
 from fastak.data.series._history import History
 from fastak.data.series._origins import Origins, for_forecasting, for_scoring, future_rows, updated
-from fastak.data.series._request import Request
+from fastak.data.series._request import Request, listed
+from fastak.data.series._season import typical_change
 from fastak.data.series._specs import ForecastSpec, HistorySpec
+from fastak.data.series._totals import TOTAL, groupings, groups_of, numbered
+from fastak.data.series.dates import PEAK_SPREAD

@@ -66,7 +66,8 @@ class TimeGrid:
         unit, step = _named(freq, wall) if freq is not None else (_unit_of(wall), 0)
         grid = dataclasses.replace(grid, unit=unit)
         ticks = grid.floor(times)
-        delay = int((grid._wall(times[:1]) - grid._start(ticks[:1]))[0].astype("int64"))
+        delays = (grid._wall(times) - grid._start(ticks)).astype("int64")
+        delay = int(delays.max() if unit == "month" else delays[0])  # the first may be a February
         return dataclasses.replace(grid, step=step or _usual_step(ticks, series), delay=delay)
 
     @property
@@ -93,7 +94,7 @@ class TimeGrid:
             return times.astype("int64")
         wall = self._wall(times)
         ticks = self._floor(wall)
-        if (off := self._start(ticks) + np.timedelta64(self.delay, "us") != wall).any():
+        if (off := self.wall_times(ticks) != wall).any():
             raise ValueError(
                 f"The series go in steps of {self}, but {name} has the time "
                 f"{pd.Timestamp(wall[off.argmax()])}, which is between two. Resample it, or pass "
@@ -116,7 +117,11 @@ class TimeGrid:
         return found.tz_localize("UTC").tz_convert(self.zone)
 
     def wall_times(self, ticks: np.ndarray) -> np.ndarray:
-        return self._start(ticks) + np.timedelta64(self.delay, "us")
+        starts, delay = self._start(ticks), np.timedelta64(self.delay, "us")
+        if self.unit != "month":
+            return starts + delay
+        last_days = self._start(ticks + 1) - np.timedelta64(_DAY - self.delay % _DAY, "us")
+        return np.minimum(starts + delay, last_days)
 
     def __str__(self) -> str:
         if self._calendar:
@@ -159,7 +164,10 @@ class TimeGrid:
 def _unit_of(wall: pd.DatetimeIndex) -> str:
     """The unit in which sorted, distinct times are evenly spaced."""
     if (wall - wall.normalize()).nunique() == 1 < len(wall):
-        if wall.is_month_end.all() or wall.day.nunique() == 1:
+        if (
+            wall.is_month_end.all()
+            or (wall.day == np.minimum(wall.day.max(), wall.days_in_month)).all()
+        ):
             return "month_end" if wall.is_month_end.all() else "month"
         weekdays, is_daily = set(wall.day_of_week), (wall[1:] - wall[:-1]).min().days < 7
         if weekdays == set(range(5)) and len(wall) > 10 and is_daily:

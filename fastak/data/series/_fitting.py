@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastak.data.columns._precision import offsets_of
 from fastak.data.columns._sources import Source
 from fastak.data.series import _order
 from fastak.data.series._format import SeriesFormat
-from fastak.data.series._history import History
+from fastak.data.series._history import History, scales_of
 from fastak.data.series._origins import for_scoring, with_targets
 from fastak.data.series._panel import GIVEN, Panel, spans
 from fastak.data.series._request import UNKNOWN, Request, listed
@@ -24,6 +25,8 @@ from fastak.data.series._roles import infer_format, matched
 from fastak.data.series._season import seasons_of
 from fastak.data.series._specs import ForecastSpec, HistorySpec, fill
 from fastak.data.series._splits import split, thinned, training_origins
+from fastak.data.series._totals import sums_of
+from fastak.data.series.dates import DateEffects, Holidays
 from fastak.data.specs._base import Specs
 from fastak.data.specs._table import RawTable, TableSpec
 from fastak.data.tables import Column, ColumnConverter
@@ -44,6 +47,7 @@ _SAMPLE_ROWS = 1_000_000  # which tell what kind of numbers the targets are
 _MAX_SCORED, _MAX_ORIGINS, _MAX_COSTLY_ORIGINS = 4_000_000, 25_000, 600
 _MIN_ABSENT_SHARE, _MIN_ABSENT_ROWS = 0.1, 10  # judgements of what is more than a few outages
 _CYCLES = (1.0, 7.0, 365.25)  # the day, the week and the year, in days
+_MAX_DATED_DAYS = 7  # in a step; with longer ones, the year is an ordinary season
 _MIN_RELATIVE_STEP = 1e-6  # about ten of float32's smallest steps
 
 
@@ -53,12 +57,15 @@ def read_series(
     """Read series, and split their origins by time into those to train on and those to score."""
     form, rows = infer_format(x, y, request)
     spec, panel = _infer_spec(form, rows, request)
-    history = History.of(panel, spec)
+    scales = scales_of(panel, spec, np.arange(len(panel.keys)))
+    spec = _with_dates(spec, panel, scales, request)
+    history = History.of(panel, spec, scales)
+    effects = history.effects(panel, spec, is_open=False)
     target = _infer_target(spec, panel.targets, request)
     train = everything = training_origins(spec, panel, panel.lasts)
     if not len(train):  # no series has a whole horizon
         train = everything = with_targets(spec, panel, spans(panel.starts[:-1], panel.lasts))
-    scored, scales = train[:0], history.scales
+    scored = train[:0]
     if not len(train):
         raise ValueError(f"No known target of y has {spec.first} row(s) of its series before it.")
 
@@ -73,6 +80,8 @@ def read_series(
             later.rows + len(panel.frame),
             np.r_[scales, history.scales_for(later.panel, spec)],
         )
+        if effects is not None:
+            effects = np.r_[effects, history.effects(later.panel, spec, is_open=False)]
         panel = panel.followed_by(later.panel)
         everything = np.r_[train, scored]
     elif splitting is not None:
@@ -81,15 +90,51 @@ def read_series(
         few = _MAX_COSTLY_ORIGINS / target.columns
         thins = request.is_costly or (request.may_be_costly and len(scored) <= few * spec.last)
         most = few if thins else _MAX_ORIGINS
-        scored = thinned(scored, min(_MAX_SCORED / target.width, most), spec.season)
+        scored = thinned(spec, panel, scored, min(_MAX_SCORED / target.width, most))
 
-    specs = Specs((spec,), (target,))
-    columns: dict[str, Any] = dict(
-        zip(inputs_of(specs), spec.encode(panel, "x").values(), strict=True)
-    )
+    if spec.dates and effects is not None:
+        # The first year has no precedent, and its peaks would look like noise to train on.
+        is_unscored = ~_within(scored - spec.dates.margin, scored + spec.last, len(effects))
+        effects[is_unscored] = np.tile(effects[is_unscored, :, 2:4], spec.dates.channels // 2)
+    specs, inputs = Specs((spec,), (target,)), spec.encode(panel, "x", effects=effects)
+    columns: dict[str, Any] = dict(zip(inputs_of(specs), inputs.values(), strict=True))
     columns["y0"] = target.windows(panel, scales, spec.ahead)
     columns["weight"] = np.ones(len(panel.frame), "float32")
-    return Dataset(specs, Source(columns), [Fold(train, scored)], everything, history.to_arrays())
+    folds, sums = [Fold(train, scored)], sums_of(spec, panel, scored)
+    return Dataset(specs, Source(columns), folds, everything, history.to_arrays(), sums=sums)
+
+
+def _within(firsts: np.ndarray, lasts: np.ndarray, count: int) -> np.ndarray:
+    """Mark, of so many rows, those from any of the firsts to its last."""
+    opened, closed = (
+        np.bincount(x.clip(0, count), minlength=count + 1) for x in (firsts, lasts + 1)
+    )
+    return np.cumsum(opened - closed)[:count] > 0
+
+
+def _with_dates(
+    spec: HistorySpec, panel: Panel, scales: np.ndarray, request: Request
+) -> HistorySpec:
+    """Add the holidays, and the effects of dates if there are holidays or a year of rows."""
+    days = spec.format.days
+    if request.holidays is not None:
+        if days is None:
+            raise ValueError(
+                f"holidays needs dates, but the times in {spec.format.times[0].name!r} are "
+                "numbers or durations. If they are dates, say so in column_types."
+            )
+        spec = replace(spec, holidays=Holidays.read(request.holidays, spec.format.cells))
+    if days is None or days > _MAX_DATED_DAYS:
+        return spec
+    relative = not (spec.offsets or (panel.targets < 0).any())
+    dates = DateEffects.of(panel, days, spec.last, relative)
+    has_year = panel.lengths.max() + spec.last > dates.year and listed(request.season) != [1]
+    has_year &= 2 * panel.lengths.max() > dates.year
+    if not (has_year or spec.holidays):
+        return spec
+    how = {"has_year": bool(has_year), "has_covariates": spec.known is not None}
+    dates = dates.fitted(spec.dated_rows(panel, scales), **how)
+    return replace(spec, dates=dates) if dates.strengths else spec
 
 
 def _infer_spec(
@@ -103,7 +148,7 @@ def _infer_spec(
             "": float(request.fill_gaps or 0),
             **{n: v.tolist()[0] for n, v in usual.items() if len(v)},
         }
-    panel = fill(Panel.of(rows, form.clock, "x"), filling, len(form.targets))
+    panel = fill(Panel.of(rows, form.clock, "x"), filling, form, together=True)
     if form.times and request.fill_gaps is None:
         _refuse_absent_zeros(panel)
         if request.freq is None:
@@ -122,7 +167,7 @@ def _infer_spec(
     series = [values for start, end in pieces if end > start for values in shifted[start:end].T]
     seasons = sorted({int(season) for season in listed(request.season)} - {1})
     season, *others = (
-        seasons_of(series, form.clock.days) if request.season is None else seasons
+        seasons_of(series, form.days or form.clock.days) if request.season is None else seasons
     ) or [1]
     wanted = max(_WINDOW_SEASONS * season, _WINDOW_HORIZONS * request.last, _MIN_WINDOW)
     wanted = min(wanted, max(_MAX_WINDOW, 2 * season))
@@ -159,6 +204,7 @@ def _infer_spec(
         context=int(request.lookback or max(context, window)),
         seasons=tuple(others),
         short=bool(np.median(panel.lengths) < _SHORT_HORIZONS * max(request.last, season)),
+        ends_together=filling is not None,
     ), panel
 
 
@@ -167,9 +213,10 @@ def _infer_target(spec: HistorySpec, targets: np.ndarray, request: Request) -> F
     sample, is_amount = sample[~np.isnan(sample)], not (targets < 0).any()
     sparse = bool(is_amount and np.mean(sample == 0) >= _SPARSE_SHARE)
     is_whole = is_amount and not spec.offsets and not (sample % 1).any()
-    point = request.point_of_loss
+    counts = bool(is_whole and np.median(sample) <= MAX_COUNT_MEAN)
+    point, adds_up = request.point_of_loss, sparse or (counts and spec.many)
     if point is None:
-        point = request.point if request.point not in (None, "auto") else "mean" * sparse
+        point = request.point if request.point not in (None, "auto") else "mean" * adds_up
     return ForecastSpec(
         steps=len(spec.ahead),
         columns=len(spec.format.targets),
@@ -178,7 +225,7 @@ def _infer_target(spec: HistorySpec, targets: np.ndarray, request: Request) -> F
         offsets=spec.offsets,
         non_negative=bool(is_amount if request.non_negative is None else request.non_negative),
         point=point or "",
-        counts=bool(is_whole and np.median(sample) <= MAX_COUNT_MEAN),
+        counts=counts,
         sparse=sparse,
     )
 

@@ -76,6 +76,18 @@ class SeriesFormat:
     def series_columns(self) -> tuple[str, ...]:
         return (self.series,) if isinstance(self.series, str) else self.series or ()
 
+    @property
+    def days(self) -> float | None:
+        """About how long a step is, if the rows have dates, in a column or in their index."""
+        clock = self.index.clock if self.index else self.clock
+        return None if clock.unit == "duration" else clock.days
+
+    def dates(self, ticks: np.ndarray) -> np.ndarray:
+        """Convert ticks to local times, if the rows have dates."""
+        clock = self.index.clock if self.index else self.clock
+        ticks = self.index.start + ticks * clock.step if self.index else ticks
+        return clock.times(ticks).tz_localize(None).to_numpy("datetime64[us]")
+
     def open(self, x: Any, name: str) -> RawTable | None:
         placing = [*(column.name for column in self.times), *self.series_columns]
         how = {"expected": self.layouts, "identifiers": self.series_columns}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -27,23 +27,33 @@ class History:
         scales: (series, 2, targets), in the order of `keys`: MASE's divisor, and the size of error
             that training counts as 1.
         ends: The tick of each series' last target in `fit`; None if they are the ends of `rows`.
+        common: The deviations that the series share, from `DateEffects.common`.
     """
 
     rows: pd.DataFrame
     keys: np.ndarray
     scales: np.ndarray
     ends: np.ndarray | None = None
+    common: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @classmethod
-    def of(cls, panel: Panel, spec: HistorySpec) -> History:
-        scales = _scales(panel, spec, np.arange(len(panel.keys)))
-        return cls(_last_windows(panel, spec), panel.keys, scales)
+    def of(cls, panel: Panel, spec: HistorySpec, scales: np.ndarray) -> History:
+        common = spec.dates.common(spec.dated_rows(panel, scales)) if spec.dates else pd.DataFrame()
+        return cls(_last_windows(panel, spec), panel.keys, scales, None, common)
 
     def moved_to(self, panel: Panel, spec: HistorySpec) -> History:
         """The history of these later series. It still knows what `fit` saw."""
         ends = self.fitted_ends(spec).reindex(panel.keys, fill_value=np.iinfo("int64").min)
-        scales = self.scales_for(panel, spec)
-        return History(_last_windows(panel, spec), panel.keys, scales, ends.to_numpy())
+        later = History.of(panel, spec, self.scales_for(panel, spec))
+        settled = self.common[: -spec.dates.margin if spec.dates else 0]
+        return replace(later, ends=ends.to_numpy(), common=settled.combine_first(later.common))
+
+    def effects(self, panel: Panel, spec: HistorySpec, *, is_open: bool) -> np.ndarray | None:
+        """Estimate the effects of the panel's dates. With `is_open`, its origins end it."""
+        if spec.dates is None:
+            return None
+        rows = spec.dated_rows(panel, self.scales_for(panel, spec))
+        return spec.dates.estimate(rows, self.common, is_open=is_open)
 
     def fitted_ends(self, spec: HistorySpec) -> pd.Series:
         """By series, the tick of the last target that `fit` was given."""
@@ -57,7 +67,7 @@ class History:
         places = pd.Index(self.keys).get_indexer(pd.Index(panel.keys))
         found = self.scales[places]
         if (places < 0).any():
-            found[places < 0] = _scales(panel, spec, np.flatnonzero(places < 0))
+            found[places < 0] = scales_of(panel, spec, np.flatnonzero(places < 0))
         return found
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -69,6 +79,8 @@ class History:
             "names": np.array(names, str),
             **({} if self.ends is None else {"ends": self.ends}),
         }
+        if len(self.common):
+            arrays |= {"common": self.common.to_numpy(), "steps": self.common.index.to_numpy()}
         for column, series in self.rows.items():
             stem = f"covariate_{names.index(column)}" if column in names else f"column_{column}"
             if series.dtype.kind in "biufM":
@@ -89,16 +101,18 @@ class History:
                 label = int(number) if kind == "column" else str(arrays["names"][int(number)])
                 columns[label] = pd.Series(values, dtype=values.dtype)
         keys = arrays["keys"].astype(object)
-        return cls(pd.DataFrame(columns), keys, arrays["scales"], arrays.get("ends"))
+        common = pd.DataFrame(arrays.get("common"), arrays.get("steps"))
+        return cls(pd.DataFrame(columns), keys, arrays["scales"], arrays.get("ends"), common)
 
 
 def _last_windows(panel: Panel, spec: HistorySpec) -> pd.DataFrame:
-    firsts = np.maximum(panel.lasts + 1 - spec.steps, panel.starts[:-1])
+    firsts = np.maximum(panel.lasts + 1 - spec.kept, panel.starts[:-1])
     kept = spans(firsts, np.minimum(panel.lasts + spec.last, panel.starts[1:] - 1))
     return panel.frame.take(kept).reset_index(drop=True)
 
 
-def _scales(panel: Panel, spec: HistorySpec, chosen: np.ndarray) -> np.ndarray:
+def scales_of(panel: Panel, spec: HistorySpec, chosen: np.ndarray) -> np.ndarray:
+    """Find `History.scales` for the series with these numbers."""
     targets = panel.targets - (spec.offsets or 0)
     found = np.ones((len(chosen), 2, targets.shape[1]))
     for place, number in enumerate(chosen):

@@ -27,6 +27,7 @@ class Origins:
     Attributes:
         reach: For each, how many of the steps ahead are forecast; None for all.
         is_checked: The covariates that are known in advance have had their warnings already.
+        is_open: Each is its series' last row with a known target.
     """
 
     spec: HistorySpec
@@ -34,9 +35,13 @@ class Origins:
     rows: np.ndarray
     reach: np.ndarray | None = None
     is_checked: bool = False
+    is_open: bool = False
 
-    def inputs(self) -> list[Any]:
-        columns = self.spec.encode(self.panel, "x", check_known=not self.is_checked)
+    def inputs(self, history: History) -> list[Any]:
+        effects = history.effects(self.panel, self.spec, is_open=self.is_open)
+        columns = self.spec.encode(
+            self.panel, "x", check_known=not self.is_checked, effects=effects
+        )
         return [Picked(x, self.rows) for x in columns.values()]
 
     @property
@@ -120,7 +125,7 @@ def for_forecasting(spec: HistorySpec, history: History, x: Any, y: Any, future:
     rows = _past(spec, history, x, y)
     if future is not None:
         rows = _with_future(spec, rows, future)
-    origins = _lasts(spec, rows)
+    origins = _lasts(spec, rows, ahead=bool(spec.dates or spec.holidays))
     if future is not None:
         origins = replace(_within_future(origins), is_checked=True)
     _check_future(origins)
@@ -136,7 +141,7 @@ def updated(spec: HistorySpec, history: History, x: Any, y: Any) -> History:
     spec.panel(rows, "x")  # which refuses two rows for one time
     both = pd.concat([history.rows, rows]).drop_duplicates([SERIES, TICK], keep="last")
     later = _lasts(spec, both)
-    later.inputs()  # so that what cannot be encoded is refused now
+    later.inputs(history)  # so that what cannot be encoded is refused now
     return history.moved_to(later.panel, spec)
 
 
@@ -250,7 +255,8 @@ def _leading_up_to(rows: pd.DataFrame, stored: Origins) -> pd.DataFrame:
     distances = (begins - ends).dropna()
     # A series may lack a few rows at the seam, so long as the table as a whole goes straight on.
     seamless = begins.min() <= ends.max() + step
-    near = distances <= step * (stored.spec.window if seamless else 1)
+    reach = np.inf if stored.spec.ends_together else stored.spec.window
+    near = distances <= step * (reach if seamless else 1)
     continuing = distances.index[(distances > 0) & near & (distances % step == 0)]
     return frame[frame[SERIES].isin(continuing) & (frame[TICK] <= frame[SERIES].map(ends))]
 
@@ -337,13 +343,20 @@ def _with_future(spec: HistorySpec, rows: pd.DataFrame, future: Any) -> pd.DataF
     return pd.concat(parts.values())
 
 
-def _lasts(spec: HistorySpec, rows: pd.DataFrame) -> Origins:
+def _lasts(spec: HistorySpec, rows: pd.DataFrame, *, ahead: bool = False) -> Origins:
+    """Start from each series' last known target. With `ahead`, each step after it has a row."""
     panel = spec.panel(rows, "x")
     if (blank := panel.lengths == 0).any():  # such a series starts from a row before its first
         before = panel.frame.take(panel.starts[:-1][blank])[[SERIES, TICK]]
         before[TICK] -= spec.format.clock.step
         panel = Panel.of(pd.concat([panel.frame, before]), spec.format.clock, "x")
-    return Origins(spec, panel, np.maximum(panel.lasts, panel.starts[:-1]))
+    if ahead:
+        step, ticks = (
+            spec.format.clock.step,
+            panel.ticks[np.maximum(panel.lasts, panel.starts[:-1])],
+        )
+        panel = panel.extended(ticks + spec.last * step, step)
+    return Origins(spec, panel, np.maximum(panel.lasts, panel.starts[:-1]), is_open=True)
 
 
 def _ahead(origins: Origins) -> tuple[np.ndarray, np.ndarray]:

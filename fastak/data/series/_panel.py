@@ -53,12 +53,7 @@ class Panel:
                 "steps. Check for a wrong time, or resample them and pass freq."
             )
         starts = np.r_[0, np.cumsum(lengths)]
-        frame = rows.take(order).set_axis(starts[codes] + places).reindex(pd.RangeIndex(starts[-1]))
-        series = np.repeat(np.arange(len(keys)), lengths)
-        frame[SERIES] = keys[series]
-        frame[TICK] = firsts[series] + (np.arange(starts[-1]) - starts[series]) * clock.step
-        frame[GIVEN] = frame[GIVEN].eq(True)
-        return cls(frame, keys, starts)
+        return _on_grid(rows.take(order), starts[codes] + places, keys, starts, firsts, clock.step)
 
     @cached_property
     def series(self) -> np.ndarray:
@@ -85,9 +80,23 @@ class Panel:
         """Each series' number of rows, up to its last known target."""
         return self.lasts + 1 - self.starts[:-1]
 
-    def filled(self, values: Mapping[Any, Any]) -> Panel:
-        """A copy with `values` in the absent rows, up to each series' last known target."""
-        absent = ~self.frame[GIVEN] & (np.arange(len(self.frame)) < self.lasts[self.series])
+    @property
+    def end(self) -> int:
+        """The tick of the last known target in any series."""
+        return int(self.ticks[self.lasts[self.lengths > 0]].max(initial=np.iinfo("int64").min))
+
+    def extended(self, ticks: np.ndarray, step: int) -> Panel:
+        """A copy with absent rows added, so that each series goes on up to its entry in `ticks`."""
+        ends = self.ticks[self.starts[1:] - 1]
+        if not (more := (np.maximum(ticks, ends) - ends) // step).any():
+            return self
+        starts = self.starts + np.r_[0, np.cumsum(more)]
+        places = np.arange(len(self.frame)) + (starts - self.starts)[self.series]
+        return _on_grid(self.frame, places, self.keys, starts, self.ticks[self.starts[:-1]], step)
+
+    def filled(self, values: Mapping[Any, Any], ends: np.ndarray) -> Panel:
+        """A copy with `values` in the absent rows, up to each series' tick in `ends`."""
+        absent = ~self.frame[GIVEN] & (self.ticks <= ends[self.series])
         frame = self.frame.copy()
         for column, value in values.items():
             frame.loc[absent, column] = value
@@ -98,6 +107,23 @@ class Panel:
         frame = pd.concat([self.frame, other.frame], ignore_index=True)
         starts = np.r_[self.starts[:-1], other.starts + len(self.frame)]
         return Panel(frame, np.concatenate([self.keys, other.keys]), starts)
+
+
+def _on_grid(
+    rows: pd.DataFrame,
+    places: np.ndarray,
+    keys: np.ndarray,
+    starts: np.ndarray,
+    firsts: np.ndarray,
+    step: int,
+) -> Panel:
+    """Put rows at their places, with absent ones between. `firsts` are the series' first ticks."""
+    frame = rows.set_axis(places).reindex(pd.RangeIndex(starts[-1]))
+    series = np.repeat(np.arange(len(keys)), np.diff(starts))
+    frame[SERIES] = keys[series]
+    frame[TICK] = firsts[series] + (np.arange(starts[-1]) - starts[series]) * step
+    frame[GIVEN] = frame[GIVEN].eq(True)
+    return Panel(frame, keys, starts)
 
 
 def spans(firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:

@@ -44,6 +44,7 @@ class Request:
     season: Any
     non_negative: bool | None
     point: str | None
+    holidays: Any
     point_of_loss: str | None
     is_costly: bool
     may_be_costly: bool
@@ -69,7 +70,7 @@ class Request:
             isinstance(self.fill_gaps, numbers.Real) and math.isfinite(self.fill_gaps)
         ):
             raise TypeError(f"fill_gaps must be a number or 'unknown', but is {self.fill_gaps!r}.")
-        for name in ("series_column", "freq", "fill_gaps"):
+        for name in ("series_column", "freq", "fill_gaps", "holidays"):
             if self.time_column is None and getattr(self, name) is not None:
                 raise ValueError(f"{name} needs time_column, which is not set.")
 

@@ -15,20 +15,27 @@ _MIN_DIP_SHARE = 0.6
 _MAX_TESTED = 500  # series
 _USUAL_SEASONS = (4, 5, 7, 12, 24, 52)  # to guess from, without a calendar
 _MULTIPLES = (2, 3, 7)  # of a season, that may be a second one
+_MIN_CYCLES = 4  # for a season to take the place of the calendar's
 _CALENDAR_EVIDENCE, _GUESS_EVIDENCE = 3.5, 6  # in standard errors
 
 
 def seasons_of(series: list[np.ndarray], days: float | None) -> list[int]:
-    """The seasons that the data bears out, the shortest first. `days` is the length of a step."""
+    """Find the seasons, the shortest first. `days` is the length of a step, if times are dates.
+
+    Dates always have the shortest season of their calendar, unless the data shows another.
+    """
     sample = [values[-10 * _MAX_SEASON :] for values in series[:: len(series) // _MAX_TESTED + 1]]
     found: list[int] = []
-    for season in _of_calendar(days) if days else ():
+    longest, calendar = max(map(len, series)), _of_calendar(days) if days else []
+    for season in calendar:
         if _evidence(sample, season, found[-1] if found else 1) > _CALENDAR_EVIDENCE:
             found.append(season)
     if found:
         return found
     if (season := detect_season(series)) == 1 and not days:
         season = _likeliest(sample, _USUAL_SEASONS, 1)
+    if calendar and longest > calendar[0] and not 1 < season <= longest / _MIN_CYCLES:
+        return calendar[:1]
     longer = _likeliest(sample, [n * season for n in _MULTIPLES], season) if season > 1 else 1
     return [n for n in (season, longer) if n > 1]
 

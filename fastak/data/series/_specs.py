@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,11 +12,13 @@ import pandas as pd
 from fastak.data.columns._windows import WindowColumn
 from fastak.data.series._format import SeriesFormat
 from fastak.data.series._panel import Panel
+from fastak.data.series.dates import DateEffects, Holidays, Rows
 from fastak.data.specs._base import InputSpec, Spec, TargetSpec, TensorLayout
 from fastak.data.specs._sequence import over_steps
 from fastak.data.specs._table import TableSpec, days_and_seconds
 
 ROLES = ("known", "past", "static")
+_RECENT_WEEKS, _RECENT_STEPS = 4, 8  # whose level is compared with last year's; a judgement
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class HistorySpec(InputSpec):
         context: The rows that the other families use. Files of format 1 lack this and the rest.
         seasons: Any further periods, besides `season`.
         short: The series are too short for a model with many weights to be likely to win.
+        ends_together: `filling` goes on to the last time of any series. Files of format 2 lack
+            this and the rest.
+        holidays: The user's, if they gave any.
+        dates: How the effects of dates are estimated, if the series have a year or holidays.
     """
 
     kind: ClassVar[str] = "history"
@@ -58,10 +64,17 @@ class HistorySpec(InputSpec):
     context: int = 0
     seasons: tuple[int, ...] = ()
     short: bool = False
+    ends_together: bool = False
+    holidays: Holidays | None = None
+    dates: DateEffects | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.format, dict):
             object.__setattr__(self, "format", SeriesFormat.from_json(self.format))
+        if isinstance(self.holidays, dict):
+            object.__setattr__(self, "holidays", Holidays.from_json(self.holidays))
+        if isinstance(self.dates, dict):
+            object.__setattr__(self, "dates", DateEffects(**self.dates))
         for role in ROLES:
             if isinstance(table := getattr(self, role), dict):
                 object.__setattr__(self, role, Spec.from_json({"kind": "table", **table}))
@@ -76,6 +89,23 @@ class HistorySpec(InputSpec):
         return (self.season, *self.seasons) if self.season > 1 else ()
 
     @property
+    def kept(self) -> int:
+        """How many rows up to the origin its inputs depend on."""
+        if self.dates and self.dates.has_own:
+            return self.steps + self.dates.reach
+        return max(self.steps, 1 - self._dated().get("last_year", [0])[0])
+
+    @property
+    def has_year(self) -> bool:
+        return self.dates is not None and self.dates.has_year
+
+    @property
+    def seasons_left(self) -> tuple[int, ...]:
+        """The seasons that a window still has once the effects of its dates are taken out."""
+        year = self.dates.year if self.dates and self.has_year else None
+        return tuple(n for n in self.all_seasons if year is None or abs(n / year - 1) > 0.01)
+
+    @property
     def ahead(self) -> np.ndarray:
         return np.arange(self.first, self.last + 1)
 
@@ -88,6 +118,10 @@ class HistorySpec(InputSpec):
             found |= {f"{role}_{part}": layout for part, layout in layouts}
         if self.cycles:
             found["origin_time"] = (1, 2), "float32"
+        targets, channels = len(self.format.targets), self.dates.channels if self.dates else 0
+        widths = {"date_effects": targets * channels, "last_year": targets, "holidays": 2}
+        for part, offsets in self._dated().items():
+            found[part] = (len(offsets), widths[part]), "float32"
         return found
 
     @property
@@ -96,15 +130,33 @@ class HistorySpec(InputSpec):
 
     @property
     def shifts(self) -> dict[str, np.ndarray]:
-        return {"past_targets": np.array(self.offsets)} if self.offsets else {}
+        parts = ["past_targets", *["last_year"] * self.has_year]
+        return dict.fromkeys(parts, np.array(self.offsets)) if self.offsets else {}
 
     def panel(self, rows: pd.DataFrame, name: str) -> Panel:
-        return fill(Panel.of(rows, self.format.clock, name), self.filling, len(self.format.targets))
+        panel = Panel.of(rows, self.format.clock, name)
+        return fill(panel, self.filling, self.format, together=self.ends_together)
+
+    def dated_rows(self, panel: Panel, scales: np.ndarray) -> Rows:
+        """Number the panel's steps, given `History.scales` for its series."""
+        step = self.format.clock.step
+        phase = int(np.median(panel.ticks[panel.starts[:-1]] % step))
+        return Rows(
+            panel,
+            panel.ticks // step,
+            (panel.targets - (self.offsets or 0)).astype("float32"),
+            scales[:, 1].astype("float32"),
+            lambda steps: self.format.dates(steps * step + phase),
+            self.holidays,
+        )
 
     def encode(
-        self, data: Panel, name: str, *, check_known: bool = True
+        self, data: Panel, name: str, *, check_known: bool = True, effects: Any = None
     ) -> dict[str, WindowColumn]:
-        """The model's inputs, with each row of the panel as an origin."""
+        """The model's inputs, with each row of the panel as an origin.
+
+        `effects` are those of the rows' dates, if the spec has `dates`.
+        """
         bounds = bounds_of(data)
         history = np.arange(1 - self.steps, 1)
         targets = (data.targets - (self.offsets or 0)).astype("float32")
@@ -119,6 +171,12 @@ class HistorySpec(InputSpec):
         if self.cycles:
             times = days_and_seconds(self.format.clock.wall_times(data.ticks))
             found["origin_time"] = WindowColumn.over(times, bounds, [0])
+        for part, offsets in self._dated().items():
+            if part == "last_year":
+                found[part] = replace(found["past_targets"], offsets=offsets)
+            else:
+                values = self._holidays_of(data) if part == "holidays" else effects
+                found[part] = WindowColumn.over(values.reshape(len(bounds), -1), bounds, offsets)
         return found
 
     def schema(self) -> pd.DataFrame:
@@ -135,7 +193,25 @@ class HistorySpec(InputSpec):
         counts = [f"{len(table.columns)} {role} covariate(s)" for role, table, _ in self._roles()]
         steps = [f"steps of {self.format.clock}"] * bool(self.format.times)
         season = " and ".join(f"a season of {n}" for n in self.all_seasons) or "no season"
-        return ", ".join([f"windows of {self.steps} rows", *steps, season, *counts])
+        dated = ["the time of year"] * self.has_year + ["holidays"] * bool(self.holidays)
+        return ", ".join([f"windows of {self.steps} rows", *steps, season, *dated, *counts])
+
+    def _dated(self) -> dict[str, np.ndarray]:
+        """The inputs that follow from dates, and the steps from the origin that each covers."""
+        parts, history = {}, np.arange(1 - self.steps, 1)
+        if self.dates:
+            parts["date_effects"] = np.arange(1 - self.steps, self.last + 1)
+        if self.dates and self.has_year:
+            year, recent = self.dates.year, max(_RECENT_WEEKS * self.dates.week, _RECENT_STEPS)
+            parts["last_year"] = np.r_[history[-recent:], (self.ahead - 1) % year + 1] - year
+        if self.holidays:
+            parts["holidays"] = np.r_[history, self.ahead]
+        return parts
+
+    def _holidays_of(self, panel: Panel) -> np.ndarray:
+        assert self.holidays is not None
+        places, ticks = pd.factorize(panel.ticks)
+        return self.holidays.by_step(self.format.dates(ticks), self.format.days or 1)[places]
 
     def _roles(self) -> list[tuple[str, TableSpec, np.ndarray]]:
         history = np.arange(1 - self.steps, 1)
@@ -190,11 +266,17 @@ class ForecastSpec(TargetSpec):
         return shaped[..., 0], shaped[..., 1:]
 
 
-def fill(panel: Panel, filling: Mapping[str, Any] | None, targets: int) -> Panel:
+def fill(
+    panel: Panel, filling: Mapping[str, Any] | None, form: SeriesFormat, *, together: bool
+) -> Panel:
+    """Fill the absent rows up to each series' last known target, or `together` to the latest."""
     if filling is None:
         return panel
-    covariates = {name: value for name, value in filling.items() if name}
-    return panel.filled({**dict.fromkeys(range(targets), filling[""]), **covariates})
+    ends = np.full(len(panel.keys), panel.end) if together else panel.ticks[panel.lasts]
+    ends = np.where(panel.lengths > 0, ends, np.iinfo("int64").min)
+    values: dict[Any, Any] = {name: value for name, value in filling.items() if name}
+    values |= dict.fromkeys(range(len(form.targets)), filling[""])
+    return panel.extended(ends, form.clock.step).filled(values, ends)
 
 
 def bounds_of(panel: Panel) -> np.ndarray:

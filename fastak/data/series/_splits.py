@@ -18,6 +18,9 @@ _SHORT_HISTORY_STRIDE = 3
 # Judgements, which weigh a steady score against time and against the rows left to train on: the
 # validation origins wanted over all series, and the fewest for each one that has room.
 _VALIDATION_ORIGINS, _MIN_ORIGINS = 20_000, 4
+# The origins a year before the forecast: their share of those at the end, the most weeks that
+# they span, and the most of the training origins that they may cost.
+_EARLIER_SHARE, _EARLIER_WEEKS, _MAX_LOST_SHARE = 0.5, 6, 0.25
 
 
 def training_origins(spec: HistorySpec, panel: Panel, lasts: np.ndarray) -> np.ndarray:
@@ -47,7 +50,9 @@ def split(
     firsts = np.maximum(cuts, panel.starts[:-1] + panel.lengths // 3)
     scored = with_targets(spec, panel, spans(firsts, panel.lasts - spec.last))
     if len(train) and len(scored):
-        return train, scored
+        return (
+            (train, scored) if splitting.fraction else _with_last_year(spec, panel, train, scored)
+        )
     _checks.warn(
         f"The {panel.lengths.max()} rows are too few to hold out {spec.last} and train on the "
         "rest, so scores are on the training rows and too good. Pass validation_data."
@@ -55,7 +60,32 @@ def split(
     return everything, everything
 
 
-def thinned(origins: np.ndarray, most: float, season: int) -> np.ndarray:
-    """At most so many origins, at the smallest stride that visits every phase of the season."""
-    least = max(math.ceil(len(origins) / most), 1)
-    return origins[:: next(n for n in range(least, least + season + 1) if math.gcd(n, season) == 1)]
+def _with_last_year(
+    spec: HistorySpec, panel: Panel, train: np.ndarray, scored: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Also score the origins a year before each series' end, if they have an earlier year too."""
+    if spec.dates is None or not spec.has_year:
+        return train, scored
+    year, series = spec.dates.year, panel.series[train]
+    count = min(_EARLIER_SHARE * len(scored) / len(panel.keys), _EARLIER_WEEKS * spec.dates.week)
+    distances = np.abs(train - (panel.lasts - year)[series])
+    distances[(panel.lengths < 2 * year + spec.dates.margin)[series]] = len(panel.frame)
+    earlier, lost = (distances <= count / 2 + extra for extra in (0, spec.last - spec.first))
+    if not earlier.any() or lost.mean() > _MAX_LOST_SHARE:
+        return train, scored
+    return train[~lost], np.union1d(scored, train[earlier])
+
+
+def thinned(spec: HistorySpec, panel: Panel, origins: np.ndarray, most: float) -> np.ndarray:
+    """Keep at most so many origins, at a stride that visits every phase of the season.
+
+    Where there is room, all series keep the same times, so that their errors can be added up.
+    """
+    least, season = max(math.ceil(len(origins) / most), 1), spec.season
+    stride = next(n for n in range(least, least + season + 1) if math.gcd(n, season) == 1)
+    times, places = np.unique(panel.ticks[origins], return_inverse=True)
+    kept = origins[(len(times) - 1 - places) % stride == 0]
+    has_room = (
+        len(times) >= _MIN_ORIGINS * stride and abs(len(kept) * stride / len(origins) - 1) < 0.3
+    )
+    return kept if spec.many and has_room else origins[::stride]

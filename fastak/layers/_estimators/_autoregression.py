@@ -89,7 +89,11 @@ class Autoregression(Extrapolation):
 
         def shifted(shift: np.ndarray) -> np.ndarray:
             forecast = (point + shift) * inputs["scale"][rows] + inputs["centre"][rows]
-            return np.square(forecast.clip(0)) if self.rooted else forecast
+            forecast = np.square(forecast.clip(0)) if self.rooted else forecast
+            is_dated = "factor" in inputs
+            return (
+                forecast * inputs["factor"][rows] + inputs["shift"][rows] if is_dated else forecast
+            )
 
         actual = unpack_targets(data.targets[rows]).actual
         return best_shift(loss, actual, wanted[rows] - point, shifted)

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
 from fastak.layers._base import register
 from fastak.layers._estimators._base import EstimatorLayer, FitData
@@ -21,8 +22,8 @@ _ROWS, _MIN_VALIDATION_ROWS = 4000, 100  # to measure errors on; judgements
 class Bands(EstimatorLayer):
     """A finished forecast, from a dict of the `point`, the `windows`, and `WindowScale`'s `scale`.
 
-    Errors are measured step by step, in units of each window's typical change. If the user has a
-    loss of their own, the point moves to the quantile that it prefers.
+    Errors are measured step by step, in units of each window's typical change, times any `factor`
+    of its dates. If the user has a loss of their own, the point moves to the quantile it prefers.
     """
 
     def __init__(self, quantiles: Sequence[float], season: int, **kwargs: Any) -> None:
@@ -63,7 +64,8 @@ class Bands(EstimatorLayer):
         found = typical_change(
             as_series(inputs["windows"]), self.season, as_series(inputs["scale"])
         )
-        return as_windows(found, inputs["windows"].shape[-1])
+        found = as_windows(found, inputs["windows"].shape[-1])
+        return found * ops.maximum(inputs["factor"], 1e-3) if "factor" in inputs else found
 
 
 def error_quantiles(errors: np.ndarray, levels: Sequence[float], windows: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from keras import ops
 from fastak.layers._base import register
 from fastak.layers._estimators._bands import error_quantiles
 from fastak.layers._estimators._base import EstimatorLayer, FitData
+from fastak.layers._series._dates import LEAST_FACTOR
 from fastak.layers._series._scaling import forecast_spec
 from fastak.layers._series._targets import unpack_targets
 
@@ -45,9 +46,12 @@ class Extrapolation(EstimatorLayer):
         raise NotImplementedError
 
     def _read(self, data: FitData, rooted: bool = False) -> tuple[Arrays, np.ndarray]:
-        """The inputs, and the targets in their units."""
+        """The inputs, and the targets in their units, without any effects of their dates."""
         inputs = data.all_inputs()
         targets = unpack_targets(data.targets).actual
+        if "factor" in inputs:
+            factor = np.where(inputs["factor"] < LEAST_FACTOR / 2, np.nan, inputs["factor"])
+            targets = (targets - inputs["shift"]) / factor
         targets = np.sqrt(np.maximum(targets, 0)) if rooted else targets
         return inputs, (targets - inputs["centre"]) / inputs["scale"]
 

@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from fastak.layers._base import Layer, register
+from fastak.layers._series._dates import LEAST_FACTOR
 from fastak.layers._series._windows import (
     as_series,
     constant,
@@ -33,7 +34,9 @@ class LagFeatures(Layer):
 
     It takes `windows`, and `WindowScale`'s `centre`, `scale` and `level`. It may also take the
     covariates `known` and `past` by step, `static` ones, and the `time` of the origin. With a
-    `guess` at the forecast, that is a feature, and is what the trees have to correct.
+    `guess` at the forecast, that is a feature, and is what the trees have to correct. With
+    `WithoutDates`' `factor` and `shift`, the anchor has those effects, and they are features, as
+    are the `holidays` and the forecast by `last_year`.
 
     Args:
         span: The anchor is the mean of so many last steps.
@@ -85,20 +88,28 @@ class LagFeatures(Layer):
         anchor, unit = (ops.reshape(x, (-1, 1, targets)) for x in (anchor, unit))
         blank = ops.zeros_like(anchor) + constant(np.zeros((steps, 1)))
         parts += [((inputs["guess"] - anchor) / unit)[..., None]] if "guess" in inputs else []
+        anchor = inputs.get("guess", anchor + blank)
+        if "factor" in inputs:
+            parts += [inputs["factor"][..., None], (inputs["shift"] / unit)[..., None]]
+            anchor = anchor * inputs["factor"] + inputs["shift"]
+            unit = unit * ops.maximum(inputs["factor"], LEAST_FACTOR / 2)
+        if "last_year" in inputs:
+            parts.append(((inputs["last_year"] - anchor) / unit)[..., None])
         numbers = ops.concatenate([part + blank[..., None] for part in parts], axis=-1)
         return {
             "numbers": ops.reshape(numbers, (-1, steps * targets, numbers.shape[-1])),
-            "anchor": inputs.get("guess", anchor + blank),
+            "anchor": anchor,
             "unit": unit,
         }
 
     def compute_output_spec(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         rows, _, targets = inputs["windows"].shape
         width = len(_LAGS) + len(_SPANS) + len(self.seasons) * (1 + len(_CYCLES_BACK)) + 8
-        for name, copies in (("known", 3), ("past", 2), ("static", 1)):
+        for name, copies in (("known", 3), ("past", 2), ("static", 1), ("holidays", 1)):
             width += copies * inputs[name].shape[-1] if name in inputs else 0
-        width += "guess" in inputs
-        shapes = {"anchor": (rows, len(self.ahead), targets), "unit": (rows, 1, targets)}
+        width += sum(name in inputs for name in ("guess", "factor", "shift", "last_year"))
+        shapes = {"anchor": (rows, len(self.ahead), targets)}
+        shapes["unit"] = shapes["anchor"] if "factor" in inputs else (rows, 1, targets)
         shapes["numbers"] = (rows, len(self.ahead) * targets, width + len(self.cycles))
         return {name: keras.KerasTensor(shape, "float32") for name, shape in shapes.items()}
 
@@ -108,7 +119,7 @@ class LagFeatures(Layer):
         for x in (inputs[name] for name in ("known", "past") if name in inputs):
             anchored = x[:, max(lags - self.span, 0) : lags]
             found += [x[:, lags - 1 : lags], ops.mean(anchored, axis=1, keepdims=True)]
-        found += [inputs["known"][:, lags:]] if "known" in inputs else []
+        found += [inputs[name][:, lags:] for name in ("known", "holidays") if name in inputs]
         for cycle in self.cycles:
             days, seconds = inputs["time"][..., 0], inputs["time"][..., 1]
             # Half a step later, so that rounding cannot carry a time back to the end of a cycle.

@@ -16,6 +16,8 @@ from keras import ops
 from fastak.layers._base import Layer, Shape, register
 
 _FILLED = (1, 2, 4)  # a gap takes the value before it from up to their sum of steps away
+# Judgements: the fewest zeros before a launch, their greatest chance, and the fewest sales after.
+_LAUNCH_ZEROS, _LAUNCH_CHANCE, _LAUNCH_SALES = 28, 1e-6, 5
 
 
 @register
@@ -24,6 +26,26 @@ class Root(Layer):
 
     def call(self, windows: Any) -> Any:
         return ops.sqrt(ops.where(windows < 0, 0.0, windows))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
+@register
+class SinceLaunch(Layer):
+    """Turns the zeros that open a window into gaps, if they are too many for what sells after."""
+
+    def call(self, windows: Any) -> Any:
+        def count(flags: Any) -> Any:
+            return ops.sum(ops.cast(flags, "float32"), axis=1, keepdims=True)
+
+        is_zero, sells = ops.equal(windows, 0), windows > 0
+        is_early = is_zero & ops.equal(ops.cumsum(ops.cast(sells, "float32"), axis=1), 0)
+        early, sales = count(is_early), count(sells)
+        idle = count(is_zero) - early
+        is_unlikely = early * ops.log((idle + 1) / (idle + sales + 2)) < math.log(_LAUNCH_CHANCE)
+        is_launch = is_unlikely & (early >= _LAUNCH_ZEROS) & (sales >= _LAUNCH_SALES)
+        return ops.where(is_early & is_launch, np.nan, windows)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

@@ -9,7 +9,7 @@ from keras import ops
 
 from fastak.backend import framework
 
-_FLAT_STEPS = 28  # without a change, after which a series counts as idle; a judgement
+FLAT_STEPS = 28  # without a change, after which a series counts as idle; a judgement
 
 
 def as_series(windows: Any) -> Any:
@@ -90,6 +90,6 @@ def are_flat(windows: np.ndarray) -> np.ndarray:
 
     Such a series has mostly stopped or not begun, and its errors say nothing of the others'.
     """
-    windows = windows[:, -_FLAT_STEPS:]
+    windows = windows[:, -FLAT_STEPS:]
     lowest, highest = (end.reduce(windows, axis=1, keepdims=True) for end in (np.fmin, np.fmax))
     return (lowest == highest) & ((~np.isnan(windows)).sum(axis=1, keepdims=True) > 1)

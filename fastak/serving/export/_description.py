@@ -26,6 +26,10 @@ _ENCODINGS: dict[str, tuple[tuple[str, str | None], ...]] = {
         ("ISO 8601, in UTC", "the empty string"),
     ),
 }
+_OF_DATES = {
+    "date_effects": "as model_inputs gives them; zeros for no effect",
+    "holidays": "the days off in each step, and the weeks to the nearest, from -1 to 1",
+}
 
 
 def inputs(
@@ -71,7 +75,11 @@ def _entries(signature: InputSignature, strings: bool) -> Iterator[Mapping[str, 
     if isinstance(signature.spec, ImageSpec):
         entry["range"] = signature.spec.white and [0, signature.spec.white]
     if isinstance(signature.spec, HistorySpec) and signature.holds == "array":
-        entry |= {"missing": "NaN", "columns": list(signature.spec.format.targets)}
+        entry["missing"] = "NaN"
+        if signature.part in _OF_DATES:
+            entry["encoding"] = _OF_DATES[signature.part]
+        else:
+            entry["columns"] = list(signature.spec.format.targets)
     names = [column.name for column in signature.columns]
     for some in [[name] for name in names] if strings and names else [names]:
         yield {**entry, "columns": some} if some else entry

@@ -38,6 +38,7 @@ from fastak.serving.export import _description, _examples
 from fastak.serving.export._runtimes import FORMATS, ExportFormat
 
 TOLERANCE = 1e-4  # of 1, or of the largest value if that is more
+_MAX_TIPPED = 0.005  # of the values; a judgement
 _SHIFTED_LENIENCE = 100  # since a batch may show little of the values' spread; a judgement
 _MADE_UP_ROWS = 7
 _DESCRIPTION = "fastak.json"  # in a SavedModel's folder
@@ -225,7 +226,10 @@ def _convert(
             bound *= _SHIFTED_LENIENCE if right.dtype == np.float64 else 1
             if output.shape != right.shape:
                 raise ArithmeticError(f"it gives shape {output.shape}, and not {right.shape}")
-            if not np.allclose(output, right, rtol=0, atol=bound, equal_nan=True):
+            is_off = ~np.isclose(output, right, rtol=0, atol=bound, equal_nan=True)
+            # The quantile of a count is rounded, so the last digit can tip a few of them over.
+            is_tipped = (np.abs(output - right) == 1) & (right % 1 == 0) & (right + output > 1)
+            if (is_off & ~is_tipped).any() or is_off.sum() > 1 + _MAX_TIPPED * is_off.size:
                 raise ArithmeticError(f"its answers are off by {np.abs(output - right).max():.2g}")
     return list(found)
 
