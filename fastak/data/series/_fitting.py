@@ -134,7 +134,14 @@ def _with_dates(
         return spec
     how = {"has_year": bool(has_year), "has_covariates": spec.known is not None}
     dates = dates.fitted(spec.dated_rows(panel, scales), **how)
-    return replace(spec, dates=dates) if dates.strengths else spec
+    spec = replace(spec, dates=dates) if dates.strengths else spec
+    if spec.all_seasons and not (
+        spec.seasons_left or request.lookback
+    ):  # the year was the only one
+        spec = replace(
+            spec, window=min(spec.window, max(_WINDOW_HORIZONS * spec.last, _MIN_WINDOW))
+        )
+    return spec
 
 
 def _infer_spec(
