@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 import keras
 import keras_tuner
+import narwhals
 import numpy as np
 import pandas as pd
 from keras_tuner.engine import hyperparameters
@@ -67,8 +68,8 @@ def encode(arguments: Mapping[str, Any]) -> dict[str, Any]:
             return str(value)
         if isinstance(value, pd.Series) and isinstance(value.index, pd.DatetimeIndex):
             value = value.to_dict()
-        if isinstance(value, pd.DataFrame):
-            return one(value.astype(object).where(value.notna(), None).to_dict("list"))
+        if (table := narwhals.from_native(value, pass_through=True, eager_only=True)) is not value:
+            return one(table.to_dict(as_series=False))
         if isinstance(value, os.PathLike):
             return os.fsdecode(value)
         if getattr(value, "weekmask", None) is not None or isinstance(

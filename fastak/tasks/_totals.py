@@ -58,8 +58,8 @@ class Totals:
         has_past = origins.panel.lengths[self._series] > 0
         latest = ticks[has_past][ticks[has_past, 0].argmax()] if has_past.any() else ticks[0]
         wanted = origins.covered & np.isin(ticks, latest)
-        reach = wanted.sum(1)
-        if (short := has_past & (reach > 0) & (reach < reach.max())).any():
+        reach, goes_on = wanted.sum(1), has_past & (ticks[:, -1] >= latest[0])
+        if (short := goes_on & (reach < reach.max())).any():
             key = origins.panel.keys[self._series[short.argmax()]]
             raise ValueError(
                 f"A total needs all its series at the same times, but the forecast of {key!r} has "

@@ -104,6 +104,15 @@ def test_a_total_is_refused_for_other_columns_and_for_series_that_lag(chain):
         model.predict(future=plan[:-1], by="total")
 
 
+def test_a_total_leaves_out_a_series_that_ended_and_refuses_one_on_other_weekdays():
+    rows = table(np.random.default_rng(0).normal(100, 1, (3, 280)))[::7]
+    model = forecaster().fit(rows[(rows["item"] < 2) | (rows["date"] < DAYS[150])], "units")
+    np.testing.assert_allclose(model.predict(by="total")["units"], 200, rtol=0.02)
+    rows = rows.assign(date=rows["date"] + pd.to_timedelta(rows["item"], "D"))
+    with pytest.raises(ValueError, match="at the same times"):
+        forecaster().fit(rows, "units").predict(by="total")
+
+
 def test_the_total_of_skewed_series_is_that_of_their_means():
     sold = 100 * np.random.default_rng(0).lognormal(0, 0.8, (40, 200))
     model = forecaster().fit(table(sold), "units")
