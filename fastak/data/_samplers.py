@@ -23,7 +23,7 @@ def shuffled_batches(
     Every row comes several times if `steps` batches have room for that. Given the `lengths` of all
     the source's rows, those of a batch are about equally long.
     """
-    order = rng.permutation(rows)
+    order = rng.permutation(rows.astype("int32"))
     if lengths is not None:
         whole = order[: len(order) - len(order) % batch_size]
         pools = np.arange(len(whole)) // (_POOL * batch_size)
@@ -36,7 +36,7 @@ def shuffled_batches(
 
 def padded_batches(rows: np.ndarray, batch_size: int, steps: int) -> np.ndarray:
     """`rows` in their order, filled up to `steps` batches."""
-    batches = np.resize(rows.astype("int32"), (steps, batch_size))
+    batches = np.resize(np.asarray(rows, "int32"), (steps, batch_size))
     padding = batches.reshape(-1)[len(rows) :]
     np.invert(padding, out=padding)
     return batches

@@ -21,7 +21,7 @@ from fastak.data.specs._table import RawTable, TableSpec
 # Seconds to read a number, a string that repeats, one that does not, and each of its characters.
 _NUMBER, _REPEATED, _DISTINCT, _CHARACTER = 3e-8, 1.5e-7, 4e-6, 4e-9
 _NUMBER_COLUMN, _STRING_COLUMN = 1.5e-4, 1e-3  # and for a column, however short
-_PROBED_ROWS, _PROBED_COLUMNS, _READING_SHARE, _MIN_SECONDS = 1000, 50, 0.25, 0.5
+_PROBED_ROWS, _PROBED_COLUMNS, READING_SHARE, _MIN_SECONDS = 1000, 50, 0.25, 0.5
 _MIN_ROWS, _MIN_ROWS_A_CLASS = 100, 10
 # On two cores, trees take about a fifth of a second for 1,000 rows on five folds. At that many rows
 # a second, folds beat a holdout by 0.2% and 1% on two learning tables. The rest are judgements.
@@ -41,7 +41,7 @@ def affordable_rows(
     cost = sum(
         _seconds_a_row(take(x, probe), rows) for x in xs.values() if getattr(x, "ndim", 1) < 3
     )
-    if cost * rows <= (allowed := max(_READING_SHARE * seconds, _MIN_SECONDS)):
+    if cost * rows <= (allowed := max(READING_SHARE * seconds, _MIN_SECONDS)):
         return None
     kept = np.random.default_rng(0).random(rows) < max(allowed / cost, _MIN_ROWS) / rows
     for spec, (name, y) in zip(targets, ys.items(), strict=True):
@@ -82,7 +82,7 @@ def narrow(table: RawTable, name: str, seconds: float) -> None:
     """Leave a table as many of its columns as there is time to look at."""
     count, strings = table.frame.shape[1], _strings_of(table.frame[:0]).shape[1]
     cost = _NUMBER_COLUMN * count + _STRING_COLUMN * strings
-    if cost > (allowed := max(2 * _READING_SHARE * seconds, 2 * _MIN_SECONDS)):
+    if cost > (allowed := max(2 * READING_SHARE * seconds, 2 * _MIN_SECONDS)):
         kept = np.linspace(0, count - 1, int(count * allowed / cost)).astype("int64")
         table.frame = table.frame.iloc[:, kept]
         _checks.warn(

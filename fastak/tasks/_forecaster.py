@@ -366,6 +366,7 @@ class TimeseriesForecaster(AutoModel):
         loss = graph.heads[0].loss
         derived: dict[str, Any] = {
             "point_of_loss": None if loss is None else ForecastHead._point_of(loss),
+            "seconds": arguments.get("time_limit", np.inf),
             "is_costly": bool(self.pretrained) or FROZEN in (graph.models or ()),
             "may_be_costly": self.pretrained is None and graph.models is None,
         }
@@ -375,8 +376,14 @@ class TimeseriesForecaster(AutoModel):
         return series.read_series(x, y, request, **split)
 
     def _compare(
-        self, x: Any, y: Any, batch_size: int | None, verbose: int | None, sample_weight: Any = None
-    ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
+        self,
+        x: Any,
+        y: Any,
+        batch_size: int | None,
+        verbose: int | None,
+        sample_weight: Any = None,
+        by: Any = None,
+    ) -> tuple[Any, ...]:
         origins = self._scored(x, y)
         outputs = self._outputs(origins.inputs(self._history), batch_size, verbose)
         return [origins.targets(self._target, self._history)], outputs, np.ones(len(origins.rows))

@@ -16,7 +16,7 @@ from tests.helpers import numpy
 
 def read(x, y, splitting=None, validation_data=None, **given):
     fields = dict.fromkeys(field.name for field in dataclasses.fields(series.Request))
-    request = series.Request(**fields | {"predict_from": 1} | given)
+    request = series.Request(**fields | {"predict_from": 1, "seconds": np.inf} | given)
     return series.read_series(x, y, request, splitting=splitting, validation_data=validation_data)
 
 
@@ -108,9 +108,9 @@ def test_the_season_is_detected(period):
 
 @pytest.mark.parametrize(
     ("freq", "periods", "expected"),
-    [("D", [7], (7,)), ("h", [24, 168], (24, 168)), ("MS", [], ()), ("D", [11], (11,))],
+    [("D", [7], (7,)), ("h", [24, 168], (24, 168)), ("MS", [], (12,)), ("D", [11], (11,))],
 )
-def test_the_calendar_proposes_seasons_and_the_data_decides(freq, periods, expected):
+def test_the_calendar_gives_the_seasons_unless_the_data_shows_others(freq, periods, expected):
     rng, steps = np.random.default_rng(0), np.arange(900)
     y = rng.normal(size=900) + sum(rng.normal(0, 3, period)[steps % period] for period in periods)
     frame = pd.DataFrame({"t": pd.date_range("1950", periods=900, freq=freq), "y": y})
@@ -155,3 +155,17 @@ DAYS = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=30), "y": np.ara
 def test_bad_series_are_refused_with_the_numbers(x, y, given, message):
     with pytest.raises(ValueError, match=message):
         read(x, y, **given)
+
+
+def test_series_too_long_for_the_time_limit_keep_their_last_year(monkeypatch):
+    monkeypatch.setattr("fastak.data.series._recent._WHOLE_ROWS", 900)
+    days = pd.date_range("2021-01-01", periods=900)
+    frame = pd.concat(pd.DataFrame({"id": n, "day": days[: 900 - n]}) for n in range(10))
+    frame = frame.assign(y=np.arange(len(frame))).sample(frac=1, random_state=0)
+    roles = {"time_column": "day", "series_column": "id"}
+    with pytest.warns(UserWarning, match="of the 8,955 rows"):
+        dataset = read(frame, "y", seconds=1e-3, **roles)
+    assert len(dataset.source) == 9 * 401 + 900 - frame["id"].iloc[0]
+    whole = read(frame, "y", seconds=1, **roles)
+    assert len(whole.source) == len(frame)
+    pd.testing.assert_frame_equal(following(dataset), following(whole))

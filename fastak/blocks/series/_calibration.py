@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy import stats
 from fastak.blocks.series import _totals
 from fastak.data import Dataset
 from fastak.data.series import PEAK_SPREAD, ForecastSpec
-from fastak.layers import MAX_COUNT_MEAN, CalibratedBands, are_flat
+from fastak.layers import MAX_COUNT_MEAN, CalibratedBands, are_flat, peak_spread
 
 # These are judgements.
 _ENOUGH = 400  # independent errors for one step; with fewer, neighbouring steps are pooled
@@ -54,7 +55,12 @@ def calibration(
             np.concatenate([ops.convert_to_numpy(layer(x)) for x in parts])
         )
         errors, spreads = actual - ratio * point, _totals.spreads_of(spec, point, quantiles)
-        found["totals"] = _totals.calibrate(spec, errors, spreads, dataset.sums)
+        peaks = np.zeros_like(point)
+        if dates:
+            column: Any = dataset.source.columns["x0date_effects"]
+            effects = replace(column, offsets=history.ahead)[dataset.scored_rows]
+            peaks = ops.convert_to_numpy(peak_spread(point, effects, **found["peaks"]))
+        found["totals"] = _totals.calibrate(spec, errors, spreads, peaks, dataset.sums)
     return found
 
 

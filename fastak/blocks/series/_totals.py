@@ -35,35 +35,41 @@ def mean_ratio(spec: ForecastSpec, actual: np.ndarray, point: np.ndarray) -> flo
 
 
 def calibrate(
-    spec: ForecastSpec, errors: np.ndarray, spreads: np.ndarray, sums: Mapping[str, np.ndarray]
+    spec: ForecastSpec,
+    errors: np.ndarray,
+    spreads: np.ndarray,
+    peaks: np.ndarray,
+    sums: Mapping[str, np.ndarray],
 ) -> dict[str, list[float]]:
     """For each grouping in `Dataset.sums`, find the errors' correlation and the factor.
 
-    Where few series were scored at a time, the total's stand in.
+    `spreads` are without `peaks`. Where few series were scored at a time, the total's stand in.
     """
-    found = {by: _fitted(spec, errors, spreads, own) for by, own in sums.items()}
+    found = {by: _fitted(spec, errors, spreads, peaks, own) for by, own in sums.items()}
     few = {by for by, own in sums.items() if len(own) < _MIN_MEMBERS * len(np.unique(own))}
     return {by: max(own, found[TOTAL]) if by in few else own for by, own in found.items()}
 
 
 def _fitted(
-    spec: ForecastSpec, errors: np.ndarray, spreads: np.ndarray, sums: np.ndarray
+    spec: ForecastSpec, errors: np.ndarray, spreads: np.ndarray, peaks: np.ndarray, sums: np.ndarray
 ) -> list[float]:
-    known = np.isfinite(errors)
-    errors, spreads = np.where(known, errors, 0), np.where(known, spreads, 0)
-    error, together, apart = (_added(x, sums) for x in (errors, spreads, spreads**2))
+    error, together, apart, peak = (
+        _added(np.where(np.isfinite(errors), x, 0), sums)
+        for x in (errors, spreads, spreads**2, peaks)
+    )
     if not (used := together > 0).any():
         return [0.0, 1.0]
-    error, together, apart = np.abs(error[used]), np.square(together[used]), apart[used]
-    # A quantile of a few sums is too small for further ones.
-    count = max(len(np.unique(sums)) / spec.steps, 1) + 2
-    normal = stats.norm.ppf(0.5 + _SHARE_HELD / 2)
+    # The variance that a sum would need beside its peak's, for its band to just hold its error.
+    needed = np.square(error / stats.norm.ppf(0.5 + _SHARE_HELD / 2)) - peak**2
+    needed, together, apart = needed[used].clip(0), np.square(together[used]), apart[used]
 
     def factor(correlation: float) -> float:
-        scaled = error / np.sqrt(apart + correlation * (together - apart))
-        return float(np.quantile(scaled, _SHARE_HELD * (count + 0.5) / count) / normal)
+        return float(
+            np.quantile(needed / (apart + correlation * (together - apart)), _SHARE_HELD) ** 0.5
+        )
 
     correlation = next((x for x in np.linspace(0, 1, 41) ** 2 if factor(x) <= 1), 1.0)
+    count = len(np.unique(sums)) / spec.steps
     trust = count / (count + _PRIOR) if correlation == 0 else 1
     return [float(correlation), trust * factor(correlation) + 1 - trust]
 

@@ -33,7 +33,9 @@ class WindowColumn:
         else:
             values = np.concatenate([values, np.full_like(values[:1], np.nan)])
         extra = bounds[:, :0] if extra is None else extra
-        return cls(values, bounds.astype("uint32"), np.asarray(offsets), extra.astype("uint32"))
+        return cls(
+            values, np.asarray(bounds, "uint32"), np.asarray(offsets), np.asarray(extra, "uint32")
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -45,6 +45,7 @@ _SAMPLE_ROWS = 1_000_000  # which tell what kind of numbers the targets are
 # Judgements, which weigh a steady score against the time to compute it. Unless the user chose rows:
 # the most numbers in a trial's predictions, the most origins, and those for a pretrained model.
 _MAX_SCORED, _MAX_ORIGINS, _MAX_COSTLY_ORIGINS = 4_000_000, 25_000, 600
+_ORIGINS_PER_SECOND = 50_000  # of the time limit, to train on; a judgement
 _MIN_ABSENT_SHARE, _MIN_ABSENT_ROWS = 0.1, 10  # judgements of what is more than a few outages
 _CYCLES = (1.0, 7.0, 365.25)  # the day, the week and the year, in days
 _MAX_DATED_DAYS = 7  # in a step; with longer ones, the year is an ordinary season
@@ -57,6 +58,7 @@ def read_series(
     """Read series, and split their origins by time into those to train on and those to score."""
     form, rows = infer_format(x, y, request)
     spec, panel = _infer_spec(form, rows, request)
+    del rows
     scales = scales_of(panel, spec, np.arange(len(panel.keys)))
     spec = _with_dates(spec, panel, scales, request)
     history = History.of(panel, spec, scales)
@@ -92,6 +94,11 @@ def read_series(
         most = few if thins else _MAX_ORIGINS
         scored = thinned(spec, panel, scored, min(_MAX_SCORED / target.width, most))
 
+    if len(everything) > (most := max(_ORIGINS_PER_SECOND * request.seconds, _SAMPLE_ROWS)):
+        is_kept = np.random.default_rng(0).random(len(panel.frame), "float32") < most / len(
+            everything
+        )
+        train, everything = train[is_kept[train]], everything[is_kept[everything]]
     if spec.dates and effects is not None:
         # The first year has no precedent, and its peaks would look like noise to train on.
         is_unscored = ~_within(scored - spec.dates.margin, scored + spec.last, len(effects))

@@ -58,7 +58,7 @@ class Panel:
     @cached_property
     def series(self) -> np.ndarray:
         """For each row, the number of its series."""
-        return np.repeat(np.arange(len(self.keys)), np.diff(self.starts))
+        return np.repeat(np.arange(len(self.keys), dtype="int32"), np.diff(self.starts))
 
     @property
     def ticks(self) -> np.ndarray:

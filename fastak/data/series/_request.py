@@ -22,6 +22,7 @@ class Request:
     Attributes:
         point_of_loss: What the user's loss asks for: "mean", "median", "" if it is their own, or
             None if they gave none.
+        seconds: The time limit.
         is_costly: The user asks for a pretrained model, which can afford only a few origins.
         may_be_costly: The user leaves that to the search.
     """
@@ -46,6 +47,7 @@ class Request:
     point: str | None
     holidays: Any
     point_of_loss: str | None
+    seconds: float
     is_costly: bool
     may_be_costly: bool
 

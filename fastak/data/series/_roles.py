@@ -13,6 +13,7 @@ from fastak.data._pairing import paired
 from fastak.data.series import _order
 from fastak.data.series._clock import TimeGrid
 from fastak.data.series._format import SeriesFormat, open_table, take_targets, times_of
+from fastak.data.series._recent import is_too_long, recent_rows
 from fastak.data.series._request import Request, listed
 from fastak.data.series._zones import zone_of
 from fastak.data.specs._table import RawTable, cells_of
@@ -41,6 +42,10 @@ def infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.Dat
         )
     if (empty := np.isnan(targets).all(0)).any():
         raise ValueError(f"The target {names[empty.argmax()]!r} has no known value.")
+    if table is not None and request.time_column and is_too_long(len(targets), request):
+        kept = _recent(table, targets, request)
+        table.frame = table.frame[kept].reset_index(drop=True)
+        targets = targets[kept[: len(targets)]]
     form = SeriesFormat(
         names, (), None, False, TimeGrid(), (), (), cells.missing_values, cells.read_options, index
     )
@@ -70,6 +75,18 @@ def infer_format(x: Any, y: Any, request: Request) -> tuple[SeriesFormat, pd.Dat
         }
         _order.refuse_falling_dates(rows[sorted(dates)])
     return form, rows
+
+
+def _recent(table: RawTable, targets: np.ndarray, request: Request) -> np.ndarray:
+    series, moments = (
+        table.frame.groupby(_names(table, columns), sort=False, dropna=False, observed=True)
+        for columns in (request.series_column, request.time_column)
+    )
+    distinct = RawTable(moments.head(1), table.cells, ())
+    times = times_of(distinct, _time_columns(distinct, request), "x")
+    numbers = [groups.ngroup().to_numpy("int32") for groups in (series, moments)]
+    del series, moments
+    return recent_rows(numbers[0], numbers[1], times, ~np.isnan(targets).all(1), request)
 
 
 def _time_columns(table: RawTable, request: Request) -> tuple[Column, ...]:

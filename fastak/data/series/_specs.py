@@ -169,7 +169,8 @@ class HistorySpec(InputSpec):
             for part, values in table.encode(frame, name, check=check).items():
                 found[f"{role}_{part}"] = WindowColumn.over(values, bounds, offsets)
         if self.cycles:
-            times = days_and_seconds(self.format.clock.wall_times(data.ticks))
+            codes, ticks = pd.factorize(data.ticks)
+            times = days_and_seconds(self.format.clock.wall_times(ticks))[codes]
             found["origin_time"] = WindowColumn.over(times, bounds, [0])
         for part, offsets in self._dated().items():
             if part == "last_year":
@@ -257,8 +258,8 @@ class ForecastSpec(TargetSpec):
         """The targets of each origin, given `History.scales` of shape (series, 2, columns)."""
         targets = panel.targets - (self.offsets or 0)
         values = np.concatenate([targets, scales.reshape(-1, self.columns)], dtype="float32")
-        extra = len(panel.frame) + 2 * panel.series[:, None] + np.arange(2)
-        return WindowColumn.over(values, bounds_of(panel), ahead, extra)
+        extra = len(panel.frame) + np.arange(2 * len(panel.keys), dtype="uint32").reshape(-1, 2)
+        return WindowColumn.over(values, bounds_of(panel), ahead, extra[panel.series])
 
     def split(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The model's outputs as (rows, steps, columns), and that with an axis of quantiles."""
@@ -280,4 +281,4 @@ def fill(
 
 
 def bounds_of(panel: Panel) -> np.ndarray:
-    return np.stack([panel.starts[:-1], panel.starts[1:]], axis=1)[panel.series]
+    return np.stack([panel.starts[:-1], panel.starts[1:]], axis=1).astype("uint32")[panel.series]
