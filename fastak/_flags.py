@@ -4,13 +4,31 @@ from __future__ import annotations
 
 import argparse
 import ast
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
+from fastak._signatures import Argument, arguments
 from fastak._version import __version__
 
 TASKS = CLASSIFICATION, REGRESSION, FORECASTING = "classification", "regression", "forecasting"
+# Arguments that take the data or objects of Python's, or that are only about those.
+_NOT_PLAIN = {"x", "y", "validation_data", "callbacks", "distribution_strategy"}
+_NOT_PLAIN |= {"steps_per_epoch", "validation_steps", "squeeze"}
+_RENAMED = {"predict_until": "--horizon", "future": "the data of `fastak predict`"}
+_WORDS = {"true": True, "false": False}
+_QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
+# What a message says of Python's methods, and what it then says of the commands.
+_METHODS = {
+    r"fill in future_frame\(\) and pass it as future=": "give `fastak predict` their coming values",
+    r"[Cc]all update|with update or future": "use `fastak update`",
+    r"[Cc]all (?:retrain|fit)": "run `fastak fit` again",
+    r"add up the rows of predict\(\)": "add up the rows",
+    r"Pass validation_data\.": "Give it more rows.",
+    r"(?<![\w/.-])x(?![\w/-]|\.\w)": "the data",
+    r"(?<![\w/.-])y(?![\w/-]|\.\w)": "the target",
+}
 
 
 def is_command() -> bool:
@@ -33,24 +51,32 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("fit", "search for a model, and save it")
     add("data", type=_path, help="a table's file, or a folder with a folder of photos a class")
-    add("--target", metavar="COLUMN", help="the column to predict")
+    add("--target", action="append", metavar="COLUMN", help="the column to predict; may repeat")
     add("--output", type=_path, required=True, metavar="FILE", help="where to save the model")
     add("--task", choices=TASKS, help="unset, it follows from the data")
-    add("--time-limit", type=float, metavar="SECONDS", help="unset, at most 300")
-    add("--max-trials", type=int, metavar="N", help="by itself, it lifts the time limit")
-    add("--seed", type=int, help="decides the split and the search")
-    add("--time-column", metavar="COLUMN", help="for a forecast: when each row is")
-    add("--series-column", action="append", metavar="COLUMN", help="names a series; may repeat")
-    add("--horizon", type=int, metavar="STEPS", help="how far to forecast")
-    add("--holidays", metavar="CODE", help="for a forecast: as US or DE-BY, or a file of dates")
-    add("--column-types", type=_mapping, metavar="DICT", help="""as '{"zip": "categorical"}'""")
-    add("--read-options", type=_mapping, metavar="DICT", help="""as '{"dayfirst": True}'""")
+    add("--validation-data", type=_path, metavar="FILE", help="to score on, in place of a split")
+    for name, argument in plain_arguments().items():
+        described = as_flags(argument.description).replace("%", "%%")
+        add(flag(name), dest=name, default=argparse.SUPPRESS, help=described, **_taking(argument))
 
-    add = command("predict", "write a model's predictions as CSV")
+    table = {"type": _path, "metavar": "FILE", "help": "a table's file; unset, CSV is printed"}
+    add = command("predict", "write a model's predictions")
     add("data", type=_path, nargs="?", help="a table or photos; a forecast may need none")
-    add("--output", type=_path, metavar="FILE", help="unset, they are printed")
+    add("--output", **table)
     add("--proba", action="store_true", help="add each class's probability")
     add("--keep", action="append", metavar="COLUMN", help="copy a column, as an id; may repeat")
+    add("--by", action="append", metavar="COLUMN", help="add up a forecast: by column, or total")
+
+    add = command("evaluate", "score a model on rows that it has not seen")
+    add("data", type=_path, help="a table with the target, or photos in class folders")
+    add("--target", action="append", metavar="COLUMN", help="as in fit; a forecast needs none")
+    add("--metrics", action="extend", nargs="+", metavar="NAME", help="in place of the model's")
+    add("--by", metavar="COLUMN", help="score each group of rows")
+    add("--output", **table)
+
+    add = command("update", "add new rows to a forecaster's history, without training")
+    add("data", type=_path, help="a table with the target")
+    add("--output", type=_path, metavar="FILE", help="unset, the model's own file")
 
     command("show", "describe a model: its task, columns and leaderboard")
     add = command("export", "write a model for another runtime")
@@ -59,12 +85,70 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def plain_arguments() -> dict[str, Argument]:
+    """List the arguments that `fastak fit` passes on."""
+    return {name: found for name, found in arguments().items() if name not in _NOT_PLAIN}
+
+
+def flag(name: str) -> str:
+    return _RENAMED.get(name, "--" + name.replace("_", "-"))
+
+
+def as_flags(message: str) -> str:
+    """Reword a message about Python's arguments and methods. What it quotes stays as it is."""
+    names = "|".join([*plain_arguments(), "validation_data", "future", "by"])
+    named = rf"`(?P<ticked>{names})`|(?<![\w/.-])(?P<name>{names})(?P<equals>=|(?![\w/-]|\.\w))"
+    methods = "|".join(f"(?P<method{n}>{pattern})" for n, pattern in enumerate(_METHODS))
+
+    def reworded(match: re.Match[str]) -> str:
+        if name := match["ticked"] or match["name"]:
+            # Without an underscore, a name such as `season` may be an ordinary word.
+            is_argument = match["ticked"] or match["equals"] or "_" in name or not match.start()
+            has_value = bool(match["equals"] and re.match(r"[^\s.,]", message[match.end() :]))
+            return flag(name) + " " * has_value if is_argument else match[0]
+        return next((x for n, x in enumerate(_METHODS.values()) if match[f"method{n}"]), match[0])
+
+    return re.sub(f"{_QUOTED}|{methods}|{named}", reworded, message)
+
+
+def _taking(argument: Argument) -> dict[str, Any]:
+    """Say how argparse reads an argument of these types."""
+    types, simple = argument.types, {"int": int, "float": float, "str": str, "Folder": str}
+    if types == {"bool"}:
+        return {"action": argparse.BooleanOptionalAction}
+    if len(types) == 1 and (kind := simple.get(min(types))):
+        return {"type": kind, "metavar": {int: "N", float: "NUMBER"}.get(kind, "TEXT")}
+    if any(kind.startswith("Mapping") for kind in types):
+        return {"type": _mapping, "metavar": "DICT"}
+    read = str if types <= {"str", "Sequence[str]"} else _value
+    if all(kind.startswith("Sequence") for kind in types):
+        return {"type": read, "action": "extend", "nargs": "+", "metavar": "VALUE"}
+    return {"type": read, "action": _OneOrMore, "metavar": "VALUE"}
+
+
+class _OneOrMore(argparse.Action):
+    """Stores a flag's value, or a list of them if it is repeated."""
+
+    def __call__(self, parser: Any, flags: Any, value: Any, option: Any = None) -> None:
+        if hasattr(flags, self.dest):
+            earlier = getattr(flags, self.dest)
+            value = [*earlier, value] if isinstance(earlier, list) else [earlier, value]
+        setattr(flags, self.dest, value)
+
+
 def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def _mapping(text: str) -> dict[str, Any]:
+def _value(text: str) -> Any:
+    """Read a number, a truth value, a list or a dict as Python spells it, and else the text."""
     try:
-        return dict(ast.literal_eval(text))
-    except (SyntaxError, TypeError, ValueError):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a Python dict") from None
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        return _WORDS.get(text, text)
+
+
+def _mapping(text: str) -> dict[str, Any]:
+    if not isinstance(value := _value(text), dict):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a Python dict")
+    return value

@@ -1,4 +1,5 @@
 import csv
+import inspect
 import io
 
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fastak as ak
+from fastak._flags import as_flags, plain_arguments
 from fastak.cli import main
 from tests.helpers import only_tensorflow, photo_folder, run_python
 
@@ -35,6 +37,67 @@ def test_predictions_keep_text_as_text(folder, monkeypatch):
     assert [row[1] for row in rows] == [label.replace("=", "'=") for label in expected]
 
 
+@pytest.mark.parametrize("suffix", ["tsv", "parquet", "xlsx", "json", "jsonl"])
+def test_the_suffix_names_the_format(folder, suffix, tmp_path):
+    words = ["predict", folder / "m", folder / "in.csv", "--keep", "id", "--output"]
+    path = tmp_path / f"out.{suffix}"
+    assert main([*map(str, words), str(path)]) == 0
+    found = {
+        "tsv": lambda: pd.read_csv(path, sep="\t", dtype=str).replace("^'", "", regex=True),
+        "parquet": lambda: pd.read_parquet(path),
+        "xlsx": lambda: pd.read_excel(path, dtype=str),  # in which a formula would be blank
+        "json": lambda: pd.read_json(path, dtype=False),
+        "jsonl": lambda: pd.read_json(path, dtype=False, lines=True),
+    }[suffix]()
+    assert list(found["id"][:6]) == IDS
+    assert list(found["prediction"]) == list(ak.load(folder / "m").predict(folder / "in.csv")[:, 0])
+
+
+def test_evaluate_scores_each_group(folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    words = ["evaluate", "m", "in.csv", "--target", "kind", "--metrics", "accuracy"]
+    table = pd.read_csv("in.csv", sep=";", dtype=str)
+    right = table["kind"] == ak.load("m").predict("in.csv")[:, 0]
+    capsys.readouterr()
+    assert main(words) == 0
+    assert pd.read_csv(io.StringIO(capsys.readouterr().out))["accuracy"][0] == pytest.approx(
+        right.mean()
+    )
+    assert main([*words, "--by", "id"]) == 0
+    found = pd.read_csv(io.StringIO(capsys.readouterr().out), dtype={"id": str})
+    expected = right.groupby(table["id"]).mean()
+    assert list(found["id"].str.lstrip("'")) == list(expected.index)
+    assert list(found["rows"]) == [10] * 6
+    assert list(found["accuracy"]) == pytest.approx(list(expected))
+
+
+def test_every_plain_argument_of_a_task_is_a_described_flag():
+    tasks = ak.StructuredDataClassifier, ak.StructuredDataRegressor, ak.TimeseriesForecaster
+    methods = [m for task in (*tasks, ak.ImageClassifier) for m in (task.__init__, task.fit)]
+    names = {name for method in methods for name in inspect.signature(method).parameters}
+    described = {name for name, found in plain_arguments().items() if found.description}
+    assert names - described == {
+        *("self", "x", "y", "validation_data", "callbacks", "distribution_strategy"),
+        *("steps_per_epoch", "validation_steps", "squeeze"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (
+            'Pass fill_gaps=0 or fill_gaps="unknown".',
+            'Pass --fill-gaps 0 or --fill-gaps "unknown".',
+        ),
+        ("x has no column 'time_limit', nor 'x'.", "the data has no column 'time_limit', nor 'x'."),
+        ("The series' season needs time_column.", "The series' season needs --time-column."),
+        ("Cannot read my/time_limit.csv or x.csv", "Cannot read my/time_limit.csv or x.csv"),
+    ],
+)
+def test_a_message_names_flags_and_leaves_the_users_words(message, expected):
+    assert as_flags(message) == expected
+
+
 def test_show_gives_the_task_the_columns_and_the_leaderboard(folder, capsys):
     assert main(["show", str(folder / "m")]) == 0
     shown = capsys.readouterr().out
@@ -56,6 +119,13 @@ def test_show_gives_the_task_the_columns_and_the_leaderboard(folder, capsys):
         ("predict m in.csv --keep di", "no column 'di'"),
         ("predict in.csv in.csv", "not a model saved by fastak"),
         ("show absent", "absent"),
+        ("predict m in.csv --output out.pdf", "ends in '.pdf'"),
+        ("predict m in.csv --by total", "makes none"),
+        ("evaluate m in.csv", "--target"),
+        ("update m in.csv", "Only a forecaster"),
+        ("fit in.csv --target kind --quantiles 0.1 --output new", "--quantiles has no meaning"),
+        ("fit in.csv --target kind --max-trials 0 --output new", "--max-trials must be"),
+        ("fit in.csv --target size --time-column id --horizon 0 --output new", "--horizon must"),
     ],
 )
 def test_a_mistake_gets_one_message(words, message, folder, monkeypatch, capsys):
@@ -78,12 +148,20 @@ def test_numbers_are_regressed_and_a_horizon_makes_a_forecast(tmp_path, monkeypa
     fit = ["fit", "sales.csv", "--target", "units", "--output", "m", *QUICK]
     assert main(fit) == 0
     assert "Task: regression ('units' has 140 distinct numbers" in capsys.readouterr().out
-    assert main([*fit, "--time-column", "date", "--series-column", "store", "--horizon", "2"]) == 0
+    roles = ["--time-column", "date", "--series-column", "store", "--horizon", "2"]
+    assert main([*fit, *roles, "--quantiles", "0.1", "0.9", "--season", "7", "--no-ensemble"]) == 0
     assert "Task: forecasting" in capsys.readouterr().out
     assert main(["predict", "m"]) == 0
     found = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert list(found["date"]) == ["2024-03-11", "2024-03-12"] * 2
     assert list(found["units"]) == pytest.approx([5, 8, 6, 9], abs=0.5)
+    new = found[["date", "store", "units"]]
+    new.to_csv("new.csv", index=False)
+    assert main(["update", "m", "new.csv"]) == 0
+    assert main(["predict", "m", "--by", "total", "--output", "total.csv"]) == 0
+    total = pd.read_csv("total.csv", index_col="date")
+    assert list(total) == ["units", "units_q0.1", "units_q0.9"]
+    assert total["units"].to_dict() == pytest.approx({"2024-03-13": 23, "2024-03-14": 29}, abs=1)
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ class InspectionMixin(PredictMixin):
 
         With cross-validation that is every row, each predicted by a model that did not train on it.
         The index is the row's position in `x`, or in `validation_data`. The columns are `actual`,
-        `predicted`, `loss`, and for a classifier `p_<class>`. `save` does not keep them.
+        `predicted`, `loss`, for a classifier `p_<class>`, and for photos `file`. It is not saved.
         """
         return single(self._validation.frames(self._decoder))
 

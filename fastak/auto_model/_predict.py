@@ -119,19 +119,31 @@ class PredictMixin(Params):
         return_dict: bool = False,
         steps: int | None = None,
         metrics: Any = None,
+        by: Any = None,
     ) -> Any:
         """`[loss, *metrics]` in the targets' units, or a dict of them by name.
 
         Args:
             metrics: Take the place of those given before `fit`, for every head.
+            by: A column's name, or a label a row, to have a DataFrame of each group's `rows` and
+                scores.
         """
         heads = list(map(copy.copy, self._fitted.heads))
         for head in heads if metrics is not None else ():
             head.metrics = metrics
         scorer = Scorer(heads, self._fitted.predictor.specs, threshold=self._threshold)
         x = as_stream(x, steps=steps, batch_size=batch_size)
-        targets, outputs, _ = self._compare(x, y, batch_size, verbose)
+        targets, outputs, _, *labels = self._compare(x, y, batch_size, verbose, by=by)
         scorer.check(targets)
+        if labels:
+            if return_dict:
+                raise ValueError("by gives a DataFrame, and return_dict a dict. Pass only one.")
+            groups = pd.Series(*labels).groupby(*labels, dropna=False).indices
+            rows = [
+                {"rows": len(own)} | scorer([t[own] for t in targets], [o[own] for o in outputs])
+                for own in groups.values()
+            ]
+            return pd.DataFrame(rows, pd.Index(groups, name=by if isinstance(by, str) else "group"))
         scores = scorer(targets, outputs)
         return scores if return_dict else list(scores.values())
 
@@ -414,11 +426,18 @@ class PredictMixin(Params):
             return self._fitted.predictor.outputs(inputs, batch_size, count)
 
     def _compare(
-        self, x: Any, y: Any, batch_size: int | None, verbose: int | None, sample_weight: Any = None
-    ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
-        """The encoded targets, the outputs and the weights of the rows that have a target."""
+        self,
+        x: Any,
+        y: Any,
+        batch_size: int | None,
+        verbose: int | None,
+        sample_weight: Any = None,
+        by: Any = None,
+    ) -> tuple[Any, ...]:
+        """The encoded targets, outputs, weights and any labels `by`, of the rows with a target."""
         specs = self._fitted.predictor.specs
-        columns, usable = encode_rows(specs, x, y, sample_weight=sample_weight)
+        columns, usable = encode_rows(specs, x, y, sample_weight=sample_weight, by=by)
         outputs = self._outputs([columns[name] for name in inputs_of(specs)], batch_size, verbose)
         targets = [columns[name][usable] for name in targets_of(specs)]
-        return targets, [output[usable] for output in outputs], columns["weight"][usable]
+        extras = (columns[name][usable] for name in ("weight", "by") if name in columns)
+        return targets, [output[usable] for output in outputs], *extras

@@ -25,6 +25,7 @@ class Validation:
         rows: Their numbers in the source.
         positions: Where they were in `x`, or in `validation_data`.
         images: For a model of images, those with the largest losses, by their `positions`.
+        files: Their paths, if they are photos.
     """
 
     rows: np.ndarray
@@ -33,6 +34,7 @@ class Validation:
     outputs: Sequence[np.ndarray]
     losses: Sequence[np.ndarray]
     images: dict[int, np.ndarray]
+    files: np.ndarray | None = None
 
     @classmethod
     def of(cls, dataset: Dataset, scorer: Scorer, predictions: Sequence[np.ndarray]) -> Validation:
@@ -49,7 +51,8 @@ class Validation:
             worst = rows[np.argsort(-np.nan_to_num(losses[0], nan=-np.inf), kind="stable")[:_WORST]]
             pixels = dataset.source.take(worst, "x0")["x0"]
             images = dict(zip(dataset.positions_of(worst).tolist(), pixels, strict=True))
-        return cls(rows, dataset.positions_of(rows), targets, outputs, losses, images)
+        files = np.array(dataset.files, object)[rows] if len(dataset.files) else None
+        return cls(rows, dataset.positions_of(rows), targets, outputs, losses, images, files)
 
     def frames(self, decoder: OutputDecoder) -> list[pd.DataFrame]:
         """A table for each head, of the rows that have its target."""
@@ -62,6 +65,7 @@ class Validation:
             if isinstance(spec, LabelSpec):
                 own = zip(spec.titles, self.outputs[head][known].T, strict=True)
                 columns |= {f"p_{title}": column for title, column in own}
+            columns |= {} if self.files is None else {"file": self.files[known]}
             found.append(pd.DataFrame(columns, pd.Index(self.positions[known], name="row")))
         return found
 

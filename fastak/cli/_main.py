@@ -11,10 +11,12 @@ from typing import Any
 
 from fastak import _flags, reporting
 from fastak.backend import doctor
+from fastak.cli._evaluate import evaluate
 from fastak.cli._fit import fit
+from fastak.cli._output import check_suffix
 from fastak.cli._predict import predict
 from fastak.data.photos import SUFFIXES
-from fastak.tasks import load
+from fastak.tasks import TimeseriesForecaster, load
 from fastak.tuners import BEST
 
 _MISTAKE = 2  # the exit status, as argparse's
@@ -22,7 +24,8 @@ _MISTAKE = 2  # the exit status, as argparse's
 
 def main(words: Sequence[str] | None = None) -> int:
     flags = _flags.parser().parse_args(words)
-    commands = {"fit": fit, "predict": predict, "show": _show, "export": _export, "doctor": _doctor}
+    commands = {"fit": fit, "predict": predict, "evaluate": evaluate, "update": _update}
+    commands |= {"show": _show, "export": _export, "doctor": _doctor}
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)
         try:
@@ -41,7 +44,10 @@ def _check_output(output: Path, flags: Namespace) -> None:
         raise ValueError(f"There is no folder {output.parent} to write {output.name} in.")
     if not (is_export := flags.command == "export") and output.is_dir():
         raise ValueError(f"--output must name a file, but {output} is a folder.")
-    inputs = [path for name in ("data", "model") if (path := getattr(flags, name, None))]
+    if flags.command in ("predict", "evaluate"):
+        check_suffix(output)
+    names = ("data", "validation_data", *["model"] * (flags.command != "update"))
+    inputs = [path for name in names if (path := getattr(flags, name, None))]
     read = [file for path in inputs for file in (_files_in(path) if path.is_dir() else [path])]
     for path in filter(Path.exists, [output, *[Path(f"{output}.json")] * is_export]):
         if any(file.exists() and path.samefile(file) for file in read):
@@ -53,6 +59,15 @@ def _files_in(folder: Path) -> list[Path]:
     return [
         path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES or path.name == BEST
     ]
+
+
+def _update(flags: Namespace) -> None:
+    if not isinstance(model := load(flags.model), TimeseriesForecaster):
+        raise ValueError("Only a forecaster has a history. For other models, fit again.")
+    if flags.output is None and flags.model.is_dir():
+        raise ValueError(f"{flags.model} is a search's folder. Name a file with --output.")
+    model.update(flags.data).save(output := flags.output or flags.model)
+    reporting.Log().line(f"Wrote {output}")
 
 
 def _show(flags: Namespace) -> None:
@@ -79,4 +94,6 @@ def _doctor(flags: Namespace) -> None:
 
 
 def _say(kind: str, message: Any) -> None:
-    print(f"fastak: {kind}: {reporting.inert(' '.join(str(message).split()))}", file=sys.stderr)
+    text = " ".join(str(message).split())
+    text = text if isinstance(message, OSError) else _flags.as_flags(text)
+    print(f"fastak: {kind}: {reporting.inert(text)}", file=sys.stderr)

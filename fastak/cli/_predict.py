@@ -1,22 +1,17 @@
-"""`fastak predict`: a model's answers as a CSV file."""
+"""`fastak predict`: a model's answers as a table."""
 
 from __future__ import annotations
 
-import re
-import sys
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastak import _files
+from fastak.cli._output import write
 from fastak.data import ImageSpec, LabelSpec, TableSpec, list_images
 from fastak.data.tables import match, read_table, select
 from fastak.tasks import TimeseriesForecaster, load
-
-# What a spreadsheet would run as a formula: a sign or @ first, unless all of it is a number.
-_FORMULA = re.compile(r"(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?\Z)\s*[-+=@]")
 
 
 def predict(flags: Namespace) -> None:
@@ -24,13 +19,9 @@ def predict(flags: Namespace) -> None:
     if flags.proba and not hasattr(model, "predict_proba"):
         raise ValueError("--proba is for classes, and this model predicts numbers. Leave it out.")
     is_forecast = isinstance(model, TimeseriesForecaster)
-    table = _forecast(model, flags) if is_forecast else _answers(model, flags)
-    text = table.rename(columns=_as_text).apply(_cells).to_csv(index=False)
-    if flags.output is None:
-        sys.stdout.write(text)
-        return
-    with _files.atomic(flags.output) as file:
-        file.write(text.encode(errors="surrogateescape"))
+    if flags.by and not is_forecast:
+        raise ValueError("--by adds up forecasts, and this model makes none. Leave it out.")
+    write(_forecast(model, flags) if is_forecast else _answers(model, flags), flags.output)
 
 
 def _forecast(model: Any, flags: Namespace) -> pd.DataFrame:
@@ -39,10 +30,10 @@ def _forecast(model: Any, flags: Namespace) -> pd.DataFrame:
     if flags.keep or not form.times:
         raise ValueError("A forecast takes no --keep, and needs a model with a time column.")
     if flags.data is None:
-        return model.predict()
+        return model.predict(by=flags.by)
     table = form.open(flags.data, "The data")
     is_history = any(name is not None for name in match(form.targets, table.frame.columns))
-    return model.predict(table) if is_history else model.predict(future=table)
+    return model.predict(**{"x" if is_history else "future": table}, by=flags.by)
 
 
 def _answers(model: Any, flags: Namespace) -> pd.DataFrame:
@@ -83,12 +74,3 @@ def _answers(model: Any, flags: Namespace) -> pd.DataFrame:
     if twice := {series.name for series in kept} & columns.keys():
         raise ValueError(f"--keep names {twice.pop()!r}, which is also a column of the output.")
     return pd.concat(parts, axis=1)
-
-
-def _cells(column: pd.Series) -> pd.Series:
-    return column if column.dtype.kind in "biufM" else column.astype(object).map(_as_text)
-
-
-def _as_text(cell: Any) -> Any:
-    """A quote in front makes a spreadsheet take the cell as text."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

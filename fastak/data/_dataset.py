@@ -26,6 +26,7 @@ class Dataset:
         positions: Where each row was in `x`, if some of those were left out.
         units: A number for each set of rows that no split may part, if there are such sets.
         is_forward: The reader found the rows to be in the order of time, and split them so.
+        files: The path of each of the source's rows, if its first input is photos.
         sums: By grouping, a number for each scored row, which is alike for those that add up.
     """
 
@@ -38,6 +39,7 @@ class Dataset:
     positions: np.ndarray | None = None
     units: np.ndarray | None = None
     is_forward: bool = False
+    files: Sequence[str] = ()
     sums: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -114,6 +115,7 @@ def read(
     columns, usable = _encode(specs, xs, ys, "")
     targets = [(s, columns[n]) for s, n in zip(specs.targets, targets_of(specs), strict=True)]
     weights = row_weights(targets, usable, class_weight, extras["sample_weight"])
+    files = _files_of(columns)
     columns, usable = _decoded(columns, usable, decoding, "training")
     rows, units = np.flatnonzero(usable), None
     strata = next((s for spec, y in targets if (s := spec.strata(y[usable])) is not None), None)
@@ -123,7 +125,8 @@ def read(
     ids = repeating_id(xs, specs.inputs, targets, is_split_by_row=by_row)
     del xs  # a table's cells can take more memory than all that follows
     if validation_data is not None:
-        columns, scored = _append(specs, columns, validation_data, decoding)
+        columns, scored, later = _append(specs, columns, validation_data, decoding)
+        files = [*(files or [""] * len(usable)), *later] if later else []
         weights = np.concatenate([weights, np.ones(len(scored), "float32")])
         folds = [Fold(rows, len(usable) + np.flatnonzero(scored))]
     elif splitting is None:
@@ -150,8 +153,13 @@ def read(
         validation_start=start,
         positions=positions,
         units=units,
+        files=files,
         is_forward=splitting is not None and splitting.times is not None,
     )
+
+
+def _files_of(columns: Mapping[str, Any]) -> Sequence[str]:
+    return first.paths if isinstance(first := columns.get("x0"), PhotoColumn) else []
 
 
 def encode_inputs(specs: Specs, x: Any) -> list[ColumnData]:
@@ -162,9 +170,12 @@ def encode_inputs(specs: Specs, x: Any) -> list[ColumnData]:
 
 
 def encode_rows(
-    specs: Specs, x: Any, y: Any, where: str = "", sample_weight: Any = None
+    specs: Specs, x: Any, y: Any, where: str = "", sample_weight: Any = None, by: Any = None
 ) -> tuple[dict[str, Any], np.ndarray]:
-    """The columns of a source, and which of its rows have a target for any head."""
+    """The columns of a source, and which of its rows have a target for any head.
+
+    `by` is a column's name or a label a row, and comes back among the columns as "by".
+    """
     if isinstance(x := as_stream(x), Stream):
         x, y, weights = _spooled(x, y, [spec.row_ranks for spec in specs.inputs], f"{where}x")
         if weights is not None:
@@ -175,8 +186,15 @@ def encode_rows(
         [spec.open for spec in specs.inputs],
         [spec.cells for spec in specs.targets],
         sample_weight=sample_weight,
+        by=by,
     )
     columns, usable = _encode(specs, xs, ys, where)
+    if by is not None:
+        columns["by"] = np.asarray(extras["by"])
+        if columns["by"].shape != usable.shape:
+            raise ValueError(
+                f"by must name a table's column, or have a label for each of {len(usable):,} rows."
+            )
     return columns | {"weight": row_weights((), usable, None, extras["sample_weight"])}, usable
 
 
@@ -190,9 +208,13 @@ def _opened(
     """Open the inputs, take the columns that the other arguments name, and pair all their rows."""
     given = paired({**xs, **ys, **extras})
     named = TargetSelector(opened := _each(openers, {name: given[name] for name in xs}))
+    if "by" in extras:  # from a copy, since the column may also be a feature
+        given["by"] = TargetSelector(
+            {n: copy.copy(x) if isinstance(x, RawTable) else x for n, x in opened.items()}
+        ).take(given["by"], "labels")
     for name, kind in zip(ys, kinds, strict=True):
         given[name] = named.targets(given[name], kind)
-    for name in extras:
+    for name in (name for name in extras if name != "by"):
         given[name] = named.take(given[name], "identifiers" if name == "groups" else "numbers")
     given, positions = without_left_out(given | opened)
     xs, ys, extras = ({name: given[name] for name in part} for part in (xs, ys, extras))
@@ -290,7 +312,8 @@ def _flat(encoded: Mapping[str, Any]) -> list[Any]:
 
 def _append(
     specs: Specs, columns: dict[str, Any], validation_data: Any, decoding: Decoding
-) -> tuple[dict[str, Any], np.ndarray]:
+) -> tuple[dict[str, Any], np.ndarray, Sequence[str]]:
+    """Add the validation rows. Also returns which of them have a target, and their files."""
     if isinstance(as_stream(validation_data), Stream | str | os.PathLike):
         validation_data = validation_data, None
     if not isinstance(validation_data, list | tuple) or len(validation_data) != 2:
@@ -300,7 +323,7 @@ def _append(
         )
     x, y = validation_data
     extra, usable = encode_rows(specs, x, y, where="validation_data's ")
-    hurried = replace(decoding, seconds=decoding.seconds / 4)
+    files, hurried = _files_of(extra), replace(decoding, seconds=decoding.seconds / 4)
     extra, usable = _decoded(extra, usable, hurried, "validation")
 
     def join(first: Any, second: Any) -> ColumnData:
@@ -313,4 +336,4 @@ def _append(
             )
         return joined([first, second])
 
-    return {name: join(columns[name], extra[name]) for name in columns}, usable
+    return {name: join(columns[name], extra[name]) for name in columns}, usable, files

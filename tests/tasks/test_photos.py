@@ -30,6 +30,14 @@ def test_a_folder_and_its_paths_give_the_same_answers(fitted, folder):
     assert fitted.evaluate(folder)[0] == pytest.approx(fitted.leaderboard()["score"][0], abs=1e-5)
 
 
+def test_validation_predictions_name_each_photo(fitted, folder, tmp_path):
+    later = photo_folder(tmp_path / "later", each=3)
+    given = ak.ImageClassifier(**fitted.get_params()).fit(folder, validation_data=later, epochs=1)
+    for model, source in ((fitted, folder), (given, later)):
+        found = model.validation_predictions()
+        assert list(found["file"]) == [ak.list_images(source)[row] for row in found.index]
+
+
 def test_the_export_takes_uint8_of_any_size(fitted, folder, tmp_path):
     fitted.save(tmp_path / "model.fastak")
     loaded = ak.load(tmp_path / "model.fastak")
