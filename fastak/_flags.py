@@ -74,6 +74,12 @@ def parser() -> argparse.ArgumentParser:
     add("--by", metavar="COLUMN", help="score each group of rows")
     add("--output", **table)
 
+    add = command("explain", "write what each column adds to each row's prediction")
+    add("data", type=_path, help="a table")
+    add("--background", type=_path, metavar="FILE", help="the rows to compare with")
+    add("--keep", action="append", metavar="COLUMN", help="copy a column, as an id; may repeat")
+    add("--output", **table)
+
     add = command("update", "add new rows to a forecaster's history, without training")
     add("data", type=_path, help="a table with the target")
     add("--output", type=_path, metavar="FILE", help="unset, the model's own file")
@@ -81,6 +87,7 @@ def parser() -> argparse.ArgumentParser:
     command("show", "describe a model: its task, columns and leaderboard")
     add = command("export", "write a model for another runtime")
     add("output", type=_path, help="a .onnx or .tflite file, or a folder for a SavedModel")
+    add("--strings", action="store_true", help="take a table's own columns, or texts as they are")
     command("doctor", "check the GPU and cuDNN, and say what to do about a fault")
     return top
 
@@ -96,7 +103,9 @@ def flag(name: str) -> str:
 
 def as_flags(message: str) -> str:
     """Reword a message about Python's arguments and methods. What it quotes stays as it is."""
-    names = "|".join([*plain_arguments(), "validation_data", "future", "by"])
+    names = "|".join(
+        [*plain_arguments(), "validation_data", "future", "by", "background", "strings"]
+    )
     named = rf"`(?P<ticked>{names})`|(?<![\w/.-])(?P<name>{names})(?P<equals>=|(?![\w/-]|\.\w))"
     methods = "|".join(f"(?P<method{n}>{pattern})" for n, pattern in enumerate(_METHODS))
 

@@ -116,6 +116,10 @@ class Member:
     epochs: float
     fold_weights: Sequence[Weights] = ()
 
+    @property
+    def parameters(self) -> int:
+        return sum(array.size for weights in self.fold_weights for array in weights)
+
     def to_json(self) -> dict[str, Any]:
         return {"values": self.values, "share": self.weight, "epochs": self.epochs}
 

@@ -14,6 +14,7 @@ import keras
 
 from fastak import _checks, reporting
 from fastak.auto_model import _quantiles, _unused
+from fastak.auto_model._background import background_of
 from fastak.auto_model._inspection import InspectionMixin
 from fastak.auto_model._params import Unset
 from fastak.auto_model._splitting import splitting_for, usable
@@ -250,6 +251,7 @@ class AutoModel(InspectionMixin):
                 seed=seed,
                 batch_size=batch_size and int(batch_size),
                 history=dataset.history,
+                background=background_of(dataset),
                 examples=examples_of(dataset),
                 runners_up=[predictor_of(graph, dataset.specs, [m], kernels) for m in others],
                 **self._from_validation(dataset, scorer, predictions, kernels, spread_seconds),
@@ -338,6 +340,7 @@ class AutoModel(InspectionMixin):
             calibration=calibration,
             members=members,
             history=dataset.history,
+            background=background_of(dataset),
             runners_up=(),
             examples=examples_of(dataset),
             **learned,

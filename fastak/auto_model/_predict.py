@@ -189,7 +189,8 @@ class PredictMixin(Params):
 
         Args:
             format: "saved_model", "onnx" or "litert". Unset, it follows from the path's suffix.
-            strings: As in `export_model`, for a SavedModel.
+            strings: As in `export_model`, except for LiteRT. ONNX then also gives labels, and
+                names its outputs.
             named_outputs: Name the outputs after their heads, or an only one "probabilities",
                 "values" or "forecasts". Otherwise the converter names them, such as "output_0".
         """

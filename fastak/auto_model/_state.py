@@ -12,7 +12,7 @@ import keras_tuner
 import numpy as np
 
 from fastak._records import Member, Trial
-from fastak.auto_model import _arguments, _quantiles
+from fastak.auto_model import _arguments, _quantiles, _shapley
 from fastak.auto_model._params import Unset
 from fastak.auto_model._validation import Validation
 from fastak.backend import KernelManager
@@ -36,9 +36,10 @@ class FittedState:
         threshold: The best on the validation rows, if one head has a threshold.
         quantiles: What `_quantiles.fit` found, if the user asked for any.
         spread: Builds the model of the errors' size that goes with those, if they have one.
-        runners_up: The other trials whose weights were kept. They are never stored.
-        examples: A few rows of each input, to check exports on. Nor are they.
-        validation: The predictions for the validation rows. Nor are they.
+        background: The made-up rows that a table's explanations start from.
+        runners_up: The other trials whose weights were kept. Not saved.
+        examples: A few rows of each input, to check exports on. Not saved.
+        validation: The predictions for the validation rows. Not saved.
     """
 
     arguments: Mapping[str, Any]
@@ -55,6 +56,7 @@ class FittedState:
     threshold: float | None = None
     quantiles: Sequence[Any] = ()
     spread: Callable[[], keras.Model] | None = None
+    background: Mapping[str, np.ndarray] | None = None
     runners_up: Sequence[Predictor] = ()
     examples: Sequence[np.ndarray] = ()
     validation: Validation | None = None
@@ -85,6 +87,11 @@ class FittedState:
             predictor.specs, lambda: embedder(predictor.factory(), preferred), predictor.kernels
         )
 
+    @functools.cached_property
+    def on_hashes(self) -> Predictor:
+        """The predictor that explanations use."""
+        return _shapley.on_hashes(self.predictor)
+
     def to_bytes(self, model: keras.Model, estimator: str, arguments: Mapping[str, Any]) -> bytes:
         """The saved file. `model` is the predictor's, on stock kernels."""
         given = {k: v for k, v in arguments.items() if not isinstance(self.arguments[k], Unset)}
@@ -97,7 +104,8 @@ class FittedState:
             **{name: getattr(self, name) for name in (*_PLAIN, *_LATER)},
         }
         spread = [self.predictor.kernels.run(self.spread)] if self.spread else []
-        return saved_file.pack(record, [model, *spread], self.history)
+        arrays = {"history": self.history, "background": self.background or {}}
+        return saved_file.pack(record, [model, *spread], arrays)
 
 
 _PLAIN = ("objective", "direction", "seed", "batch_size")
@@ -135,7 +143,7 @@ def read_state(
 
     Errors call the file `name`. One that is `trusted`, as part of a pickle, may hold lambdas.
     """
-    record, contents, history = saved_file.unpack(file, name)
+    record, contents, arrays = saved_file.unpack(file, name)
     load, *spread = (
         functools.partial(saved_file.load_model, content, known, trusted=trusted)
         for content in contents
@@ -147,7 +155,8 @@ def read_state(
         return record["estimator"], FittedState(
             arguments=_arguments.decode(record["arguments"], known) | {"kernels": kernels.choice},
             heads=(),
-            history=history,
+            history=arrays["history"],
+            background=arrays["background"],
             spread=next(iter(spread), None),
             predictor=Predictor(specs, lambda: built.pop() if built else load(), kernels),
             rows=[Trial.from_json(row) for row in record["trials"]],

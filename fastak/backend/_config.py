@@ -36,6 +36,8 @@ class ExecutionConfig:
         skip_tracing: The model is called only a few times, so tracing it would not pay. JAX
             compiles it all the same, or it would compile each operation by itself.
         eager: Trace nothing, because some layer cannot be traced.
+        open_axes: For each argument, the axes whose lengths one trace leaves open. It needs
+            TensorFlow without XLA.
         replicas: The devices that share each training step.
     """
 
@@ -48,4 +50,5 @@ class ExecutionConfig:
     tunes: bool = False
     skip_tracing: bool = False
     eager: bool = False
+    open_axes: tuple[tuple[int, ...], ...] = ()
     replicas: DataParallel = SINGLE_DEVICE

@@ -52,6 +52,7 @@ from fastak.blocks.series._tensors import HistoryInput
 from fastak.blocks.series._totals import added_up
 from fastak.blocks.tabular._block import CategoricalToNumerical, StructuredDataBlock
 from fastak.blocks.tabular._input import StructuredDataInput
+from fastak.blocks.tabular._monotone import MonotoneBlock
 from fastak.blocks.text._block import TextBlock
 from fastak.blocks.text._input import TextInput
 from fastak.blocks.text._tensors import MAX_NETWORK_WORDS

@@ -12,6 +12,7 @@ from typing import Any
 from fastak import _flags, reporting
 from fastak.backend import doctor
 from fastak.cli._evaluate import evaluate
+from fastak.cli._explain import explain
 from fastak.cli._fit import fit
 from fastak.cli._output import check_suffix
 from fastak.cli._predict import predict
@@ -25,7 +26,7 @@ _MISTAKE = 2  # the exit status, as argparse's
 def main(words: Sequence[str] | None = None) -> int:
     flags = _flags.parser().parse_args(words)
     commands = {"fit": fit, "predict": predict, "evaluate": evaluate, "update": _update}
-    commands |= {"show": _show, "export": _export, "doctor": _doctor}
+    commands |= {"explain": explain, "show": _show, "export": _export, "doctor": _doctor}
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)
         try:
@@ -44,9 +45,9 @@ def _check_output(output: Path, flags: Namespace) -> None:
         raise ValueError(f"There is no folder {output.parent} to write {output.name} in.")
     if not (is_export := flags.command == "export") and output.is_dir():
         raise ValueError(f"--output must name a file, but {output} is a folder.")
-    if flags.command in ("predict", "evaluate"):
+    if flags.command in ("predict", "evaluate", "explain"):
         check_suffix(output)
-    names = ("data", "validation_data", *["model"] * (flags.command != "update"))
+    names = ("data", "validation_data", "background", *["model"] * (flags.command != "update"))
     inputs = [path for name in names if (path := getattr(flags, name, None))]
     read = [file for path in inputs for file in (_files_in(path) if path.is_dir() else [path])]
     for path in filter(Path.exists, [output, *[Path(f"{output}.json")] * is_export]):
@@ -84,7 +85,7 @@ def _show(flags: Namespace) -> None:
 
 
 def _export(flags: Namespace) -> None:
-    load(flags.model).export(flags.output, named_outputs=True)
+    load(flags.model).export(flags.output, strings=flags.strings, named_outputs=True)
     reporting.Log().line(f"Wrote {flags.output}")
 
 

@@ -91,9 +91,17 @@ from fastak.layers._tabular._embeddings import (
     PeriodicEmbedding,
 )
 from fastak.layers._tabular._groups import GroupMeans
-from fastak.layers._tabular._lookup import CATEGORY_BYTES, HashBytes, Lookup, TokenLookup
+from fastak.layers._tabular._lookup import CATEGORY_BYTES, HashBytes, Lookup, TokenLookup, hashes_of
 from fastak.layers._tabular._pairs import ColumnPairs
-from fastak.layers._tabular._string_inputs import CellModel, IsoDates, Narrow, StringBytes
+from fastak.layers._tabular._string_inputs import (
+    ISO_DATE,
+    NOT_ISO_DATE,
+    CellModel,
+    IsoDates,
+    Narrow,
+    StringBytes,
+    from_iso_bytes,
+)
 from fastak.layers._text._attention import Positions, Residual, SelfAttention
 from fastak.layers._text._encoder import TextEncoder
 from fastak.layers._text._subwords import PADDING, Unigram, WordPiece

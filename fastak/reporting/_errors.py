@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from fastak.data import LabelSpec, TargetSpec
-from fastak.reporting._figures import new_figure
+from fastak.reporting._figures import new_figure, shortened
 
-_CLASSES, _PANELS, _POINTS, _CHARACTERS = 15, 4, 5000, 18  # the most that stay legible
+_CLASSES, _PANELS, _POINTS = 15, 4, 5000  # the most that stay legible
 
 
 def plot_errors(
@@ -48,7 +48,7 @@ def _scatter(axes: Any, actual: pd.Series, predicted: pd.Series, name: str) -> N
     axes.plot(predicted.iloc[some], actual.iloc[some], ".", alpha=0.4)
     axes.axline((actual.mean(),) * 2, slope=1, color="0.3", linewidth=1)
     error = np.sqrt(np.square(actual.astype("float64") - predicted).mean())
-    axes.set_title(f"{name} RMSE {error:.4g}".strip(), parse_math=False)
+    axes.set_title(f"{shortened(name, 30)} RMSE {error:.4g}".strip(), parse_math=False)
 
 
 def _confusion(axes: Any, actual: pd.Series, predicted: pd.Series) -> None:
@@ -59,9 +59,9 @@ def _confusion(axes: Any, actual: pd.Series, predicted: pd.Series) -> None:
     errors = np.bincount(pairs[:, is_wrong].ravel(), minlength=len(labels))
     shown = np.sort(np.argsort(-errors, kind="stable")[:_CLASSES])
     counts = (pairs[0] == shown[:, None]).astype("int64") @ (pairs[1][:, None] == shown)
-    names = [_short(labels[number]) for number in shown]
+    names = [shortened(labels[number]) for number in shown]
     _matrix(axes, counts, names, names)
-    note = f"; the {len(shown)} most confused classes" * (len(shown) < len(labels))
+    note = f"\nThe {len(shown)} most confused classes" * (len(shown) < len(labels))
     axes.set_title(f"{is_wrong.sum():,} of {len(is_wrong):,} rows are wrong{note}")
 
 
@@ -75,7 +75,7 @@ def _label_errors(axes: Any, actual: pd.Series, predicted: pd.Series) -> None:
     counts = pd.DataFrame({kind: pd.Series(own).value_counts() for kind, own in kinds.items()})
     counts = counts.fillna(0).astype("int64").sort_values(["missed", "wrongly given"])[::-1]
     counts = counts.head(_CLASSES)
-    _matrix(axes, counts.to_numpy(), list(map(_short, counts.index)), list(kinds))
+    _matrix(axes, counts.to_numpy(), list(map(shortened, counts.index)), list(kinds))
     axes.set(title="Rows by label", xlabel="", ylabel="")
 
 
@@ -95,11 +95,6 @@ def _worst(panels: Sequence[Any], frame: pd.DataFrame, images: Mapping[int, np.n
         pixels = np.atleast_3d(image).astype("float32")
         pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
         axes.imshow((pixels - pixels.min()) / (np.ptp(pixels) or 1), cmap="gray")
-        lines = [f"row {row}", *(_short(column.get(row)) for column in columns)]
+        lines = [f"row {row}", *(shortened(column.get(row)) for column in columns)]
         axes.set_title("\n".join(lines), size=8, parse_math=False)
         axes.set_axis_off()
-
-
-def _short(label: Any) -> str:
-    text = f"{label:.4g}" if isinstance(label, float | np.floating) else str(label)
-    return text if len(text) <= _CHARACTERS else f"{text[: _CHARACTERS - 1]}…"

@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 from typing import Any
 
+import numpy as np
+
 
 def new_figure(width: float, height: float) -> Any:
     """A figure of pyplot's, which a notebook shows once even if it is a cell's last value."""
@@ -24,3 +26,8 @@ def new_figure(width: float, height: float) -> Any:
     if "inline" in pyplot.get_backend():
         figure._ipython_display_ = show
     return figure
+
+
+def shortened(label: Any, characters: int = 18) -> str:
+    text = f"{label:.4g}" if isinstance(label, float | np.floating) else str(label)
+    return text if len(text) <= characters else f"{text[: characters - 1]}…"

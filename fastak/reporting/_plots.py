@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastak._records import BLEND, Trial
+from fastak._records import Trial
 from fastak.data.series import Origins, events_of
-from fastak.reporting._figures import new_figure
+from fastak.reporting._figures import new_figure, shortened
 
 _CURVES = 5
 _PANELS, _NAMED_EVENTS = 6, 6
@@ -19,34 +19,37 @@ _NAMED = 15  # the best dots, which get their family beside their number
 
 
 def plot_search(rows: Sequence[Trial], objective: str, direction: str) -> Any:
-    """Plot score against time, and the best trials' learning curves. `rows` are best first."""
-    timeline, curves = (figure := new_figure(11, 4)).subplots(1, 2)
+    """Plot score against time, and any curves of the best trials. `rows` are best first."""
     trials = [t for t in rows if t.is_complete and t.values is not None]
+    has_curves = any(len(t.history.get(f"val_{objective}", ())) > 1 for t in trials[:_CURVES])
+    figure = new_figure(11 if has_curves else 7, 4)
+    timeline, *curves = figure.subplots(1, 1 + has_curves, squeeze=False)[0]
     _timeline(timeline, trials, objective, direction)
-    for blend in (t for t in rows if t.name == BLEND):
-        timeline.plot(blend.ended, blend.scores[objective], "*", markersize=14, label=BLEND)
-    for number, trial in enumerate(trials[:_CURVES]):
+    for row in (t for t in rows[:1] if t not in trials):
+        timeline.plot(row.ended, row.scores[objective], "*", markersize=14, label=row.name)
+    # The baseline is far from the rest, and would squash them together if it were drawn.
+    notes = [f"\n{t.name}: {t.scores[objective]:.4g}" for t in rows if t.is_baseline and t.scores]
+    timeline.set(title="Score against time" + "".join(notes[:1]), xlabel="seconds", xlim=(0, None))
+    for axes in curves:
+        _curves(axes, trials[:_CURVES], objective)
+    for axes in (timeline, *curves):
+        axes.set_ylabel(shortened(f"val_{objective}", 36), parse_math=False)
+        axes.grid(alpha=0.3)
+        axes.legend()
+    return figure
+
+
+def _curves(axes: Any, trials: Sequence[Trial], objective: str) -> None:
+    axes.set(title="Learning curves of the best trials", xlabel="epoch")
+    for number, trial in enumerate(trials):
         scores = trial.history.get(f"val_{objective}", [])
         epochs = np.minimum(np.arange(1, len(scores) + 1), trial.epochs)
         words = f"trial {trial.name}", trial.family, trial.parent and f"from {trial.parent}"
         style = {"color": f"C{number}", "label": ", ".join(filter(None, words))}
         if trial.gradient_free:  # it has no curve, only a level to compare with
-            curves.axhline(trial.scores[objective], linestyle="--", linewidth=1, **style)
+            axes.axhline(trial.scores[objective], linestyle="--", linewidth=1, **style)
         else:
-            curves.plot(epochs, scores, ".-", **style)
-
-    # The baseline is far from the rest, and would squash them together if it were drawn.
-    notes = [
-        f" ({t.name}: {t.scores[objective]:.4g})" for t in rows if t.is_baseline and t.is_complete
-    ]
-    timeline.set(title="Score against time" + "".join(notes[:1]), xlabel="seconds", xlim=(0, None))
-    curves.set(title="Learning curves of the best trials", xlabel="epoch")
-    for axes in (timeline, curves):
-        axes.set_ylabel(f"val_{objective}", parse_math=False)
-        axes.grid(alpha=0.3)
-        if trials:
-            axes.legend()
-    return figure
+            axes.plot(epochs, scores, ".-", **style)
 
 
 def plot_forecast(
@@ -72,7 +75,7 @@ def plot_forecast(
             axes.fill_between(times, low, high, color="C1", alpha=0.25, label=band)
         _mark(axes, events_of(origins, number, past.start), panel.ticks[row], form)
         title = "".join(f", {c} {found[series]}" for c, found in form.labels(panel.keys).items())
-        axes.set_title(form.targets[target] + title, parse_math=False)
+        axes.set_title(shortened(form.targets[target] + title, 80), parse_math=False)
         axes.grid(alpha=0.3)
     entries = {
         label: handle

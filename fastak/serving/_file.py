@@ -1,4 +1,4 @@
-"""The saved file: a zip of `fastak.json`, `model.keras` and any history. See docs/formats.md."""
+"""The saved file: a zip of `fastak.json`, `model.keras` and some arrays. See docs/formats.md."""
 
 from __future__ import annotations
 
@@ -23,12 +23,11 @@ from fastak.layers import seeded
 FORMAT = 3
 _RECORD, _MODEL = "fastak.json", "model.keras"
 _MODELS = (_MODEL, "spread.keras")  # of which the second serves a regressor's quantiles
-_HISTORY = "history/"
+Arrays = Mapping[str, Mapping[str, np.ndarray]]  # by their folder in the file, and their name
+_FOLDERS = ("history", "background")
 
 
-def pack(
-    record: Mapping[str, Any], models: Sequence[keras.Model], history: Mapping[str, np.ndarray]
-) -> bytes:
+def pack(record: Mapping[str, Any], models: Sequence[keras.Model], arrays: Arrays) -> bytes:
     text = json.dumps({"format": FORMAT, "fastak": __version__, **record}, allow_nan=False)
     file = io.BytesIO()
     with tempfile.TemporaryDirectory(prefix="fastak-") as at, zipfile.ZipFile(file, "w") as archive:
@@ -36,9 +35,10 @@ def pack(
         for name, model in zip(_MODELS, models, strict=False):
             keras.saving.save_model(model, Path(at, name))
             archive.writestr(name, Path(at, name).read_bytes())
-        for name, array in history.items():
-            with archive.open(f"{_HISTORY}{name}.npy", "w", force_zip64=True) as entry:
-                np.save(entry, array, allow_pickle=False)
+        for folder in _FOLDERS:
+            for name, array in arrays.get(folder, {}).items():
+                with archive.open(f"{folder}/{name}.npy", "w", force_zip64=True) as entry:
+                    np.save(entry, array, allow_pickle=False)
     return file.getvalue()
 
 
@@ -54,19 +54,21 @@ def write(path: Path, packed: bytes) -> None:
         file.write(packed)
 
 
-def unpack(file: BinaryIO, path: Any) -> tuple[dict[str, Any], list[bytes], dict[str, np.ndarray]]:
-    """The record, the bytes of the Keras files, and the history. Errors name `path`."""
+def unpack(file: BinaryIO, path: Any) -> tuple[dict[str, Any], list[bytes], Arrays]:
+    """Read the record, the bytes of the Keras files, and the arrays. Errors name `path`."""
     try:
         with _opened(file) as archive:
             record = json.loads(archive.read(_RECORD))
             _files.check_format(record["format"], FORMAT, path)
-            names = (name for name in archive.namelist() if name.startswith(_HISTORY))
-            history = {Path(name).stem: _array(archive.read(name)) for name in names}
+            arrays: dict[str, dict[str, np.ndarray]] = {folder: {} for folder in _FOLDERS}
+            for name in archive.namelist():
+                if (folder := name.partition("/")[0]) in arrays:
+                    arrays[folder][Path(name).stem] = _array(archive.read(name))
             present = (name for name in _MODELS if name == _MODEL or name in archive.namelist())
             contents = [archive.read(name) for name in present]
         for content in contents:
             _opened(io.BytesIO(content)).close()  # Keras unpacks parts of these
-        return record, contents, history
+        return record, contents, arrays
     except _files.NewerFormat:
         raise
     except (zipfile.BadZipFile, *_files.DAMAGE) as error:

@@ -18,8 +18,8 @@ from fastak.layers import CATEGORY_BYTES, CellModel, IsoDates, Narrow, StringByt
 from fastak.serving._signature import InputSignature, signatures_of
 
 Rules = list[tuple[str, str]]
-_BLANK = r"[\s\x00\x0b\x{85}\x{200b}\x{feff}\p{Z}]+"
-_CLEAN = [(f"^{_BLANK}|{_BLANK}$", ""), (r"[\x00\x{a0}]", " ")]
+BLANKS = r"\s\x00\x0b\x{85}\x{200b}\x{feff}\p{Z}"
+CLEAN = [(f"^[{BLANKS}]+|[{BLANKS}]+$", ""), (r"[\x00\x{a0}]", " ")]
 
 
 def with_strings(model: keras.Model, specs: Specs) -> keras.Model:
@@ -30,7 +30,7 @@ def with_strings(model: keras.Model, specs: Specs) -> keras.Model:
         cells = []
         for column in signature.columns or [None]:  # type: ignore[list-item]
             shape, dtype, layer = _reader(signature, column, x.dtype)
-            key = next(keys)
+            key = next(keys).replace("/", "_")  # which Keras does not allow
             inputs[key] = keras.Input(shape, dtype=dtype, name=key)
             cells.append(layer(inputs[key]) if layer else inputs[key])
         joined.append(ops.stack(cells, axis=signature.axis) if signature.is_stacked else cells[0])
@@ -54,18 +54,22 @@ def as_strings(arrays: Sequence[np.ndarray], specs: Specs, names: Sequence[str])
                 else x.astype("float64")
             )
         cells += list(np.moveaxis(x, -1, 0)) if signature.is_stacked else [x]
-    return _structure(signatures, dict(zip(keys_of(signatures, names), cells, strict=True)))
+    keys = (key.replace("/", "_") for key in keys_of(signatures, names))
+    return _structure(signatures, dict(zip(keys, cells, strict=True)))
 
 
 def keys_of(signatures: Sequence[InputSignature], names: Sequence[str]) -> list[str]:
     """Each input's key: its column's name, prefixed if another column has the same."""
     pairs = [
-        (name, column.name.replace("/", "_") if column else name)  # Keras allows no "/"
+        (name, column.name if column else name)
         for signature, name in zip(signatures, names, strict=True)
         for column in signature.columns or [None]  # type: ignore[list-item]
     ]
-    uses = Counter(key for _, key in pairs)
-    return [key if uses[key] == 1 or key == name else f"{name}_{key}" for name, key in pairs]
+    uses = Counter(key.replace("/", "_") for _, key in pairs)
+    return [
+        key if uses[key.replace("/", "_")] == 1 or key == name else f"{name}_{key}"
+        for name, key in pairs
+    ]
 
 
 def _structure(signatures: Sequence[InputSignature], inputs: dict[str, Any]) -> Any:
@@ -82,20 +86,25 @@ def _reader(
     """The shape and dtype of an input, and the layer that makes the signature's part of it."""
     if signature.holds in ("pixels", "array"):
         return signature.shape, dtype, None
-    texts, numbers = (signature.cells or ColumnConverter()).markers
-    marked = [*_CLEAN, *_blanking(texts)]
     if signature.holds == "text":
-        return (), "string", StringBytes(marked, 4 * signature.characters)
-    gaps = (
-        MISSING - {str(column and column.format).lower()} if column and column.format else MISSING
-    )
-    shape, rules = signature.shape[: signature.axis], [*marked, *_blanking(gaps, "(?i)")]
+        return (), "string", StringBytes(rules_of(signature, column), 4 * signature.characters)
+    shape = signature.shape[: signature.axis]
     if signature.holds == "dates":
-        return shape, "string", IsoDates(rules)
+        return shape, "string", IsoDates(rules_of(signature, column))
     if signature.holds == "categories":
-        rules += [*_spelling(column.format if column else None), *_blanking(texts)]
-        return shape, "string", StringBytes(rules, CATEGORY_BYTES)
-    return shape, "float64", Narrow(numbers, signature.holds == "wide_numbers")
+        return shape, "string", StringBytes(rules_of(signature, column), CATEGORY_BYTES)
+    markers = (signature.cells or ColumnConverter()).markers[1]
+    return shape, "float64", Narrow(markers, signature.holds == "wide_numbers")
+
+
+def rules_of(signature: InputSignature, column: Column | None) -> Rules:
+    """List the replacements that tidy a column's strings as `predict` does."""
+    marked = _blanking((signature.cells or ColumnConverter()).markers[0])
+    if signature.holds == "text":
+        return [*CLEAN, *marked]
+    form = column.format if column else None
+    rules = [*CLEAN, *marked, *_blanking(MISSING - {form.lower()} if form else MISSING, "(?i)")]
+    return [*rules, *_spelling(form), *marked] if signature.holds == "categories" else rules
 
 
 def _blanking(texts: Any, flags: str = "") -> Rules:

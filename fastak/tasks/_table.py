@@ -7,16 +7,18 @@ from typing import Any
 
 from fastak import _checks
 from fastak.auto_model import Folder, Unset
-from fastak.blocks import StructuredDataBlock, StructuredDataInput
-from fastak.tasks._task import Classifier, Regressor, Task
+from fastak.blocks import MonotoneBlock, StructuredDataBlock, StructuredDataInput
+from fastak.tasks._explaining import Explaining
+from fastak.tasks._task import Classifier, Regressor
 
 
-class _TableTask(Task):
+class _TableTask(Explaining):
     column_names: Sequence[str] | None
     column_types: Mapping[str, str] | None
     missing_values: Sequence[Any] | None
     read_options: Mapping[str, Any] | None
     pretrained: bool | Folder = None  # the first release's pickles lack it
+    monotone: Mapping[str, int] | None = None
 
     def _build_graph(self) -> tuple[Any, Any]:
         table = StructuredDataInput(
@@ -25,7 +27,10 @@ class _TableTask(Task):
             missing_values=self.missing_values,
             read_options=self.read_options,
         )
-        return table, self._head()(StructuredDataBlock(pretrained=self.pretrained)(table))
+        block = StructuredDataBlock(pretrained=self.pretrained)
+        if self.monotone is not None and self.monotone != {}:
+            block = MonotoneBlock(self.monotone, self.pretrained)
+        return table, self._head()(block(table))
 
 
 class StructuredDataClassifier(_TableTask, Classifier):
@@ -69,6 +74,7 @@ class StructuredDataClassifier(_TableTask, Classifier):
         pos_label: Which of two classes is the positive one. Unset, 1, True or the rarer one.
         threshold: The probability above which the answer is yes, or "auto" for the best one.
         squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
+        monotone: By column, 1 if the prediction may never fall with it, or -1 if never rise.
     """
 
     @_checks.strict
@@ -105,6 +111,7 @@ class StructuredDataClassifier(_TableTask, Classifier):
         pos_label: Any = None,
         threshold: float | str = 0.5,
         squeeze: bool = False,
+        monotone: Mapping[str, int] | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -149,6 +156,7 @@ class StructuredDataRegressor(_TableTask, Regressor):
         quantiles: Levels for `predict_quantiles`, such as `[0.1, 0.9]`.
         non_negative: Keep predictions at or above 0. Unset, True for each target that is.
         squeeze: `predict` gives `(n,)` for one target, as scikit-learn does, and not `(n, 1)`.
+        monotone: By column, 1 if the prediction may never fall with it, or -1 if never rise.
     """
 
     @_checks.strict
@@ -184,5 +192,6 @@ class StructuredDataRegressor(_TableTask, Regressor):
         quantiles: Sequence[float] | None = None,
         non_negative: bool | None = None,
         squeeze: bool = False,
+        monotone: Mapping[str, int] | None = None,
     ) -> None:
         self._keep(locals())

@@ -105,7 +105,10 @@ class GradientFreeFitter(Fitter):
             shown, turn = run.rows_to_fit(fold), self._turn
             work = 1 if len(shown.validation) or turn.number else _TUNING_WORK
             limits = self._limits(_SHARE_OF_LAYERS * work * turn.left / (work + turn.left - 1))
-            weights = compiled.fit_layers(shown, memos=turn.memos, **limits)
+            like = self.request.like
+            weights = compiled.fit_layers(
+                shown, like, memos=turn.memos, is_refit=bool(like), **limits
+            )
         scored = max(len(fold.validation) for fold in self.request.folds)
         size = min(scored, 8 * compiled.batch_size) or min(len(fold.train), compiled.batch_size)
         fitted = time.monotonic()

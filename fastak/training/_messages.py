@@ -35,6 +35,7 @@ class TrainRequest:
         seconds: For everything, compilation included. The schedule shrinks to end in time.
         seed: Of the order of the rows, and of estimator layers.
         weights: To start from, one set a fold.
+        like: One fold's weights, from which estimator layers take what they had tuned.
         prune_thresholds: One for each of the result's `intermediate_losses`. Training stops at the
             first loss above its threshold.
         must_produce_model: Train for a moment even if compiling has used up `seconds`.
@@ -49,6 +50,7 @@ class TrainRequest:
     seconds: float = math.inf
     seed: int = 0
     weights: Sequence[Weights] | None = None
+    like: Weights | None = None
     prune_thresholds: Sequence[float] = ()
     must_produce_model: bool = False
     parameter_budget: float = math.inf

@@ -25,6 +25,7 @@ class Budget:
             by the clock, so that a seed repeats the search.
         resumed_seconds: Seconds that earlier calls spent on the same search.
         reserved: Seconds kept back for what follows the trials.
+        merging: Further seconds for that, which depend on the trials so far.
     """
 
     def __init__(self, time_limit: float | None, max_trials: int | None) -> None:
@@ -35,7 +36,7 @@ class Budget:
         self._open_ended = time_limit is None and max_trials is None
         self.seconds = _DEFAULT_SECONDS if self._open_ended else time_limit or math.inf
         self.has_time_limit = self.seconds < math.inf
-        self.resumed_seconds = self.reserved = self._aside = 0.0
+        self.resumed_seconds = self.reserved = self.merging = self._aside = 0.0
 
     def set_aside(self, share: float) -> float:
         """Keep a share of the time for work after the search. Returns its seconds."""
@@ -59,7 +60,7 @@ class Budget:
 
     @property
     def left(self) -> float:
-        return self.seconds - self._aside - self.reserved - self.spent
+        return self.seconds - self._aside - self.reserved - self.merging - self.spent
 
     @property
     def left_to_finish(self) -> float:

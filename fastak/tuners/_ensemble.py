@@ -11,6 +11,7 @@ from fastak._records import BLEND, SCALED_LOSS, Status, Trial
 from fastak.blocks import LAST_YEAR
 from fastak.data.series import ForecastSpec
 from fastak.tuners._forecasts import even_shares, miss_peaks
+from fastak.tuners._merging import delivered_parameters
 from fastak.tuners._state import SearchState
 from fastak.tuners._weights import blend_weights
 
@@ -23,6 +24,9 @@ _MAX_MEMBERS, _MAX_CROSS_VALIDATED_MEMBERS = 5, 3
 # standard errors, which are taken over parts of the checking rows. That trial was chosen with those
 # rows too, so asking a blend to beat it there cost 0.8% of the test error on 14 learning tables.
 _DOUBT, _PARTS = 2.0, 10
+# A member has to gain more than the noise if it adds so many parameters, and this share of the
+# others'. So many take trees or a network about 3 µs a row on two cores.
+_COSTLY, _COSTLY_SHARE = 100_000, 0.25
 
 Shares = Mapping[str, float]  # by the trial's name; they add up to 1
 
@@ -97,14 +101,30 @@ def blend(
         """Whether a blend holds up on the checking rows."""
         if ordered or scorer.objective not in ("loss", SCALED_LOSS):
             return rank(shares, checking) < rank(alone, checking)
-        parts = np.array_split(checking, _PARTS)
-        behind = np.array([rank(shares, rows)[0] - rank(alone, rows)[0] for rows in parts])
-        return behind.mean() <= _DOUBT * behind.std(ddof=1) / math.sqrt(_PARTS)
+        lag, noise = behind(shares, alone, checking)
+        return lag <= _DOUBT * noise
+
+    def behind(shares: Shares, rival: Shares, rows: np.ndarray) -> tuple[float, float]:
+        """Return by how much a blend trails a rival, and the standard error of that."""
+        lags = [rank(shares, own)[0] - rank(rival, own)[0] for own in np.array_split(rows, _PARTS)]
+        return float(np.mean(lags)), float(np.std(lags, ddof=1)) / math.sqrt(_PARTS)
+
+    def paid_for(shares: Shares) -> Shares:
+        """Leave out each costly member that gains less than the noise."""
+        for name in sorted(shares.keys() - {best}, key=lambda n: (shares[n], n)):
+            rest = _without(state, pool, shares, name)
+            if name in shares and best in rest:
+                whole, less = (_parameters(state, [pool[n] for n in own]) for own in (shares, rest))
+                if whole - less > max(_COSTLY, _COSTLY_SHARE * less):
+                    lag, noise = behind(rest, shares, order)
+                    shares = rest if lag <= noise else shares
+        return shares
 
     # The halves tell whether blending is safe. Its weights are then better chosen on both.
     shares = alone = {best: 1.0}
     if is_enough and passes(chosen_on(choosing)):
         shares = dict(min(alone, chosen_on(everything), key=lambda s: rank(s, everything)))
+        shares = shares if is_forecast else dict(paid_for(shares))
     if is_forecast:
         even = even_shares(
             pool, lambda s: rank(s, everything)[0], shares, dataset.independent_rows, most
@@ -115,6 +135,25 @@ def blend(
 
     weights = dict(sorted(shares.items(), key=lambda pair: -pair[1]))
     return blend_row(state, weights, scorer(targets, mean(shares, everything))), weights
+
+
+def _without(state: SearchState, pool: Mapping[str, Trial], shares: Shares, name: str) -> Shares:
+    """Return a blend without one member, and without those that share its frozen backbones."""
+    backbones = _backbones(state, pool[name]).keys()
+    rest = [n for n in shares if n != name and backbones.isdisjoint(_backbones(state, pool[n]))]
+    return {n: shares[n] / sum(map(shares.__getitem__, rest)) for n in rest}
+
+
+def _parameters(state: SearchState, trials: Sequence[Trial]) -> float:
+    """Count what these trials would deliver together. A frozen backbone counts once."""
+    backbones = [_backbones(state, trial) for trial in trials]
+    own = sum(delivered_parameters(state, trial) for trial in trials)
+    distinct = {name: size for sizes in backbones for name, size in sizes.items()}
+    return own - sum(sum(sizes.values()) for sizes in backbones) + sum(distinct.values())
+
+
+def _backbones(state: SearchState, trial: Trial) -> dict[str, int]:
+    return {part.name: part.parameters for part in state.describe(trial.values or {}).frozen}
 
 
 def blend_row(state: SearchState, shares: Shares, scores: dict[str, float]) -> Trial:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from fastak.tuners import _selection
 from fastak.tuners._budget import Budget
 from fastak.tuners._callbacks import SearchCallback
 from fastak.tuners._history import TrialHistory
+from fastak.tuners._merging import merged
 from fastak.tuners._search import Search
 from fastak.tuners._state import SearchState
 from fastak.tuners._temperature import fit_temperature, tempered, with_temperatures
@@ -67,9 +68,9 @@ def search(
         if options.refit:  # enough even if the winner has had all of the search's time
             budget.reserved += budget.seconds * state.refit_ratio / (1 + state.refit_ratio)
     with contextlib.closing(executor):
-        loop = Search(state, storage, reporter)
+        loop = Search(state, storage, reporter, merges=not options.refit)
         loop.run(tuner)
-        rows, members = _selection.select_final_model(
+        rows, trials, members = _selection.select_final_model(
             state, ensemble=options.ensemble, refit=options.refit
         )
         predictions = _selection.predictions_of(state, members)
@@ -86,6 +87,11 @@ def search(
                 _checks.warn(
                     f"The refit did not finish ({error!r}), so the scored model is delivered."
                 )
+        elif not loop.interrupted:
+            with contextlib.suppress(KeyboardInterrupt):
+                scored, members = members, merged(state, trials, members, loop.execute)
+                spared = sum(m.parameters for m in scored) - sum(m.parameters for m in members)
+                rows = [replace(rows[0], parameters=rows[0].parameters - spared), *rows[1:]]
     reporter.on_search_end(rows[0])
     others = [t for t in rows[1:] if t.name in history.models and not t.is_baseline]
     runners_up = [_selection.member_of(state, trial) for trial in others]

@@ -14,6 +14,7 @@ from fastak.blocks import Dependency, GraphError, Unavailable
 from fastak.training import CandidateInfo, TrainRequest, TrainResult
 from fastak.tuners._callbacks import SearchCallback
 from fastak.tuners._history import TrialArtifacts
+from fastak.tuners._merging import seconds_to_merge
 from fastak.tuners._planning import foresee, request_for, trials_for
 from fastak.tuners._state import MAX_SKIPS, Proposal, SearchState
 from fastak.tuners.executors._base import NoWorkers
@@ -32,11 +33,16 @@ class Search:
     """
 
     def __init__(
-        self, state: SearchState, storage: SearchStorage, reporter: SearchCallback
+        self,
+        state: SearchState,
+        storage: SearchStorage,
+        reporter: SearchCallback,
+        *,
+        merges: bool = False,
     ) -> None:
         self.state, self.history, self.budget = state, state.history, state.budget
         self.executor, self.storage, self.reporter = state.executor, storage, reporter
-        self.interrupted = False
+        self.interrupted, self._merges = False, merges
         self._endings: dict[int, Callable[[TrainResult], None]] = {}  # by the request's id
         self._errors: list[BaseException] = []
         self._failures = self._skips = 0
@@ -149,6 +155,7 @@ class Search:
             trial for trial, own in zip(trials, results, strict=True) if self._tell(trial, own)
         ]
         if ended:
+            self.budget.merging = seconds_to_merge(self.state) * self._merges
             self.storage.commit(self.history, self.budget.spent, self._adapter.to_json)
         for trial in ended:
             self.reporter.on_trial_end(trial)

@@ -21,8 +21,8 @@ from fastak.tuners._state import SearchState
 
 def select_final_model(
     state: SearchState, *, ensemble: bool, refit: bool
-) -> tuple[list[Trial], list[Member]]:
-    """The leaderboard's rows, best first, and the members of the first."""
+) -> tuple[list[Trial], list[Trial], list[Member]]:
+    """Return the leaderboard's rows, best first, and the trials and members of the first."""
     rows = with_a_trial_first(state, state.history.ranked())
     shares = {rows[0].name: 1.0}
     left = state.budget.left_to_finish
@@ -36,7 +36,8 @@ def select_final_model(
     elif rows[0].is_baseline:
         _checks.warn(f"No trial beat the baseline {rows[0].name}, so that is the model delivered.")
     by_name = {trial.name: trial for trial in rows}
-    return rows, [member_of(state, by_name[name], share) for name, share in shares.items()]
+    trials = [by_name[name] for name in shares]
+    return rows, trials, [member_of(state, trial, shares[trial.name]) for trial in trials]
 
 
 def predictions_of(state: SearchState, members: Sequence[Member]) -> list[np.ndarray]:

@@ -195,6 +195,8 @@ def _placed(config: ExecutionConfig | None) -> contextlib.AbstractContextManager
 
 def _tensors(arguments: Any) -> Any:
     """Convert arguments to tensors, except variables: converting one would read all of it."""
+    if type(arguments) is tuple and all(type(x) is np.ndarray for x in arguments):
+        return tuple(map(tf.constant, arguments))  # in a third of the time
     return tf.nest.map_structure(
         lambda x: x if isinstance(x, tf.Variable) else tf.convert_to_tensor(x), arguments
     )
@@ -212,10 +214,14 @@ class _Compiled:
     def __call__(self, *args: Any) -> list[Any]:
         with self._scope(), full_precision():
             args = _tensors(args)
-            key = tuple((tuple(a.shape), a.dtype) for a in tf.nest.flatten(args))
+            leaves = [(list(a.shape), a.dtype) for a in tf.nest.flatten(args)]
+            for (shape, _), axes in zip(leaves, self._config.open_axes, strict=False):
+                shape[:] = (None if axis in axes else n for axis, n in enumerate(shape))
+            key = tuple((tuple(shape), dtype) for shape, dtype in leaves)
             with self._tracing:
                 if is_new := key not in self._traces:
-                    self._traces[key] = self._trace(args)
+                    specs = [tf.TensorSpec(*leaf) for leaf in key]
+                    self._traces[key] = self._trace(specs if self._config.open_axes else args)
             with while_compiling(self._config, is_new):
                 return self._traces[key](*args)
 

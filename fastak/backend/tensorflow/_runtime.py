@@ -78,9 +78,11 @@ def releasable(trace: Any) -> Callable[..., Any]:
         if not tf.executing_eagerly():
             return trace(*args)
         given = kind.unpack_inputs(kind.bind(*args)) + captured
-        own.call_function(copy, [*variables, *twins.values()], 0)
+        if variables:
+            own.call_function(copy, [*variables, *twins.values()], 0)
         found = _handed_over(own.call_function(function.name, given, len(kind.flat_outputs)))
-        usual.call_function(copy, [*twins.values(), *variables], 0)
+        if variables:
+            usual.call_function(copy, [*twins.values(), *variables], 0)
         return kind.pack_output(found)
 
     usual.add_function_def(copier)

@@ -157,7 +157,7 @@ class StructuredDataBlock(_TableBlock):
             context.require(LightGBM)
         # The first values are judgements. The portfolio has those that were learned.
         depth = self._choose(hp, "max_depth", [6, 2, 3, 4, 8, 10], tiny=3)
-        settings = {
+        settings: dict[str, Any] = {
             "max_depth": depth,
             "num_leaves": min(2**depth, 8 * depth),
             "learning_rate": self._choose(hp, "shrinkage", [0.08, 0.02, 0.04]),
@@ -169,18 +169,32 @@ class StructuredDataBlock(_TableBlock):
             "max_bin": 511,
         }
         numbers = [text.vector(200, 1) for text in table.texts] + table.colours()
-        width = 0 if table.numbers is None else table.numbers.shape[1]
-        if 1 < width <= _MAX_PAIRED_NUMBERS and self._choose(hp, "pairs", [False, True]):
-            numbers.append(ColumnPairs(min(math.comb(width, 2), _MAX_PAIRS))(table.numbers))
-        if width and table.sizes and self._choose(hp, "group_means", [False, True]):
-            numbers.append(_group_means(table, min(width, _GROUPED_NUMBERS)))
+        width, directions = (
+            0 if table.numbers is None else table.numbers.shape[1],
+            self._directions(table),
+        )
+        # What is computed from a constrained column could move against its direction.
+        free = [place for place in range(width) if place not in directions]
+        own = ops.take(table.numbers, free, axis=1) if directions and free else table.numbers
+        if 1 < len(free) <= _MAX_PAIRED_NUMBERS and self._choose(hp, "pairs", [False, True]):
+            numbers.append(ColumnPairs(min(math.comb(len(free), 2), _MAX_PAIRS))(own))
+        if free and table.sizes and self._choose(hp, "group_means", [False, True]):
+            numbers.append(_group_means(table, own))
         inexact = sum(vector.shape[1] for vector in numbers)
+        if directions:
+            settings["monotone_constraints"] = [
+                directions.get(n - inexact, 0) for n in range(inexact + width)
+            ]
         numbers += [] if table.numbers is None else [table.numbers]
         found = present(numbers=concatenate(numbers) if numbers else None, ids=table.ids)
         return LogitsBuilder(
             lambda units, task: Forest(units, task, table.sizes, settings, inexact=inexact)(found),
             log_link=log_link(hp),
         )
+
+    def _directions(self, table: TableTensors) -> dict[int, int]:
+        """Return the direction that the trees have to keep, by the column's place in `numbers`."""
+        return {}
 
     def _kernel(self, hp: HyperParameters, table: TableTensors) -> LogitsBuilder:
         distance = self._choose(hp, "distance", [1.0, 0.25, 0.5, 2.0])
@@ -230,8 +244,9 @@ class StructuredDataBlock(_TableBlock):
         return LogitsBuilder(own_heads)
 
 
-def _group_means(table: TableTensors, count: int) -> KerasTensor:
-    """Compare so many numbers with their means in each of the finest categorical columns."""
+def _group_means(table: TableTensors, numbers: KerasTensor) -> KerasTensor:
+    """Compare some numbers with their means in each of the finest categorical columns."""
     finest = sorted(range(len(table.sizes)), key=lambda n: -table.sizes[n])[:_GROUPINGS]
     ids = CastToFloat32()(ops.take(table.ids, finest, axis=1))
-    return GroupMeans([table.sizes[n] for n in finest], count)(concatenate([table.numbers, ids]))
+    count = min(numbers.shape[1], _GROUPED_NUMBERS)
+    return GroupMeans([table.sizes[n] for n in finest], count)(concatenate([numbers, ids]))

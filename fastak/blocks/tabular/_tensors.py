@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from keras import KerasTensor
 from keras.layers import GlobalAveragePooling2D
@@ -13,6 +13,7 @@ from fastak.blocks.core._structured import StructuredInput
 from fastak.blocks.image._input import pixels_of
 from fastak.blocks.text._tensors import TextTensors, embed
 from fastak.data import TableSpec
+from fastak.data.tables import Column
 from fastak.layers import (
     CALENDAR,
     Calendar,
@@ -38,6 +39,8 @@ class TableTensors(StructuredInput):
         numbers: The numerical columns, with NaN for gaps, and the dates as their `CALENDAR`.
         gaps: The places in `numbers` that had gaps in training.
         ids: The categories' ids, each column's up to its entry in `sizes`.
+        columns: The table's own, if it came from one.
+        places: Where each of the numerical ones is in `numbers`.
     """
 
     numbers: KerasTensor | None
@@ -46,20 +49,24 @@ class TableTensors(StructuredInput):
     sizes: Sequence[int] = ()
     texts: Sequence[TextTensors] = ()
     photos: Sequence[KerasTensor] = ()
+    columns: Sequence[Column] = ()
+    places: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, raw: Mapping[str, KerasTensor], spec: TableSpec) -> TableTensors:
-        numbers, gaps, place, gappy = [], [], 0, set(spec.gaps)
+        numbers, places, place = [], {}, 0
         for part, layer in (("numbers", None), ("wide_numbers", Recentre), ("dates", Calendar)):
             numbers += [layer()(raw[part]) if layer else raw[part]] if part in raw else []
             for column in spec.groups.get(part, ()):
-                gaps += [place] * (column.name in gappy)
+                places[column.name] = place
                 place += len(CALENDAR) if part == "dates" else 1
         ids = Lookup(spec.sizes)(HashBytes()(raw["categories"])) if spec.sizes else None
         strings = [x for part, x in raw.items() if part.startswith("text")]
         texts = [TextTensors(*pair) for pair in zip(strings, spec.extents, strict=True)]
         photos = [pixels_of(raw[part], own) for part, own in spec.images.items()]
-        return cls(concatenate(numbers) if numbers else None, gaps, ids, spec.sizes, texts, photos)
+        gaps = sorted(places[name] for name in spec.gaps)
+        joined = concatenate(numbers) if numbers else None
+        return cls(joined, gaps, ids, spec.sizes, texts, photos, spec.columns, places)
 
     def filled(self, scale: bool = True) -> list[KerasTensor]:
         """The numbers without gaps, and the flags of where those were, as far as there are any."""

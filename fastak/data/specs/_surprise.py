@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -46,9 +47,13 @@ class Seen:
         capitals = {str(_hash(folded(n))): _capitals(n) for n in names if n.lower() != n.upper()}
         return cls(hashes, float(1 - repeated / (counts.sum() + 1)), capitals)
 
+    @functools.cached_property
+    def _known(self) -> frozenset[int]:
+        return frozenset(self.hashes)
+
     def respelled(self, values: Sequence[str]) -> list[str]:
         """Spell each category as training did, if it is unknown and differs only in its case."""
-        known = set(self.hashes)
+        known = self._known
 
         def respell(value: str) -> str:
             if (
@@ -63,8 +68,10 @@ class Seen:
 
     def check(self, codes: np.ndarray, values: Sequence[str], where: str) -> None:
         """Warn of far more new categories than are to be expected."""
+        if not any(is_new := [_hash(value) not in self._known for value in values]):
+            return
         counts = np.bincount(codes[codes >= 0], minlength=len(values))
-        new = counts * ~np.isin([_hash(value) for value in values], self.hashes)
+        new = counts * is_new
         rows, count = int(counts.sum()), int(new.sum())
         is_many = count >= rows * (self.new_rate + (1 - self.new_rate) * _MIN_LOST_SHARE)
         if is_many and is_surprising(count, rows, self.new_rate):

@@ -263,7 +263,7 @@ class TableSpec(InputSpec):
         ):
             where = f"Column {column.name!r} of {name}"
             missing = values[0] < 0 if isinstance(values, tuple) else pd.isna(values)
-            if missing.all() and len(missing) >= _MIN_ROWS_TO_MISS and column.name not in self.gaps:
+            if len(missing) >= _MIN_ROWS_TO_MISS and missing.all() and column.name not in self.gaps:
                 _checks.warn(f"{where} is empty in all {len(missing):,} rows, unlike in training.")
             if column.type == "categorical" and self.seen:
                 (own := next(seen)).check(values[0], own.respelled(values[1]), where)

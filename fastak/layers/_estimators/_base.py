@@ -60,6 +60,7 @@ class FitData:
         memo: Where the layer may leave what it has tuned, for the same trial's next folds.
         units: A number for each set of rows that a split may not part, if there are such sets.
         has_gpu: A GPU is free for its large products.
+        is_refit: The layer holds what it learned from one fold of these rows.
     """
 
     inputs: Callable[[], Iterator[Any]]
@@ -72,6 +73,7 @@ class FitData:
     memo: dict[str, Any] = field(default_factory=dict)
     units: np.ndarray | None = None
     has_gpu: bool = False
+    is_refit: bool = False
 
     @property
     def rows(self) -> int:

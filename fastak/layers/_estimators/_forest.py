@@ -23,6 +23,7 @@ _MAX_MEANS = 8  # the outputs whose mean target is a feature
 _PRIOR_ROWS = 10  # a category's mean is shrunk as if it had so many more rows at the overall mean
 # Judgements: trees get at least so many columns, and so many for each second that they have.
 _MIN_COLUMNS, _COLUMNS_PER_SECOND, _SCREENED_ROWS = 1000, 200, 2000
+_MORE_ROUNDS = 1.2  # on all rows, than on one fold's; the best of 1 and 1.2 on the learning tables
 _FAR = 1e38
 # Splits fall on 0 and on simple fractions, which a computed number may meet or miss by its last
 # bit. They are moved by this share: far more than that bit, and less than float16's.
@@ -71,6 +72,10 @@ class Forest(HeadEstimator):
 
     @framework.integer_arithmetic
     def call(self, inputs: Mapping[str, Any]) -> Any:
+        return self.from_sums(self._walk(self.features(inputs)))
+
+    def features(self, inputs: Mapping[str, Any]) -> Any:
+        """Compute the row that the nodes read, in which each feature is there twice."""
         parts = [ops.clip(inputs["numbers"], -_FAR, _FAR)] if "numbers" in inputs else []
         parts = [ops.where(ops.isnan(inputs["numbers"]), np.nan, part) for part in parts]
         if len(wide := self._columns(wide=True)):
@@ -85,11 +90,21 @@ class Forest(HeadEstimator):
         if len(narrow := self._columns(wide=False)):
             parts.append(ops.cast(ops.take(inputs["ids"], narrow, axis=1), "float32"))
         x = ops.concatenate(parts, axis=1)
-        first_category = 2 * (x.shape[1] - len(narrow))
         both = ops.stack([ops.where(ops.isnan(x), gap, x) for gap in (-3e38, 3e38)], axis=-1)
-        flat = ops.reshape(both, (-1,))
-        row = ops.arange(ops.shape(x)[0], dtype="int32")[:, None, None] * (2 * x.shape[1])
+        return ops.reshape(both, (-1, 2 * x.shape[1]))
 
+    def from_sums(self, sums: Any) -> Any:
+        """Compute the layer's output from the sum of each output's leaves."""
+        return self._for_head(sums + self.bias)
+
+    @property
+    def first_category(self) -> int:
+        """The place in `features` from which on nodes test for equality."""
+        wide, narrow = (len(self._columns(wide=is_wide)) for is_wide in (True, False))
+        return 2 * (self._width - narrow + wide * self.means.shape[1])
+
+    def _walk(self, x: Any) -> Any:
+        flat, row = ops.reshape(x, (-1,)), ops.arange(ops.shape(x)[0], dtype="int32") * x.shape[1]
         features, children = integers(self.feature), integers(self.child)
         thresholds, values = map(ops.convert_to_tensor, (self.threshold, self.value))
 
@@ -97,14 +112,20 @@ class Forest(HeadEstimator):
             feature, threshold = (framework.gather(a, node) for a in (features, thresholds))
             found = framework.gather(flat, row + feature)
             right = found > threshold
-            if len(narrow):
-                by_number = feature < first_category
+            if self.first_category < x.shape[1]:
+                by_number = feature < self.first_category
                 right = (by_number & right) | (~by_number & ops.equal(found, threshold))
             return framework.gather(children, node) + ops.cast(right, "int32")
 
-        roots = ops.zeros_like(row) + integers(self.roots)
+        # With the rows on the last axis, one tree stays in the cache, which is twice as quick.
+        roots = integers(self.roots)[..., None] + ops.zeros_like(row)
         node = framework.descend(step, roots, self.settings["max_depth"])
-        return self._for_head(ops.sum(framework.gather(values, node), axis=-1) + self.bias)
+        return ops.transpose(ops.sum(framework.gather(values, node), axis=1))
+
+    @property
+    def steps(self) -> int:
+        """How many steps down a tree one row takes."""
+        return math.prod(self.roots.shape) * self.settings["max_depth"]
 
     def fit_flops(self) -> float:
         rounds = 20 / self.settings["learning_rate"] * self.outputs
@@ -135,9 +156,15 @@ class Forest(HeadEstimator):
         loss = CustomLoss(self.target_loss, data) if self.target_loss else None
         kept = _most_telling(x, wanted, data)
         categories = int(np.sum(kept >= x.shape[1] - len(narrow)))
+        settings = dict(self.settings)
+        if directions := settings.get("monotone_constraints"):
+            padded = np.pad(directions, (0, x.shape[1] - len(directions)))
+            settings["monotone_constraints"] = padded[kept].tolist()
+        if data.is_refit:
+            data.memo.update(rounds=math.ceil(_MORE_ROUNDS * self.roots.shape[1]), rows=data.rows)
         x = x if len(kept) == x.shape[1] else x[:, kept]
         problem = _lightgbm.Problem(x, categories, wanted, self.task, self.outputs, loss)
-        grown = _lightgbm.grow(problem, self.settings, data, budget)
+        grown = _lightgbm.grow(problem, settings, data, budget)
         grown["feature"] = 2 * kept[grown["feature"] // 2] + grown["feature"] % 2
         limits = grown["threshold"]
         moved = (grown["feature"] // 2 < self.inexact) & (np.abs(limits) < _FAR)

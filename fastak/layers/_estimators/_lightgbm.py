@@ -73,7 +73,8 @@ def grow(
         rounds = _best_round([final], patience, most, data.deadline)
     else:
         is_alike = abs(data.memo.get("rows", 0) - data.rows) <= _ALIKE * data.rows
-        if not is_alike or problem.x.size * problem.outputs < _CELLS_TO_TUNE_ONCE:
+        is_small = problem.x.size * problem.outputs < _CELLS_TO_TUNE_ONCE
+        if not is_alike or (is_small and not data.is_refit):
             inner = [grower(*split) for split in data.splits()]
             deadline = data.until(0.85 * len(inner) / (len(inner) + 1))
             data.memo.update(rounds=_best_round(inner, patience, most, deadline), rows=data.rows)

@@ -33,6 +33,10 @@ class StepForest(Forest):
         found = ops.reshape(found, (-1, *inputs["anchor"].shape[1:]))
         return found * inputs["unit"] + inputs["anchor"]
 
+    @property
+    def steps(self) -> int:
+        return super().steps * self._values
+
     def compute_output_spec(self, inputs: Mapping[str, Any]) -> Any:
         return keras.KerasTensor(inputs["anchor"].shape, "float32")
 

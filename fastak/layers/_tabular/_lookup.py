@@ -19,6 +19,16 @@ from fastak.layers._base import INT, Layer, Shape, integers, register
 CATEGORY_BYTES = 256  # how much of a category tells it from others
 EMPTY = (1 << 31) - 1  # above every hash: an unused place in a vocabulary
 _FEW = 32  # a vocabulary of up to so many keeps what it saw only once; a judgement
+_MODULUS = 46337
+_FACTORS = np.array(
+    [[pow(b, k + 1, 32749) for k in range(CATEGORY_BYTES)] for b in (7919, 10007)], "int32"
+)
+
+
+def hashes_of(strings: np.ndarray) -> np.ndarray:
+    """Compute `HashBytes` on the host."""
+    high, low = np.moveaxis(strings @ _FACTORS[:, : strings.shape[-1]].T % _MODULUS, -1, 0)
+    return high * _MODULUS + low
 
 
 @register
@@ -28,12 +38,9 @@ class HashBytes(Layer):
     @framework.integer_arithmetic
     def call(self, strings: Any) -> Any:
         x = ops.cast(strings[..., :CATEGORY_BYTES], "int32")
-        halves = []
-        for base in (7919, 10007):
-            factors = np.array([pow(base, k + 1, 32749) for k in range(CATEGORY_BYTES)], "int32")
-            factors = ops.convert_to_tensor(factors)[: ops.shape(x)[-1]]
-            halves.append(ops.sum(x * factors, axis=-1) % 46337)
-        return halves[0] * 46337 + halves[1]
+        factors = (ops.convert_to_tensor(own)[: ops.shape(x)[-1]] for own in _FACTORS)
+        high, low = (ops.sum(x * own, axis=-1) % _MODULUS for own in factors)
+        return high * _MODULUS + low
 
     def compute_output_spec(self, strings: Any) -> Any:
         return keras.KerasTensor(strings.shape[:-1], "int32")

@@ -14,7 +14,8 @@ from fastak.backend import tensorflow_serving
 from fastak.layers._base import Layer, register
 
 Rules = Sequence[Sequence[str]]  # patterns, each with its replacement
-_ISO = r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?)?"
+NOT_ISO_DATE = "Dates must be written as 2024-03-31 or 2024-03-31T17:45:00"
+ISO_DATE = r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?)?"
 
 
 @register
@@ -61,22 +62,27 @@ class IsoDates(_Strings):
 
     def call(self, strings: Any) -> Any:
         tf = tensorflow_serving()
-        message = "Dates must be written as 2024-03-31 or 2024-03-31T17:45:00, but there is:"
-        text = tf.assert_matches(tf.rewrite(strings, self.rules), _ISO, message)
-        raw = ops.cast(tf.to_bytes(text, 19), "int32")
-        digits = ops.where((raw >= 48) & (raw < 58), raw - 48, 0)
-        century, year, month, day, hour, minute, second = (
-            digits[..., k] * 10 + digits[..., k + 1] for k in (0, 2, 5, 8, 11, 14, 17)
-        )
-        # Counted in years that start in March, as in `Calendar`.
-        year = century * 100 + year - ops.cast(month < 3, "int32")
-        days = year * 365 + year // 4 - year // 100 + year // 400
-        days += (153 * ((month + 9) % 12) + 2) // 5 + day - 719_469
-        found = ops.cast(ops.stack([days, (hour * 60 + minute) * 60 + second], axis=-1), "float32")
-        return ops.where(raw[..., :1] > 0, found, np.nan)
+        message = f"{NOT_ISO_DATE}, but there is:"
+        text = tf.assert_matches(tf.rewrite(strings, self.rules), ISO_DATE, message)
+        return from_iso_bytes(tf.to_bytes(text, 19))
 
     def compute_output_spec(self, strings: Any) -> Any:
         return keras.KerasTensor((*strings.shape, 2), "float32")
+
+
+def from_iso_bytes(text: Any) -> Any:
+    """Compute `IsoDates` from at least 19 bytes of each date."""
+    raw = ops.cast(text, "int32")
+    digits = ops.where((raw >= 48) & (raw < 58), raw - 48, 0)
+    century, year, month, day, hour, minute, second = (
+        digits[..., k] * 10 + digits[..., k + 1] for k in (0, 2, 5, 8, 11, 14, 17)
+    )
+    # Counted in years that start in March, as in `Calendar`.
+    year = century * 100 + year - ops.cast(month < 3, "int32")
+    days = year * 365 + year // 4 - year // 100 + year // 400
+    days += (153 * ((month + 9) % 12) + 2) // 5 + day - 719_469
+    found = ops.cast(ops.stack([days, (hour * 60 + minute) * 60 + second], axis=-1), "float32")
+    return ops.where(raw[..., :1] > 0, found, np.nan)
 
 
 @register

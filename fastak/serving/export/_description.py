@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
 from fastak.data import ImageSpec, LabelSpec, TargetSpec
 from fastak.data.series import HistorySpec
@@ -33,10 +34,10 @@ _OF_DATES = {
 
 
 def inputs(
-    signatures: Sequence[InputSignature], tensors: Sequence[Any], strings: bool
+    signatures: Sequence[InputSignature], tensors: Mapping[str, Any], strings: bool
 ) -> list[dict[str, Any]]:
     described = (entry for signature in signatures for entry in _entries(signature, strings))
-    return [{**_tensor(x.name, x), **entry} for x, entry in zip(tensors, described, strict=True)]
+    return [{**_tensor(*x), **entry} for x, entry in zip(tensors.items(), described, strict=True)]
 
 
 def outputs(
@@ -55,6 +56,32 @@ def outputs(
         meanings.append(meanings[0] | {"holds": "quantiles", "quantiles": list(decoder.levels)})
     found = zip(names, model.outputs, meanings, strict=True)
     return [_tensor(name, x) | meaning for name, x, meaning in found]
+
+
+def labels(decoder: OutputDecoder, names: Mapping[int, str]) -> Iterator[dict[str, Any]]:
+    """Describe the outputs with these heads' labels."""
+    for head, name in names.items():
+        dtype, shape = labels_layout(decoder.specs[head])
+        tensor = {"name": name, "dtype": dtype, "shape": [None, *shape]}
+        yield tensor | {"head": decoder.names[head], "holds": "labels"}
+
+
+def labels_layout(spec: Any) -> tuple[str, list[int]]:
+    """Return the dtype of an output of labels, and the shape of one row."""
+    if spec.form == "multi_label":
+        return "int64", [spec.width]
+    dtype = plain_labels(spec).dtype
+    return "string" if dtype.kind == "U" else dtype.name, []
+
+
+def plain_labels(spec: LabelSpec) -> np.ndarray:
+    """List the classes as numbers, truth values or strings."""
+    listed = spec.labels.tolist()
+    if (array := np.array(listed)).dtype.kind in "bif":
+        return array
+    return np.array(
+        [c.decode(errors="replace") if isinstance(c, bytes) else str(c) for c in listed]
+    )
 
 
 def output_names(decoder: OutputDecoder, signatures: Sequence[InputSignature]) -> list[str]:

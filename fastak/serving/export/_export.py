@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import functools
 import json
 import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,11 @@ from fastak.backend import (
     SharedScope,
     framework,
     in_float32,
-    keras_internals,
     reapply,
     sublayers,
     tensorflow_serving,
 )
+from fastak.data import LabelSpec
 from fastak.layers import RandomImageLayer, single
 from fastak.serving import _strings
 from fastak.serving._decoder import OutputDecoder
@@ -64,8 +65,8 @@ def export(
     tensorflow_serving("export")
     form, specs, signatures = FORMATS[name], predictor.specs, signatures_of(predictor.specs)
     form.check_installed(name)
-    if strings and form.suffix:
-        raise ValueError(f"strings=True is for format='saved_model'; {name!r} takes them as bytes.")
+    if strings and name == "litert":
+        raise ValueError("LiteRT takes strings only as bytes. Leave strings unset, or use ONNX.")
     _check_place(path, folder=not form.suffix)
 
     batches: list[Batch] = [_examples.made_up(signatures, _MADE_UP_ROWS)] + [rows] * bool(rows)
@@ -81,27 +82,42 @@ def export(
         tempfile.TemporaryDirectory(_files.DRAFT_SUFFIX, ".", path.parent) as at,
     ):
         model = _for_inference(with_shifts(predictor.factory(), specs), unroll=name == "litert")
+        draft = Path(at, f"model{form.suffix}")
+        heads = _description.output_names(decoder, signatures)
+        write, fed, taken, labels = form.write, batches, model, dict[int, str]()
         if strings:
-            names = [x.name for x in model.inputs]
-            model = _strings.with_strings(model, specs)
-            batches = [_listed(_strings.as_strings(batch, specs, names)) for batch in batches]
-        model, draft = _plainly_named(model), Path(at, f"model{form.suffix}")
-        names = _description.output_names(decoder, signatures) if named_outputs else []
-        names = _plain_names([*(x.name for x in model.inputs), *names], "output")[
-            len(model.inputs) :
-        ]
+            parts, taken = [x.name for x in model.inputs], _strings.with_strings(model, specs)
+            fed = [_listed(_strings.as_strings(batch, specs, parts)) for batch in batches]
+        if strings and name == "onnx":
+            from fastak.serving.export.onnx._writing import Columns
+            from fastak.serving.export.onnx._writing import write as write_onnx
+
+            inputs = dict(
+                zip(_strings.keys_of(signatures, parts), _listed(taken.input), strict=True)
+            )
+            names, labels = _names_with_labels(list(inputs), heads, decoder)
+            write = functools.partial(
+                write_onnx, columns=Columns(signatures, inputs, decoder, labels)
+            )
+        else:
+            model, batches = _plainly_named(taken), fed
+            inputs = {x.name: x for x in model.inputs}
+            names = _plain_names(heads if named_outputs else [], "output", list(inputs))
         try:
-            outputs = _convert(model, form, draft, batches, expected, names)
+            with _quiet:
+                write(model, draft, names)
+            outputs = _compare(form, draft, inputs, fed, expected, names)
         except Exception as error:
             raise ValueError(
                 f"{_culprit(model, form, Path(at), batches)} cannot be exported as {name!r} "
                 f"({_reason(error)}). Nothing was written. Try another format, or narrow models=."
             ) from error
+        described = _description.outputs(decoder, model, outputs, signatures)
         description = {
             "format": name,
             "fastak": __version__,
-            "inputs": _description.inputs(signatures, model.inputs, strings),
-            "outputs": _description.outputs(decoder, model, outputs, signatures),
+            "inputs": _description.inputs(signatures, inputs, strings),
+            "outputs": [*described, *_description.labels(decoder, labels)],
         }
         _keep(draft, path, json.dumps(description, indent=1))
 
@@ -182,42 +198,45 @@ def _plainly_named(model: keras.Model) -> keras.Model:
     return keras.Model(single(inputs), single(outputs))
 
 
-def _plain_names(names: Sequence[str], prefix: str) -> list[str]:
-    """Distinct lower-case identifiers. A taken or unusable one gets `prefix` and its place."""
-    found: list[str] = []
-    for number, given in enumerate(names):
+def _plain_names(names: Sequence[str], prefix: str, taken: Sequence[str] = ()) -> list[str]:
+    """Make distinct lower-case identifiers. A taken or unusable one gets `prefix` and its place."""
+    plain = list(taken)
+    for number, given in enumerate(names, len(taken)):
         name = re.sub("[^a-z0-9]+", "_", given.lower()).strip("_")
-        while not name[:1].isalpha() or name in found:
+        while not name[:1].isalpha() or name in plain:
             name = f"{prefix}_{number}_{name}".rstrip("_")
-        found.append(name)
-    return found
+        plain.append(name)
+    return plain[len(taken) :]
+
+
+def _names_with_labels(
+    taken: Sequence[str], outputs: Sequence[str], decoder: OutputDecoder
+) -> tuple[list[str], dict[int, str]]:
+    """Name the outputs, and then the labels of each head that has them, by its number."""
+    heads = [number for number, spec in enumerate(decoder.specs) if isinstance(spec, LabelSpec)]
+    labels = [f"{decoder.names[n]}_labels" if len(decoder.specs) > 1 else "labels" for n in heads]
+    names = _plain_names([*outputs, *labels], "output", taken)
+    return names[: len(outputs)], dict(zip(heads, names[len(outputs) :], strict=True))
 
 
 def _listed(inputs: Any) -> list[Any]:
     return list(inputs.values()) if isinstance(inputs, dict) else keras.tree.flatten(inputs)
 
 
-def _convert(
-    model: keras.Model,
+def _compare(
     form: ExportFormat,
     path: Path,
+    inputs: Mapping[str, Any],
     batches: Sequence[Batch],
     expected: Sequence[Batch],
     names: Sequence[str] = (),
 ) -> list[str]:
-    """Write the model, run it, and compare its answers. Returns the names of the outputs.
-
-    Without `names`, the converter chooses them.
-    """
-    if names:
-        model = keras.Model(model.input, dict(zip(names, model.outputs, strict=True)))
-    keras_internals.mark_as_called(model)
-    with _quiet, form.converting():
-        model.export(str(path), form.keras_name, verbose=False, **form.settings())
+    """Run an export, and raise unless its answers are as expected. Returns its outputs' names."""
+    with _quiet:
         run = form.open(path)
     for batch, wanted in zip(batches, expected, strict=True):
-        given = zip(model.inputs, batch, strict=True)
-        found = run({x.name: a if x.dtype == "string" else a.astype(x.dtype) for x, a in given})
+        given = zip(inputs.items(), batch, strict=True)
+        found = run({n: a if x.dtype == "string" else a.astype(x.dtype) for (n, x), a in given})
         found = {name: found[name] for name in names or found}
         for output, right in zip(found.values(), wanted, strict=True):
             # Only values with a shift are float64, and their size says nothing of their precision.
@@ -250,7 +269,9 @@ def _culprit(model: keras.Model, form: ExportFormat, folder: Path, batches: Sequ
             start = keras.Model(model.input, [ops.cast(x, "float32") * 1.0 for x in tensors])
             fed = (keras.tree.map_structure(ops.convert_to_tensor, single(b)) for b in batches)
             expected = [framework.to_host(keras.tree.flatten(start(x))) for x in fed]
-            _convert(start, form, folder / f"start_{last}{form.suffix}", batches, expected)
+            with _quiet:
+                form.write(start, path := folder / f"start_{last}{form.suffix}", ())
+            _compare(form, path, {x.name: x for x in start.inputs}, batches, expected)
         except Exception:
             return True
         return False

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
 import importlib.util
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
+import keras
 import numpy as np
 
 from fastak import _startup
-from fastak.backend import release_memory, tensorflow_serving
-
-_GARBAGE_BYTES = 150e6  # a judgement, since a collection takes a few tenths of a second
+from fastak.backend import keras_internals, tensorflow_serving
 
 Runner = Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]  # outputs in the model's order
 
@@ -26,12 +21,10 @@ Runner = Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]  # outputs 
 class ExportFormat:
     """How to write and run one format. `needs` maps each module to the package that has it."""
 
-    keras_name: str
     suffix: str
     needs: Mapping[str, str]
     open: Callable[[Path], Runner]
-    settings: Callable[[], Mapping[str, Any]] = dict
-    converting: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    write: Callable[[keras.Model, Path, Sequence[str]], None]  # given the outputs' names, if any
 
     def check_installed(self, name: str) -> None:
         if missing := [
@@ -68,39 +61,27 @@ def _onnx(path: Path) -> Runner:
     return lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))
 
 
-def _keeping_selections() -> contextlib.AbstractContextManager[Any]:
-    """Stop tf2onnx from writing `where` as products, through which the other side's NaN leaks."""
-    node = importlib.import_module("tf2onnx.graph").Node
-    read = node.get_attr_value
-
-    def answer(self: Any, name: str, default: Any = None) -> Any:
-        return name == "handles_nan" or read(self, name, default)
-
-    return mock.patch.object(node, "get_attr_value", answer)
+def _write_with_keras(
+    model: keras.Model, path: Path, names: Sequence[str], form: str, **settings: Any
+) -> None:
+    if names:
+        model = keras.Model(model.input, dict(zip(names, model.outputs, strict=True)))
+    keras_internals.mark_as_called(model)
+    model.export(str(path), form, verbose=False, **settings)
 
 
-def _freeing_copies() -> contextlib.AbstractContextManager[Any]:
-    """Collect the copy of the graph that tf2onnx makes before each of its dozens of optimisations.
-
-    They are full of cycles, and Python, which counts objects and not bytes, would let them pile up.
-    """
-    sizes: list[int] = []
-
-    def deepcopy(value: Any) -> Any:
-        nodes = value.get_nodes() if hasattr(value, "get_nodes") else ()
-        sizes.append(sum(node.op.ByteSize() for node in nodes))
-        if sum(sizes) > _GARBAGE_BYTES:
-            del sizes[:-1]
-            release_memory()
-        return copy.deepcopy(value)
-
-    return mock.patch("tf2onnx.optimizer.copy", SimpleNamespace(deepcopy=deepcopy))
+def _write_saved_model(model: keras.Model, path: Path, names: Sequence[str]) -> None:
+    _write_with_keras(model, path, names, "tf_saved_model")
 
 
-@contextlib.contextmanager
-def _mending_tf2onnx() -> Iterator[None]:
-    with _keeping_selections(), _freeing_copies():
-        yield
+def _write_litert(model: keras.Model, path: Path, names: Sequence[str]) -> None:
+    _write_with_keras(model, path, names, "litert", **tensorflow_serving().LITERT_SETTINGS)
+
+
+def _write_onnx(model: keras.Model, path: Path, names: Sequence[str]) -> None:
+    from fastak.serving.export.onnx._writing import write
+
+    write(model, path, names)
 
 
 def _litert(path: Path) -> Runner:
@@ -111,20 +92,9 @@ def _litert(path: Path) -> Runner:
 
 
 FORMATS = {
-    "saved_model": ExportFormat("tf_saved_model", "", {}, _saved_model),
+    "saved_model": ExportFormat("", {}, _saved_model, _write_saved_model),
     "onnx": ExportFormat(
-        "onnx",
-        ".onnx",
-        {"tf2onnx": "tf2onnx", "onnxruntime": "onnxruntime"},
-        _onnx,
-        lambda: {"opset_version": 18},
-        _mending_tf2onnx,
+        ".onnx", {"tf2onnx": "tf2onnx", "onnxruntime": "onnxruntime"}, _onnx, _write_onnx
     ),
-    "litert": ExportFormat(
-        "litert",
-        ".tflite",
-        {"ai_edge_litert": "ai-edge-litert"},
-        _litert,
-        lambda: tensorflow_serving().LITERT_SETTINGS,
-    ),
+    "litert": ExportFormat(".tflite", {"ai_edge_litert": "ai-edge-litert"}, _litert, _write_litert),
 }

@@ -53,7 +53,9 @@ class Distinct:
         if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "Mm":
             array = series.to_numpy()
         try:
-            codes, found = pd.factorize(array)
+            lone = array[0] if len(array) == 1 else None  # a service's usual request
+            is_lone = type(lone) is str
+            codes, found = (np.zeros(1, int), array) if is_lone else pd.factorize(array)
         except (TypeError, NotImplementedError):
             row = next((i for i, v in enumerate(series) if not pd.api.types.is_scalar(v)), 0)
             raise TypeError(
@@ -64,7 +66,7 @@ class Distinct:
         if narrow in (np.float32, np.float16):
             # Through its shortest spelling, a float32 0.1 is the 0.1 of a file.
             return cls(codes, np.asarray(found, narrow).astype(str).astype(float).tolist())
-        raw = cls(codes, found.tolist())
+        raw = cls(codes, [lone] if is_lone else found.tolist())
         try:
             values = [clean(v) if type(v) is str else _plain(v) for v in raw.values]
         except UnicodeDecodeError as error:

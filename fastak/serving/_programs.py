@@ -1,0 +1,89 @@
+"""The compiled forms of one model, and which of them runs a batch."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fastak.backend import ExecutionConfig, framework, in_background, sublayers
+from fastak.layers import Forest, PretrainedTransformer, single
+from fastak.serving._file import users_code
+
+LENGTHS = (1, 8, 64, 512)  # of batches, where each needs a compilation
+# From so many rows, or so many steps down a tree, XLA wins its compiling back on two cores.
+_ROWS_FOR_XLA, _STEPS_FOR_XLA = 100_000, 30_000_000
+_PIECES = 16  # of the longest length, which a table's batch has room for
+
+
+class Programs:
+    """Runs batches of a model that is on its kernels.
+
+    TensorFlow can do without XLA. On a CPU, one trace then serves batches of every length, and XLA
+    is kept for many rows, and for the single rows of a table that a service is asked about.
+    """
+
+    def __init__(self, model: keras.Model, config: ExecutionConfig, *, is_table: bool) -> None:
+        self.model, self.config = model, config
+        inside = list(sublayers(model))
+        self.transformers = {type(x) for x in inside if isinstance(x, PretrainedTransformer)}
+        steps = sum(x.steps for x in inside if isinstance(x, Forest))
+        self.many_rows = min(_ROWS_FOR_XLA, _STEPS_FOR_XLA // max(steps, 1))
+        is_optional = framework.RUNS_WITHOUT_XLA and config.xla and not (config.gpu or config.eager)
+        self._is_open = is_optional and not users_code(model)
+        self._compiles_rows = self._is_open and is_table
+        self._rows: dict[tuple[Any, ...], Future[Any]] = {}  # their compilations, by shapes
+        self._has_run = False
+
+        # As plain tensors, the weights cost a call far less than as variables.
+        values = [(x, ops.stop_gradient(x.value)) for x in model.variables if self._is_open]
+
+        def forward(*inputs: Any) -> list[Any]:
+            with keras.StatelessScope(values) if values else contextlib.nullcontext():
+                return keras.tree.flatten(model(single(inputs), training=False))
+
+        self._few = self._many = framework.compile_call(forward, model.variables, config)
+        if framework.RUNS_WITHOUT_XLA:
+            axes = [(0, 2) if is_table and None in x.shape[2:] else (0,) for x in model.inputs]
+            plain = dataclasses.replace(
+                config, xla=False, fuse=False, open_axes=tuple(axes) * self._is_open
+            )
+            self._few = framework.compile_call(forward, model.variables, plain)
+        if self._is_open:  # which spares a second trace
+            self._many = framework.compile_call(self._few, model.variables, config)
+
+    def length_for(self, rows: int, most: int, *, many: bool) -> int:
+        """Return the length that a batch of so many rows is padded to, up to `most`."""
+        if self._is_open and not many:
+            return min(rows, most, LENGTHS[-1])
+        if self._compiles_rows and most >= LENGTHS[-1] and rows > LENGTHS[-2]:
+            return min(-(-rows // LENGTHS[-1]), most // LENGTHS[-1], _PIECES) * LENGTHS[-1]
+        allowed = [length for length in LENGTHS if length <= most]
+        return next((length for length in allowed if length >= rows), allowed[-1])
+
+    def __call__(self, inputs: Sequence[np.ndarray], *, many: bool) -> list[np.ndarray]:
+        is_compiled = many or (len(inputs[0]) == 1 and self._has_row_program(inputs))
+        self._has_run = True
+        if (pieces := len(inputs[0]) // LENGTHS[-1]) > 1:
+            # Short pieces stay in the cache, and with two at a time no core waits for Python.
+            with ThreadPoolExecutor(2) as pool:
+                found = pool.map(self._many, *(np.split(x, pieces) for x in inputs))
+                heads = zip(*map(framework.to_host, found), strict=True)
+                return [np.concatenate(head) for head in heads]
+        return framework.to_host((self._many if is_compiled else self._few)(*inputs))
+
+    def _has_row_program(self, inputs: Sequence[np.ndarray]) -> bool:
+        """Compile for one row in the background. Only a model's first batch waits for that."""
+        if not self._compiles_rows:
+            return False
+        if (key := tuple(x.shape for x in inputs)) not in self._rows:
+            self._few(*inputs)
+            self._rows[key] = in_background(self._many, *inputs)
+        compiling = self._rows[key]
+        return (compiling.done() or not self._has_run) and compiling.exception() is None

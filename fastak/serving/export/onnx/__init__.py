@@ -1,0 +1,1 @@
+"""What an ONNX file has beyond a converted Keras model. It needs the package `onnx`."""

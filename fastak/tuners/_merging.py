@@ -1,0 +1,74 @@
+"""Replaces a member's models, one for each fold, by a single one that has seen all rows."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+from fastak._records import Member, Status, Trial
+from fastak.training import TrainRequest, TrainResult
+from fastak.tuners._state import SearchState
+
+# From so many rows, one model of trees had 0.2% more test error than five on the learning tables,
+# and 0.6% more on a smooth function. Under 2,500 rows it had 2% more.
+_MIN_ROWS = 5000
+_FAMILIES = ("trees", "linear")  # networks and kernel models gain more from their folds' variety
+_WORK = 1.6  # of that one model, over that of one fold's
+_MAX_SHARE = 0.15  # of the time limit
+
+
+def seconds_to_merge(state: SearchState) -> float:
+    """Estimate how long merging will take, if the best trials so far become the members."""
+    complete = [t for t in state.history.ranked(state.history.trials) if t.is_complete]
+    costs = sorted(_seconds(state, trial) for trial in complete[:6] if _can_merge(state, trial))
+    return min(sum(costs[-3:]), _MAX_SHARE * state.budget.seconds)
+
+
+def merged(
+    state: SearchState,
+    trials: Sequence[Trial],
+    members: Sequence[Member],
+    execute: Callable[[TrainRequest, str], TrainResult],
+) -> list[Member]:
+    """Merge the folds of each member that loses nothing by it, as far as the time reaches."""
+    members, folds = list(members), state.problem.dataset.unsplit().folds
+    for number, (trial, member) in enumerate(zip(trials, members, strict=True)):
+        if not _can_merge(state, trial) or _seconds(state, trial) > state.budget.left_to_finish:
+            continue
+        by_size = sorted(member.fold_weights, key=lambda own: sum(array.size for array in own))
+        request = TrainRequest(
+            member.values,
+            folds,
+            member.epochs,
+            # A model that the clock had cut short would be worse than its folds.
+            state.budget.left_to_finish + 4 * _seconds(state, trial),
+            state.problem.seed,
+            like=by_size[len(by_size) // 2],
+            parameter_budget=trial.parameters if state.max_model_size else math.inf,
+        )
+        result = execute(request, f"all rows, model {number + 1} of {len(members)}")
+        if result.status == Status.INTERRUPTED:
+            break
+        if result.weights:
+            members[number] = dataclasses.replace(member, fold_weights=result.weights)
+    return members
+
+
+def delivered_parameters(state: SearchState, trial: Trial) -> float:
+    """Estimate a trial's size once its folds have been merged."""
+    return trial.parameters / (len(state.problem.dataset.folds) if _can_merge(state, trial) else 1)
+
+
+def _can_merge(state: SearchState, trial: Trial) -> bool:
+    dataset = state.problem.dataset
+    return (
+        trial.family in _FAMILIES
+        and len(dataset.folds) > 1
+        and len(dataset.source) >= _MIN_ROWS
+        and all(spec.is_tabular for spec in dataset.specs.inputs)
+    )
+
+
+def _seconds(state: SearchState, trial: Trial) -> float:
+    return _WORK * trial.seconds / len(state.problem.dataset.folds)
