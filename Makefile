@@ -88,9 +88,9 @@ lint: .venv/ready-to-test
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# Takes about five hours. SUITES="speed keras" runs some of it.
+# Takes about four hours. NAMES="speed.serving peers.tables" runs some of it.
 bench: .venv-cuda/ready
-	.venv/bin/python benchmarks/run.py "$(DATA)" $(SUITES)
+	.venv/bin/python -m benchmarks.run "$(DATA)" $(NAMES)
 
 check-install: .venv/ready
 	bash .ci/check-install

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import platform
+import runpy
 import statistics
 import subprocess
 import sys
@@ -16,8 +17,9 @@ from typing import Any
 
 import numpy as np
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent))  # so that a plain checkout will do
+ROOT = Path(__file__).resolve().parent.parent
+RESULTS = ROOT / "benchmarks" / "results"
+MISSED = 3  # the exit status of a script that has missed a target
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 LOG = "FASTAK_BENCHMARK_LOG"
 SEEDS = range(int(os.environ.get("FASTAK_SEEDS", 3)))
@@ -25,6 +27,7 @@ SEEDS = range(int(os.environ.get("FASTAK_SEEDS", 3)))
 SLOWNESS = float(os.environ.get("FASTAK_SLOWNESS", 1))
 IMAGES = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 _MARK = "RESULT "
+_missed: list[str] = []
 
 
 def image_file(folder: str | Path, name: str = "mnist") -> Path:
@@ -44,37 +47,44 @@ def in_fresh_process(
     prefix: Sequence[str] = (),
     **task: Any,
 ) -> dict[str, Any]:
-    """Run `serve` in `script`, so that no measurement finds another's compilations or memory."""
-    command = [*prefix, str(python), str(HERE / script), json.dumps(task, default=str)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}))
+    """Call a script's `measure`, so that no measurement finds another's compilations or memory."""
+    command = [*prefix, str(python), "-m", f"benchmarks.{script}", json.dumps(task, default=str)]
+    variables = os.environ | (env or {})
+    variables["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(ROOT), variables.get("PYTHONPATH")])
+    )
+    done = subprocess.run(command, capture_output=True, text=True, env=variables)
     results = [line for line in done.stdout.splitlines() if line.startswith(_MARK)]
     if done.returncode or not results:
         raise RuntimeError(f"{script} failed on {task}:\n{done.stderr[-3000:]}")
     return json.loads(results[-1].removeprefix(_MARK))
 
 
-def serve(measure: Callable[..., dict[str, Any]]) -> None:
-    print(f"\n{_MARK}{json.dumps(measure(**json.loads(sys.argv[1])))}")
+def run_script(main: Callable[..., Any] | None, measure: Callable[..., Any] | None = None) -> None:
+    """Call `measure` for `in_fresh_process`, or else `main` with the command's arguments."""
+    if measure and "".join(sys.argv[1:]).startswith("{"):
+        print(f"\n{_MARK}{json.dumps(measure(**json.loads(sys.argv[1])))}")
+    elif main is None or {"-h", "--help"} & {*sys.argv} or not sys.argv[1:]:
+        print(sys.modules["__main__"].__doc__)
+    else:
+        RESULTS.mkdir(exist_ok=True)
+        sys.exit(main(*sys.argv[1:]) or MISSED * bool(_missed))
 
 
 def memory_gb(field: str = "VmHWM") -> float:
-    """This process's peak resident memory, or with "VmRSS" its current one. Linux only."""
+    """Read this process's peak resident memory, or with "VmRSS" its current one. Linux only."""
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return int(status[field].split()[0]) * 1024 / 1e9
 
 
-class Took(float):
-    """What a call returns to `medians` if only that many of its seconds count."""
-
-
 def medians(calls: dict[str, Callable[[], Any]], rounds: int = 9) -> dict[str, float]:
-    """Warm seconds for each call. They take turns, so that a noisy spell hits all alike."""
+    """Time each call when warm. They take turns, so that a noisy spell hits all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(1 + rounds):
         for name, call in calls.items():
             start = time.perf_counter()
-            found = call()
-            seconds[name].append(found if isinstance(found, Took) else time.perf_counter() - start)
+            call()
+            seconds[name].append(time.perf_counter() - start)
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 
@@ -89,14 +99,19 @@ def header(title: str) -> None:
     versions = {"Python": platform.python_version()} | versions
     hardware = f"{os.cpu_count()} cores of {_processor()}"
     print(f"# {title}\n{hardware}; {', '.join(map(' '.join, versions.items()))}", flush=True)
-    record(title=title, hardware=hardware, versions=versions)
+    record(
+        hardware=hardware, version=runpy.run_path(str(ROOT / "fastak/_version.py"))["__version__"]
+    )
 
 
-def report(work: str, measured: str, target: str = "", met: bool | None = None) -> None:
-    """A row of the table. One whose `work` is indented is a detail, and stays out of the docs."""
+def report(
+    work: str, measured: str, target: Any = "", met: bool | None = None, *, peer: str = ""
+) -> None:
+    """Print a row of the table. One whose `work` is indented is a detail, and stays out of it."""
     verdict = "" if met is None else f" | target {target}: {'met' if met else 'MISSED'}"
-    print(f"{work}: {measured}{verdict}", flush=True)
-    record(work=work, measured=measured, target=str(target), met=None if met is None else bool(met))
+    print(f"{work}: {measured}{f' | {peer}' * bool(peer)}{verdict}", flush=True)
+    _missed.extend([work] * (met is not None and not met))
+    record(work=work, measured=measured, peer=peer)
 
 
 def record(**facts: Any) -> None:

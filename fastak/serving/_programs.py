@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from fastak.backend import ExecutionConfig, framework, in_background, sublayers
-from fastak.layers import Forest, PretrainedTransformer, single
+from fastak.backend import ExecutionConfig, framework, sublayers
+from fastak.layers import CATEGORY_BYTES, Forest, PretrainedTransformer, single
 from fastak.serving._file import users_code
 
 LENGTHS = (1, 8, 64, 512)  # of batches, where each needs a compilation
@@ -37,9 +37,7 @@ class Programs:
         self.many_rows = min(_ROWS_FOR_XLA, _STEPS_FOR_XLA // max(steps, 1))
         is_optional = framework.RUNS_WITHOUT_XLA and config.xla and not (config.gpu or config.eager)
         self._is_open = is_optional and not users_code(model)
-        self._compiles_rows = self._is_open and is_table
-        self._rows: dict[tuple[Any, ...], Future[Any]] = {}  # their compilations, by shapes
-        self._has_run = False
+        self._is_table = self._is_open and is_table
 
         # As plain tensors, the weights cost a call far less than as variables.
         values = [(x, ops.stop_gradient(x.value)) for x in model.variables if self._is_open]
@@ -62,28 +60,27 @@ class Programs:
         """Return the length that a batch of so many rows is padded to, up to `most`."""
         if self._is_open and not many:
             return min(rows, most, LENGTHS[-1])
-        if self._compiles_rows and most >= LENGTHS[-1] and rows > LENGTHS[-2]:
+        if self._is_table and most >= LENGTHS[-1] and rows > LENGTHS[-2]:
             return min(-(-rows // LENGTHS[-1]), most // LENGTHS[-1], _PIECES) * LENGTHS[-1]
         allowed = [length for length in LENGTHS if length <= most]
         return next((length for length in allowed if length >= rows), allowed[-1])
 
     def __call__(self, inputs: Sequence[np.ndarray], *, many: bool) -> list[np.ndarray]:
-        is_compiled = many or (len(inputs[0]) == 1 and self._has_row_program(inputs))
-        self._has_run = True
+        if self._is_table and len(inputs[0]) == 1:
+            return framework.to_host(self._many(*map(_at_full_width, inputs)))
         if (pieces := len(inputs[0]) // LENGTHS[-1]) > 1:
             # Short pieces stay in the cache, and with two at a time no core waits for Python.
             with ThreadPoolExecutor(2) as pool:
                 found = pool.map(self._many, *(np.split(x, pieces) for x in inputs))
                 heads = zip(*map(framework.to_host, found), strict=True)
                 return [np.concatenate(head) for head in heads]
-        return framework.to_host((self._many if is_compiled else self._few)(*inputs))
+        return framework.to_host((self._many if many else self._few)(*inputs))
 
-    def _has_row_program(self, inputs: Sequence[np.ndarray]) -> bool:
-        """Compile for one row in the background. Only a model's first batch waits for that."""
-        if not self._compiles_rows:
-            return False
-        if (key := tuple(x.shape for x in inputs)) not in self._rows:
-            self._few(*inputs)
-            self._rows[key] = in_background(self._many, *inputs)
-        compiling = self._rows[key]
-        return (compiling.done() or not self._has_run) and compiling.exception() is None
+
+def _at_full_width(x: np.ndarray) -> np.ndarray:
+    """Pad a table's categories, so that a longer one needs no new compilation."""
+    if x.dtype != np.uint8 or x.ndim != 3:
+        return x
+    padded = np.zeros((*x.shape[:2], CATEGORY_BYTES), "uint8")
+    padded[..., : x.shape[2]] = x
+    return padded

@@ -5,7 +5,6 @@ from unittest import mock
 import keras
 import numpy as np
 import pytest
-from _families import FAMILIES, GRADIENT_FREE, trainer_of
 
 from fastak._records import Member
 from fastak.backend import Gpu, KernelManager, device_status, framework
@@ -16,6 +15,7 @@ from fastak.data import inputs_of
 from fastak.serving import Predictor
 from fastak.training import TrainRequest
 from fastak.training._assembly import assemble
+from tests.families import FAMILIES, GRADIENT_FREE, trainer_of
 from tests.helpers import only_tensorflow
 
 pytestmark = only_tensorflow

@@ -82,7 +82,7 @@ def built(model, x, values=()):
 
 @pytest.mark.parametrize("depth", [18, pytest.param(50, marks=pytest.mark.slow)])
 def test_the_resnets_give_timms_logits(depth):
-    """benchmarks/reference.py wrote the file, with timm on PyTorch."""
+    """references/resnets.py wrote the file, with timm on PyTorch."""
     recorded = json.loads(Path(__file__).with_name("timm_logits.json").read_text())
     state = load_file(hub_file(depth))
     y, x, channel = np.mgrid[:128, :128, :3]

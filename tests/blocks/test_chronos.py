@@ -34,7 +34,7 @@ def called(source, inputs, ahead, quantiles=()):
 @pytest.mark.slow
 @only_tensorflow
 def test_it_gives_what_its_makers_package_gives():
-    """benchmarks/reference_chronos.py wrote the file, with chronos-forecasting on PyTorch."""
+    """references/chronos_2.py wrote the file, with chronos-forecasting on PyTorch."""
     recorded = json.loads(Path(__file__).with_name("chronos_forecasts.json").read_text())
     names = {"targets": "sales", "known_numbers": "price", "past_numbers": "sensor"}
     windows = {n: np.float32(recorded[own])[None, :, None] for n, own in names.items()}

@@ -30,7 +30,7 @@ def described(x, values=(), **arguments):
 @pytest.mark.slow
 @only_tensorflow
 def test_it_gives_what_transformers_gives():
-    """benchmarks/reference_transformers.py wrote the file, with transformers on PyTorch."""
+    """references/encoders.py wrote the file, with transformers on PyTorch."""
     recorded = json.loads(Path(__file__).with_name("dinov2_vector.json").read_text())
     y, x, channel = np.mgrid[:84, :154, :3]
     pixels, network = (x * (channel + 1) + y * x // 16) % 256 / 255, Dinov2(SMALL, None)

@@ -271,7 +271,7 @@ def test_what_cannot_be_used_is_refused_before_training(folder, tmp_path):
 @only_tensorflow
 @pytest.mark.parametrize("name", ["minilm", "e5", "mpnet", "multilingual"])
 def test_the_encoders_give_what_transformers_gives(name):
-    """benchmarks/reference_transformers.py wrote the file, with transformers on PyTorch."""
+    """references/encoders.py wrote the file, with transformers on PyTorch."""
     recorded = json.loads(Path(__file__).with_name("text_vectors.json").read_text())
     source, raw = TextCheckpoint(name, None), keras.Input((None,), dtype="uint8")
     ids = keras.Input((128,), dtype="int32")

@@ -3,9 +3,9 @@
 import json
 import os
 
-import _broken_cudnn
 import pytest
 
+from tests import broken_cudnn
 from tests.helpers import start_python
 
 # JAX's plugin makes these calls as it starts.
@@ -37,7 +37,7 @@ def run(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
 
     def run(script, patterns):
-        for name, value in _broken_cudnn.environment(tmp_path, patterns).items():
+        for name, value in broken_cudnn.environment(tmp_path, patterns).items():
             monkeypatch.setenv(name, value)
         process = start_python("-c", script)
         return *process.communicate(timeout=300), process.returncode
@@ -46,7 +46,7 @@ def run(tmp_path, monkeypatch):
 
 
 def test_without_fastak_a_broken_graph_library_aborts(run):
-    _, errors, status = run(PLUGIN, _broken_cudnn.WAYS["its graph library"])
+    _, errors, status = run(PLUGIN, broken_cudnn.WAYS["its graph library"])
     assert status < 0
     assert "Cannot load symbol cudnnGetVersion" in errors
 
@@ -57,9 +57,9 @@ def test_without_fastak_a_broken_graph_library_aborts(run):
         ((), [[], True, False, False]),
         (("libcudnn_adv*",), [["recurrent"], True, False, False]),
         (("libcudnn_engines*",), [BOTH, True, False, False]),
-        (_broken_cudnn.WAYS["its kernels"], [BOTH, True, False, False]),
-        (_broken_cudnn.WAYS["its graph library"], [BOTH, False, True, True]),
-        (_broken_cudnn.WAYS["all of it"], [BOTH, False, True, True]),
+        (broken_cudnn.WAYS["its kernels"], [BOTH, True, False, False]),
+        (broken_cudnn.WAYS["its graph library"], [BOTH, False, True, True]),
+        (broken_cudnn.WAYS["all of it"], [BOTH, False, True, True]),
     ],
 )
 def test_with_it_only_what_is_broken_is_given_up(patterns, expected, run):

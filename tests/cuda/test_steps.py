@@ -1,8 +1,9 @@
 """Each family's real training step, compiled for GPUs that are not there. `make test-cuda`."""
 
 import pytest
-from _cuda import GPUS, count
-from _families import AIRBENCH, FAMILIES, GRADIENT_FREE
+
+from tests.cuda.counting import GPUS, count
+from tests.families import AIRBENCH, FAMILIES, GRADIENT_FREE
 
 # What the step of the first release launched on a T4, on the same data.
 RELEASE_KERNELS = {"MNIST": 102, "Table network": 60}

@@ -3,13 +3,13 @@
 import json
 import os
 
-import _broken_cudnn
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastak as ak
 from fastak.backend import Gpu, framework
+from tests import broken_cudnn
 from tests.helpers import QUICK, clusters, gradients, run_python, small, stripes
 
 only_real = pytest.mark.skipif("FASTAK_TEST_GPU" not in os.environ, reason="needs a GPU")
@@ -79,10 +79,10 @@ def test_predictions_are_the_cpus(tmp_path, monkeypatch):
 
 
 @only_real
-@pytest.mark.parametrize("way", _broken_cudnn.WAYS)
+@pytest.mark.parametrize("way", broken_cudnn.WAYS)
 def test_a_broken_cudnn_costs_one_warning_and_not_the_gpu(way, tmp_path, monkeypatch):
-    if not _broken_cudnn.installed() or framework.NAME == "PyTorch":
+    if not broken_cudnn.installed() or framework.NAME == "PyTorch":
         pytest.skip("needs pip's cuDNN, and a framework that loads it only when it is used")
-    for name, value in _broken_cudnn.environment(tmp_path, _broken_cudnn.WAYS[way]).items():
+    for name, value in broken_cudnn.environment(tmp_path, broken_cudnn.WAYS[way]).items():
         monkeypatch.setenv(name, value)
     assert json.loads(run_python("-c", WITH_BROKEN_CUDNN)) == [[["generic", True]] * 2, 1]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import fastak as ak
-from benchmarks import _namespace
+from tests import namespace
 from tests.helpers import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -18,11 +18,11 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 )
 def test_its_samples_run(page, tmp_path):
     on_ray = re.search(r"\(.*parallel_trials=\d", page.read_text())
-    if on_ray and _namespace.why_not():
-        pytest.skip(_namespace.why_not())
+    if on_ray and namespace.why_not():
+        pytest.skip(namespace.why_not())
     command = [sys.executable, Path(__file__).with_name("run_page.py"), page]
     done = subprocess.run(
-        [*(_namespace.PREFIX if on_ray else ()), *command],
+        [*(namespace.PREFIX if on_ray else ()), *command],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(ROOT), "RAY_ADDRESS": "local"},
         capture_output=True,

@@ -4,7 +4,6 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from _families import trainer_of
 from keras_tuner.engine.hyperparameters import Choice
 
 import fastak as ak
@@ -15,6 +14,7 @@ from fastak.data import Splitting
 from fastak.training import TrainRequest, cohort_work
 from fastak.training._compiled import CompiledModel
 from tests.backend.fallback.faults import fault
+from tests.families import trainer_of
 from tests.helpers import BACKEND, Small, clusters, numpy, small, stripes, trainer_for
 
 pytestmark = pytest.mark.skipif(BACKEND == "torch", reason="PyTorch trains one model at a time")

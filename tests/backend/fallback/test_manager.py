@@ -420,7 +420,7 @@ def test_what_has_no_generic_form_moves_to_the_cpu(pretend_gpu):
 
 
 def test_predict_goes_on_with_fewer_rows_when_memory_runs_out(undisturbed, monkeypatch):
-    x, fetch = clusters()[0], framework.to_host
+    x, fetch = clusters(512)[0], framework.to_host
     expected = undisturbed.predict_proba(x)
     estimator = small().fit(*clusters(), **QUICK)
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import fastak as ak
-from benchmarks import _namespace
 from fastak.data import Source
+from tests import namespace
 from tests.helpers import ROOT, clusters, numpy, small, trainer_for
 
 pytest.importorskip("ray", reason="needs the ray extra")
@@ -22,10 +22,10 @@ LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "0000000000000000000
 
 
 def play(scene, folder):
-    if reason := _namespace.why_not():
+    if reason := namespace.why_not():
         pytest.skip(reason)
     done = subprocess.run(
-        [*_namespace.PREFIX, sys.executable, Path(__file__).with_name("scenes.py"), scene, folder],
+        [*namespace.PREFIX, sys.executable, Path(__file__).with_name("scenes.py"), scene, folder],
         env={name: v for name, v in os.environ.items() if name != "RAY_ADDRESS"}
         | {"PYTHONPATH": str(ROOT)},
         capture_output=True,

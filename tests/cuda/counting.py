@@ -12,13 +12,13 @@ from unittest import mock
 
 import jax
 import numpy as np
-from _families import trainer_of
 from jax._src.interpreters import mlir
 from jax._src.lib import _jax
 from jax.experimental import topologies
 
 from fastak.backend import Gpu, framework
 from fastak.training import TrainRequest
+from tests.families import trainer_of
 
 ROWS = 30_000  # enough for a GPU's full batch
 

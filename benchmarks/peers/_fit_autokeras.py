@@ -11,7 +11,12 @@ import time
 import autokeras as ak
 import keras
 import numpy as np
-from _common import load, memory_gb, serve
+
+from benchmarks._common import (
+    load,
+    memory_gb,
+    run_script,
+)
 
 
 class Enough(BaseException):
@@ -48,4 +53,4 @@ def measure(data, target, most_seconds, seed):
 
 
 if __name__ == "__main__":
-    serve(measure)
+    run_script(None, measure)

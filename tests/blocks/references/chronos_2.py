@@ -1,13 +1,14 @@
 """Writes the forecasts that the tests compare fastak's Chronos-2 with.
 
-Usage: python benchmarks/reference_chronos.py  (needs chronos-forecasting)
+Usage: python -m tests.blocks.references.chronos_2  (needs chronos-forecasting)
 """
 
 import json
 
 import numpy as np
-from _common import HERE
 from chronos import Chronos2Pipeline
+
+from tests.helpers import ROOT
 
 PAST, AHEAD = 41, 20
 
@@ -29,7 +30,7 @@ def main() -> None:
         )
         recorded[name] = found[0].numpy().astype(float).round(4)
     text = json.dumps({name: array.tolist() for name, array in recorded.items()})
-    (HERE.parent / "tests" / "blocks" / "chronos_forecasts.json").write_text(text + "\n")
+    (ROOT / "tests" / "blocks" / "chronos_forecasts.json").write_text(text + "\n")
 
 
 if __name__ == "__main__":

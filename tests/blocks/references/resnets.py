@@ -1,6 +1,6 @@
 """fastak's pretrained ResNets against timm's, and the logits that the tests compare with.
 
-Usage: KERAS_BACKEND=torch python benchmarks/reference.py PHOTO_FOLDER  (needs timm)
+Usage: KERAS_BACKEND=torch python -m tests.blocks.references.resnets PHOTO_FOLDER  (needs timm)
 """
 
 import json
@@ -10,11 +10,11 @@ import keras
 import numpy as np
 import timm
 import torch
-from _common import HERE, header, report
 
 import fastak as ak
 from fastak.blocks.pretrained._timm import TimmResNet
 from fastak.layers._preprocessing import ToColour
+from tests.helpers import ROOT
 
 
 def theirs(model, images):
@@ -25,7 +25,7 @@ def theirs(model, images):
 
 
 def main(folder):
-    header("The largest difference from timm in any logit")
+    print("The largest difference from timm in any logit")
     photos = ak.image_dataset_from_directory(folder, 16, image_size=224, shuffle=False)[0][0]
     y, x, channel = np.mgrid[:128, :128, :3]
     pattern, recorded = ((x * (channel + 1) + y * x // 16) % 256)[None], {}
@@ -36,9 +36,9 @@ def main(folder):
         with torch.no_grad():
             maps = model(ToColour(1 / 255, 0, *network.scaling)(photos.astype("float32")))
             ours = reference.fc(keras.ops.mean(maps, (1, 2))).numpy()
-        report(f"ResNet-{depth}", f"{np.abs(ours - theirs(reference, photos)).max():.1e}")
+        print(f"ResNet-{depth}", f"{np.abs(ours - theirs(reference, photos)).max():.1e}")
         recorded[depth] = [round(float(v), 4) for v in theirs(reference, pattern)[0, ::50]]
-    (HERE.parent / "tests" / "blocks" / "timm_logits.json").write_text(json.dumps(recorded) + "\n")
+    (ROOT / "tests" / "blocks" / "timm_logits.json").write_text(json.dumps(recorded) + "\n")
 
 
 if __name__ == "__main__":

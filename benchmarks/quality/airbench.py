@@ -1,6 +1,6 @@
 """Accuracy for a count of operations: the network that a GPU starts with on CIFAR-10, from scratch.
 
-Usage: python benchmarks/airbench.py DATA [epochs] [size]
+Usage: python -m benchmarks.quality.airbench DATA [epochs] [size]
 
 It has the flips and shifts that short trials accept there, and a GPU's batch size. The operations
 are counted, so any device gives the same figures. 10.8 epochs are the most that the target
@@ -9,11 +9,14 @@ allows, and take two cores from ten minutes to an hour.
 
 from __future__ import annotations
 
-import sys
-
-from _common import header, image_file, load, report
-
 import fastak as ak
+from benchmarks._common import (
+    header,
+    image_file,
+    load,
+    report,
+    run_script,
+)
 from fastak.backend import KernelManager
 from fastak.data import Splitting
 from fastak.training import Scorer, SearchProblem, Trainer, TrainRequest
@@ -48,4 +51,4 @@ def main(folder: str, epochs: str = "10.8", size: str = "huge") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    run_script(main)

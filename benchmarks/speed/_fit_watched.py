@@ -7,7 +7,13 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
-from _common import image_file, load, serve
+from sklearn import datasets
+
+from benchmarks._common import (
+    image_file,
+    load,
+    run_script,
+)
 
 
 def images(ak, folder, name, rows=None, **arguments):
@@ -19,8 +25,20 @@ def california(ak, folder, rows=None, **arguments):
     x = pd.read_csv(Path(folder, "california_housing/housing.csv.gz"))
     x = x.sample(frac=1, random_state=0)[:rows]
     y, cut = x.pop("median_house_value"), len(x) * 4 // 5
-    model = ak.StructuredDataRegressor(models=["mlp"], **arguments)
+    model = ak.StructuredDataRegressor(**{"models": ["mlp"]} | arguments)
     return model, (x[:cut], y[:cut]), (x[cut:], y[cut:])
+
+
+def friedman(ak, folder, rows=1_000_000, **arguments):
+    x, y = datasets.make_friedman1(rows + 100_000, 50, noise=0.5, random_state=0)
+    return ak.StructuredDataRegressor(**arguments), (x[:rows], y[:rows]), (x[rows:], y[rows:])
+
+
+def score(model, x, y):
+    """Compute the accuracy, or the RMSE."""
+    return float(
+        model.score(x, y) if hasattr(model, "classes_") else model.evaluate(x, y)[0] ** 0.5
+    )
 
 
 def air_quality(ak, folder, rows=None, **arguments):
@@ -56,7 +74,7 @@ def measure(checkout, work, folder, fit=None, pretend_gpu=False, **arguments):
     from fastak.blocks import Graph
     from fastak.training._layer_fitter import LayerFitter
 
-    from _compiling import RUNNING, Compiling  # isort: skip (after fastak, which starts Keras)
+    from benchmarks.speed._compiling import RUNNING, Compiling  # isort: skip (after fastak, which starts Keras)
 
     if pretend_gpu and not framework.gpus():
         framework.gpus = lambda: [Gpu("Pretend GPU", None)]
@@ -70,7 +88,7 @@ def measure(checkout, work, folder, fit=None, pretend_gpu=False, **arguments):
         model.fit(*training, **fit or {})
         seconds, shares = time.monotonic() - start, watch.shares()
         found = {"programs": len(watch.compilations), "calls": len(watch.spans[RUNNING])}
-        found |= {"score": test and float(model.score(*test)), "kernels": model.kernels_}
+        found |= {"score": test and score(model, *test), "kernels": model.kernels_}
     return found | {
         "seconds": seconds,
         "shares": shares | {"other": seconds - sum(shares.values())},
@@ -80,4 +98,4 @@ def measure(checkout, work, folder, fit=None, pretend_gpu=False, **arguments):
 
 
 if __name__ == "__main__":
-    serve(measure)
+    run_script(None, measure)

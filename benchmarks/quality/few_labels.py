@@ -1,18 +1,26 @@
 """Texts and photos with few labels: test accuracy by default settings, weights downloaded.
 
-Usage: python benchmarks/few_labels.py DATA_FOLDER [linear few chinese banking sst2 cifar noise]
+Usage: python -m benchmarks.quality.few_labels DATA [linear few chinese banking sst2 cifar noise]
 """
 
 from __future__ import annotations
 
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from _common import SLOWNESS, header, image_file, in_fresh_process, load, report, serve
+
+from benchmarks._common import (
+    SLOWNESS,
+    header,
+    image_file,
+    in_fresh_process,
+    load,
+    report,
+    run_script,
+)
 
 # The title, the seconds, and the accuracy to reach.
 GOALS = {
@@ -76,7 +84,7 @@ def measure(folder: str, name: str, **arguments: Any) -> dict[str, Any]:
 
 def main(folder: str, *names: str) -> None:
     def run(name: str, **arguments: Any) -> dict[str, Any]:
-        found = in_fresh_process("few_labels.py", folder=folder, name=name, **arguments)
+        found = in_fresh_process("quality.few_labels", folder=folder, name=name, **arguments)
         report("  Leaderboard", f"\n{found['board']}")
         return found
 
@@ -85,30 +93,29 @@ def main(folder: str, *names: str) -> None:
         if name == "linear":
             found, most = run("few", max_trials=1), 10 * SLOWNESS
             measured = f"{found['seconds']:.1f} s, for {found['accuracy']:.1%}"
-            work = "The linear trial on 770 texts of 77 classes"
+            work = "  The linear trial on 770 texts of 77 classes"
             report(work, measured, f"{most:g} s", found["seconds"] <= most)
         elif name == "chinese":
             limit = 60 * SLOWNESS
             ours, plain = (
                 run(name, time_limit=limit, pretrained=p)["accuracy"] for p in (None, False)
             )
-            measured = f"{ours:.1%} against {plain:.1%} with `pretrained=False`"
+            measured, peer = f"{ours:.1%}", f"{plain:.1%} with `pretrained=False`"
             work = f"Chinese reviews, 500 rows, {limit:g} s"
-            report(work, measured, "2 points more", ours >= plain + 0.02)
+            report(work, measured, "2 points more", ours >= plain + 0.02, peer=peer)
         elif name == "noise":
             limit = 60 * SLOWNESS
             both, alone = (run(each, time_limit=limit) for each in ("noise", "photos"))
-            measured = (
-                f"{both['accuracy']:.1%} against {alone['accuracy']:.1%} for the photos alone"
-            )
+            measured, peer = f"{both['accuracy']:.1%}", f"{alone['accuracy']:.1%} without them"
             work = f"Ants and bees with two columns of noise, {limit:g} s"
-            report(work, measured, "within 5 points", both["accuracy"] >= alone["accuracy"] - 0.05)
+            met = both["accuracy"] >= alone["accuracy"] - 0.05
+            report(work, measured, "within 5 points", met, peer=peer)
             used = alone["seconds"] / limit
-            report("Of the time limit, the photos alone use", f"{used:.0%}", "90%", used >= 0.9)
+            report("  Of the time limit, the photos alone use", f"{used:.0%}", "90%", used >= 0.9)
         else:
             title, limit, goal = GOALS[name]
             found = run(name, time_limit=limit * SLOWNESS)
-            measured = f"{found['accuracy']:.1%} in {found['seconds']:.0f} s"
+            measured = f"{found['accuracy']:.1%}"
             report(
                 f"{title}, {limit * SLOWNESS:g} s",
                 measured,
@@ -118,4 +125,4 @@ def main(folder: str, *names: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(measure) if sys.argv[1].startswith("{") else main(*sys.argv[1:])
+    run_script(main, measure)

@@ -1,18 +1,25 @@
-"""Forecasts on three public data sets, and the time of the tutorial's call.
+"""Forecasts on four public data sets, and the time of the tutorial's call.
 
-Usage: python benchmarks/forecasting.py DATA_FOLDER [NAME...]
+Usage: python -m benchmarks.quality.forecasts DATA [NAME...]
 
 Each harness also scores a naive forecast, whose published score shows that it is right.
 """
 
 import argparse
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _common import HERE, SLOWNESS, header, in_fresh_process, report, serve
+
+from benchmarks._common import (
+    RESULTS,
+    SLOWNESS,
+    header,
+    in_fresh_process,
+    report,
+    run_script,
+)
 
 
 def fitted(name, seed, *data, **arguments):
@@ -28,7 +35,7 @@ def fitted(name, seed, *data, **arguments):
     start = time.monotonic()
     model = ak.TimeseriesForecaster(seed=seed, verbose=0, **arguments).fit(*data, **fit)
     seconds = time.monotonic() - start
-    model.leaderboard().to_csv(HERE / "results" / f"{name}.csv")
+    model.leaderboard().to_csv(RESULTS / f"{name}.csv")
     return model, seconds
 
 
@@ -52,11 +59,12 @@ def ett(folder, seed, horizon):
         values[origins[:, None] + 1 + np.arange(horizon)] - values[origins, None]
     ).mean()
     error = np.square(rows["actual"] - rows["forecast"]).mean()
-    goal = (0.370, error <= 0.370) if horizon == 96 else ("", None)
+    goal = (0.368, error <= 0.368) if horizon == 96 else ("", None)
     return [
         (
             f"ETTh1, horizon {horizon}, MSE",
-            f"{error:.4f} in {seconds:.0f} s (last value {naive:.3f})",
+            f"{error:.4f} in {seconds:.0f} s",
+            f"last value: {naive:.3f}",
             *goal,
         )
     ]
@@ -97,14 +105,22 @@ def m4(folder, seed):
     return [
         (
             "M4 Hourly, MASE",
-            f"{mase:.3f} in {seconds:.0f} s (seasonal naive {naive[0]:.3f})",
+            f"{mase:.3f} in {seconds:.0f} s",
+            f"seasonal naive: {naive[0]:.3f}",
             1.0,
             mase <= 1,
         ),
-        ("M4 Hourly, sMAPE", f"{smape:.2f} (seasonal naive {naive[1]:.2f})", 11.5, smape <= 11.5),
         (
-            "M4 Hourly, in the 10 to 90% band",
+            "M4 Hourly, sMAPE",
+            f"{smape:.2f}",
+            f"seasonal naive: {naive[1]:.2f}",
+            11.5,
+            smape <= 11.5,
+        ),
+        (
+            "M4 Hourly, in the 80% band",
             f"{covered:.1%}",
+            "",
             "72 to 88%",
             0.72 <= covered <= 0.88,
         ),
@@ -126,19 +142,50 @@ def air(folder, seed, tutorial):
             predict_until=10,
             **settings,
         )
-        return [("The tutorial's call", f"{seconds:.1f} s", "20 s", seconds < 20)]
+        return [("The tutorial's call", f"{seconds:.1f} s", "", "20 s", seconds < 20)]
     model, seconds = fitted(
         "air", seed, x[:cut], y[:cut], predict_until=10, missing_values=[-200], time_limit=60
     )
     rows = model.backtest(x, y).query(f"origin >= {cut - 1}")
     error = np.square(rows["actual"] - rows["forecast"]).mean()
-    return [("Air quality, MSE", f"{error:.5f} in {seconds:.0f} s", 0.002, error <= 0.002)]
+    return [("Air quality, MSE", f"{error:.5f} in {seconds:.0f} s", "", 0.002, error <= 0.002)]
+
+
+def walmart(folder, seed):
+    """Forecast the stores' 13 weeks from 2011-10-28, with no earlier Christmas but one."""
+    rows = pd.read_csv(folder / "walmart/weekly.csv")
+    rows = rows.assign(Date=pd.to_datetime(rows["Date"], dayfirst=True))[
+        ["Store", "Date", "Weekly_Sales"]
+    ]
+    settings = {"time_column": "Date", "series_column": "Store", "quantiles": [0.1, 0.9]}
+    past = rows[rows["Date"] <= "2011-10-28"]
+    model, seconds = fitted(
+        "walmart", seed, past, "Weekly_Sales", predict_until=13, time_limit=20, **settings
+    )
+    found = model.predict().merge(rows.rename(columns={"Weekly_Sales": "actual"}))
+    copied = found[["Store", "Date"]].merge(past.assign(Date=past["Date"] + pd.Timedelta(weeks=52)))
+    ours, naive = (
+        (found["actual"] - x["Weekly_Sales"]).abs().sum() / found["actual"].sum()
+        for x in (found, copied)
+    )
+    inside = found["actual"].between(found["Weekly_Sales_q0.1"], found["Weekly_Sales_q0.9"]).mean()
+    return [
+        (
+            "Walmart, WAPE",
+            f"{ours:.1%} in {seconds:.0f} s",
+            f"last year: {naive:.1%}",
+            "5.5%",
+            ours < 0.055,
+        ),
+        ("Walmart, in the 80% band", f"{inside:.1%}", "", "72 to 88%", 0.72 <= inside <= 0.88),
+    ]
 
 
 WORK = {
     "tutorial": (air, True),
     "air": (air, False),
     "m4": (m4,),
+    "walmart": (walmart,),
     **{f"ett{horizon}": (ett, horizon) for horizon in (96, 192, 336, 720)},
 }
 
@@ -149,18 +196,18 @@ def measure(folder, name, seed):
     return {"lines": [(*words, None if met is None else bool(met)) for *words, met in lines]}
 
 
-def main():
+def main(*words):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("names", nargs="*", default=list(WORK))
     parser.add_argument("--seed", type=int, default=0)
-    arguments = vars(parser.parse_args())
+    arguments = vars(parser.parse_args(words))
     header(f"Forecasts on the test rows, with seed {arguments['seed']}")
-    (HERE / "results").mkdir(exist_ok=True)
     for name in arguments.pop("names"):
-        for line in in_fresh_process("forecasting.py", name=name, **arguments)["lines"]:
-            report(*line)
+        lines = in_fresh_process("quality.forecasts", name=name, **arguments)["lines"]
+        for work, measured, peer, *verdict in lines:
+            report(work, measured, *verdict, peer=peer)
 
 
 if __name__ == "__main__":
-    serve(measure) if sys.argv[1:] and sys.argv[1].startswith("{") else main()
+    run_script(main, measure)

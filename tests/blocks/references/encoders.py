@@ -1,14 +1,15 @@
 """Writes the vectors that the tests compare fastak's text encoders and DINOv2 with.
 
-Usage: python benchmarks/reference_transformers.py  (needs transformers and PyTorch)
+Usage: python -m tests.blocks.references.encoders  (needs transformers and PyTorch)
 """
 
 import json
 
 import numpy as np
 import torch
-from _common import HERE
 from transformers import AutoModel, AutoTokenizer
+
+from tests.helpers import ROOT
 
 REPOSITORIES = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
@@ -48,4 +49,4 @@ def image_vector() -> list[float]:
 if __name__ == "__main__":
     recorded = {"texts": TEXTS} | {name: vectors(name) for name in REPOSITORIES}
     for name, found in (("text_vectors", recorded), ("dinov2_vector", image_vector())):
-        (HERE.parent / "tests" / "blocks" / f"{name}.json").write_text(json.dumps(found) + "\n")
+        (ROOT / "tests" / "blocks" / f"{name}.json").write_text(json.dumps(found) + "\n")

@@ -3,9 +3,13 @@
 import time
 
 import numpy as np
-from _common import load, memory_gb, serve
 
 import fastak as ak
+from benchmarks._common import (
+    load,
+    memory_gb,
+    run_script,
+)
 
 import keras  # isort: skip (after fastak, which chooses TensorFlow's CPU kernels)
 
@@ -51,4 +55,4 @@ def measure(data, functional=False, epochs=None, **arguments):
 
 
 if __name__ == "__main__":
-    serve(measure)
+    run_script(None, measure)

@@ -1,6 +1,6 @@
 """Dated series through a year, beside MSTL, LightGBM, Prophet and the same time last year.
 
-Usage: python benchmarks/dated.py DATA_FOLDER [learning | reporting | NAME...]
+Usage: python -m benchmarks.peers.dated DATA [learning | reporting | NAME...]
 
 The peers and the data's packages live in .venv-forecasters, which this sets up. Forecasts are kept
 in benchmarks/results/dated, from which a run that was cut off goes on.
@@ -17,11 +17,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from _common import HERE, SLOWNESS, header, in_fresh_process, report, serve
-from _dated_sets import HORIZONS, LEARNING, REPORTING, SETS, load, splits
+
+from benchmarks._common import (
+    RESULTS,
+    ROOT,
+    SLOWNESS,
+    header,
+    in_fresh_process,
+    report,
+    run_script,
+)
+from benchmarks.peers._dated_sets import HORIZONS, LEARNING, REPORTING, SETS, load, splits
 
 SECONDS = 20 * SLOWNESS
-RESULTS, PEERS_HOME = HERE / "results" / "dated", HERE.parent / ".venv-forecasters"
+FORECASTS, PEERS_HOME = RESULTS / "dated", ROOT / ".venv-forecasters"
 PEERS = ("mstl", "lightgbm", "prophet")
 OURS = ("fastak", "fastak_with_holidays")
 SEASONS = {"h": [24, 168], "D": [7, 365], "W": [52]}
@@ -142,13 +151,13 @@ def measure(folder: str, name: str, arm: str) -> dict[str, Any]:
 
 
 def _path(name: str, arm: str) -> Path:
-    return RESULTS / f"{name}.{arm}.parquet"
+    return FORECASTS / f"{name}.{arm}.parquet"
 
 
 def forecasts(folder: str, name: str, arm: str) -> pd.DataFrame:
     if not _path(name, arm).exists():
         python = sys.executable if arm in OURS else peers_python()
-        in_fresh_process("dated.py", python=python, folder=folder, name=name, arm=arm)
+        in_fresh_process("peers.dated", python=python, folder=folder, name=name, arm=arm)
     return pd.read_parquet(_path(name, arm))
 
 
@@ -181,7 +190,7 @@ def main(folder: str, *names: str) -> None:
     halves = {"learning": LEARNING, "reporting": REPORTING}
     chosen = [name for word in names or ["reporting"] for name in halves.get(word, [word])]
     header(f"Dated series from four origins, {SECONDS:g} s each: WAPE")
-    RESULTS.mkdir(parents=True, exist_ok=True)
+    FORECASTS.mkdir(parents=True, exist_ok=True)
     lines, totals = [], []
     for name in chosen:
         found = {arm: forecasts(folder, name, arm) for arm in ("rows", "last_year", *PEERS, *OURS)}
@@ -192,15 +201,16 @@ def main(folder: str, *names: str) -> None:
         inside = rows["actual"].between(rows["y_q0.1"], rows["y_q0.9"])
         totals += [inside[rows["id"] == "total"].mean()] * many
         lines.append(errors | {"gain": 1 - using / without})
-        words = ", ".join(f"{arm.replace('_', ' ')} {x:.1f}%" for arm, x in errors.items())
-        report(name, f"{words}; {inside[rows['id'] != 'total'].mean():.0%} in the 80% band")
+        held = inside[rows["id"] != "total"].mean()
+        peer = ", ".join(f"{errors[arm]:.1f}" for arm in ("last_year", *PEERS))
+        report(name, f"{errors[OURS[0]]:.1f}, {errors[OURS[1]]:.1f}; {held:.0%}", peer=peer)
     table, count = pd.DataFrame(lines), len(lines)
     for arm in OURS:
         wins = (table[arm] < table[list(PEERS)].min(axis=1)).sum()
         title = arm.replace("_", " ")
-        report(f"{title} beats the best peer", f"{wins} of {count}", "2/3", 3 * wins >= 2 * count)
+        report(f"  {title} beats the best peer", f"{wins} of {count}", "2/3", 3 * wins >= 2 * count)
         wins = (table[arm] < table["last_year"]).sum()
-        report(f"{title} beats last year", f"{wins} of {count}", "all", wins == count)
+        report(f"  {title} beats last year", f"{wins} of {count}", "all", wins == count)
     gain = table["gain"]
     measured = f"{gain.mean():.0%} lower ({gain.min():.0%} to {gain.max():.0%})"
     report("Error within a week of a holiday, with them", measured, "25%", gain.mean() >= 0.25)
@@ -209,4 +219,4 @@ def main(folder: str, *names: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(measure) if sys.argv[1:] and sys.argv[1].startswith("{") else main(*sys.argv[1:])
+    run_script(main, measure)

@@ -1,6 +1,6 @@
 """Counts what each family's training step launches on a T4 and an H100. It needs no GPU.
 
-Usage: python benchmarks/kernels.py [FAMILY [GPU]]
+Usage: python -m benchmarks.speed.kernels all | FAMILY [GPU]
 
 With a family, it lists that step's kernels one by one. These are counts, never times: nothing runs.
 `make .venv-cuda/ready` installs what it needs.
@@ -10,13 +10,18 @@ import collections
 import os
 import sys
 
-from _common import HERE, header, report
+from benchmarks._common import (
+    ROOT,
+    header,
+    report,
+    run_script,
+)
 
 os.environ.update(KERAS_BACKEND="jax", JAX_PLATFORMS="cpu")
-sys.path.insert(0, str(HERE.parent / ".venv-cuda"))
+sys.path.insert(0, str(ROOT / ".venv-cuda"))
 
-from _cuda import GPUS, count
-from _families import AIRBENCH, FAMILIES, GRADIENT_FREE
+from tests.cuda.counting import GPUS, count
+from tests.families import AIRBENCH, FAMILIES, GRADIENT_FREE
 
 
 def counted(name, gpu):
@@ -35,9 +40,9 @@ def summary(counts):
     )
 
 
-def main(family=None, gpu="T4"):
+def main(family, gpu="T4"):
     header("What a step of 512 rows launches: counts, and no times")
-    if family:
+    if family != "all":
         counts = counted(family, gpu)
         for kernel in counts.kernels:
             origin = kernel.origin.rpartition("/body/")[2] or "added by XLA"
@@ -54,4 +59,4 @@ def main(family=None, gpu="T4"):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    run_script(main)

@@ -1,6 +1,6 @@
 """How soon a fit starts training, and how seldom the device waits for the host.
 
-Usage: python benchmarks/gpu.py DATA_FOLDER [--other CHECKOUT] [--small] [--parts NAME...]
+Usage: python -m benchmarks.speed.gpu DATA [--other CHECKOUT] [--small] [--parts NAME...]
 
 Every fit runs in a new process with an empty cache, on the backend that KERAS_BACKEND names.
 Without a GPU, the parts that time one are left out; `--small` runs them anyway, on a few rows.
@@ -16,8 +16,15 @@ import tempfile
 import time
 import traceback
 
-import _broken_cudnn
-from _common import HERE, IMAGES, LOG, header, image_file, in_fresh_process, report
+from benchmarks._common import (
+    ROOT,
+    header,
+    image_file,
+    in_fresh_process,
+    report,
+    run_script,
+)
+from tests import broken_cudnn
 
 os.environ.setdefault(
     "KERAS_BACKEND", "tensorflow" if importlib.util.find_spec("tensorflow") else "jax"
@@ -28,8 +35,8 @@ FITS = {  # of one trial
     "table network": {"work": "california", "fit": {"epochs": 12}, **ONE},
     "LSTM forecaster": {"work": "air_quality", "fit": {"epochs": 10, "batch_size": 32}, **ONE},
 }
-WITHOUT_GPU = ("programs", "calls", "outside", "kernels", "cpu")
-ON_GPU = ("mnist", "cifar10", "lstm", "table", "broken")
+WITHOUT_GPU = ("programs", "calls", "outside")
+ON_GPU = ("mnist", "cifar10", "lstm", "table", "broken", "searches")
 
 
 class Benchmark:
@@ -37,7 +44,7 @@ class Benchmark:
 
     def __init__(self, folder, other, small):
         self.folder, self.small = folder, small
-        self.checkouts = [str(HERE.parent), *[os.path.abspath(other or "")] * bool(other)]
+        self.checkouts = [str(ROOT), *[os.path.abspath(other or "")] * bool(other)]
 
     def programs(self):
         for name, task in FITS.items():
@@ -70,25 +77,6 @@ class Benchmark:
         report(name, _beside(shares, ".1%"), "10%", None if self.small else shares[0] <= 0.1)
         _report_shares(runs)
 
-    def kernels(self):
-        for name, released in (("MNIST, airbench", 269), ("CIFAR-10, airbench", 273)):
-            command = [sys.executable, HERE / "kernels.py", name, "H100"]
-            unlogged = {name: value for name, value in os.environ.items() if name != LOG}
-            printed = subprocess.check_output(command, text=True, env=unlogged)
-            count = int(printed.rpartition("H100: ")[2].split()[0])
-            most = released * 2 // 3  # of release 0.2.0's count, with JAX 0.10.2
-            report(f"Kernels in a step for an H100, {name}", str(count), str(most), count <= most)
-
-    def cpu(self):
-        hidden = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
-        for name, limit in (("mnist", 4), ("fashion_mnist", 5), ("cifar10", 6.5)):
-            if (data := image_file(self.folder, name)).exists():
-                task = {"data": data, "time_limit": limit, "seed": 0, "env": hidden}
-                scripts = (f"{checkout}/benchmarks/_fit_fastak.py" for checkout in self.checkouts)
-                runs = [in_fresh_process(script, **task) for script in scripts]
-                measured = [f"{run['accuracy']:.2%} in {run['seconds']:.1f} s" for run in runs]
-                report(f"{IMAGES[name]} on the CPU, `time_limit={limit}`", _beside(measured))
-
     def mnist(self):
         self._timed("MNIST, `time_limit=5`", 5.5, 0.995, work="images", name="mnist", time_limit=5)
 
@@ -107,14 +95,29 @@ class Benchmark:
     def table(self):
         self._timed("One table network, 12 epochs of California", 2, None, **FITS["table network"])
 
+    def searches(self):
+        for title, seconds, goal, task in (
+            ("CIFAR-10, accuracy", 15, 0.94, {"work": "images", "name": "cifar10"}),
+            ("CIFAR-10, accuracy", 60, 0.955, {"work": "images", "name": "cifar10"}),
+            ("A million rows of Friedman's function, RMSE", 10, 0.505, {"work": "friedman"}),
+            ("California, RMSE", 30, 40_500, {"work": "california", "models": None}),
+        ):
+            runs = self._fit(time_limit=2 if self.small else seconds, **task)
+            scores = [run["score"] for run in runs]
+            met = scores[0] <= goal if "RMSE" in title else scores[0] >= goal
+            report(
+                f"{title} in {seconds} s", _beside(scores, ".5g"), goal, None if self.small else met
+            )
+            _report_shares(runs)
+
     def broken(self):
-        if not _broken_cudnn.installed():
+        if not broken_cudnn.installed():
             report("With cuDNN broken", "needs pip's cuDNN")
             return
-        for way, patterns in _broken_cudnn.WAYS.items():
+        for way, patterns in broken_cudnn.WAYS.items():
             for name in ("images", "LSTM forecaster"):
                 with tempfile.TemporaryDirectory() as folder:
-                    env = _broken_cudnn.environment(folder, patterns)
+                    env = broken_cudnn.environment(folder, patterns)
                     (run,) = self._fit(**FITS[name], env=env, checkouts=self.checkouts[:1])
                 measured = (
                     f"{run['seconds']:.1f} s on {run['kernels']}, {run['fallbacks']} warning(s)"
@@ -137,7 +140,7 @@ class Benchmark:
             with tempfile.TemporaryDirectory() as cache:
                 variables = {"XDG_CACHE_HOME": cache, "FASTAK_CACHE": ""} | (env or {})
                 runs.append(
-                    in_fresh_process("_fit_watched.py", env=variables, checkout=checkout, **task)
+                    in_fresh_process("speed._fit_watched", env=variables, checkout=checkout, **task)
                 )
         return runs
 
@@ -160,19 +163,17 @@ def _gpu():
     script = (
         "from fastak.backend import framework; print(*[gpu.name for gpu in framework.gpus()][:1])"
     )
-    asked = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, cwd=HERE.parent
-    )
+    asked = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
     return asked.stdout.strip()
 
 
-def main():
+def main(*words):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("--other")
     parser.add_argument("--small", action="store_true")
     parser.add_argument("--parts", nargs="+", choices=(*ON_GPU, *WITHOUT_GPU))
-    arguments, start, gpu = parser.parse_args(), time.monotonic(), _gpu()
+    arguments, start, gpu = parser.parse_args(words), time.monotonic(), _gpu()
     header(f"{gpu or 'No GPU'}, with {os.environ['KERAS_BACKEND']}")
     benchmark, unfinished = Benchmark(arguments.folder, arguments.other, arguments.small), []
     for part in arguments.parts or ON_GPU * bool(gpu or arguments.small) + WITHOUT_GPU:
@@ -186,4 +187,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_script(main)

@@ -1,6 +1,6 @@
 """fastak and AutoKeras 3.0 side by side: the time to an accuracy, an epoch, and memory.
 
-Usage: python benchmarks/against_autokeras.py DATA_FOLDER [NAME...]
+Usage: python -m benchmarks.peers.autokeras DATA [NAME...]
 """
 
 import argparse
@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from _common import (
-    HERE,
+from benchmarks._common import (
     IMAGES,
+    ROOT,
     SEEDS,
     SLOWNESS,
     header,
@@ -19,6 +19,7 @@ from _common import (
     in_fresh_process,
     record,
     report,
+    run_script,
     spread,
 )
 
@@ -38,11 +39,11 @@ def autokeras_python(folder):
 
 
 def our_runs(name, data, backend, least=0):
-    """Raises the limit until the median seed reaches the accuracy. Returns that limit's runs."""
+    """Raise the limit until the median seed reaches the accuracy. Returns that limit's runs."""
     ladder = []
     for limit in [limit for limit in LIMITS if limit >= least] or LIMITS[-1:]:
         task = {"data": data, "time_limit": limit, "env": {"KERAS_BACKEND": backend}}
-        ladder.append([in_fresh_process("_fit_fastak.py", seed=seed, **task) for seed in SEEDS])
+        ladder.append([in_fresh_process("_fit_images", seed=seed, **task) for seed in SEEDS])
         accuracies = [run["accuracy"] for run in ladder[-1]]
         report(f"  {IMAGES[name]}, {backend}, time_limit={limit:g}", spread(accuracies, ".2%"))
         if median(accuracies) >= GOALS[name][0]:
@@ -57,7 +58,7 @@ def our_runs(name, data, backend, least=0):
 def their_runs(name, data, python, most_seconds):
     runs, task = [], {"data": data, "target": GOALS[name][1], "most_seconds": most_seconds}
     for seed in SEEDS:  # plus one, since KerasTuner takes 0 for no seed
-        runs.append(in_fresh_process("_fit_autokeras.py", python=python, seed=seed + 1, **task))
+        runs.append(in_fresh_process("peers._fit_autokeras", python=python, seed=seed + 1, **task))
         curve = runs[-1]["curve"]
         report("  AutoKeras", ", ".join(f"{a:.2%} at {s:.0f} s" for s, a in curve))
         record(data=IMAGES[name], who="AutoKeras", seed=seed, curve=curve)
@@ -70,38 +71,34 @@ def compare_times(name, ours, theirs, where=""):
     their_seconds, their_accuracies = zip(*(run["curve"][-1] for run in theirs), strict=True)
     stopped = sum(accuracy < their_goal for accuracy in their_accuracies)
     ratio = median(their_seconds) / median(seconds)
-    measured = (
-        f"**{'At least ' * bool(stopped)}{ratio:.0f} times sooner.** "
-        f"{spread(accuracies, '.2%')} in {median(seconds):.1f} s, against "
-        f"{median(their_accuracies):.2%} in {spread(their_seconds, '.0f')} s"
-    )
+    measured = f"{spread(accuracies, '.2%')} in {median(seconds):.1f} s"
+    measured += f": {'at least ' * bool(stopped)}{ratio:.0f} times sooner"
+    peer = f"{median(their_accuracies):.2%} in {spread(their_seconds, '.0f')} s"
     met = median(accuracies) >= goal and ratio >= factor
-    report(f"{IMAGES[name]} to {goal:.1%}{where}", measured, f"{factor} times", met)
+    report(f"{IMAGES[name]} to {goal:.1%}{where}", measured, f"{factor} times", met, peer=peer)
 
 
 def compare_epochs(data, theirs):
-    """The first epoch of each, which compiles, is left out."""
+    """Compare steady epochs. The first, which compiles, is left out."""
     their_epoch = median(s for run in theirs for s in run["epoch_seconds"][1:] or [float("nan")])
     for api, functional in (("`ImageClassifier`", False), ("the functional API", True)):
         ours = in_fresh_process(
-            "_fit_fastak.py", data=data, functional=functional, epochs=4, max_trials=1, seed=0
+            "_fit_images", data=data, functional=functional, epochs=4, max_trials=1, seed=0
         )
         epoch = median(ours["epoch_seconds"][1:])
-        measured = (
-            f"{their_epoch / epoch:.0f} times faster: {epoch:.1f} s against {their_epoch:.1f} s"
-        )
-        report(f"An MNIST epoch, {api}", measured, "7 times", their_epoch / epoch >= 7)
+        met, peer = their_epoch / epoch >= 7, f"{their_epoch:.1f} s"
+        report(f"An MNIST epoch, {api}", f"{epoch:.1f} s", "7 times", met, peer=peer)
 
 
-def main():
+def main(*words):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("names", nargs="*", default=list(GOALS))
-    parser.add_argument("--venv", type=Path, default=HERE.parent / ".venv-autokeras")
+    parser.add_argument("--venv", type=Path, default=ROOT / ".venv-autokeras")
     parser.add_argument(
         "--patience", type=float, default=4, help="stop AutoKeras at this many times the target"
     )
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     python = autokeras_python(arguments.venv)
 
     header("fastak against AutoKeras 3.0")
@@ -116,9 +113,9 @@ def main():
         if name == "mnist":
             compare_epochs(data, theirs)
             peak, their_peak = (median(run["peak_gb"] for run in runs) for runs in (ours, theirs))
-            measured = f"{peak:.2f} GB against {their_peak:.2f} GB"
-            report("Peak memory on MNIST", measured, "less", peak < min(their_peak, 1.7))
+            met, peer = peak < min(their_peak, 1.7), f"{their_peak:.2f} GB"
+            report("Peak memory on MNIST", f"{peak:.2f} GB", "less", met, peer=peer)
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

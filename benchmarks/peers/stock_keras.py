@@ -1,17 +1,29 @@
-"""One network trained by fastak and by stock Keras. Each side returns a steady epoch's seconds."""
+"""The same network and batch size in fastak and in stock Keras `fit`, on TensorFlow and JAX.
 
-import math
+Usage: python -m benchmarks.peers.stock_keras DATA
+"""
+
 from statistics import median
 
 import numpy as np
-from _fit_fastak import EpochTimer
-from PIL import Image
+import pandas as pd
 
 import fastak as ak
+from benchmarks._common import (
+    SEEDS,
+    header,
+    image_file,
+    in_fresh_process,
+    load,
+    report,
+    run_script,
+)
+from benchmarks._fit_images import EpochTimer
 
 import keras  # isort: skip (after fastak, so that both sides get the same CPU kernels)
 from keras import layers  # isort: skip
 
+WORK = {"images": "Images", "table": "A small table model", "sequences": "Sequences"}
 SHIFT, TURN = 0.1, 0.03
 BODIES = {
     "images": lambda: [
@@ -48,48 +60,55 @@ def ours(kind, x, y, seed, batch_size=128):
     return _steady(ak.AutoModel(node, head, max_trials=1, **settings), x, y, batch_size)
 
 
-def theirs(kind, x, y, seed, batch_size=128, *, on_host=False):
-    """With `on_host`, preprocessing is done image by image in a `PyDataset`."""
+def theirs(kind, x, y, seed, batch_size=128):
     keras.utils.set_random_seed(seed)
     first = [layers.Normalization()]
     first[0].adapt(x[:2000])
     if kind == "images":
         first += [layers.RandomTranslation(SHIFT, SHIFT), layers.RandomRotation(TURN)]
     last = layers.Dense(int(y.max()) + 1, activation="softmax")
-    model = keras.Sequential(
-        [keras.Input(x.shape[1:]), *(() if on_host else first), *BODIES[kind](), last]
-    )
+    model = keras.Sequential([keras.Input(x.shape[1:]), *first, *BODIES[kind](), last])
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
-    return _steady(model, x, y, batch_size, _OneByOne if on_host else None)
+    return _steady(model, x, y, batch_size)
 
 
-def _steady(model, x, y, batch_size, dataset=None):
+def _steady(model, x, y, batch_size):
     """Validation included. The first epoch, which compiles, is left out."""
     timer, cut = EpochTimer(), len(x) * 11 // 12
     parts = (x[:cut], y[:cut]), (x[cut:], y[cut:])
     settings = {"epochs": 4, "callbacks": [timer], "verbose": 0, "batch_size": batch_size}
-    if dataset:
-        parts = (dataset(*parts[0], settings.pop("batch_size")),), (x[cut:] / 255, y[cut:])
     model.fit(*parts[0], validation_data=parts[1], **settings)
     return median(timer.seconds[1:])
 
 
-class _OneByOne(keras.utils.PyDataset):
-    def __init__(self, x, y, batch_size):
-        super().__init__()
-        self.x, self.y, self.size, self.rng = x, y, batch_size, np.random.default_rng(0)
+def rows(folder, kind):
+    if kind == "table":
+        frame = pd.read_csv(f"{folder}/california_housing/housing.csv.gz").dropna()
+        y = pd.factorize(frame.pop("ocean_proximity"))[0]
+        order = np.random.default_rng(0).permutation(len(y))
+        return frame.to_numpy("float32")[order], y[order]
+    x, y, *_ = load(image_file(folder))
+    return (x[:8000, ..., None] if kind == "images" else x[:8000].astype("float32")), y[:8000]
 
-    def __len__(self):
-        return math.ceil(len(self.x) / self.size)
 
-    def __getitem__(self, number):
-        rows = slice(number * self.size, (number + 1) * self.size)
-        return np.stack([self._changed(image) for image in self.x[rows]]), self.y[rows]
+def measure(folder):
+    """For each kind of data and each seed, the seconds of a steady epoch on both sides."""
+    found = {}
+    for kind in WORK:
+        x, y = rows(folder, kind)
+        found[kind] = [[side(kind, x, y, seed) for side in (ours, theirs)] for seed in SEEDS]
+    return found
 
-    def _changed(self, image):
-        turn, *shifts = self.rng.uniform(-1, 1, 3)
-        shift = tuple(SHIFT * len(image) * s for s in shifts)
-        moved = Image.fromarray(image[..., 0]).rotate(
-            360 * TURN * turn, Image.Resampling.BILINEAR, translate=shift
-        )
-        return np.asarray(moved, "float32")[..., None] / 255
+
+def main(folder):
+    header("A steady epoch, against stock Keras")
+    for backend, name in (("tensorflow", "TensorFlow"), ("jax", "JAX")):
+        found = in_fresh_process("peers.stock_keras", env={"KERAS_BACKEND": backend}, folder=folder)
+        for kind, pairs in found.items():
+            own, stock = (f"{median(side):.3f} s" for side in zip(*pairs, strict=True))
+            ratio, least = median(b / a for a, b in pairs), 3 if kind == "table" else 1
+            report(f"{WORK[kind]}, {name}", own, f"{least} times", ratio > least, peer=stock)
+
+
+if __name__ == "__main__":
+    run_script(main, measure)

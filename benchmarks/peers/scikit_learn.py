@@ -1,19 +1,25 @@
 """Tables and text: the test score after a minute, beside scikit-learn on the same rows.
 
-Usage: python benchmarks/tabular.py DATA_FOLDER [NAME...]
+Usage: python -m benchmarks.peers.scikit_learn DATA [NAME...]
 
 Where a data set has no test rows of its own, every fifth row is held out, starting with the first.
 """
 
 import argparse
-import json
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _common import HERE, header, in_fresh_process, memory_gb, report, serve
+
+from benchmarks._common import (
+    RESULTS,
+    header,
+    in_fresh_process,
+    memory_gb,
+    report,
+    run_script,
+)
 
 # The file, the target, the score, and its goal. Without one, the goal is the peer's score.
 SETS = {
@@ -111,7 +117,7 @@ def large(rows, seconds):
 
 
 def report_scale(seconds):
-    run = in_fresh_process("tabular.py", rows=1_000_000, seconds=seconds)
+    run = in_fresh_process("peers.scikit_learn", rows=1_000_000, seconds=seconds)
     report("  Trials", f"\n{run['leaderboard']}")
     measured = f"after {run['first']:.1f} s; the search takes {run['seconds']:.1f} s"
     report("A million rows of 50 columns, a first model", measured, "15 s", run["first"] <= 15)
@@ -120,29 +126,28 @@ def report_scale(seconds):
     report("Its peak memory beyond the imports", measured, "4 times", ratio <= 4)
 
 
-def main():
+def main(*words):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("names", nargs="*", default=[*SETS, "scale"])
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seed", type=int, default=0)
-    arguments = vars(parser.parse_args())
+    arguments = vars(parser.parse_args(words))
     header(f"Test scores after {arguments['seconds']:g} s, with seed {arguments['seed']}")
-    (HERE / "results").mkdir(exist_ok=True)
     for name in arguments.pop("names"):
         if name == "scale":
             report_scale(arguments["seconds"])
             continue
-        run, (*_, score, goal) = in_fresh_process("tabular.py", name=name, **arguments), SETS[name]
-        (HERE / "results" / f"{name}.csv").write_text(run["leaderboard"])
+        run, (*_, score, goal) = (
+            in_fresh_process("peers.scikit_learn", name=name, **arguments),
+            SETS[name],
+        )
+        (RESULTS / f"{name}.csv").write_text(run["leaderboard"])
         goal = goal or run["peer"]
         met = run["ours"] >= goal if score == "accuracy" else run["ours"] <= goal
-        measured = f"{run['ours']:.5g} in {run['seconds']:.1f} s (peer {run['peer']:.5g})"
-        report(f"{name}, {score}", measured, f"{goal:.5g}", met)
+        measured = f"{run['ours']:.5g}"
+        report(f"{name}, {score}", measured, f"{goal:.5g}", met, peer=f"{run['peer']:.5g}")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] and sys.argv[1].startswith("{"):
-        serve(large if "rows" in json.loads(sys.argv[1]) else quality)
-    else:
-        main()
+    run_script(main, lambda **task: (large if "rows" in task else quality)(**task))

@@ -1,6 +1,6 @@
 """Learns the portfolios for tables on a CPU and on a GPU, from the learning half of the suite.
 
-Usage: python benchmarks/portfolio.py DATA_FOLDER
+Usage: python -m benchmarks.tools.portfolio DATA
 
 Every candidate is trained once on every table, and its out-of-fold predictions are kept in
 benchmarks/results/portfolio/, from which a run that was cut off goes on. Candidates are then
@@ -15,20 +15,25 @@ from __future__ import annotations
 import json
 import os
 import random
-import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-import _suite
 import numpy as np
-from _common import HERE, in_fresh_process, serve
 from scipy import stats
 
-RESULTS = HERE / "results" / "portfolio"
-SHIPPED = HERE.parent / "fastak" / "blocks" / "tabular" / "portfolio.json"
+from benchmarks import _tables
+from benchmarks._common import (
+    RESULTS,
+    ROOT,
+    in_fresh_process,
+    run_script,
+)
+
+STORED = RESULTS / "portfolio"
+SHIPPED = ROOT / "fastak" / "blocks" / "tabular" / "portfolio.json"
 # To save time, a table of over the first number of rows gets one holdout, and at most the second.
 CROSS_VALIDATED_ROWS, MAX_ROWS = 2500, 15_000
 MEMBERS = 3  # of a blend of cross-validated trials
@@ -108,7 +113,7 @@ def evaluate(folder: str, name: str) -> dict[str, Any]:
         dataset = state.problem.dataset
         predictions, seconds = zip(*results, strict=True)
         targets = dataset.targets(dataset.scored_rows)[0]
-        np.savez(RESULTS / f"{name}.npz", predictions=predictions, seconds=seconds, targets=targets)
+        np.savez(STORED / f"{name}.npz", predictions=predictions, seconds=seconds, targets=targets)
 
     class Listed(Tuner):
         def ask(self, state: Any) -> Proposal | None:
@@ -116,8 +121,8 @@ def evaluate(folder: str, name: str) -> dict[str, Any]:
 
     results, compiling = [], {}
     warnings.simplefilter("ignore")
-    x, y = _suite.load(folder, name)
-    is_regression = _suite.TABLES[name].kind == "values"
+    x, y = _tables.load(folder, name)
+    is_regression = _tables.TABLES[name].kind == "values"
     task = ak.StructuredDataRegressor if is_regression else ak.StructuredDataClassifier
     split = 0.4 if len(y) > CROSS_VALIDATED_ROWS else None
     model = task(max_trials=1000, seed=0, verbose=0, ensemble=False, tuner=Listed)
@@ -193,15 +198,17 @@ def choose(tables: Sequence[Results], device: str) -> list[int]:
 
 def stored_results(folder: str) -> list[Results]:
     def run(name: str) -> Results:
-        if not (file := RESULTS / f"{name}.npz").exists():
-            in_fresh_process("portfolio.py", env={"OMP_NUM_THREADS": "1"}, folder=folder, name=name)
+        if not (file := STORED / f"{name}.npz").exists():
+            in_fresh_process(
+                "tools.portfolio", env={"OMP_NUM_THREADS": "1"}, folder=folder, name=name
+            )
             print(f"Evaluated {name}", flush=True)
         with np.load(file) as arrays:
             return Results(**arrays)
 
-    RESULTS.mkdir(parents=True, exist_ok=True)
+    STORED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(run, _suite.LEARNING))
+        return list(pool.map(run, _tables.LEARNING))
 
 
 def main(folder: str) -> None:
@@ -214,4 +221,4 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(evaluate) if sys.argv[1].startswith("{") else main(sys.argv[1])
+    run_script(main, evaluate)

@@ -1,19 +1,24 @@
 """Checks that a change leaves seeded searches as they were, beside another checkout of fastak.
 
-Usage: python benchmarks/same_search.py OTHER_CHECKOUT
+Usage: python -m benchmarks.tools.same_search OTHER_CHECKOUT
 
 Each task gets `max_trials=6` on generated data. The leaderboards have to agree in all but seconds,
 and scores and predictions to rounding.
 """
 
-import json
-import subprocess
 import sys
 import warnings
 
 import numpy as np
 import pandas as pd
-from _common import HERE, header, report
+
+from benchmarks._common import (
+    ROOT,
+    header,
+    in_fresh_process,
+    report,
+    run_script,
+)
 
 ROUNDING = 1e-3  # of float32, after some hundred steps have carried it along
 
@@ -52,27 +57,23 @@ def run(checkout):
             "scores": board["score"].tolist(),
             "predictions": np.asarray(predict(data.get("x")), float).ravel().tolist(),
         }
-    print(json.dumps(found))
+    return found
 
 
 def main(other):
     header("Seeded searches, beside another checkout")
     theirs, ours = (
-        json.loads(subprocess.check_output([sys.executable, __file__, "--run", checkout]))
-        for checkout in (other, HERE.parent)
+        in_fresh_process("tools.same_search", checkout=checkout) for checkout in (other, ROOT)
     )
-    agreed = []
     for task, found in ours.items():
         same = found["trials"] == theirs[task]["trials"]
         gaps = [
             np.abs(np.subtract(found[part], theirs[task][part])).max() if same else np.inf
             for part in ("scores", "predictions")
         ]
-        agreed.append(max(gaps) <= ROUNDING)
         measured = f"scores within {gaps[0]:.1e}, predictions within {gaps[1]:.1e}"
-        report(task, measured if same else "other trials", "the same", bool(agreed[-1]))
-    return not all(agreed)
+        report(task, measured if same else "other trials", "the same", max(gaps) <= ROUNDING)
 
 
 if __name__ == "__main__":
-    sys.exit(run(sys.argv[2]) if sys.argv[1] == "--run" else main(sys.argv[1]))
+    run_script(main, run)

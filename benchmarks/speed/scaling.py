@@ -1,10 +1,25 @@
-"""One search on a private Ray, in which every trial costs the same."""
+"""Trials on two one-core Ray workers against one, and what a trial costs the driver.
+
+Usage: python -m benchmarks.speed.scaling DATA [seconds]
+
+Ray runs in a network namespace of its own. In each arm, all processes share as many cores as there
+are workers.
+"""
 
 import os
 import statistics
+import sys
 import time
 
-from _common import load, serve
+from benchmarks._common import (
+    header,
+    image_file,
+    in_fresh_process,
+    load,
+    report,
+    run_script,
+)
+from tests import namespace
 
 ROWS = 6000
 
@@ -40,9 +55,9 @@ def measure(data, workers, seconds):
         seed=0,
         verbose=0,
     )
-    start = time.perf_counter()
+    began = time.perf_counter()
     model.fit(x[:ROWS], y[:ROWS], epochs=1, validation_split=0.1)
-    whole = time.perf_counter() - start
+    whole = time.perf_counter() - began
     trials = [
         t for t in model._state.rows if t.values and t.status == "completed" and t.epochs == 1
     ]
@@ -55,5 +70,24 @@ def measure(data, workers, seconds):
     }
 
 
+def main(folder, seconds=120):
+    if reason := namespace.why_not():
+        sys.exit(reason)
+    seconds = float(seconds)
+    header(f"Trials of one cost in {seconds:g} s on Ray, with start-up and shutdown")
+    runs = {}
+    for workers in (1, 2):
+        task = {"data": image_file(folder), "workers": workers, "seconds": seconds}
+        runs[workers] = run = in_fresh_process("speed.scaling", prefix=namespace.PREFIX, **task)
+        most = seconds + max(0.05 * seconds, 2)
+        measured = (
+            f"{run['trials']} trials of {run['each']:.2f} s in {run['seconds']:.1f} s, the first "
+            f"after {run['first']:.0f} s; the driver used {run['driver']:.3f} s of CPU for each"
+        )
+        report(f"{workers} worker(s)", measured, f"ends in {most:g} s", run["seconds"] <= most)
+    ratio = runs[2]["trials"] / runs[1]["trials"]
+    report("Two workers against one", f"{ratio:.2f} times the trials", "1.7", ratio >= 1.7)
+
+
 if __name__ == "__main__":
-    serve(measure)
+    run_script(main, measure)
