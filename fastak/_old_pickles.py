@@ -1,11 +1,24 @@
-"""Keeps the first release's pickles opening. They name private modules that have since moved."""
+"""Keeps earlier releases' pickles opening. They name old modules and lack new attributes."""
 
 import pkgutil
 import sys
 import types
 from typing import Any
 
+from fastak import blocks, tasks
 from fastak._records import Member, Trial
+
+# For each class, the attributes that some release did not have, and what they stand for.
+_ADDED: dict[type, dict[str, Any]] = {
+    tasks.StructuredDataClassifier: {"pretrained": None, "monotone": None},
+    tasks.StructuredDataRegressor: {"pretrained": None, "monotone": None},
+    tasks.Regressor: {"quantiles": None, "non_negative": None},
+    tasks.TimeseriesForecaster: {"point": "auto"}
+    | dict.fromkeys(("season", "non_negative", "pretrained", "holidays")),
+    blocks.StructuredDataBlock: {"pretrained": None},
+    blocks.TextBlock: {"pretrained": None},
+    blocks.TextInput: {"text_column": None},
+}
 
 
 class _OldTrial:
@@ -59,5 +72,8 @@ def _stand_in(path: str, places: dict[str, str]) -> None:
     vars(sys.modules.setdefault(path, types.ModuleType(path)))["__getattr__"] = find
 
 
+for _kind, _defaults in _ADDED.items():
+    for _name, _value in _defaults.items():
+        setattr(_kind, _name, _value)
 for _path, _places in _MOVED.items():
     _stand_in(f"fastak.{_path}", _places)

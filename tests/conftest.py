@@ -1,6 +1,5 @@
 import contextlib
 import gc
-import importlib
 import os
 import types
 from pathlib import Path
@@ -95,16 +94,7 @@ def pretend_gpu(monkeypatch):
 def clock(monkeypatch):
     """Time that passes only in training: `step` seconds a step, and `compiling` for each model."""
     clock = types.SimpleNamespace(now=0.0, step=0.01, compiling=1.0)
-    timed = (
-        "tuners._budget",
-        *(
-            f"training._{name}"
-            for name in ("cohort", "compiled", "fitter", "on_device", "schedule", "trainer")
-        ),
-    )
-    for name in timed:
-        module = importlib.import_module(f"fastak.{name}")
-        monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr("fastak._clock.now", lambda: clock.now)
     monkeypatch.setattr(KernelManager, "throughput", lambda self: 0.0)  # so the rate is assumed
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)  # so that no other thread turns the clock
     call = CompiledModel._call

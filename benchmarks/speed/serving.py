@@ -104,6 +104,7 @@ def measure(path, name):
             dict(zip((x.name for x in session.get_inputs()), inputs, strict=True)),
             ONNX_BATCH if name in TABLES else 256,
         )
+        feed = {n: x.astype("float32") for n, x in feed.items()} if name == "images" else feed
         starts = range(0, count, size)
         return lambda: [
             session.run(None, {n: x[k : k + size] for n, x in feed.items()}) for k in starts

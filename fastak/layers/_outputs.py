@@ -151,7 +151,7 @@ class Quantiles(Layer):
 
 @register
 class MemberMean(Layer):
-    """The mean answer of the ensemble that `Members` began."""
+    """Averages the answers of the branches that `Members` began."""
 
     def call(self, inputs: Any) -> Any:
         return ops.mean(inputs, axis=1)

@@ -37,7 +37,7 @@ class Programs:
         self.many_rows = min(_ROWS_FOR_XLA, _STEPS_FOR_XLA // max(steps, 1))
         is_optional = framework.RUNS_WITHOUT_XLA and config.xla and not (config.gpu or config.eager)
         self._is_open = is_optional and not users_code(model)
-        self._is_table = self._is_open and is_table
+        self._is_table, self._is_warm = self._is_open and is_table, False
 
         # As plain tensors, the weights cost a call far less than as variables.
         values = [(x, ops.stop_gradient(x.value)) for x in model.variables if self._is_open]
@@ -67,6 +67,9 @@ class Programs:
 
     def __call__(self, inputs: Sequence[np.ndarray], *, many: bool) -> list[np.ndarray]:
         if self._is_table and len(inputs[0]) == 1:
+            if not self._is_warm:  # so that a service's first larger batch does not stall
+                self._few(*inputs)
+                self._is_warm = True
             return framework.to_host(self._many(*map(_at_full_width, inputs)))
         if (pieces := len(inputs[0]) // LENGTHS[-1]) > 1:
             # Short pieces stay in the cache, and with two at a time no core waits for Python.

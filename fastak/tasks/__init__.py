@@ -4,6 +4,7 @@ from fastak.tasks._forecaster import TimeseriesForecaster
 from fastak.tasks._image import ImageClassifier, ImageRegressor
 from fastak.tasks._loading import load
 from fastak.tasks._table import StructuredDataClassifier, StructuredDataRegressor
+from fastak.tasks._task import Regressor
 from fastak.tasks._text import TextClassifier, TextRegressor
 
 __all__ = [

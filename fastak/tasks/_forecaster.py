@@ -91,12 +91,11 @@ class TimeseriesForecaster(AutoModel):
     loss: Any
     metrics: Any
     lookback: int | None
-    # Older pickles lack these.
-    season: int | Sequence[int] | None = None
-    non_negative: bool | None = None
-    point: str = "auto"
-    pretrained: bool | Folder = None
-    holidays: Any = None
+    season: int | Sequence[int] | None
+    non_negative: bool | None
+    point: str
+    pretrained: bool | Folder
+    holidays: Any
 
     @_checks.strict
     def __init__(

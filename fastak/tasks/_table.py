@@ -17,8 +17,8 @@ class _TableTask(Explaining):
     column_types: Mapping[str, str] | None
     missing_values: Sequence[Any] | None
     read_options: Mapping[str, Any] | None
-    pretrained: bool | Folder = None  # the first release's pickles lack it
-    monotone: Mapping[str, int] | None = None
+    pretrained: bool | Folder
+    monotone: Mapping[str, int] | None
 
     def _build_graph(self) -> tuple[Any, Any]:
         table = StructuredDataInput(

@@ -90,8 +90,8 @@ class Classifier(Task):
 
 class Regressor(Task):
     output_dim: int | None
-    quantiles: Sequence[float] | None = None  # older pickles lack these two
-    non_negative: bool | None = None
+    quantiles: Sequence[float] | None
+    non_negative: bool | None
 
     @_checks.strict
     def predict_quantiles(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import math
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from fastak import _clock
 from fastak._records import Weights
 from fastak.backend import (
     ExecutionConfig,
@@ -39,14 +39,14 @@ from fastak.training.device._feed import SCORE, TRAIN, Call, Feed, Stretch
 
 
 class Scored(NamedTuple):
-    """One member on some rows: their `Scorer.terms`, summed, and the predictions on the device."""
+    """One instance on some rows: their `Scorer.terms`, summed, and the predictions on the device."""
 
     sums: np.ndarray
     predictions: Slot
 
 
 class EpochEnd(NamedTuple):
-    """One member at the end of an epoch."""
+    """One instance at the end of an epoch."""
 
     weights: Slot
     validation: Scored
@@ -57,8 +57,8 @@ class Outcome(NamedTuple):
     """What a call gave.
 
     Attributes:
-        losses: For each stretch, each member's mean loss over the steps.
-        ends: For each stretch that was scored, each member's results.
+        losses: For each stretch, each instance's mean loss over the steps.
+        ends: For each stretch that was scored, each instance's results.
         state: The stack's at the end of the call, if its last stretch was scored.
     """
 
@@ -113,7 +113,7 @@ class CompiledModel(OnDevice):
         outputs = [x.shape[1:] for x in self.model.outputs]
         self._program = Program(self.step, self.layout, config, outputs, problem.scorer.term_count)
         blank = framework.to_host([variable.value for variable in self.step.variables])
-        self._blank = Snapshot(blank, self.step.stacked).member(0)
+        self._blank = Snapshot(blank, self.step.stacked).instance(0)
         self._info, self._fitted = info, dict[tuple[int, bytes], list[np.ndarray]]()
 
     @property
@@ -142,13 +142,13 @@ class CompiledModel(OnDevice):
         return self._fitted[key]
 
     def start(self, info: CandidateInfo, weights: Weights) -> Slot:
-        """The state of a member of `info`'s trial before its first step."""
+        """The state of an instance of `info`'s trial before its first step."""
         assert info.recipe is not None
         recipe = info.recipe.scaled(self.batch_size, self._problem.rows)
-        return Slot(Snapshot(self.step.member_state(self._blank, weights, recipe, info.numbers)))
+        return Slot(Snapshot(self.step.instance_state(self._blank, weights, recipe, info.numbers)))
 
     def pack(self, slots: Sequence[Slot]) -> Snapshot:
-        """Make the state of a stack of these members. The first also fills the spare places."""
+        """Make the state of a stack of these instances. The first also fills the spare places."""
         slots = [*slots, *[slots[0]] * (self.width - len(slots))]
         sources = list({id(slot.snapshot): slot.snapshot for slot in slots}.values())
         if not any(source.is_on_host for source in sources):
@@ -197,8 +197,8 @@ class CompiledModel(OnDevice):
         )
 
     def run(self, feed: Feed, folds: Sequence[int], stretches: Sequence[Stretch]) -> Outcome:
-        """Train and score the stack, whose members have these folds."""
-        start, program = time.monotonic(), self._program
+        """Train and score the stack, whose instances have these folds."""
+        start, program = _clock.now(), self._program
         steps = np.array([len(stretch.lr_factors) for stretch in stretches])
         scored = [number for number, stretch in enumerate(stretches) if stretch.is_scored]
         losses = np.zeros((len(stretches), self.width))
@@ -206,7 +206,7 @@ class CompiledModel(OnDevice):
             found, sums = self._call(*call)
             losses += np.where(call.counts[:, TRAIN, None], found, 0)[: len(stretches)]
         if steps.any() and not self._was_cold(TRAIN, start):
-            self.timer.record(time.monotonic() - start, int(steps.sum()), len(scored))
+            self.timer.record(_clock.now() - start, int(steps.sum()), len(scored))
         losses /= np.maximum(steps, 1)[:, None]
         if not scored:
             return Outcome(losses, [], None)
@@ -214,31 +214,31 @@ class CompiledModel(OnDevice):
         outputs, weights = program.outputs(records), program.weights(records, state)
         parts = range(feed.batches[0]), range(feed.batches[0], sum(feed.batches))
 
-        def end(stretch: int, member: int) -> EpochEnd:
+        def end(stretch: int, instance: int) -> EpochEnd:
             validation, training = (
                 Scored(
-                    program.sums_of(sums, stretch, member, batches),
-                    program.predictions(outputs, stretch, member, batches),
+                    program.sums_of(sums, stretch, instance, batches),
+                    program.predictions(outputs, stretch, instance, batches),
                 )
                 for batches in parts
             )
-            return EpochEnd(weights(stretch, member), validation, training)
+            return EpochEnd(weights(stretch, instance), validation, training)
 
-        ends = [[end(number, member) for member in range(len(folds))] for number in scored]
+        ends = [[end(number, instance) for instance in range(len(folds))] for number in scored]
         return Outcome(losses, ends, state if stretches[-1].is_scored else None)
 
     def begin_compiling(self, feed: Feed) -> None:
         """Compile in the background, unless some layer has yet to bake in what it learns."""
         if SCORE not in self._warm and not caching_layers(self.model):
-            call, start = feed.probe(), time.monotonic()
+            call, start = feed.probe(), _clock.now()
             self._loops.compile(*call)
-            self.compile_seconds += time.monotonic() - start
+            self.compile_seconds += _clock.now() - start
 
     def compile_scoring(self, feed: Feed) -> None:
         """Compile scoring now, and time it, so that a schedule can leave room for it."""
         if SCORE in self._warm:
             return
-        call, start = feed.probe(), time.monotonic()
+        call, start = feed.probe(), _clock.now()
         self._timed(call)
         self._was_cold(SCORE, start)
         batch = self._timed(call) - self._timed(call._replace(counts=0 * call.counts))
@@ -252,9 +252,9 @@ class CompiledModel(OnDevice):
         self.run(feed, [0], [Stretch(0, 0, np.zeros(self.layout.block, "int32"), 0)])
 
     def _timed(self, call: Call) -> float:
-        start = time.monotonic()
+        start = _clock.now()
         self._call(*call)
-        return time.monotonic() - start
+        return _clock.now() - start
 
     def _call(self, arguments: Any, counts: np.ndarray) -> list[np.ndarray]:
         """Run the program, and wait for its losses and its sums."""
@@ -264,18 +264,18 @@ class CompiledModel(OnDevice):
     def _regrouped(self, slots: Sequence[Slot], sources: Sequence[Snapshot]) -> Snapshot:
         arrays = sources[0].arrays
         for source in sources:
-            members = [slot.member if slot.snapshot is source else -1 for slot in slots]
-            arrays = self._adopt(arrays, source.arrays, np.array(members, "int64"))
+            instances = [slot.instance if slot.snapshot is source else -1 for slot in slots]
+            arrays = self._adopt(arrays, source.arrays, np.array(instances, "int64"))
         return Snapshot(arrays, self.step.stacked)
 
     @functools.cached_property
     def _adopt(self) -> Callable[..., list[Any]]:
-        """Copies members from another stack to the places for which `members` is not -1."""
+        """Copies instances from another stack to the places for which `instances` is not -1."""
 
-        def adopt(arrays: list[Any], others: list[Any], members: Any) -> list[Any]:
-            taken, found = ops.cast(ops.maximum(members, 0), INT), []
+        def adopt(arrays: list[Any], others: list[Any], instances: Any) -> list[Any]:
+            taken, found = ops.cast(ops.maximum(instances, 0), INT), []
             for own, other, stacked in zip(arrays, others, self.step.stacked, strict=True):
-                chosen = ops.reshape(members >= 0, (-1, *[1] * (len(own.shape) - 1)))
+                chosen = ops.reshape(instances >= 0, (-1, *[1] * (len(own.shape) - 1)))
                 found.append(
                     ops.where(chosen, framework.gather(other, taken), own) if stacked else own
                 )

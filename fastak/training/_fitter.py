@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fastak import _clock
 from fastak._records import Status
 from fastak.backend import has_device
 from fastak.blocks import BASELINE
@@ -94,7 +94,7 @@ class GradientFreeFitter(Fitter):
     """Fits one fold of a baseline, trees or a linear model. All but a baseline take one epoch."""
 
     def _fit(self, compiled: GradientFreeModel, setup_seconds: Callable[[], float]) -> None:
-        start, (run,), problem = time.monotonic(), self.runs, self._problem
+        start, (run,), problem = _clock.now(), self.runs, self._problem
         if self._is_too_late:
             run.end(Status.STOPPED)
             return
@@ -111,9 +111,9 @@ class GradientFreeFitter(Fitter):
             )
         scored = max(len(fold.validation) for fold in self.request.folds)
         size = min(scored, 8 * compiled.batch_size) or min(len(fold.train), compiled.batch_size)
-        fitted = time.monotonic()
+        fitted = _clock.now()
         found = compiled.predict(fold.validation, size) if len(fold.validation) else []
-        is_hurried = self._turn.deadline.seconds_left < 10 * (time.monotonic() - fitted) - 1
+        is_hurried = self._turn.deadline.seconds_left < 10 * (_clock.now() - fitted) - 1
         check_finite(found or weights)
         predictions = [Slot(Snapshot(found))]
         scores = pooled(problem, predictions, [fold.validation])[1]
@@ -130,4 +130,4 @@ class GradientFreeFitter(Fitter):
             run.history.update({name: [score] for name, score in logs.items()})
             self._report(1, 1)
         run.end(Status.COMPLETED)
-        self.epoch_seconds = time.monotonic() - start
+        self.epoch_seconds = _clock.now() - start

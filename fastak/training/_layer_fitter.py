@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +13,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from fastak import _clock
 from fastak.backend import ExecutionConfig, framework, keras_internals, trim_heap, without_spinning
 from fastak.blocks import Candidate
 from fastak.data import Dataset, Fold, Source, labelled, targets_of
@@ -70,7 +70,7 @@ class LayerFitter:
         if estimator_layers and 4 * len(rows) * size > LARGE_DATA_BYTES:
             trim_heap()  # or what reading and scoring have left there would add to the peak
         flops = sum(layer.fit_flops() for _, layer in estimator_layers if not layer.samples_itself)
-        seconds = limits.get("deadline", math.inf) - time.monotonic()
+        seconds = limits.get("deadline", math.inf) - _clock.now()
         affordable = max(seconds * _HURRIED_RATE / flops, _MIN_FIT_ROWS) if flops else math.inf
         for done, (head, layer) in enumerate(estimator_layers):
             most, name = (

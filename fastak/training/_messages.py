@@ -29,7 +29,7 @@ class TrainRequest:
     Attributes:
         companions: The rest of the cohort, which share its program and all else that is said here.
             Only a candidate that `is_swappable` can have any.
-        width: How many members to stack, if the model and the device allow it.
+        width: How many instances to stack, if the model and the device allow it.
         epochs: The length of the schedule, which need not be whole.
         reach: The epochs that are expected to fit into `seconds`.
         seconds: For everything, compilation included. The schedule shrinks to end in time.

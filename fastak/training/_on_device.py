@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
+from fastak import _clock
 from fastak._records import Weights
 from fastak.backend import (
     ExecutionConfig,
@@ -32,7 +32,7 @@ class OnDevice:
 
     Attributes:
         compile_seconds: All the time that it has spent compiling.
-        width: How many members it trains at a time.
+        width: How many instances it trains at a time.
     """
 
     width = 1
@@ -72,7 +72,7 @@ class OnDevice:
     def _was_cold(self, function: Any, start: float) -> bool:
         cold = function not in self._warm
         self._warm.add(function)
-        self.compile_seconds += cold * (time.monotonic() - start)
+        self.compile_seconds += cold * (_clock.now() - start)
         return cold
 
 
@@ -81,7 +81,7 @@ class GradientFreeModel(OnDevice):
 
     def predict(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
         """One array a head, computed in batches of `size`."""
-        start, found = time.monotonic(), []
+        start, found = _clock.now(), []
         for data, batches in self.data.over(in_order(rows, size)):
             found += framework.to_host([x for batch in batches for x in self._forward(data, batch)])
         self._was_cold(size, start)

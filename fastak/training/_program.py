@@ -30,10 +30,10 @@ class Program:
         terms: How many sums give the scores.
 
     Attributes:
-        losses: By stretch and member, the sum over that stretch's steps.
-        sums: By stretch and scored batch, each member's `Scorer.terms`.
+        losses: By stretch and instance, the sum over that stretch's steps.
+        sums: By stretch and scored batch, each instance's `Scorer.terms`.
         records: Each head's predictions likewise. Then, if a call can hold several epochs, each
-            member's float32 weights by stretch, as one vector.
+            instance's float32 weights by stretch, as one vector.
     """
 
     def __init__(
@@ -62,43 +62,45 @@ class Program:
         self.variables = [*step.variables, self.losses, self.sums, *self.records]
         self.loops = [Loop(self._train, layout.block), Loop(self._score), Loop(self._keep)]
 
-    def sums_of(self, sums: np.ndarray, stretch: int, member: int, batches: range) -> np.ndarray:
-        return self._of_stretch(sums, stretch, batches)[:, member].sum(axis=0, dtype="float64")
+    def sums_of(self, sums: np.ndarray, stretch: int, instance: int, batches: range) -> np.ndarray:
+        return self._of_stretch(sums, stretch, batches)[:, instance].sum(axis=0, dtype="float64")
 
     def outputs(self, records: Sequence[Any]) -> Snapshot:
         """The part of a call's records that `predictions` reads."""
         return Snapshot(records[: self._heads])
 
-    def predictions(self, outputs: Snapshot, stretch: int, member: int, batches: range) -> Slot:
+    def predictions(self, outputs: Snapshot, stretch: int, instance: int, batches: range) -> Slot:
         """One array a head, with the rows that fill up the last batch."""
 
         def take(arrays: list[np.ndarray]) -> list[np.ndarray]:
-            own = (self._of_stretch(x, stretch, batches)[:, member] for x in arrays)
+            own = (self._of_stretch(x, stretch, batches)[:, instance] for x in arrays)
             return [np.concatenate(x) for x in own]
 
         return Slot(outputs, take=take)
 
     def weights(self, records: Sequence[Any], state: Snapshot) -> Callable[[int, int], Slot]:
-        """Give the weights by stretch and member, from a call's records and its last state.
+        """Give the weights by stretch and instance, from a call's records and its last state.
 
         They all share one snapshot, which is therefore copied to the host only once.
         """
         if not self._kept:
             last = state.part(self._step.delivered)
-            return lambda stretch, member: Slot(last, member)
+            return lambda stretch, instance: Slot(last, instance)
         # What is not float32 does not change in training.
         others = [at for place, at in enumerate(self._step.delivered) if place not in self._kept]
         source = Snapshot([records[-1], *state.part(others).arrays])
         return lambda *place: Slot(source, take=functools.partial(self._unflattened, *place))
 
-    def _unflattened(self, stretch: int, member: int, arrays: list[np.ndarray]) -> list[np.ndarray]:
+    def _unflattened(
+        self, stretch: int, instance: int, arrays: list[np.ndarray]
+    ) -> list[np.ndarray]:
         (vectors, *others), found, start = arrays, [], 0
         for place, shape in enumerate(self._shapes):
             if place in self._kept:
                 start += (size := math.prod(shape))
-                found.append(vectors[stretch, member, start - size : start].reshape(shape).copy())
+                found.append(vectors[stretch, instance, start - size : start].reshape(shape).copy())
             else:
-                found.append(np.array(others.pop(0).reshape(-1, *shape)[member]))
+                found.append(np.array(others.pop(0).reshape(-1, *shape)[instance]))
         return found
 
     def _of_stretch(self, array: np.ndarray, stretch: int, batches: range) -> np.ndarray:
@@ -110,7 +112,7 @@ class Program:
         lines = line + framework.gather(given["shifts"], stretch)
         lines = ops.where(lines < given["steps"], lines, lines - given["steps"])
         epoch = framework.gather(given["epochs"], stretch)
-        rows = _rows(given["order"], given["members"], lines)
+        rows = _rows(given["order"], given["instances"], lines)
         (loss,) = self._step.train(given["columns"], rows, lr_factor, epoch)
         losses = ops.convert_to_tensor(self.losses)
         totals = ops.where(index > 0, losses, 0.0) + ops.reshape(loss, (1, -1))
@@ -120,7 +122,7 @@ class Program:
         self.losses.assign(ops.where(is_now[:, None], totals, losses))
 
     def _score(self, given: Any, stretch: Any, index: Any) -> None:
-        rows = _rows(given["scored"], given["members"], ops.cast(index, INT))
+        rows = _rows(given["scored"], given["instances"], ops.cast(index, INT))
         with framework.full_precision(self._gpu):
             found = self._step.score(given["columns"], rows)
         at = ops.cast(stretch * self._layout.scored_batches + index, INT) + given["scored_before"]
@@ -136,10 +138,10 @@ class Program:
             framework.put(self.records[-1], stretch, ops.concatenate(flat, axis=1))
 
 
-def _rows(table: Any, members: Any, lines: Any) -> Any:
-    """Look up a batch for each member in turn, in a table of (folds, lines, places)."""
+def _rows(table: Any, instances: Any, lines: Any) -> Any:
+    """Look up a batch for each instance in turn, in a table of (folds, lines, places)."""
     _, length, size = table.shape
-    places = (members[:, None] * length + lines) * size + ops.arange(size, dtype=members.dtype)
+    places = (instances[:, None] * length + lines) * size + ops.arange(size, dtype=instances.dtype)
     return _entry(table, ops.reshape(places, (-1,)))
 
 

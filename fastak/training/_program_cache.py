@@ -198,7 +198,7 @@ class ProgramCache:
             arguments = problem, built, config, self._dataset(built, config), size
         if info.gradient_free:
             return GradientFreeModel(*arguments)
-        # In float16 the members would share a loss scale, which one that diverges would ruin.
+        # In float16 the instances would share a loss scale, which one that diverges would ruin.
         without_xla = framework.RUNS_WITHOUT_XLA and not config.xla
         if config.eager or without_xla or config.precision == "mixed_float16":
             self._widths[info.program] = 1

@@ -36,7 +36,7 @@ class Run:
 
     Attributes:
         indices: The folds' places in the request.
-        states: Of each fold's member at the end of the last epoch, to go on from after a fault.
+        states: Of each fold's instance at the end of the last epoch, to go on from after a fault.
         best: What to deliver. That is the best epoch, or for one small fold of several the last.
         order: The `weight_order` of the model whose weights the slots hold.
         epochs: How far training has got.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
-import time
 from collections.abc import Sequence
 
 import numpy as np
+
+from fastak import _clock
 
 LR_FACTOR_SCALE = 1 << 24  # a step's factor travels to the device as a whole number of these parts
 _WARM_UP = 0.15  # of a run; a judgement, near the 10 to 30% that one-cycle schedules use
@@ -40,14 +41,14 @@ class Deadline:
 
     @property
     def seconds_left(self) -> float:
-        return self._end - time.monotonic()
+        return self._end - _clock.now()
 
     def after(self, share: float) -> float:
         """The moment at which `share` of the time that is left now has passed."""
-        return time.monotonic() + share * self.seconds_left
+        return _clock.now() + share * self.seconds_left
 
     def leave_at_least(self, seconds: float) -> None:
-        self._end = max(self._end, time.monotonic() + seconds)
+        self._end = max(self._end, _clock.now() + seconds)
 
     def begin_compiling(self) -> None:
         """Move later by the whole compile allowance. Only the first call has an effect."""

@@ -12,20 +12,20 @@ from fastak.training._run import pooled
 
 
 class ScoredRows:
-    """Some rows of each of a request's folds, on which members are scored."""
+    """Some rows of each of a request's folds, on which instances are scored."""
 
     def __init__(self, problem: SearchProblem, rows: Sequence[np.ndarray]) -> None:
         self._problem, self._rows = problem, rows
         self._counts: dict[tuple[int, ...], np.ndarray] = {}
 
-    def scores(self, members: Sequence[Scored], folds: Sequence[int]) -> dict[str, float]:
-        """Score these members' rows together. Their predictions are read only if need be."""
+    def scores(self, instances: Sequence[Scored], folds: Sequence[int]) -> dict[str, float]:
+        """Score these instances' rows together. Their predictions are read only if need be."""
         rows = [self._rows[fold] for fold in folds]
         if not any(map(len, rows)):
             return {}
         if (key := tuple(folds)) not in self._counts:
             targets = map(self._problem.dataset.targets, rows)
             self._counts[key] = np.sum(list(map(self._problem.scorer.counts, targets)), axis=0)
-        sums = np.sum([member.sums for member in members], axis=0)
+        sums = np.sum([instance.sums for instance in instances], axis=0)
         scores = self._problem.scorer.from_sums(sums, self._counts[key])
-        return scores or pooled(self._problem, [m.predictions for m in members], rows)[1]
+        return scores or pooled(self._problem, [m.predictions for m in instances], rows)[1]

@@ -1,4 +1,4 @@
-"""Several models of one shape as one set of variables, with a leading axis for the members.
+"""Several models of one shape as one set of variables, with a leading axis for the instances.
 
 A model trains alone if it has an RNN, constrained weights, a user's optimizer object or a layer
 that cannot be vectorised; in float16, on several devices and on PyTorch; and if it has
@@ -18,10 +18,10 @@ from fastak.backend import framework
 
 
 class Snapshot:
-    """Arrays of a stack's members. They stay on the device until a member's are asked for.
+    """Arrays of a stack's instances. They stay on the device until an instance's are asked for.
 
     Args:
-        stacked: For each array, whether it has an axis of members. If not, they all share it.
+        stacked: For each array, whether it has an axis of instances. If not, they all share it.
     """
 
     def __init__(self, arrays: Sequence[Any], stacked: Sequence[bool] | None = None) -> None:
@@ -35,7 +35,7 @@ class Snapshot:
         if not self.is_on_host:
             self.arrays = framework.to_host(self.arrays, frozen=True)
 
-    def member(self, index: int) -> list[np.ndarray]:
+    def instance(self, index: int) -> list[np.ndarray]:
         self.to_host()
         pairs = zip(self.arrays, self._stacked, strict=True)
         return [np.array(array[index]) if stacked else array for array, stacked in pairs]
@@ -45,21 +45,23 @@ class Snapshot:
 
 
 class Slot(NamedTuple):
-    """One member's place in a snapshot; or with `take`, whatever that picks from its arrays."""
+    """One instance's place in a snapshot; or with `take`, whatever that picks from its arrays."""
 
     snapshot: Snapshot
-    member: int = 0
+    instance: int = 0
     take: Callable[[list[np.ndarray]], list[np.ndarray]] | None = None
 
     def read(self) -> list[np.ndarray]:
         self.snapshot.to_host()
-        return self.take(self.snapshot.arrays) if self.take else self.snapshot.member(self.member)
+        return (
+            self.take(self.snapshot.arrays) if self.take else self.snapshot.instance(self.instance)
+        )
 
 
 class StackedVariables:
-    """The variables of `width` members, and a way to run one member's code for them all.
+    """The variables of `width` instances, and a way to run one instance's code for them all.
 
-    A stack of one has no leading axis, and uses the model's own variables. Members share the states
+    A stack of one has no leading axis, and uses the model's own variables. Instances share the states
     of random generators: each would draw the same numbers alone, so they are drawn once.
 
     Args:
@@ -81,7 +83,7 @@ class StackedVariables:
         return self._by_own[id(variable)]
 
     def each(self, numbers: Any, like: Any) -> Any:
-        """One number a member, in a shape that broadcasts against the stacked `like`."""
+        """One number an instance, in a shape that broadcasts against the stacked `like`."""
         if self.width == 1:
             return numbers
         return ops.reshape(numbers, (self.width, *[1] * (len(like.shape) - 1)))
@@ -92,10 +94,10 @@ class StackedVariables:
         batch: Any,
         replacing: Mapping[int, keras.Variable] | None = None,
     ) -> list[Any]:
-        """Call `function` on each member's rows, with that member's values in the model.
+        """Call `function` on each instance's rows, with that instance's values in the model.
 
         Args:
-            batch: Tensors that hold the members' rows in turn.
+            batch: Tensors that hold the instances' rows in turn.
             replacing: Variables to read in place of some of the stack's, by the ids of those.
         """
         if self.width == 1 and not replacing:
@@ -109,7 +111,7 @@ class StackedVariables:
         stacked = [i for i, own in enumerate(self._own) if self.variables[i] is not own]
         changed: list[int] = []
 
-        def member(arguments: tuple[list[Any], Any]) -> tuple[list[Any], list[Any]]:
+        def instance(arguments: tuple[list[Any], Any]) -> tuple[list[Any], list[Any]]:
             own = dict(enumerate(values)) | dict(zip(stacked, arguments[0], strict=True))
             mapping = zip(self._own, own.values(), strict=True)
             with keras.StatelessScope(mapping, collect_losses=True) as scope:
@@ -123,7 +125,7 @@ class StackedVariables:
             return ops.reshape(x, (self.width, x.shape[0] // self.width, *x.shape[1:]))
 
         arguments = [values[i] for i in stacked], keras.tree.map_structure(split, batch)
-        results, updates = framework.vectorize(member, arguments)
+        results, updates = framework.vectorize(instance, arguments)
         for i, value in zip(changed, updates, strict=True):
             self.variables[i].assign(value if i in stacked else value[0])
         return list(results)

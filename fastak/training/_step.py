@@ -1,4 +1,4 @@
-"""The arithmetic of a training step and of scoring a batch, for every member of a stack."""
+"""The arithmetic of a training step and of scoring a batch, for every instance of a stack."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class TrainingStep:
 
     Attributes:
         variables: All the state of training, in the order of its snapshots.
-        stacked: For each of those, whether it has an axis of members.
+        stacked: For each of those, whether it has an axis of instances.
         delivered: The places among them of the values for `model.weights`.
     """
 
@@ -83,14 +83,14 @@ class TrainingStep:
     def scales_loss(self) -> bool:
         return self._config.precision == "mixed_float16"
 
-    def member_state(
+    def instance_state(
         self,
         blank: Sequence[np.ndarray],
         weights: Sequence[np.ndarray],
         recipe: Recipe,
         numbers: Mapping[str, float],
     ) -> list[np.ndarray]:
-        """One member's values for `variables`: `blank`, with its own weights and numbers."""
+        """One instance's values for `variables`: `blank`, with its own weights and numbers."""
         traced = self._candidate.numbers.variables
         given: list[tuple[Any, Any]] = [
             *zip(self._candidate.model.weights, weights, strict=True),
@@ -106,7 +106,7 @@ class TrainingStep:
         return state
 
     def train(self, data: Any, indices: Any, lr_factor: Any, epoch: Any) -> list[Any]:
-        """Take a step on the members' batches, which `indices` lists in turn. Gives the losses."""
+        """Take a step on the instances' batches, which `indices` lists in turn. Gives the losses."""
         if (counter := self._candidate.numbers.variables.get(EPOCH)) is not None:
             counter = self._stack.of(counter)
             counter.assign(ops.broadcast_to(ops.cast(epoch, "float32"), counter.shape))
@@ -131,7 +131,7 @@ class TrainingStep:
     def score(self, data: Any, indices: Any) -> list[Any]:
         """Return the sums of these rows' `Scorer.terms`, and then each head's predictions."""
 
-        def member(batch: Any) -> list[Any]:
+        def instance(batch: Any) -> list[Any]:
             inputs, targets, padding = batch
             outputs = keras.tree.flatten(self._candidate.model(inputs, training=False))
             terms = self._scorer.terms(targets, outputs)
@@ -139,7 +139,7 @@ class TrainingStep:
 
         rows, padding = _rows(indices)
         batch = *self._take(data, rows), padding
-        return self._stack.map(member, batch, self._averages)
+        return self._stack.map(instance, batch, self._averages)
 
     def _update(self, rate: Any, batch: Any) -> list[Any]:
         """One replica's part of a step."""
@@ -148,7 +148,7 @@ class TrainingStep:
 
         def objective() -> tuple[Any, list[Any]]:
             losses = stack.map(self._loss, batch)
-            # Each member's weights reach only its own loss, so one that diverges harms no other.
+            # Each instance's weights reach only its own loss, so one that diverges harms no other.
             return ops.sum(losses[0]) * factor, losses
 
         slow = [

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
-import time
 import traceback
 from collections.abc import Sequence
 
 import numpy as np
 
+from fastak import _clock
 from fastak._records import Status, ranking_loss
 from fastak.backend import disk_cache
-from fastak.training._cohort import Cohort
 from fastak.training._fitter import Fitter, GradientFreeFitter, Turn
+from fastak.training._gradient_fitter import GradientFitter
 from fastak.training._layer_fitter import Memos
 from fastak.training._messages import Progress, TrainRequest, TrainResult
 from fastak.training._problem import SearchProblem
@@ -34,13 +34,13 @@ class Trainer:
         self, request: TrainRequest, progress: Progress = lambda done, planned, unit="": None
     ) -> TrainResult:
         """Train a request. An error or Ctrl-C is not raised, but becomes part of the result."""
-        start, shared = time.monotonic(), self.programs.shared_seconds
+        start, shared = _clock.now(), self.programs.shared_seconds
         trials, result = self._runs(request), TrainResult()
         status, error = Status.STOPPED, None  # of the runs that do not end by themselves
         try:
             self._compute_features(request, start, progress)
             # Features serve later requests too, so if they overran, a little is left to learn in.
-            end = start + max(request.seconds, 1.1 * (time.monotonic() - start))
+            end = start + max(request.seconds, 1.1 * (_clock.now() - start))
             self._train(request, trials, Deadline(end, request.compile_allowance), result, progress)
         except OutOfTime:
             pass
@@ -57,7 +57,7 @@ class Trainer:
             for run in (run for run in runs if run.status == Status.RUNNING):
                 run.end(status, error)
             self._summarise(runs, own)
-        result.divide(time.monotonic() - start - (self.programs.shared_seconds - shared))
+        result.divide(_clock.now() - start - (self.programs.shared_seconds - shared))
         return result
 
     def _runs(self, request: TrainRequest) -> list[list[Run]]:
@@ -88,7 +88,7 @@ class Trainer:
         progress: Progress,
     ) -> None:
         info, runs = trials[0][0].info, [run for runs in trials for run in runs]
-        kind = GradientFreeFitter if info.gradient_free else Cohort
+        kind = GradientFreeFitter if info.gradient_free else GradientFitter
         turns = [runs] if info.is_swappable else [[run] for run in runs]
         memos: Memos = {}
         for number, some in enumerate(turns):
@@ -114,11 +114,11 @@ class Trainer:
         return pooled(self.problem, slots, [fold.validation for run in runs for fold in run.folds])
 
     def _fit(self, fitter: Fitter, result: TrainResult) -> None:
-        start, shared = time.monotonic(), self.programs.shared_seconds
+        start, shared = _clock.now(), self.programs.shared_seconds
         request = fitter.request
         compiled = self.programs.get(request.values, request.width, request.sure_epochs)
         result.setup_seconds -= self.programs.shared_seconds - shared
-        fitter.fit(compiled, time.monotonic() - start)
+        fitter.fit(compiled, _clock.now() - start)
         rows = min(len(fold.train) for fold in request.folds)
         result.row_seconds = fitter.epoch_seconds / rows or result.row_seconds
 

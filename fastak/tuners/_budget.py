@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Sequence
 
-from fastak import _checks
+from fastak import _checks, _clock
 from fastak._records import Trial
 from fastak.tuners._history import gain_over_baseline, uninterrupted
 
@@ -31,7 +30,7 @@ class Budget:
     def __init__(self, time_limit: float | None, max_trials: int | None) -> None:
         _checks.between("time_limit", time_limit, 0)
         _checks.integer("max_trials", max_trials)
-        self._start = time.monotonic()
+        self._start = _clock.now()
         self.max_trials = max_trials
         self._open_ended = time_limit is None and max_trials is None
         self.seconds = _DEFAULT_SECONDS if self._open_ended else time_limit or math.inf
@@ -52,7 +51,7 @@ class Budget:
     @property
     def elapsed(self) -> float:
         """In this call."""
-        return time.monotonic() - self._start
+        return _clock.now() - self._start
 
     @property
     def spent(self) -> float:

@@ -35,7 +35,7 @@ _EPOCH_SECONDS = 5e-3  # for scoring and the checkpoint; a judgement
 # five table networks of 128 units are 2 to 3 times as quick in a stack; at 256 units it gains none.
 _STACKING_PAYS = 3
 _MAX_WIDTH = 256  # a judgement, which bounds the trials that one fault or kill loses
-# A member's bytes on the device: for each parameter, the weight, its gradient, average and two
+# An instance's bytes on the device: for each parameter, the weight, its gradient, average and two
 # moments, in the step and in two snapshots; and activations, at 16 inputs a unit or more.
 _BYTES_PER_PARAMETER, _BYTES_PER_FLOP = 52, 1 / 12
 
@@ -64,7 +64,7 @@ class CostModel:
         return self._device.rate
 
     def width(self, candidate: CandidateInfo, *, in_cohorts: bool) -> int:
-        """How many members to stack. A program has one width, so a lone trial pays for all of it.
+        """How many instances to stack. A program has one width, so a lone trial pays for all of it.
 
         So places beyond one trial's folds are added only while they cost less than the overhead.
         """

@@ -20,6 +20,7 @@ from fastak.backend import Gpu, framework
 from fastak.training import TrainRequest
 from tests.families import trainer_of
 
+_TO_HOST = r" (infeed|outfeed|send|recv)\(|python_\w*callback"
 ROWS = 30_000  # enough for a GPU's full batch
 
 # From NVIDIA's data sheets and the table of compute capabilities in CUDA's programming guide.
@@ -95,6 +96,7 @@ class Counts:
         loops: Those with a fixed length.
         tuned: The calls of cuDNN's convolutions in the whole program, scoring included.
         block: The steps that the device takes in one loop of fixed length.
+        leaves_device: Python launches each step, or the whole program calls back to the host.
         operations: Floating-point ones, without those inside cuDNN's RNN.
         memory: Bytes at the peak, without the data and cuDNN's workspace.
     """
@@ -106,6 +108,7 @@ class Counts:
     loops: int
     tuned: int
     block: int
+    leaves_device: bool
     operations: float
     memory: int
 
@@ -143,6 +146,7 @@ def count(family, gpu, *, epochs=1000, batch_size=512, **values):
         **_launches(executable.as_text(), compiled.layout.block),
         tuned=executable.as_text().count('custom_call_target="__cudnn$conv'),
         block=compiled.layout.block,
+        leaves_device=not compiled.config.xla or bool(re.search(_TO_HOST, executable.as_text())),
         operations=_operations(step),
         memory=memory.argument_size_in_bytes + memory.temp_size_in_bytes - resident,
     )

@@ -17,8 +17,9 @@ def _compile_once():
 
 @pytest.mark.parametrize("gpu", GPUS)
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name not in GRADIENT_FREE])
-def test_a_step_compiles_and_never_waits_for_the_host(family, gpu):
+def test_epochs_are_one_program_whose_steps_never_wait_for_the_host(family, gpu):
     counts = count(family, gpu)
+    assert not counts.leaves_device
     assert (counts.waits, counts.loops) == (0, 0)
     assert counts.block > 1 or family in LARGE or counts.operations > 1e10
     half = {"T4": "float16", "H100": "bfloat16"}[gpu]

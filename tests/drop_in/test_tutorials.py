@@ -10,15 +10,16 @@ from tests.helpers import numpy, photo_folder, reviews, stripes
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.filterwarnings("ignore:No trial beat"),
     pytest.mark.usefixtures("in_a_folder"),
 ]
+# One epoch on a few rows may learn nothing, and random targets cannot be learned.
+MAY_NOT_LEARN = pytest.mark.filterwarnings("ignore:No trial beat")
 RNG = np.random.default_rng(0)
-PEOPLE = pd.DataFrame({"sex": ["male", "female"] * 20, "age": RNG.uniform(1, 80, 40)})
+PEOPLE = pd.DataFrame({"sex": ["male", "female"] * 100, "age": RNG.uniform(1, 80, 200)})
 DATA = {
-    "Image": lambda: stripes(40, (28, 28)),
-    "Text": lambda: (np.array([text.encode() for text in reviews(40)[0]]), np.arange(40) % 2),
-    "StructuredData": lambda: (PEOPLE.to_numpy().astype(str), np.arange(40) % 2),
+    "Image": lambda n=40: stripes(n, (28, 28)),
+    "Text": lambda n=40: (np.array([text.encode() for text in reviews(n)[0]]), np.arange(n) % 2),
+    "StructuredData": lambda n=40: (PEOPLE[:n].to_numpy().astype(str), np.arange(n) % 2),
 }
 
 
@@ -27,6 +28,15 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
+@pytest.mark.parametrize("family", DATA)
+def test_a_task_learns_from_the_tutorials_first_call(family, kind):
+    x, y = DATA[family](200)
+    model = getattr(ak, family + kind)(overwrite=True, max_trials=1, seed=0)
+    assert model.fit(x[:160], y[:160], validation_split=0.15).score(x[160:], y[160:]) > 0.8
+
+
+@MAY_NOT_LEARN
 @pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
 @pytest.mark.parametrize("family", DATA)
 def test_a_task_is_fitted_several_times(family, kind):
@@ -58,15 +68,15 @@ def test_a_table_with_names_and_types():
     ],
 )
 def test_a_custom_search_space(family, blocks):
-    x, y = DATA[family]()
+    x, y = DATA[family](160)
     output = node = getattr(ak, f"{family}Input")()
     for block in blocks():
         output = block(output)
-    model = ak.AutoModel(inputs=node, outputs=ak.ClassificationHead()(output), max_trials=1)
-    model.fit(x, y, epochs=1, validation_split=0.2)
-    assert set(model.predict(x).ravel()) <= set(y)
+    model = ak.AutoModel(inputs=node, outputs=ak.ClassificationHead()(output), max_trials=1, seed=0)
+    assert model.fit(x, y, epochs=10, validation_split=0.2).score(x, y) > 0.8
 
 
+@MAY_NOT_LEARN
 @pytest.mark.parametrize("wired", [False, True])
 def test_several_inputs_and_heads_on_ten_rows_of_five_classes(wired):
     x = [RNG.random((10, 32, 32, 3)).astype("float32"), RNG.choice(list("abc"), (10, 3))]
@@ -96,6 +106,7 @@ class SingleDenseLayer(ak.Block):
         return keras.layers.Dense(units)(keras.tree.flatten(inputs)[0])
 
 
+@MAY_NOT_LEARN
 def test_a_block_of_ones_own():
     node, x, y = ak.Input(), RNG.random((100, 20)), RNG.random((100, 1))
     output = ak.RegressionHead()(SingleDenseLayer()(node))
@@ -104,6 +115,7 @@ def test_a_block_of_ones_own():
     assert model.evaluate(x, y)[0] == pytest.approx(np.mean((model.predict(x) - y) ** 2))
 
 
+@MAY_NOT_LEARN
 def test_the_export_takes_a_channel_axis():
     x, y = DATA["Image"]()
     model = ak.ImageClassifier(overwrite=True, max_trials=1)

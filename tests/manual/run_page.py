@@ -1,4 +1,4 @@
-"""Runs a page's Python samples in order, in the working folder, with one trial for each search.
+"""Runs a page's Python samples in order, in the working folder, with one or two trials a search.
 
 What a sample takes for granted, such as `x_train` or `photos/`, is made up here.
 """
@@ -59,7 +59,7 @@ def givens(page):
 
 if __name__ == "__main__":
     budget, page = _estimator.Budget, Path(sys.argv[1])
-    _estimator.Budget = lambda seconds, trials: budget(None, min(trials or 1, 2))
+    _estimator.Budget = lambda seconds, trials: budget(seconds, min(trials or 1, 2))
     names = givens(page) | {"__name__": "__main__"}
     for number, sample in enumerate(samples(page), 1):
         exec(compile(sample, f"{page.name}, sample {number}", "exec"), names)

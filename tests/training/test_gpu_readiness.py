@@ -257,7 +257,6 @@ def test_waiting_for_the_upload_is_charged_to_no_model(trainer, clock, monkeypat
         future.set_result(function(source))
         return future
 
-    monkeypatch.setattr(_dataset, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(_dataset, "in_background", upload)
     result = trainer.run(
         TrainRequest(trainer.problem.describe({}).values, trainer.problem.dataset.folds, epochs=1)

@@ -167,7 +167,7 @@ def test_running_out_of_memory_halves_the_stack_before_the_batch(monkeypatch):
 
     expected = [run(alone, [values], epochs=3)[0] for values in RATES[:2]]
     monkeypatch.setattr(CompiledModel, "run", failing)
-    monkeypatch.setattr("fastak.training._cohort.RUNGS", ())
+    monkeypatch.setattr("fastak.training._gradient_fitter.RUNGS", ())
     results = run(stacked, RATES[:2], width=4, epochs=3)
     assert list(dict.fromkeys(calls)) == [(4, 32), (2, 32), (1, 32)]
     for result, other in zip(results, expected, strict=True):

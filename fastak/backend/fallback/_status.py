@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import time
 from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from fastak import _checks
+from fastak import _checks, _clock
 from fastak.backend._framework import framework
 from fastak.backend.fallback import _advice, _self_test
 from fastak.backend.fallback._cudnn_probe import Damage
@@ -83,11 +82,11 @@ class DeviceStatus:
             self.fallbacks, self.fault, self.cause = Fallbacks(), None, ""
 
     def self_test(self, kind: str, generic: bool, xla: bool) -> Exception | None:
-        start = time.monotonic()
+        start = _clock.now()
         try:
             return _self_test.self_test(kind, generic=generic, xla=xla and framework.allows_xla())
         finally:
-            self.self_test_seconds += time.monotonic() - start
+            self.self_test_seconds += _clock.now() - start
 
     def diagnose(self, generic: Collection[str]) -> Fallbacks:
         """The fewest further fallbacks with which every kind passes, with `generic` off cuDNN."""

@@ -152,7 +152,7 @@ def device_bytes() -> int | None:
 
 
 def can_stack(*, gpu: bool, convolutions: bool) -> bool:
-    return not convolutions  # with a kernel for each member, they have no vectorised form
+    return not convolutions  # with a kernel for each instance, they have no vectorised form
 
 
 def vectorize(function: Callable[[Any], Any], arguments: Any) -> Any:
@@ -162,11 +162,11 @@ def vectorize(function: Callable[[Any], Any], arguments: Any) -> Any:
     constant, and compiles again for each step.
     """
 
-    def member(index: Any) -> Any:
+    def instance(index: Any) -> Any:
         return function(tf.nest.map_structure(lambda x: tf.gather(x, index), arguments))
 
     width = tf.nest.flatten(arguments)[0].shape[0]
-    return control_flow_ops._pfor_impl(member, width, fallback_to_while_loop=True)
+    return control_flow_ops._pfor_impl(instance, width, fallback_to_while_loop=True)
 
 
 def on_first_columns(function: Callable[[Any], Any], x: Any, count: Any) -> Any:

@@ -20,7 +20,7 @@ from fastak.blocks.graph._muon import ConvolutionMuon
 TRACED_HYPERPARAMETERS = ("learning_rate", "weight_decay")
 
 _ADAPTIVE = ("muon", "adam", "adamw", "nadam", "adamax", "lamb")
-# These treat every number by itself, or know of stacks, so members do not affect each other.
+# These treat every number by itself, or know of stacks, so instances do not affect each other.
 _STACKABLE = ("muon", "adam", "adamw", "nadam", "adamax", "sgd", "rmsprop", "adagrad", "lion")
 # The best decay grows as the data shrinks (Wang and Aitchison, 2024). A searched one is meant for
 # this many rows or more. On 1,500 rows of three tables, 40 times as much did well and 160 did not.

@@ -29,7 +29,7 @@ class LogitsBuilder:
 
     Attributes:
         build: Takes the head's width, and "classes", "flags" or "values". It may give a row of
-            logits for each member of an ensemble.
+            logits for each branch of an ensemble.
         log_link: It takes "rates" in place of "values", unless the user has chosen the loss.
     """
 
@@ -57,7 +57,7 @@ class Head(Block):
     """The base class of `ClassificationHead` and `RegressionHead`."""
 
     dropout: Float = None
-    loss_weight: float = 1  # for older pickles, which lack it
+    loss_weight: float = 1
     _spec: Any  # set on the graph's own copy of the head
     _baselines: ClassVar[Sequence[str]] = ("baseline",)  # their names on the leaderboard
     _cells = "numbers"  # how to read a table's column as its targets
@@ -105,25 +105,25 @@ class Head(Block):
         raise NotImplementedError
 
     def _end(self, hp: HyperParameters, logits: KerasTensor) -> HeadOutput:
-        maker, members = keras_internals.call_that_made(logits).operation, len(logits.shape) == 3
+        maker, branches = keras_internals.call_that_made(logits).operation, len(logits.shape) == 3
         last, loss = self._finish(
-            hp, None if members else self._layer_name, isinstance(maker, EstimatorLayer)
+            hp, None if branches else self._layer_name, isinstance(maker, EstimatorLayer)
         )
         estimator_layers = [layer for layer in (maker, last) if isinstance(layer, EstimatorLayer)]
         self._share_loss(maker)
         if len(estimator_layers) > 1:  # one undoes the other's scaling, so they see the same rows
             last.fit_rows = maker.fit_rows
-        if not members:
+        if not branches:
             return HeadOutput(logits, last(logits), loss, estimator_layers)
 
-        def members_loss(targets: Any, stacked: Any, _: Any) -> Any:
-            """The mean of the members' own losses. Trained on their mean, they would not differ."""
+        def branches_loss(targets: Any, stacked: Any, _: Any) -> Any:
+            """The mean of the branches' own losses. Trained on their mean, they would not differ."""
             count, flat = stacked.shape[1], ops.reshape(stacked, (-1, stacked.shape[2]))
             each = loss(ops.repeat(targets, count, axis=0), flat, last(flat))
             return ops.mean(ops.reshape(each, (-1, count)), axis=1)
 
         return HeadOutput(
-            logits, MemberMean(name=self._layer_name)(last(logits)), members_loss, estimator_layers
+            logits, MemberMean(name=self._layer_name)(last(logits)), branches_loss, estimator_layers
         )
 
     def _takes_temperature(self, spec: Any) -> bool:

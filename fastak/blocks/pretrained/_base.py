@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from fastak import _clock
 from fastak.backend import framework, set_weights
 from fastak.blocks.core import _flops
 from fastak.blocks.core._dependencies import Dependency, Say, Unavailable
@@ -126,11 +126,11 @@ class PretrainedModel(Dependency):
 
     @contextlib.contextmanager
     def _downloading(self) -> Iterator[None]:
-        start = time.monotonic()
+        start = _clock.now()
         try:
             yield
         finally:
-            self.download_seconds += time.monotonic() - start
+            self.download_seconds += _clock.now() - start
 
 
 def assign_by_name(model: keras.Model, weights: Mapping[str, np.ndarray]) -> keras.Model:

@@ -18,7 +18,7 @@ from fastak.data.series import TOTAL, ForecastSpec
 # These are judgements.
 _MIN_SKEW = 0.05  # by which the mean has to exceed the median, for sums to be corrected
 _PRIOR = 4  # a factor of 1 counts as much as so many independent sums
-_MIN_MEMBERS = 4  # in a sum on average, for it to tell a correlation
+_MIN_SERIES = 4  # in a sum on average, for it to tell a correlation
 _SHARE_HELD = 0.8  # of the summed errors, that the factor is fitted to hold
 
 
@@ -46,7 +46,7 @@ def calibrate(
     `spreads` are without `peaks`. Where few series were scored at a time, the total's stand in.
     """
     found = {by: _fitted(spec, errors, spreads, peaks, own) for by, own in sums.items()}
-    few = {by for by, own in sums.items() if len(own) < _MIN_MEMBERS * len(np.unique(own))}
+    few = {by for by, own in sums.items() if len(own) < _MIN_SERIES * len(np.unique(own))}
     return {by: max(own, found[TOTAL]) if by in few else own for by, own in found.items()}
 
 

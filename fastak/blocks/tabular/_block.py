@@ -81,8 +81,6 @@ class StructuredDataBlock(_TableBlock):
         pretrained: As in `TextBlock` and `ImageBlock`, for the columns of text and of images.
     """
 
-    pretrained: Pretrained = None  # for older pickles, which lack it
-
     @_checks.strict
     def __init__(
         self,
@@ -221,7 +219,7 @@ class StructuredDataBlock(_TableBlock):
                 filled = [*filled, flatten(each(Bins(bins)(filled[0])))]
         maps = (ImageBlock("cnn").build(hp, [x]) for x in table.photos)
         x = concatenate([*filled, *table.embedded(), *vectors, *(reduce(hp, x) for x in maps)])
-        members = (
+        branches = (
             self._choose(hp, "members", [1, 4, 8, 16], medium=4, large=8, huge=16)
             if for_heads
             else 1
@@ -231,14 +229,14 @@ class StructuredDataBlock(_TableBlock):
         )
         units = self._choose(hp, "num_units", [128, 16, 64, 256], tiny=16, large=256, huge=256)
         dropout = self._number(hp, "dropout", [0.1, 0.0, 0.25])
-        x = Members(members)(x) if members > 1 else x
+        x = Members(branches)(x) if branches > 1 else x
         for _ in range(depth):
             x = drop(dense(x, units, batchnorm=False), dropout)
-        if members == 1:
+        if branches == 1:
             return x
 
         def own_heads(units: int, task: str) -> KerasTensor:
-            last = layers.EinsumDense("bmd,mdu->bmu", (members, units), bias_axes="mu")
+            last = layers.EinsumDense("bmd,mdu->bmu", (branches, units), bias_axes="mu")
             return keep_float32(last)(x)
 
         return LogitsBuilder(own_heads)

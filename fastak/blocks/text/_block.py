@@ -46,8 +46,6 @@ class TextBlock(TextReader):
             gives the one encoder to use.
     """
 
-    pretrained: Pretrained = None  # for older pickles, which lack it
-
     @_checks.strict
     def __init__(
         self,

@@ -24,7 +24,6 @@ class TextInput(Input):
     """
 
     _row_ranks = (0,)
-    text_column: str | None = None  # for older pickles, which lack it
 
     @_checks.strict
     def __init__(

@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import math
 import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from typing import Any
 import filelock
 import numpy as np
 
-from fastak import _checks, _files
+from fastak import _checks, _clock, _files
 from fastak.data.columns import _memory
 from fastak.data.photos._files import PhotoColumn
 
@@ -91,9 +90,9 @@ class Decoding:
 
     def _decode(self, column: PhotoColumn, rows: Any, pixels: np.ndarray) -> list[int]:
         """Decode rows in a random order, and return those that there was no time for."""
-        rows, end = np.random.default_rng(0).permutation(rows), time.monotonic() + self.seconds
+        rows, end = np.random.default_rng(0).permutation(rows), _clock.now() + self.seconds
         for start in range(0, len(rows), _GROUP):
-            if start and time.monotonic() > end:
+            if start and _clock.now() > end:
                 _checks.warn(
                     f"The time limit left room to decode {start:,} of {len(rows):,} photos, so the "
                     "others are not used. Raise it, or pass a directory to keep them for later."

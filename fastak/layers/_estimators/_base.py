@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 from keras import ops
 
+from fastak import _clock
 from fastak.backend import (
     ExecutionConfig,
     GpuMatrix,
@@ -39,11 +39,11 @@ def timer(deadline: float, wanted: int) -> Callable[[int], bool]:
 
     The first step is always taken, and those up to `wanted` get a moment more.
     """
-    grace = max(deadline, time.monotonic()) + _GRACE_SECONDS
+    grace = max(deadline, _clock.now()) + _GRACE_SECONDS
 
     def has_time(steps: int) -> bool:
         check_interrupt()
-        return not steps or time.monotonic() < (grace if steps < wanted else deadline)
+        return not steps or _clock.now() < (grace if steps < wanted else deadline)
 
     return has_time
 
@@ -55,7 +55,7 @@ class FitData:
     Attributes:
         inputs: Gives the layer's own inputs for all those rows, a chunk at a time.
         num_validation: How many rows at the end only tell when to stop.
-        deadline: On `time.monotonic`'s clock.
+        deadline: As `_clock.now` counts.
         parameter_budget: The most parameters that the layer may gain.
         memo: Where the layer may leave what it has tuned, for the same trial's next folds.
         units: A number for each set of rows that a split may not part, if there are such sets.
@@ -132,7 +132,7 @@ class FitData:
 
     def until(self, share: float) -> float:
         """The moment at which `share` of the time that is left now has passed."""
-        now = time.monotonic()
+        now = _clock.now()
         return now + share * (self.deadline - now)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 from keras import ops
 
+from fastak import _clock
 from fastak.backend import framework
 from fastak.layers._base import INT, integers, register
 from fastak.layers._estimators import _lightgbm
@@ -205,7 +205,7 @@ class Forest(HeadEstimator):
 
 def _most_telling(x: np.ndarray, wanted: np.ndarray, data: FitData) -> np.ndarray:
     """Choose as many columns as there is time for, by their correlation with the targets."""
-    most = max(_MIN_COLUMNS, _COLUMNS_PER_SECOND * (data.deadline - time.monotonic()))
+    most = max(_MIN_COLUMNS, _COLUMNS_PER_SECOND * (data.deadline - _clock.now()))
     if x.shape[1] <= most:
         return np.arange(x.shape[1])
     rows = slice(min(data.rows, _SCREENED_ROWS))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from keras import ops
 
+from fastak import _clock
 from fastak.backend import framework
 from fastak.layers._base import INT, integers, register
 from fastak.layers._estimators._base import FitData, HeadEstimator
@@ -145,7 +145,7 @@ class Linear(HeadEstimator):
             hashes = [ids_once(chunk[name]) for name in self._bags]
             chunks.append([fixed, *(indicators(h, h > 0, _SPAN) for h in hashes)])
             reached, entries = reached + count, entries + sum(m.nnz for m in chunks[-1])
-            if entries > _MAX_ENTRIES or time.monotonic() > end:
+            if entries > _MAX_ENTRIES or _clock.now() > end:
                 break
         fixed, *bags = (sparse.vstack(pieces, "csr") for pieces in zip(*chunks, strict=True))
         return reached, fixed, bags

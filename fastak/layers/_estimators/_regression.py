@@ -5,7 +5,6 @@ scikit-learn's solvers cannot be stopped at a deadline, nor scale a feature for 
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
+from fastak import _clock
 from fastak.layers._estimators._base import FitData
 from fastak.layers._estimators._custom_loss import CustomLoss
 from fastak.layers._estimators._lbfgs import minimise
@@ -73,7 +73,7 @@ def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
         if loss >= best[0] and penalty < 10:
             break
         best = min(best, (loss, penalty, fits[0].solution, fits[0].weights), key=lambda b: b[0])
-        if time.monotonic() > deadline:
+        if _clock.now() > deadline:
             break
 
     _, penalty, solution, weights = best
@@ -91,7 +91,7 @@ def _affordable_share(x: Any, outputs: int, deadline: float) -> float:
     """Estimate for what share of the rows there is time to take the fewest useful steps."""
     entries = x.size / (1 if sparse.issparse(x) else _DENSE_SPEEDUP)
     seconds = _MIN_STEPS * outputs * (entries * _ENTRY_SECONDS + x.shape[0] * _OUTPUT_SECONDS)
-    return min(max(deadline - time.monotonic(), 0.5) / seconds, 1)
+    return min(max(deadline - _clock.now(), 0.5) / seconds, 1)
 
 
 def _sample(rows: np.ndarray, share: float) -> np.ndarray:
@@ -101,9 +101,9 @@ def _sample(rows: np.ndarray, share: float) -> np.ndarray:
 def _discriminant(x: Any, problem: Problem, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Solve linear discriminant analysis, which takes one pass however many classes there are."""
     x, ids, own = x[rows], problem.wanted[rows].astype("int64"), weights[rows]
-    members = sparse.csr_array((own, (ids, np.arange(len(rows)))), (problem.outputs, len(rows)))
-    totals = members.sum(axis=1) + 1e-3
-    means = members @ x / totals[:, None]
+    by_class = sparse.csr_array((own, (ids, np.arange(len(rows)))), (problem.outputs, len(rows)))
+    totals = by_class.sum(axis=1) + 1e-3
+    means = by_class @ x / totals[:, None]
     rest, overall = x - means[ids], x.var(axis=0, dtype="float64")
     # Each class's mean uses up a row, and as many rows again as columns speak for no correlation.
     spare = len(rows) - len(np.unique(ids)) + x.shape[1]

@@ -44,9 +44,9 @@ class ColumnEmbedding(Layer):
 
 @register
 class Members(Layer):
-    """Copies each row for `count` members of an ensemble, each with its own scale for each feature.
+    """Copies each row for `count` branches of an ensemble, each with its own scale for each feature.
 
-    The layers that follow are shared, and random signs are enough to make the members differ
+    The layers that follow are shared, and random signs are enough to make the branches differ
     (TabM: Gorishniy, Kotelnikov and Babenko, 2025).
     """
 

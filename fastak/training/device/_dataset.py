@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import math
-import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from fastak import _clock
 from fastak.backend import ExecutionConfig, framework, in_background
 from fastak.data import Source
 from fastak.training.device import _columns
@@ -38,12 +38,12 @@ class DeviceDataset:
     def columns(self) -> Any:
         """The whole source on the device, unless it streams."""
         start, upload = (
-            time.monotonic(),
+            _clock.now(),
             self._upload or in_background(self._place_columns, self.source),
         )
         self._upload = None if upload.exception() else upload  # one that failed is tried again
         columns = upload.result()
-        self.wait_seconds += time.monotonic() - start
+        self.wait_seconds += _clock.now() - start
         return columns
 
     def over(self, batches: np.ndarray, least: int = 0) -> BatchIterator:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from fastak import _clock
 from fastak.backend import BatchLimit, KernelManager, framework
 from fastak.blocks import FrozenBackbone
 from fastak.data import Dataset, StringColumn, allocate
@@ -80,16 +80,16 @@ class FeatureCache:
             order, size = self._dataset.scored_rows, _ZERO_SHOT_BATCHES * size
         rows = len(order)
         while column.done < rows:
-            some, start = order[column.done : column.done + size], time.monotonic()
+            some, start = order[column.done : column.done + size], _clock.now()
             batch = self._source.take(np.resize(some, min(size, rows)), *frozen.columns)
             column.values[some] = framework.to_host(forward(*batch.values()))[0][: len(some)]
             column.done += len(some)
-            rates.append(work[some].mean() * size / max(time.monotonic() - start, 1e-9))
+            rates.append(work[some].mean() * size / max(_clock.now() - start, 1e-9))
             progress(column.done, rows)
             if len(rates) >= _TIMED_BATCHES:
                 rate = float(np.median(rates[1:][-20:]))  # the first compiles
                 self.rate, left = frozen.flops * rate, work[order[column.done :]].sum()
-                if left and time.monotonic() + left / rate > deadline:
+                if left and _clock.now() + left / rate > deadline:
                     raise OutOfTime
 
     def _compile(self, frozen: FrozenBackbone) -> Callable[..., list[Any]]:

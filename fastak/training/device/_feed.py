@@ -28,13 +28,13 @@ class Layout:
     """The sizes that one program is compiled for.
 
     Attributes:
-        width: The members of a stack.
+        width: The instances of a stack.
         folds: The most folds that train together.
         lines: The most steps in an epoch.
         block: Steps are taken in multiples of this.
         capacity: The most steps in one stretch.
         stretches: The most stretches, and so epochs, in one call.
-        score_size: The rows of each member in a batch that is scored.
+        score_size: The rows of each instance in a batch that is scored.
         validation_batches: The most batches of validation rows. Those of training rows follow.
     """
 
@@ -121,13 +121,13 @@ class Feed:
             self._tables = self._placed(self._order, self._scored, layout.folds, layout.lines)
 
     def calls(self, folds: Sequence[int], stretches: Sequence[Stretch]) -> Iterator[Call]:
-        """`folds` are the members'. The first also fills the places that are left in the stack."""
-        members = [self._places[index] for index in folds]
-        members += members[:1] * (self._layout.width - len(members))
+        """`folds` are the instances'. The first also fills the places that are left in the stack."""
+        instances = [self._places[index] for index in folds]
+        instances += instances[:1] * (self._layout.width - len(instances))
         if self._data.streams:
-            yield from self._in_chunks(members, *stretches)
+            yield from self._in_chunks(instances, *stretches)
             return
-        counts, plan = self._blank_plan(members, self.steps)
+        counts, plan = self._blank_plan(instances, self.steps)
         for number, stretch in enumerate(stretches):
             lines, plan["shifts"][number] = self._shuffle(stretch.epoch)
             count, plan["epochs"][number] = len(stretch.lr_factors), stretch.epoch
@@ -150,14 +150,16 @@ class Feed:
         shifts = rng.integers(self.steps if self._mixes else 1, size=self._layout.batch_size)
         return rng.permutation(self.steps), shifts
 
-    def _in_chunks(self, members: list[int], stretch: Stretch) -> Iterator[Call]:
+    def _in_chunks(self, instances: list[int], stretch: Stretch) -> Iterator[Call]:
         """The host looks the same rows up, and sends them in chunks with tables of their own."""
         layout, step, end = self._layout, stretch.first, stretch.first + len(stretch.lr_factors)
-        if step < end and (self._streamed is None or self._streamed[0] != (members, stretch.epoch)):
+        if step < end and (
+            self._streamed is None or self._streamed[0] != (instances, stretch.epoch)
+        ):
             lines, shifts = self._shuffle(stretch.epoch)
             places = (lines[:, None] + shifts) % self.steps
-            batches = self._order[:, places, np.arange(layout.batch_size)][members]
-            self._streamed = (members, stretch.epoch), self._over(batches)
+            batches = self._order[:, places, np.arange(layout.batch_size)][instances]
+            self._streamed = (instances, stretch.epoch), self._over(batches)
         while step < end:
             assert self._streamed is not None
             columns, batches = self._streamed[1].at(step)
@@ -173,7 +175,7 @@ class Feed:
             tables = self._placed(order, self._scored[:0], layout.width, layout.capacity)
             yield self._call(columns, tables, plan, counts)
         done = 0
-        for columns, batches in self._over(self._scored[members]) if stretch.is_scored else ():
+        for columns, batches in self._over(self._scored[instances]) if stretch.is_scored else ():
             counts, plan = self._blank_plan(range(layout.width), 1)
             plan["scored_before"][...], counts[0, SCORE] = done, len(batches)
             done += len(batches)
@@ -188,11 +190,11 @@ class Feed:
         return self._data.over(batches.swapaxes(0, 1), least)
 
     def _blank_plan(
-        self, members: Sequence[int], steps: int
+        self, instances: Sequence[int], steps: int
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         layout = self._layout
         plan = {
-            "members": np.array(members, _INT),
+            "instances": np.array(instances, _INT),
             "steps": np.array(steps, _INT),
             "scored_before": np.array(0, _INT),
             "epochs": np.zeros(layout.stretches, _INT),

@@ -118,10 +118,10 @@ def _names(code: types.CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-def _is_behaviour(name: str, member: Any) -> bool:
-    if isinstance(member, types.FunctionType | staticmethod | classmethod):
+def _is_behaviour(name: str, attribute: Any) -> bool:
+    if isinstance(attribute, types.FunctionType | staticmethod | classmethod):
         return True
-    return isinstance(member, (*_SCALARS, tuple)) and not name.startswith("__")
+    return isinstance(attribute, (*_SCALARS, tuple)) and not name.startswith("__")
 
 
 def _is_users(thing: Any) -> bool:

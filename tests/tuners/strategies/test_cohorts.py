@@ -35,7 +35,7 @@ def test_a_stack_is_as_wide_as_speed_and_memory_allow(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_cohorts_members_are_stored_resumed_and_exported(tmp_path, monkeypatch):
+def test_a_cohorts_trials_are_stored_resumed_and_exported(tmp_path, monkeypatch):
     def fit():
         settings = {"max_trials": 6, "seed": 0, "verbose": 0, "directory": tmp_path}
         model = ak.StructuredDataClassifier(models=["mlp"], max_model_size=3000, **settings)

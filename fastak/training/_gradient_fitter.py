@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastak import _clock
 from fastak._records import Status, ranking_loss
 from fastak.backend import Float16Overflow
 from fastak.training._callbacks import Callbacks
@@ -32,14 +32,14 @@ _MIDPOINT = (0.45, 0.75)  # an epoch that ends within these shares of a run coun
 
 @dataclass
 class _Stack:
-    """Members that one call of the device trains: each one's run and fold, and their state."""
+    """Instances that one call of the device trains: each one's run and fold, and their state."""
 
     runs: Sequence[Run]
     folds: Sequence[int]
     state: Snapshot
 
 
-class Cohort(Fitter):
+class GradientFitter(Fitter):
     """Trains runs in step with each other, in as many stacks as they need.
 
     In a round, each stack trains to the end of an epoch, or of several if they are cheap. All that
@@ -108,15 +108,15 @@ class Cohort(Fitter):
         return states
 
     def _pack(self, compiled: CompiledModel) -> None:
-        """Fill as few stacks as possible with the members that are still training."""
-        members = [
+        """Fill as few stacks as possible with the instances that are still training."""
+        instances = [
             (run, index, state)
             for run in self._active
             for index, state in zip(run.indices, run.states, strict=True)
         ]
         self._stacks, self._loaded = [], None
-        for first in range(0, len(members), compiled.width):
-            runs, folds, states = zip(*members[first : first + compiled.width], strict=True)
+        for first in range(0, len(instances), compiled.width):
+            runs, folds, states = zip(*instances[first : first + compiled.width], strict=True)
             self._stacks.append(_Stack(runs, folds, compiled.pack(states)))
 
     def _load(self, compiled: CompiledModel, stack: _Stack) -> None:
@@ -133,9 +133,9 @@ class Cohort(Fitter):
         ends: dict[tuple[Run, int], list[EpochEnd]] = defaultdict(list)  # by run and fold
         states: dict[Run, list[Slot]] = defaultdict(list)
         for number, stack in enumerate(self._stacks):
-            start, outcome = time.monotonic(), None
+            start, outcome = _clock.now(), None
             self._load(compiled, stack)
-            overhead += time.monotonic() - start
+            overhead += _clock.now() - start
             for stretches in calls if number else self._plan(compiled, feed, setup_seconds):
                 calls += [] if number else [stretches]
                 outcome = self._call(compiled, feed, stack, stretches)
@@ -145,7 +145,7 @@ class Cohort(Fitter):
                 done = epoch + (number * math.ceil(done) + done) / stacks
                 self._report(min(done, self._schedule.end), self._schedule.end)
                 for place, run in enumerate(stack.runs if outcome.ends else ()):
-                    own = [members[place] for members in outcome.ends]
+                    own = [instances[place] for instances in outcome.ends]
                     ends[run, stack.folds[place]] += own
             if outcome is None:
                 return False
@@ -153,9 +153,9 @@ class Cohort(Fitter):
             stack.state = outcome.state
             for place, run in enumerate(stack.runs):
                 states[run].append(Slot(stack.state, place))
-        start, scored = time.monotonic(), [s for call in calls for s in call if s.is_scored]
+        start, scored = _clock.now(), [s for call in calls for s in call if s.is_scored]
         self._end_round(compiled, scored, ends, states)
-        overhead += time.monotonic() - start
+        overhead += _clock.now() - start
         compiled.timer.between_epochs = overhead / stacks / len(scored)
         self._drop_losers(compiled, epoch)
         return True
@@ -236,10 +236,10 @@ class Cohort(Fitter):
         if run.status == Status.RUNNING:
             run.end(Status.FAILED, error)
 
-    def _checkpoint(self, run: Run, members: Sequence[EpochEnd], epochs: float) -> Checkpoint:
-        scores = self._validation.scores([end.validation for end in members], run.indices)
-        predictions = [end.validation.predictions for end in members] if scores else []
-        return Checkpoint(epochs, scores, [end.weights for end in members], predictions)
+    def _checkpoint(self, run: Run, instances: Sequence[EpochEnd], epochs: float) -> Checkpoint:
+        scores = self._validation.scores([end.validation for end in instances], run.indices)
+        predictions = [end.validation.predictions for end in instances] if scores else []
+        return Checkpoint(epochs, scores, [end.weights for end in instances], predictions)
 
     def _end_round(
         self,
@@ -251,8 +251,8 @@ class Cohort(Fitter):
         found = []
         for number, stretch in enumerate(scored):
             for run in self._active:
-                members = [ends[run, index][number] for index in run.indices]
-                if ended := self._end_epoch(compiled, run, members, stretch):
+                instances = [ends[run, index][number] for index in run.indices]
+                if ended := self._end_epoch(compiled, run, instances, stretch):
                     found.append((run, *ended))
                     if self._problem.callbacks:  # which may have changed the weights or the rate
                         states[run] = [Slot(compiled.snapshot())]
@@ -269,12 +269,12 @@ class Cohort(Fitter):
                 run.midpoint_loss = ranking_loss(checkpoint.scores)
 
     def _end_epoch(
-        self, compiled: CompiledModel, run: Run, members: Sequence[EpochEnd], stretch: Stretch
+        self, compiled: CompiledModel, run: Run, instances: Sequence[EpochEnd], stretch: Stretch
     ) -> tuple[Checkpoint, dict[str, float]] | None:
         """Return a run's checkpoint and logs, or end the run if they are not finite."""
         try:
-            checkpoint = self._checkpoint(run, members, stretch.reach)
-            logs = self._training.scores([end.training for end in members], run.indices)
+            checkpoint = self._checkpoint(run, instances, stretch.reach)
+            logs = self._training.scores([end.training for end in instances], run.indices)
         except FloatingPointError as error:
             self._fail(compiled, run, str(error))
             return None
@@ -308,8 +308,8 @@ class Cohort(Fitter):
         if self._problem.callbacks and run.status != Status.FAILED:
             # One of them may have put other weights in place.
             scoring = Stretch(0, 0, np.zeros(0, "int32"), self._epochs, is_scored=True)
-            (members,) = compiled.run(feed, run.indices, [scoring]).ends
-            run.keep_if_best(self._checkpoint(run, members, self._epochs))
+            (instances,) = compiled.run(feed, run.indices, [scoring]).ends
+            run.keep_if_best(self._checkpoint(run, instances, self._epochs))
         for each in self._active:
             each.end(Status.COMPLETED)
         if timer.step:
