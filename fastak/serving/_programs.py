@@ -17,7 +17,7 @@ from fastak.layers import CATEGORY_BYTES, Forest, PretrainedTransformer, single
 from fastak.serving._file import users_code
 
 LENGTHS = (1, 8, 64, 512)  # of batches, where each needs a compilation
-# From so many rows, or so many steps down a tree, XLA wins its compiling back on two cores.
+# The rows, or the steps down a tree, from which XLA wins its compiling back on two cores.
 _ROWS_FOR_XLA, _STEPS_FOR_XLA = 100_000, 30_000_000
 _PIECES = 16  # of the longest length, which a table's batch has room for
 
@@ -33,12 +33,15 @@ class Programs:
         self.model, self.config = model, config
         inside = list(sublayers(model))
         self.transformers = {type(x) for x in inside if isinstance(x, PretrainedTransformer)}
-        steps = sum(x.steps for x in inside if isinstance(x, Forest))
+        forests = [layer for layer in inside if isinstance(layer, Forest)]
+        steps = sum(forest.steps for forest in forests)
         self.many_rows = min(_ROWS_FOR_XLA, _STEPS_FOR_XLA // max(steps, 1))
         is_optional = framework.RUNS_WITHOUT_XLA and config.xla and not (config.gpu or config.eager)
         self._is_open = is_optional and not users_code(model)
         self._is_table, self._is_warm = self._is_open and is_table, False
 
+        for forest in forests if self._is_open else ():
+            forest.freeze()
         # As plain tensors, the weights cost a call far less than as variables.
         values = [(x, ops.stop_gradient(x.value)) for x in model.variables if self._is_open]
 
@@ -57,7 +60,7 @@ class Programs:
             self._many = framework.compile_call(self._few, model.variables, config)
 
     def length_for(self, rows: int, most: int, *, many: bool) -> int:
-        """Return the length that a batch of so many rows is padded to, up to `most`."""
+        """Return the length that a batch of `rows` is padded to, up to `most`."""
         if self._is_open and not many:
             return min(rows, most, LENGTHS[-1])
         if self._is_table and most >= LENGTHS[-1] and rows > LENGTHS[-2]:
