@@ -33,6 +33,12 @@ print(f"Test accuracy: {model.score(test, 'income'):.1%}")
 model.feature_importance(test[:2000], "income").head()
 
 # %% [markdown]
+# And why does it say what it does of one person?
+
+# %%
+model.plot_explanation(test[:1])
+
+# %% [markdown]
 # These are the people that it got most wrong, among those that it did not train on.
 
 # %%

@@ -102,6 +102,18 @@ def test_plot_search(classifier):
     assert list(curves.lines[0].get_ydata()) == classifier.history["val_loss"]
 
 
+def test_no_panel_is_empty_and_no_title_is_clipped():
+    y = pd.Series(X[:, 0] * 1e7, name="a very long name of a target " * 4)
+    model = ak.StructuredDataRegressor(models=["linear"], max_trials=2, seed=0, verbose=0)
+    model.fit(X, y.to_frame().assign(other=X[:, 1]), validation_split=0.25)
+    assert len(model.plot_search().axes) == 1  # linear models have no learning curves
+    for figure in (model.plot_search(), model.plot_errors(), model.plot_explanation(X[:9])):
+        figure.draw_without_rendering()
+        for axes in figure.axes:
+            title = axes.title.get_window_extent()
+            assert all(figure.bbox.contains(*corner) for corner in title.corners())
+
+
 def test_a_column_name_is_shown_and_never_obeyed(capsys):
     name = "\x1b[2J<i>$a$"
     frame = pd.DataFrame({"x": X[:, 0], name: 1})

@@ -35,6 +35,25 @@ def shop(rows=120, seed=0):
     return frame, 1e3 * (worth + 3 * (np.arange(rows) % 2)).to_numpy()
 
 
+def untidy_shop():
+    """Rows of `shop` with cells as people write them."""
+    frame = shop(6, 2)[0]
+    frame["城市"] = [" 北京\t", "Zürich", "N/A", "", "Paris", "-200"]
+    frame["zip"] = ["501", "00501", "10001.0", "2134", "?", "7"]
+    frame["member"] = ["true", "FALSE", "1", "0", "True", "null"]
+    frame["sold"] = [
+        "2024-02-29",
+        "2024-01-01T23:59:58",
+        "2024-03-01 00:30",
+        "",
+        "NaT",
+        "2000-02-29",
+    ]
+    frame["price/kg"] = [-200, np.nan, 1.5, 9, 1e300, -200]
+    frame["review"] = ["great 👍", "  awful\xa0bad ", "", "好吃" * 99, "a\0b", "ужасно"]
+    return frame
+
+
 def sales(rows=120):
     steps = np.tile(np.arange(rows), 2)
     offer = np.random.default_rng(0).choice(["no", "yes"], 2 * rows)

@@ -251,7 +251,13 @@ def _dated_forecaster(family):
     return model.fit(table.assign(units=rng.poisson(means).ravel()), "units")
 
 
+def _monotone():
+    model = ak.StructuredDataRegressor(monotone={"price/kg": 1}, missing_values=[-200], **SEARCH)
+    return model.fit(shop()[0].drop(columns="review"), shop()[1], **HOLDOUT)
+
+
 RARE = {
+    "monotone": (_monotone, shop(5, 1)[0]),
     "dated_trees": (lambda: _dated_forecaster("trees"), None),
     "dated_smoothing": (lambda: _dated_forecaster("statistical"), None),
     "group_means": (grouped, districts(20, 1)[0]),

@@ -17,7 +17,7 @@ import pytest
 
 import fastak as ak
 from tests.helpers import ROOT, only_tensorflow, reviews
-from tests.serving.models import MODELS, answers, assert_close, shop
+from tests.serving.models import MODELS, answers, assert_close, untidy_shop
 from tests.serving.test_stored import STORED
 
 pytestmark = [pytest.mark.slow, only_tensorflow]
@@ -39,20 +39,7 @@ def run_onnx(path, columns):
 def test_cells_are_read_as_predict_reads_them(tmp_path):
     import onnx
 
-    model, frame = ak.load(STORED / "format_1" / "table_classifier.fastak"), shop(6, 2)[0]
-    frame["城市"] = [" 北京\t", "Zürich", "N/A", "", "Paris", "-200"]
-    frame["zip"] = ["501", "00501", "10001.0", "2134", "?", "7"]
-    frame["member"] = ["true", "FALSE", "1", "0", "True", "null"]
-    frame["sold"] = [
-        "2024-02-29",
-        "2024-01-01T23:59:58",
-        "2024-03-01 00:30",
-        "",
-        "NaT",
-        "2000-02-29",
-    ]
-    frame["price/kg"] = [-200, np.nan, 1.5, 9, 1e300, -200]
-    frame["review"] = ["great 👍", "  awful ", "", "好吃" * 99, "a\N{NO-BREAK SPACE}b", "ужасно"]
+    model, frame = ak.load(STORED / "format_1" / "table_classifier.fastak"), untidy_shop()
     model.set_params(threshold=0.3).export(path := tmp_path / "m.onnx", strings=True)
     onnx.checker.check_model(path)
     for rows in (frame, frame[2:3], frame[3:4]):

@@ -20,7 +20,7 @@ from tests.helpers import (
     run_python,
     small,
 )
-from tests.serving.models import MODELS, answers, assert_close, shop
+from tests.serving.models import MODELS, answers, assert_close, untidy_shop
 from tests.serving.rare_models import RARE
 from tests.serving.test_file import Applying
 from tests.serving.test_stored import STORED
@@ -62,20 +62,7 @@ def test_the_exported_model_round_trips_through_keras(name, strings, tmp_path):
 
 @only_tensorflow
 def test_strings_are_read_as_predict_reads_them():
-    model, frame = stored("table_regressor"), shop(6, 2)[0]
-    frame["城市"] = [" 北京\t", "Zürich", "N/A", "", "Paris", "-200"]
-    frame["zip"] = ["501", "00501", "10001.0", "2134", "?", "7"]
-    frame["member"] = ["true", "FALSE", "1", "0", "True", "null"]
-    frame["sold"] = [
-        "2024-02-29",
-        "2024-01-01T23:59:58",
-        "2024-03-01 00:30",
-        "",
-        "NaT",
-        "2000-02-29",
-    ]
-    frame["price/kg"] = [-200, np.nan, 1.5, 9, 1e300, -200]
-    frame["review"] = ["great 👍", "  awful ", "", "好吃" * 99, "a\0b", "ужасно"]
+    model, frame = stored("table_regressor"), untidy_shop()
     exported, cells = (
         model.export_model(strings=True),
         frame.rename(columns={"price/kg": "price_kg"}),

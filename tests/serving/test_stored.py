@@ -102,6 +102,8 @@ def answers_of(name, model, x):
         return answers(model, x)
     if name in ("bands", "spread"):
         return [model.predict_quantiles(x)]
+    if name == "monotone":
+        return [model.explain(x).to_numpy()]
     if name == "threshold":
         return [np.array([model.threshold_]), (model.predict(x) == "many").astype(float)]
     found = getattr(model, "predict_proba", model.predict)(x)
