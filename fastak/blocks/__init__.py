@@ -1,6 +1,7 @@
 """Inputs, blocks and heads: search spaces that build Keras layers.
 
-`__all__` lists the public classes, whose names saved files hold. The rest is for other packages.
+`__all__` lists the public classes, whose names appear in saved files. The other names are for
+fastak's other packages.
 """
 
 from fastak.blocks.basic._conv import ConvBlock

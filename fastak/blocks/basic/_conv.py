@@ -14,8 +14,8 @@ from fastak.blocks.core._context import build_context
 from fastak.blocks.core._helpers import LAST, Bool, Float, Int, activate, drop, unmasked
 from fastak.layers import WhitenedConv2D
 
-_MAX_FILTERS = 512  # a judgement, which bounds the cost of the late stages
-MAX_COLOURS = 4  # RGBA; a map with more channels is not taken for raw pixels
+_MAX_FILTERS = 512  # Untuned. Bounds the cost of the late stages.
+MAX_COLOURS = 4  # RGBA. A map with more channels is not treated as raw pixels.
 
 
 class ConvBlock(Block):
@@ -27,7 +27,7 @@ class ConvBlock(Block):
     Args:
         num_blocks: The number of stages.
         num_layers: The convolutions in each stage.
-        filters: Those of the first stage.
+        filters: The number of filters in the first stage.
         max_pooling: Halve by pooling after a stage, which costs up to four times as much as a
             stride at its start.
     """

@@ -1,4 +1,4 @@
-"""Where data enters a graph."""
+"""The base class of a graph's inputs."""
 
 from __future__ import annotations
 
@@ -36,5 +36,5 @@ class Input(Node):
         return CastToFloat32()(raw[""])
 
     def _default_blocks(self) -> list[Block]:
-        """What stands between this input and the heads when the graph is left to fastak."""
+        """Return the blocks between this input and the heads when fastak assembles the graph."""
         return [Normalization(), DenseBlock()]

@@ -1,4 +1,4 @@
-"""The block that joins branches."""
+"""The block that joins several tensors."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from fastak.blocks.core._helpers import Str
 
 
 class Merge(Block):
-    """Joins branches by "concatenate" or "add"; None means searched.
+    """Joins its inputs by "concatenate" or "add"; None means searched.
 
-    Branches that differ in more than their last axis are first reduced to vectors. To be added,
-    the wider ones are projected down to the narrowest.
+    Inputs that differ in more than their last axis are first reduced to vectors. Before adding,
+    wider inputs are projected down to the width of the narrowest.
     """
 
     @_checks.strict

@@ -13,12 +13,13 @@ from fastak.blocks.core._block import Block, GraphError, check_arguments
 from fastak.blocks.core._helpers import LAST, Str, features, flatten, mask_of
 from fastak.layers import MaskedPooling
 
-# Flattening keeps where things are, which short trials need, but a dense layer pays per number.
-_MAX_TO_FLATTEN = 20_000  # a judgement
+# Flattening keeps positions, which short trials need, but a dense layer's cost grows with its
+# input.
+_MAX_TO_FLATTEN = 20_000  # Untuned.
 
 
 class Flatten(Block):
-    """Lays each row's numbers out as one vector."""
+    """Flattens each row into one vector."""
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
         return flatten(self._only(inputs))
@@ -65,7 +66,7 @@ class TemporalReduction(_Reduction):
 
 
 def reduce(hp: HyperParameters, x: KerasTensor) -> KerasTensor:
-    """A vector a row from a tensor of any rank."""
+    """Reduce a tensor of any rank to one vector per row."""
     if len(x.shape) in (3, 4, 5):
         return (TemporalReduction() if len(x.shape) == 3 else SpatialReduction()).build(hp, [x])
     return flatten(x)

@@ -66,6 +66,6 @@ class RNNBlock(Block):
             sequences = all_steps or index < depth - 1
             rnn = (lstm if kind == "lstm" else gru)(units, return_sequences=sequences)
             rnn = both_ways(rnn) if bidirectional else rnn
-            # A separate layer: on JAX, their own dropout would cost the fused cuDNN call.
+            # Dropout is a separate layer: on JAX, an RNN with dropout loses the fused cuDNN call.
             x = drop(rnn(x, mask=packed), dropout)
         return Unpack()([x, present]) if present is not None and all_steps else x

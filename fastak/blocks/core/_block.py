@@ -68,13 +68,13 @@ class Block(PickledByName):
     def _choose(
         self, hp: HyperParameters, name: str, options: Sequence[Any], **presets: Any
     ) -> Any:
-        """The argument `name`, or a search among `options` if it is None or there is none."""
+        """Return the block's argument `name`, or choose from `options` if it is unset or absent."""
         return choose(hp, name, getattr(self, name, None), options, **presets)
 
     def _number(
         self, hp: HyperParameters, name: str, options: Sequence[Any], **presets: Any
     ) -> float:
-        """`_choose` for a number that layers read through `TracedNumbers` and in no other way."""
+        """Choose like `_choose`, for a number that layers read only through `TracedNumbers`."""
         return choose_number(hp, name, getattr(self, name, None), options, **presets)
 
     def _family(
@@ -99,7 +99,7 @@ class Block(PickledByName):
         return family
 
     def _only(self, inputs: Any, *ranks: int, ids: bool = False) -> KerasTensor:
-        """The block's one input, checked to have one of `ranks`, the batch axis included."""
+        """Return the block's only input, checking that its rank (with batch axis) is in `ranks`."""
         tensors = keras.tree.flatten(inputs)
         title = f"{type(self).__name__}{f' {self.name!r}' if self.name else ''}"
         if len(tensors) != 1:
@@ -125,10 +125,10 @@ def refuse_ids(tensors: Sequence[KerasTensor], title: str) -> None:
 def choose(
     hp: HyperParameters, name: str, given: Any, options: Sequence[Any], **presets: Any
 ) -> Any:
-    """`given` if it is a value, and otherwise what the search picks.
+    """Return `given` if it is a fixed value, and otherwise the value that the search picks.
 
-    The first option is that of the first trial. Each keyword gives the value in the preset of that
-    name; `_presets.py` lists them.
+    The first trial uses the first option. Each keyword gives the value in the preset of that name;
+    `_presets.py` lists the presets.
     """
     if isinstance(given, HyperParameter):
         config = {k: v for k, v in given.get_config().items() if k != "conditions"}
@@ -153,7 +153,7 @@ def choose(
 def choose_number(
     hp: HyperParameters, name: str, given: Any, options: Sequence[Any], **presets: Any
 ) -> float:
-    """`choose`, which gives a searched value as a `Number`."""
+    """Choose like `choose`, but return a searched value as a `Number`."""
     value = choose(hp, name, given, options, **presets)
     if given is not None and not isinstance(given, HyperParameter):
         return value
@@ -163,7 +163,7 @@ def choose_number(
 
 
 def extremes(hp: HyperParameter) -> list[Any]:
-    """The ends of a range, or all the values of anything else."""
+    """Return the ends of a range, or all the values of any other hyperparameter."""
     return [hp.min_value, hp.max_value] if hasattr(hp, "min_value") else list(hp.values)
 
 

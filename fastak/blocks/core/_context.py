@@ -20,8 +20,8 @@ class BuildContext:
     Attributes:
         models: The families that the user allows, or None for all.
         families: The families that the blocks built so far have offered.
-        chosen: The family of each of those blocks that has a portfolio for every family.
-        convolves: One of those blocks trains convolutions over images from scratch.
+        chosen: The family chosen by each block that has offered families so far.
+        convolves: Whether any block so far trains convolutions over images from scratch.
         mirroring: Whether the latest augmentation flips images from left to right.
         targets: The specs of the heads that the current block feeds, if it feeds nothing else.
         presets: For each preset, the values that it gives to hyperparameters.

@@ -11,17 +11,17 @@ Say = Callable[[str], None]
 
 
 class Unavailable(OSError):
-    """A dependency could not be had."""
+    """A dependency could not be downloaded or loaded."""
 
 
 class Dependency:
     """Weights or a library that a candidate needs. A graph fetches each only once.
 
     Attributes:
-        error: Why it could not be had, once that has been found out.
-        downloads: It comes over the network, so that if one such fails, all would.
+        error: Why fetching failed, if it has.
+        downloads: Whether it comes over the network. If one download fails, all would.
         alternative: A sentence on how to do without it.
-        download_seconds: What downloading has taken, and no budget has been spared yet.
+        download_seconds: Time spent downloading that has not yet been credited to a budget.
     """
 
     download_seconds = 0.0
@@ -34,7 +34,7 @@ class Dependency:
         raise NotImplementedError
 
     def fetch(self, say: Say = lambda message: None) -> Any:
-        """Make it ready for use, or raise `Unavailable`."""
+        """Make the dependency ready for use, or raise `Unavailable`."""
         raise NotImplementedError
 
 

@@ -1,4 +1,4 @@
-"""Counts a model's flops, so that its cost can be told before it runs."""
+"""Counts a model's flops, so that its cost can be predicted before it runs."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import keras
 from fastak.backend import keras_internals, sublayers
 from fastak.layers import EstimatorLayer
 
-# Writing one activation and reading it back costs about as much as this many operations do
-# inside a matrix product; updating one parameter, shared among a batch, as much as that many.
-# All four are rough judgements, which timed trials correct.
+# Untuned; timed trials correct them. Overheads, as the number of matrix-product operations that
+# take as long: writing one activation and reading it back, updating one parameter (shared among a
+# batch), running one layer, and running one recurrent step.
 _PER_ACTIVATION = 60
 _PER_PARAMETER = 4
 _PER_LAYER = 30_000
@@ -20,9 +20,9 @@ _PER_RECURRENT_STEP = 30_000
 
 
 def training_flops(model: keras.Model, rows: int = 1) -> float:
-    """Floating-point operations, or their equal in time, for one row of one training step.
+    """Estimate the flops, or their equivalent in time, for one row of one training step.
 
-    A layer that is fitted on a sample of the `rows` costs that much less for each.
+    A layer that is fitted on a sample of the `rows` costs proportionally less per row.
     """
     if not model.trainable_weights:
         fitted = (layer for layer in model.layers if isinstance(layer, EstimatorLayer))
@@ -31,7 +31,7 @@ def training_flops(model: keras.Model, rows: int = 1) -> float:
 
 
 def layer_flops(layer: keras.Layer) -> float:
-    """A layer's flops for one row. A frozen kernel counts for its forward pass alone."""
+    """Estimate a layer's flops for one row. A frozen kernel counts only its forward pass."""
     if isinstance(layer, keras.Function | keras.Sequential):
         return sum(map(layer_flops, layer.layers))
     if hasattr(layer, "row_flops"):

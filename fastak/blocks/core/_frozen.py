@@ -18,11 +18,11 @@ class FrozenBackbone:
 
     Attributes:
         name: The name of its output's column. Backbones of the same name give the same output.
-        placeholder: The candidate's input for that output.
-        raw: The model's input that it starts from, whose column is `column`. `others` are any more.
-        apply: Builds it on tensors like `raws`, with new layers and its weights.
+        placeholder: The candidate's input that stands for the backbone's output.
+        raw: The model input that the backbone reads, from `column`. `others` are further inputs.
+        apply: Builds the backbone on tensors like `raws`, with new layers and pretrained weights.
         flops: Operations for one row.
-        unit: What its rows are, for the progress line.
+        unit: What the progress line calls its rows.
         is_zero_shot: Nothing is fitted on its output, so only the rows that are scored need it.
     """
 
@@ -50,6 +50,6 @@ class FrozenBackbone:
 
 
 def inputs_behind(tensors: Sequence[KerasTensor]) -> list[KerasTensor]:
-    """The `keras.Input`s that `tensors` depend on."""
+    """Return the `keras.Input`s that `tensors` depend on."""
     calls = keras_internals.calls_behind(tensors)
     return [c.output_tensors[0] for c in calls if isinstance(c.operation, keras.layers.InputLayer)]

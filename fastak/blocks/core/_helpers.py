@@ -24,7 +24,7 @@ LAST: dict[str, Any] = {"data_format": "channels_last"}  # whatever the user's K
 
 
 def mask_of(x: KerasTensor) -> KerasTensor | None:
-    """Which steps of a (batch, steps, features) tensor are real, if an earlier layer said."""
+    """Return the mask of a (batch, steps, features) tensor, if an earlier layer set one."""
     return keras_internals.mask_on(x) if len(x.shape) == 3 else None
 
 
@@ -42,7 +42,7 @@ def flatten(x: KerasTensor) -> KerasTensor:
 
 
 def features(x: KerasTensor) -> float:
-    """The size of one row; infinite if it is not fixed."""
+    """Return the number of values in one row, or infinity if that varies."""
     return math.prod(math.inf if n is None else n for n in x.shape[1:])
 
 
@@ -68,7 +68,7 @@ def concatenate(tensors: Sequence[KerasTensor]) -> KerasTensor:
 
 
 def set_lr_multiplier(model: keras.Layer, factor: float) -> keras.Layer:
-    """Make each step of a model's weights `factor` times as long, whatever the optimiser."""
+    """Multiply the learning rate of a model's weights by `factor`, whatever the optimiser."""
     for weight in model.weights:
         weight._fastak_rate = factor
     return model

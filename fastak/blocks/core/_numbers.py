@@ -14,7 +14,7 @@ EPOCH = "fastak/epoch"  # the variable in which the trainer counts the epochs
 
 
 class Number(float):
-    """A searched value that a layer can read while it trains. `name` is its hyperparameter's."""
+    """A searched value that a layer can read while it trains. `name` names the hyperparameter."""
 
     name: str
 
@@ -27,14 +27,14 @@ class Number(float):
 
 @dataclass
 class TracedNumbers:
-    """The numbers of one build.
+    """The searched numbers of one build, and how they affect its layers.
 
     Attributes:
         as_variables: Build the layers that read numbers from `variables`, which are not among the
             model's weights. Otherwise the ordinary layers get constants.
-        idle_size: A layer whose numbers are all 0 does nothing. It stays in the program if a row
-            has at most so many values there, since it then costs less than compiling again.
-        values: By the name of the hyperparameter.
+        idle_size: A layer whose numbers are all 0 does nothing. It stays in the program if its
+            input has at most this many values per row, since it then costs less than recompiling.
+        values: Each number's value, by the name of its hyperparameter.
         structure: What the numbers have decided about the layers. Trials can share a program only
             if this is the same.
         switches: Groups of numbers. The ordinary layers depend only on which groups are all 0.
@@ -48,7 +48,7 @@ class TracedNumbers:
     switches: set[frozenset[str]] = field(default_factory=set)
 
     def traces(self, x: KerasTensor, *numbers: float) -> bool:
-        """Whether to apply to `x` a layer that reads these numbers, and not the ordinary one."""
+        """Decide whether `x` gets a layer that reads `numbers` at run time, or an ordinary one."""
         names = {number.name for number in numbers if isinstance(number, Number)}
         self.switches.add(frozenset(names))
         size = np.prod([np.inf if n is None else n for n in x.shape[1:]])
@@ -58,18 +58,18 @@ class TracedNumbers:
         return self.as_variables and bool(names)
 
     def decides(self, number: float) -> bool:
-        """Whether the number is on, for a block that builds other layers if it is."""
+        """Check whether `number` is non-zero, and record that the layers depend on the answer."""
         if isinstance(number, Number):
             self.switches.add(frozenset([number.name]))
             self.structure |= {f"with {number.name}"} if number else set()
         return bool(number)
 
     def epoch_reader(self) -> Callable[[], Any]:
-        """A function that gives the number of the epoch as a tensor."""
+        """Return a function that gives the current epoch as a tensor."""
         return self.reader(Number.named(EPOCH, 0))
 
     def reader(self, number: float) -> Callable[[], Any]:
-        """A function that gives the number as a tensor."""
+        """Return a function that gives `number` as a tensor."""
         source: Any = np.float32(number)
         if isinstance(number, Number):
             if number.name not in self.variables:

@@ -1,4 +1,4 @@
-"""Lets a pretrained network find the images as they came, since it has a scaling of its own."""
+"""Lets a pretrained network find the unscaled images, since it applies its own scaling."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Pixels:
         return info_of(x).pixels
 
     def behind(self, x: KerasTensor) -> KerasTensor:
-        """Say that `x` holds these images, at most scaled."""
+        """Record that `x` holds these images, unchanged except for scaling, and return `x`."""
         info_of(x).pixels = self
         return x
 

@@ -1,7 +1,7 @@
 """Inputs, such as tables and texts, that are not yet one tensor.
 
-Blocks that know these take them as they are. Any other block gets `tensor()`, and can hand that on
-to one that does, which finds its way back with `origin`.
+A block that knows such an input takes it as it is. Any other block gets `tensor()`. If it passes
+that tensor on unchanged, a later block can recover the structured input with `origin`.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ class StructuredInput:
 
     @classmethod
     def origin(cls, inputs: Any) -> Self | None:
-        """What a block's one input stands for, if it is of this kind."""
+        """Return the structured input of this class behind a block's only input, or None."""
         first, *others = keras.tree.flatten(inputs)
         found = info_of(first).origin if isinstance(first, KerasTensor) else first
         return found if isinstance(found, cls) and not others else None

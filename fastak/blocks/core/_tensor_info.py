@@ -1,4 +1,4 @@
-"""What blocks know about a symbolic tensor. It does not pass through a layer."""
+"""Metadata that blocks attach to a symbolic tensor. A layer's output does not inherit it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class TensorInfo:
     Attributes:
         column: The name of the source's column, if it is an input of the model.
         origin: The `StructuredInput` that it was made from.
-        pixels: The `Pixels` that it holds, at most scaled.
+        pixels: The `Pixels` that it holds, unchanged except for scaling.
         tokens: The size of the vocabulary, if it holds word ids.
         any_lookback: It holds windows whose length may be searched.
     """

@@ -32,7 +32,7 @@ from fastak.blocks.text._tensors import TextTensors
 from fastak.data import Specs, inputs_of
 from fastak.layers import seeded, single
 
-BASELINE = "fastak/baseline"  # the only value of a baseline, which is its name
+BASELINE = "fastak/baseline"  # a baseline's only hyperparameter, which holds its name
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ class Candidate:
     """The model that one set of hyperparameter values builds.
 
     Attributes:
-        model: From `columns` to probabilities or values. Without `frozen` it is what the user gets.
+        model: Maps `columns` to probabilities or values. The user gets it, if `frozen` is empty.
         train_model: The same layers, giving every head's logits and then every head's output.
         columns: The names of its inputs: some of the source's, and those of `frozen`.
         losses: For each head, a function from `(targets, logits, output)` to one loss a row.
         recipe: None if there is nothing to learn by gradients.
-        estimator_layers: The layers with `fit_targets`, each after the number of its head.
+        estimator_layers: Pairs of a head's index and a layer with `fit_targets`.
         presets: For each preset, the values that it gives to hyperparameters.
         requirements: The pretrained weights and libraries that it needs.
         frozen: The backbones that it leaves out, and whose outputs it takes as inputs.
@@ -68,9 +68,9 @@ class Candidate:
 
     @functools.cached_property
     def weight_order(self) -> list[int]:
-        """The places in `model.weights`, in an order that layers without weights cannot change.
+        """The indices into `model.weights`, in an order that weightless layers cannot change.
 
-        Keras lists weights by the depth of their layers, so a dropout on one branch moves them.
+        Keras lists weights by the depth of their layers, so a dropout on one path moves them.
         """
         places = {id(weight): place for place, weight in enumerate(self.model.weights)}
         found = (*keras_internals.weights_from_outputs(self.model), *self.model.weights)
@@ -111,7 +111,7 @@ class Graph:
         return [block.name for block in blocks if not is_fastak(type(block))]
 
     def raw_inputs(self, specs: Specs) -> dict[str, keras.KerasTensor]:
-        """New inputs for the model that the user gets, by the names of their columns."""
+        """Create the inputs of the delivered model, keyed by the names of their columns."""
         layouts = (layout for spec in specs.inputs for layout in spec.parts.values())
         named = zip(layouts, input_names(self.topology.inputs, specs), strict=True)
         made = [keras.Input(shape, dtype=dtype, name=name) for (shape, dtype), name in named]
@@ -204,7 +204,10 @@ class Graph:
                 )
 
     def _targets_fed(self, number: int, block: Any, heads: Mapping[int, Head]) -> list[Any]:
-        """The specs of the heads that `block` feeds; none if it feeds more, or meets user code."""
+        """List the specs of the heads that `block` feeds.
+
+        The list is empty if it also feeds another block, or if it or a head is the user's code.
+        """
         steps = enumerate(self.topology.steps, len(self.topology.inputs))
         fed = [heads.get(later) for later, (_, sources) in steps if number in sources]
         if all(part is not None and is_fastak(part.build) for part in (block, *fed)):
@@ -229,7 +232,7 @@ def input_names(nodes: Sequence[Any], specs: Specs) -> list[str]:
 
 
 def fixed_hyperparameters(values: HyperparameterValues) -> HyperParameters:
-    """What `Graph.build` takes to build the point `values`."""
+    """Return `HyperParameters` that make `Graph.build` use `values`."""
     hp = HyperParameters()
     hp.values = dict(values)
     return hp
@@ -244,7 +247,7 @@ def _as_taken(block: Any, source: Any) -> Any:
         type(source) is block._takes and is_fastak(block.build)
     ):
         return source
-    # Word ids are no numbers, and only a block of the user's could know what else to do with them.
+    # Word ids are not quantities, so fastak's blocks get embeddings. A user's block gets the ids.
     return (
         source.vectors()
         if isinstance(source, TextTensors) and is_fastak(block.build)

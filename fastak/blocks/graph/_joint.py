@@ -1,7 +1,7 @@
 """The first candidate of a graph that merges photos or texts with other inputs.
 
-On few rows, a network behind the merge learns a useless input by heart before it learns the useful
-one. So the search starts with one linear model of all the inputs, whose penalty is validated.
+On few rows, a network after the merge memorises a useless input before it learns the useful one. So
+the search starts with one linear model of all the inputs, whose penalty is validated.
 A user who sets `optimizer`, `learning_rate` or `models` gets no such candidate.
 """
 
@@ -61,7 +61,7 @@ class _Branch:
 
     @property
     def is_linear(self) -> bool:
-        """Whether a linear model can stand in for it."""
+        """Whether a linear model can replace the blocks between this input and the merge."""
         if isinstance(self.x, TableTensors | TextTensors):
             return not isinstance(self.pretrained, HyperParameter)
         return self.has_vectors or len(self.x.shape) == 2
@@ -70,7 +70,7 @@ class _Branch:
 def joint_linear_model(
     hp: HyperParameters, topology: Topology, inputs: Sequence[Any]
 ) -> LogitsBuilder | None:
-    """What feeds the heads, if the graph allows this candidate and `hp` chooses it."""
+    """Build the joint linear model if the graph allows it and `hp` chooses it, or return None."""
     merge, branches = _merged(topology, inputs)
     tables = [branch.x for branch in branches if isinstance(branch.x, TableTensors)]
     is_possible = all(branch.is_linear for branch in branches) and len(tables) <= 1
@@ -111,7 +111,10 @@ def joint_linear_model(
 
 
 def _merged(topology: Topology, inputs: Sequence[Any]) -> tuple[Any, list[_Branch]]:
-    """The merge that feeds every head, and its branches; none unless all is left to the search."""
+    """Find the merge that feeds every head, and a `_Branch` for each input.
+
+    The list is empty unless every block before the merge leaves its model to the search.
+    """
     steps = dict(enumerate(topology.steps, len(inputs)))
     fed, *others = {source for head in topology.outputs for source in steps[head][1]}
     merge, sources = steps.get(fed, (None, ()))
@@ -131,7 +134,7 @@ def _merged(topology: Topology, inputs: Sequence[Any]) -> tuple[Any, list[_Branc
 
 
 def _is_open(chain: Sequence[Any], x: Any) -> bool:
-    """Whether these blocks, the last first, leave the kind of model to the search."""
+    """Check whether the blocks in `chain`, last first, leave the kind of model to the search."""
     if isinstance(x, KerasTensor) and len(x.shape) == 2:
         return all(
             type(block) is Normalization

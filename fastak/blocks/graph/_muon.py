@@ -12,12 +12,12 @@ from keras import ops
 from fastak.backend import SINGLE_DEVICE, ExecutionConfig, framework
 from fastak.layers import register
 
-# The rate of an orthogonal update, relative to Adam's, and the momentum. The first pair is a
-# judgement. The second is for filters that are kept at a norm of 1, and was chosen on held-out
+# Each pair is the rate of an orthogonal update, relative to Adam's, and the momentum. `_FREE` is
+# untuned. `_CONSTRAINED` is for filters that are kept at a norm of 1, and was chosen on held-out
 # training rows of CIFAR-10. The polynomial is the one published with Muon.
 _FREE, _CONSTRAINED = (12.5, 0.7), (5.0, 0.85)
 _BESIDE_CONSTRAINED = 2  # a factor on Adam's rate, since biases then have to do all the scaling
-_ITERATIONS = 3  # a judgement: more are nearer to orthogonal, and slower
+_ITERATIONS = 3  # Untuned. More iterations come nearer to orthogonal, and are slower.
 _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # pushes every singular value towards 1
 # The multiplications that padding may add to one product on a GPU. An H100 takes about as long for
 # them as it does to launch a kernel.

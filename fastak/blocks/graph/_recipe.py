@@ -20,11 +20,12 @@ from fastak.blocks.graph._muon import ConvolutionMuon
 TRACED_HYPERPARAMETERS = ("learning_rate", "weight_decay")
 
 _ADAPTIVE = ("muon", "adam", "adamw", "nadam", "adamax", "lamb")
-# These treat every number by itself, or know of stacks, so instances do not affect each other.
+# These optimisers are element-wise or aware of stacks, so instances do not affect each other.
 _STACKABLE = ("muon", "adam", "adamw", "nadam", "adamax", "sgd", "rmsprop", "adagrad", "lion")
-# The best decay grows as the data shrinks (Wang and Aitchison, 2024). A searched one is meant for
-# this many rows or more. On 1,500 rows of three tables, 40 times as much did well and 160 did not.
-# On under 1,000 rows a run has too few steps to overfit by much, so the factor falls again.
+# The best weight decay grows as the data shrinks (Wang and Aitchison, 2024). A searched decay is
+# meant for `_DECAY_ROWS` rows or more. On 1,500 rows of three tables, 40 times as much did well and
+# 160 did not. On under 1,000 rows a run has too few steps to overfit by much, so the factor falls
+# again.
 _DECAY_ROWS, _MAX_DECAY_FACTOR, _MIN_DECAY_ROWS = 40_000, 32, 1000
 
 
@@ -35,7 +36,7 @@ class Recipe:
     Attributes:
         learning_rate: The schedule's peak. A searched rate is meant for batches of 128.
         weight_decay: Decoupled, as in AdamW. It is meant for large data.
-        pinned: The user chose the rate, so neither is scaled to the data.
+        pinned: The user chose the rate, so neither rate nor decay is scaled to the data.
     """
 
     optimizer: str | keras.Optimizer
@@ -48,11 +49,11 @@ class Recipe:
         return isinstance(self.optimizer, str) and self.optimizer.lower() in _STACKABLE
 
     def with_values(self, values: Mapping[str, Any]) -> Recipe:
-        """The recipe of a trial that differs only in `TRACED_HYPERPARAMETERS`."""
+        """Return the recipe of a trial that differs only in `TRACED_HYPERPARAMETERS`."""
         return replace(self, **{n: values[n] for n in TRACED_HYPERPARAMETERS if n in values})
 
     def scaled(self, batch_size: int, rows: int) -> Recipe:
-        """The rate and the decay for epochs of so many rows, in batches of this size."""
+        """Scale the learning rate to `batch_size`, and the weight decay to the number of `rows`."""
         if self.pinned:
             return self
         factor = min(max(batch_size / 128, 1 / 4), 4) ** 0.5
@@ -111,7 +112,7 @@ class RecipeSpace:
         if not isinstance(optimizer, str):
             own = [float(optimizer.learning_rate)]
             return Recipe(optimizer, choose(hp, "learning_rate", self.learning_rate, own), 0.0)
-        # The rates, their scale for each optimiser and the decays are judgements.
+        # Untuned: the rates, their scale for each optimiser, and the decays.
         scale = {"sgd": 10, "adagrad": 10, "ftrl": 10, "adadelta": 250, "lion": 0.1}
         rates = [scale.get(optimizer.lower(), 1) * r for r in (4e-3, 1e-3, 2e-3, 8e-3, 16e-3)]
         faster = dict.fromkeys(("medium", "large", "huge")[not images :], rates[3])

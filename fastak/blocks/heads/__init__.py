@@ -1,1 +1,1 @@
-"""Heads: the blocks that meet the targets."""
+"""Heads: the last blocks of a graph, which predict the targets."""

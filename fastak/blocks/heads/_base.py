@@ -29,8 +29,8 @@ class LogitsBuilder:
 
     Attributes:
         build: Takes the head's width, and "classes", "flags" or "values". It may give a row of
-            logits for each branch of an ensemble.
-        log_link: It takes "rates" in place of "values", unless the user has chosen the loss.
+            logits for each TabM branch.
+        log_link: `build` gets "rates" in place of "values", unless the user has chosen the loss.
     """
 
     build: Callable[[int, str], KerasTensor]
@@ -59,7 +59,7 @@ class Head(Block):
     dropout: Float = None
     loss_weight: float = 1
     _spec: Any  # set on the graph's own copy of the head
-    _baselines: ClassVar[Sequence[str]] = ("baseline",)  # their names on the leaderboard
+    _baselines: ClassVar[Sequence[str]] = ("baseline",)  # names on the leaderboard
     _cells = "numbers"  # how to read a table's column as its targets
 
     @_checks.strict
@@ -70,7 +70,7 @@ class Head(Block):
 
     @property
     def _layer_name(self) -> str | None:
-        """The name of its last layer. TensorFlow allows few characters, so others are numbered."""
+        """The name of the last layer. Characters that TensorFlow forbids become hex codes."""
         return self.name and re.sub(r"(?a)[^\w.\\>-]", lambda m: f".{ord(m[0]):x}.", self.name)
 
     def build(self, hp: HyperParameters, inputs: Sequence[KerasTensor]) -> KerasTensor:
@@ -82,7 +82,7 @@ class Head(Block):
         x = self._only(inputs)
         if len(x.shape) > 2:
             x = reduce(hp, x)
-            # A flattened map needs a layer that combines its places; a pooled one does not.
+            # A flattened map needs a layer that combines its positions; a pooled one does not.
             # The normalised layer was chosen on the benchmarks: MNIST, Fashion-MNIST and CIFAR-10.
             units = self._choose(hp, "hidden_units", [128, 0, 32, 256], tiny=0, large=0, huge=0)
             if units:
@@ -101,7 +101,7 @@ class Head(Block):
     def _finish(
         self, hp: HyperParameters, name: str | None, gradient_free: bool
     ) -> tuple[Any, Loss]:
-        """The layer from the logits to the output, and the loss."""
+        """Return the layer that maps logits to the output, and the loss function."""
         raise NotImplementedError
 
     def _end(self, hp: HyperParameters, logits: KerasTensor) -> HeadOutput:
@@ -111,13 +111,14 @@ class Head(Block):
         )
         estimator_layers = [layer for layer in (maker, last) if isinstance(layer, EstimatorLayer)]
         self._share_loss(maker)
-        if len(estimator_layers) > 1:  # one undoes the other's scaling, so they see the same rows
+        # The last layer undoes the scaling of the layer before it, so both fit the same rows.
+        if len(estimator_layers) > 1:
             last.fit_rows = maker.fit_rows
         if not branches:
             return HeadOutput(logits, last(logits), loss, estimator_layers)
 
         def branches_loss(targets: Any, stacked: Any, _: Any) -> Any:
-            """The mean of the branches' own losses. Trained on their mean, they would not differ."""
+            """Average the TabM branches' losses. Trained on their mean, they would not differ."""
             count, flat = stacked.shape[1], ops.reshape(stacked, (-1, stacked.shape[2]))
             each = loss(ops.repeat(targets, count, axis=0), flat, last(flat))
             return ops.mean(ops.reshape(each, (-1, count)), axis=1)
@@ -127,13 +128,13 @@ class Head(Block):
         )
 
     def _takes_temperature(self, spec: Any) -> bool:
-        """Whether it gives probabilities of exclusive classes, which log loss judges."""
+        """Check whether the head gives probabilities of exclusive classes, scored by log loss."""
         return False
 
     def _calibration(
         self, spec: Any, targets: np.ndarray, predictions: np.ndarray, dataset: Dataset
     ) -> dict[str, Any] | None:
-        """What `_calibrated` needs, as JSON, from the delivered model's validation predictions."""
+        """Compute what `_calibrated` needs, as JSON, from the final validation predictions."""
         return None
 
     def _calibrated(
@@ -147,7 +148,7 @@ class Head(Block):
         raise NotImplementedError
 
     def _value_loss(self) -> Any:
-        """The user's own loss of encoded values, if this head predicts values and has one."""
+        """Return the user's loss on encoded values, if this head predicts values and has one."""
         return None
 
     def _share_loss(self, layer: Any) -> None:
@@ -160,11 +161,11 @@ class Head(Block):
         return isinstance(self._spec, LabelSpec) and self._spec.form != "multi_label"
 
     def _has_baseline(self, name: str, specs: Any) -> bool:
-        """Whether inputs with these specs allow one of `_baselines`."""
+        """Check whether inputs with these specs allow the baseline `name`."""
         return True
 
     def _baseline(self, name: str, raw: Sequence[Mapping[str, KerasTensor]], specs: Any) -> Any:
-        """The output, and the layer to fit, of the best answer that ignores the inputs."""
+        """Build the best constant prediction, and return its output and the layer to fit."""
         layer = Constant(self._spec.width, self._has_class_ids, name=self._layer_name)
         layer.lowest = getattr(self._spec, "lowest", ())
         self._share_loss(layer)

@@ -26,9 +26,9 @@ class ClassificationHead(Head):
         num_classes: Checked against the targets. Labels from 0 up to it need not all occur.
         loss: A Keras loss, its name, or a function of `(y_true, probabilities)`. Unset,
             cross-entropy.
-        metrics: A list of the same. Unset, accuracy.
-        pos_label: Which of two classes binary losses, metrics and the threshold are about. Unset,
-            it is 1 or True among those labels, and otherwise the rarer class.
+        metrics: A list of Keras metrics, names or functions. Unset, accuracy.
+        pos_label: The positive one of two classes, for binary losses, metrics and the threshold.
+            Unset, it is 1 or True among those labels, and otherwise the rarer class.
         loss_weight: Among several heads, this one's share of the loss.
     """
 

@@ -26,7 +26,7 @@ CROSS_ENTROPY = (
 
 
 def resolve(loss: Any) -> Callable[[Any, Any], Any]:
-    """A Keras loss, its name, or a plain function, as a function that gives one loss a row."""
+    """Turn a Keras loss, its name, or a plain function into a callable loss."""
     if isinstance(loss, str):
         try:
             loss = keras.losses.get(loss)
@@ -53,13 +53,13 @@ def per_row(loss: Callable[[Any, Any], Any], y_true: Any, y_pred: Any) -> Any:
 
 
 def lacks_target(targets: Any) -> Any:
-    """Which rows of a batch have no target for one of several heads."""
+    """Flag the rows of a batch that have no target for this head, which is one of several."""
     gaps = ops.cast(ops.isnan(targets), "float32")
     return ops.sum(ops.reshape(gaps, (ops.shape(gaps)[0], -1)), axis=1) > 0
 
 
 def over_known(loss: Callable[[Any, Any, Any], Any], weight: float) -> Callable[..., Any]:
-    """A head's loss times its `weight`, and 0 for the rows that lack its target."""
+    """Wrap a head's loss so that it is scaled by `weight`, and 0 for rows without a target."""
 
     def each(targets: Any, logits: Any, outputs: Any) -> Any:
         # Another row's target stands in, since NaN would reach the gradient through any mask.
@@ -72,7 +72,7 @@ def over_known(loss: Callable[[Any, Any, Any], Any], weight: float) -> Callable[
 
 
 def on_arrays(loss: Callable[[Any, Any], Any]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """`per_row`, from NumPy to NumPy."""
+    """Wrap `loss` as a NumPy function that gives one loss per row."""
 
     def each(y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
         with framework.on_cpu():
@@ -83,7 +83,10 @@ def on_arrays(loss: Callable[[Any, Any], Any]) -> Callable[[np.ndarray, np.ndarr
 
 
 def depends_on_level(measure: Callable[[np.ndarray, np.ndarray], Any], width: int) -> bool:
-    """Whether adding a constant to targets and predictions changes it, as with relative errors."""
+    """Check whether `measure` changes when a constant is added to targets and predictions.
+
+    Relative errors do, for example.
+    """
     y_true, y_pred = (np.tile(np.array(y, "f4")[:, None], width) for y in ([1, 2, 4], [2, 0.5, 3]))
     return not np.allclose(measure(y_true, y_pred), measure(y_true + 8, y_pred + 8), 1e-4)
 
@@ -91,7 +94,10 @@ def depends_on_level(measure: Callable[[np.ndarray, np.ndarray], Any], width: in
 def with_shift(
     loss: Callable[[Any, Any], Any], shift: np.ndarray | None, width: int
 ) -> Callable[[Any, Any], Any]:
-    """`loss` for values that lack `shift`. Adding that costs digits, so it is avoided."""
+    """Adapt `loss` to values from which `shift` was subtracted.
+
+    Adding the shift back costs precision, so it is done only if the loss depends on it.
+    """
     if shift is None or not depends_on_level(on_arrays(loss), width):
         return loss
     added = shift.astype("float32")
@@ -99,7 +105,7 @@ def with_shift(
 
 
 def is_cross_entropy(loss: Any) -> bool:
-    """Whether one of Keras's losses is the plain cross-entropy."""
+    """Check whether `loss` is Keras's plain cross-entropy."""
     function = getattr(resolve(loss), "fn", resolve(loss))
     return is_keras(function) and getattr(function, "__name__", "") in CROSS_ENTROPY
 
@@ -107,7 +113,7 @@ def is_cross_entropy(loss: Any) -> bool:
 def arrange(
     measure: Any, spec: LabelSpec, positive: int, targets: Any, probabilities: Any
 ) -> tuple[Any, Any]:
-    """`(y_true, y_pred)` for `measure`: one-hot rows, unless it is sparse or the task binary."""
+    """Return `(y_true, y_pred)` for `measure`: one-hot, unless it is sparse or the task binary."""
     function = getattr(measure, "fn", None) or getattr(measure, "_fn", measure)
     title = f"{type(measure).__name__} {getattr(function, '__name__', '')}".lower()
     picks_a_class = "categorical" in title or getattr(measure, "threshold", 0.5) is None

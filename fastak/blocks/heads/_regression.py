@@ -22,10 +22,10 @@ class RegressionHead(Head):
     Args:
         output_dim: Checked against the targets.
         loss: A Keras loss, its name, or a function of `(y_true, y_pred)` in the targets' units.
-        metrics: A list of the same. Unset, the mean squared error.
+        metrics: A list of Keras metrics, names or functions. Unset, the mean squared error.
         loss_weight: Among several heads, this one's share of the loss, once its targets are
             standardised.
-        non_negative: Keep predictions at or above 0. Unset, True for each target that is.
+        non_negative: Keep predictions at or above 0. Unset, True for each non-negative target.
     """
 
     non_negative: bool | None = None
@@ -80,10 +80,11 @@ class RegressionHead(Head):
             mean, deviation = map(ops.convert_to_tensor, (unscale.mean, unscale.deviation))
             if custom is None:
                 return ops.mean(ops.square(standardised - (targets - mean) / deviation), axis=1)
-            # Measured in the loss of an error of one deviation, so that no head drowns another.
+            # Divide by the loss of an error of one standard deviation, so that no head drowns
+            # another.
             unit = ops.abs(losses.per_row(custom, mean + deviation, mean))
             unit = ops.where(ops.isfinite(unit) & (unit > 1e-30), unit, 1.0)
-            # Without the bound, below which there would be no gradient.
+            # Use the unclipped prediction, since there is no gradient below the lower bound.
             return losses.per_row(custom, targets, standardised * deviation + mean) / unit
 
         return unscale, loss

@@ -19,21 +19,22 @@ _STEM_PATTERNS = 12  # each gives two channels, one for each sign
 _WIDENING = 4  # of the later stages, over the first
 _ACTIVATION = "silu"
 _FEATURE_SCALE = 1 / 9
-_LAST_SIDE = 4  # stages are added until the map has at most so many pixels a side
-WIDE = 64  # filters, as in its records
+_LAST_SIDE = 4  # stages are added until the map has at most this many pixels a side
+WIDE = 64  # the number of filters in airbench's record runs
 
 
 def advice(filters: int) -> dict[str, dict[str, float]]:
-    """Ask for more regularisation at the records' width, where it fits its rows within ten epochs.
+    """Return presets with more regularisation, for the widths of airbench's record runs.
 
-    On held-out training rows of CIFAR-10, these values went with the best accuracy.
+    At those widths the network fits its rows within ten epochs. On held-out training rows of
+    CIFAR-10, these values went with the best accuracy.
     """
     shifts = {"translation_factor": {"shift": 0.08, "distort": 0.08}} if filters >= WIDE else {}
     return {"label_smoothing": {"huge": 0.2}, **shifts}
 
 
 def airbench(x: KerasTensor, filters: int, *, mirrors: bool) -> KerasTensor:
-    """A vector for each image. With `mirrors`, predictions average the image and its mirror.
+    """Map each image to a vector. With `mirrors`, predictions average an image and its mirror.
 
     Each stage pools right after its first convolution, so the second works on a quarter of the
     pixels. That buys channels, which learn more for the same operations.
@@ -53,7 +54,7 @@ def airbench(x: KerasTensor, filters: int, *, mirrors: bool) -> KerasTensor:
 def _stem(x: KerasTensor) -> KerasTensor:
     """Split whitened patches into their smoothest cosine patterns. Nothing here trains.
 
-    That saves two of the largest convolutions in a step: its own gradient, and its output's.
+    That saves two of a step's largest convolutions: the gradients of the stem's kernel and output.
     """
     stride = max(min(x.shape[1:3]) // 48, 1)
     patch = (max(stride, 2), max(stride, 2), x.shape[-1])
@@ -70,7 +71,7 @@ def _stem(x: KerasTensor) -> KerasTensor:
 
 
 def _convolve(x: KerasTensor, filters: int) -> KerasTensor:
-    """A convolution whose first filters start by passing their channel on unchanged.
+    """Apply a convolution whose first filters start as the identity.
 
     Each filter is kept at a norm of 1, so the rate alone says how far a step turns it.
     """

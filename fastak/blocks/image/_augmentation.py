@@ -76,7 +76,7 @@ class ImageAugmentation(Block):
                 return TracedAugment(lambda: [read() for read in readers], epoch)(x)
         if not any(strengths):
             return x
-        # Whole-pixel shifts keep an image as sharp as those the model is later asked about.
+        # Whole-pixel shifts keep training images as sharp as the images seen at prediction.
         whole_pixels = not turn and not zoom and shift * min(n or 32 for n in x.shape[1:3]) >= 1
         return Augment(
             translation=float(shift),

@@ -52,7 +52,7 @@ class Backbone(Block):
         return self._from_pretrained(hp, x, family, lambda pixels: pixels)
 
     def _start(self, hp: HyperParameters, x: KerasTensor, owner: Block, *new: str) -> str:
-        """The family, as a choice of `owner`'s: one of `new`, or FROZEN or TUNED."""
+        """Choose the family, as a hyperparameter of `owner`: one of `new`, FROZEN or TUNED."""
         pixels, wanted = Pixels.of(x), self.pretrained
         if isinstance(wanted, HyperParameter):
             wanted = self._choose(hp, "pretrained", [])
@@ -67,7 +67,7 @@ class Backbone(Block):
         return Application(self._application(hp), None).untrained(x, _halvings(x))
 
     def _application(self, hp: HyperParameters) -> str:
-        """The network's name in `keras.applications`."""
+        """Return the network's name in `keras.applications`."""
         raise NotImplementedError
 
     def _network(self, hp: HyperParameters, pixels: Pixels | None) -> PretrainedImageModel:
@@ -97,7 +97,7 @@ class Backbone(Block):
         shape = self._shape(hp, x, network)
 
         def fitted(x: KerasTensor, scale: float, offset: float = 0.0) -> KerasTensor:
-            """From `x * scale + offset`, which runs from 0 to 1."""
+            """Resize and scale `x` for the network. `x * scale + offset` runs from 0 to 1."""
             x = Resizing(*shape[:2], antialias=True, **LAST)(x)
             x = x if family == FROZEN else augment(x)
             return ToColour(scale, offset, *network.scaling)(x)
@@ -137,7 +137,7 @@ class Backbone(Block):
     def _shape(
         self, hp: HyperParameters, x: KerasTensor, network: PretrainedImageModel
     ) -> tuple[int, int, int]:
-        """The network's input shape."""
+        """Choose the network's input shape."""
         height, width, channels = (n or network.resolutions[0] for n in x.shape[1:])
         if channels not in (1, 3):
             raise GraphError(

@@ -24,7 +24,7 @@ class ImageInput(Input):
     Args:
         image_size: A side or `(height, width)` to resize to. The model then takes any size.
             Unset, arrays stay as they are, and files get their usual size, up to 224 a side.
-        resize: How to get there from another aspect ratio: "crop", "pad" or "stretch".
+        resize: How to fit an image of another aspect ratio: "crop", "pad" or "stretch".
     """
 
     _row_ranks = (2, 3)
@@ -59,7 +59,7 @@ class ImageInput(Input):
 
 
 def pixels_of(raw: KerasTensor, spec: ImageSpec) -> KerasTensor:
-    """An input of the model as float images of one size."""
+    """Convert an input of the model to float images of one size."""
     x = as_images(CastToFloat32()(raw))
     if spec.size:
         x = Resizing(

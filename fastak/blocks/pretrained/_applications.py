@@ -23,10 +23,10 @@ class Application(PretrainedImageModel):
         if keras.config.image_data_format() != "channels_last":
             raise ValueError(f"{self.name} needs Keras's image_data_format to be channels_last.")
         made = getattr(keras.applications, self.name)(False, weights, input_shape=shape)
-        return keras.Model(made.input, made.output)  # under a name of its own
+        return keras.Model(made.input, made.output)  # rewrapped, so that its name is unique
 
     def untrained(self, x: KerasTensor, halvings: int) -> KerasTensor:
-        """Apply a new network to images of any size. With no `halvings`, its stem keeps that."""
+        """Apply a new network to images of any size. With no `halvings`, its stem has stride 1."""
         stems: list[keras.Layer] = []
 
         def adapted(layer: keras.Layer) -> keras.Layer:

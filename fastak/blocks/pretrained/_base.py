@@ -39,8 +39,8 @@ class PretrainedModel(Dependency):
 
     Attributes:
         repository: Where its files are on the hub, unless they are in `folder`.
-        revision: Of the repository, if that is pinned.
-        commit: Otherwise that of its first file, from which all the others come too.
+        revision: The repository's pinned commit, if it has one.
+        commit: If none is pinned, the commit of the first file fetched. All files come from it.
         megabytes: The size of its weights, if that is known.
     """
 
@@ -62,7 +62,7 @@ class PretrainedModel(Dependency):
         """Get the weights. Raises `ValueError` for a bad folder, and otherwise `Unavailable`."""
         if self._weights is None and self.error is None:
             with contextlib.suppress(Unavailable), self.reading(), seeded(), framework.on_cpu():
-                self._weights = self._read(say)  # which must not depend on a working GPU
+                self._weights = self._read(say)  # reading must not need a working GPU
         if self._weights is None:
             raise self.error or AssertionError
         return self._weights
@@ -73,7 +73,7 @@ class PretrainedModel(Dependency):
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
-        """A scope in which any error becomes one of those that `fetch` raises."""
+        """Turn any error within this scope into the `ValueError` or `Unavailable` of `fetch`."""
         try:
             yield
         except ImportError as error:
@@ -92,14 +92,14 @@ class PretrainedModel(Dependency):
             raise self.error from error
 
     def settings(self, name: str = "config.json") -> Any:
-        """The contents of one of its JSON files; an empty dict if it has no such file."""
+        """Read one of the checkpoint's JSON files. Return an empty dict if it is absent."""
         try:
             return json.loads(self.file(name).read_bytes())
         except _hub.Absent:
             return {}
 
     def file(self, name: str, say: Say | None = None) -> Path:
-        """One of its files. `say` hears of it if it has to be downloaded."""
+        """Return the path of one of the checkpoint's files. `say` announces a download."""
         if self.folder is not None:
             is_named = name == _hub.WEIGHTS and self.folder.is_file()
             if not (path := self.folder if is_named else self.folder / name).is_file():
@@ -119,7 +119,7 @@ class PretrainedModel(Dependency):
         raise NotImplementedError
 
     def _state(self, say: Say) -> dict[str, np.ndarray]:
-        """The arrays in its `model.safetensors`."""
+        """Read the arrays in the checkpoint's `model.safetensors`."""
         from safetensors.numpy import load_file
 
         return load_file(self.file(_hub.WEIGHTS, say))
@@ -140,7 +140,7 @@ def assign_by_name(model: keras.Model, weights: Mapping[str, np.ndarray]) -> ker
 
 
 def scaling_of(mean: Any, deviation: Any, white: float = 1.0) -> tuple[Any, Any]:
-    """Return the `scaling` of a network whose pixels run up to `white` before these apply."""
+    """Return the `scaling` that takes pixels up to `white`, and then standardises them."""
     mean, deviation = (np.broadcast_to(np.asarray(x, float), 3) for x in (mean, deviation))
     if not (deviation > 0).all():
         raise ValueError(f"it gives its pixels a deviation of {deviation.tolist()}")
@@ -153,14 +153,14 @@ def check_shapes(weights: Mapping[str, np.ndarray], shapes: Mapping[str, Any]) -
 
 
 class PretrainedImageModel(PretrainedModel):
-    """A network that makes a map of RGB images.
+    """A network that computes a feature map from RGB images.
 
     Attributes:
         scaling: What pixels from 0 to 1 are multiplied by, and what is then added.
         smallest: The side of the smallest images that it takes.
         stride: What each side has to be a multiple of.
         resolutions: The sides to search, the best first. ImageNet's, and cheaper ones.
-        enlarges_to: Small images gain little from more pixels a side than this; a judgement.
+        enlarges_to: Untuned. Small images gain little from more pixels a side than this.
     """
 
     scaling: tuple[Any, Any]

@@ -19,7 +19,8 @@ _BERT = (
 )
 _MPNET = (*(f"attention.attn.{part}" for part in "qkvo"), "attention.LayerNorm")
 KINDS = {"bert": (_BERT, 0), "mpnet": (_MPNET, 2), "xlm-roberta": (_BERT, 2)}
-_FARTHEST = 128  # the distance from which MPNet's attention has one bias
+# From this distance on, MPNet's attention uses the same bias.
+_FARTHEST = 128
 
 
 class Architecture(NamedTuple):
@@ -35,7 +36,7 @@ class Architecture(NamedTuple):
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> Architecture:
-        """Raises `ValueError` for a network that `TextEncoder` is not."""
+        """Read a `config.json`. Raises `ValueError` if `TextEncoder` cannot run the network."""
         if (kind := config.get("model_type")) not in KINDS:
             raise ValueError(f"its architecture is {kind!r}, and fastak reads {', '.join(KINDS)}")
         for name, usual in (("hidden_act", "gelu"), ("position_embedding_type", "absolute")):
@@ -55,7 +56,7 @@ class Architecture(NamedTuple):
 def encoder_weights(
     architecture: Architecture, state: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """The weights by their names in `TextEncoder`, from PyTorch's state dict."""
+    """Convert PyTorch's state dict to weights under their names in `TextEncoder`."""
     state = Counted({_plain(name): array for name, array in state.items()})
     (query, key, value, mixing, mixing_norm), first = KINDS[architecture.kind]
 
@@ -81,13 +82,13 @@ def encoder_weights(
 
 
 def _plain(name: str) -> str:
-    """A weight's name without the prefix of a model with a head, or the oldest spellings."""
+    """Strip the prefix that a model with a head adds to a name, and modernise old spellings."""
     name = re.sub(r"^(bert|mpnet|roberta)\.", "", name)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
 def _distance_buckets(count: int) -> np.ndarray:
-    """T5's buckets for each query and key: half for either side, and half of those exact."""
+    """Return T5's bucket for each query and key: half for each side, and half of those exact."""
     ahead = np.arange(WINDOW) - np.arange(WINDOW)[:, None]
     exact, distance = count // 4, np.abs(ahead)
     growth = np.log2(np.maximum(distance, exact) / exact) / np.log2(_FARTHEST / exact)

@@ -19,7 +19,7 @@ CHRONOS = "amazon/chronos-2"
 REVISION, _MEGABYTES = "915ec4364a8c2ad819c5cbfaf17fb092943969b0", 478
 _SIZES = (768, 12, 12, 3072, 1e-6, 16, 8192)
 _LEVELS = (0.01, *(n / 20 for n in range(1, 20)), 0.99)
-MAX_HORIZON = 1024  # the longest that it was trained for
+MAX_HORIZON = 1024  # the longest horizon that Chronos-2 was trained for
 
 
 class ChronosCheckpoint(PretrainedModel):
@@ -31,7 +31,7 @@ class ChronosCheckpoint(PretrainedModel):
             self.revision, self.megabytes = REVISION, _MEGABYTES
 
     def layer(self, ahead: Sequence[int], quantiles: Sequence[float], *, mean: bool) -> Chronos:
-        """A new layer without its weights, whose outputs are the point and then `quantiles`."""
+        """Create a layer without weights, which outputs the point forecast and `quantiles`."""
         (width, depth, heads, hidden, epsilon, patch, span), levels = self._layout
         readout = np.transpose([_shares(level, levels) for level in (0.5, *quantiles)])
         if mean:  # the area under the quantile function
@@ -45,7 +45,7 @@ class ChronosCheckpoint(PretrainedModel):
 
     @functools.cached_property
     def _layout(self) -> tuple[tuple[Any, ...], Sequence[float]]:
-        """The layer's first arguments, and the levels of its own quantiles."""
+        """The layer's size arguments, and the quantile levels that the checkpoint predicts."""
         if self.revision:
             return _SIZES, _LEVELS
         config = self.settings()
@@ -83,7 +83,7 @@ class ChronosCheckpoint(PretrainedModel):
 
 
 def _shares(level: float, levels: Sequence[float]) -> np.ndarray:
-    """Return the weights that make a quantile of those at `levels`. The tails are exponential."""
+    """Return weights that interpolate quantile `level` from `levels`, with exponential tails."""
     each = np.eye(len(levels))
     if levels[0] <= level <= levels[-1] or len(levels) == 1:
         return np.array([np.interp(level, levels, own) for own in each])

@@ -112,12 +112,12 @@ class Dinov2(PretrainedImageModel):
             "narrowing_scale": blocks.stacked("layer_scale2.lambda1"),
         }
         check_shapes(weights, self._layer([math.isqrt(len(positions) - 1)] * 2).shapes)
-        state.check_used(spare=r"^(?!embeddings\.|encoder\.)|mask_token$")  # these only train it
+        state.check_used(spare=r"^(?!embeddings\.|encoder\.)|mask_token$")  # only for training
         return as_float32(weights)
 
 
 def _cubic(source: int, target: int) -> np.ndarray:
-    """The (target, source) matrix of cubic interpolation, with the edges repeated."""
+    """Return the (target, source) matrix of cubic interpolation, with the edges repeated."""
     centres = (np.arange(target) + 0.5) * source / target - 0.5
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
     d, a = np.abs(taps - centres[:, None]), _SHARPNESS

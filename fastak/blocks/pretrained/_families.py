@@ -19,7 +19,7 @@ from fastak.layers import Linear, Standardize
 Pretrained: TypeAlias = bool | str | os.PathLike[str] | HyperParameter | None
 
 FROZEN, TUNED = "pretrained", "fine_tuned"
-TUNING_RATE = 0.02  # of pretrained weights, relative to that of new ones; a judgement
+TUNING_RATE = 0.02  # Untuned. The learning rate of pretrained weights, relative to new ones.
 
 
 def check_pretrained(pretrained: Any) -> None:
@@ -33,9 +33,10 @@ def check_pretrained(pretrained: Any) -> None:
 def offers_pretrained(
     block: Any, hp: HyperParameters, new: Sequence[str], *, has_cause: bool
 ) -> Literal["only", "beside", ""]:
-    """Whether a block offers the two families, by its `pretrained` and its `block_type`.
+    """Decide whether a block offers the pretrained families alone, beside others, or not at all.
 
-    `new` are its other families. `has_cause` says that its data suits pretrained models.
+    The block's `pretrained` and `block_type` decide. `new` lists its other families, and
+    `has_cause` says that its data suits pretrained models.
     """
     wanted, kind = block.pretrained, block.block_type
     if isinstance(wanted, HyperParameter):
@@ -50,7 +51,7 @@ def offers_pretrained(
 
 
 def is_asked(block: Any) -> bool:
-    """Whether the user wants pretrained models of this block, whatever the data looks like."""
+    """Check whether the user asked this block for pretrained models, whatever the data."""
     return bool(block.pretrained or _families_named(block).intersection((FROZEN, TUNED)))
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from fastak import _checks
 
 WEIGHTS = "model.safetensors"
-_LONGEST_WAIT = 5  # seconds that a busy hub may ask for before each retry; a judgement
+_LONGEST_WAIT = 5  # Untuned. The most seconds that a busy hub may ask for before each retry.
 
 
 class Absent(FileNotFoundError):
@@ -34,7 +34,7 @@ def download(
     `revision` is a commit. None stands for the newest, or for the cached one if the hub fails.
     Raises `Absent` if the hub has answered, now or earlier, that there is no such file.
     """
-    with _checks.ignoring("IProgress not found"):  # tqdm's, in a notebook
+    with _checks.ignoring("IProgress not found"):  # tqdm warns of this in a notebook
         from huggingface_hub import file_download  # noqa: F401
     import huggingface_hub as hub
 
@@ -66,10 +66,11 @@ def _from_hub(
         hub.get_hf_file_metadata(hub.hf_hub_url(**file), token=token, timeout=10)
     except hub.errors.HfHubHTTPError as error:
         code = error.response.status_code
-        if code == HTTPStatus.UNAUTHORIZED and token:  # an expired one must not bar a public file
+        # An expired token must not block a public file.
+        if code == HTTPStatus.UNAUTHORIZED and token:
             return _from_hub(hub, file, False, announce)
         if code == HTTPStatus.NOT_FOUND and type(error) is not hub.errors.RepositoryNotFoundError:
-            with contextlib.suppress(Exception):  # which notes the absence in the cache
+            with contextlib.suppress(Exception):  # the failed download caches the absence
                 hub.hf_hub_download(**file, token=token)
             raise Absent(f"{file['repo_id']} has no {file['filename']}") from None
         if code < 500:
@@ -79,13 +80,14 @@ def _from_hub(
 
 
 def _token(hub: Any) -> str | bool:
-    """Return the user's token, or False. Left to look for one, the client opens Colab's dialog."""
+    """Return the user's token, or False. The client's own lookup would open Colab's dialog."""
     login = Path(hub.constants.HF_TOKEN_PATH)
     token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN")
     token = (token or (login.read_text() if os.access(login, os.R_OK) else "")).strip()
     if not token or hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN:
         return False
-    return token if "google.colab" in sys.modules else hub.get_token()  # which renews a login
+    # `get_token` also renews a login.
+    return token if "google.colab" in sys.modules else hub.get_token()
 
 
 @contextlib.contextmanager

@@ -35,7 +35,7 @@ def is_named(pretrained: Any) -> bool:
 
 
 def named(pretrained: Any, *kinds: type) -> Any:
-    """The user's checkpoint, which has to be of one of `kinds`. Its weights are not read yet.
+    """Return the user's checkpoint, which must be of one of `kinds`, without reading its weights.
 
     The graph keeps it, since the delivered model is built on first use, when a folder may be gone.
     """
@@ -83,7 +83,7 @@ def _identified(source: PretrainedModel, kinds: tuple[type, ...]) -> PretrainedM
         classes = {"dinov2": Dinov2, **dict.fromkeys(_bert.KINDS, TextCheckpoint)}
         model = classes.get(kind, ChronosCheckpoint)(name, folder)
     model.commit = source.commit
-    with source.reading():  # what is wrong with its small files shows before any training
+    with source.reading():  # report faults in the configuration files before any training
         if isinstance(model, PretrainedImageModel):
             _ = model.stride, model.scaling
         elif isinstance(model, TextCheckpoint):

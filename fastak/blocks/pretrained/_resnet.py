@@ -24,7 +24,7 @@ def new_resnet(x: KerasTensor, depth: int, width: int, version: str, halvings: i
     def normalise(x: KerasTensor, gamma: str = "ones") -> KerasTensor:
         return layers.BatchNormalization(momentum=0.9, gamma_initializer=gamma)(x)
 
-    first = version == "v1"  # it normalises after each convolution, and v2 before
+    first = version == "v1"  # v1 normalises after each convolution, and v2 before
     x = convolve(x, width, 3 + 2 * halvings, 2 if halvings else 1)
     x = activate(x, batchnorm=True) if first else x
     x = layers.MaxPooling2D(3, 2, "same", **LAST)(x) if halvings == 2 else x
@@ -35,14 +35,14 @@ def new_resnet(x: KerasTensor, depth: int, width: int, version: str, halvings: i
             x = normalise(x) if first else x
         for number, step in enumerate(steps):
             y = convolve(activate(y, batchnorm=True) if number else y, *step)
-        # A branch that starts at nothing lets a deep network learn from its first steps.
+        # A residual path that starts at zero lets a deep network learn from its first steps.
         x = layers.Add()([x, normalise(y, "zeros") if first else y])
         x = activate(x, batchnorm=False) if first else x
     return x if first else activate(x, batchnorm=True)
 
 
 def timm_resnet(depth: int, shape: tuple[int | None, ...]) -> keras.Model:
-    """timm's ResNet with zero weights, and each batch normalisation folded into its convolution."""
+    """Build timm's ResNet with zero weights, and batch normalisation folded into convolutions."""
 
     def convolve(
         x: KerasTensor, name: str, filters: int, size: int, stride: int, **how: Any
@@ -67,7 +67,7 @@ def timm_resnet(depth: int, shape: tuple[int | None, ...]) -> keras.Model:
 
 
 def timm_weights(model: keras.Model, state: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    """The weights for `timm_resnet`'s model, from PyTorch's state dict."""
+    """Convert PyTorch's state dict to the weights of `timm_resnet`'s model."""
     found = []
     for name in (layer.name.replace("-", ".") for layer in model.layers if layer.weights):
         norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
@@ -81,7 +81,7 @@ def timm_weights(model: keras.Model, state: Mapping[str, np.ndarray]) -> list[np
 
 
 def _units(depth: int, width: int) -> Iterator[tuple[str, int, list[tuple[int, int, int]]]]:
-    """Each residual unit's name, its stride, and its convolutions' filters, size and stride."""
+    """Yield each residual unit's name, stride, and convolutions as (filters, size, stride)."""
     for stage, count in enumerate(STAGES[depth]):
         for index in range(count):
             stride, filters = 2 if stage and not index else 1, width << stage

@@ -1,4 +1,4 @@
-"""Reads PyTorch's state dicts. A transformer's weights get its blocks on their first axis."""
+"""Reads PyTorch's state dicts, and stacks a transformer's blocks on each weight's first axis."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Counted(UserDict[str, np.ndarray]):
         return super().__getitem__(name)
 
     def check_used(self, spare: str) -> None:
-        """Raise `ValueError` if an array was not read, unless the pattern `spare` finds it."""
+        """Raise `ValueError` if an array was not read, unless its name matches `spare`."""
         if left := sorted(name for name in self._unread if not re.search(spare, name)):
             raise ValueError(f"{len(left)} of its weights would go unused, such as {left[0]}")
 
@@ -38,7 +38,7 @@ class Blocks:
     depth: int
 
     def stacked(self, *sources: str) -> np.ndarray:
-        """The arrays of these names side by side, with a matrix's inputs on its rows."""
+        """Join the arrays `sources` side by side, inputs on the rows, and stack the blocks."""
         return np.stack([np.hstack([self.state[at + s].T for s in sources]) for at in self._each()])
 
     def dense(self, name: str, *sources: str) -> dict[str, np.ndarray]:

@@ -19,13 +19,13 @@ from fastak.blocks.pretrained._vocabulary import Vocabulary
 from fastak.layers import TextEncoder
 
 _MODULES = ("Transformer", "Pooling", "Normalize")
-# By both of sentence-transformers' spellings. A sum's divisor is lost in a unit vector.
+# Keyed by both of sentence-transformers' spellings. Scaling to unit length cancels any divisor.
 _POOLINGS = dict.fromkeys(("mean", "mean_tokens", "mean_sqrt_len_tokens"), "mean")
 _POOLINGS |= dict.fromkeys(("cls", "cls_token"), "first")
 
 
 class _Known(NamedTuple):
-    """A checkpoint whose cost can be told without the network."""
+    """A checkpoint whose cost can be predicted without downloading anything."""
 
     repository: str
     revision: str
@@ -82,7 +82,7 @@ class TextCheckpoint(PretrainedModel):
             self.revision, self.megabytes = known.revision, known.megabytes
 
     def encoder(self, typical: int = 1) -> TextEncoder:
-        """A new layer, without its weights. An unknown checkpoint's small files are read for it."""
+        """Create a layer without weights. For an unknown checkpoint, read its configuration."""
         shape, opening, closing, pooling = self._layout
         relative = shape.kind == "mpnet"
         return TextEncoder(*shape[1:], WINDOW, opening, closing, relative, pooling, typical)

@@ -21,7 +21,7 @@ from fastak.blocks.pretrained._hub import WEIGHTS
 from fastak.blocks.pretrained._state_dict import Counted
 
 ARCHITECTURES = ("resnet18", "resnet34", "resnet50")  # as timm's config.json names them
-PINNED = {  # each one's revision and megabytes
+PINNED = {  # each repository's revision and megabytes
     "timm/resnet18.a1_in1k": ("491b427b45c94c7fb0e78b5474cc919aff584bbf", 47),
     "timm/resnet50.a1_in1k": ("767268603ca0cb0bfe326fa87277f19c419566ef", 102),
 }
@@ -38,7 +38,7 @@ class TimmResNet(PretrainedImageModel):
 
     @staticmethod
     def architecture_in(folder: Path) -> str:
-        """That of a file without a config.json, told by its header."""
+        """Infer the architecture from the header of the weights, where there is no config.json."""
         if not (file := folder if folder.is_file() else folder / WEIGHTS).is_file():
             raise ValueError(f"it has no {WEIGHTS}")
         with open(file, "rb") as opened:
@@ -59,6 +59,6 @@ class TimmResNet(PretrainedImageModel):
     def _read(self, say: Say) -> list[np.ndarray]:
         state, model = Counted(self._state(say)), self.build((None, None, 3))
         weights = _resnet.timm_weights(model, state)
-        model.set_weights(weights)  # which checks their shapes
+        model.set_weights(weights)  # also checks their shapes
         state.check_used(spare=r"^fc\.|num_batches_tracked$")
         return weights

@@ -15,7 +15,8 @@ import numpy as np
 from fastak.layers import PADDING, Unigram, WordPiece
 
 _POINTS = 0x30000  # no later code point is a letter that normalising changes, or punctuation
-_MAX_CHANGE = 4  # characters that one may become; a few rare ligatures would become more
+# The most characters that one character may normalise to. A few rare ligatures would need more.
+_MAX_CHANGE = 4
 _SCORE_UNIT = 1 << 17  # scores are whole numbers, so that ties are ties on every backend
 _UNKNOWN_PENALTY = 10  # SentencePiece's, below the rarest piece
 _CHINESE = (  # as BERT's tokeniser has them
@@ -32,7 +33,7 @@ _SPACE_RUNS = (" {2,}", " +", r"\s+")  # the patterns that tokenisers replace by
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """All that a tokeniser's layer needs, and the ids that go round a text."""
+    """All that a tokeniser's layer needs, and the ids that open and close a text."""
 
     kind: type[WordPiece | Unigram]
     tables: Mapping[str, np.ndarray]
@@ -68,7 +69,7 @@ class Vocabulary:
         return cls(Unigram, tables, fan_outs, model["unk_id"], *ends)
 
     def tokenise(self, strings: keras.KerasTensor, characters: int, length: int) -> Any:
-        """Apply a new layer, which reads so many characters and gives so many ids."""
+        """Apply a new tokeniser that reads `characters` characters and gives `length` ids."""
         shapes = {name: list(table.shape) for name, table in self.tables.items()}
         layer = self.kind(characters, length, self.unknown, self.fan_outs, shapes)
         ids = layer(strings)
@@ -78,7 +79,7 @@ class Vocabulary:
 
 
 def _normaliser(described: Mapping[str, Any], kind: str) -> Mapping[str, Any]:
-    """Return the step of this kind. Any other may only tidy spaces, which the layers pass over."""
+    """Return the normaliser of this `kind`. Others may only tidy spaces, which the layers skip."""
 
     def tidies(step: Mapping[str, Any]) -> bool:
         spaces = (" ", "\u2581") if kind == "Precompiled" else (" ",)
@@ -113,7 +114,7 @@ def _ends(template: Mapping[str, Any]) -> tuple[int, int]:
 
 
 def _trie(pieces: Sequence[tuple[int, str, int]]) -> tuple[dict[str, np.ndarray], list[int]]:
-    """The tables and the fan-outs of a trie of each `(root, piece, id)`, level by level."""
+    """Build a trie of each `(root, piece, id)` level by level, and return tables and fan-outs."""
     roots, texts, numbers = zip(*(piece for piece in pieces if piece[1]), strict=True)
     nodes, ids = np.array(roots), np.array(numbers)
     spelled = np.pad(np.array(texts).view("uint32").reshape(len(texts), -1), ((0, 0), (0, 1)))

@@ -21,11 +21,11 @@ from fastak.blocks.series._tensors import Forecast, SeriesTensors
 from fastak.blocks.series._trees import trees
 
 _NETWORKS = ("mlp", "cnn", "rnn")
-_MAX_VALUES_FOR_TREES = 100  # steps times targets, each of which walks every tree; a judgement
+_MAX_VALUES_FOR_TREES = 100  # Untuned. Steps times targets, each of which walks every tree.
 
 
 class TimeseriesBlock(Block):
-    """Sums up (rows, steps, features) with one of the families "mlp", "cnn" (dilated) and "rnn"."""
+    """Encodes (rows, steps, features) with one of the families "mlp", "cnn" (dilated) and "rnn"."""
 
     _takes = SeriesTensors
     pretrained: Pretrained = None  # a forecaster sets it
@@ -42,11 +42,12 @@ class TimeseriesBlock(Block):
             return encoders.encode(hp, family, encoders.last(x, steps))
 
     def _offered(self, hp: HyperParameters, history: SeriesTensors) -> list[str]:
-        """A forecaster's families, in the order in which to try them."""
+        """List a forecaster's families, in the order in which to try them."""
         spec, new = history.spec, ("statistical", "linear", "trees", *_NETWORKS)
         with build_context() as context:
             (target,), named = context.targets, context.models or ()
-        is_current = bool(spec.context)  # the first release's searches had only its own families
+        # Specs saved by the first release have no context, and keep to that release's families.
+        is_current = bool(spec.context)
         use = offers_pretrained(self, hp, new, has_cause=is_current and spec.last <= MAX_HORIZON)
         if use == "only":
             return [FROZEN]

@@ -17,11 +17,11 @@ from fastak.data import Dataset
 from fastak.data.series import PEAK_SPREAD, ForecastSpec
 from fastak.layers import MAX_COUNT_MEAN, CalibratedBands, are_flat, peak_spread
 
-# These are judgements.
+# Untuned.
 _ENOUGH = 400  # independent errors for one step; with fewer, neighbouring steps are pooled
-_PRIOR = 20  # the bands as they are count as much as so many errors
-_MAX_VALUES = 20_000  # for one step
-_YOUNG = (0, 1, 2, 4, 8, 16)  # the known rows from which each kind of young series starts
+_PRIOR = 20  # the uncalibrated bands count as much as this many errors
+_MAX_VALUES = 20_000  # the most forecasts used for one step
+_YOUNG = (0, 1, 2, 4, 8, 16)  # the fewest known rows in each class of young series
 _DISPERSIONS = np.array(
     list(itertools.product((0, 0.003, 0.01, 0.03, 0.1, 0.3, 1), (0.01, 0.1, 0.3, 1, 3, 10)))
 )
@@ -32,7 +32,7 @@ def calibration(
 ) -> dict[str, Any]:
     """Return what the head's last layers and its totals need, as JSON.
 
-    `actual` and `outputs` are of the dataset's scored rows.
+    `actual` and `outputs` cover the dataset's scored rows.
     """
     history: Any = dataset.specs.inputs[0]
     ratio = _totals.mean_ratio(spec, actual, spec.split(outputs)[0]) if spec.many else 1
@@ -46,7 +46,7 @@ def calibration(
         found["peaks"] = {"relative": dates.relative, "share": PEAK_SPREAD, "far": dates.far}
     if spec.many:
         found["young"] = _young(spec, actual[some], windows)
-        # In parts, since the distribution of a count is spelled out for each forecast.
+        # Work in chunks, since each forecast of a count expands to a whole distribution.
         layer, parts = (
             calibrated_bands(spec, found),
             np.array_split(outputs, outputs.size // 10**5 + 1),
@@ -102,9 +102,9 @@ def _corrections(
     misses[np.broadcast_to(flat, actual.shape)] = np.nan
     count = math.ceil(independent_rows * spec.columns * np.mean(~flat))
     reach = min(_ENOUGH // (2 * count), spec.steps)
-    # A further origin falls outside the outermost of those seen with a chance of 1 in count + 1.
+    # A new origin falls beyond the most extreme one seen with a chance of 1 in count + 1.
     levels = np.clip(0.5 + (np.array(spec.quantiles) - 0.5) * (count + 2) / count, 0, 1)
-    # The median of a slow mover is 0, from which no distribution can be told.
+    # The median of a mostly zero series is 0, from which no distribution can be inferred.
     has_distribution = spec.counts and not (spec.sparse and spec.point == "median")
     corrections, dispersions = [], []
     for step in range(spec.steps):
@@ -121,7 +121,7 @@ def _quantile(values: np.ndarray, level: float) -> float:
 
 
 def _dispersion(actual: np.ndarray, point: np.ndarray) -> list[float]:
-    """The likeliest of `_DISPERSIONS`, among the forecasts that are small counts."""
+    """Return the likeliest of `_DISPERSIONS`, judged on the forecasts of small counts."""
     small = (actual >= 0) & (point <= MAX_COUNT_MEAN)
     counts, means = np.round(actual[small][:4000]), np.maximum(point[small][:4000], 1e-3)
     excess = _DISPERSIONS[:, 1:] + _DISPERSIONS[:, :1] * means

@@ -1,4 +1,4 @@
-"""Networks that sum up a window of shape (rows, steps, features) in one vector a row."""
+"""Networks that encode a window of shape (rows, steps, features) as one vector per row."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from fastak.blocks.basic._rnn import RNNBlock
 from fastak.blocks.core._block import choose, choose_number
 from fastak.blocks.core._helpers import LAST, drop, flatten
 
-_MAX_STEPS = 32  # longer windows are read in patches of several steps, for speed; a judgement
+_MAX_STEPS = 32  # Untuned. Longer windows are read in patches of several steps, for speed.
 
 
 def encode(hp: HyperParameters, family: str, x: KerasTensor) -> KerasTensor:
@@ -22,7 +22,7 @@ def encode(hp: HyperParameters, family: str, x: KerasTensor) -> KerasTensor:
 
 
 def residual_mlp(hp: HyperParameters, x: KerasTensor) -> KerasTensor:
-    """A residual MLP along the last axis."""
+    """Apply a residual MLP along the last axis."""
     sizes = {"tiny": 16, "small": 256, "medium": 256, "large": 512, "huge": 1024}
     units = choose(hp, "num_units", None, [128, 16, 64, 256, 512, 1024], **sizes)
     depth = choose(hp, "num_layers", None, [2, 1, 3, 4], tiny=1, medium=3, large=4, huge=4)
@@ -53,7 +53,7 @@ def _patches(x: KerasTensor) -> KerasTensor:
 
 
 def _convolve(hp: HyperParameters, x: KerasTensor) -> KerasTensor:
-    """Causal convolutions, dilated until the last step sees the whole window."""
+    """Apply causal convolutions, dilated until the last step sees the whole window."""
     filters = choose(hp, "filters", None, [32, 8, 64, 128], tiny=8, medium=64, large=64, huge=128)
     dropout = choose_number(hp, "dropout", None, [0.1, 0.0, 0.3])
     x = layers.Dense(filters)(x)

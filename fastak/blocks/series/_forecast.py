@@ -27,8 +27,8 @@ from fastak.layers import (
     WindowScale,
 )
 
-LAST_YEAR = "last_year"  # the one baseline that knows enough to join a blend
-_SHORT = 32  # the mean of a window with fewer rows is too noisy to forecast from; a judgement
+LAST_YEAR = "last_year"  # the only baseline that is informative enough to join a blend
+_SHORT = 32  # Untuned. The mean of a window with fewer rows is too noisy to forecast from.
 
 
 def naive(name: str, history: SeriesTensors, quantiles: Any) -> Forecast:
@@ -44,12 +44,12 @@ def naive(name: str, history: SeriesTensors, quantiles: Any) -> Forecast:
 
 
 def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Forecast:
-    """The linear model, or one of the networks."""
+    """Build the linear forecast, and for a network's `family` the network that corrects it."""
     spec = history.spec
     with build_context() as context:
         (target,) = context.targets
     # A network reads known covariates step by step, so a long window leaves it few epochs. Specs
-    # without a context are the first release's.
+    # saved by the first release have no context.
     is_dear = family != "linear" and spec.known is not None and spec.context
     enough = max(2 * history.season, 2 * _SHORT) if is_dear else math.inf
     lags = encoders.lookback(hp, spec.window, history.fixed, enough)
@@ -58,13 +58,14 @@ def forecast(hp: HyperParameters, family: str, history: SeriesTensors) -> Foreca
     )
     mode = "window" if spec.many else choose(hp, "scaling", None, modes, deep=modes[1])
     # Square roots come first because they did better on the validation rows of M4, a benchmark set.
-    # Squared again, their mean is less than the mean.
+    # The square of the roots' mean is less than the mean, so forecasts of the mean use no roots.
     has_roots = spec.amounts and target.point != "mean"
     rooted = has_roots and choose(hp, "square_root", None, [True, False], deep=False)
     targets = encoders.last(history.windows, lags)
     window = WindowScale(mode)(Root()(targets) if rooted else targets)
     known, past = (table and table.one_hot() for table in map(history.table, ("known", "past")))
-    if spec.holidays and not spec.dates:  # steps of weeks or months, which hold more or fewer
+    # Steps of weeks or months contain varying numbers of holidays.
+    if spec.holidays and not spec.dates:
         counts = RobustScale()(history.raw["holidays"])
         known = counts if known is None else concatenate([known, counts])
     known = None if known is None else encoders.last(known, lags + target.steps)
@@ -102,7 +103,7 @@ def _network(
     start: KerasTensor,
     many: bool,
 ) -> KerasTensor:
-    """The change to `start`, from the covariates in `steps`, `ahead` and `context`."""
+    """Build the correction to `start`, from the covariates in `steps`, `ahead` and `context`."""
     _, horizon, targets, outputs = start.shape
     if steps:  # a few numbers a step are enough, and keep a long window affordable
         steps = [layers.Dense(4, activation="tanh")(concatenate(steps))]
@@ -125,7 +126,7 @@ def _network(
     if ahead is None:
         return change
 
-    # What is known of a step acts on that step, in a way that the rest may alter.
+    # A step's known covariates act on that step, in a way that the other inputs may alter.
     summary = concatenate([layers.Dense(16)(flatten(state)), flatten(window["level"])])
     so_far = layers.Reshape((horizon, -1))(layers.Add()([start, change]))
     x = concatenate([ahead, so_far, layers.RepeatVector(horizon)(summary)])

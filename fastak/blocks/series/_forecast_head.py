@@ -1,4 +1,4 @@
-"""Where a forecast meets its targets."""
+"""The head for forecasts: their loss, baselines and calibration."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class ForecastHead(Head):
 
     @staticmethod
     def _point_of(loss: Any) -> str:
-        """What minimises a loss that is built in: "mean" or "median". For any other, ""."""
+        """Return what minimises a built-in loss, "mean" or "median", or "" for any other loss."""
         return {1: "median", 2: "mean"}.get(
             _POWERS.get(loss, 0) if isinstance(loss, str) else 0, ""
         )
@@ -92,7 +92,7 @@ class ForecastHead(Head):
             power = _POWERS.get(self.loss, 2)
 
         def loss(targets: Any, logits: Any, output: Any) -> Any:
-            # Below the bound there would be no gradient, but a user's loss may need it.
+            # Built-in losses skip the lower bound, which has no gradient. A user's may need it.
             output = logits if power else output
             output = ops.reshape(output, (-1, spec.steps, spec.columns, 1 + len(spec.quantiles)))
             actual, _, unit = unpack_targets(targets)
@@ -113,7 +113,7 @@ class ForecastHead(Head):
         return HeadOutput(raw, self._bounded(raw), loss, self._forecast.estimator_layers)
 
     def _value_loss(self) -> Any:
-        """The user's loss of each value, from two arrays whose last axis is that of the targets."""
+        """Return the user's loss per value, for two arrays with the targets on the last axis."""
         if self._custom_loss is None:
             return None
         custom = losses.resolve(self.loss)
@@ -134,6 +134,6 @@ def _bound(spec: Any, name: str) -> Any:
 
 
 def _relative(loss: Any, actual: Any, forecast: Any, unit: Any) -> Any:
-    """The loss of each value, relative to that of an error of one `unit`."""
+    """Return the loss of each value, relative to the loss of an error of one `unit`."""
     size = ops.stop_gradient(ops.mean(ops.abs(loss(actual, actual + unit)), axis=1, keepdims=True))
     return loss(actual, forecast) / ops.where(ops.isfinite(size) & (size > 1e-30), size, 1.0)

@@ -25,7 +25,7 @@ class TimeseriesInput(StructuredDataInput):
     already is taken as it is. To forecast, use `TimeseriesForecaster`.
 
     Args:
-        lookback: The rows in a window, its own included. Unset, `TimeseriesBlock` searches it.
+        lookback: A window's rows, the current one included. Unset, `TimeseriesBlock` searches it.
     """
 
     _is_ordered = True

@@ -1,4 +1,4 @@
-"""Forecasts by Chronos-2, as it is, with the covariates."""
+"""Zero-shot forecasts by Chronos-2, with the covariates."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from fastak.blocks.pretrained._named import is_named, named
 from fastak.blocks.series._tensors import Forecast, SeriesTensors
 from fastak.layers import HashBytes, seeded, single
 
-# What the layer calls the parts of the covariates that it reads.
+# Maps each covariate input of the model to its name in the `Chronos` layer.
 _COVARIATES = {
     f"{role}_{part}": f"{role}_{kind}"
     for role in ("known", "past")
@@ -28,7 +28,7 @@ _COVARIATES = {
 def chronos(
     hp: HyperParameters, history: SeriesTensors, pretrained: Any, *, mean: bool
 ) -> Forecast:
-    """With `mean` the point is the mean of its distribution, and otherwise the median."""
+    """Build a Chronos-2 forecast of the mean if `mean` is set, and otherwise of the median."""
     spec, raws = history.spec, {"targets": history.raw["past_targets"]}
     if spec.last > MAX_HORIZON:
         raise GraphError(f"Chronos-2 forecasts up to {MAX_HORIZON} steps, and not {spec.last}.")

@@ -12,7 +12,8 @@ from fastak.blocks.core._context import build_context
 from fastak.blocks.series._tensors import Forecast, SeriesTensors
 from fastak.layers import Bands, Statistical, WindowScale
 
-# Of the seasons. Chosen on the training parts of the M3 series that the benchmark leaves out.
+# The memory for seasons. Chosen on the training parts of the M3 series that the benchmark leaves
+# out.
 MEMORY = 0.8
 
 
@@ -26,7 +27,7 @@ def statistical(hp: HyperParameters, history: SeriesTensors) -> Forecast:
     memory = (
         choose(hp, "memory", None, [MEMORY, 0.5, 0.65, 0.9, 1.0]) if history.season > 1 else 1.0
     )
-    rates = [0.02, 0.005, 0.01, 0.05, 0.1]  # a judgement: the usual ones, and slower
+    rates = [0.02, 0.005, 0.01, 0.05, 0.1]  # Untuned: the usual rates, and slower ones.
     rate = choose(hp, "rate", None, rates) if method == "intermittent" else 0.0
     window = WindowScale("window")(windows)
     layer = Statistical(spec.ahead.tolist(), method, spec.seasons_left, memory, rate)
@@ -37,7 +38,7 @@ def statistical(hp: HyperParameters, history: SeriesTensors) -> Forecast:
 def with_bands(
     point: KerasTensor, history: SeriesTensors, scale: KerasTensor, quantiles: Any, *fitted: Any
 ) -> Forecast:
-    """Finish a forecast whose point comes from the `fitted` estimator layers, if from any."""
+    """Add bands to a point forecast. `fitted` are the estimator layers behind `point`, if any."""
     bands, factor = Bands(quantiles, history.season), history.effects.get("factor")
     inputs = {"point": point, "windows": history.windows, "scale": scale}
     inputs |= {} if factor is None else {"factor": factor}

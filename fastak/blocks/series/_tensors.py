@@ -48,7 +48,7 @@ class SeriesTensors(StructuredInput):
         return layer([windows, self.raw["date_effects"]])
 
     def dated(self, forecast: KerasTensor) -> KerasTensor:
-        """Put the effects of their dates into the steps of a forecast from `windows`."""
+        """Add the effects of dates back to a forecast that was made from `windows`."""
         return WithDates()({"forecast": forecast, **self.effects}) if self.effects else forecast
 
     def last_year(self, centre: KerasTensor) -> KerasTensor:

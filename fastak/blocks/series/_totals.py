@@ -1,7 +1,7 @@
 """The forecasts and bands of sums of series.
 
-A sum's spread follows from its series' own bands. How far their errors move together, and a factor,
-are calibrated on the summed validation errors.
+A sum's spread follows from the bands of its series. The correlation of their errors, and a scale
+factor, are calibrated on the summed validation errors.
 """
 
 from __future__ import annotations
@@ -15,21 +15,21 @@ from scipy import stats
 
 from fastak.data.series import TOTAL, ForecastSpec
 
-# These are judgements.
+# Untuned.
 _MIN_SKEW = 0.05  # by which the mean has to exceed the median, for sums to be corrected
-_PRIOR = 4  # a factor of 1 counts as much as so many independent sums
-_MIN_SERIES = 4  # in a sum on average, for it to tell a correlation
-_SHARE_HELD = 0.8  # of the summed errors, that the factor is fitted to hold
+_PRIOR = 4  # a factor of 1 counts as much as this many independent sums
+_MIN_SERIES = 4  # the fewest series per sum, on average, to estimate a correlation from
+_SHARE_HELD = 0.8  # the share of summed errors that the factor is fitted to cover
 
 
 def mean_ratio(spec: ForecastSpec, actual: np.ndarray, point: np.ndarray) -> float:
-    """Find what turns forecasts of the median into means; 1 where the two hardly differ."""
+    """Find the factor that turns forecasts of the median into means, or 1 if they hardly differ."""
     used = np.isfinite(actual) & (point > 0)
     if spec.point == "mean" or spec.offsets or not (spec.non_negative and used.any()):
         return 1.0
     ratios = actual[used] / point[used]
     median = np.quantile(ratios, 0.5, weights=point[used], method="inverted_cdf")
-    # What the median exceeds the forecasts by is a trend that they missed, and no skew.
+    # A median ratio above 1 is a trend that the forecasts missed, and not skew.
     ratio = np.average(ratios, weights=point[used]) / max(median, 1)
     return float(ratio) if ratio > 1 + _MIN_SKEW else 1.0
 
@@ -41,9 +41,10 @@ def calibrate(
     peaks: np.ndarray,
     sums: Mapping[str, np.ndarray],
 ) -> dict[str, list[float]]:
-    """For each grouping in `Dataset.sums`, find the errors' correlation and the factor.
+    """Find the errors' correlation and the scale factor for each grouping in `Dataset.sums`.
 
-    `spreads` are without `peaks`. Where few series were scored at a time, the total's stand in.
+    `spreads` exclude `peaks`. A grouping with few series scored at a time takes the total's values
+    if they are larger.
     """
     found = {by: _fitted(spec, errors, spreads, peaks, own) for by, own in sums.items()}
     few = {by for by, own in sums.items() if len(own) < _MIN_SERIES * len(np.unique(own))}
@@ -59,7 +60,7 @@ def _fitted(
     )
     if not (used := together > 0).any():
         return [0.0, 1.0]
-    # The variance that a sum would need beside its peak's, for its band to just hold its error.
+    # The variance that a sum needs, besides its peak's, for its band to just cover its error.
     needed = np.square(error / stats.norm.ppf(0.5 + _SHARE_HELD / 2)) - peak**2
     needed, together, apart = needed[used].clip(0), np.square(together[used]), apart[used]
 
@@ -78,7 +79,7 @@ def spreads_of(spec: ForecastSpec, point: np.ndarray, quantiles: np.ndarray) -> 
     """Find the standard deviation that each forecast's quantiles stand for."""
     normal = np.abs(stats.norm.ppf(spec.quantiles)).sum()
     spreads = np.abs(quantiles - point[..., None]).sum(-1) / (normal or np.inf)
-    # A slow mover's quantiles may all be 0.
+    # The quantiles of a mostly zero series may all be 0.
     return np.maximum(spreads, np.sqrt(point.clip(0))) if spec.counts else spreads
 
 
@@ -90,7 +91,7 @@ def added_up(
     forecasts: tuple[np.ndarray, np.ndarray],
     peaks: np.ndarray,
 ) -> np.ndarray:
-    """Add up points and quantiles whose rows `sums` numbers, into (sums, ..., 1 + quantiles).
+    """Add up points and quantiles by the group numbers in `sums`, to (sums, ..., 1 + quantiles).
 
     `peaks` is the part of each spread that comes from a peak, which all series will miss alike.
     """

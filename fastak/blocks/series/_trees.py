@@ -13,7 +13,7 @@ from fastak.layers import LagFeatures, Statistical, StepForest, WindowScale
 
 
 def trees(hp: HyperParameters, history: SeriesTensors, *, absolute: bool) -> Forecast:
-    """With `absolute` they minimise the absolute error, and otherwise the squared one."""
+    """Build trees that minimise the absolute error if `absolute`, and otherwise squared error."""
     spec, windows = history.spec, history.windows
     with build_context() as context:
         context.require(LightGBM)
@@ -37,7 +37,7 @@ def trees(hp: HyperParameters, history: SeriesTensors, *, absolute: bool) -> For
         inputs["guess"] = smoothing([windows, window["centre"], window["scale"]])
     features = layer(inputs)
 
-    # These are judgements. Neighbouring origins repeat each other, so a leaf needs many rows.
+    # Untuned. Neighbouring origins repeat each other, so a leaf needs many rows.
     depth = choose(hp, "max_depth", None, [5, 3, 4, 6, 8], shallow=3, deep=8)
     settings = {
         "objective": "l1" if absolute else "l2",

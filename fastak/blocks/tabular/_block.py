@@ -43,18 +43,19 @@ from fastak.layers import (
 )
 
 _FAMILIES = ("trees", "linear", "mlp", "kernel", "realmlp")
-_MAX_OUTPUTS_FOR_TREES = 100  # each needs trees of its own; a judgement
-_MAX_KERNEL_WIDTH = 1600  # its time grows by the cube of this, and cannot be cut short
-_MAX_EMBEDDED_NUMBERS = 200  # each widens the first layer; a judgement
-_GROUPINGS, _GROUPED_NUMBERS = 3, 4  # each combination adds two columns too; judgements
-_MAX_PAIRS, _MAX_PAIRED_NUMBERS = 8, 200  # each pair adds two columns to grow trees on; judgements
+_MAX_OUTPUTS_FOR_TREES = 100  # Untuned. Each output needs separate trees.
+# A kernel model's time grows with the cube of its width, and cannot be cut short.
+_MAX_KERNEL_WIDTH = 1600
+_MAX_EMBEDDED_NUMBERS = 200  # Untuned. Each embedded number widens the first layer.
+_GROUPINGS, _GROUPED_NUMBERS = 3, 4  # Untuned. Each combination adds two columns.
+_MAX_PAIRS, _MAX_PAIRED_NUMBERS = 8, 200  # Untuned. Each pair gives the trees two more columns.
 
 
 class _TableBlock(Block):
     _takes = TableTensors
 
     def _table(self, inputs: Any) -> TableTensors:
-        """The input as a table. A plain tensor counts as a table of numbers."""
+        """Return the input as a table. A plain tensor counts as a table of numbers."""
         return TableTensors.origin(inputs) or TableTensors(flatten(self._only(inputs)))
 
 
@@ -137,7 +138,7 @@ class StructuredDataBlock(_TableBlock):
             return self._network(hp, table, filled, vectors, for_heads=outputs > 0 and not vectors)
 
     def _offered(self, hp: HyperParameters, table: TableTensors, new: list[str]) -> list[str]:
-        """The families, in the order in which to try them."""
+        """List the families, in the order in which to try them."""
         use = offers_pretrained(self, hp, _FAMILIES, has_cause=gains_from_encoders(table))
         if not (table.texts or table.photos):
             if use != "only" and self.block_type not in (FROZEN, TUNED):
@@ -153,7 +154,7 @@ class StructuredDataBlock(_TableBlock):
     def _trees(self, hp: HyperParameters, table: TableTensors) -> LogitsBuilder:
         with build_context() as context:
             context.require(LightGBM)
-        # The first values are judgements. The portfolio has those that were learned.
+        # The first options are untuned. The portfolio holds the learned values.
         depth = self._choose(hp, "max_depth", [6, 2, 3, 4, 8, 10], tiny=3)
         settings: dict[str, Any] = {
             "max_depth": depth,
@@ -243,7 +244,7 @@ class StructuredDataBlock(_TableBlock):
 
 
 def _group_means(table: TableTensors, numbers: KerasTensor) -> KerasTensor:
-    """Compare some numbers with their means in each of the finest categorical columns."""
+    """Compare some numbers with their group means, in the columns with the most categories."""
     finest = sorted(range(len(table.sizes)), key=lambda n: -table.sizes[n])[:_GROUPINGS]
     ids = CastToFloat32()(ops.take(table.ids, finest, axis=1))
     count = min(numbers.shape[1], _GROUPED_NUMBERS)

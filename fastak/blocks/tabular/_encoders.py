@@ -17,7 +17,7 @@ from fastak.blocks.tabular._tensors import TableTensors
 from fastak.blocks.text._pretrained import text_vectors
 from fastak.blocks.text._tensors import TextTensors
 
-_MIN_WORDS = 5  # a column with fewer holds names or addresses, and no sentences; a judgement
+_MIN_WORDS = 5  # Untuned. A column with fewer words holds names or addresses, and not sentences.
 
 
 def gains_from_encoders(table: TableTensors) -> bool:
@@ -27,10 +27,10 @@ def gains_from_encoders(table: TableTensors) -> bool:
 def encoded(
     hp: HyperParameters, table: TableTensors, family: str, pretrained: Any, *, always: bool
 ) -> tuple[TableTensors, list[KerasTensor]]:
-    """The rest of the table, and a vector for each photo and each column of prose.
+    """Encode each column of photos or prose. Return the rest of the table, and the vectors.
 
-    With `always`, other texts count as prose too. A checkpoint that the user names serves the
-    columns of its own kind.
+    With `always`, every text column counts as prose. A checkpoint that the user names is used for
+    the columns that it can read, either texts or photos.
     """
     texts = [text for text in table.texts if always or _is_prose(text)]
     for_texts = for_photos = None

@@ -16,9 +16,9 @@ from fastak.blocks.text._tensors import contrasts
 from fastak.data import ValueSpec
 from fastak.layers import Bins, Linear, Standardize
 
-# The spread of each number of a vector, where a column has 1. All share one penalty, so this says
-# which of the two is trusted. At the first, hundreds of numbers drown a column of noise; at the
-# last they hardly count. They are judgements.
+# Untuned. The standard deviation of each number in a pretrained vector, where a table's column has
+# 1. All share one penalty, so this sets how far vectors are trusted over columns. At 0.5, hundreds
+# of numbers drown a column of noise; at 0.02 they hardly count.
 _SPREADS = (0.5, 0.1, 0.02)
 
 
@@ -28,7 +28,7 @@ def linear_model(
     filled: Sequence[KerasTensor],
     vectors: Sequence[KerasTensor] = (),
 ) -> LogitsBuilder:
-    """`filled` are the table's numbers, and the flags of their gaps."""
+    """Build the linear model. `filled` holds the table's numbers, and the flags of their gaps."""
     dense = [*filled, *table.colours()]
     if filled and (bins := choose(hp, "bins", None, [0, 4, 8, 16], deep=0 if vectors else 8)):
         dense.append(flatten(Bins(bins)(filled[0])))
@@ -48,7 +48,7 @@ def linear_model(
 
 
 def log_link(hp: HyperParameters) -> bool:
-    """Choose whether to model the logarithm of the targets' mean, if some are values."""
+    """Choose whether to model the logarithm of the targets' mean, if any head is a regression."""
     with build_context() as context:
         has_values = any(isinstance(spec, ValueSpec) for spec in context.targets)
     return has_values and choose(hp, "log_link", None, [False, True])

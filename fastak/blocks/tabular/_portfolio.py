@@ -15,7 +15,7 @@ from fastak.blocks.core._presets import PORTFOLIO
 
 
 def offer_portfolio(hp: HyperParameters, families: Sequence[str]) -> None:
-    """Make a preset of each entry of these families, for the block in whose scope `hp` is."""
+    """Add a preset for each portfolio entry in `families`, under `hp`'s current name scope."""
     with build_context() as context:
         for device, listed in entries().items():
             for number, entry in enumerate(listed, 1):

@@ -13,7 +13,8 @@ from fastak.data import ValueSpec
 from fastak.layers import LearnedScale, PeriodicEmbedding
 
 _FREQUENCIES, _EMBEDDING_WIDTH, _LAYERS = 16, 3, 3  # as in the paper
-# The scales' rate, over that of the dense layers. On eight learning tables, 10 and 40 did alike.
+# The learning rate of the scales, relative to that of the dense layers. On eight of the tables used
+# for tuning, 10 and 40 did alike.
 _SCALE_RATE = 20
 
 

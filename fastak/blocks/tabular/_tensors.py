@@ -28,7 +28,7 @@ from fastak.layers import (
     Standardize,
 )
 
-_MAX_FLAGS = 32  # a column's one-hot flags, which every step repeats; a judgement
+_MAX_FLAGS = 32  # Untuned. The most one-hot flags for a column, since every step repeats them.
 
 
 @dataclass
@@ -37,10 +37,10 @@ class TableTensors(StructuredInput):
 
     Attributes:
         numbers: The numerical columns, with NaN for gaps, and the dates as their `CALENDAR`.
-        gaps: The places in `numbers` that had gaps in training.
-        ids: The categories' ids, each column's up to its entry in `sizes`.
-        columns: The table's own, if it came from one.
-        places: Where each of the numerical ones is in `numbers`.
+        gaps: The indices in `numbers` that had gaps in training.
+        ids: The category ids. Each column's are bounded by its entry in `sizes`.
+        columns: The source table's columns, if the tensors came from a table.
+        places: The index in `numbers` of each numerical column, by name.
     """
 
     numbers: KerasTensor | None
@@ -69,14 +69,14 @@ class TableTensors(StructuredInput):
         return cls(joined, gaps, ids, spec.sizes, texts, photos, spec.columns, places)
 
     def filled(self, scale: bool = True) -> list[KerasTensor]:
-        """The numbers without gaps, and the flags of where those were, as far as there are any."""
+        """Return the numbers with their gaps filled, and flags for the gaps, where these exist."""
         if self.numbers is None:
             return []
         flags = [GapFlags(self.gaps)(self.numbers)] if self.gaps else []
         return [RobustScale(scale)(self.numbers), *flags]
 
     def embedded(self, width: int = 8) -> list[KerasTensor]:
-        """Learned vectors for the categories and the texts."""
+        """Return learned embeddings of the categories and the texts."""
         found = [] if self.ids is None else [ColumnEmbedding(self.sizes, width)(self.ids)]
         for text in self.texts:
             words = embed(text.ids(5000), 5000, 4 * width)
@@ -84,7 +84,7 @@ class TableTensors(StructuredInput):
         return found
 
     def colours(self) -> list[KerasTensor]:
-        """The mean colour of each photo: all that a model without a network can use of it."""
+        """Return each photo's mean colour, which is all that a model without a network can use."""
         return [Standardize()(GlobalAveragePooling2D(**LAST)(x)) for x in self.photos]
 
     @property
@@ -93,7 +93,7 @@ class TableTensors(StructuredInput):
         return numbers + sum(min(size, _MAX_FLAGS) for size in self.sizes)
 
     def one_hot(self) -> KerasTensor:
-        """One vector a row or step, with one-hot categories, which need no training."""
+        """Return one vector per row or step, with one-hot categories, which need no training."""
         flags = (
             [] if self.ids is None else [OneHot([min(n, _MAX_FLAGS) for n in self.sizes])(self.ids)]
         )

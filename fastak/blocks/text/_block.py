@@ -91,7 +91,7 @@ class TextBlock(TextReader):
         return drop(MaskedPooling(maximum=True)(x, present), 0.25)
 
     def _offered(self, hp: HyperParameters, text: TextTensors) -> list[str]:
-        """The families, in the order in which to try them."""
+        """List the families, in the order in which to try them."""
         new = (*_FAMILIES, "vanilla", "ngram")
         use = offers_pretrained(self, hp, new, has_cause=bool(text.extent.language))
         if use == "only":

@@ -18,14 +18,14 @@ from fastak.blocks.pretrained._text_encoders import TextCheckpoint
 from fastak.blocks.text._tensors import TextTensors
 from fastak.layers import CastToFloat32, Standardize, seeded
 
-# Pieces for each word: the most that are read, and the usual number. Both are judgements.
+# Untuned. Subword pieces per word: the most that are read, and the usual number.
 _MAX_PIECES, _USUAL_PIECES = 4, 1.3
-_MIN_PIECE_CHARACTERS = 2  # on average, in words as long as addresses or DNA; a judgement
-_TOKENISING_FLOPS = 1e5  # for a character, as their equal in time; a judgement
+_MIN_PIECE_CHARACTERS = 2  # Untuned. The average in words as long as addresses or DNA.
+_TOKENISING_FLOPS = 1e5  # Untuned. The time to tokenise one character, expressed in flops.
 
 
 def encode(hp: HyperParameters, text: TextTensors, family: str, pretrained: Any) -> Any:
-    """A vector for each text, or for a block that feeds only heads, their logits."""
+    """Return a vector for each text, or a `LogitsBuilder` if the block feeds only heads."""
     x = text_vectors(hp, text, family, pretrained)
     with build_context() as context:
         if context.targets:

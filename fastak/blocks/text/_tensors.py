@@ -12,9 +12,9 @@ from fastak.data import TextStats
 from fastak.layers import Characters, NGrams, TfIdf, TokenLookup, Words
 
 MAX_TOKENS = 20_000  # the default of AutoKeras's text blocks
-MAX_NETWORK_WORDS = 512  # that a network reads, unless told otherwise; a judgement, for speed
-# Contrast scales the n-grams for each output by itself, so a few rows no longer make a small
-# problem. A judgement.
+MAX_NETWORK_WORDS = 512  # Untuned. The most words that a network reads by default, for speed.
+# Untuned. The most outputs for which contrast is tried. It scales the n-grams separately for each
+# output, so the problem is large even with few rows.
 _MAX_CONTRASTED = 10
 
 
@@ -24,7 +24,7 @@ class TextTensors(StructuredInput):
         self.strings, self.extent = strings, extent
 
     def ids(self, max_tokens: int, length: int | None = None) -> KerasTensor:
-        """Word ids below `max_tokens`, with 0 for padding and 1 for an unknown word."""
+        """Return word ids below `max_tokens`, with 0 for padding and 1 for an unknown word."""
         size = max(min(max_tokens - 2, self.extent.vocabulary), 1)
         words = Words(length or min(self.extent.words, MAX_NETWORK_WORDS))(self.characters)
         ids = TokenLookup([size])(words)
@@ -38,7 +38,7 @@ class TextTensors(StructuredInput):
         return NGrams(1, longest)(Words(self.extent.words)(self.characters))
 
     def bags(self, words: int = 2, characters: int = 5) -> dict[str, KerasTensor]:
-        """Hashes of runs of up to so many words and characters."""
+        """Return hashes of the n-grams of up to `words` words and `characters` characters."""
         spelled = {"characters": NGrams(2, characters)(self.characters)} if characters > 1 else {}
         return {"words": self.grams(words), **spelled}
 
@@ -51,14 +51,14 @@ class TextTensors(StructuredInput):
 
 
 def contrasts() -> list[bool]:
-    """The options for `Linear`'s `contrast`, the first choice first."""
+    """List the options for `Linear`'s `contrast`, the default first."""
     with build_context() as context:
         outputs = sum(spec.width for spec in context.targets)
     return [True, False] if outputs <= _MAX_CONTRASTED else [False]
 
 
 def embed(ids: KerasTensor, tokens: int, width: int) -> KerasTensor:
-    """A vector a step, with 0 masked."""
+    """Embed each id as a vector, and mask id 0."""
     start = keras.initializers.RandomNormal(stddev=0.1)
     rows = info_of(ids).tokens or tokens
     return layers.Embedding(rows, width, start, mask_zero=True)(ids)
