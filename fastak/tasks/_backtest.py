@@ -11,13 +11,13 @@ from fastak.data.series import ForecastSpec, History, Origins
 from fastak.layers import unpack_targets
 from fastak.training import Scorer
 
-PARTS = ("series", "step", "seen")  # that `scores` can be split into
+PARTS = ("series", "step", "seen")  # the groupings that `scores` takes
 
 
 def rows(
     origins: Origins, history: History, spec: ForecastSpec, outputs: np.ndarray
 ) -> pd.DataFrame:
-    """One row for each origin, step and target."""
+    """Tabulate the forecasts, with one row for each origin, step and target."""
     (values, quantiles), names = spec.split(spec.restore(outputs)), origins.spec.format.targets
     series, origin, time = _labels(origins)
     labels = {"series": series, "origin": origin, "time": time}
@@ -39,7 +39,7 @@ def scores(
     scorer: Scorer,
     by: str,
 ) -> pd.DataFrame:
-    """The scores of each series, each step, or the origins that were seen and the others."""
+    """Score the forecasts by series, by step, or by whether `fit` saw their origin."""
     targets, found = origins.targets(spec, history), {}
     if by == "step":
         for place, step in enumerate(origins.spec.ahead):
@@ -64,7 +64,7 @@ def quantile_columns(stem: str, quantiles: np.ndarray, spec: ForecastSpec) -> di
 
 
 def _labels(origins: Origins) -> tuple[np.ndarray, Any, Any]:
-    """`Origins.labels`, with one label for a series: a tuple if several columns name it."""
+    """Return `Origins.labels` with one label per series: a tuple if several columns name it."""
     parts, origin, time = origins.labels()
     found = list(parts.values()) or [np.full(len(time), "", object)]
     return (

@@ -20,7 +20,7 @@ class Explaining(Task):
         """Return a DataFrame of what each column adds to each row's prediction, as Shapley values.
 
         With the column `base`, a row sums to the prediction, or to the probability of the positive
-        class. With more classes it sums to the predicted one's. Several targets or labels give a
+        class. With more classes it sums to the predicted class's. Several targets or labels give a
         list of such frames.
 
         Args:
@@ -33,7 +33,7 @@ class Explaining(Task):
 
     @_checks.strict
     def plot_explanation(self, x: Any, background: Any = None) -> Any:
-        """Draw one row's reasons in order, or for more rows each column's values and effects.
+        """Draw one row's effects by size, or for several rows each column's values and effects.
 
         Of several targets or labels, the first is drawn.
         """

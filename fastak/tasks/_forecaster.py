@@ -177,7 +177,7 @@ class TimeseriesForecaster(AutoModel):
         validation_data: Any = None,
         **kwargs: Any,
     ) -> Any:
-        """`fit`, with its arguments, and then the forecast from the end of `y`."""
+        """Call `fit` with these arguments, and return the forecast from the end of `y`."""
         return self.fit(x, y, validation_split, validation_data, **kwargs).predict()
 
     @_checks.strict
@@ -191,7 +191,9 @@ class TimeseriesForecaster(AutoModel):
         batch_size: int | None = None,
         verbose: int | None = None,
     ) -> Any:
-        """The forecast: `(steps, targets)`, or with `time_column` a DataFrame, quantiles too.
+        """Return the forecast, as an array of `(steps, targets)`.
+
+        With `time_column` it is a DataFrame, which also holds any quantiles.
 
         Args:
             x: Covariates from the start of the history, which may run on past it. With
@@ -237,7 +239,10 @@ class TimeseriesForecaster(AutoModel):
         batch_size: int | None = None,
         verbose: int | None = None,
     ) -> Any:
-        """`(steps, targets, quantiles)` from low to high; with `time_column`, as `predict`."""
+        """Return the quantiles as `(steps, targets, quantiles)`, from low to high.
+
+        With `time_column`, return the same DataFrame as `predict`.
+        """
         if not self._target.quantiles:
             raise ValueError("This forecaster has no quantiles. Fit one with quantiles=[0.1, 0.9].")
         if self._spec.format.times:
@@ -247,7 +252,7 @@ class TimeseriesForecaster(AutoModel):
 
     @_checks.strict
     def future_frame(self, x: Any = None, y: Any = None) -> pd.DataFrame:
-        """The rows to fill in and pass as `future`, for the history that `predict` would use."""
+        """Return the rows to fill in and pass as `future`, for the history that `predict` uses."""
         return series.future_rows(self._spec, self._history, x, y)
 
     @_checks.strict
@@ -261,12 +266,12 @@ class TimeseriesForecaster(AutoModel):
         return_dict: bool = False,
         metrics: Any = None,
     ) -> Any:
-        """`[loss, *metrics]` over every origin in these rows, or a dict of them by name."""
+        """Return `[loss, *metrics]` over every origin in these rows, or a dict of them by name."""
         return super().evaluate(x, y, batch_size, verbose, return_dict=return_dict, metrics=metrics)
 
     @_checks.strict
     def score(self, x: Any = None, y: Any = None) -> float:  # type: ignore[override]
-        """R² over every origin in these rows; for several targets, the mean of theirs."""
+        """Return R² over every origin in these rows, averaged over the targets."""
         from sklearn.metrics import r2_score
 
         rows = self.backtest(x, y).dropna(subset="actual").groupby("target")
@@ -304,7 +309,7 @@ class TimeseriesForecaster(AutoModel):
     def plot_forecast(
         self, x: Any = None, y: Any = None, *, future: Any = None, series: Any = None
     ) -> Any:
-        """A matplotlib figure of the history, the forecast and its outermost quantiles.
+        """Plot the history, the forecast and its outermost quantiles in a matplotlib figure.
 
         Args:
             series: The label of one, or a list. Unset, the first few are drawn.
@@ -318,17 +323,17 @@ class TimeseriesForecaster(AutoModel):
     def model_inputs(
         self, x: Any = None, y: Any = None, *, future: Any = None, strings: bool = False
     ) -> Any:
-        """What the exported model takes to give `predict`'s forecast, with one row a series."""
+        """Return the exported model's inputs for `predict`'s forecast, with one row per series."""
         origins = for_forecasting(self._spec, self._history, x, y, future)
         return self._as_taken(origins.inputs(self._history), strings)
 
     def embed(self, x: Any = None, **_: Any) -> NoReturn:
-        """A forecaster has no vectors: its networks only correct a linear model, step by step."""
+        """Raise `ValueError`: a forecaster's networks only correct a linear model, step by step."""
         raise ValueError("A forecaster has no network whose head sees one vector for each row.")
 
     @_checks.strict
     def feature_importance(self, x: Any = None, y: Any = None) -> pd.DataFrame:
-        """How much worse the objective gets when each covariate is shuffled, the most first.
+        """Measure how much worse the objective gets when each covariate is shuffled, most first.
 
         Pass rows from after the training data. Of over 500 origins, a sample is used.
 

@@ -97,7 +97,7 @@ class Regressor(Task):
     def predict_quantiles(
         self, x: Any, *, batch_size: int | None = None, verbose: int | None = None
     ) -> np.ndarray:
-        """The `quantiles` of each row's targets, as `(n, targets, quantiles)` from low to high."""
+        """Return the `quantiles` of each row, as `(n, targets, quantiles)` from low to high."""
         if not self._fitted.quantiles:
             raise ValueError("This regressor has no quantiles. Fit one with quantiles=[0.1, 0.9].")
         return self._quantiles(

@@ -21,7 +21,7 @@ class Totals:
 
     Args:
         calibration: What the model's head learned from its validation errors.
-        inputs, outputs: The model's, for the origins.
+        inputs, outputs: The model's inputs and outputs at the origins.
     """
 
     def __init__(
