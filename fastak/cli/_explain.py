@@ -22,6 +22,6 @@ def explain(flags: Namespace) -> None:
     found = model.set_params(verbose=0).explain(table, flags.background)
     if isinstance(found, list):
         raise ValueError("This model has several targets or labels. Explain it from Python.")
-    # A kept column that the model knows has an effect too.
+    # A kept column may also be a feature, so its effect needs another name.
     found = found.rename(columns={series.name: f"{series.name}_effect" for series in kept})
     write(pd.concat([*kept, found], axis=1), flags.output)

@@ -15,7 +15,7 @@ from fastak.data import cells_of
 from fastak.data.tables import is_parquet_folder, read_table, select
 from fastak.layers import single
 
-_MAX_CLASSES = 10  # among whole numbers; more are taken for a quantity. A judgement.
+_MAX_CLASSES = 10  # Untuned. A target with more distinct whole numbers is taken for a quantity.
 _OF_FORECASTS = {"time_column", "series_column", "predict_until", "holidays"}
 _FOR_TABLES = {
     CLASSIFICATION: tasks.StructuredDataClassifier,
@@ -52,7 +52,7 @@ def fit(flags: Namespace) -> None:
 
 
 def _task(flags: Namespace, given: dict[str, Any]) -> tuple[str, str]:
-    """The task for a table, and why."""
+    """Choose the task for a table, and return it with the reason."""
     if flags.target and flags.task:
         return flags.task, "as --task says"
     if flags.target and _OF_FORECASTS & given.keys():

@@ -20,7 +20,7 @@ from fastak.data.photos import SUFFIXES
 from fastak.tasks import TimeseriesForecaster, load
 from fastak.tuners import BEST
 
-_MISTAKE = 2  # the exit status, as argparse's
+_MISTAKE = 2  # the exit status for a user's mistake, as in argparse
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -40,7 +40,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _check_output(output: Path, flags: Namespace) -> None:
-    """Refuse, before any work is done, a place that cannot be written or that is being read."""
+    """Refuse an output path that cannot be written or is also an input, before any work starts."""
     if not output.parent.is_dir():
         raise ValueError(f"There is no folder {output.parent} to write {output.name} in.")
     if not (is_export := flags.command == "export") and output.is_dir():
@@ -56,7 +56,7 @@ def _check_output(output: Path, flags: Namespace) -> None:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """The photos and the search's model that a command would read there."""
+    """List the photos and the search's model that a command would read in `folder`."""
     return [
         path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES or path.name == BEST
     ]

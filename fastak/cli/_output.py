@@ -47,7 +47,7 @@ def write(table: pd.DataFrame, path: Path | None) -> None:
 def _to_sheet(table: pd.DataFrame, file: BinaryIO) -> None:
     from openpyxl.utils.exceptions import IllegalCharacterError
 
-    zoned = table.select_dtypes("datetimetz")  # which a sheet has no type for
+    zoned = table.select_dtypes("datetimetz")  # a sheet has no type for zoned times
     with pd.ExcelWriter(file, engine="openpyxl") as writer:
         try:
             table.astype(dict.fromkeys(zoned, str)).to_excel(writer, index=False)
@@ -67,5 +67,5 @@ def _cells(column: pd.Series) -> pd.Series:
 
 
 def _as_text(cell: Any) -> Any:
-    """A quote in front makes a spreadsheet take the cell as text."""
+    """Put a quote before a cell that looks like a formula, so that spreadsheets keep it as text."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

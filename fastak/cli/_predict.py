@@ -25,7 +25,7 @@ def predict(flags: Namespace) -> None:
 
 
 def _forecast(model: Any, flags: Namespace) -> pd.DataFrame:
-    """A table with the targets is history, and one without is the future's covariates."""
+    """Forecast from the data: as history if it has the targets, and else as future covariates."""
     form = model._spec.format
     if flags.keep or not form.times:
         raise ValueError("A forecast takes no --keep, and needs a model with a time column.")
