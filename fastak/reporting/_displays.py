@@ -34,7 +34,7 @@ class Log:
     def line(self, text: str) -> None:
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
         text = inert(text).encode(encoding, "backslashreplace").decode(encoding)
-        print(f"{text}\n", end="", flush=True)  # one write, which no other thread's can split
+        print(f"{text}\n", end="", flush=True)  # one write, so that threads cannot interleave
 
     def status(self, text: str, fraction: float) -> None:
         self.line(f"  ... {text}")
@@ -126,7 +126,7 @@ def inert(text: str) -> str:
 
 
 def display_for(verbose: Any) -> Log | None:
-    """The display that suits `verbose` and the output. As in Keras, 2 asks for plain lines."""
+    """Return the display that suits `verbose` and the output. As in Keras, 2 means plain lines."""
     if verbose not in (0, 1, 2, "auto"):
         raise ValueError(f"verbose must be 0, 1, 2, False or True, but is {verbose!r}.")
     if verbose in (0, 2):

@@ -17,7 +17,7 @@ _CLASSES, _PANELS, _POINTS = 15, 4, 5000  # the most that stay legible
 def plot_errors(
     frames: Sequence[pd.DataFrame], specs: Sequence[TargetSpec], images: Mapping[int, np.ndarray]
 ) -> Any:
-    """A panel for each head or target, from `validation_predictions`; and the `images` below."""
+    """Plot a panel for each head or target of `validation_predictions`, with `images` below."""
     panels = [
         (frame, spec, name.removeprefix("actual"))
         for frame, spec in zip(frames, specs, strict=True)
@@ -52,7 +52,7 @@ def _scatter(axes: Any, actual: pd.Series, predicted: pd.Series, name: str) -> N
 
 
 def _confusion(axes: Any, actual: pd.Series, predicted: pd.Series) -> None:
-    """Of many classes, those that are in the most errors."""
+    """Draw a confusion matrix. With many classes, show only those with the most errors."""
     codes, labels = pd.factorize(pd.concat([actual, predicted]), sort=True, use_na_sentinel=False)
     pairs = codes.reshape(2, -1)
     is_wrong = pairs[0] != pairs[1]

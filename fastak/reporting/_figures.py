@@ -9,7 +9,7 @@ import numpy as np
 
 
 def new_figure(width: float, height: float) -> Any:
-    """A figure of pyplot's, which a notebook shows once even if it is a cell's last value."""
+    """Create a pyplot figure that a notebook shows once, even if it is a cell's last value."""
     try:
         from matplotlib import pyplot
     except ImportError:

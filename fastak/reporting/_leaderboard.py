@@ -40,7 +40,7 @@ def short_leaderboard(rows: Sequence[Trial], objective: str) -> pd.DataFrame:
 
 
 def to_html(title: str, rows: Sequence[Trial], objective: str) -> str:
-    """The delivered model's score, and the top of the short leaderboard."""
+    """Render the delivered model's score and the top of the short leaderboard as HTML."""
     top = short_leaderboard(rows[:_SHOWN_ROWS], objective)
     formats = {objective: "{:.5g}", "seconds": "{:.1f}", "parameters": "{:,}"}
     formatters = {name: form.format for name, form in formats.items()}

@@ -15,7 +15,7 @@ from fastak.reporting._figures import new_figure, shortened
 
 _CURVES = 5
 _PANELS, _NAMED_EVENTS = 6, 6
-_NAMED = 15  # the best dots, which get their family beside their number
+_NAMED = 15  # this many of the best trials are labelled with their family as well as their number
 
 
 def plot_search(rows: Sequence[Trial], objective: str, direction: str) -> Any:
@@ -55,7 +55,7 @@ def _curves(axes: Any, trials: Sequence[Trial], objective: str) -> None:
 def plot_forecast(
     origins: Origins, values: np.ndarray, quantiles: np.ndarray, levels: Sequence[float]
 ) -> Any:
-    """One panel for each series and target, up to a few."""
+    """Plot one panel for each series and target, up to `_PANELS`."""
     spec, panel, form = origins.spec, origins.panel, origins.spec.format
     pairs = list(itertools.islice(np.ndindex(len(origins.rows), len(form.targets)), _PANELS))
     grid = (figure := new_figure(10, 1 + 2 * len(pairs))).subplots(len(pairs), squeeze=False)
@@ -88,7 +88,7 @@ def plot_forecast(
 
 
 def _mark(axes: Any, events: pd.DataFrame, origin: int, form: Any) -> None:
-    """Draw a line at each holiday and event, and name those ahead where there is room."""
+    """Draw a line at each holiday and event, and label the future ones where there is room."""
     for number, (kind, own) in enumerate(events.groupby("kind", sort=False), 2):
         style = {"color": f"C{number}", "linestyle": ":", "linewidth": 1, "label": kind}
         times = form.clock.times(own["tick"].to_numpy())

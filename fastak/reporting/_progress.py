@@ -26,7 +26,7 @@ def reporter_for(verbose: Any) -> SearchCallback:
 
 @contextlib.contextmanager
 def row_counter(verbose: Any) -> Iterator[Callable[[int, int], None]]:
-    """Shows how far a long prediction has got."""
+    """Show the progress of a long prediction."""
     start, displays = time.monotonic(), list[Log | None]()
 
     def count(done: int, rows: int) -> None:
@@ -128,7 +128,7 @@ class ProgressReporter(SearchCallback):
         self._display.line(f"fastak on {device} with {keras.backend.backend()}: {work}")
 
     def _scores(self, trial: Trial) -> str:
-        """The objective, and the first other score that is not just a loss again."""
+        """Format the objective, and the first other score that does not repeat a loss."""
         scorer, scores = self._state.problem.scorer, trial.scores
         losses = [score for name, score in scores.items() if name.endswith("loss")]
         others = [name for name in scorer.listed if scores.get(name) not in losses]

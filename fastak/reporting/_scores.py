@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 
 def familiar(scores: Mapping[str, float], objective: str) -> str:
-    """The objective; or in place of a loss, the first metric, since people know that better."""
+    """Format the objective, or in place of a loss the first metric, which people know better."""
     metrics = (name for name in scores if not name.endswith("loss"))
     name = next(metrics, objective) if objective.endswith("loss") else objective
     if name == "mean_squared_error" != objective:
@@ -15,5 +15,5 @@ def familiar(scores: Mapping[str, float], objective: str) -> str:
 
 
 def number(score: float) -> str:
-    """Four digits, with the zeros that keep lines aligned."""
+    """Format a score to four digits, with the trailing zeros that keep lines aligned."""
     return f"{score:,.0f}" if 1e4 <= score < 1e9 else f"{score:#.4g}".removesuffix(".")
