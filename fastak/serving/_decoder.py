@@ -17,7 +17,7 @@ class OutputDecoder:
 
     Attributes:
         positives: The index of the class that `threshold` is about, if there are two.
-        levels: Those of the quantiles that follow an only head's values, if any do.
+        levels: The quantile levels, if a single head's values are followed by quantiles.
     """
 
     names: Sequence[str]
@@ -35,7 +35,7 @@ class OutputDecoder:
     def score(
         self, targets: Sequence[np.ndarray], outputs: Sequence[np.ndarray], weights: np.ndarray
     ) -> float:
-        """scikit-learn's accuracy or R²; for several heads, the mean of theirs."""
+        """Return scikit-learn's accuracy or R², averaged over the heads."""
         from sklearn.metrics import r2_score
 
         scores = []
@@ -50,7 +50,7 @@ class OutputDecoder:
         return float(np.mean(scores))
 
     def decide(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The answers, encoded like the targets."""
+        """Turn outputs into predictions that are encoded like the targets."""
         return [
             spec.decide(output, self.threshold, positive) if isinstance(spec, LabelSpec) else output
             for positive, spec, output in zip(self.positives, self.specs, outputs, strict=True)

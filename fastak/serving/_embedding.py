@@ -13,9 +13,9 @@ from fastak.layers import EstimatorLayer, Linear, Unscale, WeightedMean
 
 
 def embedder(model: keras.Model, preferred: Sequence[int]) -> keras.Model:
-    """A model whose output is what the first head of a member sees, on its first fold.
+    """Build a model that outputs the input of one member's first head, on its first fold.
 
-    `preferred` has the numbers of all the members, and the first that is a network is taken.
+    `preferred` orders the indices of all the blend's members. The first network among them is used.
     """
     last = keras_internals.call_that_made(model.outputs[0])
     answers = last.input_tensors if isinstance(last.operation, WeightedMean) else model.outputs[:1]
@@ -30,7 +30,7 @@ def embedder(model: keras.Model, preferred: Sequence[int]) -> keras.Model:
 
 
 def _seen_by_head(answer: KerasTensor) -> KerasTensor | None:
-    """The input of the layer that makes the logits, if that is one tensor of numbers."""
+    """Find the input of the layer that makes the logits, if that is one tensor of numbers."""
     while (node := keras_internals.call_that_made(answer)).input_tensors:
         layer = node.operation
         if isinstance(layer, Linear):

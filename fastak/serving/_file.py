@@ -22,7 +22,7 @@ from fastak.layers import seeded
 
 FORMAT = 3
 _RECORD, _MODEL = "fastak.json", "model.keras"
-_MODELS = (_MODEL, "spread.keras")  # of which the second serves a regressor's quantiles
+_MODELS = (_MODEL, "spread.keras")  # "spread.keras" serves a regressor's quantiles
 Arrays = Mapping[str, Mapping[str, np.ndarray]]  # by their folder in the file, and their name
 _FOLDERS = ("history", "background")
 
@@ -43,7 +43,7 @@ def pack(record: Mapping[str, Any], models: Sequence[keras.Model], arrays: Array
 
 
 def write(path: Path, packed: bytes) -> None:
-    """Write what `pack` gave, unless there is code in it."""
+    """Write the bytes from `pack` to `path`. Refuse a model that holds a Python lambda."""
     objects = _config(zipfile.ZipFile(io.BytesIO(packed)).read(_MODEL))
     if any(found["class_name"] == "__lambda__" for found in objects):
         raise ValueError(
@@ -67,7 +67,7 @@ def unpack(file: BinaryIO, path: Any) -> tuple[dict[str, Any], list[bytes], Arra
             present = (name for name in _MODELS if name == _MODEL or name in archive.namelist())
             contents = [archive.read(name) for name in present]
         for content in contents:
-            _opened(io.BytesIO(content)).close()  # Keras unpacks parts of these
+            _opened(io.BytesIO(content)).close()  # check these too, since Keras unpacks them
         return record, contents, arrays
     except _files.NewerFormat:
         raise
@@ -82,7 +82,7 @@ def unpack(file: BinaryIO, path: Any) -> tuple[dict[str, Any], list[bytes], Arra
 def load_model(
     content: bytes, custom_objects: Mapping[str, Any], *, trusted: bool = False
 ) -> keras.Model:
-    """Build a Keras file's model. Old pickles call this, so it stays here as it is."""
+    """Load a Keras file's model. Old pickles call this, so keep its place and its arguments."""
     with tempfile.TemporaryDirectory(prefix="fastak-") as folder:
         inner = Path(folder, _MODEL)
         inner.write_bytes(content)
@@ -101,10 +101,10 @@ def load_model(
 
 
 def _opened(file: BinaryIO) -> zipfile.ZipFile:
-    """An archive that unpacks to no more than its own size, and to nowhere but below a folder."""
+    """Open a zip archive, unless it would unpack to more than its size or outside its folder."""
     size, archive = file.seek(0, io.SEEK_END), zipfile.ZipFile(file)
     for entry in archive.infolist():
-        name = PureWindowsPath(entry.filename)  # which knows both kinds of separator
+        name = PureWindowsPath(entry.filename)  # handles both kinds of separator
         if name.anchor or ".." in name.parts:
             raise ValueError(f"the entry {entry.filename!r} leads out of its folder")
         if entry.compress_type != zipfile.ZIP_STORED:
@@ -125,7 +125,7 @@ def _array(content: bytes) -> np.ndarray:
 
 
 def _config(content: bytes) -> list[dict[str, Any]]:
-    """Every serialised object in a Keras file, however deep."""
+    """List every serialised object in a Keras file, at any depth."""
     objects: list[dict[str, Any]] = []
 
     def collect(found: dict[str, Any]) -> dict[str, Any]:
@@ -150,7 +150,7 @@ def _unknown_classes(objects: list[dict[str, Any]], known: Mapping[str, Any]) ->
 
 
 def users_code(model: keras.Model) -> dict[str, Any]:
-    """The classes and functions that `load_model` needs as `custom_objects`."""
+    """Return the classes and functions that `load_model` needs as `custom_objects`."""
     found: Iterator[Any] = (
         code
         for layer in sublayers(model)

@@ -40,7 +40,7 @@ class Predictor:
 
     @property
     def kernels_name(self) -> str:
-        """What the model really runs on."""
+        """The name of the kernels that the model really runs on."""
         if not self.kernels.gpu:
             return self.kernels.name
 
@@ -67,7 +67,7 @@ class Predictor:
         transformers, many = programs.transformers, many or rows >= programs.many_rows
         room = min(room, _MAX_ENCODED_ROWS) if transformers else room
         texts = [x for x in inputs if isinstance(x, StringColumn)]  # an export checks on arrays
-        if texts and TextEncoder in transformers:  # whose batch costs what its longest text does
+        if texts and TextEncoder in transformers:  # a batch costs what its longest text does
             room = min(room, _MAX_ENCODED_BYTES // sum(math.prod(x.shape[1:]) for x in texts))
             order = np.argsort(sum(x.lengths for x in texts), kind="stable")
         most = max(min(batch_size or room, room, self._longest), 1)
@@ -92,7 +92,7 @@ class Predictor:
         return [np.concatenate(head)[back] for head in zip(*batches, strict=True)]
 
     def export(self, strings: bool = False) -> keras.Model:
-        """A model of the caller's own, on the kernels now in force."""
+        """Build a separate model for the caller, on the kernels now in force."""
         if strings:
             tensorflow_serving("strings=True")
 
@@ -105,7 +105,7 @@ class Predictor:
         return shield_from_floatx(self.kernels.run(make))
 
     def new_model(self) -> keras.Model:
-        """A new model on stock kernels, as it is saved."""
+        """Build a new model on stock kernels, as it is saved."""
         return self.kernels.run(self.factory)
 
     def _prepared(self) -> Programs:
@@ -124,6 +124,6 @@ class Predictor:
 
 
 def _has_network(model: keras.Model) -> bool:
-    """Whether the model is more than trees or a linear one, which are quicker on a CPU."""
+    """Check whether the model has a network. Trees and linear models are quicker on a CPU."""
     frozen = any(isinstance(layer, keras.Model) for layer in model.layers)
     return frozen or bool(model.trainable_weights)

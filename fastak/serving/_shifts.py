@@ -16,7 +16,7 @@ from fastak.layers import CellModel, single
 
 
 def with_shifts(model: keras.Model, specs: Specs) -> keras.Model:
-    """A model that subtracts the specs' shifts from its inputs, and adds them to its outputs."""
+    """Wrap `model` to subtract the specs' shifts from its inputs, and add them to its outputs."""
     after = output_shifts(specs, len(model.outputs))
     if all(shift is None for shift in (*specs.input_shifts, *after)):
         return model
@@ -39,12 +39,12 @@ def _adding(shift: np.ndarray, name: str | None = None) -> keras.Layer:
 
 
 def output_shifts(specs: Specs, outputs: int) -> list[np.ndarray | None]:
-    """List what each output lacks. An output after the only head's holds its quantiles."""
+    """List the shift to add to each output. A single head's second output holds its quantiles."""
     shifts = [spec.shift for spec in specs.targets]
     return [*shifts, None if shifts[0] is None else shifts[0][:, None]][:outputs]
 
 
 def unshifted(inputs: Sequence[np.ndarray], specs: Specs) -> list[np.ndarray]:
-    """Encoded inputs as that model takes them."""
+    """Add the shifts back to encoded inputs, as the model from `with_shifts` takes them."""
     pairs = zip(inputs, specs.input_shifts, strict=True)
     return [x if shift is None else x + shift for x, shift in pairs]

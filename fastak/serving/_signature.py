@@ -20,7 +20,7 @@ class InputSignature:
             "dates" or "categories".
         shape: The shape of one row.
         columns: The table's columns that it holds, along `axis`. Texts and images have none.
-        characters: How many of a text are read.
+        characters: How many characters of a text are read.
         part: Its name among the spec's parts, if it holds pixels or an array.
     """
 
@@ -43,7 +43,7 @@ class InputSignature:
 
 
 def signatures_of(specs: Specs) -> list[InputSignature]:
-    """The signature of each of the model's inputs, in their order."""
+    """Return the signature of each of the model's inputs, in order."""
     signatures = []
     for spec in specs.inputs:
         tabled = {}

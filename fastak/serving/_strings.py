@@ -30,7 +30,7 @@ def with_strings(model: keras.Model, specs: Specs) -> keras.Model:
         cells = []
         for column in signature.columns or [None]:  # type: ignore[list-item]
             shape, dtype, layer = _reader(signature, column, x.dtype)
-            key = next(keys).replace("/", "_")  # which Keras does not allow
+            key = next(keys).replace("/", "_")  # Keras allows no slash in a name
             inputs[key] = keras.Input(shape, dtype=dtype, name=key)
             cells.append(layer(inputs[key]) if layer else inputs[key])
         joined.append(ops.stack(cells, axis=signature.axis) if signature.is_stacked else cells[0])
@@ -38,7 +38,7 @@ def with_strings(model: keras.Model, specs: Specs) -> keras.Model:
 
 
 def as_strings(arrays: Sequence[np.ndarray], specs: Specs, names: Sequence[str]) -> Any:
-    """The inputs of `with_strings`, from those of the plain model, whose names are `names`."""
+    """Convert the plain model's inputs, named `names`, to those of the `with_strings` model."""
     signatures, cells = signatures_of(specs), []
     for signature, x in zip(signatures, arrays, strict=True):
         if signature.holds in ("text", "categories"):
@@ -59,7 +59,7 @@ def as_strings(arrays: Sequence[np.ndarray], specs: Specs, names: Sequence[str])
 
 
 def keys_of(signatures: Sequence[InputSignature], names: Sequence[str]) -> list[str]:
-    """Each input's key: its column's name, prefixed if another column has the same."""
+    """Return each input's key: its column's name, prefixed if another column shares that name."""
     pairs = [
         (name, column.name if column else name)
         for signature, name in zip(signatures, names, strict=True)
@@ -83,7 +83,7 @@ def _structure(signatures: Sequence[InputSignature], inputs: dict[str, Any]) -> 
 def _reader(
     signature: InputSignature, column: Column | None, dtype: str
 ) -> tuple[tuple[Any, ...], str, Any]:
-    """The shape and dtype of an input, and the layer that makes the signature's part of it."""
+    """Return a column's input shape and dtype, and the layer that converts it for the model."""
     if signature.holds in ("pixels", "array"):
         return signature.shape, dtype, None
     if signature.holds == "text":
@@ -114,7 +114,7 @@ def _blanking(texts: Any, flags: str = "") -> Rules:
 
 
 def _spelling(form: str | None) -> Rules:
-    """Rules that spell categories as `fastak.data.tables` does in training."""
+    """List the rules that spell categories as `fastak.data.tables` does in training."""
     rules = [("(?i)^true$", "True"), ("(?i)^false$", "False")]
     rules += [(r"^(-?(?:0|[1-9]\d*))\.0*$", r"\1"), (r"^(-?(?:0|[1-9]\d*)\.\d*[1-9])0+$", r"\1")]
     if form == "boolean":

@@ -14,7 +14,7 @@ from fastak.serving._decoder import OutputDecoder
 from fastak.serving._signature import InputSignature
 
 _ZEROS = "UTF-8, padded with zeros to any one length"
-# For what an input holds: how, and what stands for a gap; then the same if it takes strings.
+# For each kind of input: its encoding and its missing value. A second pair applies with strings.
 _ENCODINGS: dict[str, tuple[tuple[str, str | None], ...]] = {
     "pixels": (("height, width and any channels", None),),
     "array": (("numbers", None),),
@@ -59,7 +59,7 @@ def outputs(
 
 
 def labels(decoder: OutputDecoder, names: Mapping[int, str]) -> Iterator[dict[str, Any]]:
-    """Describe the outputs with these heads' labels."""
+    """Describe the label outputs, whose `names` are keyed by the index of their head."""
     for head, name in names.items():
         dtype, shape = labels_layout(decoder.specs[head])
         tensor = {"name": name, "dtype": dtype, "shape": [None, *shape]}
@@ -85,7 +85,7 @@ def plain_labels(spec: LabelSpec) -> np.ndarray:
 
 
 def output_names(decoder: OutputDecoder, signatures: Sequence[InputSignature]) -> list[str]:
-    """Each head's name. An only output is named after what it holds."""
+    """Name each output after its head, or with a single head after what the output holds."""
     if len(decoder.names) > 1:
         return list(decoder.names)
     meaning = _meaning(decoder.positives[0], decoder.specs[0], decoder.threshold, signatures[0])

@@ -18,7 +18,7 @@ def made_up(signatures: Sequence[InputSignature], rows: int) -> list[np.ndarray]
 
 
 def _shape(signature: InputSignature) -> list[int]:
-    """Choose the open lengths. Halving a photo is exact, so every runtime rounds it alike."""
+    """Fill in the unknown axes. Halving a photo is exact, so every runtime rounds it alike."""
     if isinstance(spec := signature.spec, ImageSpec) and spec.size and spec.deep_white is not None:
         return [2 * spec.size[0], 2 * spec.size[1], 3]
     return [n or 47 + 6 * axis for axis, n in enumerate(signature.shape)]
@@ -37,7 +37,7 @@ def _one(signature: InputSignature, shape: tuple[int, ...], rng: np.random.Gener
     cells = shape if signature.holds == "numbers" else (*shape[:-1], 1)
     if signature.holds == "dates":
         x = rng.integers(0, [20_000, 86_400], shape).astype("float32")
-    else:  # of many sizes, so that some are like the real ones
+    else:  # numbers of many magnitudes, so that some are like the real ones
         x = (rng.exponential(size=cells) * 10.0 ** rng.integers(-1, 6, cells)).astype("float32")
         x = x if signature.holds == "numbers" else np.concatenate([x, np.zeros_like(x)], axis=-1)
     return np.where(rng.random(cells) < 0.1 * bool(signature.cells), np.float32("nan"), x)

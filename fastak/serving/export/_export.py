@@ -38,9 +38,9 @@ from fastak.serving._signature import signatures_of
 from fastak.serving.export import _description, _examples
 from fastak.serving.export._runtimes import FORMATS, ExportFormat
 
-TOLERANCE = 1e-4  # of 1, or of the largest value if that is more
-_MAX_TIPPED = 0.005  # of the values; a judgement
-_SHIFTED_LENIENCE = 100  # since a batch may show little of the values' spread; a judgement
+TOLERANCE = 1e-4  # relative to the largest value, or to 1 if that is more
+_MAX_TIPPED = 0.005  # Untuned. The share of counts that rounding may change by 1.
+_SHIFTED_LENIENCE = 100  # Untuned. A batch may show little of the values' spread.
 _MADE_UP_ROWS = 7
 _DESCRIPTION = "fastak.json"  # in a SavedModel's folder
 _SAVED_MODEL = {_DESCRIPTION, "saved_model.pb", "fingerprint.pb", "variables", "assets"}
@@ -123,7 +123,7 @@ def export(
 
 
 def _format_of(path: Path) -> str:
-    """Choose the format that a path's suffix names. One such as ".2" in "model_v1.2" is none."""
+    """Choose the format that a path's suffix names. The ".2" of "model_v1.2" is not a suffix."""
     suffix = path.suffix.lower() if re.fullmatch(r"\.[a-zA-Z][a-zA-Z\d]*", path.suffix) else ""
     for name, form in FORMATS.items():
         if form.suffix == suffix:
@@ -136,7 +136,7 @@ def _format_of(path: Path) -> str:
 
 
 def _answers(predictor: Predictor, batch: Batch) -> Batch:
-    """What `predict` gives for inputs as the export takes them."""
+    """Return what `predict` gives, for inputs in the form that the export takes."""
     specs = predictor.specs
     pairs = zip(batch, specs.input_shifts, strict=True)
     outputs = predictor.outputs([x if c is None else (x - c).astype("float32") for x, c in pairs])
@@ -160,7 +160,7 @@ def _keep(draft: Path, path: Path, description: str) -> None:
             os.replace(draft, path)
         return
     (draft / _DESCRIPTION).write_text(description)
-    old = draft.with_name("old")  # which goes with the temporary folder
+    old = draft.with_name("old")  # deleted with the temporary folder
     if path.exists():
         path.rename(old)
     try:
@@ -172,7 +172,7 @@ def _keep(draft: Path, path: Path, description: str) -> None:
 
 
 def _for_inference(model: keras.Model, *, unroll: bool) -> keras.Model:
-    """The model without its random layers, whose state converters take for variables."""
+    """Rebuild the model without its random layers, whose state converters take for variables."""
 
     def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
         idle = isinstance(layer, RandomImageLayer) and layer._warp.crop is None
@@ -186,7 +186,7 @@ def _for_inference(model: keras.Model, *, unroll: bool) -> keras.Model:
 
 
 def _plainly_named(model: keras.Model) -> keras.Model:
-    """The model with a list of inputs, under names that no converter changes."""
+    """Rebuild the model with a list of inputs, under names that no converter changes."""
     given = _listed(model.input)
     names = _plain_names([x.name for x in given], "input")
     inputs = [
@@ -199,7 +199,7 @@ def _plainly_named(model: keras.Model) -> keras.Model:
 
 
 def _plain_names(names: Sequence[str], prefix: str, taken: Sequence[str] = ()) -> list[str]:
-    """Make distinct lower-case identifiers. A taken or unusable one gets `prefix` and its place."""
+    """Make distinct lower-case identifiers. Taken or unusable names get `prefix` and an index."""
     plain = list(taken)
     for number, given in enumerate(names, len(taken)):
         name = re.sub("[^a-z0-9]+", "_", given.lower()).strip("_")
@@ -212,7 +212,7 @@ def _plain_names(names: Sequence[str], prefix: str, taken: Sequence[str] = ()) -
 def _names_with_labels(
     taken: Sequence[str], outputs: Sequence[str], decoder: OutputDecoder
 ) -> tuple[list[str], dict[int, str]]:
-    """Name the outputs, and then the labels of each head that has them, by its number."""
+    """Return names for the outputs, and for each classifying head's labels by the head's index."""
     heads = [number for number, spec in enumerate(decoder.specs) if isinstance(spec, LabelSpec)]
     labels = [f"{decoder.names[n]}_labels" if len(decoder.specs) > 1 else "labels" for n in heads]
     names = _plain_names([*outputs, *labels], "output", taken)
@@ -254,7 +254,7 @@ def _compare(
 
 
 def _culprit(model: keras.Model, form: ExportFormat, folder: Path, batches: Sequence[Batch]) -> str:
-    """The first layer with which the start of the model fails, found by halving."""
+    """Name the first layer at which the export fails, by bisecting over prefixes of the model."""
     steps: list[tuple[Any, list[Any]]] = []
 
     def record(layer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -285,7 +285,8 @@ def _culprit(model: keras.Model, form: ExportFormat, folder: Path, batches: Sequ
 
 def _reason(error: Exception) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [repr(error)]
-    lacking = (line for line in lines if re.match("(Custom|TF Select) ops: ", line))  # LiteRT's
+    # LiteRT lists the operations that it lacks on such lines.
+    lacking = (line for line in lines if re.match("(Custom|TF Select) ops: ", line))
     return next(lacking, lines[0])[:300]
 
 
