@@ -1,4 +1,4 @@
-"""What each of the three backends defines, in its module `_core`. mypy checks them against this."""
+"""The interface that each backend's `_core` module defines. mypy checks all three against it."""
 
 from __future__ import annotations
 
@@ -29,9 +29,9 @@ class Backend(Protocol):
     """The interface to a framework. Callers write stateful Keras code, on any of them.
 
     Attributes:
-        RUNS_WITHOUT_XLA: It has kernels of its own, so XLA may be given up.
+        RUNS_WITHOUT_XLA: Whether the framework has non-XLA kernels, so that XLA may be given up.
         OFFLOADS_TO: Where `offloading` puts operations, in words.
-        PREFERS_LIBRARY_PATH: It loads CUDA's libraries from `LD_LIBRARY_PATH` before pip's.
+        PREFERS_LIBRARY_PATH: Whether CUDA's libraries load from `LD_LIBRARY_PATH` before pip's.
         Seeds: A seed generator that gives each replica its own numbers.
     """
 
@@ -46,13 +46,13 @@ class Backend(Protocol):
     def versions(self) -> dict[str, str]: ...
 
     def version_conflicts(self) -> list[str]:
-        """What is known to be wrong with the installed packages, a sentence each."""
+        """List the known problems with the installed packages, in one sentence each."""
 
     def cuda_install_command(self) -> str:
-        """A pip command that adds CUDA's libraries, and keeps the framework's version."""
+        """Return a pip command that adds CUDA's libraries and keeps the framework's version."""
 
     def cudnn_version(self) -> int:
-        """The oldest cuDNN that it can use, such as 90800 for 9.8; 0 if it has no CUDA build."""
+        """Return the oldest usable cuDNN version, such as 90800 for 9.8; 0 without a CUDA build."""
 
     def start_without_cudnn(self) -> None:
         """Let the framework use a GPU although cuDNN cannot start. Call this before `gpus`."""
@@ -60,32 +60,32 @@ class Backend(Protocol):
     def gpus(self) -> list[Gpu]: ...
 
     def hides_gpus(self) -> bool:
-        """Whether the program has told the framework to use none of the GPUs that it found."""
+        """Check whether the program has told the framework to use none of the GPUs it found."""
 
     def is_own_error(self, error: Exception) -> bool:
-        """Whether an error is of a class in which the framework reports a failure of the device."""
+        """Check whether an error is of a class that the framework uses for device failures."""
 
     def allows_xla(self) -> bool: ...
 
     def needs_no_cache(self) -> bool:
-        """Whether the framework already has the user's compilation cache, or compiles nothing."""
+        """Check whether the user has set a compilation cache, or the framework compiles nothing."""
 
     def keep_programs_in(self, folder: Path) -> None:
         """Turn on the process's compilation cache. Raises `RuntimeError` if that cannot be done."""
 
     def prefers_xla(self, *, gpu: bool, convolutions: bool, supports_jit: bool) -> bool:
-        """The `xla` of such a model's `ExecutionConfig`."""
+        """Decide `ExecutionConfig.xla` for a model with these properties."""
 
     def initialising(self) -> AbstractContextManager[Any]:
-        """The scope in which weights are made, or given values from the host."""
+        """Open the scope in which to create weights, or to assign them values from the host."""
 
     def on_cpu(self) -> AbstractContextManager[Any]: ...
 
     def offloading(self) -> AbstractContextManager[Any]:
-        """A scope in which the operations that need cuDNN run elsewhere."""
+        """Open a scope in which the operations that need cuDNN run elsewhere."""
 
     def replicas(self, strategy: Any) -> DataParallel:
-        """The devices of the user's `distribution_strategy`."""
+        """Return the devices of the user's `distribution_strategy`."""
 
     def to_device(self, array: np.ndarray) -> Any:
         """Copy an array to the default device, in a form that `gather` can read there."""
@@ -93,22 +93,22 @@ class Backend(Protocol):
     def gather(self, array: Any, indices: Any) -> Any: ...
 
     def to_host(self, tensors: Sequence[Any], *, frozen: bool = False) -> list[np.ndarray]:
-        """Copy tensors to the host. If they are `frozen`, and so never change, views will do."""
+        """Copy tensors to the host. `frozen` tensors never change, so they may return as views."""
 
     def put(self, variable: keras.Variable, index: Any, value: Any) -> None:
         """Assign one entry along a variable's first axis, in place. The index is a tensor."""
 
     def full_precision(self, gpu: bool = True) -> AbstractContextManager[Any]:
-        """A scope in which a GPU does not round the float32 operands of products to TF32.
+        """Open a scope in which a GPU does not round float32 operands of products to TF32.
 
-        For work that goes to no `gpu`, it need do nothing.
+        If `gpu` is False, the scope may do nothing.
         """
 
     def device_bytes(self) -> int | None:
-        """The memory of the first GPU that the framework may use, if it tells."""
+        """Return the memory of the first usable GPU, or None if the framework does not tell."""
 
     def can_stack(self, *, gpu: bool, convolutions: bool) -> bool:
-        """Whether `vectorize` makes one computation of several such models, and not a loop."""
+        """Check whether `vectorize` turns several such models into one computation, not a loop."""
 
     def vectorize(self, function: Callable[[Any], Any], arguments: Any) -> Any:
         """Map a pure function over the leading axis of a nest of tensors."""
@@ -125,7 +125,7 @@ class Backend(Protocol):
     def differentiate(
         self, objective: Callable[[], tuple[Any, list[Any]]], model: Trainable
     ) -> tuple[list[Any], list[Any]]:
-        """The gradients of the first thing that `objective` returns, and the second as it is."""
+        """Return the gradients of the loss, and the report, from `loss, report = objective()`."""
 
     def apply(self, optimizer: keras.Optimizer, gradients: list[Any], model: Trainable) -> None:
         """Take one step of the optimiser."""
@@ -140,23 +140,23 @@ class Backend(Protocol):
     ) -> Callable[..., list[Any]]:
         """Compile a function that reads `variables` and changes none, once for each input shape.
 
-        It computes in `full_precision`.
+        The compiled function computes in `full_precision`.
         """
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compile a pure function with XLA, for use inside a step that may not be."""
 
     def integer_arithmetic(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Decorate a function that computes in int32, so that it runs on one side of the bus."""
+        """Decorate an int32 function so that it runs wholly on the host or wholly on the device."""
 
     def tune_for_cpu(self, model: keras.Model) -> str | None:
-        """Switch layers in place to their quickest forms. Returns the precision to train in."""
+        """Switch layers in place to their fastest CPU forms, and return the training precision."""
 
     def tune_for_gpu(self, model: keras.Model) -> None:
         """Switch layers in place to forms that give the same results sooner on a GPU."""
 
     def reaches_cudnn(self, layer: keras.Layer) -> bool:
-        """Whether a recurrent layer runs as cuDNN's kernel, and not as a loop."""
+        """Check whether a recurrent layer runs as cuDNN's kernel, and not as a loop."""
 
     def cudnn_operations(self, function: Callable[..., Any], *examples: Any) -> set[str]:
-        """The operations in a trace of `function` that would use cuDNN on a GPU."""
+        """Return the operations in a trace of `function` that would use cuDNN on a GPU."""

@@ -26,17 +26,17 @@ class ExecutionConfig:
 
     Attributes:
         xla: Compile whole epochs with XLA. Without it, JAX still compiles each step.
-        fuse: Let layers that gain from XLA use it by themselves, in a step that does not.
+        fuse: Let layers that gain from XLA compile themselves, in a step that runs without XLA.
         gpu: The work goes to a GPU.
         cpu: Run on the CPU, even if there is a GPU.
         cpu_offload: Run the operations that need cuDNN on the CPU. JAX cannot split a program, so
             there the whole model goes.
         precision: The dtype policy of the train step, if it is not float32.
         tunes: The train step has cuDNN's convolutions, which are timed while it compiles.
-        skip_tracing: The model is called only a few times, so tracing it would not pay. JAX
-            compiles it all the same, or it would compile each operation by itself.
+        skip_tracing: The model is called too few times for tracing to pay off. JAX still compiles
+            the model, since it would otherwise compile each operation separately.
         eager: Trace nothing, because some layer cannot be traced.
-        open_axes: For each argument, the axes whose lengths one trace leaves open. It needs
+        open_axes: For each argument, the axes whose lengths may vary within one trace. This needs
             TensorFlow without XLA.
         replicas: The devices that share each training step.
     """

@@ -21,8 +21,8 @@ import threadpoolctl
 
 from fastak.backend._threads import SharedScope, setting
 
-_PROBE_SECONDS, _VALID_SECONDS = 0.02, 2.0  # judgements, which spend 1% of the time on looking
-_BLOCK = bytes(1 << 17)  # hashing it releases Python's lock
+_PROBE_SECONDS, _VALID_SECONDS = 0.02, 2.0  # untuned; probing takes 1% of the time
+_BLOCK = bytes(1 << 17)  # hashing this block releases the GIL
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class _Lane:
     has_device: bool
 
 
-_lanes: set[_Lane] = set()  # those that are at work, in the whole process
+_lanes: set[_Lane] = set()  # the running lanes of the whole process
 _own_lane = contextvars.ContextVar[_Lane | None]("lane", default=None)
 
 
@@ -54,7 +54,7 @@ def check_interrupt() -> None:
 
 
 def has_device() -> bool:
-    """Whether this thread's work would not have to queue behind another lane's on the device."""
+    """Check whether this thread can use the device without queueing behind another lane."""
     return (lane := _own_lane.get()) is None or lane.has_device
 
 
@@ -66,7 +66,7 @@ def free_cores() -> int:
 
 @functools.lru_cache(maxsize=1)
 def _probe(period: float) -> int:
-    """Keep every core busy for a moment, and see what share of their time this process gets."""
+    """Estimate the free cores from this process's share of CPU time while it loads every core."""
     if (cores := joblib.cpu_count()) == 1:
         return 1
 

@@ -1,6 +1,6 @@
 """The types and the seeds that Keras gives fastak's layers, whatever the process has set.
 
-They hold only for the thread that asks, so other threads keep their own meanwhile.
+They apply only to the calling thread. Other threads keep their settings.
 """
 
 from __future__ import annotations
@@ -34,20 +34,23 @@ _own_floatx = SharedScope(
 
 @contextlib.contextmanager
 def seeding(seed: int) -> Iterator[None]:
-    """A scope in which layers draw their seeds from a new generator, and not from Python's."""
+    """Open a scope in which layers draw their seeds from a new generator instead of Python's."""
     with _own_seeds, setting(_generator, random.Random(seed)):
         yield
 
 
 @contextlib.contextmanager
 def float32() -> Iterator[None]:
-    """A scope in which Keras's `floatx` and its default dtype policy are float32."""
+    """Open a scope in which Keras's `floatx` and its default dtype policy are float32."""
     with _own_floatx, setting(_floatx, "float32"), _keras_internals.dtype_policy("float32"):
         yield
 
 
 def in_float32(function: _Function) -> _Function:
-    """Run a function under `float32`. Its warnings would blame contextlib for that decorator."""
+    """Decorate a function to run under `float32`.
+
+    With `float32()` itself as the decorator, the function's warnings would point at contextlib.
+    """
 
     @functools.wraps(function)
     def scoped(*args: Any, **kwargs: Any) -> Any:

@@ -26,12 +26,12 @@ from fastak.backend._framework import framework
 
 _CHECKSUM = ".crc32"
 _OURS = re.compile(r"(jax|pytorch|tensorflow)-[0-9a-f]{16}")  # the folders of entries
-_MAX_BYTES = 1 << 29  # a judgement: room for a hundred searches, and 0.3 s to check
-_MIN_FREE_BYTES = 1 << 31  # on a fuller disk, no cache is made that nobody has asked for
+_MAX_BYTES = 1 << 29  # Untuned. Fits a hundred searches, and takes 0.3 s to check.
+_MIN_FREE_BYTES = 1 << 31  # with less free disk, a cache is made only if the user asks for one
 
 
 class DiskCache:
-    """The entries of this backend and kind of machine. Until it is opened, it does nothing."""
+    """The compilation cache for this backend and kind of machine. It does nothing until opened."""
 
     def __init__(self) -> None:
         self.folder: Path | None = None
@@ -39,7 +39,7 @@ class DiskCache:
         self._error: Exception | None = None
 
     def prepare(self, setting: str | None) -> None:
-        """Make the folder for this value of `FASTAK_CACHE` ready. Any thread may do that."""
+        """Prepare the cache folder for this value of `FASTAK_CACHE`. Any thread may call this."""
         self._is_asked_for = bool(setting)
         try:
             if setting == "off" or not (setting or _is_default()):
@@ -59,7 +59,7 @@ class DiskCache:
             self._error = error
 
     def open(self) -> None:
-        """Give the folder to the framework. If that fails, warn only a user who named one."""
+        """Give the folder to the framework. On failure, warn only if the user named a folder."""
         try:
             if self.folder:
                 framework.keep_programs_in(self.folder)
@@ -70,7 +70,7 @@ class DiskCache:
             _checks.warn(f"FASTAK_CACHE is not used: {self._error}")
 
     def seal(self) -> None:
-        """Give the new entries their checksums. One that gets none is only compiled again."""
+        """Write checksums for the new entries. An entry left without one is just recompiled."""
         with contextlib.suppress(OSError):
             for entry in _entries(self.folder) if self.folder else ():
                 if not _checksum_file(entry).exists():
@@ -89,7 +89,7 @@ def _check_private(folder: Path) -> None:
 
 
 def _trim(root: Path) -> None:
-    """Delete the oldest files, until the rest fit. Other versions' count too."""
+    """Delete the oldest files until the cache fits its limit, counting other versions' files."""
     files = []
     for folder in filter(lambda path: _OURS.fullmatch(path.name), root.iterdir()):
         for path in folder.rglob("*"):
@@ -115,7 +115,7 @@ def remove_damaged(folder: Path) -> None:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """TensorFlow's and JAX's, without the drafts that another process is writing."""
+    """List TensorFlow's and JAX's cache entries, except drafts that another process is writing."""
     return [*folder.glob("*.pb"), *folder.glob("*-cache")]
 
 
@@ -124,12 +124,12 @@ def _checksum_file(entry: Path) -> Path:
 
 
 def _checksum(entry: Path) -> bytes:
-    """Of the name too, so that one entry cannot stand in for another."""
+    """Checksum an entry's content and name, so that one entry cannot stand in for another."""
     return b"%08x" % zlib.crc32(entry.read_bytes(), zlib.crc32(entry.name.encode()))
 
 
 def _fingerprint() -> str:
-    """What decides whether machine code that was compiled elsewhere runs here."""
+    """Hash the facts that decide whether machine code that was compiled elsewhere runs here."""
     described = Path("/proc/cpuinfo")
     text = described.read_text() if described.exists() else ""
     processor = re.findall(r"^(?:flags|Features)\s*:.*", text, re.M)[:1] or platform.processor()

@@ -33,7 +33,7 @@ framework = _load()
 
 
 def tensorflow_serving(what: str = "This") -> Any:
-    """The module for exports and strings. On another backend, it says that `what` needs it."""
+    """Return the module for exports and strings, or raise that `what` needs TensorFlow."""
     if keras.backend.backend() != "tensorflow":
         raise RuntimeError(
             f"{what} needs TensorFlow, but Keras runs on {framework.NAME}. Call save(path) here, "

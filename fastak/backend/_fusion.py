@@ -14,10 +14,10 @@ _allowed = contextvars.ContextVar("fusion_allowed", default=True)
 
 
 def fused(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` under XLA, where XLA works.
+    """Return `function` compiled with XLA, or unchanged where XLA is not allowed.
 
-    It must be pure and defined at module level, with tensors as its positional arguments and
-    hashable settings as its keyword-only ones.
+    The function must be pure and defined at module level, with tensors as its positional arguments
+    and hashable settings as its keyword-only ones.
     """
     return framework.fuse(function) if _allowed.get() else function
 

@@ -1,6 +1,6 @@
 """Every use of a private name of Keras, except those that patch one backend's own modules.
 
-setup.cfg allows one minor release of Keras for their sake, and each has a test.
+Because of these names, setup.cfg allows only one minor release of Keras. Each use has a test.
 """
 
 from __future__ import annotations
@@ -37,28 +37,28 @@ def spare_tensorflow() -> None:
 
 
 def sublayers(layer: keras.Layer) -> list[keras.Layer]:
-    """A layer and all the layers inside it, however deep."""
+    """Return a layer and all the layers inside it, however deep."""
     return list(layer._flatten_layers())
 
 
 def calls_of(layer: keras.Layer) -> list[Any]:
-    """A layer's calls on symbolic tensors: nodes with `arguments` and input and output tensors."""
+    """Return a layer's symbolic calls: nodes with `arguments` and input and output tensors."""
     return layer._inbound_nodes
 
 
 def call_that_made(x: KerasTensor) -> Any:
-    """The node whose output `x` is, with its layer as `operation`; None if it has none."""
+    """Return the node that produced `x`, with its layer as `operation`, or None."""
     history = getattr(x, "_keras_history", None)
     return history and calls_of(history.operation)[history.node_index]
 
 
 def calls_in(model: keras.Model) -> list[Any]:
-    """The nodes of a functional model, each after those that feed it."""
+    """Return the nodes of a functional model, each after those that feed it."""
     return [node for _, nodes in sorted(model._nodes_by_depth.items())[::-1] for node in nodes]
 
 
 def calls_behind(tensors: Sequence[KerasTensor]) -> Iterator[Any]:
-    """The nodes that these tensors depend on, as a walk back from them meets them, depth first."""
+    """Yield the nodes that the tensors depend on, walking backwards from them, depth first."""
     seen, waiting = set(), list(tensors)
     while waiting:
         node = call_that_made(waiting.pop())
@@ -69,7 +69,7 @@ def calls_behind(tensors: Sequence[KerasTensor]) -> Iterator[Any]:
 
 
 def weights_from_outputs(model: keras.Model) -> list[keras.Variable]:
-    """A functional model's weights, in the order of `calls_behind` its outputs."""
+    """Return a functional model's weights, in the order of `calls_behind(model.outputs)`."""
     found: list[keras.Variable] = []
     for layer in (node.operation for node in calls_behind(model.outputs)):
         nested = isinstance(layer, keras.Function)
@@ -80,7 +80,7 @@ def weights_from_outputs(model: keras.Model) -> list[keras.Variable]:
 def reapply(
     model: keras.Model, inputs: Sequence[KerasTensor], call: Callable[..., Any] | None = None
 ) -> list[KerasTensor]:
-    """Apply a model's layers to other inputs, unnested. `call(layer, ...)` may replace each."""
+    """Apply a model's layers to new inputs, unnested, through `call(layer, ...)` if it is given."""
     step = (lambda operation: functools.partial(call, operation)) if call else lambda x: x
     return keras.tree.flatten(model._run_through_graph(list(inputs), operation_fn=step))
 
@@ -110,13 +110,13 @@ def call_in_turn(callbacks: keras.callbacks.CallbackList) -> None:
 
 
 def direction_of(metric: Any) -> str | None:
-    """Whether a metric says that it should be at its "min" or its "max"."""
+    """Return "min" or "max", whichever a metric declares to be better, or None."""
     return {"up": "max", "down": "min"}.get(getattr(metric, "_direction", ""))
 
 
 @contextlib.contextmanager
 def seeds_drawn_by(source: Any) -> Iterator[None]:
-    """A scope in which `source.randint` gives every thread the seeds of its unseeded layers."""
+    """Open a scope in which unseeded layers on every thread get seeds from `source.randint`."""
     before, seed_generator.python_random = seed_generator.python_random, source
     try:
         yield
@@ -126,9 +126,9 @@ def seeds_drawn_by(source: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def floatx_chosen_by(choose: Callable[[str], str]) -> Iterator[None]:
-    """A scope in which every thread's `floatx()` returns `choose(the setting)`.
+    """Open a scope in which every thread's `floatx()` returns `choose(the setting)`.
 
-    Keras's modules each hold the function itself, so it is its code that has to be replaced.
+    Keras's modules import the function directly, so its code object has to be replaced.
     """
 
     def stand_in(ask: Callable[[], str]) -> str:
@@ -146,7 +146,7 @@ def floatx_chosen_by(choose: Callable[[str], str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def dtype_policy(name: str) -> Iterator[None]:
-    """A scope with this thread's default policy. One that was unset will follow `floatx` again."""
+    """Set this thread's default dtype policy in a scope. If unset before, it is unset after."""
     before = global_state.get_global_attribute("dtype_policy")
     keras.config.set_dtype_policy(name)
     try:
@@ -156,5 +156,5 @@ def dtype_policy(name: str) -> Iterator[None]:
 
 
 def allows_xla() -> bool:
-    """False where Keras rules XLA out for any model: under determinism, and on Apple's Metal."""
+    """Check whether Keras allows XLA at all. It does not under determinism or on Apple's Metal."""
     return bool(model_supports_jit(keras.layers.Identity(name="any")))

@@ -8,7 +8,7 @@ from fastak.backend import _machine
 
 
 def lightgbm_problem() -> str | None:
-    """Why LightGBM cannot be imported and how to mend that, or None if it can."""
+    """Explain why LightGBM cannot be imported and how to fix that. Return None if it imports."""
     try:
         importlib.import_module("lightgbm")
     except (ImportError, OSError) as error:

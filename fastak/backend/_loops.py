@@ -14,9 +14,9 @@ class Loop:
     """A function to call many times, for what it does to variables.
 
     Attributes:
-        body: Takes the arguments, the number of the stretch, and its own number in that stretch.
-        block: Every count is a multiple of this. A GPU runs so many without asking the host whether
-            to go on, which it has to do in a loop of varying length.
+        body: Takes the arguments, the index of the stretch, and the iteration within that stretch.
+        block: Every count is a multiple of this. A GPU runs a block of iterations without asking
+            the host whether to go on, which it has to do in a loop of varying length.
     """
 
     body: Callable[[Any, Any, Any], None]
@@ -36,7 +36,7 @@ class Loops(Protocol):
         """Return the variables' values, on the device, as tensors that later calls leave alone."""
 
     def write(self, variables: Sequence[Any], tensors: Sequence[Any]) -> None:
-        """Put back what `read` gave. The tensors can be used again."""
+        """Restore the variables from tensors that `read` returned. The tensors stay usable."""
 
 
 def run_in_python(

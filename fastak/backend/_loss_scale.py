@@ -16,7 +16,7 @@ _GROWTH = 2.0 ** (1 / 2000)
 
 
 class LossScale:
-    """A factor that is halved when a gradient overflows, and grows a little with every other step.
+    """A loss factor that is halved when a gradient overflows, and otherwise grows a little.
 
     Keras's optimiser for this has two conditionals, and XLA reads the predicate of each on the
     host. Here a step that overflows is taken with gradients of zero instead of being skipped.
@@ -30,7 +30,7 @@ class LossScale:
         return ops.convert_to_tensor(self.variable)
 
     def unscaled(self, gradients: Sequence[Any]) -> tuple[list[Any], Any]:
-        """The true gradients and 1; or if any has overflowed, zeros and 0."""
+        """Return the unscaled gradients and 1, or zeros and 0 if any gradient has overflowed."""
         dense = [ops.convert_to_tensor(g, sparse=False) for g in gradients]
         finite = functools.reduce(ops.logical_and, (ops.all(ops.isfinite(g)) for g in dense))
         found = [ops.where(finite, g / ops.cast(self.variable, g.dtype), 0) for g in dense]

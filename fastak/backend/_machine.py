@@ -16,7 +16,7 @@ _STDERR = 2
 
 
 def system() -> str:
-    """One of "Colab", "WSL2", "Linux", "Windows" and "macOS"."""
+    """Return "Colab", "WSL2", "Linux", "Windows" or "macOS"."""
     if sys.platform in ("win32", "darwin"):
         return "Windows" if sys.platform == "win32" else "macOS"
     if "COLAB_RELEASE_TAG" in os.environ:
@@ -25,7 +25,7 @@ def system() -> str:
 
 
 def installed_gpus() -> list[str]:
-    """The GPUs that the driver lists. Raises `OSError` if the driver is there and cannot answer."""
+    """List the GPUs that the driver reports. Raise `OSError` if an installed driver fails."""
     program = shutil.which("nvidia-smi")
     if program is None:
         return []
@@ -38,12 +38,12 @@ def installed_gpus() -> list[str]:
 
 
 def expects_gpu() -> bool:
-    """Whether NVIDIA's driver is installed and allowed. Asking is quick, and starts nothing."""
+    """Check quickly, starting nothing, that NVIDIA's driver is installed and the GPU not hidden."""
     return not gpu_is_hidden() and shutil.which("nvidia-smi") is not None
 
 
 def gpu_is_hidden() -> bool:
-    """Whether the user has turned the GPU off in the environment."""
+    """Check whether the user has turned the GPU off in the environment."""
     return any(os.environ.get(name) in values for name, values in _HIDING.items())
 
 
@@ -51,7 +51,7 @@ def gpu_is_hidden() -> bool:
 def quiet_without_gpu() -> Iterator[None]:
     """Discard the error that a CUDA build prints when it looks for a GPU where none is expected.
 
-    It is written from C++, so only redirecting the file descriptor keeps it off the screen.
+    The error is written from C++, so only redirecting the file descriptor hides it.
     """
     with contextlib.ExitStack() as stack:
         if not expects_gpu():

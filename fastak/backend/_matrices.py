@@ -22,7 +22,7 @@ _ROW_MULTIPLE = 512  # rows are padded to this, so that folds share their progra
 
 
 def gpu_pays(shape: tuple[int, ...], columns: int, products: int) -> bool:
-    """Estimate whether so many products of a matrix, with so many columns, end sooner on a GPU."""
+    """Estimate whether a GPU is faster for `products` products of a matrix by `columns` columns."""
     rows, width = shape
     on_host = 2 * products * rows * width * columns / (_CORE_RATE * free_cores())
     return rows * (width + products * columns) / _TRANSFER_RATE + _COMPILE_SECONDS < on_host
@@ -31,12 +31,12 @@ def gpu_pays(shape: tuple[int, ...], columns: int, products: int) -> bool:
 class GpuMatrix:
     """A float32 matrix that stays on the GPU, for `x @ array` and `x.T @ array`.
 
-    Those take and give NumPy arrays. After a fault of the device, they are computed on the host.
+    Both products take and return NumPy arrays. After a device fault, they run on the host.
     """
 
     def __init__(self, x: np.ndarray) -> None:
         self._x, self._held = x, list[Any]()
-        # A thread of its own is outside the caller's scope, which keeps work on the CPU.
+        # The caller's scope keeps work on the CPU, and a separate thread is outside that scope.
         self._worker: ThreadPoolExecutor | None = ThreadPoolExecutor(1)
 
     @property

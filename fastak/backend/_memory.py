@@ -1,4 +1,4 @@
-"""Giving memory back, and doing with less of it."""
+"""Frees memory, and limits the batch size when memory runs out."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 
-_MAX_UNCOLLECTED_BYTES = 1 << 28  # a judgement
+_MAX_UNCOLLECTED_BYTES = 1 << 28  # untuned
 _uncollected = 0
 
 
@@ -44,7 +44,7 @@ class BatchLimit:
 
     Attributes:
         drop: Lets go of whatever was built for the old size.
-        economise: Tries to save memory in another way first, and says whether it did.
+        economise: Tries to save memory without a smaller batch, and returns whether it did.
     """
 
     size: int

@@ -15,5 +15,5 @@ without_notices = SharedScope(_startup.without_notices)
 def while_compiling(
     config: ExecutionConfig, is_new: bool
 ) -> contextlib.AbstractContextManager[Any]:
-    """A scope for a call that may compile. XLA logs an error if a GPU's timer is imprecise."""
+    """Silence a call that may compile, since XLA logs an error if a GPU's timer is imprecise."""
     return without_notices if config.gpu and is_new else contextlib.nullcontext()

@@ -10,12 +10,12 @@ import keras
 
 
 class DataParallel:
-    """Spreads a training step over devices. This base class is for one, and does nothing."""
+    """Spreads a training step over devices. This base class is for one device, and does nothing."""
 
     count = 1
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
-        """The scope in which to build a model and its optimiser."""
+        """Open the scope in which to build a model and its optimiser."""
         return contextlib.nullcontext()
 
     def adapt(self, model: keras.Model) -> None:
@@ -26,7 +26,7 @@ class DataParallel:
         return arrays
 
     def run(self, update: Callable[[Any], list[Any]], batch: Any) -> list[Any]:
-        """Call `update` on each replica's rows. Its scalars are averaged, and its rows joined."""
+        """Call `update` on each replica's rows. Average scalar results, and join the rest."""
         return update(batch)
 
 

@@ -15,7 +15,7 @@ from keras import layers
 from fastak.backend._keras_internals import calls_in, sublayers
 from fastak.backend.kernels._switch import CONVOLUTIONS, POOLINGS
 
-# fastak's own layers of this kind set `is_half_safe`.
+# The layers that may compute in half precision. fastak's layers opt in with `is_half_safe`.
 # Exact types: a user's subclass may hold float32 constants of its own. Recurrent layers are left
 # out because JAX's cuDNN LSTM is float32 only.
 _HALF_SAFE = {
@@ -27,7 +27,7 @@ _HALF_SAFE = {
     layers.Dropout,
     layers.Flatten,
 }
-# Their outputs are of about unit size. fastak's own layers of this kind set `scales_inputs`.
+# The layers whose outputs are of about unit size. fastak's layers opt in with `scales_inputs`.
 _SCALING = (
     layers.BatchNormalization,
     layers.Embedding,
@@ -66,7 +66,10 @@ def mixed_precision(model: keras.Model, policy: str | None) -> Iterator[None]:
 
 
 def _visible(model: keras.Model) -> Iterator[keras.Layer]:
-    """Layers that a graph calls. One that a user's `call` uses could meet float32 arithmetic."""
+    """Yield the layers that the model's graph calls directly.
+
+    Layers inside a user's `call` are left out, since their outputs could meet float32 arithmetic.
+    """
     for layer in model.layers:
         if isinstance(layer, keras.Function | keras.Sequential):
             yield from _visible(layer)
@@ -75,7 +78,7 @@ def _visible(model: keras.Model) -> Iterator[keras.Layer]:
 
 
 def _fed_unscaled(model: keras.Model) -> set[int]:
-    """The ids of the layers that an input reaches before anything has scaled it.
+    """Return the ids of the layers that an input reaches before anything has scaled it.
 
     float16 ends at 65,504, which a column of prices exceeds.
     """

@@ -1,6 +1,6 @@
 """What has to be settled before the framework first looks for a GPU.
 
-It starts when this module is imported, and goes on while the rest of fastak is.
+The work starts when this module is imported, and goes on while the rest of fastak is imported.
 """
 
 from __future__ import annotations

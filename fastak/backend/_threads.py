@@ -22,7 +22,7 @@ def in_background(function: Callable[..., _T], *args: Any) -> Future[_T]:
 
 
 def once(function: Callable[..., _T]) -> Callable[..., _T]:
-    """`functools.cache`, except that a second thread waits for the first one's result."""
+    """Cache results like `functools.cache`, but make concurrent callers wait for the first call."""
     cached, lock = functools.cache(function), threading.RLock()
 
     @functools.wraps(function)

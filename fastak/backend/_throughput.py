@@ -14,7 +14,7 @@ from fastak.backend._threads import once
 
 # On smaller matrices, two cores reach under two thirds of their rate, and an H100 takes 0.2 ms.
 _CPU_SIDE, _GPU_SIDE = 1024, 4096
-_ROUND_SECONDS = 2e-3  # so many products are queued that the wait for the last hardly counts
+_ROUND_SECONDS = 2e-3  # each round queues this much work, so the final wait hardly counts
 _ROUNDS, _MAX_SECONDS = 5, 0.1
 
 

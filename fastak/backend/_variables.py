@@ -17,7 +17,7 @@ def resizable(variable: keras.Variable) -> keras.Variable:
 
 
 def assign(variable: keras.Variable, value: np.ndarray) -> None:
-    """Set a variable. A `resizable` one takes the value's shape, and has to be compiled anew."""
+    """Set a variable. A `resizable` one takes the value's shape, so its users must recompile."""
     with framework.initialising():
         if getattr(variable, "_fastak_resizable", False) and tuple(variable.shape) != value.shape:
             resize(variable, value)
@@ -26,7 +26,7 @@ def assign(variable: keras.Variable, value: np.ndarray) -> None:
 
 
 def assign_all(variables: Sequence[keras.Variable], values: Sequence[np.ndarray]) -> None:
-    with framework.initialising():  # which then opens only once
+    with framework.initialising():  # opened once for all variables
         for variable, value in zip(variables, values, strict=True):
             assign(variable, value)
 
@@ -38,5 +38,5 @@ def set_weights(model: keras.Model, weights: Sequence[np.ndarray]) -> None:
 
 
 def caching_layers(model: keras.Model) -> list[keras.Layer]:
-    """Layers such as Keras's `Normalization`, which bake their weights into a compiled function."""
+    """List the layers that bake their weights into compiled code, like Keras's `Normalization`."""
     return [layer for layer in sublayers(model) if hasattr(layer, "finalize_state")]

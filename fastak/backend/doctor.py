@@ -24,7 +24,7 @@ from fastak.backend.fallback._status import device_status
 
 
 def report() -> Iterator[str]:
-    """The report's lines, each as soon as it is known: a broken driver may kill the process."""
+    """Yield the report's lines one by one, since a broken driver may kill the process midway."""
     yield "Versions"
     versions = {
         "fastak": __version__,
@@ -79,7 +79,7 @@ def _installed_gpus() -> list[str]:
 
 
 def _kernels_in_force() -> str:
-    """Where the fallback chain ends for a model that uses every kind of kernel."""
+    """Name the kernels that the fallbacks choose for a model that uses every kind of kernel."""
     kernels = KernelManager()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FallbackWarning)

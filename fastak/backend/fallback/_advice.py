@@ -20,12 +20,12 @@ _PROBLEMS = {
 
 
 def problem(fault: Fault | None) -> str:
-    """The start of a sentence that names what is broken."""
+    """Return the start of a sentence that names what is broken."""
     return _PROBLEMS[fault]
 
 
 def cure(fault: Fault | None) -> str:
-    """What usually mends `fault`. None stands for a GPU that is not seen, or fails otherwise."""
+    """Return the usual fix for `fault`. None means a GPU that is unseen or fails in another way."""
     if fault is Fault.MEMORY:
         return "End the other processes that use it, which `nvidia-smi` lists."
     if fault is Fault.ARCHITECTURE:

@@ -16,7 +16,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-# It prints the version, and then the name of each part that works. An error goes to stderr.
+# The child prints cuDNN's version, then the name of each part that works. Errors go to stderr.
 _CHILD = """
 import ctypes, os, resource, sys
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -49,8 +49,8 @@ class Damage:
     """What is wrong with cuDNN.
 
     Attributes:
-        extent: "all" if it cannot even start, "kernels" if it has none, and "recurrent" if it lacks
-            only those.
+        extent: "all" if cuDNN cannot even start, "kernels" if it has no kernels, and "recurrent" if
+            it lacks only the recurrent ones.
     """
 
     extent: str
@@ -90,8 +90,8 @@ def library_name(version: int) -> str:
 def hide(name: str) -> None:
     """Load an empty library under this name, so that the framework finds none of its functions.
 
-    It then reports an error where the real one would abort. And TensorFlow uses no GPU at all
-    unless something of that name loads.
+    The framework then reports an error where the real library would abort. A stand-in is needed
+    because TensorFlow uses no GPU at all unless a library of that name loads.
     """
     descriptor = os.memfd_create(name)  # it stays open, since its path names the library
     os.write(descriptor, _empty_library(name))
@@ -99,7 +99,7 @@ def hide(name: str) -> None:
 
 
 def _candidates(name: str, prefers_library_path: bool) -> list[str]:
-    """The files that the framework would try, in its order. A bare name is left to the loader."""
+    """List the files that the framework would try, in order. A bare name is left to the loader."""
     mapped = (
         line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()
     )

@@ -24,8 +24,8 @@ class Fault(enum.Enum):
     TOOLKIT = enum.auto()  # XLA finds no ptxas or libdevice
     ARCHITECTURE = enum.auto()  # the framework was not built for this GPU
     BLAS = enum.auto()
-    CUDNN = enum.auto()  # it cannot be loaded
-    CUDNN_LAUNCH = enum.auto()  # one of its calls failed, which a lack of workspace also causes
+    CUDNN = enum.auto()  # cuDNN cannot be loaded
+    CUDNN_LAUNCH = enum.auto()  # a cuDNN call failed, which a lack of workspace also causes
     AUTOTUNER = enum.auto()
 
 
@@ -37,9 +37,9 @@ class Float16Overflow(FloatingPointError):
     """A loss that is not finite, in a step that computes in float16."""
 
 
-# In the order they are tried. Running out of memory inside cuDNN mentions both, and an operation
-# that XLA lacks may be a cuDNN one. A bare "cudnn" would also match Keras's complaint about a
-# mask that is not right-padded, which is a fault of the data.
+# Message fragments, in the order they are tried. Running out of memory inside cuDNN mentions both
+# memory and cuDNN, and an operation that XLA lacks may be a cuDNN one. A bare "cudnn" would also
+# match Keras's complaint about a mask that is not right-padded, which is a fault of the data.
 _FRAGMENTS = {
     Fault.MEMORY: (
         "oom when allocating",
@@ -114,7 +114,7 @@ _FRAGMENTS = {
 
 
 def classify(error: BaseException) -> Fault | None:
-    """The kind of device fault that `error` reports, if it reports one."""
+    """Return the kind of device fault that `error` reports, or None for any other error."""
     # JAX writes the status into the message, and TensorFlow into the class.
     if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
         return Fault.MEMORY
@@ -128,7 +128,7 @@ def classify(error: BaseException) -> Fault | None:
 
 
 def cause(error: BaseException) -> str:
-    """The line of a long framework error that says what happened."""
+    """Return the line of a long framework error that says what happened."""
     fragments = [fragment for group in _FRAGMENTS.values() for fragment in group]
     plain = re.sub(r"\x1b\[\d+m", "", str(error))  # Keras puts a layer's error in bold
     lines = [line.strip() for line in plain.splitlines() if line.strip()] or [""]

@@ -40,7 +40,7 @@ class KernelManager(Recovery):
     _tuned: bool | None = None  # whether any convolutions have trained on cuDNN; None before any
 
     def start(self, *, measures: bool) -> None:
-        """Start the GPU in the background, and with `measures` its `throughput`."""
+        """Start the GPU in the background. With `measures`, also measure its `throughput`."""
 
         def begin() -> None:
             if self.gpu:
@@ -52,7 +52,7 @@ class KernelManager(Recovery):
             device_status.starting = in_background(begin)  # real work meets any error again
 
     def throughput(self) -> float:
-        """The measured flops a second of matrix products; 0 if the device cannot tell just now."""
+        """Return the measured flops a second of matrix products, or 0 after a device fault."""
         if device_status.starting:
             device_status.starting.exception()
         return self._measure()
@@ -67,14 +67,14 @@ class KernelManager(Recovery):
             return 0.0  # the first real work meets the fault too, and falls back
 
     def can_stack(self, model: keras.Model) -> bool:
-        """Whether several such models can train as one computation."""
+        """Check whether several such models can train as one computation."""
         kinds = _self_test.kinds_in(model)
         convolutions = "convolution" in kinds
         able = "recurrent" not in kinds and all(x.supports_jit for x in sublayers(model))
         return able and framework.can_stack(gpu=bool(self.gpu), convolutions=convolutions)
 
     def tuning_pays(self, model: keras.Model, rows: int, steps: float) -> bool:
-        """Whether to use cuDNN's convolutions, for so many steps on batches of `rows`."""
+        """Decide whether to use cuDNN's convolutions for `steps` steps of `rows` rows each."""
         convolves = any(isinstance(x, _switch.CONVOLUTIONS) for x in sublayers(model))
         if "convolution" in self._generic or not (convolves and self.gpu):
             return False
@@ -93,9 +93,9 @@ class KernelManager(Recovery):
         """Switch `model` to the kernels in force and say how to run it. Call this within `run`.
 
         Args:
-            rows: The most in a batch. Without it, no cuDNN kernel that works is passed over.
-            step_flops: Says that it is going to be trained, and what one step then costs.
-            steps: How many such steps it is expected to take.
+            rows: The largest batch size. Without it, every cuDNN kernel that works is used.
+            step_flops: The cost of one training step, or None if the model will not be trained.
+            steps: The expected number of training steps.
         """
         kinds, training = _self_test.kinds_in(model), step_flops is not None
         gpu, generic = self.gpu, self._generic
@@ -118,7 +118,7 @@ class KernelManager(Recovery):
         prefers = functools.partial(framework.prefers_xla, gpu=bool(gpu), convolutions=convolutions)
         unable = [layer for layer in sublayers(model) if not layer.supports_jit]
         xla = prefers(supports_jit=not unable)
-        # An RNN has chosen cuDNN, and some of fastak's own layers are quicker without XLA.
+        # Do not warn of RNNs, which chose cuDNN, or of fastak's layers that are faster without XLA.
         unable = [x for x in unable if not getattr(x, "avoids_xla", False)]
         named = {type(x).__name__ for x in unable if not isinstance(x, keras.layers.RNN)}
         if named and training and not xla and prefers(supports_jit=True):
@@ -136,7 +136,7 @@ class KernelManager(Recovery):
         )
 
     def prepare_for_export(self, core: keras.Model, model: keras.Model) -> keras.Model:
-        """Prepare `model`, which has the layers of `core`, so that it needs no more from us."""
+        """Prepare `model`, which has the layers of `core`, to run without this manager."""
         self.verify(["dense", *_self_test.kinds_in(core)])  # since no fallback will be at hand
         config = self.prepare(core)
         if config.cpu or config.cpu_offload:
@@ -149,7 +149,7 @@ class KernelManager(Recovery):
         return model
 
     def name_for(self, model: keras.Model, config: ExecutionConfig) -> str:
-        """The kernels that a prepared model really runs on. Call this within `run`."""
+        """Name the kernels that a prepared model really runs on. Call this within `run`."""
         kinds = _self_test.kinds_in(model)
         if config.cpu or (config.cpu_offload and not framework.RUNS_WITHOUT_XLA):
             return "cpu"
@@ -172,7 +172,7 @@ class KernelManager(Recovery):
         return offered if safe and step_flops >= _MIN_FLOPS_FOR_HALF_PRECISION else None
 
     def _has_leftovers(self, model: keras.Model, generic: Collection[str]) -> bool:
-        """Whether the model still calls cuDNN for a kind of kernel that has been taken off it."""
+        """Check whether the model still calls cuDNN for a kind of kernel that should be generic."""
         if not generic:
             return False
         examples = [np.zeros([n or 32 for n in (1, *x.shape[1:])], x.dtype) for x in model.inputs]
@@ -229,7 +229,7 @@ def shield_from_floatx(model: keras.Model) -> keras.Model:
 
 
 def _is_unable(model: keras.Model) -> bool:
-    """Whether some layer keeps XLA from the model, on a backend that can do without it."""
+    """Check whether a layer rules out XLA for the model, on a backend that can run without XLA."""
     return framework.RUNS_WITHOUT_XLA and not all(x.supports_jit for x in sublayers(model))
 
 

@@ -41,7 +41,7 @@ _MAX_HALVINGS_FOR_CUDNN = 3  # each costs a compilation, and an eighth of a work
 
 
 class _Changed(Exception):
-    """A self-test changed the kernels, so what was built for the old ones has to be built again."""
+    """A self-test changed the kernels, so models built for the old kernels must be rebuilt."""
 
 
 @dataclass
@@ -52,7 +52,7 @@ class _Incident:
         limit: The batch size in force.
         size: The batch size before it was lowered.
         error: The first fault of the GPU that the self-tests do not show.
-        fell_back: The fallbacks were changed because of that error.
+        fell_back: Whether the fallbacks were changed because of `error`.
         overflow: The error for which float16 was given up.
     """
 
@@ -69,9 +69,9 @@ class Recovery:
     """Runs work on the best kernels that `choice` allows and the device can still manage."""
 
     _xla = True  # cleared by a model that XLA cannot compile
-    _eager = False  # set by one that cannot even be traced
-    _float16 = True  # cleared by one that overflows it
-    _cpu = False  # set for work that is better off there, and by a GPU whose memory is taken
+    _eager = False  # set by a model that cannot even be traced
+    _float16 = True  # cleared by a model that overflows float16
+    _cpu = False  # set for work that suits the CPU better, or when the GPU's memory is taken
 
     def __init__(self, choice: str = "auto") -> None:
         _checks.one_of("kernels", choice, ("auto", "cudnn", "generic"))
@@ -95,7 +95,7 @@ class Recovery:
         return device_status.fallbacks, self._xla, self._eager, self._float16, self._cpu
 
     def on_cpu(self) -> Self:
-        """A copy that leaves the GPU alone; without a GPU, this manager itself."""
+        """Return a copy that runs on the CPU. Without a GPU, return this manager itself."""
         if not self.gpu:
             return self
         twin = copy.copy(self)
@@ -130,7 +130,7 @@ class Recovery:
         return result
 
     def check(self) -> None:
-        """Refuse `kernels="cudnn"` where it is already known that cuDNN cannot be had."""
+        """Refuse `kernels="cudnn"` if cuDNN is already known to be unusable."""
         fallbacks = device_status.fallbacks
         if self.choice == "cudnn" and (fallbacks.generic or fallbacks.cpu or not framework.gpus()):
             reason = device_status.cause or f"{framework.NAME} sees no GPU"
@@ -159,7 +159,7 @@ class Recovery:
             yield
 
     def verify(self, kinds: Collection[str]) -> None:
-        """Self-test those of `kinds` that have not passed yet, on a GPU. Call this within `run`."""
+        """Self-test on the GPU each of `kinds` that has not passed yet. Call this within `run`."""
         for kind in kinds if self.gpu else ():
             way = kind, kind in self._generic
             if way in device_status.tested:
@@ -175,7 +175,7 @@ class Recovery:
             device_status.tested.add(way)
 
     def _fall_back_by_self_tests(self, error: Exception) -> None:
-        if classify(error) is Fault.MEMORY:  # which may pass, so it is not held against the GPU
+        if classify(error) is Fault.MEMORY:  # may be temporary, so later fits try the GPU again
             self._allow(Fallbacks(cpu=True), error)
             self._cpu, device_status.fault, device_status.cause = True, Fault.MEMORY, cause(error)
             device_status.announce(explanation(Fault.MEMORY, cause(error), Fallbacks(cpu=True)))
@@ -193,7 +193,7 @@ class Recovery:
             raise error
 
     def _recover(self, error: Exception, incident: _Incident) -> bool:
-        """Change something that may avoid `error`, if there is such a thing."""
+        """Change a setting that may avoid `error`. Return False if nothing is left to try."""
         fault = classify(error)
         if fault is Fault.MEMORY:
             return self._use_less_memory(error, incident)
@@ -218,7 +218,7 @@ class Recovery:
         return fault in GPU_FAULTS and not self._on_cpu and self._fall_back(error, incident)
 
     def _fails_self_tests(self, error: Exception) -> bool:
-        """Whether an error that does not name a device fault turns out to come of one."""
+        """Run the self-tests after an unclassified error, and return whether any of them failed."""
         if not framework.is_own_error(error):
             return False
         try:
@@ -233,7 +233,7 @@ class Recovery:
             incident.has_lacked_memory = True
             _forget_frames(error)
             try:
-                self.verify(["dense"])  # which fails too if another process has all the memory
+                self.verify(["dense"])  # this fails too if another process has all the memory
             except _Changed:
                 return True
         if limit.economise():
@@ -247,7 +247,7 @@ class Recovery:
         return False
 
     def _fall_back(self, error: Exception, incident: _Incident) -> bool:
-        """Take the fallback that the self-tests choose. If all pass, try each on the real work."""
+        """Take the fallback that the self-tests choose, or if all pass, the next one in line."""
         before, limit = device_status.fallbacks, incident.limit
         if self.gpu and incident.error is None:
             _forget_frames(error)
@@ -292,9 +292,9 @@ class Recovery:
         return [*options.get(fault, ()), dataclasses.replace(now, cpu=True)][0]
 
     def _conclude(self, incident: _Incident, *, recovered: bool) -> None:
-        """Give the one warning that the incident's end explains."""
+        """Give the warning that fits how the incident ended."""
         if incident.overflow is not None:
-            self._float16 = not recovered  # a model that diverges in float32 too says nothing of it
+            self._float16 = not recovered  # if float32 diverges too, float16 is not to blame
             if recovered:
                 _checks.warn(
                     f"Numbers grew too large for float16 ({incident.overflow}) Going on in "

@@ -31,7 +31,7 @@ KERNEL_KINDS: dict[str, Callable[[], list[keras.Layer]]] = {
 
 
 def kinds_in(model: keras.Model) -> list[str]:
-    """The kinds of kernel, besides "dense", that a model needs."""
+    """Return the kinds of kernel, besides "dense", that a model needs."""
     found = sublayers(model)
     kinds = {
         "convolution": (*_switch.CONVOLUTIONS, *_switch.POOLINGS),
@@ -66,5 +66,5 @@ def self_test(kind: str, *, generic: bool, xla: bool) -> Exception | None:
         run(framework.to_device(np.ones((2, 8, 4), "float32")), np.ones((1, 1), "int32"))
         framework.to_host([weight.value for weight in model.weights])
     except Exception as error:
-        return error.with_traceback(None)  # whose frames would keep the model on the device
+        return error.with_traceback(None)  # the frames would keep the model on the device
     return None

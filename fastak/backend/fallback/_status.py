@@ -22,8 +22,8 @@ class Fallbacks:
 
     Attributes:
         generic: The kinds of kernel that do without cuDNN.
-        no_xla: XLA does not work there. A broken cuDNN can take it down too.
-        cpu: Nothing works there.
+        no_xla: XLA does not work on the GPU. A broken cuDNN can break XLA too.
+        cpu: Nothing works on the GPU.
     """
 
     generic: frozenset[str] = frozenset()
@@ -41,10 +41,10 @@ class Fallbacks:
 
 @dataclass
 class DeviceStatus:
-    """What is known of the GPU's faults. One instance lasts as long as the process.
+    """The known faults of the GPU. One object lasts as long as the process.
 
     Attributes:
-        fault: What the fallbacks are due to, if that could be told, and `cause` the error's words.
+        fault: The fault that led to the fallbacks, if known. `cause` holds the error's message.
         tested: The kinds that have passed a self-test under the fallbacks, each with whether it
             was on generic kernels.
         self_test_seconds: All the time that self-tests have taken.
@@ -74,7 +74,7 @@ class DeviceStatus:
         self.fault, self.cause = Fault.CUDNN, damage.cause
 
     def announce_damage(self) -> None:
-        """Warn of the damage; or if the framework sees no GPU anyway, forget it."""
+        """Warn that cuDNN is damaged, or forget the damage if the framework sees no GPU anyway."""
         damage, self.damage = self.damage, None
         if damage and framework.gpus():
             self.announce(explanation(Fault.CUDNN, damage.cause, self.fallbacks))
@@ -89,7 +89,10 @@ class DeviceStatus:
             self.self_test_seconds += _clock.now() - start
 
     def diagnose(self, generic: Collection[str]) -> Fallbacks:
-        """The fewest further fallbacks with which every kind passes, with `generic` off cuDNN."""
+        """Find the fewest further fallbacks with which every kind of kernel passes its self-test.
+
+        The kinds in `generic` are tested without cuDNN.
+        """
         found = self.fallbacks
         for kind in _self_test.KERNEL_KINDS:
             is_generic = kind in generic or kind in found.generic
@@ -107,7 +110,7 @@ class DeviceStatus:
     def blame(self, error: Exception) -> None:
         """Record `error` as the cause of the fallbacks, and warn of both.
 
-        Where the error does not say what is broken, the fallback that helped does.
+        If the error does not say what is broken, infer that from the fallback that helped.
         """
         fault, fallbacks = classify(error), self.fallbacks
         if not (fallbacks.cpu or fallbacks.generic):
@@ -118,7 +121,7 @@ class DeviceStatus:
         self.announce(explanation(fault, self.cause, fallbacks))
 
     def announce(self, message: str) -> None:
-        """Warn, once a process."""
+        """Give a warning at most once in a process."""
         if message not in self.announced:
             self.announced.add(message)
             _checks.warn(message, FallbackWarning)

@@ -41,7 +41,7 @@ tune_for_cpu = _cpu.tune_for_cpu
 tune_for_gpu = _rnn.tune_for_gpu
 reaches_cudnn = _rnn.reaches_cudnn
 
-_UNROLLED_LEVELS = 4  # so few compile no slower than a loop; a judgement
+_UNROLLED_LEVELS = 4  # Untuned. Up to this many, unrolling compiles no slower than a loop.
 
 
 def versions() -> dict[str, str]:
@@ -95,8 +95,8 @@ def needs_no_cache() -> bool:
 
 def keep_programs_in(folder: Path) -> None:
     compilation_cache.set_cache_dir(str(folder))
-    compilation_cache.reset_cache()  # the first compilation of a process settles whether it has one
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # most take under its 1 s
+    compilation_cache.reset_cache()  # a process's first compilation decides whether it has a cache
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # the default 1 s skips most
 
 
 @once
@@ -162,7 +162,7 @@ def device_bytes() -> int | None:
 
 
 def can_stack(*, gpu: bool, convolutions: bool) -> bool:
-    return gpu or not convolutions  # which become grouped ones, and a CPU is slow at those
+    return gpu or not convolutions  # stacked convolutions are grouped, which is slow on a CPU
 
 
 def vectorize(function: Callable[[Any], Any], arguments: Any) -> Any:

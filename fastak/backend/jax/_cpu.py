@@ -14,13 +14,13 @@ from keras import layers
 from fastak.backend._keras_internals import sublayers
 from fastak.backend.kernels import _generic, _switch
 
-# Both were measured on maps of 7 to 32 pixels a side, on two cores with AVX2.
+# Both limits were measured on maps of 7 to 32 pixels a side, on two cores with AVX2.
 _PIXELS = 4096  # in one matrix product, whose operands then stay in the cache
 _MIN_CHANNELS = 8  # with fewer, XLA's own gradient is as quick
 
 
 def tune_for_cpu(model: keras.Model) -> str | None:
-    """Switch layers in place, to the same results. No mixed precision pays here."""
+    """Switch layers in place to faster equivalents. Return None: mixed precision does not pay."""
     for layer in sublayers(model):
         if getattr(type(layer), "convolution_op", None) is layers.Conv2D.convolution_op:
             _switch.override(layer, "convolution_op", functools.partial(_convolve, layer))
@@ -59,7 +59,7 @@ _with_quick_gradient.defvjp(lambda x, kernel: (_stock(x, kernel), (x, kernel)), 
 
 
 def _kernel_gradient(x: Any, upstream: Any, rows: int, columns: int) -> Any:
-    """The kernel's gradient as matrix products, a few images at a time: up to 14 times quicker.
+    """Compute the kernel's gradient by matrix products, a few images at a time: up to 14x faster.
 
     The map is shifted along its width and the upstream gradient along its height, so one product
     gives every tap from `rows + columns` copies, where patches would need `rows * columns`.

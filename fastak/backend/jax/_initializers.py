@@ -22,7 +22,7 @@ _is_on_host = contextvars.ContextVar("is_on_host", default=False)
 
 @contextlib.contextmanager
 def on_host() -> Iterator[None]:
-    """A scope in which Keras's initialisers use NumPy, and an array becomes a tensor by a copy."""
+    """Open a scope in which Keras's initialisers use NumPy, and arrays become tensors by a copy."""
     with _patches, setting(_is_on_host, True):
         yield
 

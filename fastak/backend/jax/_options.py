@@ -24,7 +24,10 @@ def compiler_options(*, gpu: bool) -> dict[str, Any]:
 
 
 def add_flag(flag: str) -> bool:
-    """Add to `XLA_FLAGS`, unless this XLA lacks the flag: it would abort, so a child tries it."""
+    """Add a flag to `XLA_FLAGS`, and return whether XLA accepts it.
+
+    An unknown flag aborts the process, so a child process tries the flag first.
+    """
     flags = f"{os.environ.get('XLA_FLAGS', '')} {flag}".strip()
     trial = [sys.executable, "-c", "import jax; jax.jit(lambda: 0)()"]
     settings = {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
@@ -37,7 +40,7 @@ def add_flag(flag: str) -> bool:
 @functools.cache
 def _exists(name: str) -> bool:
     try:
-        with jax.default_device(jax.devices("cpu")[0]):  # which knows the GPU's options too
+        with jax.default_device(jax.devices("cpu")[0]):  # the CPU knows the GPU's options too
             jax.jit(lambda: 0).lower().compile({name: False})
     except jax.errors.JaxRuntimeError:
         return False

@@ -23,16 +23,16 @@ from fastak.backend._notices import while_compiling
 from fastak.backend._threads import in_background
 from fastak.backend.jax import _options, _traces
 
-# Up to this size, a call leaves the old state as it was, so that a snapshot costs nothing. A larger
-# state is updated in place, and copied for a snapshot. A judgement.
+# Untuned. Up to this size, a call leaves the old state as it was, so that a snapshot costs nothing.
+# A larger state is updated in place, and copied for a snapshot.
 _MAX_COPIED_BYTES = 1 << 27
 
 
 class Loops:
-    """One XLA program under `config.xla`, and otherwise one for each body, which Python calls.
+    """Loops as one XLA program under `config.xla`, or else as Python loops over compiled bodies.
 
     Attributes:
-        program: That one program, from the variables' values, the arguments and the counts.
+        program: The single XLA program. It takes the variables' values, arguments and counts.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class Loops:
         with _scope(self._config):
             given = _moved((values_of(self._variables), arguments), self._config)
             lowered = self.program.lower(*given, jax.device_put(counts))
-        # XLA releases Python's lock, and JAX keeps the result for the call.
+        # XLA releases the GIL, and JAX caches the result for the call.
         self._compiling = in_background(self._finish_compiling, lowered)
 
     def _finish_compiling(self, lowered: Any) -> None:

@@ -27,7 +27,7 @@ def tune_for_gpu(model: keras.Model) -> None:
 
 
 def reaches_cudnn(layer: keras.Layer) -> bool:
-    """Whether a recurrent layer runs as cuDNN's kernel, which JAX has for LSTMs only."""
+    """Check whether a recurrent layer runs as cuDNN's kernel, which JAX has for LSTMs only."""
     if not isinstance(layer, layers.LSTM) or not layer.use_cudnn or layer.recurrent_dropout:
         return False
     masked = any(node.arguments.kwargs.get("mask") is not None for node in calls_of(layer))
@@ -36,14 +36,14 @@ def reaches_cudnn(layer: keras.Layer) -> bool:
 
 
 def _can_pack(layer: keras.Layer) -> bool:
-    """Whether nothing asks for the last state, which after packing is that after the padding."""
+    """Check that nothing needs the final state, which after packing would include the padding."""
     return not (layer.return_state or layer.stateful)
 
 
 def _packed_loop(
     layer: keras.Layer, sequences: Any, initial_state: Any, mask: Any, training: bool = False
 ) -> tuple[Any, Any, Any]:
-    """`inner_loop`, whose outputs are in the order in which the steps were read."""
+    """Run `inner_loop` on packed rows. Outputs are in the order in which the steps were read."""
     mask = keras.tree.flatten(mask)[0]
     if layer.go_backwards:  # Keras's own cuDNN path would flip the outputs once too often
         sequences, mask = jnp.flip(sequences, 1), None if mask is None else jnp.flip(mask, 1)
@@ -67,7 +67,7 @@ def _packed_loop(
 
 
 def _forwards(layer: keras.Layer, sequences: Any, state: Any, training: bool) -> Any:
-    """The layer's stock loop, from the first step to the last and giving them all."""
+    """Run the layer's stock loop forwards, and return the outputs of all steps."""
     settings = layer.go_backwards, layer.return_sequences
     layer.go_backwards, layer.return_sequences = False, True
     try:

@@ -1,7 +1,7 @@
 """Bounds the one cache of JAX's that has no bound: its traces of each function for each shape.
 
-A model's own traces go with the model. Those of `jax.numpy`'s functions would stay for good, and a
-model of a new shape adds a hundred. `jax.clear_caches` would make every model compile again.
+A model's traces are freed with the model. Traces of `jax.numpy`'s functions would stay for good,
+and a model of a new shape adds a hundred. `jax.clear_caches` would make every model compile again.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 from jax._src.interpreters import partial_eval
 
 _MAX_TRACES = 2048  # as in most of JAX's other caches; about 25 MB
-_LASTING = ("jax.", "fastak.layers.")  # whose functions live as long as the process
+_LASTING = ("jax.", "fastak.layers.")  # modules whose functions live as long as the process
 
 
 def trim() -> None:

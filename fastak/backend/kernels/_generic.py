@@ -68,7 +68,7 @@ def average_pool(x: Any, window: Window) -> Any:
 
 
 def _flat_taps(x: Any, window: Window) -> tuple[list[Any], Callable[[Any], Any]]:
-    """What each position in the window sees, as (rows, channels); and the way back to a map.
+    """Return the taps as (rows, channels), and a function that restores such rows to a map.
 
     With the batch and the spatial axes laid out as one, a step along any axis is an offset in
     rows, so each tap is one contiguous block. Such a slice and its gradient are several times
@@ -111,7 +111,7 @@ def _flat_taps(x: Any, window: Window) -> tuple[list[Any], Callable[[Any], Any]]
 
 
 def taps(x: Any, window: Window, fill: float = 0.0) -> list[Any]:
-    """What each position in the window sees, in the kernel's order."""
+    """Return the taps, in the kernel's order: the slice of `x` that each window position sees."""
     found = [pad(x, window, fill)]
     for axis in range(len(window.sizes)):
         found = [shifted for tap in found for shifted in _shifted(tap, axis, window)]

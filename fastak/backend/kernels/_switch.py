@@ -31,7 +31,7 @@ Convolve = Callable[[Any, Any, generic.Window], Any]  # of inputs and a kernel
 
 
 def use_generic(model: keras.Model, kinds: Collection[str] = ("convolution", "recurrent")) -> None:
-    """Take the layers of these kinds off cuDNN."""
+    """Switch the layers of these kinds from cuDNN to generic kernels."""
     if "convolution" in kinds:
         use_generic_convolutions(model, (*CONVOLUTIONS, *POOLINGS))
     if "recurrent" in kinds:
@@ -78,7 +78,10 @@ def has_generic_convolutions(model: keras.Model) -> bool:
 def confine(
     model: keras.Model, scope: Callable[[], AbstractContextManager[Any]], *, training: bool = True
 ) -> None:
-    """Make a model that is handed to the user enter `scope` when it runs, or unless it trains."""
+    """Make a model that is handed to the user run inside `scope`.
+
+    With `training=False`, the scope does not apply to training.
+    """
 
     def scoped(method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)
@@ -108,7 +111,7 @@ def override(layer: keras.Layer, name: str, function: Callable[..., Any]) -> Non
 def overridden(
     layer: keras.Layer, name: str, function: Callable[..., Any] | None
 ) -> Iterator[None]:
-    """A scope in which a layer has another method, or with None that of its class."""
+    """Replace a layer's method within a scope. None selects the method of the layer's class."""
     before = vars(layer).pop(name, None)
     if function:
         override(layer, name, function)
@@ -121,7 +124,7 @@ def overridden(
 
 
 def is_plain_normalization(layer: Any) -> bool:
-    """Whether a `BatchNormalization` has none of the options that the quicker forms lack."""
+    """Check that a `BatchNormalization` uses none of the options that the faster forms lack."""
     special = layer.synchronized or getattr(layer, "renorm", False)
     return layer.axis == -1 and layer.center and not special
 

@@ -22,8 +22,8 @@ from fastak.backend._parallel import SINGLE_DEVICE
 from fastak.backend.kernels import _generic, _lean, _switch
 
 STEPS_TO_TUNE = 3500
-# Generic kernels hold every patch of a batch. These take up to 4 bytes a number, and may fill a
-# third of the device. Its size is taken for this where the framework does not tell.
+# Generic kernels hold every patch of a batch. Patches take up to 4 bytes a number, and may fill a
+# third of the device. `_ASSUMED_BYTES` is the device's size if the framework does not report it.
 _BYTES_PER_NUMBER, _ASSUMED_BYTES = 12, 12e9
 _SMALL_PATCH = 64  # numbers, as in a stem, whose few channels cuDNN would pad
 # On an H100, an LSTM over 3 steps was up to twice as fast without cuDNN, which takes about 0.4 ms
@@ -32,7 +32,7 @@ _SHORT_WINDOW = 8
 
 
 def suits_generic(model: keras.Model, rows: int, device_bytes: int | None) -> bool:
-    """Whether all of a model's convolutions are plain, and a batch's patches fit in memory."""
+    """Check whether all of a model's convolutions are plain and a batch's patches fit in memory."""
     found = [x for x in sublayers(model) if isinstance(x, _switch.CONVOLUTIONS)]
     if not all(_is_plain(layer) and calls_of(layer) for layer in found):
         return False
@@ -43,7 +43,7 @@ def suits_generic(model: keras.Model, rows: int, device_bytes: int | None) -> bo
 
 
 def has_short_windows(model: keras.Model) -> bool:
-    """Whether all of a model's recurrent layers read so few steps that cuDNN is slower."""
+    """Check whether all of a model's recurrent layers read so few steps that cuDNN is slower."""
     recurrent = [x for x in sublayers(model) if isinstance(x, layers.RNN | layers.Bidirectional)]
     lengths = [node.input_tensors[0].shape[1] for x in recurrent for node in calls_of(x)]
     return bool(lengths) and all(n is not None and n <= _SHORT_WINDOW for n in lengths)
@@ -61,7 +61,7 @@ def training_kernels(model: keras.Model, config: ExecutionConfig) -> Iterator[No
 
 
 def _forms(layer: Any, config: ExecutionConfig) -> dict[str, Callable[..., Any] | None]:
-    """The methods to put in place of a layer's, with None for those of its class."""
+    """Return the methods that replace a layer's in training. None selects the class's method."""
     if _is_plain(layer):
         if config.tunes and _patch(layer) > _SMALL_PATCH:
             return {"call": None, "convolution_op": None}

@@ -60,7 +60,7 @@ def cuda_install_command() -> str:
 
 
 def cudnn_version() -> int:
-    """Only its major version is told, by what pip would install with it."""
+    """Return cuDNN's major version, the only part that TensorFlow's pip requirements give."""
     with contextlib.suppress(metadata.PackageNotFoundError):
         wanted = "\n".join(metadata.requires("tensorflow") or ())
         major = re.search(r"nvidia-cudnn.*?[>=]=(\d+)", wanted)
@@ -70,7 +70,7 @@ def cudnn_version() -> int:
 
 
 def start_without_cudnn() -> None:
-    """Do nothing: it only needs a library of cuDNN's name to load."""
+    """Do nothing: TensorFlow only needs some library with cuDNN's name to load."""
 
 
 def needs_no_cache() -> bool:
@@ -78,7 +78,7 @@ def needs_no_cache() -> bool:
 
 
 def keep_programs_in(folder: Path) -> None:
-    if context.context()._physical_devices is not None:  # it read its flags when it looked for them
+    if context.context()._physical_devices is not None:  # device discovery has read the flags
         raise RuntimeError("TensorFlow has already started. Import fastak before using it.")
     flag = f'--tf_xla_persistent_cache_directory="{folder}"'
     if flag not in (flags := os.environ.get("TF_XLA_FLAGS", "")):
@@ -106,7 +106,7 @@ def hides_gpus() -> bool:
 
 
 def initialising() -> contextlib.AbstractContextManager[Any]:
-    """A scope that gives new weights one TensorFlow name. Their Keras names stay as they are.
+    """Open a scope that gives all new weights one TensorFlow name. Their Keras names are kept.
 
     TensorFlow builds a kernel of 44 kB for each name and shape that a variable has, and never
     frees it. Keras numbers its layers, so every model would bring new names.
@@ -148,15 +148,15 @@ def put(variable: Any, index: Any, value: Any) -> None:
 
 
 def device_bytes() -> int | None:
-    return None  # it reports only what is in use
+    return None  # TensorFlow reports only the memory in use
 
 
 def can_stack(*, gpu: bool, convolutions: bool) -> bool:
-    return not convolutions  # with a kernel for each instance, they have no vectorised form
+    return not convolutions  # convolutions with a kernel per instance have no vectorised form
 
 
 def vectorize(function: Callable[[Any], Any], arguments: Any) -> Any:
-    """`tf.vectorized_map`, without the inner `tf.function` that it adds under XLA.
+    """Run `tf.vectorized_map`, without the inner `tf.function` that it adds under XLA.
 
     That function's gradient takes shapes from its outputs. XLA then treats every weight as a
     constant, and compiles again for each step.
@@ -203,7 +203,7 @@ def tune_for_gpu(model: keras.Model) -> None:
 
 
 def reaches_cudnn(layer: keras.Layer) -> bool:
-    return not layer.supports_jit  # Keras clears that when it chooses cuDNN
+    return not layer.supports_jit  # Keras clears this flag when it chooses cuDNN
 
 
 def cudnn_operations(function: Callable[..., Any], *examples: Any) -> set[str]:

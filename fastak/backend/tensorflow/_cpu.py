@@ -17,7 +17,7 @@ from fastak.backend._keras_internals import sublayers
 from fastak.backend._notices import without_notices
 from fastak.backend.kernels import _generic, _switch
 
-_WIDE = 64  # input channels from which bfloat16 should gain more than its casts cost; a judgement
+_WIDE = 64  # Untuned. The fewest input channels at which bfloat16 gains more than its casts cost.
 
 
 @keras.saving.register_keras_serializable("fastak")
@@ -45,7 +45,7 @@ class Adam(keras.optimizers.Adam):
 
 
 def tune_for_cpu(model: keras.Model) -> str | None:
-    """Switch layers in place, to the same results. Returns the mixed precision that would pay."""
+    """Switch layers in place to faster equivalents. Return any mixed precision that pays."""
     for layer in sublayers(model):
         if type(layer) is layers.BatchNormalization and _switch.is_plain_normalization(layer):
             _switch.override(layer, "call", functools.partial(_normalise, layer))
@@ -81,7 +81,7 @@ def spare_single_rows() -> None:
 def spend_bool_notice() -> None:
     """Provoke and drop a harmless "error", which TensorFlow logs only once in a process.
 
-    It says that oneDNN cannot transpose booleans, as Keras's recurrent layers ask for their masks.
+    The message says that oneDNN cannot transpose booleans, which Keras's RNNs do to their masks.
     """
     with without_notices, tf.init_scope(), tf.device("CPU:0"):
         tf.transpose([[True, False], [True, True]])
@@ -89,19 +89,19 @@ def spend_bool_notice() -> None:
 
 @functools.cache
 def _cpu_flags() -> frozenset[str]:
-    """The words of /proc/cpuinfo, the CPU's flags among them; none off Linux."""
+    """Return the words of /proc/cpuinfo, which include the CPU's flags. Empty except on Linux."""
     with contextlib.suppress(OSError):
         return frozenset(Path("/proc/cpuinfo").read_text().split())
     return frozenset()
 
 
 def _has_bfloat16() -> bool:
-    """Whether the CPU has bfloat16 instructions. Emulated, it is slower than float32."""
+    """Check whether the CPU has bfloat16 instructions. Emulated bfloat16 is slower than float32."""
     return _startup.ASKED_FOR_ONEDNN and "avx512_bf16" in _cpu_flags()
 
 
 def _normalise(layer: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
-    """Batch normalisation as one kernel in place of a dozen, in under half their time."""
+    """Apply batch normalisation as one kernel instead of a dozen, in under half the time."""
     fits = len(inputs.shape) == 4 and None not in inputs.shape
     fits &= inputs.dtype in ("float32", "bfloat16")
     if not (training and layer.trainable and mask is None and fits):
@@ -117,7 +117,7 @@ def _normalise(layer: Any, inputs: Any, training: Any = None, mask: Any = None) 
 
 
 def _convolve(layer: Any, inputs: Any, kernel: Any) -> Any:
-    """Convolve, padding first a map smaller than the kernel: oneDNN is 20 to 40 times slower."""
+    """Convolve, but first pad a map smaller than the kernel, where oneDNN is 20 to 40x slower."""
     sides = zip(layer.kernel_size, inputs.shape[1:-1], strict=True)
     usual = layer.data_format == "channels_last" and layer.padding == "same"
     if not usual or all(n is None or size <= n for size, n in sides):

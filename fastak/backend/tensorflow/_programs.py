@@ -21,9 +21,9 @@ from fastak.backend._threads import SharedScope, setting
 from fastak.backend.tensorflow import _cpu, _runtime
 
 CUDNN_OPS = ("Conv", "DepthwiseConv", "CudnnRNN", "MaxPool", "AvgPool", "FusedBatchNorm", "LRN")
-_FUSED_SHAPES = 8  # whose traces are kept; a judgement, since one search meets only a few
+_FUSED_SHAPES = 8  # Untuned. The most traces to keep; one search meets only a few shapes.
 
-# The config of the function being traced, if its int32 arithmetic needs a place of its own.
+# The config of the function being traced, if its int32 arithmetic needs explicit placement.
 _placing: contextvars.ContextVar[ExecutionConfig | None] = contextvars.ContextVar(
     "placing", default=None
 )
@@ -82,7 +82,7 @@ class Loops:
             run_in_python([loop.body for loop in self._loops], arguments, counts)
 
     def compile(self, arguments: Any, counts: np.ndarray) -> None:
-        """Do nothing: tracing holds Python's lock, and XLA compiles only what is being run."""
+        """Do nothing: tracing holds the GIL, and XLA compiles only what is being run."""
 
     def read(self, variables: Sequence[Any]) -> list[Any]:
         # A variable copies its buffer before it changes one that a tensor still refers to.
@@ -156,10 +156,11 @@ def _fused(function: Callable[..., Any], shapes: tuple[str, ...], **settings: An
 
 
 def integer_arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Decorate a function that computes in int32, so that it runs on one side of the bus.
+    """Decorate an int32 function so that it runs wholly on the host or wholly on the device.
 
     Outside XLA, TensorFlow keeps most int32 operations on the host and a few on the GPU, with a
-    copy at each change. So there the function is compiled by itself, or else left to the host.
+    copy at each change. So in a step without XLA, the function is compiled separately or left to
+    the host.
     """
 
     @functools.wraps(function)
@@ -175,7 +176,7 @@ def integer_arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _uses_xla(config: ExecutionConfig) -> bool:
-    return config.xla and config.replicas is SINGLE_DEVICE  # it cannot compile across devices
+    return config.xla and config.replicas is SINGLE_DEVICE  # XLA cannot compile across devices
 
 
 def _function(function: Callable[..., Any], config: ExecutionConfig) -> Any:

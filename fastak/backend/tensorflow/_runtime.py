@@ -1,12 +1,12 @@
-"""Runs traced functions in TensorFlow contexts of fastak's own, which can be freed.
+"""Runs traced functions in private TensorFlow contexts, which can be freed.
 
 A device keeps all that XLA has compiled for it, about 25 MB a program. Emptying the cache of the
 process's own device would crash any thread that is running a program from it. Another context has
 other devices, and they end with it.
 
-Tensors and variables stay in the process's context. Any context can read a variable, but only its
-own can assign it or give it to XLA. So a function works on twins of its variables, which take over
-their buffers before each call and hand them back after it.
+Tensors and variables stay in the process's context. Any context can read a variable, but only the
+context that owns it can assign it or give it to XLA. So a function works on twins of its variables,
+which take over their buffers before each call and hand them back after it.
 """
 
 from __future__ import annotations
@@ -22,9 +22,9 @@ from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.python.eager import context, execute
 
 # Functions share a context so that what they all call, such as augmentation, is compiled once.
-# A judgement: it lives as long as any of them, and this bounds what that one keeps alive.
+# Untuned. A context lives as long as any of its functions; this bounds what one keeps alive.
 _FUNCTIONS_PER_CONTEXT = 16
-# A later release may have changed the private names used here, and then does without.
+# A later release may have changed the private names used here, so it gets no private contexts.
 _IS_TESTED = tuple(map(int, tf.__version__.split(".")[:2])) <= (2, 22)
 _RESOURCE = tf.resource.as_datatype_enum
 _VARIABLE = 'container="Anonymous", type="tensorflow::Var"'  # a handle that points to it directly
@@ -45,7 +45,7 @@ class _Context(context.Context):
             self.add_function_def(definition)
 
     def twin(self, variable: Any) -> Any:
-        """The handle of a new variable on this context's device, like that of `variable`."""
+        """Create a variable like `variable` on this context's device, and return its handle."""
         (like,) = variable._handle_data.shape_and_type
         shape, name = tf.TensorShape(like.shape), context.anonymous_name()
         settings = "dtype", like.dtype, "shape", shape, "shared_name", name
@@ -55,8 +55,8 @@ class _Context(context.Context):
 def releasable(trace: Any) -> Callable[..., Any]:
     """Make a concrete function that uses XLA run in a context that is freed with its functions.
 
-    It stays as it is beside a GPU, whose contexts would copy every argument, and if it reads a
-    resource other than the variables that it has captured, such as a lookup table.
+    The function is returned unchanged if there is a GPU, whose contexts would copy every argument,
+    or if it reads a resource other than its captured variables, such as a lookup table.
     """
     function, kind, usual = trace.inference_fn, trace.inference_fn.function_type, context.context()
     definitions = _definitions(function, {}).values()
@@ -91,7 +91,7 @@ def releasable(trace: Any) -> Callable[..., Any]:
 
 
 def _handed_over(tensors: list[Any] | None) -> list[Any]:
-    """The same buffers as tensors of the process's context. Others must not outlive their own."""
+    """Rewrap tensors in the process's context, since a tensor must not outlive its context."""
     return [tf.raw_ops.Identity(input=x) for x in tensors or ()]
 
 

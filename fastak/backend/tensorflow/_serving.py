@@ -27,7 +27,7 @@ def assert_matches(strings: Any, pattern: str, message: str) -> Any:
 
 
 def to_bytes(strings: Any, width: int) -> Any:
-    """uint8 with one more axis, cut or padded with zeros to `width`."""
+    """Convert strings to uint8 along a new axis, cut or padded with zeros to `width`."""
     found = tf.io.decode_raw(strings, tf.uint8, fixed_length=width)
     return tf.ensure_shape(found, (*strings.shape, width))
 

@@ -60,7 +60,7 @@ def allows_xla() -> bool:
 def cudnn_version() -> int:
     if not (torch.version.cuda and torch.backends.cudnn.is_available()):
         return 0
-    major, minor, _ = torch._C._cudnn.getCompileVersion()  # which calls nothing of cuDNN's
+    major, minor, _ = torch._C._cudnn.getCompileVersion()  # this makes no call into cuDNN
     return 10_000 * major + 100 * minor
 
 
@@ -90,7 +90,7 @@ def on_cpu() -> contextlib.AbstractContextManager[Any]:
 
 @contextlib.contextmanager
 def offloading() -> Iterator[None]:
-    """A scope without cuDNN. PyTorch has kernels of its own, so nothing leaves the GPU."""
+    """Open a scope without cuDNN. PyTorch has its own kernels, so nothing leaves the GPU."""
     before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:
         yield
@@ -229,7 +229,7 @@ def _scope(config: ExecutionConfig) -> Iterator[None]:
 
 
 def _without_rnn_warning() -> contextlib.AbstractContextManager[None]:
-    """Keras rearranges an RNN's weights in every call, so they can never be one buffer."""
+    """Ignore the warning about scattered RNN weights, which Keras rearranges in every call."""
     return _checks.ignoring("RNN module weights are not part of single contiguous")
 
 
