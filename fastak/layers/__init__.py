@@ -1,4 +1,4 @@
-"""Image layers for any Keras model. All draw per image, and compile under XLA.
+"""Image layers for any Keras model. All draw random numbers per image, and compile under XLA.
 
 Only the names in `__all__` are public. The others are imported for fastak's own packages, and so
 that every layer is registered before a model is loaded.

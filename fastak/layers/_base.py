@@ -1,4 +1,4 @@
-"""What fastak's layers share."""
+"""The base classes and helpers of fastak's layers."""
 
 from __future__ import annotations
 
@@ -22,17 +22,17 @@ INT = "int"
 
 
 def integers(weight: Any) -> Any:
-    """Read a weight or an array as int32. Add it with `+`: LiteRT lacks `ops.add`'s operation."""
+    """Read a weight or an array as int32. Add the result with `+`: LiteRT lacks `ops.add`."""
     return ops.cast(ops.convert_to_tensor(weight), "int32")
 
 
 class Layer(keras.Layer):
     """A layer that computes in float32 under any global policy, since 300,000 overflows float16.
 
-    Its config is its constructor's arguments, which it keeps under the same names.
+    The config is the constructor's arguments, which the layer stores under the same names.
 
     Attributes:
-        scales_inputs: Its outputs are of about unit size, so the layers after it may use float16.
+        scales_inputs: Whether the outputs are of about unit size, so later layers may use float16.
     """
 
     def __init__(self, **kwargs: Any) -> None:
@@ -53,7 +53,7 @@ class ImageLayer(Layer):
         _checks.one_of("data_format", self.data_format, ("channels_last", "channels_first"))
 
     def _on_batch(self, function: Callable[[Any], Any], images: Any) -> Any:
-        """Apply a function of (batch, height, width, channels)."""
+        """Apply a function of (batch, height, width, channels) to images in the layer's format."""
         self._check_rank(images.shape)
         single, first = len(images.shape) == 3, self.data_format == "channels_first"
         x = images[None] if single else images

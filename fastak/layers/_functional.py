@@ -16,6 +16,6 @@ def single(items: Sequence[Any]) -> Any:
 
 @contextlib.contextmanager
 def seeded(seed: int = 0) -> Iterator[None]:
-    """A scope that seeds new layers, and makes them compute in float32."""
+    """Open a scope that seeds new layers, and makes them compute in float32."""
     with seeding(seed), float32(), framework.initialising():
         yield

@@ -106,7 +106,7 @@ class MaskedBidirectional(_PassesMask, layers.Bidirectional):
 
 @framework.integer_arithmetic
 def _packing(present: Any) -> tuple[Any, Any]:
-    """The step that goes to each place, and the mask of the packed steps."""
+    """Return the source step of each packed position, and the mask of the packed steps."""
     lengths = ops.sum(ops.cast(present, "int32"), axis=1, keepdims=True)
     steps = ops.cumsum(ops.ones_like(present, dtype="int32"), axis=1)
     return ops.argsort(_slots(present), axis=1), steps <= ops.maximum(lengths, 1)
@@ -114,7 +114,7 @@ def _packing(present: Any) -> tuple[Any, Any]:
 
 @framework.integer_arithmetic
 def _slots(present: Any) -> Any:
-    """Where each step goes: real ones first, in their order, and then the padding."""
+    """Return each step's packed position: real steps first, in order, and then the padding."""
     real = ops.cast(present, "int32")
     after = ops.sum(real, axis=1, keepdims=True) + ops.cumsum(1 - real, axis=1)
     return ops.where(present, ops.cumsum(real, axis=1), after) - 1

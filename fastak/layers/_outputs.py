@@ -1,4 +1,4 @@
-"""Layers that turn a network's last numbers into answers."""
+"""Layers that turn a network's raw outputs into predictions."""
 
 from __future__ import annotations
 
@@ -43,13 +43,13 @@ class Probabilities(Layer):
 
 
 def undo_smoothing(logits: Any, log_floor: Any) -> Any:
-    # The slope and the midpoint are judgements. Saved models depend on them.
+    # The slope and the midpoint are untuned. Saved models depend on them.
     return logits + ops.log_sigmoid(1.5 * (ops.log_softmax(logits) - log_floor - 2.5))
 
 
 @register
 class Unscale(EstimatorLayer):
-    """Turns standardised values into the targets' units, at or above any `lowest` for each."""
+    """Turns standardised values into the targets' units, no lower than each target's `lowest`."""
 
     def __init__(self, lowest: Sequence[float] = (), **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -70,7 +70,7 @@ class Unscale(EstimatorLayer):
         if not self.lowest:
             return values
         lowest = constant(self.lowest)
-        return ops.where(values < lowest, lowest, values)  # which lets the NaN of a divergence by
+        return ops.where(values < lowest, lowest, values)  # lets the NaN of a divergence through
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
@@ -112,13 +112,13 @@ class Constant(EstimatorLayer):
 
 @register
 class Quantiles(Layer):
-    """From `[values]` or `[values, spreads]` to quantiles of the shape (rows, targets, levels).
+    """Maps `[values]` or `[values, spreads]` to quantiles of shape (rows, targets, levels).
 
     A quantile is the value, plus the spread times an error that is interpolated by the value.
 
     Args:
-        centres: For each target, some rising values.
-        errors: For each target and level, the error at each of those.
+        centres: For each target, the rising values between which errors are interpolated.
+        errors: For each target and level, the error at each centre.
         lowest: For each target, the least that a quantile may be.
     """
 
@@ -151,7 +151,7 @@ class Quantiles(Layer):
 
 @register
 class MemberMean(Layer):
-    """Averages the answers of the branches that `Members` began."""
+    """Averages the predictions of the TabM branches that `Members` made."""
 
     def call(self, inputs: Any) -> Any:
         return ops.mean(inputs, axis=1)
@@ -162,11 +162,11 @@ class MemberMean(Layer):
 
 @register
 class WeightedMean(Layer):
-    """Blends the answers of several models.
+    """Blends the predictions of several members.
 
     Args:
-        shares: They add up to 1.
-        temperature: For probabilities of classes, what their logarithms are then divided by.
+        shares: The members' weights, which add up to 1.
+        temperature: For class probabilities, the divisor of the blend's logarithms.
     """
 
     def __init__(self, shares: Sequence[float], temperature: float = 1.0, **kwargs: Any) -> None:

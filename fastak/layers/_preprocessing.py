@@ -35,7 +35,7 @@ class ExpandLastDim(Layer):
 
 @register
 class ToColour(Layer):
-    """Takes pixels by `scale` and `offset` to 0..1, and by `gain` and `bias` to a network's RGB."""
+    """Maps pixels to 0..1 by `scale` and `offset`, then to a network's RGB by `gain` and `bias`."""
 
     scales_inputs = True
 
@@ -56,7 +56,7 @@ class ToColour(Layer):
 
 
 def moments(values: np.ndarray, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Mean and standard deviation. A spread that is only float32's rounding counts as 1."""
+    """Return the mean and standard deviation. A deviation within float32's rounding becomes 1."""
     mean = values.mean(axes, dtype="float64", keepdims=True)
     deviation = np.sqrt(np.square(values - mean).mean(axes, keepdims=True))
     return mean, np.where(deviation > np.maximum(2e-7 * np.abs(mean), 1e-30), deviation, 1.0)

@@ -81,7 +81,7 @@ _STRONGEST = Warp(None, _UNIT, _UNIT, _UNIT, True, True, _UNIT, None, _UNIT)
 
 
 def _augment_by(images: Any, uniform: Any, strengths: Any, epoch: Any) -> Any:
-    """Augment as strongly as can be, by draws that are pulled towards the one that does nothing."""
+    """Augment by the strongest warp, with draws pulled by `strengths` towards doing nothing."""
     strength = {name: strengths[i] for i, name in enumerate(TracedAugment.STRENGTHS)}
     draws = {name: uniform[:, i] for i, name in enumerate(DRAWS)}
     height, width = (ops.cast(n, "float32") for n in ops.shape(images)[1:3])

@@ -15,7 +15,7 @@ Block = Mapping[str, Any]  # one block's weights, by their names
 
 
 def heads_of(projected: Any, steps: Any, heads: int) -> list[Any]:
-    """The queries, keys and values that lie side by side, each as (rows, heads, steps, size)."""
+    """Split side-by-side queries, keys and values, each into (rows, heads, steps, size)."""
     size = projected.shape[-1] // 3 // heads
     return [
         ops.transpose(ops.reshape(part, (-1, steps, heads, size)), (0, 2, 1, 3))
@@ -24,9 +24,9 @@ def heads_of(projected: Any, steps: Any, heads: int) -> list[Any]:
 
 
 def attend(query: Any, key: Any, value: Any, bias: Any = None) -> Any:
-    """Attention as (rows times steps, width). The queries have been scaled.
+    """Compute attention as (rows times steps, width), from queries that are already scaled.
 
-    It is two matrix products, where Keras's own may call cuDNN and has no way back from that.
+    It uses two matrix products, because Keras's attention may call cuDNN and cannot fall back.
     """
     scores = ops.matmul(query, ops.transpose(key, (0, 1, 3, 2)))
     mixed = ops.matmul(ops.softmax(scores if bias is None else scores + bias), value)
@@ -58,7 +58,7 @@ class PretrainedTransformer(Layer):
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of the weights, by their names. Each `norm` is a scale and then an offset."""
+        """The shapes of the weights, by name. Each `norm` is a scale and then an offset."""
         depth, width, hidden = self.depth, self.width, self.hidden
         sizes = (width, 3 * width), (width, width), (width, hidden), (hidden, width)
         shapes: dict[str, tuple[int, ...]] = {}
@@ -72,7 +72,7 @@ class PretrainedTransformer(Layer):
             setattr(self, name, self.add_weight(shape, "zeros", trainable=trains, name=name))
 
     def _flops(self, steps: int, window: int) -> float:
-        """Of a row of so many steps: forward, and if it trains also twice backward."""
+        """Estimate the flops of a row of `steps` steps, tripled for the gradients if it trains."""
         each = self.width * (4 * self.width + 2 * self.hidden + 2 * min(steps, window))
         return (6.0 if self.trainable else 2.0) * self.depth * steps * each
 
@@ -99,5 +99,5 @@ def _dense(x: Any, own: Block, name: str) -> Any:
 
 
 def _gelu(x: Any) -> Any:
-    """In the one form that both converters take: ONNX lacks the `erfc` of TensorFlow's own."""
+    """Compute GELU in the form that both converters take: ONNX lacks TensorFlow's `erfc`."""
     return (x * 0.5) * (ops.erf(x * 0.5**0.5) + 1.0)

@@ -15,7 +15,7 @@ from fastak.layers._estimators._extrapolation import Arrays, Extrapolation
 from fastak.layers._series._scaling import fill_gaps
 from fastak.layers._series._targets import unpack_targets
 
-# A judgement: a wide grid, from which the validation rows choose.
+# Untuned. A wide grid of ridge penalties, from which the validation rows choose.
 _PENALTIES = (0.003, 0.03, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 
 
@@ -24,11 +24,11 @@ class Autoregression(Extrapolation):
     """Ridge regression from the lags to each step, shared by all targets and series.
 
     With `covariates` among the inputs, which cover the window and the steps ahead, their effect on
-    each target is taken out of the history and put back into the forecast. So is a `further`
-    effect, which a network learns from zero.
+    each target is taken out of the history and put back into the forecast. The same goes for the
+    input `further`, an extra effect that a network learns, starting from zero.
 
     Args:
-        centred: The history has had its own mean taken off, so the covariates should too.
+        centred: The history is centred on its mean, so the covariates' effect is centred too.
         robust: Count large errors less, as the absolute error does.
         rooted: The history went through `Root`.
     """
@@ -61,12 +61,12 @@ class Autoregression(Extrapolation):
     def fit_targets(self, data: FitData) -> None:
         inputs, wanted = self._read(data, self.rooted)
         history, later, rows = inputs["history"], 0.0, data.rows
-        # These make errors count as they do in training.
+        # These weights make errors count as they do in training.
         weights = (inputs["scale"] / unpack_targets(data.targets).loss_scale)[:, 0]
         if self.rooted:
             weights = weights * 2 * (inputs["centre"] + inputs["scale"])[:, 0]
         kernel = np.zeros(self.kernel.shape, "float32")
-        # The effects are first found with all else as noise, and then again beside the lags.
+        # The effects are first fitted with all else as noise, and then refitted given the lags.
         for _ in range(2 if "covariates" in inputs else 1):
             if "covariates" in inputs:
                 own = {name: x[:rows] for name, x in inputs.items()}
@@ -105,7 +105,7 @@ class Autoregression(Extrapolation):
         return ops.swapaxes(found, 1, 2) + later
 
     def _unexplained(self, inputs: Mapping[str, Any]) -> tuple[Any, Any]:
-        """The history without the covariates' effect, and their effect on the steps ahead."""
+        """Return the history less the covariates' effect, and their effect on the steps ahead."""
         if "covariates" not in inputs:
             return inputs["history"], 0.0
         effect = ops.matmul(inputs["covariates"], self.effects) + inputs.get("further", 0.0)
@@ -119,7 +119,7 @@ class Autoregression(Extrapolation):
     def _ridge(
         self, x: np.ndarray, y: np.ndarray, weights: np.ndarray, *, rows: int, data: FitData
     ) -> np.ndarray:
-        """Fit the kernel. Each pass fills the gaps in `y`, and weighs the rows, by the last one."""
+        """Fit the kernel. Each pass fills the gaps in `y` and weights rows by the last pass."""
         gaps, power = np.isnan(y), 1 if self.robust else 2
         guess, trust = np.broadcast_to(x[:rows, -2:-1], y[:rows].shape), np.float32(1)
         share = np.sqrt(1 - gaps[:rows].mean(1, keepdims=True, dtype="float32"))
@@ -145,7 +145,7 @@ class Autoregression(Extrapolation):
     def _effects(
         self, inputs: Arrays, wanted: np.ndarray, weights: np.ndarray, kernel: np.ndarray
     ) -> np.ndarray:
-        """For each target, ridge regression of what `kernel` leaves of it on the covariates."""
+        """Fit the covariates' effects on each target, by ridge regression of the residuals."""
         found, z, lags = [], inputs["covariates"], self._lags
         for target in range(wanted.shape[-1]):
             known = inputs["known"][..., target, None]

@@ -1,4 +1,4 @@
-"""Puts quantiles round a forecast, at the distances of its own errors."""
+"""Puts quantiles around a forecast, at distances measured from the forecast's errors."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ from fastak.layers._estimators._custom_loss import LEVELS
 from fastak.layers._series._targets import unpack_targets
 from fastak.layers._series._windows import are_flat, as_series, as_windows, typical_change
 
-_ROWS, _MIN_VALIDATION_ROWS = 4000, 100  # to measure errors on; judgements
+_ROWS, _MIN_VALIDATION_ROWS = 4000, 100  # untuned; rows on which errors are measured
 
 
 @register
 class Bands(EstimatorLayer):
-    """A finished forecast, from a dict of the `point`, the `windows`, and `WindowScale`'s `scale`.
+    """Finishes a forecast, from a dict of the `point`, `windows` and `WindowScale`'s `scale`.
 
     Errors are measured step by step, in units of each window's typical change, times any `factor`
-    of its dates. If the user has a loss of their own, the point moves to the quantile it prefers.
+    of its dates. With a custom loss, the point moves to the quantile that the loss prefers.
     """
 
     def __init__(self, quantiles: Sequence[float], season: int, **kwargs: Any) -> None:
@@ -69,7 +69,7 @@ class Bands(EstimatorLayer):
 
 
 def error_quantiles(errors: np.ndarray, levels: Sequence[float], windows: np.ndarray) -> np.ndarray:
-    """From (rows, steps, targets) to (steps, targets, 1 + levels), with 0 for the point.
+    """Reduce (rows, steps, targets) errors to (steps, targets, 1 + levels); the point gets 0.
 
     The errors after flat `windows` count only where there are no others.
     """
@@ -86,7 +86,7 @@ def best_shift(
     errors: np.ndarray,
     shifted: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """For each step, the quantile of the errors at the level that the user's loss prefers.
+    """Return each step's quantile of the errors, at the level that minimises the user's loss.
 
     `shifted` gives the forecasts in the targets' units, for a shift of shape (steps, 1).
     """

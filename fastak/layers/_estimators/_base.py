@@ -25,19 +25,19 @@ from fastak.backend import (
 from fastak.layers._base import Layer
 from fastak.layers._preprocessing import moments
 
-# Without validation rows, a fifth is held out if that is enough, and otherwise the rows are
-# cross-validated. Both numbers are judgements, between noise and time.
+# Untuned; both trade noise against time. Without validation rows, a fifth of the rows is held out
+# if that is enough, and otherwise the rows are cross-validated.
 _INNER_FOLDS = 3
 _MIN_VALIDATION_ROWS = 1000
 _GRACE_SECONDS = 0.2  # past a deadline, for the few steps without which a model is useless
 _MIN_RATE = 1e-6  # LightGBM refuses rates that are all 0
-_MAX_GROWTH = 1.5  # beyond the largest target, since an exponential runs away; a judgement
+_MAX_GROWTH = 1.5  # Untuned. Caps rates at this times the largest target, since exp runs away.
 
 
 def timer(deadline: float, wanted: int) -> Callable[[int], bool]:
-    """Make a function that says whether there is time for another step, after so many.
+    """Make a function that, given the steps taken, says whether there is time for another.
 
-    The first step is always taken, and those up to `wanted` get a moment more.
+    The first step is always taken, and the first `wanted` steps may run a little past the deadline.
     """
     grace = max(deadline, _clock.now()) + _GRACE_SECONDS
 
@@ -53,14 +53,14 @@ class FitData:
     """What an estimator layer is fitted on: shuffled rows, and then the validation rows.
 
     Attributes:
-        inputs: Gives the layer's own inputs for all those rows, a chunk at a time.
-        num_validation: How many rows at the end only tell when to stop.
-        deadline: As `_clock.now` counts.
+        inputs: Yields the layer's inputs for all the rows, a chunk at a time.
+        num_validation: The number of rows at the end that are used only for validation.
+        deadline: When fitting must end, on the clock of `_clock.now`.
         parameter_budget: The most parameters that the layer may gain.
         memo: Where the layer may leave what it has tuned, for the same trial's next folds.
-        units: A number for each set of rows that a split may not part, if there are such sets.
-        has_gpu: A GPU is free for its large products.
-        is_refit: The layer holds what it learned from one fold of these rows.
+        units: Each row's group, if rows form groups that a split must keep together.
+        has_gpu: Whether a GPU is free for the layer's large matrix products.
+        is_refit: Whether the layer already holds what it learned from one fold of these rows.
     """
 
     inputs: Callable[[], Iterator[Any]]
@@ -81,7 +81,7 @@ class FitData:
         return len(self.targets) - self.num_validation
 
     def all_inputs(self) -> dict[str, np.ndarray]:
-        """The chunks, copied into new arrays as they come, so that the rows are held only once."""
+        """Join the chunks, copying each as it arrives so that the rows are held only once."""
         joined: dict[str, np.ndarray] = {}
         done, count = 0, len(self.targets)
         for chunk in self.inputs():
@@ -94,7 +94,7 @@ class FitData:
         return {name: x[:done] for name, x in joined.items()}
 
     def for_products(self, x: Any, columns: int, products: int) -> Any:
-        """Put a matrix where so many products, each with so many columns, will end soonest."""
+        """Move `x` to a GPU if that speeds up `products` products of `columns` columns each."""
         is_worth = (
             self.has_gpu and isinstance(x, np.ndarray) and gpu_pays(x.shape, columns, products)
         )
@@ -110,7 +110,7 @@ class FitData:
         )
 
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Training and validation rows. If there are none of the latter, they are drawn here."""
+        """Return pairs of training and validation rows, drawing the latter if none are given."""
         rows = np.arange(len(self.targets))
         if self.num_validation or len(rows) < 2:
             return [(rows[: self.rows], rows[-self.num_validation :])]
@@ -131,7 +131,7 @@ class FitData:
         )
 
     def until(self, share: float) -> float:
-        """The moment at which `share` of the time that is left now has passed."""
+        """Return the moment at which `share` of the remaining time will have passed."""
         now = _clock.now()
         return now + share * (self.deadline - now)
 
@@ -140,9 +140,9 @@ class EstimatorLayer(Layer):
     """A layer that is fitted to one head's targets without gradients.
 
     Attributes:
-        fit_rows: The most rows that it wants to learn from; None for all.
-        target_loss: The user's own loss of each row of targets and values, if the head has one.
-        samples_itself: It leaves out the rows that its deadline has no room for.
+        fit_rows: The most rows that the layer learns from; None for all.
+        target_loss: The head's custom loss, if any. It maps targets and predictions to row losses.
+        samples_itself: Whether the layer itself drops the rows that it has no time for.
     """
 
     samples_itself = False
@@ -164,19 +164,19 @@ class EstimatorLayer(Layer):
         return framework.to_host(compiled[method.__name__](dict(inputs)))
 
     def fit_flops(self) -> float:
-        """What `fit_targets` costs for one row, in the operations of a matrix product."""
+        """Estimate the cost of `fit_targets` for one row, in flops of a matrix product."""
         return 0.0
 
 
 class HeadEstimator(EstimatorLayer):
-    """Gives a head's logits or standardised values, from weights whose sizes it finds itself.
+    """Gives a head's logits or standardised values, from weights that are sized during fitting.
 
     Args:
         units: The head's width.
         task: "classes" for one class a row, "flags" for several, or "values". "rates" are values
             too, but the model is of the logarithm of their mean, as in Poisson regression. That
             suits skewed targets, and unlike a model of their logarithms it is not biased.
-        shapes: Of the weights, once they are known.
+        shapes: The shapes of the weights, by name, once they are known.
     """
 
     _arrays: ClassVar[Mapping[str, str]]  # the weights' names and dtypes
@@ -196,14 +196,14 @@ class HeadEstimator(EstimatorLayer):
 
     @property
     def outputs(self) -> int:
-        """How many numbers have to be learned for a row: of two classes, one decides both."""
+        """The number of outputs to learn for a row. Two classes need only one."""
         return 1 if self.task == "classes" and self.units == 2 else self.units
 
     def compute_output_spec(self, inputs: Mapping[str, Any]) -> Any:
         return keras.KerasTensor((next(iter(inputs.values())).shape[0], self.units), "float32")
 
     def finalize_state(self) -> None:
-        """Having this method, as in Keras, says that new weights need a new compilation."""
+        """Do nothing. As in Keras, having this method marks that new weights need recompiling."""
 
     def _add_arrays(self, **smallest: Sequence[int]) -> None:
         for name, dtype in self._arrays.items():
@@ -218,7 +218,7 @@ class HeadEstimator(EstimatorLayer):
             assign(getattr(self, name), arrays[name].astype(getattr(self, name).dtype))
 
     def _wanted(self, data: FitData) -> np.ndarray:
-        """Class ids, or a column an output. Values are scaled as `Unscale` expects."""
+        """Return the targets as class ids, or as columns with values scaled for `Unscale`."""
         if self.task not in ("values", "rates"):
             return data.targets[:, None] if self.outputs < self.units else data.targets
         mean, deviation = moments(data.targets[: data.rows], (0,))

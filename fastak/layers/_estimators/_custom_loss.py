@@ -9,12 +9,12 @@ import numpy as np
 from fastak.layers._estimators._base import FitData
 from fastak.layers._preprocessing import moments
 
-# All are judgements. Lengths are in deviations of the targets.
-_SAMPLE_ROWS = 5000  # on which a constant is chosen
-LEVELS = np.linspace(0.005, 0.995, 199)  # the quantiles among which it is
+# Untuned. Lengths are in standard deviations of the targets.
+_SAMPLE_ROWS = 5000  # the rows on which the best constant is chosen
+LEVELS = np.linspace(0.005, 0.995, 199)  # the quantiles that are tried as the constant
 _SLOPE_STEP = 0.02
-_MIN_ERROR = 0.01  # the least that counts as the usual size of an error
-_MAX_STRIDE = 10  # a row asks to be moved by at most so many times its error
+_MIN_ERROR = 0.01  # a lower bound on the typical size of an error
+_MAX_STRIDE = 10  # a row's Newton step is at most this many times its error
 
 
 class CustomLoss:
@@ -34,7 +34,7 @@ class CustomLoss:
         self._unit = float(np.mean([self._derive(rows, start, k)[2] for k in range(len(start.T))]))
 
     def __call__(self, rows: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """Each row's loss, which is infinite where `z` is outside its domain."""
+        """Return each row's loss, which is infinite where `z` is outside the loss's domain."""
         found = self._loss(self._targets[rows], self.in_units(z)) / self._unit
         return np.where(np.isfinite(found), found, np.inf)
 
@@ -42,12 +42,12 @@ class CustomLoss:
         return z * self._deviation + self._mean
 
     def slope(self, rows: np.ndarray, z: np.ndarray, k: int) -> np.ndarray:
-        """By column `k`."""
+        """Return the derivative of each row's loss with respect to output `k`."""
         ends = self._moved(rows, z, k, _SLOPE_STEP * np.array([-1, 1]))
         return self._slope(ends, _SLOPE_STEP, z[:, k] - self._wanted[rows, k])
 
     def newton(self, rows: np.ndarray, z: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """The slope and the curvature by column `k`, scaled so that the usual curvature is 1."""
+        """Return the slope and curvature for output `k`, scaled to a typical curvature of 1."""
         slope, own, usual = self._derive(rows, z, k)
         errors = np.abs(z[:, k] - self._wanted[rows, k])
         least = np.abs(slope) / (_MAX_STRIDE * errors.clip(max(errors.mean(), _MIN_ERROR)))
@@ -56,9 +56,9 @@ class CustomLoss:
     def _derive(
         self, rows: np.ndarray, z: np.ndarray, k: int
     ) -> tuple[np.ndarray, np.ndarray, float]:
-        """Each row's slope and curvature, and the usual curvature.
+        """Return each row's slope and curvature for output `k`, and the typical curvature.
 
-        The curvature spans a whole error, so that a kink has some.
+        The curvature is measured across a typical error, so that a kink in the loss has curvature.
         """
         errors = z[:, k] - self._wanted[rows, k]
         size = max(np.abs(errors).mean(), _MIN_ERROR)
@@ -72,13 +72,16 @@ class CustomLoss:
 
     @staticmethod
     def _slope(ends: np.ndarray, step: float, errors: np.ndarray) -> np.ndarray:
-        """Outside the loss's domain it is the squared error's, which leads back."""
+        """Take central differences. Outside the loss's domain, use the squared error's slope.
+
+        That slope leads back into the domain.
+        """
         with np.errstate(invalid="ignore"):
             found = (ends[1] - ends[0]) / (2 * step)
         return np.where(np.isfinite(found), found, errors)
 
     def _moved(self, rows: np.ndarray, z: np.ndarray, k: int, steps: np.ndarray) -> np.ndarray:
-        """The losses after each of `steps` in column `k`, from one call, since calls are slow."""
+        """Return the losses after moving output `k` by each step, in one call: calls are slow."""
         moves = np.outer(steps, np.arange(z.shape[1]) == k)
         moved = (z + moves[:, None]).reshape(-1, z.shape[1])
         return self(np.tile(rows, len(moves)), moved).reshape(len(moves), -1)

@@ -21,7 +21,7 @@ Arrays = Mapping[str, np.ndarray]
 
 
 class Extrapolation(EstimatorLayer):
-    """A forecast from `WindowScale`'s dict, with quantiles at the distances of its own errors."""
+    """Forecasts from `WindowScale`'s dict, with quantiles measured from the layer's errors."""
 
     def __init__(self, ahead: Sequence[int], quantiles: Sequence[float], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -46,7 +46,7 @@ class Extrapolation(EstimatorLayer):
         raise NotImplementedError
 
     def _read(self, data: FitData, rooted: bool = False) -> tuple[Arrays, np.ndarray]:
-        """The inputs, and the targets in their units, without any effects of their dates."""
+        """Return the inputs, and the targets in the inputs' units without the effects of dates."""
         inputs = data.all_inputs()
         targets = unpack_targets(data.targets).actual
         if "factor" in inputs:
@@ -56,8 +56,8 @@ class Extrapolation(EstimatorLayer):
         return inputs, (targets - inputs["centre"]) / inputs["scale"]
 
     def _checked(self, inputs: Arrays, data: FitData) -> tuple[np.ndarray, np.ndarray]:
-        """Rows on which to measure the layer's errors, and its forecasts for them."""
-        # The errors on the training rows are too small, unless those far outnumber the weights.
+        """Return the rows on which to measure errors, and the layer's forecasts for them."""
+        # Training errors are too small, unless the training rows far outnumber the weights.
         rows = np.arange(data.rows if data.num_validation >= 100 else 0, len(data.targets))[:4000]
         return rows, self._on_arrays(self._point, {name: x[rows] for name, x in inputs.items()})[0]
 

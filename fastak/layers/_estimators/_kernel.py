@@ -13,20 +13,20 @@ from fastak.layers._base import register
 from fastak.layers._estimators._base import FitData, HeadEstimator
 from fastak.layers._estimators._custom_loss import CustomLoss
 
-# These are judgements. The first four bound the time, and the memory to about 100 MB.
+# Untuned. The first four constants bound the time, and the memory to about 100 MB.
 _MAX_LANDMARKS, _MAX_ROWS = 400, 20_000
 _RELEVANCE_ROWS, _RELEVANCE_ROUNDS, _RELEVANCE_OUTPUTS = 1000, 2, 8
 _RELEVANCE_PENALTY = 0.1
-_POOL_ROWS, _NEIGHBOURS, _BLUR = 2000, 10, 0.1  # the last is a share of each column's spread
+_POOL_ROWS, _NEIGHBOURS, _BLUR = 2000, 10, 0.1  # _BLUR is a share of each column's spread
 _JITTER = 1e-3  # keeps the coefficients small enough for float32
 _GAIN = 3.0  # brings the useful penalties into the range that linear models try
 
 
 @register
 class Kernel(HeadEstimator):
-    """A linear model of the `dense` numbers, and of their likeness to some made-up points.
+    """A linear model of the `dense` numbers, and of their similarity to synthetic points.
 
-    The likeness is the Matérn kernel of order 3/2, and the points are Nyström's landmarks.
+    The similarity is the Matérn kernel of order 3/2, and the points are Nyström's landmarks.
 
     Args:
         distance: How far a typical row is from the mean, in the kernel's length scales.
@@ -88,7 +88,7 @@ class Kernel(HeadEstimator):
         self._hold(centre=centre, scale=scale, landmarks=marks, kernel=kernel, bias=bias)
 
     def _scales(self, x: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """A factor for each centred column, from the slopes of a rough model of these rows."""
+        """Find a scale for each centred column, from the slopes of a rough model of these rows."""
 
         def normalised(scales: np.ndarray) -> np.ndarray:
             length = np.sqrt(np.square(x * scales).sum(axis=1).mean())
@@ -108,10 +108,10 @@ class Kernel(HeadEstimator):
 
 
 def _landmarks(x: np.ndarray, count: int) -> np.ndarray:
-    """Draw points that lie among the rows, and are none of them, since the model will be shared.
+    """Draw points that lie among the rows but equal none of them, since the model may be shared.
 
-    Each comes from the normal distribution of some neighbouring rows, and is then blurred. The rows
-    themselves seed the draws, so that nobody who lacks them can work back to them.
+    Each point comes from the normal distribution of some neighbouring rows, and is then blurred.
+    The rows seed the draws, so that nobody who lacks the rows can work back to them.
     """
     rng = np.random.default_rng(int.from_bytes(hashlib.sha256(x.tobytes()).digest()))
     size, marks = min(_NEIGHBOURS, len(x)), []

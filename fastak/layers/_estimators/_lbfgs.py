@@ -1,4 +1,4 @@
-"""L-BFGS (Liu and Nocedal, 1989) in float32, against the clock.
+"""L-BFGS (Liu and Nocedal, 1989) in float32, with a deadline.
 
 SciPy's works in float64 and allows for bounds. With 77 classes, that bookkeeping took twice as long
 as the objective itself.
@@ -15,7 +15,7 @@ import numpy as np
 from fastak.layers._estimators._base import timer
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]  # gives the value and the gradient
-# These are judgements.
+# Untuned.
 _MEMORY, _MAX_STEPS, _MIN_STEPS, _MAX_TRIES = 6, 100, 5, 15
 _FLAT = 1e-4  # a gradient that is nowhere steeper counts as zero
 _DECREASE, _CURVATURE = 1e-4, 0.9  # the usual constants of Wolfe's conditions
@@ -67,7 +67,7 @@ def _direction(
 def _line_search(
     objective: Objective, x: np.ndarray, value: float, slope: float, direction: np.ndarray
 ) -> tuple[np.ndarray, float, np.ndarray] | None:
-    """A step that meets the weak Wolfe conditions, which also suit a loss with corners."""
+    """Find a step that meets the weak Wolfe conditions, which also suit a loss with kinks."""
     low, high, length, found = 0.0, math.inf, 1.0, None
     for _ in range(_MAX_TRIES):
         new_value, gradient = objective(x + (step := length * direction))

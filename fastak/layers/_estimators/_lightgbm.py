@@ -15,17 +15,17 @@ from fastak.backend import free_cores
 from fastak.layers._estimators._base import FitData, timer
 from fastak.layers._estimators._custom_loss import CustomLoss
 
-_MAX_TREES = 4000  # every prediction walks them all; a judgement
-_MIN_ROUNDS = 10  # a judgement
-_PATIENCE = 3  # rounds without a gain, times the learning rate; a judgement
-# On fewer, a second thread gained nothing, and on busy cores its waiting made a fit far slower.
-# That each further thread needs as many again is a judgement.
+_MAX_TREES = 4000  # untuned; every prediction walks all the trees
+_MIN_ROUNDS = 10  # untuned
+_PATIENCE = 3  # untuned; rounds without a gain, times the learning rate
+# On fewer cells, a second thread gained nothing, and on busy cores its waiting made a fit far
+# slower. That each further thread needs as many cells again is untuned.
 _CELLS_PER_THREAD = 100_000
-# On fewer, each fold finds its own number of rounds, which is quick and evens out their noise. On
-# the larger of ten small tables used for tuning, one number for all folds did as well.
+# On fewer cells, each fold finds its own number of rounds, which is quick and evens out the folds'
+# noise. On the larger of ten small tables used for tuning, one number for all folds did as well.
 _CELLS_TO_TUNE_ONCE = 20_000
-_ALIKE = 0.1  # folds share that number if their rows differ by at most this share; a judgement
-_MAX_BINS, _MIN_BINS = 100_000, 31  # of all columns, and of one; each costs time at every split
+_ALIKE = 0.1  # untuned; folds share their rounds if their sizes differ by at most this share
+_MAX_BINS, _MIN_BINS = 100_000, 31  # in total, and per column; each bin costs time at every split
 _NEVER = 3.4e38  # a leaf's threshold, which no feature is above
 _FIXED = {
     "verbose": -1,
@@ -46,7 +46,7 @@ Tree = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # feature, thresho
 
 @dataclass(frozen=True)
 class Problem:
-    """Boost trees on `x`, whose last `categories` columns hold ids, for the targets `wanted`."""
+    """What trees are fitted to: `x`, whose last `categories` columns are ids, and `wanted`."""
 
     x: np.ndarray
     categories: int
@@ -61,7 +61,7 @@ def grow(
 ) -> dict[str, np.ndarray]:
     """Grow `Forest`'s weights, for the number of rounds that does best on the validation rows.
 
-    Without such rows, finding that number is two thirds of the work, so later folds of about
+    Without validation rows, finding that number is two thirds of the work, so later folds of about
     the same size may reuse it.
     """
     kind = _Grower if problem.loss is None else _CustomGrower
@@ -85,7 +85,7 @@ def grow(
 
 
 def _best_round(growers: Sequence[_Grower], patience: int, most: int, deadline: float) -> int:
-    """The number of rounds after which their summed loss is least."""
+    """Find the number of rounds after which the growers' summed loss is least."""
     losses: list[float] = []
     best, has_time = 0, timer(deadline, _MIN_ROUNDS)
     while len(losses) < min(best + patience, most) and has_time(len(losses)):
@@ -100,7 +100,7 @@ def useful_threads(cells: int) -> int:
 
 
 def _threads(cells: int) -> int:
-    """LightGBM's `num_threads` for a table of this size. 0 leaves the number to OpenMP.
+    """Choose LightGBM's `num_threads` for a table of this size. 0 leaves the number to OpenMP.
 
     OpenMP's own default is every core of the host, even in a container that may use only a few.
     """
@@ -111,7 +111,7 @@ def _threads(cells: int) -> int:
 
 
 class _Grower:
-    """One booster for classes, and otherwise one an output, all on the same rows."""
+    """Grows one booster for a multiclass task, or else one per output, all on the same rows."""
 
     def __init__(
         self,
@@ -173,8 +173,8 @@ class _Grower:
                 self._boosters[-1].add_valid(validated, "check")
 
     def advance(self) -> float:
-        """One more round. Returns the loss on the validation rows."""
-        # A change reseeds the sampling, which only a timed fit can accept.
+        """Boost for one more round, and return the loss on the validation rows."""
+        # Changing the thread count reseeds the sampling, which only a timed fit can accept.
         if self._is_timed and (threads := _threads(self._cells)) != self._threads:
             self._threads = threads
             for booster in self._boosters:
@@ -184,7 +184,7 @@ class _Grower:
         return sum(score[2] for booster in self._boosters for score in booster.eval_valid())
 
     def trees(self, rounds: int) -> list[list[Tree]]:
-        """For each output, its trees in the order in which they grew."""
+        """Return each output's trees, in the order in which they grew."""
         found = []
         for booster in self._boosters:
             trees = read_trees(booster.model_to_string(num_iteration=rounds))
@@ -194,7 +194,7 @@ class _Grower:
 
 
 class _CustomGrower(_Grower):
-    """Boosts on a user's loss, which may tie the outputs together, so it tracks them all."""
+    """Boosts on a user's loss. The loss may couple the outputs, so all of them are tracked."""
 
     def __init__(
         self,
@@ -236,7 +236,7 @@ def read_trees(text: str) -> list[Tree]:
 
 
 def _read_tree(fields: Mapping[str, Sequence[str]]) -> Tree:
-    """The root is node 0, and the children of LightGBM's split `i` are nodes 2i+1 and 2i+2."""
+    """Read a tree into arrays. The root is node 0, and split `i` has children 2i+1 and 2i+2."""
     leaves = np.array(fields["leaf_value"], "float64")
     count = 2 * len(leaves) - 1
     feature, threshold = np.zeros(count, "int64"), np.full(count, _NEVER, "float32")
@@ -250,13 +250,13 @@ def _read_tree(fields: Mapping[str, Sequence[str]]) -> Tree:
     )
     limit = np.clip(np.array(fields["threshold"], "float64"), -2e38, 2e38)
     categorical = kind & _CATEGORICAL > 0
-    if categorical.any():  # the threshold then numbers a set of bits, of which one is set
+    if categorical.any():  # the threshold then indexes a bitset that has one bit set
         words, ends = (list(map(int, fields[n])) for n in ("cat_threshold", "cat_boundaries"))
         picked = [
             32 * (b - a - 1) + words[b - 1].bit_length() - 1 for a, b in itertools.pairwise(ends)
         ]
         limit[categorical] = np.array(picked)[limit[categorical].astype("int64")]
-    # A column that had no gaps in training reads one as 0. The fuller side is a better guess.
+    # LightGBM reads a gap as 0 if training had none. The fuller side is a better guess.
     sizes = np.array([*fields["internal_count"], *reversed(fields["leaf_count"])], "int64")
     gaps_left = np.where(kind & _KNOWS_GAPS, kind & _DEFAULT_LEFT, sizes[left] >= sizes[right]) > 0
 
@@ -274,7 +274,7 @@ def _read_tree(fields: Mapping[str, Sequence[str]]) -> Tree:
 def _join(
     by_output: list[list[Tree]], outputs: int, parameter_budget: float
 ) -> dict[str, np.ndarray]:
-    """The rounds that fit the budget, as one list of nodes. Node 0 is an empty leaf."""
+    """Join the rounds that fit the budget into one list of nodes. Node 0 is an empty leaf."""
     trees = [_read_tree({"leaf_value": ["0"]})]
     roots, nodes = [], 1
     for number in range(max(map(len, by_output))):

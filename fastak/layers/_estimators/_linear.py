@@ -16,11 +16,11 @@ from fastak.layers._estimators._custom_loss import CustomLoss
 from fastak.layers._tabular._lookup import EMPTY, find
 from fastak.layers._text._tokens import MODULUS, collect, ids_once, rarity, unit_rows
 
-# These three are judgements, with no recorded source. The limits bound the time and the memory.
+# These three are untuned. The limits bound the time and the memory.
 _MAX_WEIGHTS = 2_000_000
 _MAX_ENTRIES = 100_000_000  # in the sparse matrix; beyond that, rows are left out
 _TEXT_SCALE = 3.0  # lets one penalty suit both a unit vector of n-grams and standardised numbers
-_MANY_OUTPUTS, _READING_SHARE = 10, 0.3  # the second is of its time; both are judgements
+_MANY_OUTPUTS, _READING_SHARE = 10, 0.3  # untuned; the share is of the time left for fitting
 _SPAN = MODULUS + 1
 
 
@@ -28,8 +28,8 @@ _SPAN = MODULUS + 1
 class Linear(HeadEstimator):
     """A linear model of a dict: `dense` numbers, `Lookup`'s `ids`, and any other bags of hashes.
 
-    A bag counts each hash once, weighted by its rarity, and is scaled to one length. Its vocabulary
-    is that of the hashes in at least two training rows.
+    A bag counts each hash once, weighted by its rarity, and is scaled to a fixed length. Its
+    vocabulary is the hashes that occur in at least two training rows.
 
     Args:
         sizes: The number of ids in each categorical column.
@@ -124,7 +124,7 @@ class Linear(HeadEstimator):
         )
 
     def _read(self, data: FitData) -> tuple[int, Any, list[Any]]:
-        """How many rows were read; and their numbers and categories, and each bag, as matrices."""
+        """Return the row count, a matrix of numbers and categories, and a matrix for each bag."""
         from scipy import sparse
 
         def indicators(columns: np.ndarray, present: np.ndarray, width: int) -> Any:

@@ -1,4 +1,4 @@
-"""Ridge and logistic regression on sparse matrices, against the clock.
+"""Ridge and logistic regression on sparse matrices, with a deadline.
 
 scikit-learn's solvers cannot be stopped at a deadline, nor scale a feature for each class.
 """
@@ -17,23 +17,23 @@ from fastak.layers._estimators._base import FitData
 from fastak.layers._estimators._custom_loss import CustomLoss
 from fastak.layers._estimators._lbfgs import minimise
 
-# Each is tried from the solution of the one before, until the validation loss rises.
+# Each penalty starts from the solution of the one before, until the validation loss rises.
 _PENALTIES = tuple(100 * 3.0**-k for k in range(10))
-# Judgements. With more of either, one split tells the penalty well enough.
+# Untuned. With more outputs or more entries, one split chooses the penalty well enough.
 _MANY_OUTPUTS, _MANY_ENTRIES = 10, 5_000_000
 _COSTLY_OUTPUTS = 100  # with more, there is seldom time for every penalty, or to converge
 _MIN_STEPS, _ENTRY_SECONDS, _OUTPUT_SECONDS = 25, 5e-10, 3e-9  # for each output of each step
 _CHUNK = 1 << 19  # outputs that are computed at a time, so that they stay in the cache
-_PRODUCTS = 200  # about as many as a fit takes, over all its penalties
-_MAX_RANK = 2048  # whose axes take about a second to find
-_DENSE_SPEEDUP = 16  # of a dense product over a sparse one, for each entry; a judgement
-_MAX_LOG_RATE = 30.0  # far above any target, and far below float32's end
-_OUTSIDE_DOMAIN = 100.0  # such a row's loss: far above any other, but of use to a line search
+_PRODUCTS = 200  # roughly the matrix products that a fit takes, over all its penalties
+_MAX_RANK = 2048  # at this rank, finding the principal axes takes about a second
+_DENSE_SPEEDUP = 16  # untuned; of a dense product over a sparse one, for each entry
+_MAX_LOG_RATE = 30.0  # far above any target, and far below float32's overflow
+_OUTSIDE_DOMAIN = 100.0  # a loss far above any other, but finite for the line search
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What a linear model is fitted to: one array, or sparse `parts` of which bags come second."""
+    """What a linear model is fitted to. `parts` is one array, or a sparse matrix and then bags."""
 
     parts: Sequence[Any]
     wanted: np.ndarray
@@ -51,7 +51,7 @@ def unit_rows(bag: Any, weights: np.ndarray, length: float) -> Any:
 
 
 def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and the bias, with the penalty that does best on the validation rows."""
+    """Fit the kernel and the bias, with the penalty that does best on the validation rows."""
     x, restore = _reduced(problem)
     is_large = problem.outputs > _MANY_OUTPUTS or x.size > _MANY_ENTRIES
     splits, is_costly = data.splits()[: 1 if is_large else None], problem.outputs > _COSTLY_OUTPUTS
@@ -88,14 +88,14 @@ def fit(problem: Problem, data: FitData) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _affordable_share(x: Any, outputs: int, deadline: float) -> float:
-    """Estimate for what share of the rows there is time to take the fewest useful steps."""
+    """Estimate the share of the rows on which the fewest useful steps end by the deadline."""
     entries = x.size / (1 if sparse.issparse(x) else _DENSE_SPEEDUP)
     seconds = _MIN_STEPS * outputs * (entries * _ENTRY_SECONDS + x.shape[0] * _OUTPUT_SECONDS)
     return min(max(deadline - _clock.now(), 0.5) / seconds, 1)
 
 
 def _sample(rows: np.ndarray, share: float) -> np.ndarray:
-    return rows[: max(int(share * len(rows)), 100)]  # they are shuffled
+    return rows[: max(int(share * len(rows)), 100)]  # the rows are already shuffled
 
 
 def _discriminant(x: Any, problem: Problem, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -105,7 +105,7 @@ def _discriminant(x: Any, problem: Problem, weights: np.ndarray, rows: np.ndarra
     totals = by_class.sum(axis=1) + 1e-3
     means = by_class @ x / totals[:, None]
     rest, overall = x - means[ids], x.var(axis=0, dtype="float64")
-    # Each class's mean uses up a row, and as many rows again as columns speak for no correlation.
+    # Each class's mean uses up a row. A prior of no correlation counts as one row per column.
     spare = len(rows) - len(np.unique(ids)) + x.shape[1]
     within = (rest.T @ rest + np.diag(overall + 1e-4 * spare * overall.mean() + 1e-12)) / spare
     kernel = np.linalg.solve(within * (1 + 1 / np.median(totals).clip(1)), means.T)
@@ -113,10 +113,12 @@ def _discriminant(x: Any, problem: Problem, weights: np.ndarray, rows: np.ndarra
 
 
 def _reduced(problem: Problem) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
-    """The features along their principal axes, where that pays, and the way back for a kernel.
+    """Rotate the features onto their principal axes, where that pays.
 
-    Turning the axes changes no penalty. There are no more of them than rows, a dense product is far
-    quicker than a sparse one, and a scale for each axis is nearly all the curvature.
+    Return the features, and a function that maps coefficients back to the original features.
+
+    A rotation changes no penalty. There are no more axes than rows, a dense product is far quicker
+    than a sparse one, and a scale for each axis captures nearly all the curvature.
     """
     if not sparse.issparse(problem.parts[0]):
         return _turned(problem.parts[0])
@@ -171,7 +173,7 @@ class _Fit:
         return self.solution * self._scales
 
     def loss(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """Compute the summed loss, and its gradient by the weights."""
+        """Compute the summed loss, and its gradient with respect to the weights."""
         total, gradient = 0.0, np.zeros(weights.shape, "float32")
         for part, x in self._chunks:
             losses, slope = self._by_row(x @ weights[:-1] + weights[-1], self._wanted[part])
@@ -182,7 +184,7 @@ class _Fit:
         return total, gradient
 
     def _by_row(self, z: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Compute some rows' losses, and the slopes of those by the outputs `z`."""
+        """Compute each row's loss, and its derivatives with respect to the outputs `z`."""
         if self._custom is not None:
             losses = np.nan_to_num(self._custom(self._rows, z), posinf=_OUTSIDE_DOMAIN)[:, None]
             slopes = [self._custom.slope(self._rows, z, k) for k in range(z.shape[1])]
@@ -213,7 +215,7 @@ class _Fit:
             gradient *= strides
             return loss + penalty / 2 * float(np.vdot(solution[:-1], solution[:-1])), gradient
 
-        # A quadratic along its own axes has its last digits cheaply.
+        # A quadratic along its principal axes converges fast, so a tight tolerance is cheap.
         tolerance = 1e-7 if is_dense and self._task == "values" else 1e-5
         start = self.solution / strides
         self.solution = strides * minimise(
@@ -221,7 +223,7 @@ class _Fit:
         )
 
     def _strides(self, penalty: float) -> Any:
-        """A unit for each principal axis, in which the objective curves alike along them all."""
+        """Return a scale for each principal axis that equalises the objective's curvature."""
         if sparse.issparse(self._x):
             return 1.0
         bends = self._row_weights[:, 0]
@@ -235,7 +237,7 @@ class _Fit:
         return (along[:, None] + 1e-12).astype("float32") ** -0.5
 
     def _contrasts(self, first: int) -> np.ndarray:
-        """Each hash's scale, from the log ratio of its frequency with and without each output."""
+        """Return each hash's scale, from its log frequency ratio with and without each output."""
         present = self._x[:, first:]
         present.data[:] = 1
         classes = np.arange(self.solution.shape[1])

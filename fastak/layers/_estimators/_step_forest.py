@@ -15,7 +15,7 @@ from fastak.layers._estimators._base import FitData
 from fastak.layers._estimators._forest import Forest
 from fastak.layers._series._targets import unpack_targets
 
-# Judgements, which bound the time: the values to learn from, and those to draw them from.
+# Untuned, and there to bound the time: the most values to learn from, and to sample them from.
 _MAX_VALUES, _MAX_READ = 200_000, 1_000_000
 
 

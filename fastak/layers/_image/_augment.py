@@ -130,7 +130,7 @@ class Augment(RandomImageLayer):
 
 
 def span(name: str, factor: Any, limit: float = 1.0) -> Range:
-    """A factor as `(low, high)`."""
+    """Validate a factor, and return it as `(low, high)`."""
     bounds = (
         (-abs(float(factor)), abs(float(factor))) if isinstance(factor, numbers.Real) else factor
     )

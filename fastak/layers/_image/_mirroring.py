@@ -1,4 +1,4 @@
-"""A pair of layers between which a network also sees each image's mirror, except in training."""
+"""Test-time mirroring: the network between these two layers also sees each image's mirror."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from fastak.layers._base import Layer, Shape, register
 
 @register
 class AddMirrors(Layer):
-    """Follows a batch of images with the same images, flipped from left to right."""
+    """Appends to a batch the same images flipped from left to right, except in training."""
 
     def call(self, images: Any, training: bool = False) -> Any:
         return images if training else ops.concatenate([images, ops.flip(images, 2)])

@@ -1,6 +1,6 @@
 """Keras's random image layers, with the same arguments and units, on `Augment`'s arithmetic.
 
-Each resamples the image by itself. To do several things at once, `Augment` is faster and sharper.
+Each layer resamples the image separately. For several changes, `Augment` is faster and sharper.
 """
 
 from __future__ import annotations

@@ -92,10 +92,10 @@ class Resizing(ImageLayer):
         keeps_aspect = self.crop_to_aspect_ratio or self.pad_to_aspect_ratio
         if self.interpolation == "bilinear" and not (self.antialias or keeps_aspect or self.whole):
             return ops.image.resize(x, size, data_format="channels_last")
-        # TensorFlow has no XLA kernels for the rest. As one matrix an axis, they need none.
+        # TensorFlow has no XLA kernels for the other modes. One matrix per axis needs none.
         rows, columns = self._matrices(*ops.shape(x)[1:3])
         fill = self.fill_value if self.pad_to_aspect_ratio else 0.0
-        # These are no `einsum`, with which LiteRT's converter crashes if the size is fixed.
+        # No `einsum` here: with a fixed size, it crashes LiteRT's converter.
         x = x - fill
         for matrix in (columns, rows):
             x = ops.matmul(ops.transpose(x, (0, 1, 3, 2)), ops.transpose(matrix))
@@ -107,7 +107,7 @@ class Resizing(ImageLayer):
         return rows, self._weights(width, self.width, height, self.height)
 
     def _weights(self, source: Any, target: int, other_source: Any, other_target: int) -> Any:
-        """A (target, source) matrix that maps the middle of one axis onto the middle of another."""
+        """Build a (target, source) matrix that resamples one axis, keeping it centred."""
         read, written = source, target
         if self.crop_to_aspect_ratio:
             read = ops.minimum(ops.maximum(other_source * target // other_target, 1), source)
@@ -115,7 +115,7 @@ class Resizing(ImageLayer):
             written = ops.minimum(ops.maximum(source * other_target // other_source, 1), target)
         pixel = (ops.arange(source) - (source - read) // 2)[None, :]
         place = (ops.arange(target) - (target - written) // 2)[:, None]
-        # From a pixel's middle to a place's, in whole units, which every runtime computes alike.
+        # From a source pixel's centre to a target's, in integers, which all runtimes agree on.
         offset, width = (2 * place + 1) * read - (2 * pixel + 1) * written, 2 * written
         if self.interpolation == "nearest":
             weights = ops.cast((offset >= -written) & (offset < written), "float32")

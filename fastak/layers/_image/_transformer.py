@@ -15,9 +15,9 @@ from fastak.layers._transformer import Block, PretrainedTransformer
 
 @register
 class VisionTransformer(PretrainedTransformer):
-    """A map of RGB images, in which each patch has the class token's output and then its own.
+    """Maps RGB images to a grid: for each patch, the class token's output and then the patch's.
 
-    So the map's mean is what DINOv2's authors put a linear model on.
+    The grid's mean is thus the input that DINOv2's authors give a linear model.
 
     Args:
         patch: The side of a patch, in pixels.
@@ -40,7 +40,7 @@ class VisionTransformer(PretrainedTransformer):
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The first of `positions` is the class token. The others have the patches' bias."""
+        """The weights' shapes. `positions` has the class token, then positions plus patch bias."""
         return {
             "patches": (3 * self.patch**2, self.width),
             "positions": (self._steps, self.width),

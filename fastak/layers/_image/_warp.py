@@ -63,7 +63,7 @@ def augment(images: Any, uniform: Any, *, warp: Warp) -> Any:
 
 
 def cut_out(images: Any, y: Any, x: Any, side: Any, fill_value: float) -> Any:
-    """Blank out a patch round each image's `(y, x)`. All three are fractions of its size."""
+    """Blank out a patch around each image's `(y, x)`. `y`, `x` and `side` are fractions."""
     _, height, width, _ = ops.shape(images)
     rows = ops.abs((_positions(height) + 0.5) / _float(height) - y[:, None])
     columns = ops.abs((_positions(width) + 0.5) / _float(width) - x[:, None])
@@ -72,7 +72,7 @@ def cut_out(images: Any, y: Any, x: Any, side: Any, fill_value: float) -> Any:
 
 
 def _sources(images: Any, draws: dict[str, Any], warp: Warp) -> tuple[Any, Any]:
-    """Where each output pixel comes from: zoom, flip, turn, shift and crop, undone in turn."""
+    """Find each output pixel's source, by undoing the zoom, flip, turn, shift and crop in turn."""
     _, full_height, full_width, _ = ops.shape(images)
     rows, columns = warp.crop or (full_height, full_width)
     height, width = _float(rows), _float(columns)
@@ -100,7 +100,7 @@ def _sources(images: Any, draws: dict[str, Any], warp: Warp) -> tuple[Any, Any]:
 
 
 def _offset(room: Any, draw: Any) -> Any:
-    """A whole number from 0 to `room`. A draw just under 0.5 gives the middle, rounded down."""
+    """Pick an integer from 0 to `room`. A draw just under 0.5 gives the middle, rounded down."""
     return ops.floor(draw * (ops.floor(ops.maximum(room, 0.0)) + 1))
 
 
@@ -122,7 +122,7 @@ def _resample(images: Any, y: Any, x: Any, warp: Warp) -> Any:
 
 
 def _neighbours(at: Any, length: Any, bilinear: bool, fill_mode: str) -> list[tuple[Any, Any]]:
-    """The pixels along one axis that a position draws on, each with its weight."""
+    """Return the pixels along one axis that a position reads, each with its weight."""
     size = _float(length)
     if fill_mode == "reflect":
         period = (at + 0.5) - 2 * size * ops.floor((at + 0.5) / (2 * size))

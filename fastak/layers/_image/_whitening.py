@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fastak.layers._base import Shape, register
 
-# Both are judgements.
+# Untuned.
 _PATCHES = 20_000  # sampled to estimate the covariance
 _FLOOR = 0.01  # of the mean variance; directions with less than that are mostly noise
 
@@ -26,7 +26,7 @@ class WhitenedConv2D(keras.layers.Conv2D):
 
     is_half_safe = True
 
-    # A convolution's own would leave the whitening out.
+    # `Conv2D`'s versions of these methods would leave the whitening out.
     save_own_variables = keras.Layer.save_own_variables
     load_own_variables = keras.Layer.load_own_variables
 

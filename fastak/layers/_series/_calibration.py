@@ -13,9 +13,9 @@ from fastak.layers._base import Layer, Shape, register
 from fastak.layers._series._dates import usable
 from fastak.layers._series._windows import FLAT_STEPS, constant, filled, known
 
-MAX_COUNT_MEAN = 40  # above it, a count's quantiles are those of any amount, rounded
-_MAX_COUNT = 160  # where the distribution is cut off; at that mean, a spread of 40 leaves 2% beyond
-_LEAST_RATIO = 0.1  # of a day to a usual one, below which the usual one cannot be told from it
+MAX_COUNT_MEAN = 40  # above this mean, a count's quantiles are ordinary ones, rounded
+_MAX_COUNT = 160  # the distribution's cut-off; a mean and a spread of 40 leave 2% beyond it
+_LEAST_RATIO = 0.1  # a day below this share of a usual day does not reveal the usual level
 
 
 @register
@@ -41,8 +41,8 @@ class CalibratedBands(Layer):
     Args:
         corrections: By step and level, in units of the quantiles' mean distance from the point.
         whole: The targets are counts, and so are their quantiles.
-        dispersions: By step, `a` and `b` of a negative binomial distribution whose mean `m` is
-            the point, and whose variance is `m * (1 + b + a * m)`. Small counts take its quantiles.
+        dispersions: By step, `a` and `b` of a negative binomial distribution whose mean `m` is the
+            point, and whose variance is `m * (1 + b + a * m)`. Small counts take its quantiles.
     """
 
     def __init__(
@@ -89,9 +89,10 @@ class YoungBands(Layer):
     The band of a series that has stopped changing is stretched to hold its value.
 
     Args:
-        bounds: Each kind of young series has fewer known rows than its bound, and the first none.
-        offsets: By kind, target and level. Those of the first kind are the quantiles themselves,
-            and the others are distances from a level, in units of its size plus `least`. The level
+        bounds: For each kind of young series, the bound that its number of known rows is below. The
+            first kind has no known rows.
+        offsets: By kind, target and level. The first kind's offsets are the quantiles themselves.
+            The others are distances from a base, in units of the base's size plus `least`. The base
             is the point or the mean of the rows, whichever makes the band wider.
         whole: The quantiles are whole numbers.
     """
@@ -137,7 +138,7 @@ class YoungBands(Layer):
 class PeakBands(Layer):
     """Widens the bands where a peak or a dip is forecast, from `[forecast, effects]`.
 
-    Its size is uncertain by a `share` of itself, independently of the other errors.
+    A peak's size is uncertain by a `share` of that size, independently of the other errors.
     """
 
     def __init__(
@@ -168,7 +169,7 @@ class PeakBands(Layer):
 
 
 def peak_spread(point: Any, effects: Any, relative: bool, share: float, far: int) -> Any:
-    """A share of the part of a forecast, (rows, steps, targets), that its dates' peaks make."""
+    """Return `share` of the size of the dates' peaks in a (rows, steps, targets) forecast."""
     _, steps, targets = point.shape
     sharp = usable(effects[:, -steps:], targets, 0, far)[..., 0]
     if relative:

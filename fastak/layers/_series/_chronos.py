@@ -25,21 +25,21 @@ from fastak.layers._series._windows import (
 )
 from fastak.layers._transformer import Block, PretrainedTransformer, attend, heads_of
 
-_ROTATION_BASE, _FLAT_SCALE = 10_000.0, 1e-5  # as it was trained
-_TELLING = 3.0  # standard errors between the targets with a number and without; a judgement
+_ROTATION_BASE, _FLAT_SCALE = 10_000.0, 1e-5  # as in the model's training
+_TELLING = 3.0  # untuned; standard errors between the targets where a column is set and blank
 
 
 @register
 class Chronos(PretrainedTransformer):
     """Forecasts of shape (rows, steps ahead, targets, outputs), from a dict of windows.
 
-    That has the `targets`, and may have covariates: `past_numbers` over the same steps, and
+    The dict has the `targets`, and may have covariates: `past_numbers` over the same steps, and
     `known_numbers` over the steps ahead too. `past_hashes` and `known_hashes` are categories. Time
     is read in patches, and the targets and covariates of a row attend to each other.
 
     Args:
-        span: The number of steps that its encoding of time was scaled by.
-        readout: From its own quantiles, in rising order, to the outputs.
+        span: The number of steps by which the pretrained encoding of time is scaled.
+        readout: The matrix from the model's quantiles, in rising order, to the outputs.
         blanks: A blank category is one like any other, and not a gap. A blank in a known column of
             numbers is 0 if that column marks events.
     """
@@ -78,7 +78,7 @@ class Chronos(PretrainedTransformer):
         return shapes | {"widening_norm": (depth, width)}
 
     def flops_of(self, steps: int, channels: int) -> float:
-        """For one row, whose window has so many steps, and so many targets and covariates."""
+        """Estimate the flops of one row of `steps` steps and `channels` targets and covariates."""
         tokens = channels * (math.ceil(steps / self.patch) + 1 + self._patches_ahead)
         squares = 8 if channels > 1 else 6
         return 2.0 * self.depth * tokens * self.width * (squares * self.width + 2 * self.hidden)
@@ -121,7 +121,7 @@ class Chronos(PretrainedTransformer):
         return math.ceil(self.ahead[-1] / self.patch)
 
     def _channels(self, inputs: Mapping[str, Any]) -> Any:
-        """The targets and the covariates side by side, over the window and whole patches ahead."""
+        """Join the targets and the covariates, over the window and whole patches ahead."""
         steps, found = inputs["targets"].shape[1], []
         for name in ("targets", *sorted(inputs.keys() - {"targets"})):
             x = inputs[name]
@@ -135,7 +135,7 @@ class Chronos(PretrainedTransformer):
         return ops.concatenate(found, axis=-1)
 
     def _encode(self, x: Any, bias: Any, channels: int) -> Any:
-        """From and to (rows * channels, tokens, width). `bias` rules out tokens of gaps alone."""
+        """Run the blocks on (rows * channels, tokens, width). `bias` masks all-gap tokens."""
         tokens, width, half = x.shape[1], self.width, self.width // self.heads // 2
         angles = np.arange(tokens)[:, None] * _ROTATION_BASE ** (-np.arange(half) / half)
         cosine, sine = constant(np.cos(angles)), constant(np.sin(angles))
@@ -158,7 +158,7 @@ class Chronos(PretrainedTransformer):
             y = attend(rotated(query), rotated(key), value, bias[:, None, None])
             x = x + ops.matmul(y, own["mixing_time"])
             y = self._normalise(x, own["attention_group_norm"])
-            if channels == 1:  # which attends to itself alone, and so needs only its value
+            if channels == 1:  # a lone channel attends only to itself, so needs only its value
                 y = ops.matmul(y, own["attention_group"][:, 2 * width :])
             else:
                 y = ops.matmul(swapped(y, channels, tokens), own["attention_group"])
@@ -184,7 +184,7 @@ class Chronos(PretrainedTransformer):
 
 @framework.integer_arithmetic
 def _mean_targets(hashes: Any, targets: Any, blanks: bool) -> Any:
-    """Each category as the mean of the first target over the window's steps that have it."""
+    """Encode each category as the first target's mean over the window's steps that have it."""
     categories, values = as_series(hashes), targets[..., 0]
     values = ops.reshape(ops.tile(values, (1, hashes.shape[-1])), (-1, 1, values.shape[1]))
     same = ops.cast(
@@ -198,7 +198,7 @@ def _mean_targets(hashes: Any, targets: Any, blanks: bool) -> Any:
 
 
 def _events(numbers: Any, targets: Any) -> Any:
-    """Fill with 0 each column that is mostly blank, if the first target differs where it is not."""
+    """Fill a mostly blank column's blanks with 0, if the first target differs where it is set."""
     series, (_, steps, _), columns = as_series(numbers), targets.shape, numbers.shape[-1]
     values = ops.reshape(ops.tile(targets[..., 0], (1, columns)), (-1, steps))
     given = known(series[:, :steps]) * known(values)

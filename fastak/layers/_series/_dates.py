@@ -1,4 +1,4 @@
-"""Takes the effects of dates out of a window and puts them into a forecast; and last year's."""
+"""Takes the effects of dates out of a window and into a forecast, and repeats last year."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from keras import ops
 from fastak.layers._base import Layer, Shape, register
 from fastak.layers._series._windows import as_series, as_windows, constant, filled, mean, with_gaps
 
-# Saved models depend on these, which are judgements.
-LEAST_FACTOR = 0.4  # a value that its date lowers to less says too little of the level
+# Untuned. Saved models depend on these constants.
+LEAST_FACTOR = 0.4  # a value that its date scales by less than this says too little of the level
 _MAX_GROWTH = 3.0  # as a logarithm
 _MAX_RATIO = 10.0  # of the recent level to last year's
 
@@ -22,13 +22,14 @@ _MAX_RATIO = 10.0  # of the recent level to last year's
 class WithoutDates(Layer):
     """From `[windows, effects]`, gives the `windows` as they would be on dates like the origin's.
 
-    A forecast of those is multiplied by the `factor`, and the `shift` is added. The effects are
-    (rows, the window's steps and all up to the last ahead, targets * channels), from `DateEffects`.
+    A forecast of the adjusted windows is multiplied by the `factor`, and the `shift` is added. The
+    effects come from `DateEffects`, as (rows, the window's steps and all up to the last ahead,
+    targets * channels).
 
     Args:
         relative: The effects are ratios, and not differences.
-        margin: The window's last so many steps must not use hindsight.
-        far: The last so many steps ahead have channels of their own.
+        margin: The number of steps at the window's end that must not use hindsight.
+        far: The number of final steps ahead that have separate channels.
     """
 
     def __init__(
@@ -89,7 +90,7 @@ class LastYear(Layer):
     """Repeats last year at the recent level, from `[windows, last_year, centre]`.
 
     `last_year` holds the values a year before the window's last steps, and before those ahead.
-    Where it has a gap, the forecast is the recent mean, or else `centre`.
+    Where `last_year` has a gap, the forecast is the recent mean, or else `centre`.
 
     Args:
         relative: The level is matched by a ratio, and not by a difference.

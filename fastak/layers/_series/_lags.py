@@ -21,7 +21,7 @@ from fastak.layers._series._windows import (
     typical_change,
 )
 
-# Saved models depend on these, which are judgements.
+# Untuned. Saved models depend on these constants.
 _LAGS = (1, 2, 3)
 _SPANS = (4, 8, 16, 32, 64)  # of recent means
 _CYCLES_BACK = (1, 2, 4, 1 << 20)  # of means at the phase of the step that is forecast
@@ -30,18 +30,18 @@ _MIN_UNIT = 0.05  # of the window's deviation
 
 @register
 class LagFeatures(Layer):
-    """A dict: `numbers` of shape (rows, steps * targets, features), in `unit`s from an `anchor`.
+    """Gives `numbers` of shape (rows, steps * targets, features), in `unit`s from an `anchor`.
 
     It takes `windows`, and `WindowScale`'s `centre`, `scale` and `level`. It may also take the
-    covariates `known` and `past` by step, `static` ones, and the `time` of the origin. With a
-    `guess` at the forecast, that is a feature, and is what the trees have to correct. With
-    `WithoutDates`' `factor` and `shift`, the anchor has those effects, and they are features, as
-    are the `holidays` and the forecast by `last_year`.
+    covariates `known` and `past` by step, `static` ones, and the `time` of the origin. A `guess` at
+    the forecast becomes a feature, and is what the trees have to correct. `WithoutDates`' `factor`
+    and `shift` are applied to the anchor, and become features. The `holidays` and the forecast by
+    `last_year` are features too.
 
     Args:
-        span: The anchor is the mean of so many last steps.
+        span: The number of final steps whose mean is the anchor.
         relative: The unit is the anchor itself, which suits counts, and not a typical change.
-        cycles: The lengths of the calendar's cycles, in days. `days` is that of a step.
+        cycles: The lengths of the calendar's cycles, in days. `days` is the length of a step.
     """
 
     def __init__(
@@ -114,7 +114,7 @@ class LagFeatures(Layer):
         return {name: keras.KerasTensor(shape, "float32") for name, shape in shapes.items()}
 
     def _covariates(self, inputs: Mapping[str, Any], lags: int) -> list[Any]:
-        """Each as (rows, steps or 1, features)."""
+        """Return the covariates' features, each as (rows, steps or 1, features)."""
         found = [inputs["static"]] if "static" in inputs else []
         for x in (inputs[name] for name in ("known", "past") if name in inputs):
             anchored = x[:, max(lags - self.span, 0) : lags]

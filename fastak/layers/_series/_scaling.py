@@ -15,14 +15,14 @@ from keras import ops
 
 from fastak.layers._base import Layer, Shape, register
 
-_FILLED = (1, 2, 4)  # a gap takes the value before it from up to their sum of steps away
-# Judgements: the fewest zeros before a launch, their greatest chance, and the fewest sales after.
+_FILLED = (1, 2, 4)  # a gap takes the last value before it, from up to sum(_FILLED) steps back
+# Untuned. A launch needs this many leading zeros, at most this likely, and this many sales after.
 _LAUNCH_ZEROS, _LAUNCH_CHANCE, _LAUNCH_SALES = 28, 1e-6, 5
 
 
 @register
 class Root(Layer):
-    """The square root, which evens out the noise of amounts, since that grows with their size."""
+    """Takes the square root, which evens out the noise of amounts: it grows with their size."""
 
     def call(self, windows: Any) -> Any:
         return ops.sqrt(ops.where(windows < 0, 0.0, windows))
@@ -33,7 +33,7 @@ class Root(Layer):
 
 @register
 class SinceLaunch(Layer):
-    """Turns the zeros that open a window into gaps, if they are too many for what sells after."""
+    """Turns a window's leading zeros into gaps, if the later sales make that run unlikely."""
 
     def call(self, windows: Any) -> Any:
         def count(flags: Any) -> Any:
@@ -53,10 +53,11 @@ class SinceLaunch(Layer):
 
 @register
 class WindowScale(Layer):
-    """Scales each window, and fills its gaps: short ones from before, and long ones with its mean.
+    """Scales each window, and fills short gaps with the last value and long ones with the mean.
 
-    It gives a dict: the `history`; where that is `known`; the `centre` and `scale` to undo it with;
-    and the `level`, three numbers a target on how the window compares with those of training.
+    It gives a dict: the scaled `history`; a mask of where it is `known`; the `centre` and `scale`
+    that undo the scaling; and the `level`, three numbers per target that compare the window with
+    the training windows.
 
     Args:
         mode: "global" uses the training rows' mean and deviation, "centre" the window's own mean,
@@ -128,7 +129,7 @@ class WindowScale(Layer):
 
 @register
 class Restore(Layer):
-    """Undoes `WindowScale` for `[forecast, centre, scale]`. Without quantiles, their axis goes.
+    """Undoes `WindowScale` for `[forecast, centre, scale]`, and drops a last axis of length 1.
 
     Args:
         rooted: Undo `Root` as well, which never gives less than 0.
@@ -152,7 +153,7 @@ class Restore(Layer):
 class Adjust(Layer):
     """Adds a network's change to a forecast, from `[forecast, change]`. Quantiles cannot cross.
 
-    The change shifts the whole, and scales the distance from each quantile to the next.
+    The change shifts the whole forecast, and scales the distance from each quantile to the next.
     """
 
     def call(self, inputs: Sequence[Any]) -> Any:
@@ -177,7 +178,7 @@ class Adjust(Layer):
 
 @register
 class Cycles(Layer):
-    """Where in each cycle of so many `days` a time falls, as three harmonics a cycle.
+    """Encodes a time's phase in each cycle, whose lengths are `days`, as three harmonics.
 
     It takes (rows, 1, 2): the days since 1970 and the second of the day.
     """
@@ -200,7 +201,7 @@ class Cycles(Layer):
 
 @register
 class OneHot(Layer):
-    """A flag for each of the first `sizes` of `Lookup`'s ids, column after column."""
+    """One-hot encodes `Lookup`'s ids, column after column, with `sizes` flags for the columns."""
 
     scales_inputs = True
 
@@ -231,6 +232,6 @@ def fill_gaps(x: Any, otherwise: Any) -> Any:
 
 
 def arcsinh(x: Any) -> Any:
-    """The inverse hyperbolic sine, for which LiteRT has no operation."""
+    """Compute the inverse hyperbolic sine, for which LiteRT has no operation."""
     size = ops.minimum(ops.abs(x), 1e18)
     return ops.sign(x) * ops.log(size + ops.sqrt(size * size + 1))

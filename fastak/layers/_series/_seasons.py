@@ -22,7 +22,7 @@ from fastak.layers._series._windows import (
 
 
 class Adjusted(NamedTuple):
-    """Series without their seasons. A forecast of them is multiplied, and then added to."""
+    """Series without their seasons, and the `factor` and `shift` that put them into a forecast."""
 
     series: Any
     factor: Any
@@ -30,7 +30,7 @@ class Adjusted(NamedTuple):
 
 
 def adjust(series: Any, seasons: Sequence[int], ahead: np.ndarray, memory: float) -> Adjusted:
-    """Classical decomposition: by ratios if a series is positive, and otherwise by differences.
+    """Remove seasons by classical decomposition: ratios for positive series, else differences.
 
     Each earlier cycle counts `memory` times as much as the one after it.
     """
@@ -52,10 +52,10 @@ def adjust(series: Any, seasons: Sequence[int], ahead: np.ndarray, memory: float
 
 
 def _profile(series: Any, season: int, memory: float) -> Any:
-    """Each phase's distance from the trend, shrunk by the share of it that noise explains.
+    """Estimate each phase's distance from the trend, shrunk by the share that noise explains.
 
-    That is James and Stein's estimator, as Miller and Williams (2003) use it for seasons. It takes
-    the place of a test, so a series without a season gets next to none.
+    This is James and Stein's estimator, as Miller and Williams (2003) use it for seasons. It
+    replaces a test for seasonality: a series without a season gets a profile near zero.
     """
     times = np.arange(1 - series.shape[1], 1)
     distances, phases = _detrended(series, season), constant(_phases(times, season))
@@ -73,7 +73,7 @@ def _profile(series: Any, season: int, memory: float) -> Any:
 
 
 def _detrended(series: Any, season: int) -> Any:
-    """Less a centred moving average. At either end, that goes on with the series' mean slope."""
+    """Subtract a centred moving average, extended at both ends by the series' mean slope."""
     steps, half = series.shape[1], season // 2
     places = np.arange(steps)
     slope = filled(mean(series[:, season:] - series[:, :-season])) / season

@@ -26,12 +26,12 @@ from fastak.layers._series._windows import (
     with_gaps,
 )
 
-# Saved models depend on all of these. The grid covers the usual range of each constant. The last
-# was chosen on the training parts of those M3 series that the benchmark leaves out.
+# Saved models depend on all of these. The grid covers the usual range of each constant.
+# `_TREND_PENALTY` was chosen on the training parts of the M3 series that the benchmark leaves out.
 _LEVELS = (0.02, 0.07, 0.14, 0.24, 0.36, 0.5, 0.66, 0.83, 1.0)
 _TRENDS = (0.0, 0.06, 0.25)  # as shares of the level's constant
 _DAMPINGS = (0.82, 0.92, 0.98)
-_STEPS = 128  # the last so many are smoothed; earlier ones have next to no weight
+_STEPS = 128  # only this many final steps are smoothed; earlier ones have next to no weight
 _TREND_PENALTY = 1.5  # in log likelihood
 
 
@@ -55,14 +55,14 @@ class _Fit(NamedTuple):
 
 
 def smoothing(series: Any, ahead: np.ndarray) -> Any:
-    """Forecasts by a level alone or with a damped trend, as (series, steps ahead)."""
+    """Forecast by a level alone or with a damped trend, as (series, steps ahead)."""
     fit = _fit(series, trends=True)
     reach = np.cumsum(fit.constants[:, 2:] ** np.arange(1, ahead.max() + 1), axis=1)[:, ahead - 1]
     return total(fit.shares * fit.level) + ops.matmul(fit.shares * fit.trend, constant(reach))
 
 
 def theta(series: Any, ahead: np.ndarray) -> Any:
-    """Forecasts by a level, and half the slope of a straight line (Hyndman and Billah, 2003)."""
+    """Forecast by a level, and half the slope of a straight line (Hyndman and Billah, 2003)."""
     series = series[:, -_STEPS:]
     fit, times = _fit(series, trends=False), with_gaps(constant(np.arange(series.shape[1])), series)
     times = times - mean(times)
@@ -74,7 +74,7 @@ def theta(series: Any, ahead: np.ndarray) -> Any:
 
 
 def intermittent(series: Any, rate: float) -> Any:
-    """The chance of a demand times its size, each smoothed (Teunter, Syntetos and Babai, 2011)."""
+    """Forecast a demand's smoothed chance times its size (Teunter, Syntetos and Babai, 2011)."""
     occurs = ops.where(ops.equal(filled(series), 0), 0.0, known(series))
     later = total(occurs) - ops.cumsum(occurs, axis=1)
     recency = constant((1 - rate) ** np.arange(series.shape[1])[::-1])
@@ -86,7 +86,7 @@ def _fit(series: Any, *, trends: bool) -> _Fit:
     series = series[:, -_STEPS:]
     steps, grid, unbroken = series.shape[1], _grid(series.shape[1], trends), carried(series)
     length, places = total(known(unbroken)), constant(np.arange(steps))
-    # The errors are of each series moved to the window's start, so that one filter serves all.
+    # Each series is moved to the window's start, so that one filter gives the errors of all.
     moved = ops.minimum(places + steps - length, steps - 1.0)
     counted = ops.where(places < length, at(known(series), moved), 0.0)
     first = at(unbroken, moved[:, :1])
@@ -94,7 +94,7 @@ def _fit(series: Any, *, trends: bool) -> _Fit:
     errors = ops.matmul(at(values, moved), constant(grid.errors))
     errors = ops.reshape(errors, (-1, len(grid.constants), steps)) * counted[:, None]
 
-    # Without trends the second basis is all zeros, a product with which LiteRT's converter spoils.
+    # Without trends the second basis is all zeros, and LiteRT's converter spoils such products.
     bases = grid.starts[: 1 + trends]
     along = [ops.sum(errors * constant(basis), axis=2) for basis in bases]
     lengths = [ops.matmul(counted, constant(basis.T**2)) * 1.0001 + 1e-6 for basis in bases]

@@ -9,11 +9,11 @@ from keras import ops
 
 from fastak.backend import framework
 
-FLAT_STEPS = 28  # without a change, after which a series counts as idle; a judgement
+FLAT_STEPS = 28  # untuned; a series counts as idle after this many steps without a change
 
 
 def as_series(windows: Any) -> Any:
-    """From (rows, steps, targets), with a row's targets one after another."""
+    """Reshape (rows, steps, targets) to (series, steps), a row's targets one after another."""
     return ops.reshape(ops.swapaxes(windows, 1, 2), (-1, windows.shape[1]))
 
 
@@ -26,7 +26,7 @@ def constant(array: Any) -> Any:
 
 
 def known(series: Any) -> Any:
-    """1 where there is a value, and 0 in a gap."""
+    """Return 1 where there is a value, and 0 in a gap."""
     return ops.where(ops.isnan(series), 0.0, ops.ones_like(series))
 
 
@@ -35,7 +35,7 @@ def filled(series: Any, otherwise: Any = 0.0) -> Any:
 
 
 def with_gaps(values: Any, series: Any) -> Any:
-    """`values`, with NaN where `series` has it. LiteRT would simplify `series * 0` away."""
+    """Return `values` with NaN where `series` has NaN. LiteRT would simplify `series * 0` away."""
     return ops.where(ops.isnan(series), series, values)
 
 
@@ -44,24 +44,24 @@ def total(x: Any) -> Any:
 
 
 def mean(series: Any, weights: Any = 1.0) -> Any:
-    """Of the known values, as (series, 1); NaN if there is none."""
+    """Average each series' known values, as (series, 1). A series with none gives NaN."""
     weights = known(series) * weights
     return ratio(total(filled(series) * weights), total(weights))
 
 
 def means(series: Any, weights: np.ndarray) -> Any:
-    """`mean` under each column of a (steps, count) matrix of weights."""
+    """Compute `mean` under each column of a (steps, count) matrix of weights."""
     matrix = constant(weights)
     return ratio(ops.matmul(filled(series), matrix), ops.matmul(known(series), matrix))
 
 
 def ratio(above: Any, below: Any) -> Any:
-    """NaN where `below`, which is never negative, is 0."""
+    """Divide `above` by the non-negative `below`, giving NaN where `below` is 0."""
     return ops.where(below > 0, above / ops.maximum(below, 1e-30), np.nan)
 
 
 def carried(series: Any) -> Any:
-    """With each gap filled by the last value before it, where there is one."""
+    """Fill each gap with the last value before it, where there is one."""
     for reach in (1 << n for n in range((series.shape[1] - 1).bit_length())):
         delayed = ops.pad(series[:, :-reach], ((0, 0), (reach, 0)), constant_values=np.nan)
         series = filled(series, delayed)
@@ -69,13 +69,13 @@ def carried(series: Any) -> Any:
 
 
 def at(series: Any, places: Any) -> Any:
-    """Each series' values at its own places, which are floats."""
+    """Gather each series' values at that series' `places`, which are given as floats."""
     first = ops.arange(ops.shape(series)[0], dtype="int32")[:, None] * series.shape[1]
     return framework.gather(ops.reshape(series, (-1,)), ops.cast(places, "int32") + first)
 
 
 def typical_change(series: Any, season: int, otherwise: Any) -> Any:
-    """The mean absolute change over a step or a season, whichever is less, as (series, 1)."""
+    """Return the mean absolute change over a step or a season, whichever is less: (series, 1)."""
     found = otherwise
     for lag in (n for n in dict.fromkeys((1, season)) if n < series.shape[1]):
         changes = ops.abs(series[:, lag:] - series[:, :-lag])
@@ -86,9 +86,9 @@ def typical_change(series: Any, season: int, otherwise: Any) -> Any:
 
 
 def are_flat(windows: np.ndarray) -> np.ndarray:
-    """Whether each of (rows, steps, targets) ends flat, as (rows, 1, targets).
+    """Check whether each series in (rows, steps, targets) ends flat, as (rows, 1, targets).
 
-    Such a series has mostly stopped or not begun, and its errors say nothing of the others'.
+    Such a series has usually stopped or not begun, and its errors say nothing of other series.
     """
     windows = windows[:, -FLAT_STEPS:]
     lowest, highest = (end.reduce(windows, axis=1, keepdims=True) for end in (np.fmin, np.fmax))

@@ -16,7 +16,7 @@ CALENDAR = ("time", "month", "day", "weekday", "hour", "day of the year")
 
 @register
 class Calendar(Layer):
-    """From (..., dates, 2), days since 1970 and seconds since midnight, to each's `CALENDAR`."""
+    """Maps (..., dates, 2), days since 1970 and seconds since midnight, to `CALENDAR` features."""
 
     @framework.integer_arithmetic
     def call(self, dates: Any) -> Any:
@@ -63,7 +63,7 @@ class Recentre(Layer):
 
 @register
 class RobustScale(Layer):
-    """Fills gaps with the median, scales by the quartiles, and bends what is beyond ±4 to ±8.
+    """Fills gaps with the median, scales by the quartiles, and squashes beyond ±4 to within ±8.
 
     Args:
         scale: False only fills the gaps.
@@ -155,6 +155,6 @@ def _finite(column: np.ndarray) -> np.ndarray:
 
 
 def _spread(column: np.ndarray) -> float:
-    """The standard deviation, as the quartiles tell it where they differ."""
+    """Estimate the standard deviation, from the quartiles if they differ."""
     low, high = np.quantile(column, [0.25, 0.75])
     return next((s for s in ((high - low) / 1.35, column.std()) if s > 1e-30), 1.0)

@@ -16,7 +16,7 @@ from fastak.layers._base import Layer, Shape, integers, register
 
 @register
 class ColumnEmbedding(Layer):
-    """A vector for each of `Lookup`'s ids, side by side. That of an unknown category is zero."""
+    """Embeds each of `Lookup`'s ids, side by side. An unknown category gets a vector of zeros."""
 
     looks_up = True
     scales_inputs = True
@@ -44,7 +44,7 @@ class ColumnEmbedding(Layer):
 
 @register
 class Members(Layer):
-    """Copies each row for `count` branches of an ensemble, each with its own scale for each feature.
+    """Copies each row for `count` branches, each with its own scale for each feature.
 
     The layers that follow are shared, and random signs are enough to make the branches differ
     (TabM: Gorishniy, Kotelnikov and Babenko, 2025).
@@ -69,8 +69,8 @@ class Members(Layer):
 class PeriodicEmbedding(Layer):
     """A vector for each number, from cosines of learned frequencies and phases, side by side.
 
-    It takes the numbers, and the same times the spread of the first frequencies. That spread can
-    then differ between the trials of one program.
+    It takes the numbers, and the numbers times the spread of the initial frequencies. That spread
+    can then differ between the trials of one program.
     """
 
     def __init__(self, frequencies: int, width: int, **kwargs: Any) -> None:
@@ -100,7 +100,7 @@ class PeriodicEmbedding(Layer):
 
 @register
 class LearnedScale(Layer):
-    """Multiplies each feature by a number of its own, which starts at 1."""
+    """Multiplies each feature by a learned scale, which starts at 1."""
 
     def build(self, input_shape: Shape) -> None:
         self.scales = self.add_weight((input_shape[-1],), "ones", name="scales")

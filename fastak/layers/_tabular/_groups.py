@@ -12,13 +12,13 @@ from keras import ops
 from fastak.backend import framework
 from fastak.layers._base import INT, Layer, Shape, integers, register
 
-_MIN_ROWS = 5  # the mean of fewer would nearly give their values away
+_MIN_ROWS = 5  # the mean of fewer rows would nearly give their values away
 _FARTHEST = 100.0  # in standard deviations
 
 
 @register
 class GroupMeans(Layer):
-    """Each group's mean of some standardised numbers, and then each row's distance from it.
+    """Each group's mean of some standardised numbers, and then each row's distance from the mean.
 
     A row holds its numbers, and then one of `Lookup`'s ids for each of `sizes`. The `count` columns
     with the most distinct values are taken. A small or unknown group gets the mean of all rows.

@@ -16,9 +16,9 @@ from keras import ops
 from fastak.backend import framework
 from fastak.layers._base import INT, Layer, Shape, integers, register
 
-CATEGORY_BYTES = 256  # how much of a category tells it from others
+CATEGORY_BYTES = 256  # only this many leading bytes tell categories apart
 EMPTY = (1 << 31) - 1  # above every hash: an unused place in a vocabulary
-_FEW = 32  # a vocabulary of up to so many keeps what it saw only once; a judgement
+_FEW = 32  # untuned; a vocabulary up to this size keeps the values that were seen only once
 _MODULUS = 46337
 _FACTORS = np.array(
     [[pow(b, k + 1, 32749) for k in range(CATEGORY_BYTES)] for b in (7919, 10007)], "int32"
@@ -48,7 +48,7 @@ class HashBytes(Layer):
 
 @register
 class Lookup(Layer):
-    """Numbers each column's hashes from 1, the most frequent first. One not learned gets 0.
+    """Numbers each column's hashes from 1, the most frequent first. An unknown hash gets 0.
 
     Args:
         sizes: The most entries in each column's vocabulary.
@@ -98,14 +98,14 @@ class TokenLookup(Lookup):
 
 
 def find(keys: Any, wanted: Any, starts: Any, ends: Any) -> tuple[Any, Any]:
-    """Binary search in the sorted `keys[start:end]`: a place, and whether `wanted` is there."""
+    """Binary-search the sorted `keys[start:end]`. Return a place, and whether `wanted` is there."""
     starts, last = np.asarray(starts, "int32"), np.asarray(ends, "int32") - 1
     first = ops.zeros_like(wanted) + integers(starts)
     return bisect(keys, wanted, first, last, int((last - starts).max()))
 
 
 def bisect(keys: Any, wanted: Any, place: Any, last: Any, farthest: int) -> tuple[Any, Any]:
-    """`find` from each `place` to its `last`, which is at most `farthest` beyond it."""
+    """Search as `find` does, from each `place` to its `last`, at most `farthest` beyond it."""
     levels = farthest.bit_length()
 
     def step(place: Any, level: Any) -> Any:
@@ -117,10 +117,10 @@ def bisect(keys: Any, wanted: Any, place: Any, last: Any, farthest: int) -> tupl
 
 
 def _vocabulary(hashes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Sorted keys and their ids, `size` of each."""
+    """Return the sorted keys and their ids, `size` of each."""
     distinct, counts = np.unique(hashes, return_counts=True)
     ranked = np.argsort(-counts, kind="stable")[:size]
-    if len(distinct) > _FEW:  # what was seen once teaches the model about what it has not seen
+    if len(distinct) > _FEW:  # values seen once get id 0, and so train it for unseen values
         ranked = ranked[counts[ranked] > 1]
     keys, ids = np.full(size, EMPTY), np.zeros(size, "int64")
     keys[: len(ranked)], ids[: len(ranked)] = distinct[np.sort(ranked)], np.argsort(ranked) + 1

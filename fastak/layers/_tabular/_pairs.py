@@ -12,9 +12,9 @@ from fastak.layers._base import INT, Layer, Shape, integers, register
 
 # On the tables used for tuning, pairs down to a correlation of 0.3 added nothing.
 _MIN_CORRELATION = 0.5
-# These are judgements.
-_MAX_CORRELATION = 0.9999  # above it one is a copy, and the difference only rounding
-_MIN_VALUES = 11  # a column with fewer takes few splits to tell apart anyway
+# Untuned.
+_MAX_CORRELATION = 0.9999  # above this, one column is a copy and the difference is only rounding
+_MIN_VALUES = 11  # a column with fewer values takes few splits to tell apart anyway
 _FARTHEST = 100.0  # in standard deviations
 
 
@@ -27,7 +27,7 @@ class ColumnPairs(Layer):
     Where too few pairs are correlated, the other outputs are 0.
     """
 
-    adapt_rows = 5000  # which pin a correlation down to about 0.01
+    adapt_rows = 5000  # enough to pin a correlation down to about 0.01
 
     def __init__(self, count: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -36,7 +36,7 @@ class ColumnPairs(Layer):
     def build(self, input_shape: Shape) -> None:
         shape = (2 * self.count,)  # each pair's first column, and then each one's second
         self.columns = self.add_weight(shape, "zeros", INT, trainable=False, name="columns")
-        # It is added before the logarithm, and is 0 for a column that takes none.
+        # The shift is added before the logarithm, and is 0 for a column that takes no logarithm.
         self.shift = self.add_weight(shape, "zeros", trainable=False, name="shift")
         self.centre = self.add_weight(shape, "zeros", trainable=False, name="centre")
         self.scale = self.add_weight(shape, "zeros", trainable=False, name="scale")

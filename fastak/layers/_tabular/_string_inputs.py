@@ -1,4 +1,4 @@
-"""From a table's cells as they come, strings included, to what a model takes. TensorFlow only."""
+"""Turns a table's raw cells, strings included, into a model's inputs. TensorFlow only."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ class Narrow(Layer):
         largest = float(np.finfo("float32").max)
         nearest = ops.cast(ops.clip(numbers, -largest, largest), "float32")
         gap = ops.not_equal(numbers, numbers)
-        for marker in self.markers:  # a float32 column holds the float32 nearest to it
+        for marker in self.markers:  # a float32 column holds the marker's nearest float32
             for form in (np.float64(marker), np.float64(np.float32(marker))):
                 gap = gap | ops.equal(numbers, ops.convert_to_tensor(form, "float64"))
         if not self.wide:

@@ -37,9 +37,9 @@ class Positions(Layer):
 class SelfAttention(ExplicitMask):
     """Attention among the `present` steps, from each step's query, key and value side by side.
 
-    It is two matrix products, where Keras's own layer may call cuDNN and has no way back from that.
-    It does not share the pretrained transformers' code, with which XLA fails to compile a training
-    step of this size for an H100.
+    It uses two matrix products, because Keras's layer may call cuDNN and cannot fall back. It does
+    not share the pretrained transformers' code, with which XLA fails to compile a training step of
+    this size for an H100.
     """
 
     def __init__(self, heads: int, **kwargs: Any) -> None:

@@ -28,7 +28,7 @@ class TextEncoder(PretrainedTransformer):
         opening: The ids before each window's pieces. `closing` is the one after them.
         relative: Attention has a bias for each pair of places, as in MPNet.
         pooling: "mean", or "first" for the output of each window's first id.
-        typical: The pieces of a typical text, which only the estimate of its cost uses.
+        typical: The number of pieces in a typical text. Only the estimate of the cost uses it.
     """
 
     _fixed = ("pieces", "offsets")
@@ -66,7 +66,7 @@ class TextEncoder(PretrainedTransformer):
 
     @property
     def row_flops(self) -> float:
-        """Of a typical text."""
+        """The flops for a typical text."""
         return self._flops(self.typical + len(self.opening) + 1, self.window)
 
     def compute_output_spec(self, ids: Any) -> Any:
@@ -95,7 +95,7 @@ class TextEncoder(PretrainedTransformer):
         return unit_rows(ops.sum(ops.reshape(x, (rows, -1, self.width)), axis=1))
 
     def _windows(self, ids: Any) -> tuple[Any, Any, Any]:
-        """A row for each window: its ids, which of those are there, and which count in the mean."""
+        """Split ids into windows, one a row. Return their ids, presence mask and pooling mask."""
         (rows, length), opened = ops.shape(ids), len(self.opening)
         most = self.window - opened - 1
         size = min(length, most) if isinstance(length, int) else ops.minimum(length, most)

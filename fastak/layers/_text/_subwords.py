@@ -1,6 +1,6 @@
 """The tokenisers of pretrained text encoders, as integer arithmetic on UTF-8 bytes.
 
-No step of theirs depends on the text, so they compile, and export to every format. They
+Their control flow does not depend on the text, so they compile, and export to every format. They
 find the piece that would start at every character, and then follow those pieces from the first.
 """
 
@@ -21,9 +21,9 @@ from fastak.layers._text._tokens import code_points, collect, count_marks
 PADDING = -1  # in place of an id
 _WORD_START = 0x2581  # what SentencePiece writes for the space before a word
 _SPACE = 0x20
-_MAX_WORD = 100  # characters; WordPiece takes a longer word for unknown
+_MAX_WORD = 100  # characters; WordPiece treats a longer word as unknown
 _MAX_RUN = 32  # pieces in a row that `Unigram` weighs against each other
-_IMPOSSIBLE = -(1 << 29)  # a score, of which two still add up within int32
+_IMPOSSIBLE = -(1 << 29)  # a score so low that it is never chosen, yet two add up within int32
 
 
 class _Subwords(Layer):
@@ -37,13 +37,13 @@ class _Subwords(Layer):
       that leads to it, where its sorted children begin, and the id of the piece that ends there.
 
     Args:
-        characters: How many of a text are read.
+        characters: The number of a text's characters that are read.
         unknown: The id of what the vocabulary cannot spell.
         fan_outs: For each level of the trie, the most children of a node.
-        shapes: Of the weights, by their names.
+        shapes: The shapes of the weights, by name.
     """
 
-    _growth: ClassVar[int]  # the room for a text that normalising makes longer
+    _growth: ClassVar[int]  # the factor by which normalising may lengthen a text
     avoids_xla = True
 
     def __init__(
@@ -79,7 +79,7 @@ class _Subwords(Layer):
         return collect(ids - PADDING, count_marks(ids >= 0), self.length) + PADDING
 
     def _split(self, points: Any) -> Any:
-        """The ids in their order, with `PADDING` anywhere between them."""
+        """Return the pieces' ids in order, with `PADDING` anywhere between them."""
         raise NotImplementedError
 
     def _normalised(self, points: Any) -> Any:
@@ -91,9 +91,9 @@ class _Subwords(Layer):
         return collect(spelled, count_marks(spelled > 0), self.characters * self._growth)
 
     def _matches(self, points: Any, starts: Any, root: Any) -> list[Any]:
-        """For each length from 1, the piece of that length at each character, or `PADDING`.
+        """Return, for each length from 1, the piece that starts at each character or `PADDING`.
 
-        No piece reaches into the next of the words, which begin at `starts`.
+        No piece reaches into the next word. Words begin at `starts`.
         """
         symbols, children, pieces = map(integers, (self.symbols, self.children, self.pieces))
         node, found, inner = root, [], ops.where(starts, 0, points)
@@ -168,7 +168,7 @@ class Unigram(_Subwords):
 
 
 def _are_spanned(matches: Sequence[Any]) -> Any:
-    """Whether each character is in a piece that starts before it."""
+    """Check whether each character is inside a piece that starts before it."""
     reaching = spanned = matches[-1] < PADDING
     for distance in reversed(range(1, len(matches))):
         reaching = reaching | (matches[distance] >= 0)
@@ -177,10 +177,10 @@ def _are_spanned(matches: Sequence[Any]) -> Any:
 
 
 def _best_sizes(scores: Any, spanned: Any) -> Any:
-    """For each character, the size less 1 of the first piece of the best split from there on.
+    """Find for each character the size, less 1, of the first piece of the best split from there.
 
     Every split breaks before a character that is not `spanned`, so the sums start afresh there.
-    Each round lets them look one piece further.
+    Each round lets the sums look one piece further.
     """
     _, length, sizes = scores.shape
     ends = np.minimum(np.arange(length)[:, None] + np.arange(1, sizes + 1), length - 1)
@@ -192,14 +192,14 @@ def _best_sizes(scores: Any, spanned: Any) -> Any:
     def further(best: Any, _: Any) -> Any:
         return ops.where(spanned, ops.max(totals(best), axis=1), 0)
 
-    # Written out one after another, XLA on a CPU does not get through the rounds in minutes.
+    # With the rounds unrolled, XLA on a CPU does not get through them in minutes.
     rounds = {"round": integers(np.arange(1, _MAX_RUN))}
     best = framework.in_turn(further, ops.cast(spanned, "int32") * (_IMPOSSIBLE // 2), rounds)
     return ops.transpose(ops.argmax(totals(best), axis=1))
 
 
 def _followed(ids: Any, sizes: Any) -> Any:
-    """The ids that are met by starting at the first character, and going on by each one's size."""
+    """Collect the ids met by starting at the first character and stepping by each piece's size."""
     length = ids.shape[1]
     after = ops.minimum(_places(ids) + sizes, length)
     after = ops.pad(after, ((0, 0), (0, 1)), constant_values=length)
@@ -222,7 +222,7 @@ def _behind(flags: Any) -> Any:
 
 
 def _along(x: Any, places: Any) -> Any:
-    """Each row's values at that row's places."""
+    """Gather each row's values at that row's places."""
     first = ops.arange(ops.shape(x)[0], dtype="int32")[:, None] * x.shape[1]
     return framework.gather(ops.reshape(x, (-1,)), places + first)
 

@@ -33,7 +33,7 @@ _CAPITALS: dict[int, Ranges] = {
 # Where capital and small letters alternate, from a capital.
 _PAIRED: Ranges = ((0x100, 0x12F), (0x139, 0x148), (0x14A, 0x177), (0x179, 0x17E), (0x1EA0, 0x1EFF))
 _TABLED = 0x3001
-_WORD = 32  # how many of a word's characters tell it from others
+_WORD = 32  # only this many leading characters tell words apart
 
 
 class _Numbers(Layer):
@@ -134,7 +134,7 @@ class TfIdf(Layer):
 
 
 def code_points(strings: Any, length: int) -> Any:
-    """The first so many of each row of UTF-8 bytes."""
+    """Decode the first `length` code points of each row of UTF-8 bytes."""
     x = ops.cast(strings[:, : 4 * length], "int32")
     padded = ops.pad(x, ((0, 0), (0, 3))) % 64
     two = x % 32 * 64 + padded[:, 1:-2]
@@ -146,14 +146,14 @@ def code_points(strings: Any, length: int) -> Any:
 
 
 def ids_once(ids: np.ndarray) -> np.ndarray:
-    """Each row sorted, with its repeats turned into padding."""
+    """Sort each row, and turn its repeats into padding."""
     ordered = np.sort(ids, axis=1)
     ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = 0
     return ordered
 
 
 def rarity(counts: np.ndarray, rows: int) -> np.ndarray:
-    """The inverse document frequency, smoothed."""
+    """Compute the smoothed inverse document frequency."""
     return (1 + np.log((1 + rows) / (1 + counts))).astype("float32")
 
 
@@ -163,7 +163,7 @@ def unit_rows(x: Any) -> Any:
 
 @functools.cache
 def _shifts() -> np.ndarray:
-    """What to add to each code point up to `_TABLED`, and to all beyond it."""
+    """Build the table of offsets that normalise code points. The last entry serves all beyond."""
     table = np.zeros(_TABLED + 1, "int16")
     for distance, capitals in _CAPITALS.items():
         for low, high in capitals:
@@ -177,7 +177,7 @@ def _shifts() -> np.ndarray:
 
 @functools.cache
 def _joiners() -> np.ndarray:
-    """Whether each code point up to `_TABLED` is part of a word with its neighbours."""
+    """Build the table of which code points up to `_TABLED` form words with their neighbours."""
     table = np.arange(_TABLED + 1) > 0x20
     for low, high in LONERS:
         table[low : high + 1] = False
@@ -185,12 +185,12 @@ def _joiners() -> np.ndarray:
 
 
 def count_marks(marks: Any) -> Any:
-    """For each place, the number from 0 of the last mark up to it."""
+    """Return for each place the number, counted from 0, of the last mark up to that place."""
     return ops.maximum(ops.cumsum(ops.cast(marks, "int32"), axis=1) - 1, 0)
 
 
 def collect(values: Any, slots: Any, length: int) -> Any:
-    """Sums each row's values by slot. Those of slots from `length` on are left out."""
+    """Sum each row's values by slot, leaving out slots from `length` on."""
     rows = ops.shape(values)[0]
     flat = ops.arange(rows, dtype="int32")[:, None] * length + ops.minimum(slots, length - 1)
     kept = ops.reshape(ops.where(slots < length, values, 0), (-1,))
