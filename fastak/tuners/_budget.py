@@ -1,4 +1,4 @@
-"""How much a search may spend, and how much of that is left."""
+"""The time and trials that a search may spend, and what is left of them."""
 
 from __future__ import annotations
 
@@ -10,21 +10,21 @@ from fastak._records import Trial
 from fastak.tuners._history import gain_over_baseline, uninterrupted
 
 _DEFAULT_SECONDS = 290.0  # with room to spare under the promised 300
-# With neither limit set, the search ends after this many trials in a row, for each lane, that have
-# not lowered the best loss by this share of its gain over the baseline. Both are judgements.
+# Untuned. With neither limit set, the search ends after `_PATIENCE` trials in a row, for each lane,
+# that have not lowered the best loss by `_MIN_GAIN` of its gain over the baseline.
 _PATIENCE = 8
 _MIN_GAIN = 0.002
 
 
 class Budget:
-    """A search's time and trials. The clock starts when this is made.
+    """A search's limits on time and trials. The clock starts when the budget is created.
 
     Attributes:
-        seconds: For the whole `fit`. Infinite if only trials are counted; nothing is then decided
-            by the clock, so that a seed repeats the search.
+        seconds: The limit for the whole `fit`. Infinite if only trials are counted; nothing is
+            then decided by the clock, so that a seed repeats the search.
         resumed_seconds: Seconds that earlier calls spent on the same search.
-        reserved: Seconds kept back for what follows the trials.
-        merging: Further seconds for that, which depend on the trials so far.
+        reserved: Seconds kept back for the work after the trials, such as blending and saving.
+        merging: Further seconds kept back to merge folds, estimated from the trials so far.
     """
 
     def __init__(self, time_limit: float | None, max_trials: int | None) -> None:
@@ -38,19 +38,19 @@ class Budget:
         self.resumed_seconds = self.reserved = self.merging = self._aside = 0.0
 
     def set_aside(self, share: float) -> float:
-        """Keep a share of the time for work after the search. Returns its seconds."""
+        """Reserve a share of the time limit for work after the search, and return its seconds."""
         if not self.has_time_limit:
             return math.inf
         self._aside += share * self.seconds
         return share * self.seconds
 
     def exclude(self, seconds: float) -> None:
-        """Leave out of the count some of the time that has passed."""
+        """Exclude some elapsed seconds from the time spent."""
         self._start += seconds
 
     @property
     def elapsed(self) -> float:
-        """In this call."""
+        """The seconds spent in this call, without those of earlier calls."""
         return _clock.now() - self._start
 
     @property
@@ -68,7 +68,7 @@ class Budget:
 
     @property
     def max_trial_seconds(self) -> float:
-        """The most that the next trial may be expected to take, in `CostModel`'s seconds."""
+        """The longest expected duration that the next trial may have, by the `CostModel`."""
         return (
             self.left
             if self.has_time_limit

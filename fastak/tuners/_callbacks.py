@@ -1,4 +1,4 @@
-"""What a search tells whoever is watching."""
+"""The events that a search reports to its observer."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class SearchCallback:
         pass
 
     def on_photo_decoded(self, done: int, files: int) -> None:
-        """Called before the search has started."""
+        """Report progress in decoding image files, before the search has started."""
 
     def on_message(self, message: str) -> None:
         pass
@@ -24,7 +24,7 @@ class SearchCallback:
     def on_progress(
         self, title: str, folds: int, done: float, planned: float, unit: str = "epochs"
     ) -> None:
-        """Called after each execution on the device, with the epochs of all folds together."""
+        """Report progress after each call to the device, with epochs summed over the folds."""
 
     def on_trial_end(self, trial: Trial) -> None:
         pass

@@ -1,4 +1,4 @@
-"""Tells what a candidate will cost before it runs."""
+"""Predicts a candidate's training time before it runs."""
 
 from __future__ import annotations
 
@@ -17,34 +17,34 @@ from fastak.tuners._history import TrialHistory
 
 @dataclass(frozen=True)
 class _Device:
-    rate: float  # of `CandidateInfo.flops`, a second
-    step: float  # seconds on top of that, for each step
+    rate: float  # flops a second, as `CandidateInfo.flops` counts them
+    step: float  # seconds of overhead for each step
     layer: float  # seconds to build and compile one layer
     efficiency: float  # `rate`, as a share of the measured rate of large matrix products
 
 
-# Where estimates start. The first is about two CPU cores. The second is a guess at a modest GPU,
-# which only timed searches correct, with an H100's time to compile generic kernels. airbench
+# Initial estimates. `_CPU` is about two cores. `_GPU` is a guess at a modest GPU, which only timed
+# searches correct, with an H100's time to compile generic kernels. For `efficiency`: airbench
 # reaches a third of an A100's rate.
 _CPU = _Device(rate=120e9, step=4e-4, layer=0.06, efficiency=0.75)
 _GPU = _Device(rate=3e12, step=5e-4, layer=0.13, efficiency=0.25)
-# A larger network runs nearer to the hardware's peak: its time grows by this power. A judgement.
+# Untuned. A larger network runs nearer to the hardware's peak, so time grows by this power of size.
 _ECONOMY = 0.85
-_EPOCH_SECONDS = 5e-3  # for scoring and the checkpoint; a judgement
-# Folds are stacked if one's arithmetic takes at most so many times a step's overhead. On two cores,
-# five table networks of 128 units are 2 to 3 times as quick in a stack; at 256 units it gains none.
+_EPOCH_SECONDS = 5e-3  # untuned; for scoring and the checkpoint
+# Folds are stacked if one fold's compute is at most this multiple of a step's overhead. On two
+# cores, five table networks of 128 units are 2 to 3 times as quick stacked; 256 units gain nothing.
 _STACKING_PAYS = 3
-_MAX_WIDTH = 256  # a judgement, which bounds the trials that one fault or kill loses
+_MAX_WIDTH = 256  # untuned; it bounds the trials that one fault or kill loses
 # An instance's bytes on the device: for each parameter, the weight, its gradient, average and two
 # moments, in the step and in two snapshots; and activations, at 16 inputs a unit or more.
 _BYTES_PER_PARAMETER, _BYTES_PER_FLOP = 52, 1 / 12
 
 
 class CostModel:
-    """Predicts seconds: flops at the device's rate, corrected by the nearest timed trial.
+    """Predicts seconds from flops at the device's rate, corrected by the most similar timed trial.
 
     Without `measured` the rate is assumed and not corrected, so every run has the same estimates.
-    `cache_status` is that of the trainer that the next request would go to.
+    `cache_status` returns the cache status of the trainer that the next request would go to.
     """
 
     def __init__(
@@ -64,9 +64,10 @@ class CostModel:
         return self._device.rate
 
     def width(self, candidate: CandidateInfo, *, in_cohorts: bool) -> int:
-        """How many instances to stack. A program has one width, so a lone trial pays for all of it.
+        """Choose how many instances to stack.
 
-        So places beyond one trial's folds are added only while they cost less than the overhead.
+        A program has one width, so even a lone trial pays for the whole stack. The stack is thus
+        widened beyond one trial's folds only while compute per step stays below a step's overhead.
         """
         folds, batch = len(self._problem.dataset.folds), self._problem.batch_size
         if not candidate.can_stack or not (in_cohorts or folds > 1):
@@ -89,7 +90,7 @@ class CostModel:
         return max(self.width(candidate, in_cohorts=True) // len(self._problem.dataset.folds), 1)
 
     def cohort(self, candidate: CandidateInfo, epochs: float, trials: int) -> float:
-        """Seconds for so many trials of the candidate's program, as they are halved."""
+        """Estimate the seconds for a cohort of `trials` trials that is halved at each rung."""
         folds, width = len(self._problem.dataset.folds), self.width(candidate, in_cohorts=True)
         return self.seconds(candidate, epochs * cohort_work(trials, folds, width))
 
@@ -101,7 +102,7 @@ class CostModel:
         return (seconds - self._before(candidate)) / self.epoch(candidate)
 
     def epoch(self, candidate: CandidateInfo) -> float:
-        """Seconds for one epoch on every fold."""
+        """Estimate the seconds for one epoch on every fold."""
         seconds = self._assumed_epoch(candidate.flops)
         timed = [trial for trial in reversed(self._timed) if trial.row_seconds]
         others = [t for t in timed if not (t.gradient_free or candidate.gradient_free)]
@@ -126,7 +127,7 @@ class CostModel:
         return candidate.layers * (statistics.median(own) if own else slowest)
 
     def frozen(self, candidate: CandidateInfo, *, afresh: bool = False) -> float:
-        """Seconds for those of its frozen features that are still to be computed."""
+        """Estimate the seconds to compute the uncached frozen features, or all with `afresh`."""
         ready, dataset = self._cache_status(), self._problem.dataset
         flops = sum(part.flops * rows_for(part, dataset) for part in candidate.frozen)
         if not self._measured:

@@ -15,17 +15,17 @@ from fastak.tuners._merging import delivered_parameters
 from fastak.tuners._state import SearchState
 from fastak.tuners._weights import blend_weights
 
-# These are all judgements, which trade a blend's gain against its noise and its cost.
-MIN_ROWS = 40  # half choose, and half check
-_MAX_NUMBERS = 100_000  # in the predictions that choose
-# Each member is a model a fold, and all of them run in every `predict`.
+# All are untuned. They trade a blend's gain against its noise and its cost.
+MIN_ROWS = 40  # half choose the weights, and half check the blend
+_MAX_NUMBERS = 100_000  # values in the predictions that choose the weights
+# Each member has one model for each fold, and all of them run in every `predict`.
 _MAX_MEMBERS, _MAX_CROSS_VALIDATED_MEMBERS = 5, 3
-# Where the loss ranks the trials, a blend is refused only if it trails the best trial by so many
-# standard errors, which are taken over parts of the checking rows. That trial was chosen with those
-# rows too, so asking a blend to beat it there cost 0.8% of the test error on 14 learning tables.
+# When trials are ranked by loss, a blend is refused only if it trails the best trial by `_DOUBT`
+# standard errors, taken over `_PARTS` parts of the checking rows. Those rows also helped to choose
+# the best trial, so requiring a win there cost 0.8% of the test error on 14 learning tables.
 _DOUBT, _PARTS = 2.0, 10
-# A member has to gain more than the noise if it adds so many parameters, and this share of the
-# others'. So many take trees or a network about 3 µs a row on two cores.
+# A member must gain more than the noise if its parameters exceed `_COSTLY` and `_COSTLY_SHARE` of
+# the other members'. `_COSTLY` parameters take trees or a network about 3 µs a row on two cores.
 _COSTLY, _COSTLY_SHARE = 100_000, 0.25
 
 Shares = Mapping[str, float]  # by the trial's name; they add up to 1
@@ -34,9 +34,9 @@ Shares = Mapping[str, float]  # by the trial's name; they add up to 1
 def blend(
     state: SearchState, ranked: Sequence[Trial], refit_seconds: float = math.inf
 ) -> tuple[Trial, dict[str, float]] | None:
-    """Find a blend: its leaderboard row and members' weights, if it holds up on rows kept aside.
+    """Return a blend's leaderboard row and weights, or None if none holds up on held-out rows.
 
-    Training all of its members again has to fit in `refit_seconds`.
+    Retraining all of the blend's members has to fit in `refit_seconds`.
     """
     history, dataset, scorer = state.history, state.problem.dataset, state.problem.scorer
     pool = {t.name: t for t in ranked if t.name in history.models}
@@ -98,14 +98,14 @@ def blend(
         )
 
     def passes(shares: Shares) -> bool:
-        """Whether a blend holds up on the checking rows."""
+        """Check whether a blend holds up against the best trial on the checking rows."""
         if ordered or scorer.objective not in ("loss", SCALED_LOSS):
             return rank(shares, checking) < rank(alone, checking)
         lag, noise = behind(shares, alone, checking)
         return lag <= _DOUBT * noise
 
     def behind(shares: Shares, rival: Shares, rows: np.ndarray) -> tuple[float, float]:
-        """Return by how much a blend trails a rival, and the standard error of that."""
+        """Return the mean by which a blend trails a rival, and that mean's standard error."""
         lags = [rank(shares, own)[0] - rank(rival, own)[0] for own in np.array_split(rows, _PARTS)]
         return float(np.mean(lags)), float(np.std(lags, ddof=1)) / math.sqrt(_PARTS)
 
@@ -120,7 +120,7 @@ def blend(
                     shares = rest if lag <= noise else shares
         return shares
 
-    # The halves tell whether blending is safe. Its weights are then better chosen on both.
+    # The two halves show whether blending is safe. The final weights are chosen on all rows.
     shares = alone = {best: 1.0}
     if is_enough and passes(chosen_on(choosing)):
         shares = dict(min(alone, chosen_on(everything), key=lambda s: rank(s, everything)))
@@ -138,14 +138,14 @@ def blend(
 
 
 def _without(state: SearchState, pool: Mapping[str, Trial], shares: Shares, name: str) -> Shares:
-    """Return a blend without one member, and without those that share its frozen backbones."""
+    """Return a blend without one member and any others that share its frozen backbones."""
     backbones = _backbones(state, pool[name]).keys()
     rest = [n for n in shares if n != name and backbones.isdisjoint(_backbones(state, pool[n]))]
     return {n: shares[n] / sum(map(shares.__getitem__, rest)) for n in rest}
 
 
 def _parameters(state: SearchState, trials: Sequence[Trial]) -> float:
-    """Count what these trials would deliver together. A frozen backbone counts once."""
+    """Count the parameters that these trials deliver together. A shared backbone counts once."""
     backbones = [_backbones(state, trial) for trial in trials]
     own = sum(delivered_parameters(state, trial) for trial in trials)
     distinct = {name: size for sizes in backbones for name, size in sizes.items()}
@@ -157,7 +157,7 @@ def _backbones(state: SearchState, trial: Trial) -> dict[str, int]:
 
 
 def blend_row(state: SearchState, shares: Shares, scores: dict[str, float]) -> Trial:
-    """The leaderboard's row for a blend."""
+    """Build the leaderboard's row for a blend."""
     return Trial(
         BLEND,
         Status.COMPLETED,

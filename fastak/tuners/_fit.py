@@ -23,7 +23,7 @@ from fastak.tuners.executors._base import Executor
 from fastak.tuners.storage._folder import SearchStorage
 from fastak.tuners.strategies._base import Tuner
 
-_BLEND_SECONDS, _SAVE_SECONDS = 0.2, 1.0  # kept back from a time limit; judgements, for a CPU
+_BLEND_SECONDS, _SAVE_SECONDS = 0.2, 1.0  # untuned, for a CPU; kept back from a time limit
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Outcome(NamedTuple):
     """What a search has found."""
 
     rows: list[Trial]  # the leaderboard's, best first
-    members: list[Member]  # of the first
-    predictions: list[np.ndarray]  # of their blend for the validation rows, for each head
-    calibration: list[Any]  # from those
+    members: list[Member]  # of the model in the first row
+    predictions: list[np.ndarray]  # the blend's validation predictions, one array a head
+    calibration: list[Any]  # fitted on `predictions`
     others: list[Member]  # the other trials that were kept
 
 
@@ -105,9 +105,9 @@ def retrain(
     budget: Budget,
     reporter: SearchCallback,
 ) -> tuple[list[Member], list[np.ndarray], list[Any]]:
-    """Train the members on all rows, and before that on the folds if those score any.
+    """Retrain the members on all rows, and first on the folds if these have validation rows.
 
-    Returns them, their predictions for the scored rows, and the calibration that follows.
+    Returns the new members, their predictions for the scored rows, and the new calibration.
     """
     state = SearchState(executor, TrialHistory(executor.problem.scorer.rank), budget)
     dataset, predictions = state.problem.dataset, []

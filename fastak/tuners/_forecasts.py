@@ -12,16 +12,16 @@ from fastak._records import Trial
 from fastak.layers import unpack_targets
 from fastak.tuners._state import SearchState
 
-# These are judgements. In standard errors of a score: how far a family may trail and still join an
-# even blend, and how far that blend may trail the chosen one and still be delivered.
+# Untuned. In standard errors of a score: how far a family may trail and still join an equal-weight
+# blend, and how far that blend may trail the fitted blend and still be delivered.
 _JOINING, _PREFERENCE = 1.0, 0.3
-# The share of the values on which two forecasts differ most, the fewest that tell, and how many
-# times the other's error a forecast may have there.
+# Two forecasts are compared on the values where they differ most: the share of such values, their
+# minimum count, and the largest allowed ratio of the two forecasts' errors there.
 _DISPUTED, _MIN_DISPUTED, _MAX_MISS = 0.03, 8, 2.0
 
 
 def with_a_trial_first(state: SearchState, rows: list[Trial]) -> list[Trial]:
-    """Put the best trial ahead of the baselines, if it knows dates and they lead only by chance."""
+    """Put the best trial first if the data has dates and a baseline leads only within the noise."""
     dataset, name = state.problem.dataset, state.problem.scorer.objective
     trial = next((t for t in rows if not t.is_baseline and t.name in state.history.models), None)
     if trial is None or not getattr(dataset.specs.inputs[0], "dates", None):
@@ -32,9 +32,9 @@ def with_a_trial_first(state: SearchState, rows: list[Trial]) -> list[Trial]:
 
 
 def miss_peaks(state: SearchState, names: Sequence[str], targets: np.ndarray) -> set[str]:
-    """Name the trials that are far worse than a better one, just where the two differ most.
+    """Return the trials that are far worse than the best where their forecasts differ most from it.
 
-    They miss a peak that it sees, and would dilute it in a blend. `names` are best first.
+    They miss a peak that the best trial sees, and would dilute a blend. `names` are best first.
     """
     spec: Any = state.problem.dataset.specs.targets[0]
     actual, scale, _ = unpack_targets(targets)
@@ -57,10 +57,10 @@ def even_shares(
     independent_rows: int,
     most: int,
 ) -> dict[str, float]:
-    """Give equal shares to one trial of each family that may be best; none if `chosen` is better.
+    """Return equal weights for one trial of each competitive family; none if `chosen` is better.
 
     Weights that are fitted on a few origins lose to equal ones (Smith and Wallis, 2009). For the
-    same reason, a later trial stands for its family only if it is clearly ahead of the earlier.
+    same reason, a later trial represents its family only if it clearly beats an earlier one.
     """
     scores = {name: score({name: 1.0}) for name in pool}
     best = min(scores.values())

@@ -12,12 +12,12 @@ import numpy as np
 from fastak._records import Status, Trial
 from fastak.training import Weights
 
-_KEPT = 6  # the best models, as a pool for the blend; a judgement, which bounds memory and disk
+_KEPT = 6  # untuned; the best models kept for the blend, which bounds memory and disk
 
 
 @dataclass(frozen=True)
 class TrialArtifacts:
-    """What is kept of the best trials: one set of weights a fold, and one array a head."""
+    """What is kept of a top trial: weights for each fold, and predictions for each head."""
 
     weights: Sequence[Weights]
     predictions: Sequence[np.ndarray]
@@ -54,7 +54,7 @@ class TrialHistory:
         return any(trial.is_complete for trial in self.trials)
 
     def ranked(self, trials: Sequence[Trial] | None = None) -> list[Trial]:
-        """Best first. A score on only some of the folds is not comparable, so it comes later."""
+        """Sort trials best first, and those scored on only some folds (not comparable) last."""
 
         def place(trial: Trial) -> tuple[Any, ...]:
             return not trial.is_complete, self._rank(trial.scores) if trial.scores else (math.inf,)
@@ -67,7 +67,7 @@ class TrialHistory:
         self.finished.append(trial)
         ranked = self.ranked(
             self.trials
-        )  # besides the best, each family keeps its best and its first
+        )  # keep the best trials, and each family's best and first trial
         leaders = {t.family: t.name for t in reversed(ranked)}.values()
         firsts = {t.family: t.name for t in reversed(self.trials) if t.is_complete}.values()
         wanted = {trial.name, *leaders, *firsts, *(t.name for t in ranked[:_KEPT])}
@@ -76,10 +76,10 @@ class TrialHistory:
 
 
 def uninterrupted(trials: Sequence[Trial]) -> list[Trial]:
-    """The trials that count as tried. An interrupted one is proposed again."""
+    """Return the trials that count as tried. An interrupted trial is proposed again."""
     return [trial for trial in trials if trial.status != Status.INTERRUPTED]
 
 
 def gain_over_baseline(loss: float, baseline_loss: float) -> float:
-    """What a model has learned, capped so that a hopeless baseline does not swamp the losses."""
+    """Return the drop from the baseline's loss, capped so that a poor baseline cannot dominate."""
     return min(baseline_loss - loss, 10 * abs(loss))

@@ -10,11 +10,11 @@ from fastak._records import Member, Status, Trial
 from fastak.training import TrainRequest, TrainResult
 from fastak.tuners._state import SearchState
 
-# From so many rows, one model of trees had 0.2% more test error than five on the learning tables,
+# From this many rows up, one tree model had 0.2% more test error than five on the learning tables,
 # and 0.6% more on a smooth function. Under 2,500 rows it had 2% more.
 _MIN_ROWS = 5000
 _FAMILIES = ("trees", "linear")  # networks and kernel models gain more from their folds' variety
-_WORK = 1.6  # of that one model, over that of one fold's
+_WORK = 1.6  # the merged model's training time, relative to one fold's
 _MAX_SHARE = 0.15  # of the time limit
 
 
@@ -31,7 +31,7 @@ def merged(
     members: Sequence[Member],
     execute: Callable[[TrainRequest, str], TrainResult],
 ) -> list[Member]:
-    """Merge the folds of each member that loses nothing by it, as far as the time reaches."""
+    """Replace each eligible member's fold models by one trained on all rows, while time allows."""
     members, folds = list(members), state.problem.dataset.unsplit().folds
     for number, (trial, member) in enumerate(zip(trials, members, strict=True)):
         if not _can_merge(state, trial) or _seconds(state, trial) > state.budget.left_to_finish:
@@ -41,7 +41,7 @@ def merged(
             member.values,
             folds,
             member.epochs,
-            # A model that the clock had cut short would be worse than its folds.
+            # The limit is generous, since a model cut short would be worse than its folds.
             state.budget.left_to_finish + 4 * _seconds(state, trial),
             state.problem.seed,
             like=by_size[len(by_size) // 2],

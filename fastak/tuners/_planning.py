@@ -13,7 +13,7 @@ from fastak.training import TrainRequest
 from fastak.tuners._state import Proposal, SearchState
 from fastak.tuners.executors._base import CORES
 
-_LOOKAHEAD = 3  # trials, which reaches from the first through both augmentations to the size
+_LOOKAHEAD = 3  # trials; enough to get from the first, past both augmentations, to a larger size
 
 
 def trials_for(state: SearchState, proposal: Proposal) -> list[Trial]:
@@ -71,9 +71,9 @@ def request_for(state: SearchState, proposal: Proposal) -> TrainRequest:
 def foresee(
     state: SearchState, ask: Callable[[SearchState], Proposal | None]
 ) -> Iterator[TrainRequest]:
-    """Yield the device's next requests that are worth compiling for, if no trial brings news.
+    """Yield the next device requests worth compiling ahead, assuming that no trial surprises.
 
-    A trial is imagined to end when it is expected to, and to tie with its family's best.
+    Each trial is imagined to end at its expected time, and to tie with its family's best.
     """
     history, budget = copy.copy(state.history), copy.copy(state.budget)
     busy = Counter({CORES: state.workers})

@@ -21,7 +21,7 @@ from fastak.tuners.executors._base import NoWorkers
 from fastak.tuners.storage._folder import SearchStorage
 from fastak.tuners.strategies._base import Tuner
 
-# In a row, before the search is given up. A judgement: bad luck alone does not reach it.
+# Untuned. Consecutive failures before the search gives up; bad luck alone does not reach it.
 _MAX_FAILURES = 10
 
 
@@ -29,7 +29,7 @@ class Search:
     """Asks the tuner for each free lane, and runs and commits trials, until the budget is spent.
 
     Attributes:
-        interrupted: Ctrl-C ended it.
+        interrupted: Whether Ctrl-C ended the search.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class Search:
         self._failures = self._skips = 0
 
     def run(self, tuner: Tuner) -> None:
-        """Search until the budget is spent. Raises if that has given no model."""
+        """Search until the budget is spent. Raise an error if no model was trained."""
         self._begin(tuner)
         try:
             while True:
@@ -75,7 +75,7 @@ class Search:
         self._conclude()
 
     def execute(self, request: TrainRequest, title: str) -> TrainResult:
-        """Run a job that is no trial, while none is running."""
+        """Run a request that is not a trial and return its result. No trial may be running."""
         results: list[TrainResult] = []
         self._submit(request, title, results.append)
         self._collect()
@@ -101,7 +101,7 @@ class Search:
             self.executor.interrupt()
         if result.error is not None:
             insists = self.state.problem.kernels.choice == "cudnn"
-            # A warning is raised only if the user has asked for that.
+            # A warning arrives as an error only if the user has turned warnings into errors.
             if isinstance(result.error, Warning) or (
                 insists and classify(result.error) in GPU_FAULTS
             ):
@@ -124,7 +124,7 @@ class Search:
             self.reporter.on_trial_end(self.history.finished[-1])
 
     def _has_room(self) -> bool:
-        """Whether one more trial can start now."""
+        """Check whether another trial can start now."""
         return len(self._endings) < self.state.workers and self._may_go_on()
 
     def _may_go_on(self) -> bool:
@@ -149,7 +149,7 @@ class Search:
             self._submit(request, title, functools.partial(self._end, trials))
 
     def _end(self, trials: Sequence[Trial], result: TrainResult) -> None:
-        # What an executor says of a request that it never ran holds for the whole cohort.
+        # A request that never ran has a single result, which applies to the whole cohort.
         results = result.all if result.companions else [result] * len(trials)
         ended = [
             trial for trial, own in zip(trials, results, strict=True) if self._tell(trial, own)
@@ -161,7 +161,7 @@ class Search:
             self.reporter.on_trial_end(trial)
 
     def _tell(self, trial: Trial, result: TrainResult) -> bool:
-        """Tell the history and the oracle how a trial went. False if it does not count as one."""
+        """Record a result in the history and the oracle. Return False if it counts as no trial."""
         self.history.running = [other for other in self.history.running if other is not trial]
         candidate = self.state.describe(trial.values or {})
         if result.status == Status.INTERRUPTED and not result.weights:

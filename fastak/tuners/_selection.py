@@ -22,7 +22,7 @@ from fastak.tuners._state import SearchState
 def select_final_model(
     state: SearchState, *, ensemble: bool, refit: bool
 ) -> tuple[list[Trial], list[Trial], list[Member]]:
-    """Return the leaderboard's rows, best first, and the trials and members of the first."""
+    """Return the leaderboard's rows, best first, and the winning model's trials and members."""
     rows = with_a_trial_first(state, state.history.ranked())
     shares = {rows[0].name: 1.0}
     left = state.budget.left_to_finish
@@ -41,7 +41,7 @@ def select_final_model(
 
 
 def predictions_of(state: SearchState, members: Sequence[Member]) -> list[np.ndarray]:
-    """For each head, what the members together predicted for the validation rows."""
+    """Return the members' weighted mean prediction of the validation rows, for each head."""
     kept, shares = state.history.models.values(), [member.weight for member in members]
     own = [next(k.predictions for k in kept if k.weights is m.fold_weights) for m in members]
     return [np.average(found, axis=0, weights=shares) for found in zip(*own, strict=True)]
@@ -50,7 +50,7 @@ def predictions_of(state: SearchState, members: Sequence[Member]) -> list[np.nda
 def calibrate(
     state: SearchState, predictions: Sequence[np.ndarray], temperatures: Sequence[float]
 ) -> list[Any]:
-    """For each head, what `assemble` adds to the members: a temperature, or the head's own."""
+    """Return each head's calibration for `assemble`: a temperature, or the head's own kind."""
     dataset, heads = state.problem.dataset, state.problem.graph.heads
     parts = zip(
         dataset.specs.targets, dataset.targets(dataset.scored_rows), predictions, strict=True

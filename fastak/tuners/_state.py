@@ -1,4 +1,4 @@
-"""What a tuner may look at, and what it answers with."""
+"""The state that a tuner may read, and the proposal that it returns."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from fastak.tuners._costs import CostModel
 from fastak.tuners._history import TrialHistory
 from fastak.tuners.executors._base import Executor, lane_for
 
-# The length of trials, set by hand on the benchmarks' image data. A short trial is whole epochs of
-# at least the first number of steps, which is enough for candidates to differ.
+# The length of trials, set by hand on the benchmarks' image data. A short trial runs whole epochs
+# that total about `_SHORT_STEPS` steps or more, which is enough for candidates to differ.
 _SHORT_STEPS, _MAX_SHORT_STEPS, _MAX_SHORT_EPOCHS = 400, 1000, 30
 _MIN_FULL_EPOCHS, _FULL_TO_SHORT = 30, 4
-MAX_SKIPS = 50  # candidates in a row that are too large or too slow to run; a judgement
+MAX_SKIPS = 50  # untuned; candidates in a row that are too large or too slow to run
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class SearchState:
 
     @functools.cached_property
     def short_epochs(self) -> float:
-        """The length of a trial that only finds out whether a candidate is promising."""
+        """The epochs of a short trial, which only tests whether a candidate is promising."""
         steps = math.ceil(self.problem.rows / self.problem.batch_size)
         epochs = min(math.ceil(_SHORT_STEPS / steps - 0.25) or 1, _MAX_SHORT_EPOCHS)
         suited = min(epochs, _MAX_SHORT_STEPS / steps)
@@ -58,7 +58,7 @@ class SearchState:
 
     @property
     def full_epochs(self) -> float:
-        """The length of a trial that is meant to be delivered, if time allows."""
+        """The epochs of a full trial, whose model is meant to be delivered, if time allows."""
         return self.epochs or max(_MIN_FULL_EPOCHS, _FULL_TO_SHORT * self.short_epochs)
 
     @property
@@ -86,33 +86,33 @@ class SearchState:
         return self.problem.describe(values)
 
     def refit_seconds(self, values: Mapping[str, Any], epochs: float) -> float:
-        """What it would take to train one model on all the rows."""
+        """Estimate the seconds to train one model on all the rows."""
         if BASELINE in values:
             return 0.0
         return self.costs.seconds(self.describe(values), epochs * self.refit_ratio)
 
     @property
     def refit_ratio(self) -> float:
-        """The work of one epoch on all the rows, over that of one epoch on every fold."""
+        """The work of one epoch on all the rows, relative to one epoch on every fold."""
         dataset = self.problem.dataset
         return len(dataset.source) / self.problem.rows / len(dataset.folds)
 
     def size(self, candidate: CandidateInfo) -> int:
-        """The parameters of what would be delivered: a model for each fold."""
+        """Count the parameters that would be delivered: a model for each fold, plus backbones."""
         shared = sum(part.parameters for part in candidate.frozen)
         return candidate.parameters * len(self.problem.dataset.folds) + shared
 
     def parameter_budget(self, candidate: CandidateInfo) -> float:
-        """The most parameters that one fold's estimator layers may add."""
+        """Return the most parameters that one fold's estimator layers may add."""
         spare = (self.max_model_size or math.inf) - self.size(candidate)
         return spare / len(self.problem.dataset.folds)
 
     def fits(self, candidate: CandidateInfo) -> bool:
-        """Whether it may be run at all."""
+        """Check whether the candidate's dependencies are available and its size is allowed."""
         return self.can_have(candidate) and self.parameter_budget(candidate) >= 0
 
     def can_have(self, candidate: CandidateInfo) -> bool:
-        """Whether its dependencies may be had. After one download has failed, none is tried."""
+        """Check whether the dependencies are available. After one download fails, none is tried."""
         offline = any(d.error and d.downloads for d in self.problem.graph.dependencies.values())
         wanted = [need for need in candidate.requirements if not need.is_fetched]
         return not any(need.error or (need.downloads and offline) for need in wanted)
@@ -120,17 +120,17 @@ class SearchState:
 
 @dataclass(frozen=True)
 class Proposal:
-    """A trial to run, or a cohort of them.
+    """A trial to run, or a cohort of trials.
 
     Attributes:
-        origin: Why the tuner proposes it.
-        seconds: The most that it may take in a timed search.
-        prune_thresholds: The intermediate losses above which it is stopped.
-        parent: The name of the trial whose weights it starts from. They have to be at hand.
-        rows: How many of each fold's training rows it gets; 0 for all.
-        companions: The origins and the values of the other trials of its cohort.
-        in_cohorts: Its program will serve cohorts, so its stack should have room for them.
-        oracle_id: The oracle's name for it, if an oracle has chosen it.
+        origin: Why the tuner proposes the trial.
+        seconds: The longest that the trial may take in a timed search.
+        prune_thresholds: The intermediate losses above which the trial is stopped.
+        parent: The name of the trial whose weights to start from. The history must still hold them.
+        rows: How many of each fold's training rows to train on; 0 for all.
+        companions: The origins and the values of the cohort's other trials.
+        in_cohorts: Whether the program will serve cohorts, so that its stack needs room for them.
+        oracle_id: The oracle's id for the trial, if an oracle has chosen it.
     """
 
     values: HyperparameterValues

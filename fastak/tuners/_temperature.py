@@ -1,6 +1,6 @@
 """Temperature scaling (Guo et al., 2017) of the probabilities that a search delivers.
 
-Penalties, early stopping and averaging all leave a model less sure than it should be.
+Penalties, early stopping and averaging all leave a model underconfident.
 """
 
 from __future__ import annotations
@@ -18,19 +18,19 @@ from fastak.layers import MIN_PROBABILITY
 from fastak.tuners._ensemble import MIN_ROWS, blend_row
 from fastak.tuners._state import SearchState
 
-# These are judgements. Without bounds, a few rows that hold no mistake would ask for certainty.
+# All are untuned. Without bounds, a few rows with no mistake would push probabilities to 0 and 1.
 _LOWEST, _HIGHEST = 0.5, 2.0
-_MIN_MISTAKES = 10  # only mistakes show what being surer costs, so fewer cannot justify it
-_MAX_NUMBERS = 200_000  # in the probabilities that choose, which bounds the time
-_MIN_GAIN_ALONE = 0.01  # of the loss, for which a single trial is delivered as a blend of one
+_MIN_MISTAKES = 10  # needed to sharpen, since only mistakes show what more confidence costs
+_MAX_NUMBERS = 200_000  # probabilities used to fit a temperature, which bounds the time
+_MIN_GAIN_ALONE = 0.01  # the share of its loss that a lone trial must gain to get a temperature
 
 
 def with_temperatures(
     state: SearchState, rows: list[Trial], predictions: Sequence[np.ndarray]
 ) -> tuple[list[Trial], list[np.ndarray], list[float]]:
-    """The leaderboard's rows, the first one's `predictions`, and each head's temperature.
+    """Return the leaderboard's rows, the winner's scaled predictions and each head's temperature.
 
-    Where scaling gains nothing, the temperatures are 1 and the rest is as it was.
+    If scaling gains nothing, the temperatures are 1, and rows and predictions are unchanged.
     """
     problem, best = state.problem, rows[0]
     targets = problem.dataset.targets(problem.dataset.scored_rows)
@@ -58,7 +58,7 @@ def with_temperatures(
 
 
 def fit_temperature(classes: np.ndarray, probabilities: np.ndarray) -> float:
-    """The temperature of least log loss, to two decimals. `classes` has each row's class id."""
+    """Return the temperature of least log loss, to two decimals. `classes` has each row's id."""
     known = np.flatnonzero(labelled(classes) & (classes != UNSEEN))
     if not len(known):
         return 1.0
@@ -74,7 +74,7 @@ def fit_temperature(classes: np.ndarray, probabilities: np.ndarray) -> float:
 
 
 def tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
-    """What `WeightedMean` makes of a mean at this temperature."""
+    """Scale probabilities by a temperature, as `WeightedMean` does."""
     if temperature == 1:
         return probabilities
     return special.softmax(_logits(probabilities) / temperature, axis=1)

@@ -15,9 +15,9 @@ def blend_weights(
     count: int,
     is_allowed: Callable[[np.ndarray], bool] = lambda weights: True,
 ) -> np.ndarray:
-    """Weights for so many models that add up to 1 and have a low `loss`."""
+    """Return weights for `count` models that add up to 1 and have a low `loss`."""
     votes, path = np.zeros(count), []
-    # Adding to a mean of few takes large strides, so a round that loses may still lead to a gain.
+    # Early rounds move the weights in large steps, so a round that loses may still lead to a gain.
     for done in range(1, _ROUNDS + 1 if count > 1 else 2):
         options = (votes + np.eye(count)) / done
         # A model by itself is always allowed, and so is more weight for a member.

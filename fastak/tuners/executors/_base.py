@@ -15,17 +15,17 @@ from fastak.training import (
     TrainResult,
 )
 
-# The kinds of lane. A lane runs one request at a time, and one of the device's can run any.
+# The kinds of lane. A lane runs one request at a time, and a device lane can run any request.
 DEVICE, CORES = "device", "cores"
 
 
 def lane_for(candidate: CandidateInfo, lanes: Mapping[str, int]) -> str:
-    """Choose a candidate's kind of lane. Frozen features are computed and kept on the device's."""
+    """Choose a candidate's kind of lane. Frozen features need the device lane, which holds them."""
     return CORES if CORES in lanes and candidate.gradient_free and not candidate.frozen else DEVICE
 
 
 class NoWorkers(RuntimeError):
-    """Nothing is left to run requests on."""
+    """No worker is left to run requests."""
 
 
 class Executor(Protocol):
@@ -34,9 +34,9 @@ class Executor(Protocol):
     Attributes:
         kernels: The kernels to build candidates with in this process.
         problem: The search problem that was given to `start`.
-        lanes: How many there are of each kind. A request is submitted only if its lane is free.
+        lanes: The number of lanes of each kind. A request is submitted only if its lane is free.
         compiles_ahead: Whether `compile_ahead` does anything.
-        place: What to tell the user of where they run, if that is not here.
+        place: A description for the user of where trials run; empty for this process.
         closing_seconds: The time to keep back from a time limit for `close`.
     """
 
@@ -54,7 +54,7 @@ class Executor(Protocol):
     def start(self, problem: SearchProblem) -> None: ...
 
     def cache_status(self) -> CacheStatus:
-        """The cache status of the trainer that the next request will go to."""
+        """Return the cache status of the trainer that the next request will go to."""
 
     def compile_ahead(self, requests: Sequence[TrainRequest]) -> None:
         """Compile in the background for requests that are likely to come, the soonest first."""
@@ -65,7 +65,7 @@ class Executor(Protocol):
         """Wait for any of the pending requests to end, or with `in_order` for the oldest."""
 
     def interrupt(self) -> None:
-        """Have the pending requests end as soon as they can, with what they have so far."""
+        """Ask the pending requests to end as soon as they can, with their results so far."""
 
     def close(self) -> None:
         """Release the workers and what they hold. A second call does nothing."""

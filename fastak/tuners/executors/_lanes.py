@@ -15,15 +15,15 @@ from fastak.layers import useful_threads
 from fastak.training import CacheStatus, Progress, SearchProblem, Trainer, TrainRequest, TrainResult
 from fastak.tuners.executors._base import CORES, DEVICE, lane_for
 
-_CORES_FOR_LANES = 3  # without a GPU. On two, a step uses 1.5 to 1.9 and the compiler 1.4.
-# Judgements. The device's lane keeps one in so many cores, for steps and for compiling. Lanes are
-# threads, and more of them would only wait for Python's lock.
+_CORES_FOR_LANES = 3  # the minimum without a GPU. On two, a step uses 1.5-1.9, the compiler 1.4.
+# Untuned. The device lane gets the cores divided by `_DEVICE_CORES_DIVISOR`, for steps and for
+# compiling. Lanes are threads, so more than `_MAX_CORE_LANES` would only wait for Python's lock.
 _DEVICE_CORES_DIVISOR, _MAX_CORE_LANES = 4, 8
 _POLL_SECONDS = 0.1
 
 
 def has_spare_cores(kernels: KernelManager, replicas: object) -> bool:
-    """Whether the cores can do other work while the device trains."""
+    """Check whether the cores can do other work while the device trains."""
     least = 2 if kernels.gpu else _CORES_FOR_LANES
     return replicas is SINGLE_DEVICE and joblib.cpu_count() >= least
 

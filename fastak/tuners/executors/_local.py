@@ -11,7 +11,7 @@ from fastak.tuners.executors._base import DEVICE
 
 
 class LocalExecutor:
-    """An `Executor` that runs a request in this process, when its result is asked for."""
+    """An `Executor` that runs each request in this process when its result is asked for."""
 
     problem: SearchProblem
     place, closing_seconds, compiles_ahead = "", 0.0, False

@@ -27,10 +27,10 @@ _DAMAGE = (zipfile.BadZipFile, *_files.DAMAGE)
 
 
 class SearchStorage:
-    """Keeps a search in a folder, if it has one. A disk that refuses a write costs only a warning.
+    """Keeps a search in a folder, if one is given. A failed write only causes a warning.
 
-    Writing the index is what commits a trial: the files that it names are written before it, and
-    those that it no longer names are removed after it.
+    Writing the index commits a trial. Files that the index names are written before it, and files
+    that it no longer names are removed after it.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class SearchStorage:
                 self._lock = lock
                 self._remove(_DRAFTS)
                 if self._overwrite:
-                    self._remove(re.escape(INDEX))  # first, so that it never names what is gone
+                    self._remove(re.escape(INDEX))  # first, so that it never names a removed file
                     self._remove("|".join((re.escape(BEST), re.escape(_SPLIT), self._models)))
         return self
 
@@ -71,7 +71,7 @@ class SearchStorage:
             self._lock = None
 
     def load_or_init(self, seed: int, folds: Sequence[Fold]) -> tuple[int, Sequence[Fold]]:
-        """The seed and the split to search with: the stored ones, or else these."""
+        """Return the stored seed and folds, or the given ones if no search is stored."""
         self._index, self._folds = {"seed": seed}, folds
         if self.folder is None or self._overwrite or not (self.folder / INDEX).is_file():
             return seed, folds
@@ -92,7 +92,7 @@ class SearchStorage:
             ) from None
 
     def restore(self, history: TrialHistory) -> tuple[float, dict[str, Any] | None]:
-        """Fill the history. Returns the seconds spent so far, and the oracle's state."""
+        """Fill the history from the folder. Return the seconds spent and the oracle's state."""
         if self.folder is None or "trials" not in self._index:
             return 0.0, None
         history.finished = self._index["trials"]
@@ -139,7 +139,7 @@ class SearchStorage:
             self._remove(self._models, keep=files)
 
     def save_best(self, save: Callable[[Path], None]) -> None:
-        """Save the estimator, which opens in any later release, whatever becomes of the space."""
+        """Save the estimator, which later releases can open even if the search space changes."""
         if self.folder is None or self._lock is None:
             return
         try:

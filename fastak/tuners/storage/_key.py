@@ -1,4 +1,4 @@
-"""Names a search by everything that its results depend on, so that it never inherits another's."""
+"""Names a search by everything that its results depend on, so that it never resumes another."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _DEEPEST = 12
 
 
 def key(*parts: Any) -> str:
-    """Hash `parts`, alike in every process. The user's functions and classes count by code."""
+    """Hash `parts` the same way in every process. User functions and classes are hashed by code."""
     digest = hashlib.sha256()
     for token in _tokens(parts, ()):
         digest.update(token.encode(errors="backslashreplace") + b"\0")
@@ -95,13 +95,13 @@ def _code(thing: Any, in_block: bool) -> list[Any]:
         except ValueError:  # not assigned yet
             continue
     if in_block and thing.__name__ == "build":
-        # What a build takes from a list shows in the space. A list that it appends to is a log.
+        # Values that a build reads from a list show in the space. A list it appends to is a log.
         used = {name: v for name, v in used.items() if not isinstance(v, list | dict | set)}
     return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, used]
 
 
 def _settings(value: Any) -> dict[str, Any]:
-    """An object's config, less the number that Keras adds to its name."""
+    """Return an object's config, without the number that Keras adds to its name."""
     plain = (*_SCALARS, list, tuple, np.ndarray, types.FunctionType)
     own = {k: v for k, v in vars(value).items() if isinstance(v, plain) and k[0] != "_"}
     found = {**(own if _is_users(type(value)) else {}), **value.get_config()}
@@ -140,7 +140,7 @@ def search_name(
     training: Any,
 ) -> str:
     """Name a search's folder. `training` is `fit`'s splitting, batch size and epochs."""
-    # What the default build asks for and makes shows a change in fastak's own blocks.
+    # The default build's hyperparameters and weight shapes reveal changes in fastak's own blocks.
     space, shapes = fixed_hyperparameters({}), []
     with contextlib.suppress(Exception):  # the search reports it
         model = kernels.run(lambda: graph.build(space, dataset.specs, 0)).model

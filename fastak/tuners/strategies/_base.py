@@ -21,8 +21,8 @@ class SearchResults:
     """The trials and the models of a search that has ended.
 
     Attributes:
-        rows: The leaderboard's, best first.
-        models: Each makes one: first the delivered model, and then the other trials that were kept.
+        rows: The leaderboard's rows, best first.
+        models: Functions that each build a model: the delivered one, then the other kept trials.
     """
 
     rows: Sequence[Trial]
@@ -38,12 +38,12 @@ class _Record(keras_tuner.Oracle):
 
 
 class Tuner:
-    """An estimator's `.tuner`. Pass a subclass as `tuner=`; there is no need to make one.
+    """An estimator's `.tuner`. Pass a subclass as `tuner=`, without instantiating it.
 
     Attributes:
         oracle: The KerasTuner oracle of the running or the last search; None before the first.
-        keeps_no_state: `ask` depends on its argument alone, so it may be asked about imagined
-            searches, to find out what to compile ahead.
+        keeps_no_state: Whether `ask` depends on its argument alone. If so, it may be asked about
+            imagined searches, to find out what to compile ahead.
     """
 
     oracle: keras_tuner.Oracle | None = None
@@ -71,7 +71,7 @@ class Tuner:
         """Make the oracle, in its `stored` state if the search is resumed."""
         scorer = state.problem.scorer
         objective = keras_tuner.Objective(f"val_{scorer.objective}", scorer.direction)
-        # KerasTuner takes a seed of 0 for none.
+        # KerasTuner treats a seed of 0 as no seed.
         self.oracle = self.make_oracle(state, objective=objective, seed=state.problem.seed + 1)
         self._adapter = OracleAdapter(self.oracle, objective, state.describe({}).hp)
         if stored is not None:
@@ -80,7 +80,7 @@ class Tuner:
 
     @_checks.strict
     def get_best_hyperparameters(self, num_trials: int = 1) -> list[keras_tuner.HyperParameters]:
-        """Those of the best trials, best first. A blend and a baseline have none."""
+        """Return the best trials' hyperparameters, best first. Blends and baselines have none."""
         found = []
         for trial in self._best(num_trials):
             found.append(keras_tuner.HyperParameters())
@@ -90,9 +90,9 @@ class Tuner:
 
     @_checks.strict
     def get_best_models(self, num_models: int = 1) -> list[keras.Model]:
-        """What `export_model` gives, and then the next trials, as far as their weights are kept.
+        """Return the model that `export_model` gives, then those of the next best trials.
 
-        A search keeps about six. A loaded estimator has only the first.
+        A search keeps the weights of about six trials. A loaded estimator has only the first model.
         """
         _checks.integer("num_models", num_models)
         return [make() for make in self._found.models[:num_models]]
@@ -122,7 +122,7 @@ class Tuner:
             print(f"  {hp.name} ({type(hp).__name__}): {config}")
 
     def __getstate__(self) -> dict[str, Any]:
-        """An oracle refers to its search, which refers to the data."""
+        """Pickle nothing, since the oracle refers to its search, which refers to the data."""
         return {}
 
     def _best(self, count: int) -> list[Trial]:

@@ -15,7 +15,7 @@ from fastak.tuners.strategies._oracle_tuner import OracleTuner
 
 
 class RandomSearch(OracleTuner):
-    """Random points of the space, each with an even share of the budget."""
+    """Tries random points of the search space, each with an even share of the budget."""
 
     __module__ = "fastak"  # for pickles
 
@@ -24,7 +24,7 @@ class RandomSearch(OracleTuner):
 
 
 class Hyperband(OracleTuner):
-    """Many random points for a short time, and the best of them for longer."""
+    """Trains many random points for a short time, and the best of them for longer."""
 
     __module__ = "fastak"  # for pickles
 
@@ -35,7 +35,7 @@ class Hyperband(OracleTuner):
 
 
 class BayesianOptimization(OracleTuner):
-    """A few random points, and then those that a Gaussian process expects the most from."""
+    """Tries a few random points, and then the points that a Gaussian process finds promising."""
 
     __module__ = "fastak"  # for pickles
 

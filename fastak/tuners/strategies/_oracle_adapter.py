@@ -1,4 +1,4 @@
-"""Drives any KerasTuner oracle by ask and tell, and keeps its hands off the disk."""
+"""Drives any KerasTuner oracle by ask and tell, and stops it from writing to disk."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from keras_tuner.src.engine import oracle as internals
 
 from fastak import _checks
 
-# How each oracle was when it first came, so that a user's can serve more than one search.
+# Each oracle's initial state, so that a user's oracle can serve more than one search.
 _PRISTINE: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 # An oracle's files are not written atomically, and a run of failures would make it raise.
 _SILENCED = ("save", "_save_trial", "_check_consecutive_failures")
@@ -40,10 +40,10 @@ class OracleAdapter:
         oracle.update_space(space)
 
     def ask(self) -> tuple[str, Mapping[str, Any]] | None:
-        """The oracle's name for the next trial, and its values; None if it has none for now.
+        """Return the oracle's id and values for the next trial, or None if it has none for now.
 
-        An oracle gives one trial at a time to each worker. Those that were running when a search
-        was cut off are still theirs, and come first.
+        An oracle gives one trial at a time to each worker. Trials that were running when a search
+        was interrupted still belong to their workers, and are returned first.
         """
         ongoing = self.oracle.ongoing_trials
         left = (worker for worker, trial in ongoing.items() if trial.trial_id not in self._asked)
@@ -64,7 +64,7 @@ class OracleAdapter:
     def tell(
         self, trial_id: str, found: keras_tuner.HyperParameters, score: float | None, reason: str
     ) -> None:
-        """`found` is what the build asked for, from which the oracle learns of new choices."""
+        """Report a trial's score. `found` has the build's hyperparameters, which may be new."""
         trial = self.oracle.trials[trial_id]
         trial.hyperparameters.merge(found, overwrite=False)
         trial.hyperparameters.values.update(found.values)
@@ -123,7 +123,7 @@ class OracleAdapter:
 
 
 def _copy(attributes: Mapping[str, Any], oracle: Any) -> dict[str, Any]:
-    """What a search changes in an oracle: its containers and counters, and its space."""
+    """Copy the attributes that a search changes in an oracle: containers, counters and space."""
     changing = list | dict | set | int | float | str | keras_tuner.HyperParameters
     return {
         name: copy.deepcopy(value, {id(oracle): oracle})

@@ -11,7 +11,7 @@ from fastak.training import CandidateInfo
 from fastak.tuners._state import MAX_SKIPS, Proposal, SearchState
 from fastak.tuners.strategies._base import Tuner
 
-_SHARES = 6  # a trial gets one of so many parts of a time limit; a judgement
+_SHARES = 6  # untuned; a trial gets the time limit divided by this
 
 
 class OracleTuner(Tuner):
@@ -40,7 +40,7 @@ class OracleTuner(Tuner):
 
 
 def _proposal(state: SearchState, candidate: CandidateInfo, values: Mapping[str, Any]) -> Proposal:
-    """Decide a trial's length. Hyperband's `values` say it, and name a trial to continue."""
+    """Decide a trial's length. Hyperband's `values` give it, and may name a trial to continue."""
     share, history = _share(state), state.history
     if candidate.gradient_free:
         return Proposal(candidate.values, 1, seconds=2 * share)
@@ -58,7 +58,7 @@ def _proposal(state: SearchState, candidate: CandidateInfo, values: Mapping[str,
 
 
 def _is_too_slow(state: SearchState, candidate: CandidateInfo, values: Mapping[str, Any]) -> bool:
-    """Whether even a short trial of `candidate` would take more than its share of the time."""
+    """Check whether even a short trial of `candidate` would exceed its share of the time."""
     budget, costs = state.budget, state.costs
     if not state.history.has_model and budget.spent > budget.seconds / 4:
         return False
@@ -69,7 +69,7 @@ def _is_too_slow(state: SearchState, candidate: CandidateInfo, values: Mapping[s
 
 
 def _share(state: SearchState) -> float:
-    """The seconds for one trial."""
+    """Return the seconds allotted to one trial."""
     budget = state.budget
     if not budget.has_time_limit:
         return budget.max_trial_seconds

@@ -4,9 +4,9 @@ Weights come back through Ray, and only the driver writes the search folder, so 
 with another `parallel_trials`. Without a time limit, results are taken in the order in which their
 trials began, so a seed repeats the search for one number of workers.
 
-Each worker falls back by itself, and computes a frozen network's features for itself. `kernels_` is
-about the driver's device, on which `predict` runs. Workers get the driver's `FASTAK_CACHE`, which
-names a folder on their own machine.
+Each worker handles its own device faults, and computes its own frozen features. `kernels_`
+describes the driver's device, on which `predict` runs. Workers get the driver's `FASTAK_CACHE`,
+which names a folder on their own machine.
 
 The driver's time for each trial, which docs/benchmarks.md gives, bounds how many workers it keeps
 busy. It also builds each new architecture and copies each result's weights, so the default tuner

@@ -1,4 +1,4 @@
-"""Finds or starts the Ray to run on, and decides what each worker gets of it."""
+"""Finds or starts a Ray cluster, and divides its resources among the workers."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ from fastak.backend import framework
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 _LONGEST_FOLDER = 20  # Ray's sockets lie below it, and a socket's path has at most 107 bytes
-# oneDNN and LightGBM, TensorFlow, and XLA under JAX each read their own.
+# oneDNN and LightGBM, TensorFlow, and XLA under JAX each read a different thread variable.
 _THREADS = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "PJRT_NPROC")
 _PASSED_ON = ("FASTAK_CACHE", "TF_CPP_MIN_LOG_LEVEL", "TF_ENABLE_ONEDNN_OPTS")
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """The workers, with one's `cpus` and `gpus`. A `private` cluster was started for this `fit`."""
+    """The workers and each one's resources. A `private` cluster was started for this `fit`."""
 
     workers: int
     cpus: int
@@ -64,7 +64,7 @@ class Cluster:
 
 @contextlib.contextmanager
 def joined(workers: int) -> Iterator[Cluster]:
-    """Join the user's Ray, or start one. Whatever this starts or connects, it ends again."""
+    """Join the user's Ray or start one, and on exit end whatever was started or connected."""
     with contextlib.ExitStack() as stack:
         private = not ray.is_initialized() and os.environ.get("RAY_ADDRESS", "") in ("", "local")
         if not ray.is_initialized():
@@ -80,7 +80,7 @@ def joined(workers: int) -> Iterator[Cluster]:
 
 @contextlib.contextmanager
 def confined() -> Iterator[None]:
-    """A Ray that is started within this stays on loopback, and contacts nobody.
+    """Keep a Ray that starts in this context on loopback, and stop it from contacting other hosts.
 
     `ray.init` has arguments for neither. On Linux it swaps 127.0.0.1 for the machine's address,
     unless a switch meant for macOS is off, which it reads on import. And it starts the dashboard's
@@ -109,9 +109,9 @@ def _start(workers: int, folder: str) -> int:
     with confined():
         ray.init(
             "local",
-            num_cpus=max(joblib.cpu_count(), workers),  # which knows of containers and affinity
+            num_cpus=max(joblib.cpu_count(), workers),  # joblib respects containers and affinity
             num_gpus=gpus,
-            resources={"TPU": 0},  # Ray would ask Google's metadata server about any that it found
+            resources={"TPU": 0},  # Ray would ask Google's metadata server about any TPU it found
             include_dashboard=False,
             _temp_dir=folder,
             **_QUIET,
@@ -120,7 +120,7 @@ def _start(workers: int, folder: str) -> int:
 
 
 def _divided(workers: int, private: bool) -> Cluster:
-    """The most cores a worker such that all fit on the nodes, beside what others have taken."""
+    """Give each worker the most cores that let all fit on the nodes, beside other users' work."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     gpus = any(node.get("GPU") for node in nodes)
 
@@ -143,7 +143,7 @@ def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 @contextlib.contextmanager
 def _callers_handlers() -> Iterator[None]:
-    """Restore the caller's handler of SIGTERM afterwards, since Ray leaves its own there."""
+    """Restore the caller's SIGTERM handler on exit, since Ray leaves its own handler installed."""
     before = signal.getsignal(signal.SIGTERM)
     try:
         yield

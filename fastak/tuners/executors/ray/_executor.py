@@ -21,10 +21,10 @@ from fastak.tuners.executors._base import DEVICE, NoWorkers
 from fastak.tuners.executors.ray import _cluster, _serialization
 from fastak.tuners.executors.ray._worker import Report, Worker
 
-# These are judgements, between reacting soon and giving up on a slow cluster.
+# Untuned. They trade reacting soon against giving up on a slow cluster.
 _POLL_SECONDS = 0.4
-_SILENT_SECONDS = 3.0  # after which a request that is overdue, or told to stop, is given up
-_ATTEMPTS = 3  # at a request that loses its worker, and at starting one
+_SILENT_SECONDS = 3.0  # of silence, after which an overdue or stopped request is abandoned
+_ATTEMPTS = 3  # to run a request that loses its worker, and to start a worker
 _NOTICE_SECONDS, _PATIENCE_SECONDS = 30.0, 600.0  # without a worker; an autoscaler takes minutes
 
 
@@ -39,7 +39,7 @@ class _Task:
 
 @dataclass(eq=False)
 class _WorkerSlot:
-    """One worker. `call` is its start or its task; `cache_status` is None until it has started."""
+    """One worker. `call` is its pending start or task; `cache_status` is None until it starts."""
 
     actor: Any
     call: Any
@@ -126,7 +126,7 @@ class RayExecutor:
         for slot in self._slots:
             ray.kill(slot.actor)
         self._slots.clear()
-        vars(self).pop("_shipment", None)  # which frees the data in a cluster that goes on
+        vars(self).pop("_shipment", None)  # frees the data in a cluster that keeps running
 
     def _new_slot(self, failed_starts: int = 0) -> _WorkerSlot:
         actor = self._actor.remote()
@@ -174,7 +174,7 @@ class RayExecutor:
                     _checks.warn(message, category)
 
     def _replace(self, slot: _WorkerSlot, error: Exception) -> None:
-        """Replace a lost worker. Its task, if it had one, waits again."""
+        """Replace a lost worker, and queue its task again if it had one."""
         ray.kill(slot.actor)
         self._slots.remove(slot)
         failed_starts = slot.failed_starts + 1 if slot.cache_status is None else 0
@@ -197,13 +197,13 @@ class RayExecutor:
                 task.result = TrainResult(Status.FAILED, cause)
 
     def _poll(self) -> None:
-        """Ask for progress. Only the oldest running request's is shown."""
+        """Poll the workers for progress, and show that of the oldest running request."""
         busy = {slot.task: slot for slot in self._slots if slot.task}
         for place, task in enumerate(task for task in self._tasks if task in busy):
             slot, now = busy[task], time.monotonic()
             if slot.poll is not None and ray.wait([slot.poll], timeout=0)[0]:
                 poll, slot.poll = slot.poll, None
-                with contextlib.suppress(ray.exceptions.RayError):  # the task's own call tells
+                with contextlib.suppress(ray.exceptions.RayError):  # the task's call reports it
                     if place == 0 and (position := ray.get(poll)):
                         task.progress(*position)
             if slot.poll is None and now - slot.polled >= _POLL_SECONDS:

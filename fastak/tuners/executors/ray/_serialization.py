@@ -1,4 +1,4 @@
-"""What a worker needs of the driver's search, in a form that survives the trip."""
+"""Serialises the parts of the driver's search that a worker needs."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from fastak.training import SearchProblem
 
 
 def data_of(problem: SearchProblem) -> Dataset:
-    """The data set as plain arrays, which Ray shares on a node. It would copy mapped ones."""
+    """Return the data set as plain arrays, which Ray shares on a node. It copies mapped arrays."""
 
     def plain(column: Any) -> Any:
         if isinstance(column, ConcatenatedArray):
@@ -32,7 +32,7 @@ def data_of(problem: SearchProblem) -> Dataset:
 
 
 def settings_of(problem: SearchProblem) -> bytes:
-    """The rest of `SearchProblem`'s arguments, with the user's own code."""
+    """Pickle `SearchProblem`'s arguments other than the data and kernels, with the user's code."""
     names = ("graph", "scorer", "seed", "batch_size", "callbacks")
     file = io.BytesIO()
     try:
@@ -47,7 +47,7 @@ def settings_of(problem: SearchProblem) -> bytes:
 
 
 class _Pickler(cloudpickle.CloudPickler):
-    """Pickles Keras objects with the user's classes and settings, which Keras's own way loses."""
+    """Pickles Keras objects with the user's classes and settings, which Keras's pickling loses."""
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) in keras_internals.TRACKED:

@@ -59,11 +59,11 @@ class Worker:
     def _progressed(self, done: float, planned: float, unit: str = "epochs") -> None:
         self._position = done, planned, unit
         if self._stopping:
-            raise KeyboardInterrupt  # which the trainer answers with the last epoch's model
+            raise KeyboardInterrupt  # the trainer then returns the last epoch's model
 
 
 def _portable(error: BaseException) -> BaseException:
-    """An error that can be unpickled, with its traceback as a note."""
+    """Return a copy of an error that can be unpickled, with its traceback as a note."""
     note = "On the worker:\n" + "".join(traceback.format_exception(error))
     try:
         twin = cloudpickle.loads(cloudpickle.dumps(error))

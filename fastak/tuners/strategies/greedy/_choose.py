@@ -22,7 +22,7 @@ class Greedy(Tuner):
     keeps_no_state = True
 
     def ask(self, state: SearchState) -> Proposal | None:
-        """Propose the first move that has a free lane and can be paid for."""
+        """Propose the first move that has a free lane and fits the budget."""
         families = [Family(state, start, POLICY.opening) for start in starts(state)]
         is_owed = all(t.status == Status.FAILED for family in families for t in family.trials)
         for family, move in openings(families):
@@ -30,7 +30,7 @@ class Greedy(Tuner):
                 return _proposal(family, move)
         for lane in dict.fromkeys(f.lane for f in families if state.has_lane_for(f.start)):
             turns = list(_turns([family for family in families if family.lane == lane]))
-            # If no family can use its share, each is offered all; and then questions may take all.
+            # If no family can use its share, offer each all the time; then let short trials use it.
             whole = (replace(f, share=1) for f in turns)
             last = (replace(f, share=1, exploring=1) for f in turns if not f.running)
             for family in chain(turns, whole, last):
@@ -41,7 +41,7 @@ class Greedy(Tuner):
 
 
 def _turns(waiting: list[Family]) -> Iterator[Family]:
-    """Yield a lane's families with their shares of it, the one that has used least first."""
+    """Yield a lane's families with their shares of the lane, least time spent per weight first."""
     while waiting:
         untried = [family for family in waiting if not (family.trials or family.is_solved)]
         rivals = [family for family in waiting if family not in untried[1:]]  # one at a time

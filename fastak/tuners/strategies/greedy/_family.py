@@ -1,4 +1,4 @@
-"""Where one family of model stands, and what it can afford."""
+"""One model family's results so far, and the trials that its budget allows."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ START, FULL, SAMPLE = "start", "long", "sample"  # as `Trial.origin`, and stored
 
 @dataclass(frozen=True)
 class Move:
-    """A trial that could come next. A full one is priced at `epochs`, and wants `longest`."""
+    """A possible next trial. A full trial is priced at `epochs`, and runs for up to `longest`."""
 
     origin: str
     candidate: CandidateInfo
@@ -34,13 +34,16 @@ class Move:
 class Family:
     """A family's trials so far, and its `share` of what is left of the budget.
 
+    A *question* is a short trial that only tests whether a candidate deserves a full trial.
+
     Attributes:
-        exploring: The most of that share that a question may have.
-        is_promoted: Its short trials are only questions, whose winners then train for longer.
-        leaders: Each short trial that has led. Augmentation and size win near ties: they pay late.
+        exploring: The largest part of `share` that one question may take.
+        is_promoted: Whether its short trials are questions, whose winners then train for longer.
+        leaders: Each short trial that was the best when it ran. Augmentation and larger sizes win
+            near ties, since their gains come late in training.
         base: The last leader's candidate, with all the augmentation that has been `accepted`.
-        seconds: The most that its next trial may take. An untimed search spends modelled seconds.
-        questions_left: How many more short trials it may have, which leaves one for the leader.
+        seconds: The longest that its next trial may take. An untimed search uses estimated seconds.
+        questions_left: How many more questions it may have, keeping one trial for the leader.
     """
 
     state: SearchState
@@ -76,7 +79,7 @@ class Family:
         self.questions_left = max(state.trials_left * self.share, 1) - self.is_promoted
 
     def tolerance(self, loss: float) -> float:
-        """Return a difference in loss that says little. It is at least a fold's standard error."""
+        """Return the largest negligible difference in loss: at least a fold's standard error."""
         dataset, gain = self.state.problem.dataset, abs(self.state.history.baseline_loss - loss)
         noise = abs(loss) * math.sqrt(len(dataset.folds) / len(dataset.scored_rows))
         small = min(POLICY.tolerance_of_loss * abs(loss), POLICY.tolerance_of_gain * gain)
@@ -84,14 +87,14 @@ class Family:
 
     @property
     def lag(self) -> float:
-        """The tolerances by which it trails the best trial. Without a model, it is the baseline."""
+        """The family's distance from the best loss, in tolerances; the baseline's if no model."""
         history, own = self.state.history, (t.loss for t in self.ranked if t.is_complete)
         best = history.ranked()[0].loss
         return (next(own, history.baseline_loss) - best) / self.tolerance(best)
 
     @property
     def weight(self) -> float:
-        """Its claim on the budget, which is half the best family's at a lag of one tolerance."""
+        """The family's claim on the budget. At a lag of one tolerance it is half the leader's."""
         if len(self.trials) > len(self.running):
             return 1 / (1 + self.lag * self.lag) + math.ulp(1)
         others = (t for t in self.state.history.started if t.family != self.start.family)
@@ -99,7 +102,7 @@ class Family:
         return POLICY.later_networks if is_later else 1
 
     def free_places(self, candidate: CandidateInfo) -> int:
-        """Count the trials that train for the price of one. If trials are counted, none is free."""
+        """Count the trials that train for the price of one. With `max_trials`, that is only one."""
         return 1 if self.state.budget.max_trials else self.state.costs.places(candidate)
 
     def price(self, move: Move) -> float:
@@ -115,12 +118,12 @@ class Family:
         return has_time and (share == 1 or self.questions_left >= 1)
 
     def is_new(self, candidate: CandidateInfo, *, full: bool = False) -> bool:
-        """Whether a candidate may be run, and has had no trial, or with `full` no full one."""
+        """Check whether a candidate may run and has had no trial, or with `full` no full trial."""
         key = key_of(candidate.values)
         return not {(key, True), (key, full)} & self._tried and self.state.fits(candidate)
 
     def moves_to(self, points: Iterable[tuple[str, HyperparameterValues]]) -> Iterator[Move]:
-        """Yield a short trial for each of these origins and values that is new."""
+        """Yield a short trial for each (origin, values) pair that has not been tried."""
         for origin, values in points:
             if self.is_new(candidate := self.state.describe(values)):
                 yield Move(origin, candidate, self.short_epochs)

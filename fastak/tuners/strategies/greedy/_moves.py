@@ -21,14 +21,14 @@ _HALVED = 2 ** len(RUNGS)  # the trials of a cohort for each one that finishes
 def openings(families: Sequence[Family]) -> Iterator[tuple[Family, Move]]:
     """Yield the moves that are known to be good on any data: backbones, and the portfolio.
 
-    A family that is far behind has no more of them.
+    A family that is far behind the best trial gets no more openings.
     """
     solved = [family for family in families if family.is_solved]
     if frozen := next((family for family in solved if family.start.frozen), None):
         if not all(family.trials for family in solved[: solved.index(frozen)]):
             return
         yield from ((frozen, move) for move in _backbones(frozen))
-    if solved and solved[0].is_timed:  # its order was learned for a clock, and for blends
+    if solved and solved[0].is_timed:  # the portfolio was ordered for timed searches and blends
         for family, move in _portfolio(families):
             is_first = family is solved[0] and not family.trials
             if not (family.leaders and family.lag > POLICY.stopping):
@@ -36,7 +36,7 @@ def openings(families: Sequence[Family]) -> Iterator[tuple[Family, Move]]:
 
 
 def moves(family: Family) -> Iterator[Move]:
-    """Yield a family's moves. The first that it can afford is the one to make."""
+    """Yield a family's moves by priority. The tuner makes the first that the family can afford."""
     state, base = family.state, family.base
     if all(trial.status == Status.FAILED for trial in family.trials):
         points = ((START, values) for values in _space.first_candidates(state, family.start))
@@ -46,7 +46,7 @@ def moves(family: Family) -> Iterator[Move]:
     if family.is_solved:
         yield from (move for _, move in _portfolio([family]))
     else:
-        if not family.leaders and START not in family.origins:  # to compare the questions with
+        if not family.leaders and START not in family.origins:  # a reference for the questions
             yield Move(START, base, family.short_epochs)
         steps = [_presets(family, [n for n in REGULARISERS if n not in VARIANTS]), _larger(family)]
         yield from chain(*(steps if family.questions_left > 1 else reversed(steps)))
@@ -62,7 +62,7 @@ def moves(family: Family) -> Iterator[Move]:
 
 
 def filled(family: Family, move: Move, trials: float) -> Move:
-    """Add a move's nearest new variations as its companions, to make up to so many trials."""
+    """Add a move's nearest untried variations as companions, up to `trials` trials in all."""
     is_full, near = move.origin == FULL, _variations(family, move.candidate)
     new = ((FULL if is_full else n, c.values) for n, c in near if family.is_new(c, full=is_full))
     most = min(trials, family.questions_left / family.state.executor.lanes[family.lane])
@@ -75,7 +75,7 @@ def _presets(family: Family, names: Sequence[str]) -> Iterator[Move]:
 
 
 def _portfolio(families: Sequence[Family]) -> Iterator[tuple[Family, Move]]:
-    """Yield these families' learned candidates. A wide stack trains them at full length."""
+    """Yield these families' portfolio candidates. A wide stack trains them at full length."""
     state, named = families[0].state, {family.start.family: family for family in families}
     prefix = PORTFOLIO + ("gpu" if state.problem.kernels.gpu else "cpu")
     for name, values in _space.presets_named(state.describe({}), prefix).items():
@@ -87,7 +87,7 @@ def _portfolio(families: Sequence[Family]) -> Iterator[tuple[Family, Move]]:
 
 
 def _sampled(family: Family, move: Move) -> Move:
-    """On a large table, time the first model on a few rows, and then give it all that fit."""
+    """Time a large table's first model on a sample, then give it as many rows as time allows."""
     rows = family.state.problem.rows
     if POLICY.sample_rows > POLICY.exploring * rows:
         return move
@@ -98,7 +98,7 @@ def _sampled(family: Family, move: Move) -> Move:
 
 
 def _backbones(family: Family) -> Iterator[Move]:
-    """Yield the first frozen network, and if that has done well the others, largest first."""
+    """Yield the default frozen backbone and, if it has done well, larger ones, largest first."""
     state, start = family.state, family.start
     yield from family.moves_to([(START, start.values)] * (not family.trials))
     best, baseline = state.history.ranked()[0].loss, state.history.baseline_loss
@@ -111,11 +111,11 @@ def _backbones(family: Family) -> Iterator[Move]:
 
 
 def _only_trial(family: Family, first: CandidateInfo) -> Iterator[Move]:
-    """Yield full trials from scratch, for a budget that has no room for questions."""
+    """Yield full trials from scratch, for a budget that has no room for short trials."""
     longest = family.state.full_epochs
     if family.is_promoted and family.questions_left >= 1:
         yield from (move for move in _larger(family) if move.origin == FULL)
-    elif family.is_promoted and not family.state.epochs:  # whoever asks for one trial wants it soon
+    elif family.is_promoted and not family.state.epochs:  # one trial is asked for, so keep it quick
         longest = max(POLICY.single_epochs, family.short_epochs / POLICY.continuation)
         for _, large in chain([(START, first)], _sizes(family)):
             is_quick = family.price(Move(FULL, large, longest)) <= POLICY.exploring * family.seconds
@@ -126,7 +126,7 @@ def _only_trial(family: Family, first: CandidateInfo) -> Iterator[Move]:
 
 
 def _larger(family: Family) -> Iterator[Move]:
-    """Yield the next size as a question if it is cheap, and the largest that can be finished."""
+    """Yield a short trial of the next size if it is cheap, and the largest size that can finish."""
     is_final = not (family.is_timed and family.is_promoted)  # so one size gets one short trial
     if _is_waiting(family) or (is_final and set(SIZES) & set(family.origins)):
         return
@@ -156,12 +156,12 @@ def _epochs_to_pay(family: Family, candidate: CandidateInfo) -> float:
 
 
 def _is_waiting(family: Family) -> bool:
-    """Whether a question is running whose answer a full trial would need."""
+    """Check whether a short trial is running whose result a full trial would need."""
     return any(origin in (START, *REGULARISERS, *SIZES) for origin in family.running)
 
 
 def _longer(family: Family, trials: Sequence[Trial]) -> Iterator[Move]:
-    """Yield full trials that go on from these, except where one has overfitted or stalled."""
+    """Yield full trials that continue `trials`, except those that have overfitted or stalled."""
     state = family.state
     for trial in trials if family.is_promoted and not _is_waiting(family) else ():
         is_leader, half = trial in family.leaders[-1:], POLICY.continuation * trial.epochs
@@ -178,7 +178,7 @@ def _longer(family: Family, trials: Sequence[Trial]) -> Iterator[Move]:
 
 
 def _neighbours(family: Family, start: CandidateInfo) -> Iterator[Move]:
-    """Yield short trials near `start`. Those of its program lead while compiling costs much."""
+    """Yield short trials near `start`. If compiling is costly, those of its program come first."""
     if not family.affords(Move(START, start, family.short_epochs)):
         return iter(())
     state, rng = family.state, _random(family)
@@ -193,7 +193,7 @@ def _neighbours(family: Family, start: CandidateInfo) -> Iterator[Move]:
 
 
 def _cohorts(family: Family, start: CandidateInfo) -> Iterator[Move]:
-    """Yield the nearest new variations of `start` as one cohort, and then ever smaller parts."""
+    """Yield the nearest untried variations of `start` as one cohort, then ever smaller cohorts."""
     for move in islice(family.moves_to((n, c.values) for n, c in _variations(family, start)), 1):
         places = family.state.costs.places(start)
         is_halved = start.is_swappable and family.short_epochs * RUNGS[0] >= 1  # at an epoch's end
@@ -207,7 +207,7 @@ def _variations(family: Family, start: CandidateInfo) -> Iterator[tuple[str, Can
 
 
 def _settled(family: Family) -> set[str]:
-    """Name the accepted augmentation. Short trials cannot show its gain, and would vote it out."""
+    """Return the accepted augmentation's hyperparameters, which short trials would wrongly drop."""
     return {name for preset in family.accepted for name in family.base.presets.get(preset, {})}
 
 

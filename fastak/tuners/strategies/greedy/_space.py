@@ -26,7 +26,7 @@ def presets_named(candidate: CandidateInfo, prefix: str) -> dict[str, Hyperparam
 
 
 def is_users(state: SearchState, name: str) -> bool:
-    """Whether a hyperparameter is in a block that the user wrote, who wants it searched."""
+    """Check whether a hyperparameter belongs to a block that the user wrote."""
     return name.split("/")[0] in state.problem.graph.users_blocks
 
 
@@ -55,7 +55,7 @@ def starts(state: SearchState) -> list[CandidateInfo]:
 
 
 def first_candidates(state: SearchState, start: CandidateInfo) -> Iterator[HyperparameterValues]:
-    """Yield the start, and then what is most likely to avoid whatever made it fail."""
+    """Yield `start`'s values, then the values most likely to avoid whatever made it fail."""
     yield start.values
     near = list(neighbours(start))
     yield from (values for name, values in near if is_users(state, name))
@@ -67,7 +67,7 @@ def first_candidates(state: SearchState, start: CandidateInfo) -> Iterator[Hyper
 
 
 def neighbours(candidate: CandidateInfo) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield the points of its family that differ by one adjacent value, each with that name."""
+    """Yield (changed name, values) for each point of the family one adjacent value away."""
     values = candidate.values
     fixed = {name for switch in presets_named(candidate, FAMILY).values() for name in switch}
     for hp in candidate.hp.space:
@@ -79,7 +79,7 @@ def neighbours(candidate: CandidateInfo) -> Iterator[tuple[str, dict[str, Any]]]
 def variations(
     state: SearchState, start: CandidateInfo, settled: set[str], rng: random.Random
 ) -> Iterator[tuple[str, CandidateInfo]]:
-    """Yield the candidates of `start`'s program, nearest first, each with the last name changed."""
+    """Yield (last changed name, candidate) for those sharing `start`'s program, nearest first."""
     names, seen, ring = set(start.traced) - settled, {key_of(start.values)}, [start]
     while near := [step for each in ring for step in neighbours(each) if step[0] in names]:
         ring = []
@@ -103,7 +103,7 @@ def lighter(state: SearchState, candidate: CandidateInfo) -> Iterator[CandidateI
 
 
 def _shrunk(candidate: CandidateInfo, state: SearchState) -> CandidateInfo:
-    """The nearest candidate within `max_model_size`, or else the smallest that was found."""
+    """Return the nearest candidate within `max_model_size`, or else the smallest one found."""
 
     def smaller(points: list[dict[str, Any]]) -> list[CandidateInfo]:
         built = map(state.describe, points)
