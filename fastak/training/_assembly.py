@@ -22,7 +22,7 @@ def assemble(
 ) -> keras.Model:
     """Build the model to deliver.
 
-    `calibration` has for each head a `temperature`, or what its `_calibration` gave.
+    `calibration` holds, for each head, a `temperature` or the result of the head's `_calibration`.
     """
     found = [dict(own or {}) for own in calibration or [None] * len(graph.heads)]
     model = _blend(graph, specs, members, [own.pop("temperature", 1.0) for own in found])
@@ -37,7 +37,7 @@ def assemble(
 def _blend(
     graph: Graph, specs: Specs, members: Sequence[Member], temperatures: Sequence[float]
 ) -> keras.Model:
-    """Build the members' weighted mean. What they compute alike, such as features, is done once."""
+    """Build the members' weighted mean. Work that they share, such as features, is done once."""
     built, shares = [], list[float]()
     for member in members:
         for weights in member.fold_weights:
@@ -67,7 +67,7 @@ def _blend(
 
 
 class _Shared:
-    """Calls a layer, unless one of fastak's that is just like it has had the same tensors."""
+    """Calls layers, reusing the result of an identical fastak layer on the same tensors."""
 
     def __init__(self) -> None:
         self._results: dict[tuple[Any, ...], Any] = {}

@@ -1,4 +1,4 @@
-"""The user's Keras callbacks, round the training of one model."""
+"""The user's Keras callbacks, run around the training of one model."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from fastak.training._problem import SearchProblem
 
 
 class Callbacks(keras.callbacks.CallbackList):
-    """The callbacks of one run. After a fault they go on with another model."""
+    """The callbacks of one run. After a fault they continue with the rebuilt model."""
 
     def __init__(self, problem: SearchProblem, epochs: int) -> None:
         super().__init__(list(problem.callbacks), epochs=epochs, verbose=0)
@@ -34,4 +34,4 @@ class Callbacks(keras.callbacks.CallbackList):
 
     def detach(self) -> None:
         for holder in (self, *self.callbacks):
-            keras.callbacks.Callback.set_model(holder, None)  # their own methods need a model
+            keras.callbacks.Callback.set_model(holder, None)  # an override may not accept None

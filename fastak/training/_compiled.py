@@ -39,14 +39,14 @@ from fastak.training.device._feed import SCORE, TRAIN, Call, Feed, Stretch
 
 
 class Scored(NamedTuple):
-    """One instance on some rows: their `Scorer.terms`, summed, and the predictions on the device."""
+    """One instance's summed `Scorer.terms` on some rows, and its predictions on the device."""
 
     sums: np.ndarray
     predictions: Slot
 
 
 class EpochEnd(NamedTuple):
-    """One instance at the end of an epoch."""
+    """One instance's weights and scores at the end of an epoch."""
 
     weights: Slot
     validation: Scored
@@ -54,12 +54,12 @@ class EpochEnd(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What a call gave.
+    """The results of one call to the device.
 
     Attributes:
         losses: For each stretch, each instance's mean loss over the steps.
         ends: For each stretch that was scored, each instance's results.
-        state: The stack's at the end of the call, if its last stretch was scored.
+        state: The stack's state at the end of the call, if its last stretch was scored.
     """
 
     losses: np.ndarray
@@ -68,7 +68,7 @@ class Outcome(NamedTuple):
 
 
 class CompiledModel(OnDevice):
-    """Trains and scores the stack whose state was last put in it with `restore`.
+    """Trains and scores the stack whose state was last loaded with `restore`.
 
     Attributes:
         step: The stack's variables, and the arithmetic of one batch.
@@ -89,8 +89,8 @@ class CompiledModel(OnDevice):
         self.has_moving_averages = any(
             isinstance(layer, keras.layers.BatchNormalization) for layer in sublayers(self.model)
         )
-        # Batch normalisation's statistics would not fit averaged weights, and a user's layer may
-        # read its weights in a way that nothing can stand in for.
+        # Weights are not averaged under batch normalisation, whose statistics would not fit them,
+        # or with a user's layer, which may read its weights in a way that cannot be redirected.
         plain = not self.has_moving_averages and not problem.graph.users_blocks
         self.step = TrainingStep(
             candidate,
@@ -122,14 +122,14 @@ class CompiledModel(OnDevice):
 
     @property
     def nbytes(self) -> int:
-        """About what its variables take on the device."""
+        """The approximate size of the program's variables on the device."""
         return 4 * sum(math.prod(v.shape) for v in self._program.variables)
 
     def initial_weights(self, index: int, fold: Fold, **limits: Any) -> list[np.ndarray]:
-        """What the fold of this number starts from, in any trial of the program.
+        """Return the weights that fold `index` starts from, in any trial of the program.
 
-        A small model's folds each get weights of their own, since their mean is what is delivered:
-        that lowered its error on three tables by 0 to 2%.
+        Each fold of a small model gets different weights, since the folds' mean is delivered. That
+        lowered the mean's error on three tables by 0 to 2%.
         """
         if not self._info.is_swappable:
             return self.fit_layers(fold, **limits)
@@ -142,13 +142,13 @@ class CompiledModel(OnDevice):
         return self._fitted[key]
 
     def start(self, info: CandidateInfo, weights: Weights) -> Slot:
-        """The state of an instance of `info`'s trial before its first step."""
+        """Return the state of an instance of `info`'s trial before its first step."""
         assert info.recipe is not None
         recipe = info.recipe.scaled(self.batch_size, self._problem.rows)
         return Slot(Snapshot(self.step.instance_state(self._blank, weights, recipe, info.numbers)))
 
     def pack(self, slots: Sequence[Slot]) -> Snapshot:
-        """Make the state of a stack of these instances. The first also fills the spare places."""
+        """Stack these instances' states. The first instance also fills the spare places."""
         slots = [*slots, *[slots[0]] * (self.width - len(slots))]
         sources = list({id(slot.snapshot): slot.snapshot for slot in slots}.values())
         if not any(source.is_on_host for source in sources):
@@ -173,7 +173,7 @@ class CompiledModel(OnDevice):
         self._forget_constants()
 
     def divergence(self, message: str) -> FloatingPointError:
-        """The error for numbers that are not finite. In float16 it leads to a retry in float32."""
+        """Return the error for non-finite numbers. In float16 it leads to a retry in float32."""
         return (Float16Overflow if self.step.scales_loss else FloatingPointError)(message)
 
     def _samples(self, folds: Sequence[Fold]) -> list[np.ndarray]:
@@ -185,7 +185,7 @@ class CompiledModel(OnDevice):
         return [rng.choice(fold.train, count, replace=False) for fold in folds]
 
     def feed(self, request: TrainRequest, indices: Sequence[int]) -> Feed:
-        """Put on the device the rows of those of a request's folds that train together."""
+        """Put on the device the row numbers of the request's folds at `indices`."""
         return Feed(
             self.data,
             self.layout,
@@ -197,7 +197,7 @@ class CompiledModel(OnDevice):
         )
 
     def run(self, feed: Feed, folds: Sequence[int], stretches: Sequence[Stretch]) -> Outcome:
-        """Train and score the stack, whose instances have these folds."""
+        """Train and score the stack. `folds` gives each instance's fold."""
         start, program = _clock.now(), self._program
         steps = np.array([len(stretch.lr_factors) for stretch in stretches])
         scored = [number for number, stretch in enumerate(stretches) if stretch.is_scored]
@@ -228,7 +228,7 @@ class CompiledModel(OnDevice):
         return Outcome(losses, ends, state if stretches[-1].is_scored else None)
 
     def begin_compiling(self, feed: Feed) -> None:
-        """Compile in the background, unless some layer has yet to bake in what it learns."""
+        """Compile in the background, unless a layer has yet to turn its weights into constants."""
         if SCORE not in self._warm and not caching_layers(self.model):
             call, start = feed.probe(), _clock.now()
             self._loops.compile(*call)
@@ -245,7 +245,7 @@ class CompiledModel(OnDevice):
         self.timer.scoring = max(batch, 0) * self.layout.scored_batches
 
     def warm_up(self) -> None:
-        """Compile everything by running it once, which leaves nothing of use in the variables."""
+        """Compile everything by running it once. This leaves the variables with useless values."""
         request = TrainRequest(self._info.values, self._problem.dataset.folds)
         feed = self.feed(request, [0])
         self.compile_scoring(feed)
@@ -270,7 +270,7 @@ class CompiledModel(OnDevice):
 
     @functools.cached_property
     def _adopt(self) -> Callable[..., list[Any]]:
-        """Copies instances from another stack to the places for which `instances` is not -1."""
+        """A function that copies another stack's instances to where `instances` is not -1."""
 
         def adopt(arrays: list[Any], others: list[Any], instances: Any) -> list[Any]:
             taken, found = ops.cast(ops.maximum(instances, 0), INT), []

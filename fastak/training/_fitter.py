@@ -1,4 +1,4 @@
-"""Fitting runs on a compiled model: what all ways share, and the way without gradients."""
+"""The base class of fitters, and the fitter for models that take no gradient steps."""
 
 from __future__ import annotations
 
@@ -20,15 +20,15 @@ from fastak.training._run import Checkpoint, Run, check_finite, check_rankable, 
 from fastak.training._schedule import Deadline
 from fastak.training._stack import Slot, Snapshot
 
-_SHARE_OF_LAYERS = 0.75  # of a fold's time, since scoring follows; a judgement
-# In plain fits, the work of a first fold that tunes for the others: three on two thirds of its rows
-# each, and one on all.
+_SHARE_OF_LAYERS = 0.75  # untuned; of a fold's time, since scoring follows
+# The work of a first fold that tunes for the other folds, in plain fits: three fits on two thirds
+# of its rows each, and one on all its rows.
 _TUNING_WORK = 3
 
 
 @dataclass(frozen=True)
 class Turn:
-    """The place of some runs among those of a request, which take its time one after another."""
+    """The position of a group of runs among a request's groups, which train one after another."""
 
     number: int
     count: int
@@ -45,7 +45,7 @@ class Fitter:
     """Fits the runs of one turn. `fit` can be called again after a fault, with another model.
 
     Attributes:
-        epoch_seconds: What an epoch on one fold takes, scoring included; 0 if that is not known.
+        epoch_seconds: The time of one epoch on one fold, scoring included; 0 if it is not known.
         setup_seconds: The time of building and compiling, over all attempts.
     """
 
@@ -56,7 +56,7 @@ class Fitter:
         self.epoch_seconds = self.setup_seconds = 0.0
 
     def fit(self, compiled: Any, build_seconds: float) -> None:
-        """Fit on a model that took `build_seconds` to get."""
+        """Fit the runs on a compiled model that took `build_seconds` to build."""
         earlier = compiled.compile_seconds - build_seconds
         try:
             self._fit(compiled, lambda: compiled.compile_seconds - earlier)
@@ -64,7 +64,7 @@ class Fitter:
             self.setup_seconds += compiled.compile_seconds - earlier
 
     def detach(self) -> None:
-        """Let go of the model and of the device's memory, until the next `fit`."""
+        """Release the model and the device's memory, until the next `fit`."""
 
     def _fit(self, compiled: Any, setup_seconds: Callable[[], float]) -> None:
         raise NotImplementedError
@@ -77,7 +77,7 @@ class Fitter:
         )
 
     def _limits(self, share: float) -> dict[str, Any]:
-        """Those of `FitData`, for estimator layers that may take this share of a turn's time."""
+        """Return the limits of `FitData` for estimator layers that get `share` of a turn's time."""
         return {
             "deadline": self._turn.deadline.after(share / self._turn.left),
             "seed": self.request.seed,

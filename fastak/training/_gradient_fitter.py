@@ -1,4 +1,4 @@
-"""The epoch loop: it trains runs of one program by gradient steps, in step with each other."""
+"""The epoch loop, which trains the runs of one program by gradient steps, in lockstep."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ from fastak.training._stack import Slot, Snapshot
 from fastak.training.device._feed import Feed, Stretch
 
 _RECALIBRATION_STEPS = 20  # at a momentum of 0.9, they leave 12% of the old statistics
-_MIN_SECONDS = 0.75  # for all folds of a request that must produce a model; a judgement
-_SHARE_OF_LAYERS = 0.3  # of a fold's time for its estimator layers, before steps; a judgement
+_MIN_SECONDS = 0.75  # untuned; for all folds of a request that must produce a model
+_SHARE_OF_LAYERS = 0.3  # untuned; of a fold's time, for its estimator layers before any step
 _MIDPOINT = (0.45, 0.75)  # an epoch that ends within these shares of a run counts as half time
 
 
@@ -40,11 +40,11 @@ class _Stack:
 
 
 class GradientFitter(Fitter):
-    """Trains runs in step with each other, in as many stacks as they need.
+    """Trains runs in lockstep, in as many stacks as they need.
 
-    In a round, each stack trains to the end of an epoch, or of several if they are cheap. All that
-    outlives a round is in the runs, so after a fault they go on from the end of the last one, in
-    stacks of any width.
+    In a round, each stack trains to the end of an epoch, or of several if they are cheap. The runs
+    hold all state that outlives a round, so after a fault they resume from the end of the last
+    round, in stacks of any width.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class GradientFitter(Fitter):
         try:
             for run in self._active:
                 run.to_host()
-        except Exception:  # the fault has taken the device's memory with it
+        except Exception:  # the fault has destroyed the arrays on the device
             self._epochs = 0.0
             self._schedule = DeadlineSchedule(
                 self.request.epochs, self._turn.deadline, self._turn.left
@@ -129,7 +129,7 @@ class GradientFitter(Fitter):
     ) -> bool:
         """Train every stack for a round. Return False if the schedule has nothing left."""
         epoch, stacks, overhead = int(self._epochs), len(self._stacks), 0.0
-        calls: list[list[Stretch]] = []  # the first stack decides them, and the others follow
+        calls: list[list[Stretch]] = []  # the first stack plans the calls, and the others follow
         ends: dict[tuple[Run, int], list[EpochEnd]] = defaultdict(list)  # by run and fold
         states: dict[Run, list[Slot]] = defaultdict(list)
         for number, stack in enumerate(self._stacks):
@@ -163,7 +163,7 @@ class GradientFitter(Fitter):
     def _plan(
         self, compiled: CompiledModel, feed: Feed, setup_seconds: Callable[[], float]
     ) -> Iterator[list[Stretch]]:
-        """Yield the stretches of each call in a round. Each is planned once the last has run."""
+        """Yield the stretches of each call in a round, planned once the previous call has run."""
         epoch, step, steps, block = int(self._epochs), 0, feed.steps, compiled.layout.block
         is_first, deadline = self._turn.number == epoch == 0, self._turn.deadline
         while True:
@@ -203,7 +203,7 @@ class GradientFitter(Fitter):
     def _recalibration(
         self, compiled: CompiledModel, last: Stretch, steps: int
     ) -> Iterator[list[Stretch]]:
-        """After a very short run, let moving averages catch up, in steps at a rate of 0."""
+        """Yield steps at a rate of 0, which let moving averages catch up after a very short run."""
         each, block = max(compiled.timer.step, 1e-6) * len(self._stacks), compiled.layout.block
         affordable = max(min(_RECALIBRATION_STEPS, self._turn.deadline.seconds_left / each), 0)
         count = math.ceil(int(affordable) / block) * block
@@ -214,7 +214,7 @@ class GradientFitter(Fitter):
     def _call(
         self, compiled: CompiledModel, feed: Feed, stack: _Stack, stretches: Sequence[Stretch]
     ) -> Outcome:
-        """With callbacks, there is one stack, and a call has one stretch."""
+        """Run one call on a stack. With callbacks, there is one stack and one stretch a call."""
         first = stretches[0]
         is_watched = first.trains and len(first.lr_factors) > 0
         if is_watched:
@@ -254,7 +254,7 @@ class GradientFitter(Fitter):
                 instances = [ends[run, index][number] for index in run.indices]
                 if ended := self._end_epoch(compiled, run, instances, stretch):
                     found.append((run, *ended))
-                    if self._problem.callbacks:  # which may have changed the weights or the rate
+                    if self._problem.callbacks:  # a callback may have changed the weights or rate
                         states[run] = [Slot(compiled.snapshot())]
         # The device is not used from here on, so no fault can leave the runs at different epochs.
         self._epochs = scored[-1].reach
@@ -288,7 +288,7 @@ class GradientFitter(Fitter):
         return checkpoint, logs
 
     def _drop_losers(self, compiled: CompiledModel, epoch: int) -> None:
-        """Stop the runs that trail the request's rival, and at each rung the worse half."""
+        """Stop the runs above the request's prune threshold, and at each rung the worse half."""
         for run in self._active:
             if run.midpoint_loss is not None and self.request.prunes(0, run.midpoint_loss):
                 run.end(Status.STOPPED)
@@ -306,7 +306,7 @@ class GradientFitter(Fitter):
         (run, *_), timer = self.runs, compiled.timer
         self._callbacks.on_train_end({name: scores[-1] for name, scores in run.history.items()})
         if self._problem.callbacks and run.status != Status.FAILED:
-            # One of them may have put other weights in place.
+            # A callback may have replaced the weights.
             scoring = Stretch(0, 0, np.zeros(0, "int32"), self._epochs, is_scored=True)
             (instances,) = compiled.run(feed, run.indices, [scoring]).ends
             run.keep_if_best(self._checkpoint(run, instances, self._epochs))

@@ -19,14 +19,14 @@ from fastak.blocks import Candidate
 from fastak.data import Dataset, Fold, Source, labelled, targets_of
 from fastak.layers import FitData
 
-# Statistics come from a sample of this many numbers, which pins them down closely enough. A layer
-# that needs more, such as a vocabulary, says how many rows in `adapt_rows`. All are judgements.
+# Untuned. Statistics come from a sample of this many values, which is precise enough. A layer that
+# needs more, such as a vocabulary, gives its number of rows in `adapt_rows`.
 _SAMPLE, _LARGEST_SAMPLE = 1 << 21, 1 << 26
 _MIN_ROWS = 256
-# Rows are left out where there is no time for an eighth of a full fit on two cores; judgements.
+# Untuned. Rows are left out when there is no time for an eighth of a full fit on two cores.
 _HURRIED_RATE, _MIN_FIT_ROWS = 1e12, 1000
-LARGE_DATA_BYTES = 1 << 26  # from which copies of the rows set the peak of memory
-_CHUNK = 1 << 22  # numbers on the device at a time
+LARGE_DATA_BYTES = 1 << 26  # above this size, copies of the rows set the peak memory
+_CHUNK = 1 << 22  # values on the device at a time
 
 Memos = dict[int, dict[str, Any]]  # each estimator layer's `FitData.memo`, by its number
 
@@ -51,8 +51,8 @@ class LayerFitter:
     ) -> None:
         """Call `adapt` in graph order, and then each head's `fit_targets`.
 
-        They learn from the fold's training rows; its validation rows may tell them when to stop.
-        `limits` are those of `FitData`, for all the layers together.
+        Layers learn from the fold's training rows, and may use its validation rows to stop early.
+        `limits` are the limits of `FitData`, for all the layers together.
         """
         rng, estimator_layers = np.random.default_rng(0), self._candidate.estimator_layers
         rows, shuffled_validation = rng.permutation(fold.train), rng.permutation(fold.validation)
@@ -66,9 +66,9 @@ class LayerFitter:
             if hasattr(layer, "finalize_state"):
                 self._upstreams.clear()
 
-        # Their float32 copy counts, which for windows and texts is far larger than the source.
+        # Measure the rows as float32, which for windows and texts is far larger than the source.
         if estimator_layers and 4 * len(rows) * size > LARGE_DATA_BYTES:
-            trim_heap()  # or what reading and scoring have left there would add to the peak
+            trim_heap()  # or memory left over from reading and scoring would add to the peak
         flops = sum(layer.fit_flops() for _, layer in estimator_layers if not layer.samples_itself)
         seconds = limits.get("deadline", math.inf) - _clock.now()
         affordable = max(seconds * _HURRIED_RATE / flops, _MIN_FIT_ROWS) if flops else math.inf
@@ -91,13 +91,13 @@ class LayerFitter:
                 inputs, weights, targets, len(validation), memo=memo, units=units, **limits
             )
             expensive = sum(later.fit_flops() > 0 for _, later in estimator_layers[done:])
-            # Without a deadline, no last digit may depend on what else the machine is doing.
+            # Without a deadline, results must not depend on the machine's load, to the last digit.
             is_timed = data.deadline < math.inf and expensive
             with without_spinning() if is_timed else contextlib.nullcontext():
                 layer.fit_targets(data.share(1 / max(expensive, 1)))
 
     def _inputs(self, layer: keras.Layer, source: Source, rows: np.ndarray) -> Iterator[Any]:
-        """What reaches `layer` for `rows`, in chunks of one length that suits the device."""
+        """Yield `layer`'s inputs for `rows`, in chunks of one length that suits the device."""
         # `layer.input` would flatten a dict.
         taken = keras_internals.calls_of(layer)[0].arguments.args[0]
         names = self._candidate.columns
@@ -128,7 +128,7 @@ class LayerFitter:
             id(v): v for step in upstream.operations for v in getattr(step, "variables", ())
         }
         config = self._config
-        # JAX compiles even this, and preprocessing compiles sooner for a CPU than it runs there.
+        # JAX compiles even this. Preprocessing compiles sooner for a CPU, so it runs there.
         learns = any(variable.trainable for variable in variables.values())
         if config.gpu and not (framework.RUNS_WITHOUT_XLA or learns or _is_costly(upstream)):
             config = dataclasses.replace(config, gpu=False, cpu=True)
@@ -141,11 +141,11 @@ def _is_costly(upstream: keras.Function) -> bool:
 
 
 def _numbers(columns: list[Any]) -> int:
-    """How many numbers one row of all the `columns` holds."""
+    """Count the values in one row of all the `columns`."""
     return sum(math.prod(n or 1 for n in column.shape[1:]) for column in columns)
 
 
 def _is_adaptable(layer: Any) -> bool:
-    """Whether to call `adapt`: only if the result is in weights, which a rebuilt model keeps."""
+    """Check whether a layer has an `adapt` that stores its result in weights, which are saved."""
     given = getattr(layer, "input_mean", None) is not None
     return hasattr(layer, "adapt") and bool(layer.weights) and not given

@@ -11,14 +11,14 @@ from fastak.training._messages import CandidateInfo
 from fastak.training._problem import SearchProblem
 from fastak.training.device._feed import Layout
 
-# All are judgements.
-_TRAINING_ROWS = 1024  # the most that give a fold's training scores
-_CHEAP_ROW_FLOPS = 2e6  # such rows are scored 16 training batches at a time, not 2
-_LARGE_BATCH = 512  # which keeps a device busy, and is not doubled
+# All are untuned.
+_TRAINING_ROWS = 1024  # the most rows on which a fold's training scores are computed
+_CHEAP_ROW_FLOPS = 2e6  # cheaper rows are scored 16 training batches at a time, not 2
+_LARGE_BATCH = 512  # such a batch keeps a device busy, and is not doubled for scoring
 _MAX_STEPS, _MAX_EPOCHS = 2048, 16  # in one stretch, and in one call
 _RECORD_BYTES, _GPU_RECORD_BYTES = 1 << 23, 1 << 26  # for a call's weights and predictions
-# A block takes so few operations that a slow GPU ends it within about 20 ms, and is so small a part
-# of a short run that rounding to it does no harm.
+# A block of steps is small enough that a slow GPU ends it within about 20 ms, and that rounding a
+# short run to whole blocks does no harm.
 _MAX_BLOCK, _BLOCK_FLOPS = 16, 5e10
 
 
@@ -32,12 +32,12 @@ def layout_for(
     width: int,
     streams: bool,
 ) -> Layout:
-    """The layout also has room for training on all rows, so that a refit compiles nothing."""
+    """Choose a program's sizes, with room to train on all rows so that a refit compiles nothing."""
     dataset, watched = problem.dataset, streams or bool(problem.callbacks)
     steps = math.ceil(max(len(fold.train) for fold in dataset.folds) / batch_size)
     longest = min(int(_BLOCK_FLOPS / (info.flops * batch_size * width)), _MAX_BLOCK)
     longest = max(longest, 1) if config.gpu and config.xla and not watched else 1
-    block = math.ceil(steps / math.ceil(steps / longest))  # which adds the fewest steps to an epoch
+    block = math.ceil(steps / math.ceil(steps / longest))  # the size that pads an epoch the least
     lines = math.ceil(len(dataset.source) / batch_size / block) * block
 
     scored = max(len(fold.validation) for fold in dataset.folds)
@@ -49,7 +49,7 @@ def layout_for(
     outputs = sum(math.prod(x.shape[1:]) for x in model.outputs)
     record = 4 * width * (info.parameters + sum(batches) * size * outputs)
     epochs = (_GPU_RECORD_BYTES if config.gpu else _RECORD_BYTES) // record
-    # Only float32 weights are recorded by epoch. Training changes no integers of fastak's own.
+    # Only float32 weights are recorded by epoch. fastak's own integer weights do not train.
     others = {weight.dtype for weight in model.weights} - {"float32"}
     is_recorded = not any(problem.graph.users_blocks or "float" in dtype for dtype in others)
     epochs = epochs if info.is_swappable and is_recorded and not watched else 1
@@ -68,5 +68,5 @@ def layout_for(
 
 
 def training_rows(validation_rows: int, batch_size: int) -> int:
-    """How many of a fold's training rows are scored: no more than it has for validation."""
+    """Return how many of a fold's training rows to score: at most as many as it validates on."""
     return min(validation_rows or batch_size, _TRAINING_ROWS)

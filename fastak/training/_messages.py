@@ -1,4 +1,4 @@
-"""What the search and the trainer tell each other."""
+"""The messages between the search and the trainer."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from fastak.data import Fold
 
 class Progress(Protocol):
     def __call__(self, done: float, planned: float, unit: str = "epochs") -> None:
-        """Report epochs, summed over the folds; or before them, a frozen backbone's rows."""
+        """Report progress in epochs summed over the folds, or in a frozen backbone's rows."""
 
 
 @dataclass(frozen=True)
@@ -27,21 +27,21 @@ class TrainRequest:
     """A candidate to train on each of `folds`, by itself or at the head of a cohort.
 
     Attributes:
-        companions: The rest of the cohort, which share its program and all else that is said here.
+        companions: The cohort's other candidates, which share the program and all other fields.
             Only a candidate that `is_swappable` can have any.
         width: How many instances to stack, if the model and the device allow it.
         epochs: The length of the schedule, which need not be whole.
         reach: The epochs that are expected to fit into `seconds`.
-        seconds: For everything, compilation included. The schedule shrinks to end in time.
-        seed: Of the order of the rows, and of estimator layers.
-        weights: To start from, one set a fold.
-        like: One fold's weights, from which estimator layers take what they had tuned.
+        seconds: The time allowed, compilation included. The schedule shrinks to end in time.
+        seed: The seed for the order of the rows, and for estimator layers.
+        weights: The weights to start from, one set for each fold.
+        like: One fold's weights, from which estimator layers take their tuned settings.
         prune_thresholds: One for each of the result's `intermediate_losses`. Training stops at the
             first loss above its threshold.
         must_produce_model: Train for a moment even if compiling has used up `seconds`.
         parameter_budget: The most parameters that one fold's estimator layers may add.
-        compile_allowance: How much of the compilation may come on top of `seconds`.
-        id: Unique in this process.
+        compile_allowance: The seconds of compilation that may be added to `seconds`.
+        id: A number that is unique in this process.
     """
 
     values: HyperparameterValues
@@ -62,27 +62,27 @@ class TrainRequest:
 
     @property
     def sure_epochs(self) -> float:
-        """The epochs, over all folds, that it will train even if the estimate is far off."""
+        """The epochs, over all folds, that will be trained even if the estimate is far off."""
         return min(self.epochs, self.reach / 2) * len(self.folds)
 
     def prunes(self, index: int, loss: float) -> bool:
-        """Whether to stop at the intermediate loss of this number."""
+        """Check whether intermediate loss number `index` is above its threshold."""
         return any(loss > threshold for threshold in self.prune_thresholds[index : index + 1])
 
 
 @dataclass
 class TrainResult:
-    """How a request went.
+    """The outcome of a request.
 
     Attributes:
-        error: Why it failed.
-        weights: One set a fold. Empty unless every fold has a model.
-        predictions: Of those weights, one array a head, for the folds' validation rows in turn.
+        error: Why the request failed.
+        weights: One set for each fold. Empty unless every fold has a model.
+        predictions: One array for each head, from `weights`, for each fold's validation rows.
         epochs: How long one fold's model trained. `best_epoch` is when its weights were taken.
-        intermediate_losses: The validation loss at half time; or if the folds train one by one, the
-            pooled loss after each but the last.
-        setup_seconds: Building and compiling.
-        row_seconds: Training on one row, validation's share included; 0 if it was not measured.
+        intermediate_losses: The validation loss at the midpoint; or if the folds train one by one,
+            the pooled loss after each fold but the last.
+        setup_seconds: The time spent building and compiling.
+        row_seconds: The time to train on one row, with its share of validation; 0 if not measured.
         companions: The results of the request's `companions`.
     """
 
@@ -105,7 +105,7 @@ class TrainResult:
         return [self, *self.companions]
 
     def divide(self, seconds: float) -> None:
-        """Divide a request's time among its trials by their epochs. The first pays the setup."""
+        """Divide a request's time among its trials by epochs. The first trial pays the setup."""
         epochs = sum(result.epochs for result in self.all) or 1
         for result in self.companions:
             result.seconds = max(seconds - self.setup_seconds, 0) * result.epochs / epochs
@@ -114,22 +114,22 @@ class TrainResult:
 
 @dataclass(frozen=True)
 class CandidateInfo:
-    """What building a candidate reveals, before any training. It stays in its process.
+    """What building a candidate reveals, before any training. It is never sent between processes.
 
     Attributes:
         hp: The hyperparameters that the build asked for, with their values.
         presets: The values that each preset would give to those hyperparameters.
         flops: The estimated cost of one row in one training step.
-        recipe: Its optimiser and rates; None if it has nothing to learn by gradients.
-        requirements: What it takes from outside, such as pretrained weights.
-        frozen: The backbones that it leaves out. Their parameters are not among `parameters`.
+        recipe: The optimiser and its rates; None if nothing is learned by gradients.
+        requirements: The external dependencies, such as pretrained weights.
+        frozen: The backbones left out of the model. Their parameters are not among `parameters`.
         numbers: The values of the hyperparameters that its layers take as inputs.
         program: A key that is the same for candidates that can share a compiled step.
-        weight_order: That of `Candidate`.
-        is_swappable: Its state is small and all in variables, and no callback is watching it. So
-            several folds and trials can take turns in one compiled model, an epoch each.
-        can_stack: Those can also train as one computation.
-        error: Why the build failed, if it did. `hp` then holds what it had asked for so far.
+        weight_order: The same as `Candidate.weight_order`.
+        is_swappable: Whether folds and trials can take turns in one compiled model, an epoch each.
+            That needs a small state, all of it in variables, and no callbacks.
+        can_stack: Whether folds and trials can also train together as one computation.
+        error: Why the build failed, if it did. `hp` then holds what the build had asked for so far.
     """
 
     hp: HyperParameters
@@ -159,13 +159,13 @@ class CandidateInfo:
 
     @property
     def gradient_free(self) -> bool:
-        """Whether it takes no gradient steps. One run, counted as one epoch, is all it needs."""
+        """Whether the candidate takes no gradient steps, and so counts as one epoch."""
         return self.recipe is None and self.error is None
 
 
 @dataclass(frozen=True)
 class CacheStatus:
-    """What a trainer has at hand, which a request there need not pay for again.
+    """What a trainer has cached, and a request to it need not compute again.
 
     Attributes:
         compiled: The `program` of each compiled model.

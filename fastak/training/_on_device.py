@@ -1,4 +1,4 @@
-"""What all candidates on the device share, and those that take no gradient steps."""
+"""The base class of compiled candidates, and the candidates that take no gradient steps."""
 
 from __future__ import annotations
 
@@ -28,11 +28,11 @@ from fastak.training.device._dataset import DeviceDataset
 
 
 class OnDevice:
-    """What the compiled forms of all candidates share.
+    """The base class of a candidate that is compiled for a device.
 
     Attributes:
-        compile_seconds: All the time that it has spent compiling.
-        width: How many instances it trains at a time.
+        compile_seconds: The total time spent compiling.
+        width: How many instances train at a time.
     """
 
     width = 1
@@ -54,7 +54,7 @@ class OnDevice:
     def fit_layers(
         self, fold: Fold, initial: Weights | None = None, **limits: Any
     ) -> list[np.ndarray]:
-        """The initial weights, after the layers that need no gradients have learned from `fold`."""
+        """Fit the layers that need no gradients on `fold`, and return the model's weights."""
         set_weights(self.model, initial or self._initial)
         with framework.initialising():
             self._layer_fitter.fit(self.data.source, self._problem.dataset, fold, **limits)
@@ -62,7 +62,7 @@ class OnDevice:
         return _weights_of(self.model)
 
     def _forget_constants(self) -> None:
-        """Call this after assigning weights, in case a layer has baked in the old ones."""
+        """Drop any constants that layers made of the old weights, after weights are assigned."""
         for layer in caching_layers(self.model):
             layer.finalize_state()
             self._warm.clear()
@@ -80,7 +80,7 @@ class GradientFreeModel(OnDevice):
     """A baseline, trees or a linear model, which takes no steps."""
 
     def predict(self, rows: np.ndarray, size: int) -> list[np.ndarray]:
-        """One array a head, computed in batches of `size`."""
+        """Predict `rows` in batches of `size`, and return one array for each head."""
         start, found = _clock.now(), []
         for data, batches in self.data.over(in_order(rows, size)):
             found += framework.to_host([x for batch in batches for x in self._forward(data, batch)])
@@ -106,5 +106,5 @@ def _weights_of(model: keras.Model) -> list[np.ndarray]:
 
 
 def joined(batches: Sequence[np.ndarray], heads: int, rows: int) -> list[np.ndarray]:
-    """One array a head, from the heads' predictions for one batch after another."""
+    """Join predictions, listed by batch and then by head, into one array for each head."""
     return [np.concatenate(batches[head::heads])[:rows] for head in range(heads) if batches]

@@ -1,4 +1,4 @@
-"""What a search is over, and what its candidates turn out to be when they are built."""
+"""The search problem, which builds and describes candidates."""
 
 from __future__ import annotations
 
@@ -37,11 +37,11 @@ from fastak.training.metrics._scorer import Scorer
 
 # On an H100, an image of CIFAR-10 takes 5.6 us in a batch of 512, and 4.1 us in one of 2,000.
 _GPU_BATCH, _CPU_BATCH, _MIN_BATCH = 1024, 128, 32
-_MIN_STEPS_PER_EPOCH = 40  # a judgement: with fewer, a short trial learns too little to be compared
-# A dropout or an augmentation that is off stays in the program if a batch has at most so many
-# values there. At twice as many, one dropout was a tenth of an MNIST step on a CPU.
+_MIN_STEPS_PER_EPOCH = 40  # untuned; with fewer, a short trial learns too little to be compared
+# A dropout or an augmentation that is off stays in the program if a batch has at most this many
+# values at that layer. At twice as many, one dropout was a tenth of an MNIST step on a CPU.
 _MAX_IDLE_VALUES = 1 << 13
-_MAX_SWAPPED_PARAMETERS = 1_000_000  # a judgement: a larger model trains its folds one by one
+_MAX_SWAPPED_PARAMETERS = 1_000_000  # untuned; a larger model trains its folds one by one
 
 
 class _Space(NamedTuple):
@@ -51,7 +51,7 @@ class _Space(NamedTuple):
     switches: frozenset[frozenset[str]]
 
     def layout(self, values: HyperparameterValues) -> str:
-        """A key that is the same for candidates with the same layers."""
+        """Return a key that is the same for candidates with the same layers."""
         on = {"|".join(sorted(names)): any(map(values.get, names)) for names in self.switches}
         return key_of({n: None if n in self.traced else v for n, v in values.items()}) + key_of(on)
 
@@ -61,7 +61,7 @@ class SearchProblem:
 
     Attributes:
         seed: Decides every candidate's initial weights, so trials differ by their values alone.
-        rows: The training rows of the smallest fold.
+        rows: The number of training rows in the smallest fold.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class SearchProblem:
         self.last_built: dict[str, Candidate] = {}
 
     def build(self, values: HyperparameterValues, fold: int = 0) -> Candidate:
-        """Build the model to train, whose layers take the numbers of any trial of its program."""
+        """Build the model to train, which accepts the traced values of any trial of its program."""
         traced = bool(self.describe(values).numbers)
         return self._build(fixed_hyperparameters(values), as_variables=traced, fold=fold)
 
@@ -96,7 +96,7 @@ class SearchProblem:
         return framework.to_host([weight.value for weight in model.weights])
 
     def describe(self, values: HyperparameterValues) -> CandidateInfo:
-        """Build a candidate without compiling it. An error in that is returned, not raised."""
+        """Build a candidate without compiling it. A build error is returned, not raised."""
         key = key_of(values)
         if key not in self._infos:
             with self._building:
@@ -105,16 +105,16 @@ class SearchProblem:
         return self._infos[key]
 
     def text_lengths(self, info: CandidateInfo) -> np.ndarray | None:
-        """Each row's bytes of text for encoders that train, where a batch costs its longest."""
+        """Return each row's bytes of text for encoders that train. A batch costs its longest."""
         tokenised = (self.dataset.source.columns[p.column] for p in info.frozen if not p.parameters)
         lengths = [column.lengths for column in tokenised if isinstance(column, StringColumn)]
         return np.sum(lengths, axis=0) if lengths else None
 
     @property
     def _kernels_to_build(self) -> KernelManager:
-        """Models that never run are built on the host: a GPU that is tuning keeps them waiting.
+        """The kernels for models that never run: the CPU's, since a GPU that is tuning is slow.
 
-        A user's block may keep a frozen layer for its later models, so that has to be on the GPU.
+        A user's block may reuse a frozen layer in later models, so it is built on the GPU.
         """
         return self.kernels if self.graph.users_blocks else self.kernels.on_cpu()
 
@@ -179,7 +179,7 @@ class SearchProblem:
         return built
 
     def _default_batch_size(self) -> int:
-        """The largest power of two that suits the device and leaves an epoch enough steps."""
+        """Return the largest power of two that suits the device and gives an epoch enough steps."""
         most = _GPU_BATCH * self.replicas.count if self.kernels.gpu else _CPU_BATCH
         suited = 2 ** math.floor(math.log2(max(self.rows / _MIN_STEPS_PER_EPOCH, 1)))
         return int(min(most, max(_MIN_BATCH, suited)))

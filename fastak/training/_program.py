@@ -23,17 +23,17 @@ from fastak.training.device._feed import Layout
 
 
 class Program:
-    """The three loops of a stretch, and the variables that they record in.
+    """The three loops of a stretch (train, score, keep), and the variables that they record in.
 
     Args:
         outputs: The shape of each head's prediction for one row.
-        terms: How many sums give the scores.
+        terms: The number of sums from which the scores are computed.
 
     Attributes:
-        losses: By stretch and instance, the sum over that stretch's steps.
+        losses: By stretch and instance, the loss summed over the stretch's steps.
         sums: By stretch and scored batch, each instance's `Scorer.terms`.
-        records: Each head's predictions likewise. Then, if a call can hold several epochs, each
-            instance's float32 weights by stretch, as one vector.
+        records: Each head's predictions, indexed like `sums`. Then, if a call can hold several
+            epochs, each instance's float32 weights by stretch, as one vector.
     """
 
     def __init__(
@@ -66,11 +66,11 @@ class Program:
         return self._of_stretch(sums, stretch, batches)[:, instance].sum(axis=0, dtype="float64")
 
     def outputs(self, records: Sequence[Any]) -> Snapshot:
-        """The part of a call's records that `predictions` reads."""
+        """Return the part of a call's records that `predictions` reads."""
         return Snapshot(records[: self._heads])
 
     def predictions(self, outputs: Snapshot, stretch: int, instance: int, batches: range) -> Slot:
-        """One array a head, with the rows that fill up the last batch."""
+        """Return a slot with one array for each head, including the last batch's padding rows."""
 
         def take(arrays: list[np.ndarray]) -> list[np.ndarray]:
             own = (self._of_stretch(x, stretch, batches)[:, instance] for x in arrays)
@@ -79,14 +79,14 @@ class Program:
         return Slot(outputs, take=take)
 
     def weights(self, records: Sequence[Any], state: Snapshot) -> Callable[[int, int], Slot]:
-        """Give the weights by stretch and instance, from a call's records and its last state.
+        """Return a function from stretch and instance to weights, given a call's records and state.
 
-        They all share one snapshot, which is therefore copied to the host only once.
+        All the slots share one snapshot, which is therefore copied to the host only once.
         """
         if not self._kept:
             last = state.part(self._step.delivered)
             return lambda stretch, instance: Slot(last, instance)
-        # What is not float32 does not change in training.
+        # Weights that are not float32 do not change in training.
         others = [at for place, at in enumerate(self._step.delivered) if place not in self._kept]
         source = Snapshot([records[-1], *state.part(others).arrays])
         return lambda *place: Slot(source, take=functools.partial(self._unflattened, *place))

@@ -33,7 +33,8 @@ from fastak.training._problem import SearchProblem
 from fastak.training.device._dataset import DeviceDataset
 from fastak.training.device._feature_cache import FeatureCache
 
-# Judgements, which trade device memory for compilations, and host memory for 0.3 s a collection.
+# Untuned. They trade device memory against compilations, and host memory against collections, which
+# take 0.3 s each.
 _MAX_COMPILED_MODELS = 3
 _EVICTIONS_PER_COLLECTION = 4
 _SMALL_DATA_BYTES = 1 << 28  # streaming less than this would free too little to matter
@@ -43,7 +44,7 @@ class ProgramCache:
     """Compiled models by their `program`, for all the trials that share one.
 
     Attributes:
-        models: The most recently used comes last.
+        models: The compiled models, with the most recently used last.
         memory_budget: The most bytes of data to hold on the device. Anything larger is streamed.
     """
 
@@ -55,14 +56,14 @@ class ProgramCache:
         self._cpu_kernels, self._built_for = problem.kernels.on_cpu(), problem.kernels.state
         self._datasets: dict[tuple[Any, ...], DeviceDataset] = {}  # by devices and columns
         self._batch_sizes: dict[str, int] = {}  # lowered where memory has run out
-        self._widths: dict[str, int] = {}  # lowered likewise, and for what cannot be stacked
+        self._widths: dict[str, int] = {}  # lowered likewise, and for models that cannot be stacked
         self._ahead: dict[str, futures.Future[CompiledModel]] = {}  # by program
         self._uploading = threading.Lock()
         self._evictions, self._upload_seconds = 0, 0.0
 
     @property
     def shared_seconds(self) -> float:
-        """The time of self-tests and uploads. They serve all later requests, so none is charged."""
+        """The time of self-tests and uploads, which serve all requests and are charged to none."""
         waits = sum(dataset.wait_seconds for dataset in list(self._datasets.values()))
         return device_status.self_test_seconds + self._upload_seconds + waits
 
@@ -79,7 +80,7 @@ class ProgramCache:
     ) -> None:
         """Call `attempt`, which uses `get`, and again after each device fault that has a fallback.
 
-        Before each retry, `detach` has to let go of the model.
+        Before each retry, `detach` is called and has to release the model.
         """
         key = self._problem.describe(values).program
 
@@ -109,14 +110,14 @@ class ProgramCache:
     def get(self, values: HyperparameterValues, width: int = 1, epochs: float = 0) -> Any:
         """Return the `CompiledModel` or the `GradientFreeModel` of a candidate.
 
-        `epochs` says for how long it will train, summed over the folds.
+        `epochs` is how long the candidate will train, summed over the folds.
         """
         if self._built_for != self._kernels.state:
             self.close()
             self._built_for = self._kernels.state
         key = self._problem.describe(values).program
         compiled = self.models.pop(key, None)
-        # A failure there is forgotten, and met again here, where the fallbacks are.
+        # A background failure is ignored. It recurs below, where the fallbacks can handle it.
         if (ahead := self._ahead.pop(key, None)) and not ahead.exception():
             self._evict()
             compiled = ahead.result()
@@ -130,7 +131,7 @@ class ProgramCache:
     def compile_ahead(self, requests: Sequence[TrainRequest], threads: int) -> None:
         """Compile for these requests on other threads, and drop what was compiled for others.
 
-        It may be called while another thread trains.
+        This may be called while another thread trains.
         """
 
         def warmed(request: TrainRequest) -> CompiledModel:
@@ -159,11 +160,11 @@ class ProgramCache:
         self._problem.last_built.clear()
 
     def close(self) -> None:
-        """Give the device's memory back."""
+        """Release the device's memory."""
         held = sum(getattr(compiled, "nbytes", 0) for compiled in self.models.values())
         self.clear()
         self._release_data()
-        if self._kernels.gpu:  # the host's can wait for the collector
+        if self._kernels.gpu:  # host memory can wait for the garbage collector
             release_memory_later(held)
 
     def _release_data(self) -> None:
@@ -177,14 +178,14 @@ class ProgramCache:
         return min(self._widths.get(info.program, wanted), wanted) if info.can_stack else 1
 
     def _has_outgrown(self, compiled: Any, epochs: float) -> bool:
-        """Whether a model on generic kernels will train long enough to pay for compiling again."""
+        """Check whether a model on generic kernels will train long enough to repay recompiling."""
         if isinstance(compiled, GradientFreeModel) or compiled.config.tunes:
             return False
         steps = epochs * self._problem.rows / compiled.batch_size / compiled.width
         return self._kernels.tuning_pays(compiled.model, compiled.batch_size, steps / 2)
 
     def _cannot_be_stacked(self, key: str, error: Exception) -> bool:
-        """Whether an error may come of stacking: it arose in compiling, and is not the device's."""
+        """Check whether stacking may be the cause: compiling failed, and not by a device fault."""
         compiled = self.models.get(key)
         devices = isinstance(error, Warning) or classify(error) in (Fault.MEMORY, *GPU_FAULTS)
         return bool(compiled and compiled.width > 1 and not compiled.is_warm and not devices)
@@ -212,7 +213,7 @@ class ProgramCache:
                 release_memory()
 
     def _kernels_for(self, values: HyperparameterValues) -> KernelManager:
-        """Trees and linear models are fitted on the host, and their int32 work suits no GPU."""
+        """Choose the kernels. Trees and linear models get the CPU's: int32 work suits no GPU."""
         gradient_free = self._problem.describe(values).gradient_free
         return self._cpu_kernels if gradient_free else self._kernels
 
@@ -227,7 +228,7 @@ class ProgramCache:
     def _prepare(
         self, values: HyperparameterValues, batch_size: int, width: int, epochs: float
     ) -> tuple[Candidate, ExecutionConfig]:
-        """Build a candidate for its devices. Only gradient steps with no fallback use several."""
+        """Build a candidate for its devices: several only for gradient steps with no fallback."""
         problem, replicas, kernels = (
             self._problem,
             self._problem.replicas,

@@ -1,4 +1,4 @@
-"""One trial's models on the folds that train together, and the best that they have been."""
+"""One trial's models on the folds that train together, and their best checkpoint."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from fastak.training._on_device import joined
 from fastak.training._problem import SearchProblem
 from fastak.training._stack import Slot, Snapshot
 
-# A judgement: choosing the best epoch on fewer rows would flatter a cross-validated score.
+# Untuned. Choosing the best epoch on fewer rows would inflate a cross-validated score.
 _MIN_ROWS_TO_PICK_EPOCH = 400
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A run at the end of an epoch, with a slot for each fold. Without validation, no scores."""
+    """A run at the end of an epoch, with a slot for each fold. Scores need validation rows."""
 
     epoch: float
     scores: dict[str, float]
@@ -32,14 +32,14 @@ class Checkpoint:
 
 
 class Run:
-    """A trial on some of a request's folds. They share their epochs, and their pooled scores.
+    """A trial on some of a request's folds, which share their epochs and their pooled scores.
 
     Attributes:
-        indices: The folds' places in the request.
-        states: Of each fold's instance at the end of the last epoch, to go on from after a fault.
-        best: What to deliver. That is the best epoch, or for one small fold of several the last.
+        indices: The folds' positions in the request.
+        states: Each instance's state at the end of the last epoch, to resume from after a fault.
+        best: The checkpoint to deliver: the best epoch, or the last for one small fold of several.
         order: The `weight_order` of the model whose weights the slots hold.
-        epochs: How far training has got.
+        epochs: The epochs trained so far.
         midpoint_loss: The validation loss at half time, if an epoch ended near there.
     """
 
@@ -64,12 +64,12 @@ class Run:
         self.midpoint_loss: float | None = None
 
     def given_weights(self, index: int) -> Weights | None:
-        """The weights that the request gives for a fold to start from, in `order`."""
+        """Return the request's starting weights for a fold, arranged in `order`."""
         given = self._request.weights
         return _reordered(given[index], self.info.weight_order, self.order) if given else None
 
     def rows_to_fit(self, fold: Fold) -> Fold:
-        """What estimator layers may see: no validation rows that are too few to stop by."""
+        """Return the fold for estimator layers, less validation rows too few for early stopping."""
         enough = len(fold.validation) >= _MIN_ROWS_TO_PICK_EPOCH or len(self._request.folds) == 1
         return fold if enough else Fold(fold.train, fold.validation[:0])
 
@@ -81,7 +81,7 @@ class Run:
             self.best = checkpoint
 
     def end(self, status: Status, error: BaseException | None = None) -> None:
-        """Leave training. What it delivers comes to the host, and frees its stack's arrays."""
+        """End the run. Copy its best checkpoint to the host, which frees the stack's arrays."""
         if self.best and error is None:
             own = (self.best.weights, self.best.predictions)
             slots = ([Slot(Snapshot(slot.read())) for slot in part] for part in own)
@@ -94,7 +94,7 @@ class Run:
             slot.snapshot.to_host()
 
     def weights(self) -> list[Weights]:
-        """Each fold's best, as the trial's own model lists them."""
+        """Return each fold's best weights, in the order of the trial's own model."""
         slots = self.best.weights if self.best else ()
         return [_reordered(slot.read(), self.order, self.info.weight_order) for slot in slots]
 
@@ -102,7 +102,7 @@ class Run:
 def pooled(
     problem: SearchProblem, slots: Sequence[Slot], rows: Sequence[np.ndarray]
 ) -> tuple[list[np.ndarray], dict[str, float]]:
-    """The folds' predictions for their `rows` in turn, and the scores of all those together."""
+    """Return the folds' concatenated predictions for their `rows`, and the pooled scores."""
     heads = len(problem.dataset.specs.targets)
     if not sum(map(len, rows)):
         return [], {}
@@ -124,6 +124,6 @@ def check_rankable(problem: SearchProblem, scores: dict[str, float]) -> None:
 
 
 def _reordered(weights: Weights, order: Sequence[int], wanted: Sequence[int]) -> list[Any]:
-    """The weights of a model with one `weight_order`, for a model with another."""
+    """Rearrange weights from one `weight_order` to another."""
     places = dict(zip(wanted, order, strict=True))
     return [weights[places.get(place, place)] for place in range(len(weights))]

@@ -10,21 +10,21 @@ import numpy as np
 
 from fastak import _clock
 
-LR_FACTOR_SCALE = 1 << 24  # a step's factor travels to the device as a whole number of these parts
-_WARM_UP = 0.15  # of a run; a judgement, near the 10 to 30% that one-cycle schedules use
+LR_FACTOR_SCALE = 1 << 24  # a step's factor is sent to the device as an integer, times this
+_WARM_UP = 0.15  # untuned; the share of a run, near the 10 to 30% that one-cycle schedules use
 _CALL_SECONDS = 0.25  # long enough to hide Python's overhead, short enough to notice Ctrl-C
-_MEMORY_SECONDS = 3.0  # of the step timer; a judgement, for machines whose speed drifts
-RUNGS = (0.25, 0.5)  # the shares of a run at which a cohort is halved; a judgement
+_MEMORY_SECONDS = 3.0  # untuned; the step timer's window, for machines whose speed drifts
+RUNGS = (0.25, 0.5)  # untuned; the shares of a run at which a cohort is halved
 
 
 def survivors(trials: int, folds: int, width: int) -> int:
-    """How many trials go on at a rung: half, and any more that their stacks have room for."""
+    """Count the trials that survive a rung: half, and any more that their stacks have room for."""
     stacks = math.ceil(math.ceil(trials / 2) * folds / width)
     return min(stacks * width // folds, trials)
 
 
 def cohort_work(trials: int, folds: int, width: int) -> float:
-    """The steps of a cohort that is halved at every rung, over those of one trial by itself."""
+    """Return the work of a cohort that is halved at every rung, relative to a lone trial's."""
     work = 0.0
     for start, end in itertools.pairwise((0, *RUNGS, 1)):
         work += (end - start) * math.ceil(trials * folds / width)
@@ -44,18 +44,18 @@ class Deadline:
         return self._end - _clock.now()
 
     def after(self, share: float) -> float:
-        """The moment at which `share` of the time that is left now has passed."""
+        """Return the time at which `share` of the remaining time will have passed."""
         return _clock.now() + share * self.seconds_left
 
     def leave_at_least(self, seconds: float) -> None:
         self._end = max(self._end, _clock.now() + seconds)
 
     def begin_compiling(self) -> None:
-        """Move later by the whole compile allowance. Only the first call has an effect."""
+        """Extend the deadline by the compile allowance. Only the first call has an effect."""
         self._end, self._compile_allowance = self._end + self._compile_allowance, 0.0
 
     def end_compiling(self, seconds: float) -> None:
-        """Give back what the compilation, which took `seconds`, has not used."""
+        """Take back the allowance that a compilation of `seconds` has not used."""
         self._end = min(self._end, self._planned + seconds)
 
 
@@ -65,7 +65,7 @@ class StepTimer:
     def __init__(self) -> None:
         self._seconds = self._steps = 0.0
         self.scoring = 0.0  # the device's seconds at the end of an epoch
-        self.between_epochs = 0.0  # the host's: the snapshot, the scores and callbacks
+        self.between_epochs = 0.0  # the host's seconds for the snapshot, scores and callbacks
 
     @property
     def epoch_overhead(self) -> float:
@@ -73,11 +73,11 @@ class StepTimer:
 
     @property
     def step(self) -> float:
-        """Seconds; 0 until something has been measured."""
+        """The seconds for one step; 0 until a call has been measured."""
         return self._seconds / self._steps if self._steps else 0.0
 
     def record(self, seconds: float, steps: int, epochs: int) -> None:
-        """Count a call that took so many steps, and scored so many epochs."""
+        """Record a call that took `seconds` for `steps` steps and for scoring `epochs` epochs."""
         seconds = max(seconds - epochs * self.scoring, seconds / 4)
         kept = math.exp(-seconds / _MEMORY_SECONDS)
         self._seconds = self._seconds * kept + seconds
@@ -114,8 +114,9 @@ class DeadlineSchedule:
         A call that passes the end of an epoch goes on to the end of another, or of the schedule.
 
         Args:
-            block: The count is a multiple of this, as `steps` and `most` are.
-            stacks: The factors are for the first of so many, which all take the same steps.
+            block: The number of factors is a multiple of this, as `steps` and `most` are.
+            stacks: The number of stacks, which all take the same steps. The factors are planned
+                when the first stack runs.
             stops: Shares of the run. No call passes the end of an epoch that reaches one.
         """
         position = epoch + step / steps

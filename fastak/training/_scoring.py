@@ -19,7 +19,7 @@ class ScoredRows:
         self._counts: dict[tuple[int, ...], np.ndarray] = {}
 
     def scores(self, instances: Sequence[Scored], folds: Sequence[int]) -> dict[str, float]:
-        """Score these instances' rows together. Their predictions are read only if need be."""
+        """Return these instances' pooled scores, reading their predictions only if necessary."""
         rows = [self._rows[fold] for fold in folds]
         if not any(map(len, rows)):
             return {}

@@ -18,10 +18,10 @@ from fastak.backend import framework
 
 
 class Snapshot:
-    """Arrays of a stack's instances. They stay on the device until an instance's are asked for.
+    """The arrays of a stack's instances, which stay on the device until they are read.
 
     Args:
-        stacked: For each array, whether it has an axis of instances. If not, they all share it.
+        stacked: For each array, whether it has an axis of instances or is shared by them all.
     """
 
     def __init__(self, arrays: Sequence[Any], stacked: Sequence[bool] | None = None) -> None:
@@ -45,7 +45,7 @@ class Snapshot:
 
 
 class Slot(NamedTuple):
-    """One instance's place in a snapshot; or with `take`, whatever that picks from its arrays."""
+    """One instance's place in a snapshot, or with `take`, the arrays that `take` selects."""
 
     snapshot: Snapshot
     instance: int = 0
@@ -61,8 +61,8 @@ class Slot(NamedTuple):
 class StackedVariables:
     """The variables of `width` instances, and a way to run one instance's code for them all.
 
-    A stack of one has no leading axis, and uses the model's own variables. Instances share the states
-    of random generators: each would draw the same numbers alone, so they are drawn once.
+    A stack of one has no leading axis, and uses the model's own variables. Instances share the
+    states of random generators: each would draw the same numbers alone, so they are drawn once.
 
     Args:
         extras: Variables that the model reads and does not own.
@@ -79,11 +79,11 @@ class StackedVariables:
         self.non_trainable_variables = [v for v in self.variables if id(v) not in trainable]
 
     def of(self, variable: keras.Variable) -> keras.Variable:
-        """What stands for one of the model's variables in the stack."""
+        """Return the stack's variable for one of the model's variables."""
         return self._by_own[id(variable)]
 
     def each(self, numbers: Any, like: Any) -> Any:
-        """One number an instance, in a shape that broadcasts against the stacked `like`."""
+        """Reshape one number for each instance to broadcast against the stacked `like`."""
         if self.width == 1:
             return numbers
         return ops.reshape(numbers, (self.width, *[1] * (len(like.shape) - 1)))
@@ -98,7 +98,7 @@ class StackedVariables:
 
         Args:
             batch: Tensors that hold the instances' rows in turn.
-            replacing: Variables to read in place of some of the stack's, by the ids of those.
+            replacing: Substitutes for some of the stack's variables, by the replaced variable's id.
         """
         if self.width == 1 and not replacing:
             return function(batch)

@@ -25,8 +25,8 @@ from fastak.training._stack import StackedVariables
 from fastak.training.device import _columns
 from fastak.training.metrics._scorer import Scorer
 
-# After `t` steps, the averaged weights reach back about `t` divided by this. A judgement: the
-# schedule's last tenth has a hundredth of its summed rate, so lagging by it loses next to nothing.
+# Untuned. After `t` steps, the average covers about the last `t / _AVERAGE_SPAN` steps. The last
+# tenth of the schedule has a hundredth of its summed rate, so that lag loses next to nothing.
 _AVERAGE_SPAN = 10
 
 
@@ -40,8 +40,8 @@ class TrainingStep:
 
     Attributes:
         variables: All the state of training, in the order of its snapshots.
-        stacked: For each of those, whether it has an axis of instances.
-        delivered: The places among them of the values for `model.weights`.
+        stacked: For each of `variables`, whether it has an axis of instances.
+        delivered: The positions in `variables` of the values for `model.weights`.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class TrainingStep:
         recipe: Recipe,
         numbers: Mapping[str, float],
     ) -> list[np.ndarray]:
-        """One instance's values for `variables`: `blank`, with its own weights and numbers."""
+        """Return an instance's values for `variables`: `blank`, with its weights and numbers."""
         traced = self._candidate.numbers.variables
         given: list[tuple[Any, Any]] = [
             *zip(self._candidate.model.weights, weights, strict=True),
@@ -106,7 +106,7 @@ class TrainingStep:
         return state
 
     def train(self, data: Any, indices: Any, lr_factor: Any, epoch: Any) -> list[Any]:
-        """Take a step on the instances' batches, which `indices` lists in turn. Gives the losses."""
+        """Take a step and return the losses. `indices` lists the instances' batches in turn."""
         if (counter := self._candidate.numbers.variables.get(EPOCH)) is not None:
             counter = self._stack.of(counter)
             counter.assign(ops.broadcast_to(ops.cast(epoch, "float32"), counter.shape))
@@ -142,7 +142,7 @@ class TrainingStep:
         return self._stack.map(instance, batch, self._averages)
 
     def _update(self, rate: Any, batch: Any) -> list[Any]:
-        """One replica's part of a step."""
+        """Run one replica's part of a step."""
         stack, network = self._stack, self._candidate.train_model
         factor = self.optimizer.scale_loss(self._scale.factor if self.scales_loss else 1.0)
 
@@ -184,7 +184,7 @@ class TrainingStep:
         return [loss + sum(ops.sum(ops.cast(penalty, "float32")) for penalty in network.losses)]
 
     def _apply(self, gradients: list[Any], rate: Any) -> None:
-        """Take the optimiser's step. It knows one rate, so a stack's go straight to each update."""
+        """Take the optimiser's step, passing each instance's rate directly to `update_step`."""
         optimizer, stack = self.optimizer, self._stack
 
         def update_step(gradient: Any, variable: Any, _: Any) -> None:
@@ -205,7 +205,7 @@ class TrainingStep:
 
 
 def _rows(indices: Any) -> tuple[Any, Any]:
-    """The rows of a batch, and which of them only fill it up."""
+    """Return a batch's row numbers, and a mask of the rows that are padding."""
     indices = ops.cast(indices, INT)
     padding = indices < 0
     return ops.where(padding, -1 - indices, indices), padding

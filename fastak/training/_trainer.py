@@ -39,7 +39,7 @@ class Trainer:
         status, error = Status.STOPPED, None  # of the runs that do not end by themselves
         try:
             self._compute_features(request, start, progress)
-            # Features serve later requests too, so if they overran, a little is left to learn in.
+            # Features serve later requests too, so if they overran, still allow a little training.
             end = start + max(request.seconds, 1.1 * (_clock.now() - start))
             self._train(request, trials, Deadline(end, request.compile_allowance), result, progress)
         except OutOfTime:
@@ -50,8 +50,8 @@ class Trainer:
         except Exception as caught:
             status, error = Status.FAILED, caught
             self.programs.forget(request.values)
-            traceback.clear_frames(error.__traceback__)  # which hold the model on the device
-        disk_cache.seal()  # a Ray worker is killed, and so never exits
+            traceback.clear_frames(error.__traceback__)  # the frames keep the model on the device
+        disk_cache.seal()  # a Ray worker is killed, so its exit handlers never run
         result.companions = [TrainResult(row_seconds=result.row_seconds) for _ in trials[1:]]
         for runs, own in zip(trials, result.all, strict=True):
             for run in (run for run in runs if run.status == Status.RUNNING):
@@ -61,7 +61,7 @@ class Trainer:
         return result
 
     def _runs(self, request: TrainRequest) -> list[list[Run]]:
-        """Each trial's runs: one for all its folds, or one a fold if they have to take turns."""
+        """Create each trial's runs: one for all its folds, or one a fold if they take turns."""
         infos = list(map(self.problem.describe, (request.values, *request.companions)))
         indices = range(len(request.folds))
         parts = [indices] if infos[0].is_swappable else [[index] for index in indices]
@@ -103,7 +103,7 @@ class Trainer:
                 return
 
     def _stops_after(self, request: TrainRequest, done: list[Run], result: TrainResult) -> bool:
-        """Whether a trial whose folds train one by one ends with those that are `done`."""
+        """Check whether a trial whose folds train one by one should stop after the `done` runs."""
         if done[-1].status != Status.COMPLETED:
             return True
         result.intermediate_losses.append(loss := ranking_loss(self._pooled(done)[1]))

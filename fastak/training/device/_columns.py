@@ -13,7 +13,7 @@ from fastak.layers import INT
 
 
 def place(source: Source) -> dict[str, Any]:
-    """Copy the columns to the device. None is int32, which TensorFlow would keep on the host."""
+    """Copy the columns to the device. No column is int32, which TensorFlow keeps on the host."""
 
     def placed(column: Any) -> Any:
         if isinstance(column, WindowColumn):

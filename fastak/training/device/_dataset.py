@@ -1,7 +1,7 @@
 """How batches of indices reach their rows: all on the device at once, or a chunk at a time.
 
-A chunk is a small source of its own, with the indices renumbered. So one compiled step serves both
-ways, and they give the same result.
+A chunk is a small source of its own, with the indices renumbered. So one compiled step serves
+resident and streamed data, with the same result.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from fastak.backend import ExecutionConfig, framework, in_background
 from fastak.data import Source
 from fastak.training.device import _columns
 
-_CHUNK_BYTES = 1 << 24  # two are on the device at a time; a judgement
+_CHUNK_BYTES = 1 << 24  # untuned; two chunks are on the device at a time
 
 Chunk = tuple[Any, np.ndarray]  # columns on the device, and batches of indices into them
 
@@ -47,7 +47,7 @@ class DeviceDataset:
         return columns
 
     def over(self, batches: np.ndarray, least: int = 0) -> BatchIterator:
-        """Iterate over batches. Chunks are a multiple of `least` rows long, or of a batch's."""
+        """Iterate over batches. A chunk's length is a multiple of `least` or of a batch's rows."""
         if not self.streams:
             return BatchIterator(batches, len(batches), lambda some: (self.columns, some))
         size = math.prod(batches.shape[1:])
@@ -63,13 +63,13 @@ class DeviceDataset:
             return self._config.replicas.share(placed)
 
     def release(self) -> None:
-        """Give the device's memory back, though models still refer to this."""
+        """Release the device's memory, even while models still refer to this data set."""
         self._upload = None
 
     def _chunk(self, batches: np.ndarray, length: int) -> Chunk:
         """Load the rows of `batches`, padded to one `length` so that nothing is compiled again."""
         padding = batches < 0
-        # In rising order, which is how a disk likes them.
+        # Read in ascending order, which is fastest from a disk.
         rows, places = np.unique(np.where(padding, ~batches, batches), return_inverse=True)
         places = places.reshape(batches.shape).astype("int32")
         columns = self.source.take(np.pad(rows, (0, length - len(rows)), "edge"))
@@ -80,7 +80,7 @@ class DeviceDataset:
             return self._config.replicas.share(_columns.place(source))
 
     def _device(self) -> contextlib.AbstractContextManager[Any]:
-        """The device is a setting of the thread, and data is loaded by another one."""
+        """Return the device's scope. It is per thread, so the loading thread must enter it."""
         return framework.on_cpu() if self._config.cpu else contextlib.nullcontext()
 
 
@@ -95,7 +95,7 @@ class BatchIterator:
         self._worker = ThreadPoolExecutor(1)  # its thread starts with the first chunk to load ahead
 
     def at(self, step: int) -> Chunk:
-        """The rest of the chunk that holds `step`."""
+        """Return the chunk that holds `step`, with its batches from `step` on."""
         if len(self._batches) <= self._steps and not self._chunks:
             self._chunks[0] = Future()
             self._chunks[0].set_result(self._load(self._batches))

@@ -1,4 +1,4 @@
-"""What frozen networks make of every row, computed once and shared by all trials and folds."""
+"""The outputs of frozen networks, computed once and shared by all trials and folds."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from fastak.blocks import FrozenBackbone
 from fastak.data import Dataset, StringColumn, allocate
 from fastak.layers import single
 
-# These are judgements.
-_CPU_BATCH, _GPU_BATCH = 16, 128  # each is read back, so a GPU needs more to keep it busy
-_ZERO_SHOT_BATCHES = 4  # of those make one of a forecaster, whose rows have few tokens
+# All are untuned.
+_CPU_BATCH, _GPU_BATCH = 16, 128  # each batch is read back, so a GPU needs more rows to stay busy
+_ZERO_SHOT_BATCHES = 4  # a forecaster's batch is this many times larger: its rows have few tokens
 _TIMED_BATCHES = 3  # before the speed is trusted
-_IDLE_BYTES = 16  # what an empty text costs
+_IDLE_BYTES = 16  # the cost of an empty text, in bytes
 
 
 class OutOfTime(Exception):
@@ -49,7 +49,7 @@ class FeatureCache:
 
     @property
     def done(self) -> dict[str, int]:
-        """The rows that have been computed, by the name of the frozen part."""
+        """The number of rows that have been computed, by the name of the frozen backbone."""
         return {name: column.done for name, column in self._columns.items()}
 
     def of(
@@ -87,7 +87,7 @@ class FeatureCache:
             rates.append(work[some].mean() * size / max(_clock.now() - start, 1e-9))
             progress(column.done, rows)
             if len(rates) >= _TIMED_BATCHES:
-                rate = float(np.median(rates[1:][-20:]))  # the first compiles
+                rate = float(np.median(rates[1:][-20:]))  # the first batch compiles
                 self.rate, left = frozen.flops * rate, work[order[column.done :]].sum()
                 if left and _clock.now() + left / rate > deadline:
                     raise OutOfTime
@@ -104,12 +104,12 @@ class FeatureCache:
 
 
 def rows_for(frozen: FrozenBackbone, dataset: Dataset) -> int:
-    """How many rows a backbone has to be run on."""
+    """Count the rows that a backbone has to be run on."""
     return len(dataset.scored_rows if frozen.is_zero_shot else dataset.source)
 
 
 def _longest_first(column: Any) -> tuple[np.ndarray, np.ndarray]:
-    """An order in which a batch's texts are about equally long, and each row's relative cost."""
+    """Return the rows by falling text length, to batch alike ones, and each row's relative cost."""
     work = (
         column.lengths + _IDLE_BYTES if isinstance(column, StringColumn) else np.ones(len(column))
     )

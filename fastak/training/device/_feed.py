@@ -1,4 +1,4 @@
-"""Which rows each step trains on and each epoch is scored on, as the device is told of them.
+"""The tables that tell the device which rows each step trains on and each epoch is scored on.
 
 A fold's training rows are shuffled once, into a table with a line for each step and a column for
 each place in a batch. That table stays on the device. Every epoch takes its lines in a new order
@@ -28,14 +28,14 @@ class Layout:
     """The sizes that one program is compiled for.
 
     Attributes:
-        width: The instances of a stack.
+        width: The number of instances in a stack.
         folds: The most folds that train together.
         lines: The most steps in an epoch.
         block: Steps are taken in multiples of this.
         capacity: The most steps in one stretch.
         stretches: The most stretches, and so epochs, in one call.
         score_size: The rows of each instance in a batch that is scored.
-        validation_batches: The most batches of validation rows. Those of training rows follow.
+        validation_batches: The most batches of validation rows. Batches of training rows follow.
     """
 
     width: int
@@ -56,12 +56,12 @@ class Layout:
 
 @dataclass(frozen=True)
 class Stretch:
-    """Steps of one epoch, from its `first`, and then perhaps its scoring.
+    """Consecutive steps of one epoch, starting at step `first`, and optionally the epoch's scoring.
 
     Attributes:
-        lr_factors: One for each step.
+        lr_factors: The learning-rate factor of each step.
         reach: How many epochs the run has trained for after this stretch.
-        trains: The steps count as training, and do not just let moving averages catch up.
+        trains: Whether the steps count as training, rather than only updating moving averages.
     """
 
     epoch: int
@@ -81,14 +81,14 @@ class Feed:
     """Converts a stack's stretches into calls of its program: one, unless the data is streamed.
 
     Args:
-        folds: By their places in the request.
+        folds: The folds that train together, by their positions in the request.
         rows: The most training rows in any fold of the request.
         samples: For each fold, the training rows that are scored.
-        lengths: Each row's cost. Batches then keep their rows, which cost about the same.
+        lengths: Each row's cost. If given, batches hold rows of similar cost, and are not remixed.
 
     Attributes:
-        steps: Of an epoch, on every fold.
-        batches: How many are scored: those of validation rows, and then those of training rows.
+        steps: The steps in an epoch, which are the same on every fold.
+        batches: The number of scored batches of validation rows, and of training rows.
     """
 
     def __init__(
@@ -121,7 +121,7 @@ class Feed:
             self._tables = self._placed(self._order, self._scored, layout.folds, layout.lines)
 
     def calls(self, folds: Sequence[int], stretches: Sequence[Stretch]) -> Iterator[Call]:
-        """`folds` are the instances'. The first also fills the places that are left in the stack."""
+        """Yield the calls for instances on `folds`. The first instance fills any spare places."""
         instances = [self._places[index] for index in folds]
         instances += instances[:1] * (self._layout.width - len(instances))
         if self._data.streams:
@@ -151,7 +151,7 @@ class Feed:
         return rng.permutation(self.steps), shifts
 
     def _in_chunks(self, instances: list[int], stretch: Stretch) -> Iterator[Call]:
-        """The host looks the same rows up, and sends them in chunks with tables of their own."""
+        """Yield a stretch's calls for streamed data, which the host gathers and sends in chunks."""
         layout, step, end = self._layout, stretch.first, stretch.first + len(stretch.lr_factors)
         if step < end and (
             self._streamed is None or self._streamed[0] != (instances, stretch.epoch)
@@ -184,7 +184,7 @@ class Feed:
             yield self._call(columns, tables, plan, counts)
 
     def _over(self, batches: np.ndarray) -> BatchIterator:
-        """All chunks are of one length, so that training and scoring share a program."""
+        """Iterate in chunks of one length, so that training and scoring share a program."""
         layout = self._layout
         least = layout.width * max(layout.batch_size, layout.score_size)
         return self._data.over(batches.swapaxes(0, 1), least)

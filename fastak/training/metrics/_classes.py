@@ -22,7 +22,7 @@ class ClassMetrics:
     """Metrics of a classification head. An unseen label is one that the model always misses.
 
     Attributes:
-        threshold: A number; or the name of a metric, for the threshold at which that is best.
+        threshold: A number, or the name of a metric to use the threshold that is best for it.
     """
 
     spec: LabelSpec
@@ -75,14 +75,14 @@ class ClassMetrics:
         return float(np.mean([recall(*pair, labels=np.unique(pair[0])) for pair in pairs]))
 
     def f1(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        """The mean over the classes that some row has, or is given."""
+        """Return the mean F1 over the classes that occur in the targets or the decisions."""
         pairs = zip(
             self._flags(targets).T, self._flags(self._decide(targets, probabilities)).T, strict=True
         )
         return float(np.mean([sklearn.metrics.f1_score(*p) for p in pairs if np.any(p)] or 0.0))
 
     def f1_macro(self, targets: np.ndarray, probabilities: np.ndarray) -> float:
-        """`f1`, but of two classes the mean of both."""
+        """Return `f1`, except that with two classes it is the mean over both."""
         if not self.spec.is_binary:
             return self.f1(targets, probabilities)
         decided = self._decide(targets, probabilities)
@@ -106,7 +106,7 @@ class ClassMetrics:
     def _mean_area(
         self, area: Callable[..., float], targets: np.ndarray, scores: np.ndarray, undefined: float
     ) -> float:
-        """The mean of `area` over the classes that some rows have and others lack."""
+        """Return the mean of `area` over the classes that some rows have and others lack."""
         if not np.isfinite(scores).all():  # a diverged step, which the trainer reports itself
             return math.nan
         pairs = zip(self._flags(targets).T, scores[:, self._columns].T, strict=True)

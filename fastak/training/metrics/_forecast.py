@@ -1,4 +1,4 @@
-"""Scores of forecasts. They count the known targets alone."""
+"""Scores of forecasts, which count only the known targets."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class ForecastMetrics(HeadMetrics):
 
     @property
     def loss(self) -> Metric:
-        """With many series, a plain error is scaled, or the largest would pick the winner."""
+        """The loss. With many series it is scaled, or the largest series would pick the winner."""
         given = self._head.loss
         if self._head._custom_loss is not None:
             return Metric("loss", self._from_keras(losses.resolve(given), "loss").compute, "min")
@@ -60,7 +60,7 @@ class ForecastMetrics(HeadMetrics):
         return int((~np.isnan(unpack_targets(targets).actual)).sum())
 
     def units(self, sample: np.ndarray) -> np.ndarray:
-        """None to compare: `mase` is the forecaster's own score that has no unit."""
+        """Return no units to compare, since the forecaster has `mase` as a unit-free score."""
         return np.zeros(0)
 
     def _built_in(self, name: str) -> Metric | None:
@@ -83,7 +83,7 @@ class ForecastMetrics(HeadMetrics):
         return replace(plain, compute=compute, mean=self._mean(plain, scaled=False))
 
     def _mean(self, plain: Metric, *, scaled: bool) -> Mean | None:
-        """The device's form of an error, in which each known value counts once."""
+        """Return the device's form of an error, in which each known value counts once."""
         if (mean := plain.mean) is None:
             return None
 

@@ -35,7 +35,7 @@ class Mean:
     """A metric as a `power` of a mean, which the device can sum a batch at a time.
 
     Attributes:
-        terms: From tensors of targets and outputs to each row's part of the sum.
+        terms: A function from tensors of targets and outputs to each row's part of the sum.
     """
 
     terms: Callable[[Any, Any], Any]
@@ -46,7 +46,7 @@ class Mean:
 class Metric:
     name: str
     compute: Callable[[np.ndarray, np.ndarray], float]
-    direction: str | None  # "min" or "max"; None if nothing tells
+    direction: str | None  # "min" or "max"; None if it is unknown
     mean: Mean | None = None
 
 
@@ -68,7 +68,7 @@ def _r2(targets: np.ndarray, values: np.ndarray) -> float:
 
 
 def _root_log_error(targets: np.ndarray, values: np.ndarray) -> float:
-    """A prediction below 0 counts as 0."""
+    """Return the root mean squared log error. A prediction below 0 counts as 0."""
     return _root_squared_error(*(np.log1p(y.astype("float64").clip(0)) for y in (targets, values)))
 
 
@@ -139,7 +139,7 @@ class HeadMetrics:
             )
 
     def scaled_loss(self, sample: np.ndarray) -> Metric:
-        """The loss as training counts it: in a unit that `sample`, some targets, gives it."""
+        """Return the loss as training scales it, in a unit derived from the targets in `sample`."""
         if self._classes:
             return self.loss
         mean, deviation = moments(sample, (0,))
@@ -157,11 +157,11 @@ class HeadMetrics:
         return Metric("loss", lambda targets, values: compute(targets, values) / unit, "min")
 
     def count(self, targets: np.ndarray) -> int:
-        """What a `Mean` of these targets' rows is divided by."""
+        """Return the divisor of a `Mean` over these targets."""
         return len(targets)
 
     def units(self, sample: np.ndarray) -> np.ndarray:
-        """The spread of each column that the default loss adds up; empty for any other loss."""
+        """Return the spread of each column that the default loss sums; empty for other losses."""
         is_plain = not self._classes and self._head._custom_loss is None
         return moments(sample, (0,))[1].reshape(-1) if is_plain else np.zeros(0)
 
@@ -175,7 +175,7 @@ class HeadMetrics:
         ]
 
     def get(self, metric: Any) -> Metric:
-        """From a name, a function, or a Keras metric or loss."""
+        """Make a `Metric` from a name, a function, or a Keras metric or loss."""
         if isinstance(metric, str):
             return self._named(metric) or self._from_keras(self._look_up(metric), metric)
         metric = metric() if isinstance(metric, type) else metric
@@ -188,7 +188,7 @@ class HeadMetrics:
         return self._from_keras(metric, name or type(metric).__name__)
 
     def _named(self, name: str) -> Metric | None:
-        """One of fastak's own metrics, or an error's negative as scikit-learn names it."""
+        """Look up one of fastak's metrics, or a negated error by its scikit-learn name."""
         if name.startswith(NEGATED):
             error = self._named(name.removeprefix(NEGATED))
             if error is None or error.direction != "min":
@@ -249,13 +249,13 @@ class HeadMetrics:
         return self._on_targets(plain, self._shift if needs_shift else None)
 
     def _on_targets(self, plain: Metric, shift: np.ndarray | None) -> Metric:
-        """A metric of plain values as one of encoded targets and outputs, which lack `shift`."""
+        """Adapt a metric of plain values to encoded targets and outputs, which lack `shift`."""
         if shift is None:
             return plain
         return replace(plain, compute=lambda t, values: plain.compute(t + shift, values + shift))
 
     def _pair(self, measure: Any, targets: np.ndarray, predictions: np.ndarray) -> tuple[Any, ...]:
-        """The tensors that one of Keras's losses or metrics expects."""
+        """Convert targets and predictions to the tensors that a Keras loss or metric expects."""
         if self._classes and targets.ndim == 1:
             targets = np.where(targets == UNSEEN, predictions.argmin(1), targets)
         with framework.on_cpu():

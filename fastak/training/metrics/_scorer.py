@@ -20,13 +20,13 @@ from fastak.training.metrics._heads import ACCURACY, HeadMetrics, Mean, Metric
 from fastak.training.metrics._threshold import OF_DECISIONS
 
 AUTO = "auto"  # as a threshold
-# A judgement: a column with a third of another's spread has only a ninth of its squared error.
+# Untuned. A column with a third of another's spread has only a ninth of its squared error.
 _MAX_UNIT_RATIO = 3
-_TRUSTED_SUMS = (1e-25, 1e30)  # beyond them, float32 may have lost terms or overflowed
+_TRUSTED_SUMS = (1e-25, 1e30)  # outside this range, float32 may have lost terms or overflowed
 
 
 class Scorer:
-    """Scores are in the user's units, under Keras's names: `loss` first, and then the metrics.
+    """Computes scores in the user's units, under Keras's names: `loss` first, then the metrics.
 
     Where `loss` adds up different units, there is `scaled_loss` too, which ranks in its place.
 
@@ -34,7 +34,7 @@ class Scorer:
 
     Args:
         threshold: "auto" scores decisions at their best threshold: see `best_threshold`.
-        sample: Some training rows' targets, which give those units. Without it, nothing is scaled.
+        sample: Some training rows' targets, to derive the units. Without it, nothing is scaled.
 
     Attributes:
         objective: The name of the score that ranks models, without `val_`.
@@ -105,7 +105,7 @@ class Scorer:
     def row_losses(
         self, targets: Sequence[np.ndarray], predictions: Sequence[np.ndarray]
     ) -> list[np.ndarray]:
-        """For each head, every row's loss; NaN where it has no target."""
+        """Return every row's loss for each head; NaN where the row has no target."""
         found = [np.full(len(own), np.nan) for own in targets]
         for maker, own, outputs, out in zip(self._makers, targets, predictions, found, strict=True):
             if (rows := labelled(own)).any():
@@ -115,9 +115,9 @@ class Scorer:
     def best_threshold(
         self, targets: Sequence[np.ndarray], predictions: Sequence[np.ndarray]
     ) -> float | None:
-        """The threshold that is best for the objective; or if that has none, for F1.
+        """Return the best threshold for the objective, or for F1 if the objective uses none.
 
-        It is None unless exactly one head has a threshold.
+        The result is None unless exactly one head has a threshold.
         """
         heads = [n for n, s in enumerate(self._specs) if getattr(s, "has_threshold", False)]
         if len(heads) != 1:
@@ -130,7 +130,7 @@ class Scorer:
         return max(len(self._means), 1)
 
     def terms(self, targets: Sequence[Any], outputs: Sequence[Any]) -> Any:
-        """On the device, each row's `term_count` parts of the sums that `from_sums` takes."""
+        """Compute on the device each row's `term_count` terms of the sums for `from_sums`."""
         found = []
         for _, head, _, mean in self._means:
             own = ops.cast(targets[head], "float32")
@@ -140,12 +140,12 @@ class Scorer:
         return ops.stack(found or [ops.zeros(outputs[0].shape[:1], "float32")], axis=1)
 
     def counts(self, targets: Sequence[np.ndarray]) -> np.ndarray:
-        """For each head, what `from_sums` divides by."""
+        """Return the divisor that `from_sums` needs for each head."""
         pairs = zip(self._makers, targets, strict=True)
         return np.array([maker.count(own[self._known(own)]) for maker, own in pairs])
 
     def from_sums(self, sums: np.ndarray, counts: np.ndarray) -> dict[str, float]:
-        """The scores, to rounding; none if they have to be computed from the predictions."""
+        """Return the scores, up to rounding; empty if they must be computed from predictions."""
         low, high = _TRUSTED_SUMS
         scores: dict[str, float] = {}
         for (name, head, weight, mean), total in zip(self._means, sums, strict=False):
@@ -158,23 +158,23 @@ class Scorer:
 
     @functools.cached_property
     def _means(self) -> list[tuple[str, int, float, Mean]]:
-        """Each score's name with each of its parts; none unless the device can sum them all."""
+        """Each score's name with each of its parts; empty unless the device can sum them all."""
         parts = [(n, *part) for n in (*self._sums, *self._metrics) for part in self._parts(n)]
         means = [(n, head, weight, metric.mean) for n, head, weight, metric in parts if metric.mean]
         return means if len(means) == len(parts) else []
 
     def _parts(self, name: str) -> list[tuple[int, float, Metric]]:
-        """What a score adds up: each head's number, weight and metric."""
+        """Return the parts that a score adds up, as (head number, weight, metric)."""
         if name not in self._sums:
             return [(self._metrics[name][0], 1.0, self._metrics[name][1])]
         return [(head, self._weights[head], loss) for head, loss in enumerate(self._sums[name])]
 
     def _known(self, targets: np.ndarray) -> np.ndarray | slice:
-        """The rows that have a head's target. A lone head's all have, or are forecasts."""
+        """Select the rows that have a head's target. With a single head, select all rows."""
         return labelled(targets) if len(self._makers) > 1 else slice(None)
 
     def rank(self, scores: Mapping[str, float]) -> tuple[float, float]:
-        """Lower is better. The loss breaks the ties that accuracy is full of."""
+        """Return a sort key, lowest for the best. The loss breaks accuracy's frequent ties."""
         return scores[self.objective] * (1 if self.direction == "min" else -1), ranking_loss(scores)
 
     def direction_of(self, name: str) -> str | None:
@@ -238,7 +238,7 @@ class Scorer:
 
 
 def _metric_of_decisions(objective: Any) -> str:
-    """The built-in metric that an objective names after any prefix, or else F1."""
+    """Return the built-in metric that an objective names after any prefix, or else F1."""
     name = f"_{getattr(objective, 'name', objective)}"
     known = sorted((*OF_DECISIONS, *ACCURACY), key=len, reverse=True)
     found = next((metric for metric in known if name.endswith(f"_{metric}")), "f1")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-_CANDIDATES = 500  # a judgement: finer steps only follow the noise
+_CANDIDATES = 500  # untuned; finer steps only follow the noise
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -28,7 +28,7 @@ OF_DECISIONS: dict[str, Callable[..., list[np.ndarray]]] = {
 
 
 def best_threshold(metric: str, truth: np.ndarray, probabilities: np.ndarray) -> float:
-    """One threshold for all columns. Of several that are as good, it is the nearest to a half."""
+    """Return one best threshold for all columns. Ties go to the threshold nearest to 0.5."""
     values = np.unique(np.r_[0, probabilities.ravel().astype("float64"), 1])
     between = (values[:-1] + values[1:]) / 2
     options = np.r_[0.5, between[:: len(between) // _CANDIDATES + 1]].astype("float32")
