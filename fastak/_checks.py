@@ -24,14 +24,14 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 def suggestion(name: object, known: Iterable[str], unlisted: Iterable[str] = ()) -> str:
-    """A sentence that offers the nearest name, or lists the `known` ones if none is near."""
+    """Return a sentence that offers the nearest name, or lists the `known` ones if none is near."""
     names = list(known)
     nearest = difflib.get_close_matches(str(name), [*names, *unlisted], n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {names}."
 
 
 def strict(function: _Function) -> _Function:
-    """Make an unknown keyword an error that suggests the nearest argument, or says why not."""
+    """Make an unknown keyword an error that suggests the nearest argument or explains why not."""
     known = list((signature := inspect.signature(function)).parameters)
     inherited = _keywords.inherited(function.__name__, known)
 
@@ -63,7 +63,7 @@ def strict(function: _Function) -> _Function:
 
 
 def function_names(module: Any) -> list[str]:
-    """The losses or metrics of that module of Keras, which a string can name."""
+    """List the losses or metrics in a Keras module that a string can name."""
     return [n for n in dir(module) if n.islower() and n[0] != "_" and n not in _KERAS_HELPERS]
 
 
@@ -74,7 +74,7 @@ def one_of(name: str, value: object, options: Iterable[str]) -> None:
 
 
 def levels(name: str, given: Any) -> list[float]:
-    """Levels of quantiles, sorted, from None, one or several."""
+    """Check None, one quantile level or several, and return the levels as a sorted list."""
     listed = [] if given is None else list(given) if pd.api.types.is_list_like(given) else [given]
     for level in listed:
         between(f"Each of {name}", 0 if level is None else level, 0, 1)
@@ -108,7 +108,7 @@ def between(name: str, value: Any, low: float, high: float = math.inf) -> None:
 
 
 def size(name: str, value: Any) -> tuple[int, int]:
-    """One number or two as `(height, width)`."""
+    """Check one number or two, and return them as `(height, width)`."""
     sides = tuple(value) if isinstance(value, Sequence) else (value, value)
     if len(sides) != 2 or None in sides:
         raise ValueError(f"{name} must be a number or (height, width), but is {value!r}.")
@@ -121,7 +121,7 @@ def size(name: str, value: Any) -> tuple[int, int]:
 def ignoring(
     message: str = "", category: type[Warning] = Warning, module: str = ""
 ) -> Iterator[None]:
-    """Ignore these warnings. Where threads overlap, `catch_warnings` would do so for good."""
+    """Ignore matching warnings. Across threads, `catch_warnings` could ignore them forever."""
     entry = "ignore", re.compile(message), category, re.compile(module), 0
     (filters := cast(list[Any], warnings.filters)).insert(0, entry)
     try:

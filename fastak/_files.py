@@ -18,9 +18,9 @@ DAMAGE = (EOFError, KeyError, NotImplementedError, OSError, RuntimeError, TypeEr
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` once it is whole and on disk, or not at all.
+    """Open a file that replaces `path` once it is complete and on disk, or not at all.
 
-    As with `open`, a link is written through, and a file keeps its permissions or refuses.
+    As with `open`, a link is written through, permissions are kept, and a read-only file raises.
     """
     target = Path(os.path.realpath(path))
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None

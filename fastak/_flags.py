@@ -13,13 +13,13 @@ from fastak._signatures import Argument, arguments
 from fastak._version import __version__
 
 TASKS = CLASSIFICATION, REGRESSION, FORECASTING = "classification", "regression", "forecasting"
-# Arguments that take the data or objects of Python's, or that are only about those.
+# Arguments that take data or Python objects, or that only make sense with those.
 _NOT_PLAIN = {"x", "y", "validation_data", "callbacks", "distribution_strategy"}
 _NOT_PLAIN |= {"steps_per_epoch", "validation_steps", "squeeze"}
 _RENAMED = {"predict_until": "--horizon", "future": "the data of `fastak predict`"}
 _WORDS = {"true": True, "false": False}
 _QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
-# What a message says of Python's methods, and what it then says of the commands.
+# Phrases about Python's methods in messages, and their replacements for the command line.
 _METHODS = {
     r"fill in future_frame\(\) and pass it as future=": "give `fastak predict` their coming values",
     r"[Cc]all update|with update or future": "use `fastak update`",
@@ -32,7 +32,7 @@ _METHODS = {
 
 
 def is_command() -> bool:
-    """Whether this process is `fastak` or `python -m fastak`, and is importing the package."""
+    """Check whether the process importing the package is `fastak` or `python -m fastak`."""
     if sys.argv[:1] == ["-m"]:  # which Python replaces once it has found the module
         return sys.orig_argv[-len(sys.argv)] in ("fastak", "-mfastak")
     return bool(sys.argv) and Path(sys.argv[0]).name.removesuffix(".exe") == "fastak"
@@ -102,7 +102,7 @@ def flag(name: str) -> str:
 
 
 def as_flags(message: str) -> str:
-    """Reword a message about Python's arguments and methods. What it quotes stays as it is."""
+    """Reword a message about Python's arguments and methods as flags, leaving quoted text alone."""
     names = "|".join(
         [*plain_arguments(), "validation_data", "future", "by", "background", "strings"]
     )
@@ -121,7 +121,7 @@ def as_flags(message: str) -> str:
 
 
 def _taking(argument: Argument) -> dict[str, Any]:
-    """Say how argparse reads an argument of these types."""
+    """Return the argparse options for reading an argument of these types."""
     types, simple = argument.types, {"int": int, "float": float, "str": str, "Folder": str}
     if types == {"bool"}:
         return {"action": argparse.BooleanOptionalAction}

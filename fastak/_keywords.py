@@ -67,7 +67,7 @@ _BLOCK: dict[str, tuple[tuple[Any, ...], str]] = {
 
 
 def inherited(method: str, known: Collection[str]) -> dict[str, tuple[tuple[Any, ...], str]]:
-    """Those of a function called `method`, whose own arguments are `known`."""
+    """Return the legacy keywords of a function called `method`, whose arguments are `known`."""
     if method != "__init__":
         return _BY_METHOD.get(method, {})
     return _SEARCH if "tuner" in known else _BLOCK if "name" in known else {}

@@ -1,4 +1,4 @@
-"""Keeps earlier releases' pickles opening. They name old modules and lack new attributes."""
+"""Lets earlier releases' pickles open, which name old modules and lack new attributes."""
 
 import pkgutil
 import sys
@@ -8,7 +8,7 @@ from typing import Any
 from fastak import blocks, tasks
 from fastak._records import Member, Trial
 
-# For each class, the attributes that some release did not have, and what they stand for.
+# For each class, the attributes that some release did not have, and their defaults.
 _ADDED: dict[type, dict[str, Any]] = {
     tasks.StructuredDataClassifier: {"pretrained": None, "monotone": None},
     tasks.StructuredDataRegressor: {"pretrained": None, "monotone": None},

@@ -1,6 +1,6 @@
 """Pickles fastak's public classes by name, so that their modules are free to move.
 
-Pickles name `new`, so it has to stay here.
+Pickles refer to the function `new` by its path, so it has to stay in this module.
 """
 
 import sys

@@ -29,7 +29,7 @@ _TRIAL_KEYS = {
 
 class Status(StrEnum):
     COMPLETED = "completed"
-    STOPPED = "stopped"  # early: it was pruned, or ran out of time
+    STOPPED = "stopped"  # ended early: it was pruned, or ran out of time
     INTERRUPTED = "interrupted"  # by Ctrl-C
     FAILED = "failed"
     RUNNING = "running"  # never stored
@@ -41,18 +41,18 @@ class Trial:
 
     Attributes:
         name: "1", "2" and so on, or BLEND, or a baseline's name.
-        is_complete: Every fold has a model, so it can be delivered and its scores compared.
-        values: Of the hyperparameters; None for a baseline and the blend.
+        is_complete: Whether every fold has a model, so that it can be delivered and compared.
+        values: The hyperparameters' values; None for a baseline and the blend.
         origin: Why the default tuner proposed it: "start", "long", a preset or a hyperparameter.
         parent: The trial whose weights it started from.
         intermediate_losses: The losses at which it could have been pruned.
-        total_epochs: Up to the weights that were kept, its parents' included.
+        total_epochs: The epochs up to the weights that were kept, including its parents' epochs.
         setup_seconds: The part of `seconds` that went on building and compiling.
-        row_seconds: Training on one row, validation's share included; 0 if it was not measured.
-        ended: When, in the seconds that the search had spent.
-        parameters: Of the deliverable model, so of all folds.
+        row_seconds: The time to train on one row, with its share of validation; 0 if not measured.
+        ended: The seconds that the search had spent when the trial ended.
+        parameters: The size of the model that would be delivered, summed over all folds.
         flops: The estimated cost of one row in one training step.
-        gradient_free: It took no gradient steps.
+        gradient_free: Whether the trial took no gradient steps.
         reason: Why it failed; for the blend, what it is made of.
     """
 
@@ -88,7 +88,7 @@ class Trial:
         return ranking_loss(self.scores)
 
     def to_json(self) -> dict[str, Any]:
-        """The stored form. A metric that is not the objective may be NaN, which becomes null."""
+        """Return the stored form. A metric other than the objective may be NaN, stored as null."""
         return {_TRIAL_KEYS.get(name, name): _finite(value) for name, value in vars(self).items()}
 
     @classmethod
@@ -105,7 +105,7 @@ class Member:
     """One configuration in the delivered model.
 
     Attributes:
-        weight: In the blend. The members' add up to 1.
+        weight: The member's weight in the blend. The weights add up to 1.
         epochs: How long it trained, counting the trials that it started from.
         fold_weights: The weights of each fold's model; the models are averaged. They are stored
             only as part of the Keras model.
@@ -129,7 +129,7 @@ class Member:
 
 
 def ranking_loss(scores: Mapping[str, float]) -> float:
-    """The loss by which trials are compared and pruned."""
+    """Return the loss by which trials are compared and pruned."""
     return scores.get(SCALED_LOSS, scores["loss"])
 
 

@@ -28,7 +28,7 @@ class Argument(NamedTuple):
 
 @functools.cache
 def arguments() -> dict[str, Argument]:
-    """Collect them by name. A constructor's description takes the place of `fit`'s."""
+    """Collect the arguments by name. A constructor's description takes precedence over `fit`'s."""
     found: dict[str, Argument] = {}
     of_fit: dict[str, Argument] = {}
     for file, owner, method in _SIGNATURES:

@@ -35,9 +35,9 @@ def check_not_replaced(distribution: str, module: str) -> None:
 
 
 def _share_gpu_memory() -> None:
-    """Have the framework take a GPU's memory as it needs it, unless the user has chosen.
+    """Have the framework allocate GPU memory on demand, unless the user has chosen otherwise.
 
-    Otherwise TensorFlow takes nearly all and JAX 75%, for good, and Ray's workers find none.
+    By default TensorFlow keeps nearly all of it and JAX 75%, and Ray's workers find none.
     """
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if not any(name.startswith(("XLA_PYTHON_CLIENT_", "XLA_CLIENT_MEM")) for name in os.environ):
@@ -57,16 +57,16 @@ def _import_requests() -> None:
 
 
 def _import_keras() -> bool:
-    """TensorFlow leaves oneDNN off on CPUs without AVX-512, where it halves a convolution's time.
+    """Import Keras with oneDNN turned on, and return whether oneDNN was asked for.
 
-    It reads the variable once, as it loads. So a TensorFlow that the program has already imported
-    stays as it is, and so do the user's own setting and the environment of child processes.
-    Returns whether oneDNN was asked for.
+    TensorFlow leaves oneDNN off on CPUs without AVX-512, where it halves a convolution's time.
+    The variable is read once, as TensorFlow loads, so an already imported TensorFlow is not
+    affected. The user's own setting and the environment of child processes are left unchanged.
     """
     ours = _ONEDNN not in os.environ and platform.machine() == "x86_64"
     if ours:
         os.environ[_ONEDNN] = "1"
-    # At 1, as JAX has it by itself, TensorFlow prints its warnings and errors but no notices.
+    # At 1, which is JAX's default, TensorFlow prints its warnings and errors but no notices.
     os.environ.setdefault(_LOG_LEVEL, "1")
     try:
         with without_notices():

@@ -48,7 +48,7 @@ def encode(arguments: Mapping[str, Any]) -> dict[str, Any]:
     numbers: dict[int, int] = {}
 
     def part(value: Block | Node) -> dict[str, Any]:
-        """Written out once, and after that by number, since branches share their trunk."""
+        """Encode a part in full once, and then by number, since several paths may share it."""
         if id(value) in numbers:
             return {"type": "again", "number": numbers[id(value)]}
         numbers[id(value)] = number = len(numbers)
@@ -150,7 +150,7 @@ def _encode_leaf(value: Any) -> Any:
 
 
 def _config(instance: Any) -> dict[str, Any] | None:
-    """Keras writes a lambda's bytecode into a config, and that stays out."""
+    """Return an object's config as JSON data, or None if it has none or holds a lambda's code."""
     try:
         text = json.dumps(instance.get_config(), allow_nan=False)
     except (AttributeError, NotImplementedError, TypeError, ValueError):
@@ -184,5 +184,5 @@ def _instance(kind: Any, config: dict[str, Any], known: Mapping[str, Any]) -> An
     try:
         with keras.saving.custom_object_scope(dict(known)):
             return kind.from_config(config)
-    except (TypeError, ValueError):  # it wraps a function that is not known
+    except (TypeError, ValueError):  # the object wraps a function that is not known
         return Missing(kind.__name__)

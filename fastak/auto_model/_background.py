@@ -1,4 +1,4 @@
-"""Made-up rows with the distribution of each of a table's columns, for explanations to start from.
+"""Synthetic rows with the distribution of each column of a table, as background for explanations.
 
 Each value stands for at least five rows, and categories are hashes. The values are combined by a
 Gaussian copula, which keeps the columns' correlations and nothing else of any row.
@@ -18,7 +18,7 @@ _PARTS = ("numbers", "wide_numbers", "dates", "categories")
 
 
 def background_of(dataset: Dataset) -> dict[str, np.ndarray]:
-    """Make the rows, by the name of the table's part. Other kinds of data get none."""
+    """Make the background rows, by the name of the table's part. Other kinds of data get none."""
     spec, *others = dataset.specs.inputs
     if others or not isinstance(spec, TableSpec):
         return {}
@@ -40,9 +40,9 @@ def background_of(dataset: Dataset) -> dict[str, np.ndarray]:
 
 
 def _typical(values: np.ndarray, count: int) -> np.ndarray:
-    """Sum up each column in so many groups of neighbouring values.
+    """Summarise each column as `count` groups of neighbouring values.
 
-    A group gives its median if enough rows share that. Otherwise it gives its mean, or for a
+    A group gives its median if enough rows share that value. Otherwise it gives its mean, or for a
     category a hash that no model knows.
     """
     groups = np.sort(values, axis=0).reshape(count, -1, *values.shape[1:])

@@ -43,7 +43,7 @@ from fastak.tuners import (
 
 Callbacks = Sequence[keras.callbacks.Callback] | None
 Folder = str | os.PathLike[str] | None
-# Of a time limit, the most for decoding photos and for the model of a spread; judgements.
+# Untuned. The largest shares of a time limit for decoding photos, and for the model of the spread.
 _DECODING_SHARE, _SPREAD_SHARE = 0.4, 0.1
 
 
@@ -52,9 +52,10 @@ class AutoModel(InspectionMixin):
 
     Args:
         inputs: One input, such as `ImageInput()`, or a list of them.
-        outputs: Heads, to have the blocks in between chosen; or what calling heads returned.
+        outputs: Heads, to have the blocks in between chosen; or the nodes that heads returned.
         project_name: With `directory`, where the search is kept so that it can be resumed.
-        max_trials: Alone, it lifts the time limit, and a `seed` then repeats the search exactly.
+        max_trials: The most trials to run. Alone, it lifts the time limit, and a `seed` then
+            repeats the search exactly.
         directory: Holds the folder `project_name`. With neither given, nothing is left on disk.
         objective: The score that ranks models: a name, or a `keras_tuner.Objective`.
         tuner: "greedy", "random", "hyperband" or "bayesian", their classes, or a KerasTuner oracle.
@@ -130,7 +131,7 @@ class AutoModel(InspectionMixin):
 
     @property
     def tuner(self) -> Tuner:
-        """The running or the last search."""
+        """The tuner of the running or the last search."""
         if self._tuner is not None:
             return self._tuner
         tuner = make_tuner(self._tuner_argument)  # before the first search, or after loading
@@ -163,11 +164,11 @@ class AutoModel(InspectionMixin):
 
         Args:
             batch_size: Unset, it suits the data and the device.
-            epochs: The most for one trial. The time limit outranks it.
+            epochs: The most epochs for one trial. The time limit takes precedence.
             callbacks: Keras callbacks. They see one run at a time.
             validation_split: The share of rows to hold out. Unset, small data is cross-validated.
             validation_data: `(x, y)` to score on, in place of a split.
-            verbose: Overrides the constructor's, as `time_limit` does.
+            verbose: Overrides the constructor's value, as `time_limit` does.
             split: "auto" goes forward where a table is in the order of a date, and is otherwise
                 random and stratified. There are also "random", and "tail" for the last rows.
             folds: Cross-validate: with this number of folds, or a scikit-learn splitter.
@@ -176,7 +177,7 @@ class AutoModel(InspectionMixin):
             class_weight: A dict by label, or "balanced". Weights affect training only.
             sample_weight: One weight a row, or a column's name.
             steps_per_epoch: The most batches to read, if `x` is a dataset or a generator.
-            validation_steps: The same for `validation_data`.
+            validation_steps: The most batches to read from `validation_data`.
         """
         budget = Budget(self.time_limit if time_limit is None else time_limit, self.max_trials)
         options = SearchOptions(epochs, self.max_model_size, self.ensemble, self.refit)
@@ -281,8 +282,9 @@ class AutoModel(InspectionMixin):
     ) -> Self:
         """Train the winning configuration from scratch on all of these rows, without searching.
 
-        It runs for as many epochs as the winner needed. A threshold, a temperature and quantiles
-        are fitted again, for which it is first validated on the new rows. The leaderboard stays.
+        Training runs for as many epochs as the winner needed. If the model has a threshold, a
+        temperature or quantiles, it is first validated on the new rows to fit them again. The
+        leaderboard does not change.
         """
         fitted = self._fitted
         budget = Budget(time_limit, len(fitted.members))
@@ -371,7 +373,7 @@ class AutoModel(InspectionMixin):
 
     @property
     def _levels(self) -> Any:
-        """The quantiles that are to be found from the errors on the validation rows."""
+        """The quantile levels to estimate from the errors on the validation rows."""
         return None
 
     def _from_validation(
@@ -382,7 +384,7 @@ class AutoModel(InspectionMixin):
         kernels: KernelManager,
         seconds: float,
     ) -> dict[str, Any]:
-        """The fields of `FittedState` that follow from the validation predictions."""
+        """Compute the fields of `FittedState` that follow from the validation predictions."""
         found = Validation.of(dataset, scorer, predictions)
         fields: dict[str, Any] = {
             "validation": found,
@@ -413,7 +415,7 @@ class AutoModel(InspectionMixin):
         return RayExecutor(int(self.parallel_trials), kernels.choice, reporter.on_message)
 
     def _settings(self, batch_size: int | None, callbacks: Callbacks) -> dict[str, Any]:
-        """The trainer's keywords."""
+        """Check and return the training keywords of `SearchProblem`."""
         _checks.integer("batch_size", batch_size)
         _checks.integer("parallel_trials", self.parallel_trials)
         listed = [] if callbacks is None else keras.tree.flatten(callbacks)

@@ -19,7 +19,7 @@ class _Feature(NamedTuple):
     """One of the user's columns, and where the model's inputs hold it."""
 
     name: str
-    column: str | None  # None if the model ignores it
+    column: str | None  # None if the model ignores the feature
     place: int | None  # on the second axis; None for all of the column
 
 
@@ -30,7 +30,7 @@ def importances(
     error: Callable[[Mapping[str, Any]], float],
     seed: int,
 ) -> pd.DataFrame:
-    """How much `error` grows when each feature is shuffled. `names` are those of the inputs."""
+    """Measure how much `error` grows when each feature is shuffled. `names` name the inputs."""
     rng, first = np.random.default_rng(seed), next(iter(columns.values()))
     rows = len(first.windows if isinstance(first, Picked) else first)
     orders, before, found = [rng.permutation(rows) for _ in range(_REPEATS)], error(columns), []

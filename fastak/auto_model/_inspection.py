@@ -1,4 +1,4 @@
-"""The methods that show what a fitted model gets wrong, and what it goes by."""
+"""The methods that show what a fitted model gets wrong, and which columns it relies on."""
 
 from __future__ import annotations
 
@@ -18,38 +18,40 @@ from fastak.data import StringColumn, encode_rows, inputs_of, targets_of
 from fastak.layers import single
 from fastak.training import Scorer
 
-_MAX_ROWS = 10_000  # that are shuffled; a judgement, which bounds the time
+_MAX_ROWS = 10_000  # untuned; the most rows to shuffle, which bounds the time
 
 
 class InspectionMixin(PredictMixin):
     @_checks.strict
     def validation_predictions(self) -> Any:
-        """A DataFrame of the prediction for each validation row; a list of them for several heads.
+        """Return a DataFrame of the validation rows' predictions, or a list for several heads.
 
-        With cross-validation that is every row, each predicted by a model that did not train on it.
+        With cross-validation it has every row, each predicted by a model that did not train on it.
         The index is the row's position in `x`, or in `validation_data`. The columns are `actual`,
-        `predicted`, `loss`, for a classifier `p_<class>`, and for photos `file`. It is not saved.
+        `predicted`, `loss`, for a classifier `p_<class>`, and for photos `file`. These predictions
+        are not saved with the model.
         """
         return single(self._validation.frames(self._decoder))
 
     @_checks.strict
     def plot_errors(self) -> Any:
-        """A matplotlib figure of the validation rows.
+        """Plot the errors on the validation rows, and return the matplotlib figure.
 
-        It is a confusion matrix, or predicted against actual values; and the worst of any images.
+        It shows a confusion matrix, or predicted against actual values, and any worst images.
         """
         frames = self._validation.frames(self._decoder)
         return reporting.plot_errors(frames, self._decoder.specs, self._validation.images)
 
     @_checks.strict
     def feature_importance(self, x: Any, y: Any = None) -> pd.DataFrame:
-        """How much worse the objective gets when each column is shuffled, the most important first.
+        """Measure how much the objective worsens when each column is shuffled.
 
-        Pass rows that the model has not trained on. Columns that say the same stand in for each
-        other, so each may look unimportant. Of over 10,000 rows, a sample is used.
+        Pass rows that the model has not trained on. Redundant columns stand in for each other, so
+        each may look unimportant. With over 10,000 rows, a sample is used.
 
         Returns:
-            The `column`; its `importance`, the mean of five shuffles; and their `std`.
+            A DataFrame, most important first, of the `column`; its `importance`, the mean of five
+            shuffles; and their `std`.
         """
         fitted = self._fitted
         specs, (columns, usable) = fitted.predictor.specs, encode_rows(fitted.predictor.specs, x, y)

@@ -12,14 +12,14 @@ from fastak._provenance import is_fastak
 
 
 class Unset(str):
-    """A default that can be told from the same string given by the user, even after `clone`."""
+    """A default string that can be told from an equal one given by the user, even after `clone`."""
 
 
 class Params(PickledByName):
-    """Keeps each argument as an attribute of its name, except `tuner`: that is the live search."""
+    """Keeps each argument as an attribute of its name, except that `tuner` is the live tuner."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments. None of them has parameters of its own."""
+        """Return the constructor's arguments. None has nested parameters, so `deep` is ignored."""
         return {name: getattr(self, _attribute(name)) for name in self._defaults()}
 
     def set_params(self, **params: Any) -> Self:
@@ -33,7 +33,10 @@ class Params(PickledByName):
         return self
 
     def __sklearn_clone__(self) -> Self:
-        """`fit` changes no argument, and copies of them would part a graph from its inputs."""
+        """Return an unfitted copy that shares the arguments, which `fit` never changes.
+
+        Copying the arguments would separate a graph from its inputs.
+        """
         twin = self.__copy__()
         for learned in ("_state", "_tuner"):
             vars(twin).pop(learned, None)
@@ -60,7 +63,7 @@ class Params(PickledByName):
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
-        """Of the nearest constructor that is fastak's: a user's subclass may hide the arguments."""
+        """Return the defaults of fastak's nearest constructor, which a subclass may hide."""
         ours = next(filter(is_fastak, cls.__mro__))
         return {name: p.default for name, p in inspect.signature(ours).parameters.items()}
 

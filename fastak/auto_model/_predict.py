@@ -62,7 +62,7 @@ class PredictMixin(Params):
         *,
         steps: int | None = None,
     ) -> Any:
-        """One answer for each row of `x`, or a list of such arrays if there are several heads.
+        """Predict each row of `x`. With several heads, return a list with an array for each.
 
         Labels and single values have shape `(n, 1)`, and labels keep the type that they had in
         `y`. With `squeeze=True` the shape is `(n,)`. One-hot and multi-label targets give rows of
@@ -89,7 +89,10 @@ class PredictMixin(Params):
         *,
         steps: int | None = None,
     ) -> Any:
-        """Probabilities of shape `(n, classes)` in the order of `classes_`, for each such head."""
+        """Return probabilities of shape `(n, classes)`, in the order of `classes_`.
+
+        With several classification heads, the result is a list with an array for each.
+        """
         inputs = self._inputs(as_stream(x, steps=steps, batch_size=batch_size))
         outputs = self._outputs(inputs, batch_size, verbose)
         pairs = zip(self._fitted.predictor.specs.targets, outputs, strict=True)
@@ -99,7 +102,7 @@ class PredictMixin(Params):
     def embed(
         self, x: Any, *, batch_size: int | None = None, verbose: int | None = None
     ) -> np.ndarray:
-        """A float32 vector for each row of `x`: what the head of the model's best network sees.
+        """Return a float32 vector for each row of `x`: the input to the best network's head.
 
         Rows that the model takes to be alike lie close together. Trees and linear models of
         n-grams or columns have no such vector, so a model made of those alone raises `ValueError`.
@@ -121,12 +124,12 @@ class PredictMixin(Params):
         metrics: Any = None,
         by: Any = None,
     ) -> Any:
-        """`[loss, *metrics]` in the targets' units, or a dict of them by name.
+        """Return `[loss, *metrics]` in the targets' units, or a dict of the scores by name.
 
         Args:
-            metrics: Take the place of those given before `fit`, for every head.
-            by: A column's name, or a label a row, to have a DataFrame of each group's `rows` and
-                scores.
+            metrics: Metrics that replace those given before `fit`, for every head.
+            by: A column's name, or one label for each row. The result is then a DataFrame of each
+                group's `rows` and scores.
         """
         heads = list(map(copy.copy, self._fitted.heads))
         for head in heads if metrics is not None else ():
@@ -149,7 +152,7 @@ class PredictMixin(Params):
 
     @_checks.strict
     def score(self, x: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy or R², as in scikit-learn. For several heads, the mean of theirs.
+        """Return accuracy or R², as in scikit-learn. With several heads, return their mean.
 
         Args:
             sample_weight: One weight a row, or the name of a column of `x`.
@@ -158,9 +161,10 @@ class PredictMixin(Params):
 
     @_checks.strict
     def export_model(self, strings: bool = False) -> keras.Model:
-        """A new Keras model from raw inputs to probabilities or values, on the kernels in force.
+        """Return a new Keras model from raw inputs to probabilities or values.
 
-        A regressor with `quantiles` gives those as a second output.
+        The model uses the current kernels. A regressor with `quantiles` gives them as a second
+        output.
 
         Args:
             strings: Take text, categories and dates as strings, and a table as a dict of its
@@ -171,7 +175,7 @@ class PredictMixin(Params):
 
     @_checks.strict
     def model_inputs(self, x: Any, *, strings: bool = False) -> Any:
-        """`x`, checked and in the form that `export_model(strings)` takes."""
+        """Check `x`, and return it in the form that `export_model(strings)` takes."""
         return self._as_taken(self._inputs(x), strings)
 
     @_checks.strict
@@ -185,13 +189,14 @@ class PredictMixin(Params):
     ) -> None:
         """Write the model for a runtime that knows nothing of fastak, and JSON that describes it.
 
-        It is kept only if that runtime gives `predict`'s answers. This needs TensorFlow's backend.
+        The export is kept only if that runtime gives `predict`'s answers. This needs TensorFlow's
+        backend.
 
         Args:
             format: "saved_model", "onnx" or "litert". Unset, it follows from the path's suffix.
             strings: As in `export_model`, except for LiteRT. ONNX then also gives labels, and
                 names its outputs.
-            named_outputs: Name the outputs after their heads, or an only one "probabilities",
+            named_outputs: Name the outputs after their heads, or a single output "probabilities",
                 "values" or "forecasts". Otherwise the converter names them, such as "output_0".
         """
         _checks.flag("strings", strings)
@@ -203,7 +208,7 @@ class PredictMixin(Params):
 
     @_checks.strict
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file for `fastak.load`. If that fails, what was at `path` is still there."""
+        """Write one file for `fastak.load`. If writing fails, any file at `path` is left intact."""
         path = Path(path).expanduser()
         if path.is_dir() or not path.parent.is_dir():
             raise ValueError(f"save takes a file's path in a folder that exists, but got {path}.")
@@ -218,7 +223,7 @@ class PredictMixin(Params):
 
     @_checks.strict
     def leaderboard(self, *, short: bool = False) -> pd.DataFrame:
-        """One row a trial, best first; the first row is the model that `predict` uses.
+        """Return a row for each trial, best first. The first row is the model that `predict` uses.
 
         Args:
             short: Give each trial's family in place of its hyperparameters, and name the score.
@@ -229,7 +234,7 @@ class PredictMixin(Params):
 
     @_checks.strict
     def plot_search(self) -> Any:
-        """A matplotlib figure of score against time, and of the best trials' learning curves."""
+        """Plot score against time and the best trials' curves, and return the matplotlib figure."""
         fitted = self._fitted
         return reporting.plot_search(fitted.rows, fitted.objective, fitted.direction)
 
@@ -250,7 +255,7 @@ class PredictMixin(Params):
 
     @property
     def pos_label_(self) -> Any:
-        """The one of two classes that the threshold and scores such as F1 are about."""
+        """The positive class of a binary task, to which the threshold and scores like F1 refer."""
         pairs = zip(self._decoder.specs, self._decoder.positives, strict=True)
         found = [s.classes[n] for s, n in pairs if isinstance(s, LabelSpec) and s.is_binary]
         if not found:
@@ -285,12 +290,12 @@ class PredictMixin(Params):
 
     @property
     def kernels_(self) -> str:
-        """What the model now runs on: "cudnn", "generic" or "cpu"."""
+        """The kernels that the model now runs on: "cudnn", "generic" or "cpu"."""
         return self._fitted.predictor.kernels_name
 
     @property
     def history(self) -> dict[str, list[float]]:
-        """The best trial's scores by epoch; with cross-validation, the mean of the folds'."""
+        """The best trial's scores by epoch; with cross-validation, the mean over the folds."""
         rows = self._fitted.rows
         best = next((t for t in rows if t.history), rows[0])
         found = best.history or {f"val_{name}": [score] for name, score in best.scores.items()}
@@ -325,7 +330,7 @@ class PredictMixin(Params):
         return self._state is not None
 
     def __getstate__(self) -> dict[str, Any]:
-        """For pickle: the arguments as they are, and what was learned as the saved file's bytes."""
+        """Return the arguments as they are, and the fitted state as the saved file's bytes."""
         # A strategy holds the devices of this process, and a tuner's oracle holds the data.
         state = vars(self) | {"distribution_strategy": None, "_tuner": None}
         if fitted := state.pop("_state", None):
@@ -354,11 +359,11 @@ class PredictMixin(Params):
         return reporting.to_html(repr(self), self._state.rows, self._state.objective)
 
     def _build_graph(self) -> tuple[Any, Any]:
-        """The graph's inputs and outputs."""
+        """Return the graph's inputs and outputs."""
         raise NotImplementedError
 
     def _as_fitted(self) -> Self:
-        """A copy with the arguments that `fit` saw, whatever has been set since."""
+        """Return a copy with the arguments that `fit` saw, whatever has been set since."""
         earlier = copy.copy(self)
         earlier._keep(self._fitted.arguments)
         return earlier
@@ -402,7 +407,7 @@ class PredictMixin(Params):
     @property
     def _decoder(self) -> OutputDecoder:
         heads, specs = self._fitted.heads, self._fitted.predictor.specs.targets
-        # A file of format 1 may hold a threshold without effect, and still has to answer.
+        # A file of format 1 may hold a threshold that has no effect, and must still predict.
         if self._given_threshold != self._fitted.arguments.get("threshold", 0.5):
             refuse_threshold(self._given_threshold, self._fitted.predictor.specs)
         pairs = zip(heads, specs, strict=True)
@@ -435,7 +440,7 @@ class PredictMixin(Params):
         sample_weight: Any = None,
         by: Any = None,
     ) -> tuple[Any, ...]:
-        """The encoded targets, outputs, weights and any labels `by`, of the rows with a target."""
+        """Return encoded targets, outputs, weights and any `by` labels of rows with a target."""
         specs = self._fitted.predictor.specs
         columns, usable = encode_rows(specs, x, y, sample_weight=sample_weight, by=by)
         outputs = self._outputs([columns[name] for name in inputs_of(specs)], batch_size, verbose)

@@ -23,10 +23,10 @@ from fastak.layers import Quantiles, seeded
 from fastak.training import Scorer, SearchProblem, Trainer, TrainRequest, assemble
 
 Factory = Callable[[], keras.Model]
-# These are judgements.
+# All are untuned.
 _GROUP_ROWS, _MAX_GROUPS = 150, 10  # a tail of a tenth then has 15 rows
 _MAX_SPREAD_ROWS = 20_000
-_MIN_GAIN = 0.02  # of the pinball loss, for which a model of the spread is worth its size
+_MIN_GAIN = 0.02  # the share of the pinball loss that a model of the spread must save
 _MIN_SPREAD = 0.02  # of the mean error
 
 
@@ -38,7 +38,7 @@ def fit(
     kernels: KernelManager,
     seconds: float,
 ) -> tuple[list[dict[str, Any]], Factory | None]:
-    """Return what `with_quantiles` needs. `graph` offers the model of the spread."""
+    """Return the tables and spread model for `with_quantiles`. `graph` builds the spread model."""
     actual, predicted = validation.targets[0], validation.outputs[0].astype("float64")
     errors, spec = actual - predicted, dataset.specs.targets[0]
     found = [_table(levels, *own) for own in zip(predicted.T, errors.T, strict=True)]
@@ -74,11 +74,11 @@ def with_quantiles(
 
 
 def _table(levels: Sequence[float], predicted: np.ndarray, errors: np.ndarray) -> dict[str, Any]:
-    """Group one target's rows. Returns their typical predictions, and their errors by level."""
+    """Group one target's rows, and return each group's median prediction and error quantiles."""
     count = np.clip(len(predicted) // _GROUP_ROWS, 1, _MAX_GROUPS)
     groups = np.searchsorted(np.quantile(predicted, np.arange(1, count) / count), predicted)
     masks = [groups == number for number in np.unique(groups)]
-    # With this method a further row lies below a level with just that chance.
+    # With this method, a new row falls below a quantile with exactly that level's probability.
     found = [np.quantile(errors[rows], levels, method="weibull") for rows in masks]
     centres = [float(np.median(predicted[rows])) for rows in masks]
     return {"centres": centres, "errors": np.transpose(found).tolist()}
@@ -108,7 +108,7 @@ def _spreads(
 ) -> tuple[Factory, np.ndarray, np.ndarray] | None:
     """Learn the `sizes` of the errors on the validation `rows`, if the graph has a quick model.
 
-    Returns that model, the places in `rows` that it was scored on, and its predictions for those.
+    Returns the model's factory, the positions in `rows` that it scored, and its predictions there.
     """
     if len(rows) < _GROUP_ROWS:
         return None

@@ -1,4 +1,4 @@
-"""Shapley values of a table's columns, from orders in which they replace a background row's.
+"""Shapley values of a table's columns, from orders in which they replace a background row's values.
 
 Each background row gets the same number of orders, and each order is also walked backwards. That
 is exact where no more than two columns interact, and the values always add up.
@@ -21,11 +21,11 @@ from fastak.serving import Predictor
 
 Parts = Mapping[str, np.ndarray]  # a table's encoded rows, by the name of its part
 
-# Predictions for each explained row, if one pair of orders for each background row takes fewer.
+# The predictions to spend on each explained row, though each background row gets a pair of orders.
 _PREDICTIONS = 1500
 # The most background rows. With texts or images each prediction costs far more.
 _MAX_BACKGROUND, _MAX_COSTLY_BACKGROUND = 200, 8
-_CHUNK = 1 << 22  # numbers of mixed rows at a time
+_CHUNK = 1 << 22  # values of mixed rows at a time
 
 
 def on_hashes(predictor: Predictor) -> Predictor:
@@ -56,7 +56,7 @@ def parts_of(spec: TableSpec, columns: Sequence[Any], rows: Any) -> dict[str, np
 
 
 def background_rows(spec: TableSpec, count: int) -> np.ndarray:
-    """Choose the rows to use of a background with so many."""
+    """Choose which of a background's `count` rows to use."""
     most = _MAX_BACKGROUND if spec.is_tabular else _MAX_COSTLY_BACKGROUND
     return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
@@ -84,7 +84,7 @@ def shapley_values(
         mixed = _mixed(spec, row, background, partners, masks)
         return predictor.outputs(mixed, many=spec.is_tabular)[0]
 
-    # Each order's steps from its background row to the row itself. Those two are predicted once.
+    # Each order steps from its background row to the explained row. Both ends are predicted once.
     orders, steps = np.divmod(np.arange(len(ranks) * (width - 1)), max(width - 1, 1))
     orders, steps = np.r_[0, orders], np.r_[width, steps + 1]
     for number in range(rows):
@@ -105,7 +105,7 @@ def shapley_values(
 
 
 def _ranks(width: int, count: int, predictions: int) -> np.ndarray:
-    """Draw the orders of so many background rows in turn, as each column's place in them."""
+    """Draw the orders for `count` background rows in turn, as each column's rank in the order."""
     pairs = max(predictions // (2 * count * max(width - 1, 1)), 1)
     if math.factorial(min(width, 10)) <= 2 * pairs:
         return np.tile(list(itertools.permutations(range(width))), (count, 1))
@@ -120,7 +120,7 @@ def _mixed(
     ends, mixed = np.cumsum([len(own) for own in spec.groups.values()]), []
     for (part, own), mask in zip(row.items(), np.split(masks, ends[:-1], axis=1), strict=True):
         other = background[part][partners] if part in background else np.zeros_like(own)
-        if part.startswith("text"):  # whose padding may differ
+        if part.startswith("text"):  # the two texts' padding may differ
             longest = max(own.shape[1], other.shape[1])
             own, other = (np.pad(x, ((0, 0), (0, longest - x.shape[1]))) for x in (own, other))
         mixed.append(np.where(mask.reshape(*mask.shape, *[1] * (own.ndim - 2)), own, other))

@@ -9,7 +9,7 @@ from fastak.data import CrossValidation, Splitting, Stream, as_stream
 
 
 def usable(validation_data: Any) -> Any:
-    """`validation_data`, or with a warning None if it has no rows."""
+    """Return `validation_data`, or warn and return None if it has no rows."""
     if not _is_empty(validation_data):
         return validation_data
     _checks.warn("validation_data has no rows, so some rows of x are held out instead.")
@@ -19,7 +19,7 @@ def usable(validation_data: Any) -> Any:
 def splitting_for(
     split: str, fraction: float | None, folds: Any, groups: Any, data: Any
 ) -> Splitting | None:
-    """None if `data` is there to validate on."""
+    """Return how to split the rows, or None if `data` is given to validate on."""
     if folds is not None:
         if fraction is not None or data is not None:
             other = "validation_split" if data is None else "validation_data"
@@ -35,7 +35,7 @@ def splitting_for(
 
 
 def _is_empty(data: Any) -> bool:
-    """`data` is `(x, y)`, either of which may be a list of arrays; or a dataset."""
+    """Check whether `data` has no rows. It is a dataset, or `(x, y)` of arrays or lists of them."""
     if isinstance(data, list | tuple):
         return all(map(_is_empty, data))
     if isinstance(stream := as_stream(data), Stream):

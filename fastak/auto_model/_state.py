@@ -1,4 +1,4 @@
-"""All that `fit` leaves behind, and its way into a file and back."""
+"""The state that `fit` produces, and how it is saved and read back."""
 
 from __future__ import annotations
 
@@ -28,15 +28,15 @@ class FittedState:
     """What a fitted estimator has learned.
 
     Attributes:
-        arguments: The constructor's, as they were in `fit`.
-        rows: The leaderboard's, best first.
-        objective: The score that ranks them, without `val_`.
+        arguments: The constructor's arguments, as they were in `fit`.
+        rows: The leaderboard's rows, best first.
+        objective: The score that ranks the rows, without `val_`.
         history: What predicting needs of the data itself, such as the end of each series.
         calibration: What each head learned from the validation predictions, for `retrain`.
-        threshold: The best on the validation rows, if one head has a threshold.
-        quantiles: What `_quantiles.fit` found, if the user asked for any.
-        spread: Builds the model of the errors' size that goes with those, if they have one.
-        background: The made-up rows that a table's explanations start from.
+        threshold: The best threshold on the validation rows, if exactly one head has a threshold.
+        quantiles: The tables from `_quantiles.fit`, if the user asked for quantiles.
+        spread: Builds the model of the errors' size that goes with `quantiles`, if there is one.
+        background: The synthetic rows that a table's explanations start from.
         runners_up: The other trials whose weights were kept. Not saved.
         examples: A few rows of each input, to check exports on. Not saved.
         validation: The predictions for the validation rows. Not saved.
@@ -79,7 +79,7 @@ class FittedState:
 
     @functools.cached_property
     def embedder(self) -> Predictor:
-        """Gives what the head of the best member that is a network sees."""
+        """The predictor that gives the input to the head of the best member that is a network."""
         ranked: list[Any] = [row.values for row in self.rows]
         places = [ranked.index(m.values) if m.values in ranked else 0 for m in self.members]
         preferred, predictor = np.argsort(places, kind="stable").tolist(), self.predictor
@@ -93,7 +93,7 @@ class FittedState:
         return _shapley.on_hashes(self.predictor)
 
     def to_bytes(self, model: keras.Model, estimator: str, arguments: Mapping[str, Any]) -> bytes:
-        """The saved file. `model` is the predictor's, on stock kernels."""
+        """Return the saved file's bytes. `model` is the predictor's model, on stock kernels."""
         given = {k: v for k, v in arguments.items() if not isinstance(self.arguments[k], Unset)}
         record = {
             "estimator": estimator,
@@ -110,7 +110,7 @@ class FittedState:
 
 _PLAIN = ("objective", "direction", "seed", "batch_size")
 _LATER = ("calibration", "threshold", "quantiles")  # which format 1 lacks
-_EXAMPLES = 32  # a judgement: enough to meet most categories, and quick to check
+_EXAMPLES = 32  # untuned; enough to meet most categories, and quick to check
 
 
 def examples_of(dataset: Dataset) -> list[np.ndarray]:
@@ -141,14 +141,14 @@ def read_state(
 ) -> tuple[str, FittedState]:
     """Read a saved file: the estimator's class name, and its state without the heads.
 
-    Errors call the file `name`. One that is `trusted`, as part of a pickle, may hold lambdas.
+    `name` names the file in errors. A `trusted` file, as part of a pickle, may hold lambdas.
     """
     record, contents, arrays = saved_file.unpack(file, name)
     load, *spread = (
         functools.partial(saved_file.load_model, content, known, trusted=trusted)
         for content in contents
     )
-    # Built now, so that a missing class is reported by `load`; the first use then takes this one.
+    # Build the model now, so that `load` reports a missing class. The first use takes this model.
     built = [] if trusted else [kernels.run(load)]
     try:
         specs = Specs.from_json(record["specs"])

@@ -1,4 +1,4 @@
-"""Arguments and words that turn out to have no effect, which the user is then told."""
+"""Warnings and errors about arguments, and words of a text, that turn out to have no effect."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def warn_of_class_loss(
 
 
 def warn_of_unread_words(specs: Specs, rows: Sequence[Trial], members: Sequence[Member]) -> None:
-    """Warn if the model is made of networks alone, and texts are longer than those read."""
+    """Warn if the model has only networks, and the texts are longer than those networks read."""
     extents = [spec.extent for spec in specs.inputs if isinstance(spec, TextSpec)]
     extents += [e for spec in specs.inputs if isinstance(spec, TableSpec) for e in spec.extents]
     longest = max((extent.words for extent in extents), default=0)

@@ -14,18 +14,18 @@ from fastak.data import UNSEEN, Dataset, ImageSpec, LabelSpec, labelled
 from fastak.serving import OutputDecoder
 from fastak.training import Scorer
 
-_WORST = 8  # images, which is a row of a figure
+_WORST = 8  # images to keep, which fill one row of a figure
 
 
 @dataclass(frozen=True)
 class Validation:
-    """The validation rows in their order. The lists have one array a head.
+    """The validation rows in their order. Each list has one array for each head.
 
     Attributes:
-        rows: Their numbers in the source.
-        positions: Where they were in `x`, or in `validation_data`.
-        images: For a model of images, those with the largest losses, by their `positions`.
-        files: Their paths, if they are photos.
+        rows: The rows' numbers in the source.
+        positions: The rows' positions in `x`, or in `validation_data`.
+        images: For a model of images, the images with the largest losses, by their `positions`.
+        files: The rows' paths, if they are photos.
     """
 
     rows: np.ndarray
@@ -38,7 +38,7 @@ class Validation:
 
     @classmethod
     def of(cls, dataset: Dataset, scorer: Scorer, predictions: Sequence[np.ndarray]) -> Validation:
-        """A row that several folds have scored gets the mean of their predictions."""
+        """Collect the validation rows. A row that several folds scored gets their mean."""
         rows, places, counts = np.unique(
             dataset.scored_rows, return_inverse=True, return_counts=True
         )
@@ -55,7 +55,7 @@ class Validation:
         return cls(rows, dataset.positions_of(rows), targets, outputs, losses, images, files)
 
     def frames(self, decoder: OutputDecoder) -> list[pd.DataFrame]:
-        """A table for each head, of the rows that have its target."""
+        """Return a table for each head, of the rows that have its target."""
         found, decisions = [], decoder.decide(self.outputs)
         for head, spec in enumerate(decoder.specs):
             known = labelled(self.targets[head])
