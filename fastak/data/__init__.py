@@ -1,4 +1,4 @@
-"""From the user's arrays to rows that can be indexed. Private."""
+"""Turns the user's data into rows that can be indexed. Private."""
 
 from fastak.data._dataset import Dataset, inputs_of, targets_of
 from fastak.data._read import encode_inputs, encode_rows, read

@@ -12,7 +12,7 @@ from fastak.data.columns._sources import Source
 from fastak.data.specs._base import Specs
 from fastak.data.specs._targets import UNSEEN, LabelSpec
 
-_SAMPLE_NUMBERS = 1 << 20  # enough to measure a spread; a judgement that bounds the memory
+_SAMPLE_NUMBERS = 1 << 20  # enough to measure a spread; untuned, and bounds the memory
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,14 @@ class Dataset:
     """Specs, rows and folds. The source's columns are `inputs_of`, `targets_of` and "weight".
 
     Attributes:
-        trainable: The rows to train on when none is scored, if that is more than the folds'.
-        history: What predicting will need of the data itself.
+        trainable: The rows to train on when none is scored, if the folds hold only some of them.
+        history: The parts of the training data that predicting needs.
         validation_start: Where the rows of `validation_data` begin, if there are any.
-        positions: Where each row was in `x`, if some of those were left out.
+        positions: Where each row was in `x`, if some rows of `x` were left out.
         units: A number for each set of rows that no split may part, if there are such sets.
         is_forward: The reader found the rows to be in the order of time, and split them so.
         files: The path of each of the source's rows, if its first input is photos.
-        sums: By grouping, a number for each scored row, which is alike for those that add up.
+        sums: By grouping, a number for each scored row. Rows with one number are added up.
     """
 
     specs: Specs
@@ -49,7 +49,7 @@ class Dataset:
 
     @property
     def independent_rows(self) -> int:
-        """How many of the scored rows have targets that do not overlap, as forecasts' steps do."""
+        """The number of scored rows whose targets do not overlap, as forecasts' steps can."""
         steps = max(getattr(spec, "steps", 1) for spec in self.specs.targets)
         return len(np.unique(self.scored_rows // steps))
 
@@ -62,13 +62,13 @@ class Dataset:
         return list(self.source.take(rows, *targets_of(self.specs)).values())
 
     def sample_targets(self) -> list[np.ndarray]:
-        """The targets of evenly spaced rows, the same whichever fold scores them."""
+        """Return the targets of evenly spaced rows, which are the same for every split."""
         rows = self.unsplit().folds[0].train
         width = sum(spec.width for spec in self.specs.targets)
         return self.targets(rows[:: len(rows) * width // _SAMPLE_NUMBERS + 1])
 
     def unsplit(self) -> Dataset:
-        """A copy that scores no row, and trains on all except those with an unseen label."""
+        """Return a copy that scores no row, and trains on all rows without an unseen label."""
         if self.trainable is not None:
             return replace(self, folds=[Fold(self.trainable, self.trainable[:0])])
         used = np.concatenate([*(fold.train for fold in self.folds), self.scored_rows])
@@ -82,7 +82,7 @@ class Dataset:
 
 
 def inputs_of(specs: Specs) -> list[str]:
-    """One name for each of the model's inputs, of which a table has several."""
+    """Return a name for each of the model's inputs, of which a table has several."""
     return [f"x{i}{part}" for i, spec in enumerate(specs.inputs) for part in spec.parts]
 
 

@@ -24,7 +24,7 @@ class Listing:
     labels: list[str | None]
 
     def classes(self, name: str) -> np.ndarray:
-        """The labels as targets. `name` is what errors call the folder."""
+        """Return the labels as targets. `name` is what errors call the folder."""
         found = set(filter(None, self.labels))
         if not found:
             raise ValueError(
@@ -42,7 +42,7 @@ class Listing:
 def listing(
     folder: Any, suffixes: Collection[str], name: str, unread: Collection[str] = ()
 ) -> Listing:
-    """List the files with `suffixes`, sorted by name. Warns of those with `unread` suffixes."""
+    """List the files with `suffixes`, sorted by name. Warn of files with `unread` suffixes."""
     root = Path(os.fsdecode(folder)).expanduser()
     if not root.is_dir():
         if root.exists():
@@ -69,7 +69,7 @@ def listing(
 def _walk(
     folder: str, label: str | None, above: tuple[str, ...]
 ) -> Iterator[tuple[str, str | None]]:
-    """Yield files and labels, except hidden and archivers' ones. Follows links, but no cycle."""
+    """Yield files and labels, but no hidden or archiver files. Follow links, but no cycle."""
     real = os.path.realpath(folder)
     if real in above:
         return
@@ -79,8 +79,8 @@ def _walk(
         if entry.name.startswith(".") or entry.name in ("__MACOSX", "@eaDir"):
             continue
         if entry.is_dir():
-            # macOS spells an accent as a character of its own.
+            # macOS stores an accent as a separate character.
             own = label or unicodedata.normalize("NFC", entry.name)
             yield from _walk(entry.path, own, (*above, real))
-        elif entry.is_file() or not os.path.exists(entry.path):  # a broken link gets named later
+        elif entry.is_file() or not os.path.exists(entry.path):  # a broken link is reported later
             yield entry.path, label

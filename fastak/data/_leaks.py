@@ -1,7 +1,7 @@
 """Finds what would make validation scores too good: a giveaway column, or an id that repeats.
 
-Both come from one measure. With the rows sorted by a column, how much does the target differ
-from one row to the next?
+Both are found by one measure: with the rows sorted by a column, how much the target differs from
+one row to the next.
 """
 
 from __future__ import annotations
@@ -19,18 +19,18 @@ from fastak.data.specs._base import InputSpec, TargetSpec
 from fastak.data.specs._table import RawTable, TableSpec
 from fastak.data.specs._targets import LabelSpec, labelled
 
-# All are judgements, under which none of the benchmarks' tables is reported.
-_SAMPLE_CELLS, _SAMPLE_ROWS = 300_000, (2000, 20_000)  # they bound the time
-_MAX_TARGET_COLUMNS, _MAX_COLUMNS = 8, 400  # of a wider table, those at its two ends
+# Untuned. With these values, none of the benchmarks' tables is reported.
+_SAMPLE_CELLS, _SAMPLE_ROWS = 300_000, (2000, 20_000)  # to bound the time
+_MAX_TARGET_COLUMNS, _MAX_COLUMNS = 8, 400  # a wider table is checked at its two ends
 _GIVEAWAY = 0.02  # neighbours differ by at most this share of what random pairs do
 _MIN_EVIDENCE = 20  # pairs that would differ by chance
-_MIN_ROWS_FOR_ORDER = 200  # in fewer, a good measurement may part the classes by luck
+_MIN_ROWS_FOR_ORDER = 200  # in fewer rows, a good feature may separate the classes by luck
 _MIN_IDS, _MAX_ROWS_AN_ID = 50, 100
 _INDIVIDUAL = re.compile(
     r"(?i:(?<![a-z])(id|key)(?![a-z])|patient|customer|client|user|subject|person|participant|member"
     r"|student|account|household|employee|session|device)|[a-z]I[dD]\b"
 )
-_SAME_ID = 0.5  # rows of one id differ by at most this share of what those of two ids do
+_SAME_ID = 0.5  # rows of one id differ by at most this share of what rows of two ids do
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class _Target:
     values: np.ndarray
     is_class: bool
     chance: np.ndarray  # the differences between neighbours in the sample, which is shuffled
-    least: float  # their sum with the rows in the target's own order
+    least: float  # the sum of the differences with the rows sorted by the target
 
     @classmethod
     def of(cls, values: np.ndarray, is_class: bool) -> _Target:
@@ -126,7 +126,7 @@ def repeating_id(
 
 
 def _stands_for_individuals(place: str, codes: np.ndarray) -> bool:
-    """Tell an id from a category such as a postcode, by its name or by how its rows were made.
+    """Tell an id from a category such as a postcode, by its name or by its rows' layout.
 
     Chance would neither put a category's rows together, nor give every category equally many.
     """
@@ -137,7 +137,7 @@ def _stands_for_individuals(place: str, codes: np.ndarray) -> bool:
 
 
 def warn_of_known_leaks(covariates: pd.DataFrame, targets: np.ndarray) -> None:
-    """Warn of a forecaster's covariate that counts as known ahead, and moves just as a target."""
+    """Warn of a forecaster's known-ahead covariate that changes in step with a target."""
     changes = np.diff(targets[-_SAMPLE_ROWS[1] :], axis=0)
     for name, values in covariates.select_dtypes("number").items():
         own = np.diff(values.to_numpy("float64")[-_SAMPLE_ROWS[1] :])
@@ -188,7 +188,7 @@ def _gives_away(found: _Neighbours, target: _Target) -> bool:
 
 
 def _is_id(found: _Neighbours, sampled: float) -> bool:
-    """Whether many values each repeat with one target, which says little of the next value's."""
+    """Check whether many values each repeat with one target, unrelated to the next value's."""
     repeats = len(found.tied) / sampled / max(len(found.apart), 1)  # over all rows, for each value
     if min(len(found.tied), len(found.apart)) < _MIN_IDS or not 0.5 <= repeats <= _MAX_ROWS_AN_ID:
         return False

@@ -20,7 +20,7 @@ from fastak.data.tables import ALL_ROWS
 
 
 def paired(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Make each argument `plain`, with its rows in the order of the first that has an index."""
+    """Make each argument `plain`, and order its rows like the first argument with an index."""
     first: list[tuple[str, pd.Index]] = []
 
     def align(data: Any, name: str) -> Any:
@@ -50,7 +50,7 @@ def paired(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def without_left_out(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], np.ndarray | None]:
     """Drop from all arguments the rows that a table's reader has left out, such as its totals.
 
-    Also returns the positions that the remaining rows had, or None if no row was left out.
+    Also return the positions that the remaining rows had, or None if no row was left out.
     """
     for frame in (
         data.frame if isinstance(data, RawTable) else data for data in arguments.values()
@@ -65,7 +65,7 @@ def without_left_out(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], np.n
 
 
 def count(data: Any) -> int:
-    """Count the rows of an opened argument. One that has none, such as a name, gives 0."""
+    """Count the rows of an opened argument. An argument without rows, such as a name, gives 0."""
     if isinstance(data, RawTable | Photos):
         return len(data.frame if isinstance(data, RawTable) else data.paths)
     return len(data) if isinstance(data, list | tuple) else (*getattr(data, "shape", ()), 0)[0]

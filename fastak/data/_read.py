@@ -1,4 +1,4 @@
-"""The one reader: from `fit`'s arguments to specs, a source and folds."""
+"""Reads `fit`'s arguments into specs, a source and folds."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ Reader = Callable[[Any, str], Any]  # takes data, and the name to call it by in 
 
 class InputNode(Protocol):
     _row_ranks: Ranks  # the ranks that one row may have, which tell a stream's rows from batches
-    _is_ordered: bool  # a row is read with those before it
+    _is_ordered: bool  # a row is read together with the rows before it
 
     def _open(self, data: Any, name: str) -> Any:
         """Read a table or list a folder, so that targets can be taken from it."""
@@ -67,8 +67,8 @@ def read(
 ) -> Dataset:
     """Infer the specs, encode the rows and split them. With no split or validation, all train.
 
-    With `like`, an earlier fit's specs, a table keeps only the features of that fit. Where
-    reading all rows would take too much of `time_limit`, a sample is read.
+    With `like`, an earlier fit's specs, a table keeps only the features of that fit. Where reading
+    all rows would take too much of `time_limit`, a sample is read.
     """
     decoding = decoding or Decoding()
     if isinstance(stream := as_stream(x), Stream):
@@ -100,10 +100,10 @@ def read(
         elif isinstance(data, RawTable):
             narrow(data, name, time_limit)
         elif getattr(data, "size", 1) == 0:
-            as_array(data, name)  # which says what is empty, before the targets are looked at
+            as_array(data, name)  # raises an error that says what is empty, before targets are read
     wanted = list(_each([head._inspect for head in heads], ys).values())
     if (kept := affordable_rows(xs, ys, wanted, time_limit)) is not None:
-        if any(node._is_ordered for node in inputs):  # its rows have to follow each other
+        if any(node._is_ordered for node in inputs):  # ordered inputs need consecutive rows
             kept = np.arange(len(kept)) + max(map(count, xs.values())) - len(kept)
         xs, ys, extras = (
             {name: take(data, kept) if count(data) else data for name, data in part.items()}
@@ -172,9 +172,9 @@ def encode_inputs(specs: Specs, x: Any) -> list[ColumnData]:
 def encode_rows(
     specs: Specs, x: Any, y: Any, where: str = "", sample_weight: Any = None, by: Any = None
 ) -> tuple[dict[str, Any], np.ndarray]:
-    """The columns of a source, and which of its rows have a target for any head.
+    """Return the columns of a source, and which rows have a target for any head.
 
-    `by` is a column's name or a label a row, and comes back among the columns as "by".
+    `by` is a column's name or a label for each row, and is returned as the column "by".
     """
     if isinstance(x := as_stream(x), Stream):
         x, y, weights = _spooled(x, y, [spec.row_ranks for spec in specs.inputs], f"{where}x")
@@ -224,7 +224,7 @@ def _opened(
 def _in_time(
     splitting: Splitting, xs: Mapping[str, Any], specs: Specs, usable: np.ndarray, strata: Any
 ) -> Splitting:
-    """Have the split go forward if the rows are in the order of time, and its classes allow it."""
+    """Make the split go forward if the rows are in time order, and their classes allow it."""
     if any(spec.ordered for spec in specs.inputs):
         return splitting.in_order()
     if not splitting.is_automatic or (times := times_of(xs, specs.inputs)) is None:
@@ -233,7 +233,7 @@ def _in_time(
         is_late = times[usable] > np.median(times[usable])
         early, late = strata[~is_late], strata[is_late]
         if len(np.unique(late)) < 2 or np.isin(late, early).mean() < 0.5 or np.ptp(early) == 0:
-            return splitting  # it is sorted by class too
+            return splitting  # the rows are sorted by class too
     return replace(splitting, times=times)
 
 
@@ -245,7 +245,7 @@ def _spooled(stream: Stream, y: Any, ranks: Sequence[Ranks], name: str) -> tuple
 def _decoded(
     columns: dict[str, Any], usable: np.ndarray, decoding: Decoding, role: str
 ) -> tuple[dict[str, Any], np.ndarray]:
-    """Decode the photos. A row that there was no time for is no longer `usable`."""
+    """Decode the photos. A row that there was no time to decode is no longer `usable`."""
     for name, column in columns.items():
         if isinstance(column, PhotoColumn):
             columns[name], done = decoding(column, f"{role} {name}")
@@ -270,7 +270,7 @@ def _encode(
 
 
 def _parts(data: Any, count: int, name: str) -> dict[str, Any]:
-    """The data of each input or head, under the name that errors call it by."""
+    """Return the data of each input or head, under the name that errors call it by."""
     listed = isinstance(data, list | tuple)
     if count == 1:
         # A list of one array may be a wrapped batch, or a batch of one row: `_each` decides.
@@ -302,7 +302,7 @@ def _is_batch(data: Any) -> bool:
 
 
 def _flat(encoded: Mapping[str, Any]) -> list[Any]:
-    """The columns of all inputs or heads in one list, checked to be equally long."""
+    """Join the columns of all inputs or heads in one list, and check that their lengths match."""
     listed = {n: list(x.values()) if isinstance(x, dict) else [x] for n, x in encoded.items()}
     if len({len(columns[0]) for columns in listed.values()}) > 1:
         found = ", ".join(f"{name} has {len(columns[0])}" for name, columns in listed.items())
@@ -313,7 +313,7 @@ def _flat(encoded: Mapping[str, Any]) -> list[Any]:
 def _append(
     specs: Specs, columns: dict[str, Any], validation_data: Any, decoding: Decoding
 ) -> tuple[dict[str, Any], np.ndarray, Sequence[str]]:
-    """Add the validation rows. Also returns which of them have a target, and their files."""
+    """Append the validation rows. Also return which of them have a target, and their files."""
     if isinstance(as_stream(validation_data), Stream | str | os.PathLike):
         validation_data = validation_data, None
     if not isinstance(validation_data, list | tuple) or len(validation_data) != 2:

@@ -16,11 +16,11 @@ from fastak.data.columns._strings import StringColumn
 from fastak.data.specs._base import InputSpec
 from fastak.data.specs._table import RawTable, TableSpec
 
-# These are judgements. A table is in the order of a column if this share of its changes go one
-# way, which allows for some late entries, and for one store's days after another's.
+# Untuned. A table counts as sorted by a column if this share of the column's changes go one way,
+# which allows for some late entries, and for one store's days after another's.
 _MIN_ORDERED_SHARE, _MIN_TIMES = 0.9, 10
-_MIN_UNITS = 20  # with fewer distinct rows, a split by them would say too little
-_MAX_CHANCE_SHARE = 0.25  # of the repeats, that shuffled columns may have too
+_MIN_UNITS = 20  # with fewer distinct rows, a split that keeps copies together says too little
+_MAX_CHANCE_SHARE = 0.25  # the share of the repeats that shuffled columns may have too
 _CHUNK = 1 << 20  # numbers that are hashed at a time
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|(?:^|_)(?:ts|at)$")
 
@@ -55,7 +55,7 @@ def _times(table: RawTable, spec: TableSpec, name: str) -> Iterator[np.ndarray]:
 def related(columns: Sequence[Any], ids: np.ndarray | None, *, tabular: bool) -> np.ndarray | None:
     """Number the sets of rows that are copies or share an id. None if there are none, or too few.
 
-    A `tabular` input's rows may be equal by chance, and those of later data then are too.
+    The rows of a `tabular` input may be equal by chance, and later data then has such rows too.
     """
     hashes: list[Any] = [_hashes(column, by_column=tabular) for column in columns]
     units = None
@@ -74,7 +74,7 @@ def related(columns: Sequence[Any], ids: np.ndarray | None, *, tabular: bool) ->
 
 
 def _hashes(column: Any, *, by_column: bool) -> np.ndarray | None:
-    """Give 32 bits for each cell, or else 64 for each row. None if the column is too large."""
+    """Hash each cell to 32 bits, or each row to 64. Return None if the column is too large."""
     if isinstance(column, StringColumn):
         return column.codes.reshape(len(column), -1)
     if not isinstance(column, np.ndarray) or column.nbytes > memory_budget():

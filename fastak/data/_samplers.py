@@ -1,6 +1,6 @@
 """An epoch as batches of indices.
 
-All batches have one size, so that a step is compiled once. The last is filled up with real rows,
+All batches have one size, so that a step is compiled once. The last is padded with real rows,
 written as `~row`: they keep batch statistics sane, and carry no weight in the loss.
 """
 
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-_POOL = 32  # batches whose rows are sorted by length together; a judgement
+_POOL = 32  # batches whose rows are sorted by length together; untuned
 
 
 def shuffled_batches(
@@ -18,10 +18,10 @@ def shuffled_batches(
     steps: int = 0,
     lengths: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Every row once, in a new order, as int32 of shape (steps, batch_size).
+    """Shuffle the rows into int32 batches of shape (steps, batch_size).
 
-    Every row comes several times if `steps` batches have room for that. Given the `lengths` of all
-    the source's rows, those of a batch are about equally long.
+    Every row comes once, or several times if `steps` batches have room. Given the `lengths` of all
+    the source's rows, the rows of a batch are about equally long.
     """
     order = rng.permutation(rows.astype("int32"))
     if lengths is not None:
@@ -30,12 +30,12 @@ def shuffled_batches(
         grouped = whole[np.lexsort((lengths[whole], pools))].reshape(-1, batch_size)
         whole[:] = rng.permutation(grouped).reshape(-1)
     steps = max(steps, -(-len(rows) // batch_size))
-    whole_batches = steps * batch_size - batch_size + 1  # a part of one is never reason to repeat
+    whole_batches = steps * batch_size - batch_size + 1  # never repeat rows just to fill a batch
     return padded_batches(np.tile(order, max(whole_batches // len(rows), 1)), batch_size, steps)
 
 
 def padded_batches(rows: np.ndarray, batch_size: int, steps: int) -> np.ndarray:
-    """`rows` in their order, filled up to `steps` batches."""
+    """Return `rows` in their order, padded to `steps` batches."""
     batches = np.resize(np.asarray(rows, "int32"), (steps, batch_size))
     padding = batches.reshape(-1)[len(rows) :]
     np.invert(padding, out=padding)
@@ -43,6 +43,6 @@ def padded_batches(rows: np.ndarray, batch_size: int, steps: int) -> np.ndarray:
 
 
 def in_order(rows: np.ndarray, batch_size: int) -> np.ndarray:
-    """`rows` as whole batches, starting again from the first to fill the last."""
+    """Return `rows` as whole batches, padding the last batch with the first rows."""
     steps = -(-len(rows) // batch_size)
     return np.resize(rows.astype("int32"), (steps, batch_size))

@@ -20,11 +20,11 @@ from fastak.data.specs._table import RawTable, TableSpec
 
 # Seconds to read a number, a string that repeats, one that does not, and each of its characters.
 _NUMBER, _REPEATED, _DISTINCT, _CHARACTER = 3e-8, 1.5e-7, 4e-6, 4e-9
-_NUMBER_COLUMN, _STRING_COLUMN = 1.5e-4, 1e-3  # and for a column, however short
+_NUMBER_COLUMN, _STRING_COLUMN = 1.5e-4, 1e-3  # fixed seconds for each column, however short
 _PROBED_ROWS, _PROBED_COLUMNS, READING_SHARE, _MIN_SECONDS = 1000, 50, 0.25, 0.5
 _MIN_ROWS, _MIN_ROWS_A_CLASS = 100, 10
-# On two cores, trees take about a fifth of a second for 1,000 rows on five folds. At that many rows
-# a second, folds beat a holdout by 0.2% and 1% on two learning tables. The rest are judgements.
+# On two cores, trees take about a fifth of a second for 1,000 rows on five folds. At 1,000 rows a
+# second, folds beat a holdout by 0.2% and 1% on two tuning tables. The other values are untuned.
 _ROWS_PER_SECOND, _MAX_CROSS_VALIDATED_ROWS, _CELLS_PER_SECOND = 1000, 100_000, 100_000
 _OUTPUTS_PER_CELL, _SCORED_BYTES_PER_SECOND, _MIN_SCORED_ROWS = 10, 200_000, 50
 _MAX_SCORED_NUMBERS = 8_000_000  # in a trial's predictions, of which a search keeps about ten
@@ -33,7 +33,7 @@ _MAX_SCORED_NUMBERS = 8_000_000  # in a trial's predictions, of which a search k
 def affordable_rows(
     xs: Mapping[str, Any], ys: Mapping[str, Any], targets: Sequence[TargetSpec], seconds: float
 ) -> np.ndarray | None:
-    """Sample as many rows as there is time to read, with every class. None stands for all."""
+    """Sample as many rows as there is time to read, with every class. Return None for all."""
     rows, *others = {count(data) for data in (*xs.values(), *ys.values())}
     if others or rows <= _MIN_ROWS or seconds == math.inf:
         return None
@@ -66,7 +66,7 @@ def _seconds_a_row(probe: Any, rows: int) -> float:
     costs, strings = [], _strings_of(probe)
     for _, cells in strings.iloc[:, :: strings.shape[1] // _PROBED_COLUMNS + 1].items():
         texts = [cell for cell in cells.tolist() if isinstance(cell, str | bytes)]
-        # As with birthdays, the repeats among a few cells tell how many values there are.
+        # As in the birthday problem, the repeats among a few cells estimate the distinct values.
         values = len(texts) ** 2 / max(2 * (len(texts) - len(set(texts))), 1e-9)
         costs.append(
             _DISTINCT * min(values / rows, 1) + _CHARACTER * sum(map(len, texts)) / len(cells)
@@ -79,7 +79,7 @@ def _strings_of(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def narrow(table: RawTable, name: str, seconds: float) -> None:
-    """Leave a table as many of its columns as there is time to look at."""
+    """Drop the columns of a table that there is no time to inspect."""
     count, strings = table.frame.shape[1], _strings_of(table.frame[:0]).shape[1]
     cost = _NUMBER_COLUMN * count + _STRING_COLUMN * strings
     if cost > (allowed := max(2 * READING_SHARE * seconds, 2 * _MIN_SECONDS)):
@@ -92,7 +92,7 @@ def narrow(table: RawTable, name: str, seconds: float) -> None:
 
 
 def rows_to_score(specs: Specs, columns: Sequence[Any], seconds: float) -> tuple[float, float]:
-    """Return the rows from which one holdout replaces folds, and the most rows to score."""
+    """Return the row count at which one holdout replaces folds, and the most rows to score."""
     small: float = min(spec.small_data for spec in specs.inputs)
     outputs = sum(spec.width for spec in specs.targets)
     most = max(_MAX_SCORED_NUMBERS / outputs, _MIN_ROWS)

@@ -14,8 +14,8 @@ from fastak import _checks
 from fastak.data.columns._arrays import as_array
 
 FOLDS = 5  # scikit-learn's default
-_FORWARD_FOLDS = 3  # which share the later half of small data; a judgement
-# 5,000 rows pin an accuracy down to a few tenths of a point; more are better trained on.
+_FORWARD_FOLDS = 3  # untuned; these folds share the later half of small data
+# 5,000 rows pin an accuracy down to a few tenths of a point; further rows are better trained on.
 _ENOUGH_ROWS = 5000
 
 
@@ -25,7 +25,7 @@ class Fold:
     validation: np.ndarray
 
     def sampled(self, rows: int) -> Fold:
-        """The same validation rows, with at most so many of the training rows."""
+        """Return a fold with the same validation rows, and at most `rows` training rows."""
         some = np.random.default_rng(0).permutation(self.train)[:rows]
         return Fold(np.sort(some), self.validation)
 
@@ -35,7 +35,7 @@ class Splitting:
     """`fit`'s `split`, `validation_split` and `groups`, and what the reader has found out.
 
     Attributes:
-        times: The rank of each row's time, if the split is to go forward in it.
+        times: The rank of each row's time, if the split is to go forward in time.
         related: A number for each set of rows that stay together, if `groups` is unset.
     """
 
@@ -57,9 +57,9 @@ class Splitting:
         small_data: float = 2000,
         most: float = math.inf,
     ) -> list[Fold]:
-        """Split the rows where `usable` is true. `strata` has one entry for each of those.
+        """Split the rows where `usable` is true. `strata` has one entry for each usable row.
 
-        Fewer rows than `small_data` are cross-validated. By default, `most` bounds those scored.
+        Fewer rows than `small_data` are cross-validated. By default, `most` caps the scored rows.
         """
         rows, units = np.flatnonzero(usable), self.units(usable)
         sizes = np.bincount(units)
@@ -101,11 +101,11 @@ class Splitting:
         return self.method == "tail" or self.times is not None
 
     def in_order(self) -> Splitting:
-        """The one to use for rows that follow each other in time."""
+        """Return the splitting to use for rows that follow each other in time."""
         return replace(self, method="tail") if self.is_automatic else self
 
     def _count(self, units: int, is_small: bool) -> int:
-        """The number of folds, or 0 for a holdout."""
+        """Return the number of folds, or 0 for a holdout."""
         if self.fraction is not None or not is_small or self.method == "tail":
             return 0
         return FOLDS if self.times is None else _FORWARD_FOLDS
@@ -153,7 +153,7 @@ class CrossValidation(Splitting):
         if self.related is not None or self.groups is False:  # the user's splitter decides alone
             groups = None if self.groups is False else self.groups
             return replace(self, related=None, groups=groups).folds(usable, strata)
-        # It gets every row, so that its own numbers for them hold.
+        # The splitter gets every row, so that any row numbers stored in it stay valid.
         classes, groups = np.full((2, len(usable)), -1)
         classes[usable], groups[usable] = 0 if strata is None else strata, self.units(usable)
         y, rows = None if strata is None else classes, np.arange(len(usable))
@@ -203,7 +203,7 @@ def _holdout(order: np.ndarray, sizes: np.ndarray, fraction: float) -> np.ndarra
 
 
 def _periods(order: np.ndarray, sizes: np.ndarray, folds: int) -> np.ndarray:
-    """Cut the leading half of the units in `order` into folds, the first of them into the last."""
+    """Cut the leading half of `order` into folds. The very first units go to the last fold."""
     ends = (0.5 * (k + 1) / folds for k in range(folds))
     return np.sum([_holdout(order, sizes, end) + 1 for end in ends], axis=0) - 1
 
@@ -221,7 +221,7 @@ def _stratify(
 
 
 def _deal(kinds: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """Deal the units out to the folds in turn, kind by kind. The only one of its kind stays."""
+    """Deal the units to the folds in turn, kind by kind. A kind's only unit is never scored."""
     order, _, count = _shuffled_by_kind(kinds, rng)
     dealt = order[count > 1]
     parts = np.full(len(kinds), -1)
@@ -230,7 +230,7 @@ def _deal(kinds: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray
 
 
 def _shuffled_by_kind(kinds: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """An order of the units; and along it, each one's rank in its kind and that kind's size."""
+    """Shuffle the units within kinds. Return the order, and each unit's rank and kind's size."""
     order = _ordered_within(kinds, rng.random(len(kinds)))
     counts = np.bincount(kinds)
     rank = np.arange(len(kinds)) - (np.cumsum(counts) - counts)[kinds[order]]
@@ -238,13 +238,13 @@ def _shuffled_by_kind(kinds: np.ndarray, rng: np.random.Generator) -> tuple[np.n
 
 
 def _ordered_within(kinds: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """`np.lexsort((keys, kinds))` for distinct keys, but faster: narrow integers sort by radix."""
+    """Return `np.lexsort((keys, kinds))` for distinct keys, faster by using a radix sort."""
     order = np.argsort(keys)
     return order[np.argsort(kinds.astype(np.min_scalar_type(kinds.max()))[order], kind="stable")]
 
 
 def _kinds(strata: Any, units: np.ndarray) -> np.ndarray:
-    """The stratum that each unit counts for: the rarest that it holds."""
+    """Return the stratum that each unit counts for, which is the rarest that it holds."""
     _, strata, counts = np.unique(strata, return_inverse=True, return_counts=True)
     by_rarity = np.argsort(np.argsort(counts, kind="stable"))
     kinds = np.full(units.max() + 1, len(counts))

@@ -14,7 +14,7 @@ from fastak.data.tables import ColumnConverter, select
 
 
 class TargetSelector:
-    """Takes columns out of the first table among the opened `inputs`, so they are no features."""
+    """Takes columns out of the first table among the opened `inputs`, so they are not features."""
 
     def __init__(self, inputs: dict[str, Any]) -> None:
         self._inputs = inputs
@@ -22,7 +22,7 @@ class TargetSelector:
         self._name = next(tables, "")
 
     def take(self, given: Any, kind: str) -> Any:
-        """The columns that `given` names, read as targets; or else `given` itself."""
+        """Take the columns that `given` names, read as targets. Otherwise return `given` itself."""
         if not self._name or not self.is_names(given):
             return given
         table, names = self._inputs[self._name], [given] if isinstance(given, str) else given
@@ -47,14 +47,14 @@ class TargetSelector:
         return cells.targets(found[0], self._name, kind)
 
     def targets(self, given: Any, kind: str) -> Any:
-        """The targets that `given` holds or names. Unset, the first input's class folders."""
+        """Return the targets that `given` holds or names, or if it is None, the class folders."""
         for name, x in self._inputs.items():
             if given is None and isinstance(x, Photos):
                 return x.classes(name)
         return self.take(given, kind)
 
     def is_names(self, given: Any) -> bool:
-        """Whether `given` names columns. One string a row is labels, unless each is a name."""
+        """Check whether `given` names columns. One string a row is labels, unless all are names."""
         if not isinstance(given, list | tuple):
             return isinstance(given, str)
         table = self._inputs[self._name]

@@ -20,7 +20,7 @@ def row_weights(
     class_weight: Any,
     sample_weight: Any,
 ) -> np.ndarray:
-    """A weight for each row, 1 on average, so that weighting does not change the step size."""
+    """Return a weight for each row, 1 on average so that the step size does not change."""
     weights = np.ones(len(usable))
     if sample_weight is not None:
         given = as_numbers(sample_weight, "sample_weight")
@@ -38,7 +38,7 @@ def row_weights(
 
 
 def _class_weights(targets: Targets, class_weight: Any) -> np.ndarray:
-    """A weight for each row. One without a class gets the mean of the others."""
+    """Return each row's class weight. A row without a class gets the other rows' mean."""
     labelled = [
         (spec, column)
         for spec, column in targets

@@ -18,7 +18,7 @@ _CHUNK = 1 << 22  # numbers checked at a time, which bounds the memory
 
 
 def as_array(data: Any, name: str) -> np.ndarray:
-    """An array with at least one row. It may share the caller's memory, so it is read-only."""
+    """Convert to a non-empty array, read-only since it may share the caller's memory."""
     if sparse.issparse(data := plain(data)):
         if (size := math.prod(data.shape) * data.dtype.itemsize) > (most := memory_budget()):
             raise ValueError(
@@ -49,7 +49,7 @@ def as_array(data: Any, name: str) -> np.ndarray:
 
 
 def as_numeric(data: Any, name: str) -> np.ndarray:
-    """Numbers of any dtype, so that an array of them is neither copied nor read."""
+    """Convert to numbers of any dtype, so that a numeric array is neither copied nor read."""
     array = as_array(data, name)
     return array if array.dtype.kind in "biuf" else as_floats(array, name, "float32")
 
@@ -57,7 +57,7 @@ def as_numeric(data: Any, name: str) -> np.ndarray:
 def as_column(
     array: np.ndarray, name: str, *, allow_nan: bool = False
 ) -> np.ndarray | ConcatenatedArray:
-    """Finite numbers. uint8 stays; the rest is float32, or if large is cast as rows are read."""
+    """Check that the numbers are finite, and cast all but uint8 to float32, lazily if large."""
     if array.dtype in (np.uint8, np.bool_):
         return array.view(np.uint8)
     _check_finite(array, name, allow_nan)

@@ -20,7 +20,7 @@ class ArrayBuffer:
         self._batches: list[np.ndarray] = []
         self._shape: tuple[int, ...] | None = None
         self._file: IO[bytes] | None = None
-        self._dtype: Any = None  # of the file
+        self._dtype: Any = None  # the dtype of the file
 
     def add(self, batch: np.ndarray) -> None:
         if batch.ndim == 0 or self._shape not in (None, batch.shape[1:]):
@@ -29,7 +29,7 @@ class ArrayBuffer:
                 f"have {self._shape}. Resize or pad them to one shape."
             )
         self._shape = batch.shape[1:]
-        self._batches.append(batch.copy())  # a generator may use its buffer again
+        self._batches.append(batch.copy())  # a generator may reuse its buffer
         self.rows, self.bytes = self.rows + len(batch), self.bytes + batch.nbytes
         if self.bytes > self._most and batch.dtype.kind in "biuf":
             self._write()

@@ -13,7 +13,7 @@ from fastak.data.columns import _memory
 
 @dataclass(frozen=True)
 class ConcatenatedArray:
-    """Indexes like `parts` laid end to end and cast to `dtype`, without being that copy."""
+    """Indexes like `parts` laid end to end and cast to `dtype`, without making that copy."""
 
     parts: Sequence[np.ndarray]
     dtype: np.dtype[Any]

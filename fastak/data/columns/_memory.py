@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-_MAX_BYTES = 4 << 30  # unless the device tells its size: a small GPU holds this beside a model
+_MAX_BYTES = 4 << 30  # if the device's size is unknown; a small GPU holds this beside a model
 _MIN_BYTES = 1 << 24
 _CGROUPS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def memory_budget(device_bytes: int | None = None) -> int:
-    """The most bytes of data to copy whole: the device's copy comes on top of the host's."""
+    """Return the most bytes of data to copy whole. The device's copy adds to the host's."""
     limits = [device_bytes or 4 * _MAX_BYTES]
     with contextlib.suppress(AttributeError, ImportError, ValueError):  # Windows
         import resource
@@ -33,7 +33,7 @@ def memory_budget(device_bytes: int | None = None) -> int:
 
 
 def _in_use(field: str) -> int:
-    """Bytes, as Linux counts them against a cap. The framework alone takes about a gigabyte."""
+    """Return the bytes that Linux counts against a cap. The framework alone takes about 1 GB."""
     with contextlib.suppress(OSError):
         for line in Path("/proc/self/status").read_text().splitlines():
             if line.startswith(field):
@@ -42,7 +42,7 @@ def _in_use(field: str) -> int:
 
 
 def allocate(shape: tuple[int, ...], dtype: str, what: str) -> np.ndarray:
-    """An array of zeros. A large one is a temporary file, which goes when the array does."""
+    """Allocate an array of zeros. A large array is a temporary file, deleted with the array."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= memory_budget():
         return np.zeros(shape, dtype)
@@ -52,7 +52,7 @@ def allocate(shape: tuple[int, ...], dtype: str, what: str) -> np.ndarray:
 
 
 def check_disk(folder: Path, size: int, what: str) -> None:
-    """Refuse a file that will not fit: writing to a mapped one on a full disk kills the process."""
+    """Refuse a file that will not fit, since a mapped file on a full disk kills the process."""
     free = shutil.disk_usage(folder).free
     if size > free:
         raise OSError(

@@ -28,17 +28,17 @@ class Source:
         return len(next(iter(self.columns.values())))
 
     def take(self, indices: np.ndarray | slice, *names: str) -> dict[str, np.ndarray]:
-        """The rows at `indices`, of the columns in `names` or of all."""
+        """Return the rows at `indices`, of the columns in `names` or of all columns."""
         return {name: self.columns[name][indices] for name in names or self.columns}
 
     @property
     def nbytes(self) -> int:
-        """What the columns would take on the device."""
+        """The bytes that the columns would take on the device."""
         arrays = (array for column in self.columns.values() for array in _arrays(column))
         return sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
 
     def fingerprint(self) -> str:
-        """A hash that changes whenever any value does."""
+        """Return a hash that changes whenever any value does."""
         digest = hashlib.sha256()
         for name, column in self.columns.items():
             for array in _arrays(column):

@@ -36,8 +36,8 @@ class StringColumn:
     ) -> StringColumn:
         """Pack columns that each come as codes, with -1 for a missing value, and their strings.
 
-        Strings are cut at so many `characters`. The width is the first of `widths` that is enough,
-        so that few shapes get compiled.
+        Strings are cut to a length of `characters`. The width is the first of `widths` that is
+        enough, so that few shapes get compiled.
         """
         strings = [value for _, values in columns for value in values]
         _check_size(np.fromiter(map(len, strings), "int64").clip(None, characters).sum())
@@ -72,7 +72,7 @@ class StringColumn:
 
     @property
     def lengths(self) -> np.ndarray:
-        """The bytes of each row."""
+        """The length of each row, in bytes."""
         return np.diff(self.offsets.astype("int64"))[self.codes].reshape(len(self), -1).sum(axis=1)
 
     def followed_by(self, other: StringColumn) -> StringColumn:

@@ -52,7 +52,7 @@ class WindowColumn:
         return self.values[np.concatenate([places, self.extra[rows]], axis=1)]
 
     def followed_by(self, other: WindowColumn) -> WindowColumn:
-        """Append `other`'s rows. Neither may have `extra`."""
+        """Append `other`'s rows. Neither column may have `extra`."""
         first: Any = self.values
         second: Any = other.values
         values: Any
@@ -66,7 +66,7 @@ class WindowColumn:
 
 @dataclass(frozen=True)
 class Picked:
-    """Some rows of `WindowColumn`, gathered only when they are indexed in turn."""
+    """Some rows of a `WindowColumn`, gathered only when this object is indexed."""
 
     windows: WindowColumn
     rows: np.ndarray

@@ -34,14 +34,14 @@ class Episodes(Iterator[tuple[Episode, int]]):
     """An endless iterator of `(episode, source_id)`, the id being the source's place in `sources`.
 
     Args:
-        sources: A list of them, or one: `(x, y)`, where `x` is an array or a list of paths, or a
-            folder of class folders.
-        ways: The classes in an episode; or `(low, high)`, to draw that for each.
-        shots: The support images of each class, likewise.
-        queries: The query images of each class. None of them is in the support.
+        sources: One source or a list of sources. A source is a folder of class folders, or `(x,
+            y)`, where `x` is an array or a list of paths.
+        ways: The number of classes in an episode, or `(low, high)` to draw it for each episode.
+        shots: The number of support images of each class, or `(low, high)` to draw it.
+        queries: The number of query images of each class. No query image is in the support.
         weights: How often each source is drawn, relative to the others. Unset, equally often.
         image_size: A side or `(height, width)` to crop and resize to. Unset, arrays stay as they
-            are, and files get the size that suits the first that are read.
+            are, and files get a size that suits the first files read.
         classes: For each source, the labels to use, or None for all.
     """
 
@@ -82,7 +82,7 @@ class Episodes(Iterator[tuple[Episode, int]]):
         return self.take(1)[0]
 
     def take(self, n: int) -> Sequence[tuple[Episode, int]]:
-        """The next `n`, each read when it is looked at."""
+        """Return the next `n` episodes. Each episode is read only when it is accessed."""
         _checks.integer("n", n, minimum=0)
         self._drawn += n
         return _Taken(self, range(self._drawn - n, self._drawn))
@@ -122,7 +122,7 @@ class _Taken(Sequence[tuple[Episode, int]]):
 
 
 def _is_source(given: Any) -> bool:
-    """Whether `given` is one source. A pair of folders is two, and a pair of arrays is one."""
+    """Check whether `given` is one source, as a pair of arrays is and a pair of folders is not."""
     if isinstance(given, str | os.PathLike):
         return True
     if not isinstance(given, list | tuple):
@@ -152,7 +152,7 @@ def _cumulative(weights: Any, count: int) -> np.ndarray:
 
 
 def _for_each(classes: Any, count: int) -> list[Any]:
-    """The labels to use from each source. One list will do for all of them."""
+    """Return the labels to use from each source. A single list applies to all sources."""
     if classes is None or not any(c is None or np.ndim(c) or isinstance(c, set) for c in classes):
         return [classes] * count
     if len(classes) != count:

@@ -29,7 +29,7 @@ class Images:
     size: Size | None
 
     def classes(self, wanted: Any, needed: int) -> Classes:
-        """Those of the labels `wanted` that have `needed` images."""
+        """Select the classes in `wanted` that have at least `needed` images."""
         codes, labels = pd.factorize(self.y, sort=True)
         counts = np.bincount(codes + 1, minlength=len(labels) + 1)  # rows without a label first
         starts, counts = counts.cumsum()[:-1], counts[1:]

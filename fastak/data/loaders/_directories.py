@@ -58,11 +58,11 @@ class FolderDataset(keras.utils.PyDataset):
         return (self[index] for index in range(len(self)))
 
     def take(self, count: int) -> FolderDataset:
-        """The first `count` batches."""
+        """Return the first `count` batches."""
         return self._part(slice(count * self.batch_size))
 
     def skip(self, count: int) -> FolderDataset:
-        """All but the first `count` batches."""
+        """Return all but the first `count` batches."""
         return self._part(slice(count * self.batch_size, None))
 
     def _part(self, rows: slice) -> FolderDataset:
@@ -82,7 +82,7 @@ def image_dataset_from_directory(
     validation_split: float | None = None,
     subset: str | None = None,
 ) -> FolderDataset:
-    """Batches of uint8 images, stretched to `image_size`, with their folders' names as labels.
+    """Load batches of uint8 images, stretched to `image_size` and labelled by their folders.
 
     `fit` also takes the folder itself, and then keeps the photos' proportions.
 
@@ -113,7 +113,7 @@ def text_dataset_from_directory(
     validation_split: float | None = None,
     subset: str | None = None,
 ) -> FolderDataset:
-    """Batches of the texts of `.txt` files, cut at `max_length` characters, with their labels.
+    """Load batches of labelled texts from `.txt` files, cut at `max_length` characters.
 
     The other arguments are as for `image_dataset_from_directory`.
     """

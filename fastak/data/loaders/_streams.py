@@ -16,12 +16,12 @@ import pandas as pd
 from fastak import _checks
 from fastak.data.columns._buffer import ArrayBuffer
 
-# A stream that does not tell its length is taken to be endless past any of these. They are
-# judgements, which weigh refusing a long stream against hanging on an endless one.
+# Untuned. A stream of unknown length is taken to be endless past any of these limits, which weigh
+# refusing a long stream against hanging on an endless one.
 MAX_ITEMS, MAX_BYTES, MAX_SECONDS = 200_000, 4_000_000_000, 300.0
 _ENDLESS = -1  # as tf.data spells it
 
-Ranks = tuple[int, ...]  # those that one row of an input may have; none, if any will do
+Ranks = tuple[int, ...]  # the ranks that one row of an input may have; empty if any will do
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Stream:
         argument: What messages call `steps`.
         steps: The most batches to read.
         batch_size: How many rows count as a batch, where they come one by one.
-        seconds: How long to read it, if its length is unknown, before calling it endless.
+        seconds: How long to read a stream of unknown length before calling it endless.
     """
 
     items: Any
@@ -48,7 +48,7 @@ class Stream:
         return _length(self.items)
 
     def read(self, name: str, ranks: Sequence[Ranks], labelled: bool) -> tuple[Any, Any, Any]:
-        """Read `x`, and if `labelled` also `y` and any weights. `ranks` has one entry an input."""
+        """Read `x`, and if `labelled` also `y` and any weights. `ranks` has an entry per input."""
         length, start = self.length, time.monotonic()
         if length == _ENDLESS and self.steps is None:
             raise ValueError(f"{name} is endless. Pass {self.argument}= to say how much to read.")
@@ -86,12 +86,12 @@ class Stream:
 
 
 def as_stream(data: Any, argument: str = "steps", steps: int | None = None, **how: Any) -> Any:
-    """A `Stream` if `data` is one, and otherwise `data` as it is."""
+    """Wrap a dataset, loader or generator in a `Stream`. Return other data as it is."""
     _checks.integer(argument, steps)
     if isinstance(data, Stream):
         return replace(data, **how)
-    kinds = {kind.__name__ for kind in type(data).__mro__}  # whose libraries need not be installed
-    is_iterator = isinstance(data, Iterator) and not isinstance(data, io.IOBase)  # a file
+    kinds = {kind.__name__ for kind in type(data).__mro__}  # by name, so no library is imported
+    is_iterator = isinstance(data, Iterator) and not isinstance(data, io.IOBase)  # not a file
     if is_iterator or kinds & {"DatasetV2", "PyDataset", "DataLoader"}:
         return Stream(data, argument, steps, **how)
     if steps is not None:
@@ -123,7 +123,7 @@ def _iterate(items: Any) -> Iterator[Any]:
 
 
 def _fields(item: Any, ranks: Sequence[Ranks], labelled: bool, name: str) -> tuple[Any, ...]:
-    """An item as `(x,)`, `(x, y)` or `(x, y, weights)`."""
+    """Return an item as `(x,)`, `(x, y)` or `(x, y, weights)`."""
     several = isinstance(item, tuple) or (isinstance(item, list) and _are_parts(item))
     if labelled:
         if isinstance(item, tuple | list) and len(item) in (2, 3):
@@ -140,7 +140,7 @@ def _fields(item: Any, ranks: Sequence[Ranks], labelled: bool, name: str) -> tup
 
 
 def _are_parts(items: list[Any]) -> bool:
-    """Whether a list holds several arrays, as opposed to the rows or the numbers of one."""
+    """Check whether a list holds several arrays, and not the rows or numbers of one array."""
     shapes = [getattr(item, "shape", None) for item in items]
     return all(shapes) and (len(set(shapes)) > 1 or hasattr(items[0], "detach"))
 
@@ -154,7 +154,7 @@ def _children(part: Any, like: Any) -> list[tuple[Any, Any]] | None:
 
 
 def _leaves(part: Any, like: Any = None) -> list[np.ndarray]:
-    """The arrays in `part`, which is nested as `like` is."""
+    """List the arrays in `part`, which is nested as `like` is."""
     like = part if like is None else like
     if isinstance(like, pd.DataFrame):
         return [part[column].to_numpy() for column in like.columns if column in part]

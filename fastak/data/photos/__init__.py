@@ -1,4 +1,4 @@
-"""Image files: which there are, and their pixels."""
+"""Lists image files, and decodes their pixels."""
 
 from fastak.data.photos._cache import Decoding
 from fastak.data.photos._decoding import SUFFIXES, ResizeOptions, suitable_size, white_of

@@ -21,8 +21,8 @@ from fastak import _checks, _clock, _files
 from fastak.data.columns import _memory
 from fastak.data.photos._files import PhotoColumn
 
-_VERSION = 2  # of what decoding gives
-_UNDECODED = np.void(bytes(16))  # the stamp of a photo that there was no time for
+_VERSION = 2  # the version of the decoded pixels
+_UNDECODED = np.void(bytes(16))  # the stamp of a photo that there was no time to decode
 _GROUP = 32  # files between two reports of progress
 
 
@@ -32,8 +32,8 @@ class Decoding:
 
     Attributes:
         folder: Where to keep the pixels. Unset, they last as long as the result does.
-        progress: Hears how many files are done, and how many there are.
-        seconds: After so many, the photos that are not decoded yet are left out.
+        progress: Called with the number of files done, and the total.
+        seconds: The time after which the photos that are not decoded yet are left out.
     """
 
     folder: Path | None = None
@@ -41,7 +41,7 @@ class Decoding:
     seconds: float = math.inf
 
     def __call__(self, column: PhotoColumn, role: str) -> tuple[np.ndarray, np.ndarray]:
-        """Return the pixels, and which rows have them. One `role` and place share a file."""
+        """Return the pixels, and which rows have them. Each `role` and folder has a cache file."""
         if self.folder is not None and all(isinstance(path, str) for path in column.paths):
             try:
                 rows = self._stored(column, self.folder, role)
@@ -71,7 +71,7 @@ class Decoding:
             with filelock.FileLock(folder / ".lock", blocking=False):
                 for draft in folder.glob(
                     f".*{_files.DRAFT_SUFFIX}"
-                ):  # of a process that was killed
+                ):  # left by a process that was killed
                     draft.unlink()
                 with _files.atomic(file) as opened:
                     new = np.lib.format.open_memmap(opened.name, "w+", row, (len(paths),))
@@ -83,13 +83,13 @@ class Decoding:
                     changed = [i for i, stamp in enumerate(stamps) if stamp not in known]
                     new["stamp"][self._decode(column, changed, new["pixels"])] = _UNDECODED
                     new.flush()
-                    del new, old  # Windows replaces no file that is mapped
+                    del new, old  # Windows cannot replace a mapped file
                 return _load(file, row)
         except filelock.Timeout:
             raise OSError("another process is writing there") from None
 
     def _decode(self, column: PhotoColumn, rows: Any, pixels: np.ndarray) -> list[int]:
-        """Decode rows in a random order, and return those that there was no time for."""
+        """Decode rows in a random order, and return the rows that there was no time for."""
         rows, end = np.random.default_rng(0).permutation(rows), _clock.now() + self.seconds
         for start in range(0, len(rows), _GROUP):
             if start and _clock.now() > end:
@@ -105,7 +105,7 @@ class Decoding:
 
 
 def _load(file: Path, row: np.dtype[np.void]) -> np.ndarray:
-    """Map a cache file. One that is missing or damaged gives no rows."""
+    """Map a cache file. A missing or damaged file gives no rows."""
     try:
         found = np.lib.format.open_memmap(file, "r")
         if found.dtype == row and found.ndim == 1:
@@ -116,10 +116,10 @@ def _load(file: Path, row: np.dtype[np.void]) -> np.ndarray:
 
 
 def _stamp(path: str) -> bytes:
-    """Hash a file's path, size and times, the change time too, since no tool can restore that."""
+    """Hash a file's path, size and times, including the change time, which cannot be reset."""
     try:
         found = os.stat(path)
-    except (OSError, ValueError):  # decoding says what is wrong, unless it is a gap
+    except (OSError, ValueError):  # decoding reports the error, unless the path is empty
         return _digest(path)
     return _digest(path, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 

@@ -1,4 +1,4 @@
-"""From an image's path, its bytes or a PIL image to uint8 pixels of one size."""
+"""Decodes an image's path, its bytes or a PIL image to uint8 pixels of one size."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
 
 # A file is opened by its content. Some of Pillow's other formats would run an outside program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-_USUAL_SIDE = 224  # that of ImageNet's networks
-_MIN_LEVELS = 32  # of grey; a judgement of where detail is plainly lost
-_PALE = 0.8  # of white; a judgement of what would be lost on a white ground
+_USUAL_SIDE = 224  # as in ImageNet's networks
+_MIN_LEVELS = 32  # untuned; with fewer levels of grey, detail is plainly lost
+_PALE = 0.8  # untuned; a drawing brighter than this share of white is lost on a white background
 _DEEP_SAMPLE = 20  # pictures of more than 8 bits whose values tell their range
 _SAMPLE = 200  # files whose headers decide the size
 _reading = threading.Lock()
@@ -44,7 +44,7 @@ class ResizeOptions:
     """The shape that every image is brought to, by "crop", "pad" or "stretch".
 
     Attributes:
-        white: As `ImageSpec.deep_white`; 0 goes by each picture's mode.
+        white: As `ImageSpec.deep_white`; with 0, each picture's mode decides.
     """
 
     height: int
@@ -64,7 +64,7 @@ class ResizeOptions:
         return pixels
 
     def decode(self, paths: Sequence[Any], into: Any, *, drafts: bool = True) -> None:
-        """Fill each of `into` from its image, on all cores. An error names those that failed.
+        """Decode each image into its entry of `into`, on all cores. An error names bad images.
 
         With `drafts`, a JPEG decodes at as little as an eighth of its size, which is far quicker.
         """
@@ -103,7 +103,7 @@ class ResizeOptions:
 
 
 def suitable_size(paths: Sequence[str]) -> tuple[int, int]:
-    """A size no larger than most images, nor about 224 a side; square unless their shapes agree."""
+    """Choose a size no larger than most images or about 224 a side, square if shapes vary."""
     sizes = np.array([_upright_size(path) for path in paths[:: len(paths) // _SAMPLE + 1]])
     low, aspect, high = np.quantile(sizes[:, 0] / sizes[:, 1], [0.1, 0.5, 0.9])
     if high > 1.1 * low:
@@ -126,7 +126,7 @@ def white_of(paths: Sequence[Any]) -> int:
 def _opened(source: str | bytes | Image.Image) -> Iterator[Image.Image]:
     """Open an image and read its header. Any failure but a lack of memory raises `BadImage`."""
     if isinstance(source, Image.Image):
-        with _reading:  # it may be in a list twice, and loads lazily
+        with _reading:  # the image may be in a list twice, and loads lazily
             source.load()
         yield source
         return
@@ -163,7 +163,7 @@ def _upright_size(path: str) -> tuple[int, int]:
 
 
 def _eight_bit(image: Image.Image, mode: str, white: int | None) -> Image.Image:
-    """Convert to `mode`. Deep grey is scaled down, and transparent pixels get a ground."""
+    """Convert to `mode`. Scale down grey of over 8 bits, and put transparency on a background."""
     if image.mode.startswith(("I", "F")):
         values = np.nan_to_num(np.asarray(image, "float32"))
         top = white or (65535 if image.mode != "F" else 1 if values.max() <= 1 else 255)
@@ -184,7 +184,7 @@ def _eight_bit(image: Image.Image, mode: str, white: int | None) -> Image.Image:
 
 
 def _middle(shape: tuple[int, int], frame: tuple[int, int]) -> tuple[int, int, int, int]:
-    """The largest box of `shape`'s proportions in the middle of `frame`."""
+    """Return the largest box of `shape`'s proportions in the middle of `frame`."""
     width = min(max(frame[1] * shape[0] // shape[1], 1), frame[0])
     height = min(max(frame[0] * shape[1] // shape[0], 1), frame[1])
     left, top = (frame[0] - width) // 2, (frame[1] - height) // 2

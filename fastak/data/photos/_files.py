@@ -48,13 +48,13 @@ class PhotoColumn:
 
 @_checks.strict
 def list_images(folder: str | os.PathLike[str]) -> list[str]:
-    """The paths of the images in and below `folder`, in the order in which fastak reads them."""
+    """List the paths of the images in and below `folder`, in the order that fastak reads them."""
     return listing(folder, SUFFIXES, "folder", UNREAD).paths
 
 
 def locate(cell: str, folder: Path | None) -> str:
-    """The file that a table's cell names, in `folder` or else the working folder; "" if none."""
-    # As it is, as Windows parts it, and as macOS spells accents.
+    """Find the file that a table's cell names, in `folder` or the working folder; "" if none."""
+    # Try the path as written, with Windows's separators replaced, and with macOS's accents.
     forward = cell.replace("\\", "/")
     spellings = map(os.path.expanduser, (cell, forward, unicodedata.normalize("NFD", forward)))
     places = (os.path.join(start, path) for path in spellings for start in (folder or "", ""))
@@ -69,7 +69,7 @@ def image_column(data: Any) -> Any:
 
 
 def open_photos(data: Any, name: str) -> Any:
-    """A folder, or images as paths, bytes or objects, as `Photos`; anything else as it is."""
+    """Wrap a folder, or images as paths, bytes or objects, in `Photos`. Pass other data on."""
     if isinstance(data, _PATH) and not (isinstance(data, bytes) and b"\0" in data):
         if (path := os.fsdecode(data)).lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
             raise ValueError(

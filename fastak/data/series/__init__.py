@@ -1,4 +1,4 @@
-"""From series, as arrays or as a long table, to windows round the origins of forecasts. Private."""
+"""Turns series, as arrays or a long table, into windows around forecast origins. Private."""
 
 from fastak.data.series._events import events_of
 from fastak.data.series._fitting import read_series

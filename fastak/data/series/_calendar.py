@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries import offsets
 
-# Judgements. A calendar is taken for the data's own if the times fill this share of it, over so
-# many days. Fewer could lack a weekday, or for hourly times an hour, by chance.
+# Untuned. A calendar is accepted if the times fill `_MIN_FILL` of it, over enough days. Fewer days
+# could lack a weekday, or for hourly times an hour, by chance.
 _MIN_FILL, _MIN_DAYS, _MIN_DAYS_OF_HOURS = 0.8, 21, 3
 _MONTHLY = (offsets.BMonthEnd(), offsets.BMonthBegin())
 _SEMI_MONTHLY = (offsets.SemiMonthEnd(), offsets.SemiMonthBegin())
@@ -32,7 +32,7 @@ class OffsetCalendar:
 
     @classmethod
     def infer(cls, times: pd.DatetimeIndex) -> OffsetCalendar | None:
-        """The calendar that sorted, distinct times lie on and nearly fill, if there is one."""
+        """Find the calendar that sorted, distinct times lie on and nearly fill, if there is one."""
         for offset in _candidates(times):
             calendar = cls.of(offset, times)
             between = pd.date_range(calendar.anchor, times[-1], freq=offset)
@@ -55,7 +55,7 @@ class OffsetCalendar:
         return (self.anchor + 120 * self.offset - self.anchor) / pd.Timedelta(days=120)
 
     def floor(self, times: np.ndarray) -> np.ndarray:
-        """For each time, the number of the last step that is not after it."""
+        """Return, for each time, the number of the last step that is not after it."""
         first = self.offset.rollback(min(pd.Timestamp(times.min()), self.anchor).normalize())
         earlier = pd.date_range(self.anchor, first, freq=-self.offset)[:0:-1]
         later = pd.date_range(self.anchor, max(times.max(), self.anchor), freq=self.offset)
@@ -70,7 +70,7 @@ class OffsetCalendar:
 
 
 def offset_to_json(offset: Any) -> dict[str, Any]:
-    """All of an offset. Its `freqstr` lacks a working week, holidays and opening hours."""
+    """Serialise a whole offset. Its `freqstr` lacks a working week, holidays and opening hours."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, tuple | list | np.ndarray):
@@ -94,7 +94,7 @@ def offset_from_json(stored: dict[str, Any]) -> Any:
 
 
 def _candidates(times: pd.DatetimeIndex) -> list[Any]:
-    """The offsets that may explain why times are not evenly spaced."""
+    """List the offsets that may explain why times are not evenly spaced."""
     gaps, days = times[1:] - times[:-1], times.normalize().unique()
     is_intraday = len(days) < len(times)
     least = _MIN_DAYS_OF_HOURS if is_intraday else _MIN_DAYS

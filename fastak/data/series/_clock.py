@@ -15,7 +15,7 @@ from fastak import _checks
 from fastak.data.series._calendar import OffsetCalendar
 
 _DAY = 86_400_000_000  # microseconds
-_FIXED = ("microsecond", "duration")  # the second are microseconds since a start, and no dates
+_FIXED = ("microsecond", "duration")  # a "duration" is microseconds since a start, and not a date
 _DAYS = {**dict.fromkeys(_FIXED, 1 / _DAY), "business_day": 1.4, "month": 30.44, "month_end": 30.44}
 _LENGTHS = {
     _DAY: "day",
@@ -24,7 +24,7 @@ _LENGTHS = {
     10**6: "second",
     1: "microsecond",
 }
-# A judgement: a step that is rarer than this, next to the commonest, is taken for a wrong time.
+# Untuned. A step that is rarer than this, relative to the commonest, is taken for a wrong time.
 _MIN_STEP_SHARE = 0.2
 _MONTHS = {
     "month": {offsets.MonthBegin: 1, offsets.QuarterBegin: 3, offsets.YearBegin: 12},
@@ -67,7 +67,7 @@ class TimeGrid:
         grid = dataclasses.replace(grid, unit=unit)
         ticks = grid.floor(times)
         delays = (grid._wall(times) - grid._start(ticks)).astype("int64")
-        delay = int(delays.max() if unit == "month" else delays[0])  # the first may be a February
+        delay = int(delays.max() if unit == "month" else delays[0])  # delays[0] may be a February
         return dataclasses.replace(grid, step=step or _usual_step(ticks, series), delay=delay)
 
     @property
@@ -86,7 +86,7 @@ class TimeGrid:
         return tuple(length for length in lengths if length > self.step)
 
     def floor(self, times: np.ndarray) -> np.ndarray:
-        """For each date, the last tick that is not after it."""
+        """Return, for each date, the last tick that is not after it."""
         return self._floor(self._wall(times))
 
     def ticks(self, times: np.ndarray, name: str) -> np.ndarray:
@@ -103,7 +103,7 @@ class TimeGrid:
         return ticks
 
     def times(self, ticks: np.ndarray) -> Any:
-        """The times of `ticks`, in the type and zone that the user gave."""
+        """Return the times of `ticks`, in the type and zone that the user gave."""
         if self.unit == "count":
             return ticks
         found = pd.DatetimeIndex(self.wall_times(ticks))
@@ -162,7 +162,7 @@ class TimeGrid:
 
 
 def _unit_of(wall: pd.DatetimeIndex) -> str:
-    """The unit in which sorted, distinct times are evenly spaced."""
+    """Find the unit in which sorted, distinct times are evenly spaced."""
     if (wall - wall.normalize()).nunique() == 1 < len(wall):
         if (
             wall.is_month_end.all()
@@ -199,7 +199,7 @@ def _named(freq: Any, wall: pd.DatetimeIndex) -> tuple[str, int]:
 
 
 def _usual_step(ticks: np.ndarray, series: np.ndarray) -> int:
-    """The commonest step, or a shorter one that divides it and is not rare, as in sparse data."""
+    """Find the commonest step, or a shorter divisor of it that is not rare, as in sparse data."""
     order = np.lexsort((ticks, series))
     deltas = np.diff(ticks[order])[np.diff(series[order]) == 0]
     steps, counts = np.unique(deltas[deltas > 0], return_counts=True)

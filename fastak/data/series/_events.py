@@ -7,11 +7,11 @@ import pandas as pd
 
 from fastak.data.series._origins import Origins
 
-_MAX_SHARE = 0.3  # of its rows on which a covariate may be unusual, to be an event; a judgement
+_MAX_SHARE = 0.3  # untuned; the share of rows on which a covariate may be unusual, to be an event
 
 
 def events_of(origins: Origins, number: int, first_row: int) -> pd.DataFrame:
-    """List the `tick`, `kind` and `name` of each, from a row to the end of one origin's forecast.
+    """List each event's `tick`, `kind` and `name`, from `first_row` to one forecast's end.
 
     An event is a value of a known flag or category, other than the one that it nearly always has.
     """

@@ -32,30 +32,30 @@ from fastak.data.specs._table import RawTable, TableSpec
 from fastak.data.tables import Column, ColumnConverter
 from fastak.layers import MAX_COUNT_MEAN
 
-# The longest lookback that is searched is so many seasons, up to so many rows. Both were set with
-# hourly data in view (two weeks, and about three), and weigh a longer past against training time.
+# The longest lookback that is searched, in seasons, and its cap in rows. Both were set for hourly
+# data (two weeks, and about three), and weigh a longer past against training time.
 _WINDOW_SEASONS, _MAX_WINDOW = 14, 512
-# A judgement: it is at least so many horizons and rows, for series with a short season or none.
+# Untuned. That lookback's floor in horizons and in rows, for series with a short season or none.
 _WINDOW_HORIZONS, _MIN_WINDOW = 6, 64
-# Judgements. The other families see so many rows or seasons, if the series have them. A series is
-# short under so many horizons or seasons, and sparse with this share of zeros.
+# Untuned. The context of the other families, in rows or seasons, if the series are long enough.
+# Then the horizons or seasons under which a series is short, and a sparse series' share of zeros.
 _MIN_CONTEXT, _CONTEXT_SEASONS = 256, 32
 _SHORT_HORIZONS, _SPARSE_SHARE = 10, 0.2
-_SAMPLE_ROWS = 1_000_000  # which tell what kind of numbers the targets are
-# Judgements, which weigh a steady score against the time to compute it. Unless the user chose rows:
-# the most numbers in a trial's predictions, the most origins, and those for a pretrained model.
+_SAMPLE_ROWS = 1_000_000  # enough to tell what kind of numbers the targets are
+# Untuned, weighing a steady score against its cost. Unless the user chose the rows: the most
+# numbers in a trial's predictions, the most origins, and the most for a pretrained model.
 _MAX_SCORED, _MAX_ORIGINS, _MAX_COSTLY_ORIGINS = 4_000_000, 25_000, 600
-_ORIGINS_PER_SECOND = 50_000  # of the time limit, to train on; a judgement
-_MIN_ABSENT_SHARE, _MIN_ABSENT_ROWS = 0.1, 10  # judgements of what is more than a few outages
+_ORIGINS_PER_SECOND = 50_000  # untuned; training origins for each second of the time limit
+_MIN_ABSENT_SHARE, _MIN_ABSENT_ROWS = 0.1, 10  # untuned; more than a few outages
 _CYCLES = (1.0, 7.0, 365.25)  # the day, the week and the year, in days
-_MAX_DATED_DAYS = 7  # in a step; with longer ones, the year is an ordinary season
+_MAX_DATED_DAYS = 7  # in a step; with longer steps, the year is an ordinary season
 _MIN_RELATIVE_STEP = 1e-6  # about ten of float32's smallest steps
 
 
 def read_series(
     x: Any, y: Any, request: Request, *, splitting: Splitting | None, validation_data: Any = None
 ) -> Dataset:
-    """Read series, and split their origins by time into those to train on and those to score."""
+    """Read series, and split their origins by time into training and validation origins."""
     form, rows = infer_format(x, y, request)
     spec, panel = _infer_spec(form, rows, request)
     del rows
@@ -88,7 +88,7 @@ def read_series(
         everything = np.r_[train, scored]
     elif splitting is not None:
         train, scored = split(spec, panel, splitting, everything)
-        # Origins within a horizon of each other tell much the same, so those are cheap to lose.
+        # Origins within a horizon of each other score much the same, so thinning loses little.
         few = _MAX_COSTLY_ORIGINS / target.columns
         thins = request.is_costly or (request.may_be_costly and len(scored) <= few * spec.last)
         most = few if thins else _MAX_ORIGINS
@@ -112,7 +112,7 @@ def read_series(
 
 
 def _within(firsts: np.ndarray, lasts: np.ndarray, count: int) -> np.ndarray:
-    """Mark, of so many rows, those from any of the firsts to its last."""
+    """Mark which of `count` rows lie between an entry of `firsts` and its entry of `lasts`."""
     opened, closed = (
         np.bincount(x.clip(0, count), minlength=count + 1) for x in (firsts, lasts + 1)
     )
@@ -144,7 +144,7 @@ def _with_dates(
     spec = replace(spec, dates=dates) if dates.strengths else spec
     if spec.all_seasons and not (
         spec.seasons_left or request.lookback
-    ):  # the year was the only one
+    ):  # the year was the only season
         spec = replace(
             spec, window=min(spec.window, max(_WINDOW_HORIZONS * spec.last, _MIN_WINDOW))
         )
@@ -156,7 +156,7 @@ def _infer_spec(
 ) -> tuple[HistorySpec, Panel]:
     filling = None
     if request.fill_gaps not in (None, UNKNOWN):
-        # Covariates get their usual values, or the model would learn to predict this from NaN.
+        # Covariates get their usual values, or the model would learn the fill value from NaN.
         usual = {c.name: rows[c.name].mode() for c in form.covariates if c.type != "date"}
         filling = {
             "": float(request.fill_gaps or 0),

@@ -1,4 +1,4 @@
-"""How the user's `x` and `y` hold series, and the way from them to rows; see `_panel`."""
+"""How the user's `x` and `y` hold series, and how to read them into rows; see `_panel`."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from fastak.data.specs._column_names import order_of
 from fastak.data.specs._table import RawTable
 from fastak.data.tables import Column, ColumnConverter, read_table, select
 
-_MIN_TIMES_TO_JUDGE = 20  # a judgement: among fewer, one long gap may be no mistake
-_MAX_LONE_TIMES = 3  # together, at one end; a judgement
+_MIN_TIMES_TO_JUDGE = 20  # untuned; among fewer times, one long gap may be no mistake
+_MAX_LONE_TIMES = 3  # untuned; the most stray times at one end
 _WHOLE = re.compile(r"-?(?:0|[1-9]\d{0,17})")
 
 
@@ -35,11 +35,11 @@ class SeriesFormat:
         targets: The names of the columns to forecast.
         times: The columns that add up to a row's time. With none, rows are counted.
         series: The column that labels each row's series, or the columns that do so together.
-        numbered: Its labels were whole numbers; or that, for each.
+        numbered: Whether the series' labels were whole numbers, or a flag for each column.
         clock: The grid that the times lie on.
         covariates: The known, past and static covariates together.
         layouts: The orders that columns without names may come in.
-        index: The steps of the dates in the index, if those stand in for `times`.
+        index: The steps of the dates in the index, if the index stands in for `times`.
     """
 
     targets: tuple[str, ...]
@@ -94,9 +94,9 @@ class SeriesFormat:
         return None if x is None else open_table(x, name, self.cells, placing, **how)
 
     def read(self, x: Any, y: Any, where: str = "", after: int | None = None) -> pd.DataFrame:
-        """Rows with their targets, which are in `x` under their names if `y` is None.
+        """Read rows with their targets, which are in `x` under their names if `y` is None.
 
-        Rows without times come `after` the one of that number, unless their index says otherwise.
+        Rows without times follow the row numbered `after`, unless their index says otherwise.
         """
         x, y, first = *paired({"x": x, "y": y}).values(), None
         if not self.times:
@@ -149,7 +149,7 @@ class SeriesFormat:
         )
 
     def _refuse_lone_time(self, ticks: np.ndarray, name: str) -> None:
-        """Raise if the first or last few times are further from the others than they all span."""
+        """Raise if the first or last few times are further from the rest than the rest span."""
         ticks = np.unique(ticks)
         if len(ticks) < _MIN_TIMES_TO_JUDGE:
             return
@@ -163,7 +163,7 @@ class SeriesFormat:
                 )
 
     def keys_of(self, table: RawTable, name: str) -> np.ndarray:
-        """Each row's series, as one string."""
+        """Return each row's series, as one string."""
         parts = [_labels_of(table, column, name) for column in self.series_columns]
         if len(parts) < 2:
             return parts[0] if parts else np.full(len(table.frame), "", object)
@@ -171,13 +171,13 @@ class SeriesFormat:
         return _spelled(codes, [self.key(labels) for labels in found])
 
     def key(self, label: Any) -> str:
-        """The string for a series' label, which is a tuple if several columns make it."""
+        """Return the string for a series' label, which is a tuple if several columns make it."""
         if isinstance(self.series, tuple) and isinstance(label, tuple | list):
             return json.dumps([str(part) for part in label], ensure_ascii=False)
         return str(label)
 
     def labels(self, keys: np.ndarray) -> dict[str, np.ndarray]:
-        """The series' labels by column, in the types that the user gave."""
+        """Return the series' labels by column, in the types that the user gave."""
         parts, numbered = [keys], [bool(self.numbered)]
         if isinstance(self.numbered, tuple):
             parts = list(np.array([json.loads(key) for key in keys], object).T)
@@ -191,12 +191,12 @@ class SeriesFormat:
 def open_table(
     x: Any, name: str, cells: ColumnConverter, placing: Sequence[Any], **how: Any
 ) -> RawTable:
-    """Read a table. The columns that are `placing` its rows may be levels of its index."""
+    """Read a table. The time and series columns, `placing`, may be levels of its index."""
     if isinstance(x, pd.DataFrame | pd.Series):
         levels = [n for n in placing if n in x.index.names and n not in getattr(x, "columns", ())]
         x = x.reset_index(levels) if levels else x
     table = RawTable.read(x, name, cells, **how)
-    if table.frame.shape[1] == 1 and not placing:  # an empty cell is then a step, and no spacer
+    if table.frame.shape[1] == 1 and not placing:  # an empty cell is then a step, not a spacer
         table.frame = table.frame.reindex(range(table.frame.index[-1] + 1))
     return table
 
@@ -204,7 +204,7 @@ def open_table(
 def take_targets(
     table: RawTable | None, y: Any, cells: ColumnConverter, where: str = ""
 ) -> tuple[tuple[str, ...], np.ndarray]:
-    """The targets' names and values. Those that `y` names are taken out of `table`."""
+    """Return the targets' names and values. Columns that `y` names are taken out of `table`."""
     name = f"{where}y"
     if table is not None and TargetSelector({"x": table}).is_names(y):
         found = select(table.frame, [y] if isinstance(y, str) else y, f"{where}x")
@@ -228,7 +228,7 @@ def take_targets(
 
 
 def times_of(table: RawTable, columns: Sequence[Column], name: str) -> np.ndarray:
-    """Each row's time, as a whole number or as datetime64[us] in UTC."""
+    """Return each row's time, as a whole number or as datetime64[us] in UTC."""
     found = select(table.frame, [column.name for column in columns], name)
     # Without the user's missing_values, since a marker such as -200 is a valid time.
     cells = ColumnConverter((), table.cells.read_options)

@@ -12,8 +12,8 @@ from fastak.data.series._panel import Panel, spans
 from fastak.data.series._season import typical_change
 from fastak.data.series._specs import HistorySpec
 
-# Of a series' standard deviation. A judgement: any lower, and a series that repeats almost exactly
-# would outweigh the others in the loss.
+# Untuned. The least scale, as a share of a series' standard deviation. Any lower, and a series that
+# repeats almost exactly would outweigh the others in the loss.
 _MIN_SCALE_SHARE = 0.05
 
 
@@ -42,28 +42,28 @@ class History:
         return cls(_last_windows(panel, spec), panel.keys, scales, None, common)
 
     def moved_to(self, panel: Panel, spec: HistorySpec) -> History:
-        """The history of these later series. It still knows what `fit` saw."""
+        """Return the history of a later panel, which still records what `fit` saw."""
         ends = self.fitted_ends(spec).reindex(panel.keys, fill_value=np.iinfo("int64").min)
         later = History.of(panel, spec, self.scales_for(panel, spec))
         settled = self.common[: -spec.dates.margin if spec.dates else 0]
         return replace(later, ends=ends.to_numpy(), common=settled.combine_first(later.common))
 
     def effects(self, panel: Panel, spec: HistorySpec, *, is_open: bool) -> np.ndarray | None:
-        """Estimate the effects of the panel's dates. With `is_open`, its origins end it."""
+        """Estimate the effects of the panel's dates. With `is_open`, its origins end its data."""
         if spec.dates is None:
             return None
         rows = spec.dated_rows(panel, self.scales_for(panel, spec))
         return spec.dates.estimate(rows, self.common, is_open=is_open)
 
     def fitted_ends(self, spec: HistorySpec) -> pd.Series:
-        """By series, the tick of the last target that `fit` was given."""
+        """Return, by series, the tick of the last target that `fit` was given."""
         if self.ends is not None:
             return pd.Series(self.ends, self.keys)
         panel = spec.panel(self.rows, "x")
         return pd.Series(panel.ticks[np.maximum(panel.lasts, panel.starts[:-1])], panel.keys)
 
     def scales_for(self, panel: Panel, spec: HistorySpec) -> np.ndarray:
-        """The scales of a panel's series. One that training did not see gets them from its rows."""
+        """Return the scales of a panel's series. A new series' scales come from its rows."""
         places = pd.Index(self.keys).get_indexer(pd.Index(panel.keys))
         found = self.scales[places]
         if (places < 0).any():
@@ -71,7 +71,7 @@ class History:
         return found
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """The history as arrays that hold no objects, so that they are stored without pickling."""
+        """Convert the history to arrays without objects, which are stored without pickling."""
         names = [column for column in self.rows if isinstance(column, str)]
         arrays = {
             "keys": self.keys.astype(str),
@@ -112,7 +112,7 @@ def _last_windows(panel: Panel, spec: HistorySpec) -> pd.DataFrame:
 
 
 def scales_of(panel: Panel, spec: HistorySpec, chosen: np.ndarray) -> np.ndarray:
-    """Find `History.scales` for the series with these numbers."""
+    """Compute `History.scales` for the series numbered in `chosen`."""
     targets = panel.targets - (spec.offsets or 0)
     found = np.ones((len(chosen), 2, targets.shape[1]))
     for place, number in enumerate(chosen):

@@ -13,8 +13,8 @@ from fastak.data.series._clock import TimeGrid
 from fastak.data.series._panel import GIVEN, Panel
 from fastak.data.series._zones import zone_of
 
-_MIN_REGULAR_SHARE = 0.8  # of the absent steps; a judgement that leaves room for holidays
-_MIN_FILL = 0.5  # the share of its steps that an index has to have, or else it has none
+_MIN_REGULAR_SHARE = 0.8  # of the absent steps; untuned, and leaves room for holidays
+_MIN_FILL = 0.5  # the share of its steps that an index must fill to count as evenly spaced
 _DIGIT_CYCLES = (10, 100)  # at which quarters, and weeks, days or hours, carry into the next digit
 
 
@@ -31,7 +31,7 @@ class IndexGrid:
 
     @classmethod
     def infer(cls, x: Any, y: Any) -> IndexGrid | None:
-        """Find the steps. Warns if the dates have none, so that each row counts as one."""
+        """Find the index's steps. Warn if they are uneven, since each row then counts as one."""
         _check_order(x=x, y=y)
         index = max((_dates_of(x), _dates_of(y)), key=len)
         if len(index) < 3:
@@ -51,7 +51,7 @@ class IndexGrid:
 
 
 def in_even_steps(grid: IndexGrid | None, x: Any, y: Any) -> tuple[Any, Any, int | None]:
-    """Add an empty row for each date that the index skips. Also returns the first row's number."""
+    """Add an empty row for each date that the index skips. Also return the first row's number."""
     _check_order(x=x, y=y)
     filled, first = [x, y], None
     for place, data in enumerate(filled):
@@ -101,7 +101,7 @@ def refuse_falling_dates(dates: pd.DataFrame) -> None:
 
 
 def warn_of_regular_gaps(panel: Panel, clock: TimeGrid) -> None:
-    """Warn if the absent steps are the same ones in every cycle, and so are no steps at all."""
+    """Warn if the same steps are absent in every cycle, which suggests a wrong calendar."""
     given, is_count = panel.frame[GIVEN].to_numpy(), clock.unit == "count"
     if given.all():
         return

@@ -25,9 +25,9 @@ class Origins:
     """The `rows` of a panel that forecasts start from.
 
     Attributes:
-        reach: For each, how many of the steps ahead are forecast; None for all.
+        reach: For each origin, how many of the steps ahead are forecast; None for all.
         is_checked: The covariates that are known in advance have had their warnings already.
-        is_open: Each is its series' last row with a known target.
+        is_open: Each origin is its series' last row with a known target.
     """
 
     spec: HistorySpec
@@ -52,13 +52,13 @@ class Origins:
         return np.arange(steps) < reach[:, None]
 
     def were_seen(self, history: History) -> np.ndarray:
-        """For each origin, whether `fit` was given a target that it forecasts."""
+        """Check, for each origin, whether `fit` was given a target that the origin forecasts."""
         series, ticks = self.panel.series[self.rows], self.panel.ticks[self.rows]
         ends = history.fitted_ends(self.spec).reindex(self.panel.keys, fill_value=_NEVER)
         seen = ticks + self.spec.first * self.spec.format.clock.step <= ends.to_numpy()[series]
         if self.spec.format.times:
             return seen
-        # Rows without times are those of `fit` only if they have the same values in its places.
+        # Rows without times count as seen only if their values match `fit`'s, row for row.
         columns = list(range(len(self.spec.format.targets)))
         stored = history.rows.set_index(TICK)[columns].loc[: len(self.panel.frame) - 1].dropna()
         return seen & (len(stored) > 0 and _same(self.panel.frame.loc[stored.index], stored))
@@ -68,13 +68,13 @@ class Origins:
         return spec.windows(self.panel, scales, self.spec.ahead)[self.rows]
 
     def actual(self) -> np.ndarray:
-        """The targets as they were given, of shape (origins, steps, targets)."""
+        """Return the targets as they were given, of shape (origins, steps, targets)."""
         return WindowColumn.over(self.panel.targets, bounds_of(self.panel), self.spec.ahead)[
             self.rows
         ]
 
     def of_series(self, labels: Any) -> Origins:
-        """The origins of one series or of a list of them; all, if `labels` is None."""
+        """Select the origins of one series or of a list of series; all, if `labels` is None."""
         if labels is None:
             return self
         form = self.spec.format
@@ -91,7 +91,7 @@ class Origins:
         return replace(self, rows=self.rows[kept], reach=reach)
 
     def labels(self) -> tuple[dict[str, np.ndarray], Any, Any]:
-        """For each origin and step in turn: the series' labels, the origin's time and its own."""
+        """Return the series' labels, origin time and target time of each origin and step."""
         form, ahead = self.spec.format, self.spec.ahead
         rows = np.repeat(self.rows, len(ahead))
         ticks = self.panel.ticks[rows]
@@ -121,7 +121,7 @@ class Origins:
 
 
 def for_forecasting(spec: HistorySpec, history: History, x: Any, y: Any, future: Any) -> Origins:
-    """Each series' last row with a known target, as `predict` describes."""
+    """Return each series' last row with a known target as its origin, as `predict` describes."""
     rows = _past(spec, history, x, y)
     if future is not None:
         rows = _with_future(spec, rows, future)
@@ -133,12 +133,12 @@ def for_forecasting(spec: HistorySpec, history: History, x: Any, y: Any, future:
 
 
 def updated(spec: HistorySpec, history: History, x: Any, y: Any) -> History:
-    """The history with new rows after it. One for a time that it has takes the old one's place."""
+    """Return the history with new rows added. A new row replaces a stored row of the same time."""
     stored = _lasts(spec, history.rows)
     end = int(stored.panel.ticks[stored.rows].max())
     rows = _matched(spec.format.read(x, y, after=end), history.keys, "x")
     _refuse_far_rows(spec, rows, end)
-    spec.panel(rows, "x")  # which refuses two rows for one time
+    spec.panel(rows, "x")  # raises if one time has two rows
     both = pd.concat([history.rows, rows]).drop_duplicates([SERIES, TICK], keep="last")
     later = _lasts(spec, both)
     later.inputs(history)  # so that what cannot be encoded is refused now
@@ -146,7 +146,7 @@ def updated(spec: HistorySpec, history: History, x: Any, y: Any) -> History:
 
 
 def _matched(rows: pd.DataFrame, keys: np.ndarray, name: str) -> pd.DataFrame:
-    """Give rows the labels of known series. Refuses a new label that is nearly a known one."""
+    """Give rows the labels of known series. Refuse a new label that is nearly a known one."""
 
     def loose(label: str) -> str:
         return folded(category(label) or label).lstrip("0")
@@ -181,14 +181,14 @@ def _refuse_far_rows(spec: HistorySpec, rows: pd.DataFrame, end: int) -> None:
 
 
 def _within_future(origins: Origins) -> Origins:
-    """The series that have rows ahead, each as far as those go."""
+    """Keep the series that have future rows, and forecast each as far as its rows go."""
     given = _ahead(origins)[1]
     reach = np.where(given.any(1), given.shape[1] - given[:, ::-1].argmax(1), 0)
     return replace(origins, reach=reach).only(reach > 0) if reach.any() else origins
 
 
 def future_rows(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataFrame:
-    """The rows that `predict` needs covariates for, with those that it has."""
+    """Return the rows that `predict` needs covariates for, with any values already known."""
     origins, form = _lasts(spec, _past(spec, history, x, y)), spec.format
     if not form.times:
         origins = replace(origins, spec=replace(spec, first=1))
@@ -198,7 +198,7 @@ def future_rows(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataF
     frame = frame.reindex(np.where(inside, places, -1).reshape(-1)).reset_index(drop=True)
     if form.times:
         frame.insert(0, form.times[0].name, times)
-    for column in form.times[1:]:  # the first holds the whole time
+    for column in form.times[1:]:  # the first column holds the whole time
         frame.insert(1, column.name, "00:00:00")
     for place, (name, labels) in enumerate(series.items()):
         frame.insert(place, name, labels)
@@ -208,7 +208,7 @@ def future_rows(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataF
 def for_scoring(
     spec: HistorySpec, history: History, rows: pd.DataFrame, name: str, *, follows: bool = False
 ) -> Origins:
-    """Every origin whose steps lie in `rows`. `follows` says that rows without times come next."""
+    """Find every origin whose steps lie in `rows`. With `follows`, untimed rows come next."""
     form, stored = spec.format, _lasts(spec, history.rows)
     ends = pd.Series(stored.panel.ticks[stored.rows], stored.panel.keys)
     rows = _matched(rows, history.keys, name)
@@ -224,7 +224,7 @@ def for_scoring(
         ends.reindex(panel.keys).fillna(0).to_numpy("int64") - panel.ticks[starts]
     ) // form.clock.step
     lasts = panel.lasts - spec.last
-    # Without a past to go on from, a whole window comes first, if the rows are enough for that.
+    # A series that continues no history starts with a whole window, if it has enough rows.
     firsts = np.where(continued, starts + seams, np.clip(lasts, starts, starts + spec.window - 1))
     chosen = with_targets(
         spec, panel, spans(firsts, np.where(continued, np.maximum(lasts, firsts), lasts))
@@ -239,7 +239,7 @@ def for_scoring(
 
 
 def with_targets(spec: HistorySpec, panel: Panel, rows: np.ndarray) -> np.ndarray:
-    """Those of `rows` from which some step has a known target."""
+    """Select the `rows` from which some step has a known target."""
     counts = np.r_[0, np.cumsum(~np.isnan(panel.targets).all(1))]
     ends = panel.starts[1:][panel.series[rows]]
     return rows[
@@ -248,7 +248,7 @@ def with_targets(spec: HistorySpec, panel: Panel, rows: np.ndarray) -> np.ndarra
 
 
 def _leading_up_to(rows: pd.DataFrame, stored: Origins) -> pd.DataFrame:
-    """The stored history of those series that `rows` continue."""
+    """Return the stored history of the series that `rows` continue."""
     step, frame = stored.spec.format.clock.step, stored.panel.frame
     ends = pd.Series(stored.panel.ticks[stored.rows], stored.panel.keys)
     begins = rows.groupby(SERIES)[TICK].min()
@@ -262,7 +262,7 @@ def _leading_up_to(rows: pd.DataFrame, stored: Origins) -> pd.DataFrame:
 
 
 def _extended(spec: HistorySpec, history: History, rows: pd.DataFrame) -> pd.DataFrame:
-    """`rows` after the stored history that they continue. Otherwise they take its place."""
+    """Put `rows` after the stored history if they continue it, and otherwise in its place."""
     stored, rows = _lasts(spec, history.rows), _matched(rows, history.keys, "x")
     if spec.format.times and len(earlier := _leading_up_to(rows, stored)):
         rows = pd.concat([earlier, rows])
@@ -337,7 +337,7 @@ def _with_future(spec: HistorySpec, rows: pd.DataFrame, future: Any) -> pd.DataF
             "forecast from a later origin, pass the history up to it as x."
         )
     parts = {"x": rows[rows[TICK] <= rows[SERIES].map(ends)], "future": added[~(steps <= 0)]}
-    if spec.known is not None:  # apart, since among the history's rows a few would not stand out
+    if spec.known is not None:  # checked apart, or the history would hide a few odd future rows
         for name, part in parts.items():
             spec.known.check(part[[column.name for column in spec.known.columns]], name)
     return pd.concat(parts.values())
@@ -360,7 +360,7 @@ def _lasts(spec: HistorySpec, rows: pd.DataFrame, *, ahead: bool = False) -> Ori
 
 
 def _ahead(origins: Origins) -> tuple[np.ndarray, np.ndarray]:
-    """For each origin and step: its place in the panel, and whether a row was given there."""
+    """Return each origin's steps as places in the panel, and whether a row was given there."""
     panel, places = origins.panel, origins.rows[:, None] + origins.spec.ahead
     inside = places < panel.starts[1:][panel.series[origins.rows], None]
     places = np.where(inside, places, 0)

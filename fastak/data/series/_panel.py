@@ -1,7 +1,7 @@
 """Series on a regular grid, end to end.
 
-A frame of rows has a column of strings or numbers for each covariate, under its name, and these
-under numbers, which no user's column can have: the targets as 0, 1, ..., and the constants below.
+A frame of rows has a column of strings or numbers for each covariate, under its name. Its other
+columns have integer labels, unlike any user's: 0, 1, ... for the targets, and the constants below.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from fastak.data.series._clock import TimeGrid
 
 SERIES, TICK = -1, -2
 GIVEN = -3  # false in a row that only fills the grid
-_MAX_ROWS = 100_000_000  # on the grid; a judgement, so that one wrong date cannot fill memory
+_MAX_ROWS = 100_000_000  # on the grid; untuned, so that one wrong date cannot fill memory
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Panel:
 
     @classmethod
     def of(cls, rows: pd.DataFrame, clock: TimeGrid, name: str) -> Panel:
-        """Sorts the rows, and adds one of missing values for each time that a series lacks."""
+        """Sort the rows, and add a row of missing values for each time that a series lacks."""
         codes, found = pd.factorize(rows[SERIES])
         keys = np.array(sorted(found, key=lambda key: (len(key) * key.isdigit(), key)), object)
         codes = pd.Index(keys).get_indexer(found)[codes]
@@ -86,7 +86,7 @@ class Panel:
         return int(self.ticks[self.lasts[self.lengths > 0]].max(initial=np.iinfo("int64").min))
 
     def extended(self, ticks: np.ndarray, step: int) -> Panel:
-        """A copy with absent rows added, so that each series goes on up to its entry in `ticks`."""
+        """Return a copy with absent rows added, extending each series to its entry in `ticks`."""
         ends = self.ticks[self.starts[1:] - 1]
         if not (more := (np.maximum(ticks, ends) - ends) // step).any():
             return self
@@ -95,7 +95,7 @@ class Panel:
         return _on_grid(self.frame, places, self.keys, starts, self.ticks[self.starts[:-1]], step)
 
     def filled(self, values: Mapping[Any, Any], ends: np.ndarray) -> Panel:
-        """A copy with `values` in the absent rows, up to each series' tick in `ends`."""
+        """Return a copy with `values` in the absent rows, up to each series' tick in `ends`."""
         absent = ~self.frame[GIVEN] & (self.ticks <= ends[self.series])
         frame = self.frame.copy()
         for column, value in values.items():
@@ -117,7 +117,7 @@ def _on_grid(
     firsts: np.ndarray,
     step: int,
 ) -> Panel:
-    """Put rows at their places, with absent ones between. `firsts` are the series' first ticks."""
+    """Put rows at their places, with absent rows between. `firsts` are the series' first ticks."""
     frame = rows.set_axis(places).reindex(pd.RangeIndex(starts[-1]))
     series = np.repeat(np.arange(len(keys)), np.diff(starts))
     frame[SERIES] = keys[series]
@@ -127,7 +127,7 @@ def _on_grid(
 
 
 def spans(firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
-    """Every number from each first to its last."""
+    """Return every number from each entry of `firsts` to its entry of `lasts`, inclusive."""
     counts = np.maximum(lasts - firsts + 1, 0)
     return np.arange(counts.sum()) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
 

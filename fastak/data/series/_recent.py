@@ -11,8 +11,8 @@ from fastak.data._sampling import READING_SHARE
 from fastak.data.series._request import Request
 
 _SECONDS_A_ROW = 1.5e-6  # an estimate for one core
-_WHOLE_ROWS = 1_000_000  # a sample of the series keeps so many, from which seasons are learned
-_MIN_STEPS, _MIN_UNDATED_STEPS, _HORIZONS = 64, 512, 4  # the second is the longest usual window
+_WHOLE_ROWS = 1_000_000  # rows of a sample of series that stay whole, to learn seasons from
+_MIN_STEPS, _MIN_UNDATED_STEPS, _HORIZONS = 64, 512, 4  # 512 is the longest usual window
 _YEAR_AND_MARGIN = np.timedelta64(400, "D")
 
 
@@ -28,7 +28,7 @@ def recent_rows(
     Args:
         series: The number of each row's series.
         moments: The place of each row's time in `times`.
-        known: Whether each row has a target. It may be shorter than the others.
+        known: Whether each row has a target. It may be shorter than the other arrays.
     """
     times, ranks = np.unique(times, return_inverse=True)
     ranks, lasts = ranks.astype("int32")[moments], np.zeros(series.max() + 1, "int32")

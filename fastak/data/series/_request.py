@@ -20,11 +20,11 @@ class Request:
     """The arguments of `TimeseriesForecaster` that say how its data is read.
 
     Attributes:
-        point_of_loss: What the user's loss asks for: "mean", "median", "" if it is their own, or
-            None if they gave none.
+        point_of_loss: What the user's loss asks for: "mean", "median", "" for a custom loss, or
+            None if the user gave no loss.
         seconds: The time limit.
         is_costly: The user asks for a pretrained model, which can afford only a few origins.
-        may_be_costly: The user leaves that to the search.
+        may_be_costly: The search may choose a pretrained model.
     """
 
     output_dim: int | None

@@ -90,7 +90,7 @@ def _recent(table: RawTable, targets: np.ndarray, request: Request) -> np.ndarra
 
 
 def _time_columns(table: RawTable, request: Request) -> tuple[Column, ...]:
-    """The columns that add up to a row's time, as whole numbers or as dates."""
+    """Return the columns that add up to a row's time, as whole numbers or as dates."""
     found = select(table.frame, listed(request.time_column), "x")
     frame, cells = pd.concat(found, axis=1), ColumnConverter((), table.cells.read_options)
     distinct = found[0].dropna().drop_duplicates()
@@ -128,7 +128,7 @@ def _with_times(form: SeriesFormat, table: RawTable, request: Request) -> Series
 
 
 def _are_dates(numbers: pd.Series) -> bool:
-    """Whether all numbers are days such as 20240131, or over a year of months such as 202401."""
+    """Check whether the numbers are days like 20240131, or over a year of months like 202401."""
     days = numbers.unique()
     if len(days) > 12 and days.max() < 1e6:
         days = days * 100 + 1

@@ -1,4 +1,4 @@
-"""What the series' own past tells: their season, and the size of a typical change."""
+"""Finds the seasons of series, and the size of a typical change."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-# These are all judgements. The first two bound the time that detection takes.
+# All untuned. `_MAX_SEASON` and `_SAMPLE_VALUES` bound the time that detection takes.
 _MAX_SEASON = 400  # covers a year of days
 _SAMPLE_VALUES = 60_000
 # A dip counts if it has this share of the deepest one's depth. Higher would pass over a season for
@@ -14,7 +14,7 @@ _SAMPLE_VALUES = 60_000
 _MIN_DIP_SHARE = 0.6
 _MAX_TESTED = 500  # series
 _USUAL_SEASONS = (4, 5, 7, 12, 24, 52)  # to guess from, without a calendar
-_MULTIPLES = (2, 3, 7)  # of a season, that may be a second one
+_MULTIPLES = (2, 3, 7)  # of a season, that may be a second season
 _MIN_CYCLES = 4  # for a season to take the place of the calendar's
 _CALENDAR_EVIDENCE, _GUESS_EVIDENCE = 3.5, 6  # in standard errors
 
@@ -41,7 +41,7 @@ def seasons_of(series: list[np.ndarray], days: float | None) -> list[int]:
 
 
 def _likeliest(series: list[np.ndarray], guesses: Sequence[int], within: int) -> int:
-    """The guess with the most evidence, if that is enough; and otherwise 1."""
+    """Return the guess with the most evidence, if that is enough, and otherwise 1."""
     evidence = {n: _evidence(series, n, within) for n in guesses if n <= _MAX_SEASON}
     return max(
         (n for n in evidence if evidence[n] > _GUESS_EVIDENCE), key=evidence.__getitem__, default=1
@@ -49,7 +49,7 @@ def _likeliest(series: list[np.ndarray], guesses: Sequence[int], within: int) ->
 
 
 def _of_calendar(days: float) -> list[int]:
-    """The steps in a day and a week, or if a step is longer than those, in a year."""
+    """Return the steps in a day and in a week, or for steps of a week or more, in a year."""
     counts = [cycle / days for cycle in ((1, 7) if days < 7 else (365.25,))]
     return [
         round(n) for n in counts if 2 <= round(n) <= _MAX_SEASON and abs(n / round(n) - 1) < 0.01
@@ -57,9 +57,9 @@ def _of_calendar(days: float) -> list[int]:
 
 
 def _evidence(series: list[np.ndarray], season: int, within: int) -> float:
-    """By how many standard errors the phases explain more of the changes than chance would.
+    """Measure in standard errors how far a season's phases explain the changes beyond chance.
 
-    What a shorter season that lies `within` it explains is taken out first.
+    What the shorter season `within` explains is subtracted first.
     """
     scores = []
     for values in series:
@@ -78,7 +78,7 @@ def _phase_means(values: np.ndarray, phases: np.ndarray) -> np.ndarray:
 
 
 def detect_season(series: list[np.ndarray]) -> int:
-    """The shortest lag after which the values come back clearly closer; 1 if there is none.
+    """Find the shortest lag after which the values come back clearly closer; 1 if none.
 
     Each of `series` is one vector, with NaN for missing values.
     """
@@ -101,7 +101,7 @@ def detect_season(series: list[np.ndarray]) -> int:
     if depths.max() <= chance or not distances.any():
         return 1
     lag = int(np.argmax(depths >= max(_MIN_DIP_SHARE * depths.max(), chance)))
-    # Of the lags in that dip, the true one is also the best at its multiples, which tell more.
+    # Of the lags in that dip, the true season is also the best at its multiples, which tell more.
     near = np.arange(lag, min(lag + lag // 2, max_lag) + 1)
     multiples = np.arange(1, min(max_lag // near[-1], 4) + 1)
     return int(
@@ -110,7 +110,7 @@ def detect_season(series: list[np.ndarray]) -> int:
 
 
 def typical_change(values: np.ndarray, season: int) -> float:
-    """MASE's divisor: the mean absolute change over a season, or the next best thing above 0."""
+    """Return MASE's divisor, the mean absolute change over a season, or a fallback above 0."""
     for lag in (season, 1):
         if (found := _mean(np.abs(values[lag:] - values[:-lag]))) > 1e-7 * _mean(np.abs(values)):
             return found
@@ -118,7 +118,7 @@ def typical_change(values: np.ndarray, season: int) -> float:
 
 
 def _detrended(values: np.ndarray) -> np.ndarray:
-    """The values in units of a typical change, less the trend, which favours shorter lags."""
+    """Scale the values by a typical change, and remove the trend, which favours shorter lags."""
     known = np.flatnonzero(~np.isnan(values))
     slope = np.polyfit(known, values[known], 1)[0] if len(known) > 2 else 0.0
     return np.round((values - slope * np.arange(len(values))) / typical_change(values, 1), 6)

@@ -18,7 +18,7 @@ from fastak.data.specs._sequence import over_steps
 from fastak.data.specs._table import TableSpec, days_and_seconds
 
 ROLES = ("known", "past", "static")
-_RECENT_WEEKS, _RECENT_STEPS = 4, 8  # whose level is compared with last year's; a judgement
+_RECENT_WEEKS, _RECENT_STEPS = 4, 8  # untuned; their level is compared with last year's
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,17 @@ class HistorySpec(InputSpec):
         season: The period in rows, or 1 if there is none.
         many: There are several series.
         amounts: There are many series, and none has ever been below 0.
-        known, past, static: The covariates of each role. Known ones also cover those steps.
+        known, past, static: The covariates of each role. Known ones also cover the steps ahead.
         optional: The known covariates that had missing values, and so may have them later too.
         filling: What an absent row holds, by covariate and as "" for the targets; None for NaN.
         cycles: The lengths in days of the calendar's cycles that the series show.
         offsets: What is subtracted from each target, if some need it.
-        context: The rows that the other families use. Files of format 1 lack this and the rest.
+        context: The rows that the other families use. Format 1 lacks this and later fields.
         seasons: Any further periods, besides `season`.
         short: The series are too short for a model with many weights to be likely to win.
         ends_together: `filling` goes on to the last time of any series. Files of format 2 lack
-            this and the rest.
-        holidays: The user's, if they gave any.
+            this and later fields.
+        holidays: The user's holidays, if any were given.
         dates: How the effects of dates are estimated, if the series have a year or holidays.
     """
 
@@ -90,7 +90,7 @@ class HistorySpec(InputSpec):
 
     @property
     def kept(self) -> int:
-        """How many rows up to the origin its inputs depend on."""
+        """How many rows up to the origin the model's inputs depend on."""
         if self.dates and self.dates.has_own:
             return self.steps + self.dates.reach
         return max(self.steps, 1 - self._dated().get("last_year", [0])[0])
@@ -153,9 +153,9 @@ class HistorySpec(InputSpec):
     def encode(
         self, data: Panel, name: str, *, check_known: bool = True, effects: Any = None
     ) -> dict[str, WindowColumn]:
-        """The model's inputs, with each row of the panel as an origin.
+        """Build the model's inputs, with each row of the panel as an origin.
 
-        `effects` are those of the rows' dates, if the spec has `dates`.
+        `effects` are the effects of the rows' dates, if the spec has `dates`.
         """
         bounds = bounds_of(data)
         history = np.arange(1 - self.steps, 1)
@@ -198,7 +198,7 @@ class HistorySpec(InputSpec):
         return ", ".join([f"windows of {self.steps} rows", *steps, season, *dated, *counts])
 
     def _dated(self) -> dict[str, np.ndarray]:
-        """The inputs that follow from dates, and the steps from the origin that each covers."""
+        """Return the inputs that follow from dates, and the steps from the origin of each."""
         parts, history = {}, np.arange(1 - self.steps, 1)
         if self.dates:
             parts["date_effects"] = np.arange(1 - self.steps, self.last + 1)
@@ -229,9 +229,9 @@ class ForecastSpec(TargetSpec):
         many: There are several series, so errors are measured against each one's scale.
         offsets: As in `HistorySpec`.
         non_negative: No forecast is below 0.
-        point: "mean" or "median", if the forecast has to be that, and otherwise "".
+        point: "mean" or "median" if the point forecast has to be one, and otherwise "".
         counts: The targets are whole numbers, most of them small.
-        sparse: Many of them are 0, and none is less.
+        sparse: Many targets are 0, and none is negative.
     """
 
     kind: ClassVar[str] = "forecast"
@@ -255,14 +255,14 @@ class ForecastSpec(TargetSpec):
         return np.reshape(self.offsets, shape) if self.offsets else None
 
     def windows(self, panel: Panel, scales: np.ndarray, ahead: np.ndarray) -> WindowColumn:
-        """The targets of each origin, given `History.scales` of shape (series, 2, columns)."""
+        """Return each origin's targets, given `History.scales` of shape (series, 2, columns)."""
         targets = panel.targets - (self.offsets or 0)
         values = np.concatenate([targets, scales.reshape(-1, self.columns)], dtype="float32")
         extra = len(panel.frame) + np.arange(2 * len(panel.keys), dtype="uint32").reshape(-1, 2)
         return WindowColumn.over(values, bounds_of(panel), ahead, extra[panel.series])
 
     def split(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The model's outputs as (rows, steps, columns), and that with an axis of quantiles."""
+        """Split the outputs into points of shape (rows, steps, columns), and their quantiles."""
         shaped = outputs.reshape(len(outputs), self.steps, self.columns, -1)
         return shaped[..., 0], shaped[..., 1:]
 
@@ -270,7 +270,7 @@ class ForecastSpec(TargetSpec):
 def fill(
     panel: Panel, filling: Mapping[str, Any] | None, form: SeriesFormat, *, together: bool
 ) -> Panel:
-    """Fill the absent rows up to each series' last known target, or `together` to the latest."""
+    """Fill absent rows up to each series' last target, or with `together` the latest of all."""
     if filling is None:
         return panel
     ends = np.full(len(panel.keys), panel.end) if together else panel.ticks[panel.lasts]

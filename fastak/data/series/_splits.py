@@ -15,16 +15,16 @@ from fastak.data.series._specs import HistorySpec
 # With many series, every third origin with a short history is trained on, so that the model can
 # forecast new series. Set with hourly data in view; more would crowd out the full windows.
 _SHORT_HISTORY_STRIDE = 3
-# Judgements, which weigh a steady score against time and against the rows left to train on: the
-# validation origins wanted over all series, and the fewest for each one that has room.
+# Untuned, weighing a steady score against time and against the rows left to train on: the
+# validation origins wanted over all series, and the fewest for each series that has room.
 _VALIDATION_ORIGINS, _MIN_ORIGINS = 20_000, 4
-# The origins a year before the forecast: their share of those at the end, the most weeks that
-# they span, and the most of the training origins that they may cost.
+# The origins a year before the forecast: their number relative to the origins at the end, the most
+# weeks that they span, and the largest share of the training origins that they may cost.
 _EARLIER_SHARE, _EARLIER_WEEKS, _MAX_LOST_SHARE = 0.5, 6, 0.25
 
 
 def training_origins(spec: HistorySpec, panel: Panel, lasts: np.ndarray) -> np.ndarray:
-    """The origins whose steps all lie at or before their series' entry in `lasts`."""
+    """Return the origins whose steps all lie at or before their series' entry in `lasts`."""
     starts = panel.starts[:-1]
     rows = spans(starts, lasts - spec.last)
     seen = rows + 1 - starts[panel.series[rows]]
@@ -77,7 +77,7 @@ def _with_last_year(
 
 
 def thinned(spec: HistorySpec, panel: Panel, origins: np.ndarray, most: float) -> np.ndarray:
-    """Keep at most so many origins, at a stride that visits every phase of the season.
+    """Keep up to `most` origins, at a stride that visits every phase of the season.
 
     Where there is room, all series keep the same times, so that their errors can be added up.
     """

@@ -15,7 +15,7 @@ TOTAL = "total"
 
 
 def groupings(spec: HistorySpec) -> list[str]:
-    """Name what series can be grouped by."""
+    """List the names that series can be grouped by."""
     static = [column.name for column in spec.static.columns] if spec.static else []
     return list(dict.fromkeys([TOTAL, *spec.format.series_columns, *static]))
 
@@ -35,13 +35,13 @@ def groups_of(spec: HistorySpec, panel: Panel, by: Sequence[str]) -> pd.DataFram
 
 
 def numbered(groups: pd.DataFrame) -> np.ndarray:
-    """Number the distinct rows in their sorted order. A missing label is one more."""
+    """Number the distinct rows in their sorted order. A missing label counts as a label."""
     keys = [np.zeros(len(groups)), *groups.columns]
     return groups.groupby(keys, dropna=False).ngroup().to_numpy()
 
 
 def sums_of(spec: HistorySpec, panel: Panel, origins: np.ndarray) -> dict[str, np.ndarray]:
-    """For each grouping, number the origins so that those of one group and one time are alike."""
+    """Number the origins for each grouping, with one number for each group and time."""
     times, places = np.unique(panel.ticks[origins], return_inverse=True)
     return {
         name: numbered(groups_of(spec, panel, [name]))[panel.series[origins]] * len(times) + places

@@ -15,9 +15,9 @@ _OFFSET = r":\d\d(?:[.,]\d+)? ?(?:UTC|GMT)?([-+])(\d\d):?(\d\d)$"
 
 
 def zone_of(cells: pd.Series, times: np.ndarray) -> str | None:
-    """The zone of `cells`, whose moments in UTC are `times`. None if they have no offset.
+    """Find the zone of `cells`, whose times in UTC are `times`; None if they have no offset.
 
-    Text has offsets and no zone. If they change, this gives a zone whose summer time fits them.
+    Text has offsets and no zone. If the offsets change, a zone whose summer time fits is chosen.
     """
     zone = getattr(cells.dtype, "tz", None)
     named = re.fullmatch(r"(?:tzfile\('(?:.*zoneinfo/)?)?([\w/+:-]+)(?:'\))?", str(zone))

@@ -27,7 +27,7 @@ class Spec:
             cls._kinds[cls.kind] = cls
 
     def encode(self, data: Any, name: str) -> Any:
-        """Check that `data` is like what `fit` saw, and make a column of it, or a dict of them."""
+        """Check that `data` is like what `fit` saw, and encode it as a column or a dict of them."""
         raise NotImplementedError
 
     def following(self, earlier: Any) -> Any:
@@ -45,9 +45,9 @@ class Spec:
 
 class InputSpec(Spec):
     # Fewer rows than this are cross-validated. The best models of tables and text are cheap, and
-    # the mean of the folds' models, which has seen every row, is clearly better than one of them.
-    small_data: ClassVar[int] = 20_000  # a judgement
-    ordered: ClassVar[bool] = False  # rows follow each other in time, and so has a split to
+    # the mean of the folds' models, which has seen every row, is clearly better than a single one.
+    small_data: ClassVar[int] = 20_000  # untuned
+    ordered: ClassVar[bool] = False  # rows are in time order, which a split must respect
 
     @property
     def is_tabular(self) -> bool:
@@ -56,12 +56,12 @@ class InputSpec(Spec):
 
     @property
     def parts(self) -> dict[str, TensorLayout]:
-        """The model's inputs, by name; the only one has none. None stands for any length."""
+        """The model's inputs, by name; a lone input is named "". None stands for any length."""
         raise NotImplementedError
 
     @property
     def row_ranks(self) -> tuple[int, ...]:
-        """The ranks that one of the user's rows may have, which tell a stream's from batches."""
+        """The ranks that one of the user's rows may have, to tell a stream's rows from batches."""
         return (1,)
 
     @property
@@ -79,7 +79,7 @@ class InputSpec(Spec):
         return data
 
     def summary(self) -> str:
-        """What the user should be told of how the input was understood."""
+        """Describe for the user how the input was understood."""
         return ""
 
 
@@ -99,7 +99,7 @@ class ArraySpec(NumbersSpec):
     """Numbers of any rank. A vector counts as one column.
 
     Attributes:
-        names: Those of a DataFrame's columns, by which later ones are put in order.
+        names: The names of a DataFrame's columns, by which later data is put in order.
         offsets: What is subtracted along the last axis, if some numbers need it.
     """
 
@@ -155,15 +155,15 @@ class TargetSpec(Spec):
 
     @property
     def shift(self) -> np.ndarray | None:
-        """What the encoded targets and the model's outputs lack, if float32 needs that."""
+        """What is subtracted from the targets and the outputs, if float32 needs that."""
         return None
 
     def restore(self, outputs: np.ndarray) -> np.ndarray:
-        """The model's outputs in the user's units. With a `shift`, that takes float64."""
+        """Convert the model's outputs to the user's units, in float64 if there is a `shift`."""
         return outputs if self.shift is None else outputs + self.shift
 
     def strata(self, encoded: np.ndarray) -> np.ndarray | None:
-        """A whole number for each row, which a split should spread evenly."""
+        """Return each row's stratum, a whole number that a split should spread evenly."""
         return None
 
 

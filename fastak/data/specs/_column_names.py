@@ -11,7 +11,7 @@ from fastak.data.tables import as_name, match
 
 
 def names_of(data: Any) -> tuple[str, ...]:
-    """The names of several columns; empty if they have none, or only their places."""
+    """Return the names of several columns, or () if they have only positions or no names."""
     if not isinstance(data, pd.DataFrame) or data.shape[1] < 2:
         return ()
     names = tuple(map(as_name, data.columns))
@@ -20,7 +20,7 @@ def names_of(data: Any) -> tuple[str, ...]:
 
 
 def order_of(found: Sequence[str], wanted: Sequence[str], name: str) -> list[int] | slice:
-    """The index that puts the columns `found` in the order of those `wanted`."""
+    """Return the index that puts the columns `found` in the order of `wanted`."""
     if not found or len(found) != len(wanted):
         return slice(None)
     matched = match(wanted, found)

@@ -22,9 +22,9 @@ from fastak.data.photos._decoding import MODES
 from fastak.data.specs._base import NumbersSpec, TensorLayout
 
 _SAMPLE = 1 << 22  # numbers that tell the range of the pixels
-_BRIGHTER = 4  # times white; a judgement, above what added noise or sharpening gives
-# These are judgements. Images under the first side are offered a pretrained network only if they
-# are few, and none under the second are.
+_BRIGHTER = 4  # times white; untuned, and above what added noise or sharpening gives
+# Untuned. Images with a side under `SMALLEST_PHOTO` are offered a pretrained network only if they
+# are few, and images with a side under `_SMALLEST_THUMBNAIL` never are.
 SMALLEST_PHOTO, _SMALLEST_THUMBNAIL, _MAX_THUMBNAILS = 64, 32, 5000
 _MIN_SMOOTHNESS = 0.6  # the correlation of neighbouring pixels, which noise lacks
 
@@ -34,10 +34,10 @@ class ImageSpec(NumbersSpec):
     """Images of shape (height, width), or (height, width, channels).
 
     Attributes:
-        size: What they are resized to, by `resize`, if `shape` leaves their size open.
-        white: 255 or 1, if the pixels run from 0 to that.
-        from_files: They are then uint8 RGB.
-        natural: They look like photos, and are large or few enough for pretrained networks to pay.
+        size: What the images are resized to, by `resize`, if `shape` leaves their size open.
+        white: 255 or 1, if the pixels run from 0 to that value.
+        from_files: The images came from files, and so are uint8 RGB.
+        natural: The images look like photos, and are large or few enough for pretraining to pay.
         deep_white: The value of white in files of more than 8 bits. It is None in files of formats
             1 and 2, whose models take JPEGs as they are drafted, and do not round in resizing.
     """
@@ -143,7 +143,7 @@ def _gains_from_pretraining(size: Sequence[int], rows: int) -> bool:
 
 
 def _look_natural(array: np.ndarray) -> bool:
-    """Whether images are in colour, and smooth both down and across."""
+    """Check whether images are in colour, and smooth both down and across."""
     if array.shape[3:] != (3,):
         return False
     x = np.asarray(array[:: array.size // _SAMPLE + 1], "float32")

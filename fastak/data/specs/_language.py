@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 
-# Frequent words of English, and of other languages in Latin letters, that the other side lacks.
+# Frequent words that occur only in English, and only in other languages in Latin letters.
 _ENGLISH = "the and of to is it that this with for my you not have what how are be i"
 _OTHER = """
     der und ist nicht ich das ein mit le les et une est pas je des que los las una por para con muy
     del che il di non sono um uma com het een ik niet och att jag det er yang dan tidak ini bir ve
     bu nie jest na ja ei de la el en se ang mga kwa
 """
-# These are judgements.
+# Untuned.
 _MAX_FOREIGN_LETTERS = 0.03  # the share outside ASCII; French has about as many
 _ENGLISH_LEAD = 3  # English has names such as "de" and "la" in it, and other languages quote it
 _FEW_WORDS, _MIN_NEW_WORDS = 200, 0.02
 
 
 def language_of(counts: Counter[str]) -> str:
-    """The language of these words: "english", "other", or "" if they make no open vocabulary.
+    """Return the words' language: "english", "other", or "" if their vocabulary is closed.
 
-    Texts made of a few words that all recur are more like categories. Counting tells all there is.
+    Texts made of a few words that all recur are more like categories, and word counts suffice.
     """
     once = sum(count == 1 for word, count in counts.items() if word.isalpha())
     if sum(map(str.isalpha, counts)) < _FEW_WORDS and once <= _MIN_NEW_WORDS * counts.total():

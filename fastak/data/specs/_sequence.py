@@ -1,4 +1,4 @@
-"""A table in the order of time as an input: each row comes with those before it."""
+"""A table in time order as an input: each row comes with the rows before it."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from fastak.data.columns._windows import WindowColumn
 from fastak.data.specs._base import InputSpec, Spec, TensorLayout
 from fastak.data.specs._table import RawTable, TableSpec
 
-_LONGEST_SEARCHED = 64  # rows in a window; a judgement, between context and cost
+_LONGEST_SEARCHED = 64  # rows in a window; untuned, weighing context against cost
 
 
 @dataclass(frozen=True)
 class SequenceSpec(InputSpec):
-    """A table read in windows, each of which ends with its own row. Gaps precede the first."""
+    """A table read in windows, one ending at each row. Gaps precede the first row."""
 
     kind: ClassVar[str] = "sequence"
     ordered: ClassVar[bool] = True

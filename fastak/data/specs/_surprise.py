@@ -1,4 +1,4 @@
-"""Whether new rows differ from those of training by more than chance explains."""
+"""Checks whether new rows differ from the training rows by more than chance explains."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from fastak.data.tables import folded
 from fastak.layers import CATEGORY_BYTES
 
 _SIGNIFICANCE = 0.05  # the usual level
-_MIN_LOST_SHARE = 1 / 3  # of the rows expected to have a known category; a judgement
+_MIN_LOST_SHARE = 1 / 3  # of the rows expected to have a known category; untuned
 
 
 def is_surprising(count: int, rows: int, rate: float) -> bool:
-    """Whether so many of the rows would seldom have what each has at this `rate`."""
+    """Check whether `count` hits in `rows` rows are significantly more than `rate` predicts."""
     return count > 0 and special.bdtrc(count - 1, rows, rate) < _SIGNIFICANCE
 
 
@@ -28,8 +28,8 @@ class Seen:
     """The categories of one column that training saw.
 
     Attributes:
-        hashes: The CRC-32 of each, so that a saved file does not list them.
-        new_rate: The share of rows that can be expected to have another, by Good and Turing.
+        hashes: The CRC-32 of each category, so that a saved file does not list them.
+        new_rate: The share of rows expected to have a new category, by the Good-Turing estimate.
         capitals: By the hash of a `folded` category, a bit for each of its capital letters.
     """
 

@@ -33,10 +33,10 @@ from fastak.data.tables import (
 )
 from fastak.layers import CATEGORY_BYTES
 
-# In one column; the rarer ones share one id. A judgement, which bounds an embedding's size.
+# Untuned. The most categories in a column, which bounds an embedding. Rarer ones share one id.
 MAX_CATEGORIES = 10_000
 _WIDTHS = (16, 32, 64, 128, CATEGORY_BYTES)  # the bytes that categories are padded to
-_MIN_ROWS_TO_MISS = 20  # a judgement: in fewer, a column may be empty by chance
+_MIN_ROWS_TO_MISS = 20  # untuned; in fewer rows, a column may be empty by chance
 _LARGEST = float(np.finfo("float32").max)
 
 
@@ -45,9 +45,9 @@ class RawTable:
     """A table that has been read. It converts each column once, however often it is asked.
 
     Attributes:
-        layout: Its columns as it came, before targets and groups were taken out of `frame`.
-        folder: That of its file, if it came from one.
-        dates: The index that it came with, if that held dates.
+        layout: The table's columns before targets and groups were taken out of `frame`.
+        folder: The folder of the table's file, if it came from a file.
+        dates: The table's original index, if that held dates.
     """
 
     frame: pd.DataFrame
@@ -69,7 +69,7 @@ class RawTable:
 
     def typed(self, name: str, column_types: Any, *, in_time: bool = False) -> tuple[Column, ...]:
         """Infer the columns' types. If rows are read in windows (`in_time`), text is a category."""
-        if isinstance(column_types, Mapping):  # it may name the target, or the groups
+        if isinstance(column_types, Mapping):  # column_types may name the target or the groups
             taken = set(self.layout) - set(self.frame.columns)
             column_types = {k: v for k, v in column_types.items() if k not in taken}
         columns = self.cells.infer(self.frame, name, column_types)
@@ -93,7 +93,7 @@ class RawTable:
         return [self._converted[column.name] for column in columns]
 
     def paths(self, column: Column, name: str) -> list[str]:
-        """The files that a column of images names, with "" for a gap."""
+        """Return the files that a column of images names, with "" for a gap."""
         ((codes, cells),) = self.values([column], name)
         found = [locate(cell, self.folder) for cell in cells]
         if lost := [cell for cell, path in zip(cells, found, strict=True) if not path]:
@@ -106,7 +106,7 @@ class RawTable:
         return [found[code] if code >= 0 else "" for code in codes]
 
     def sized(self, column: Column, name: str) -> Column:
-        """A column of images with the size to read them at."""
+        """Return a copy of an image column whose format holds the size to read the images at."""
         if not (paths := list(filter(None, self.paths(column, name)))):
             raise ValueError(f"Column {column.name!r} of {name} names no image.")
         return dataclasses.replace(
@@ -292,7 +292,7 @@ class TableSpec(InputSpec):
 
 
 def cells_of(missing_values: Any, read_options: Any) -> ColumnConverter:
-    """A converter for the user's arguments, with one marker or a list made fit for JSON."""
+    """Build a converter from the user's arguments, with the missing markers made fit for JSON."""
     listed = missing_values if pd.api.types.is_list_like(missing_values) else [missing_values]
     markers = [m.item() if isinstance(m, np.generic) else m for m in listed if not pd.isna(m)]
     return ColumnConverter(
@@ -301,7 +301,7 @@ def cells_of(missing_values: Any, read_options: Any) -> ColumnConverter:
 
 
 def days_and_seconds(dates: np.ndarray) -> np.ndarray:
-    """Days since 1970 and seconds since midnight, both of which float32 holds exactly."""
+    """Split dates into days since 1970 and seconds since midnight, both exact in float32."""
     days = dates.astype("datetime64[D]")
     since = (days - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     return np.stack([since, (dates - days) / np.timedelta64(1, "s")], axis=-1).astype("float32")

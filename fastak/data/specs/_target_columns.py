@@ -18,7 +18,7 @@ _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 def as_columns(
     data: Any, name: str, expected: int | None = None, names: Sequence[str] = ()
 ) -> np.ndarray:
-    """The targets as (rows, columns). Columns that have `names` are put in their order."""
+    """Return the targets as (rows, columns). Named columns are put in the order of `names`."""
     array = as_array(data, name)
     if array.ndim > 2:
         raise ValueError(f"{name} must have shape (rows,) or (rows, columns), not {array.shape}.")
@@ -32,7 +32,7 @@ def as_columns(
 
 
 def label_lists(data: Any, *, expected: bool = False) -> list[list[Any] | None] | None:
-    """Each row's labels, or None for a row that has no target, if `data` holds lists of them.
+    """Return each row's labels, or None for a row without a target, if `data` holds lists.
 
     Lists of one length that hold only 0 and 1 are flags, unless lists of labels are `expected`.
     """
@@ -57,7 +57,7 @@ def label_lists(data: Any, *, expected: bool = False) -> list[list[Any] | None] 
 
 
 def as_flags(rows: Sequence[list[Any] | None], labels: Sequence[Any], name: str) -> np.ndarray:
-    """A column of 0 and 1 for each of `labels`, and NaN for a row that has no target."""
+    """Return a column of 0 and 1 for each of `labels`, with NaN in a row without a target."""
     places, unseen = {label: i for i, label in enumerate(labels)}, []
     flags = np.zeros((len(rows), len(labels)), "float32")
     for own, row in zip(flags, rows, strict=True):

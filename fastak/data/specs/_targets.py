@@ -1,6 +1,6 @@
-"""What parsing found in each head's targets, and the way from predictions back to them.
+"""What parsing found in each head's targets, and how to decode predictions.
 
-Encoded targets are float32, with NaN for a row that has none.
+Encoded targets are float32, with NaN for a row that has no target.
 """
 
 from __future__ import annotations
@@ -20,13 +20,13 @@ from fastak.data.specs._target_columns import as_columns, as_flags, label_lists
 from fastak.data.tables import folded
 
 UNSEEN = -1  # the id of a label that training never saw
-MAX_CLASSES = 25_000  # a judgement: more are probably ids or quantities
+MAX_CLASSES = 25_000  # untuned; more are probably ids or quantities
 _NO_AND_YES = (["0", "1"], ["false", "true"])
 _LISTS = "list"  # in place of a dtype, where each row came as a list of labels
 
 
 def labelled(encoded: np.ndarray) -> np.ndarray:
-    """Which rows of a head's encoded targets have one."""
+    """Mark the rows of a head's encoded targets that have a target."""
     return ~np.isnan(encoded).any(axis=tuple(range(1, encoded.ndim)))
 
 
@@ -55,7 +55,7 @@ class ValueSpec(TargetSpec):
 
     @property
     def lowest(self) -> list[float]:
-        """The least encoded prediction for each column, or nothing if none has one."""
+        """The least encoded prediction for each column, or an empty list if none is bounded."""
         zeros = -np.array(self.offsets or [0.0] * self.columns)
         return np.where(self.non_negative, zeros, -3e38).tolist() if any(self.non_negative) else []
 
@@ -82,7 +82,7 @@ class LabelSpec(TargetSpec):
         form: "labels" for one column, "one_hot", or "multi_label".
         classes: The sorted labels; for the other forms, the column numbers.
         dtype: What `predict` returns, so that labels keep the type they had; or `_LISTS`.
-        names: What those columns stand for, if they had names or were made from lists of labels.
+        names: What the columns stand for, if they had names or were made from lists of labels.
         positive: The number of the class that the user seeks, if there are two.
     """
 
@@ -172,7 +172,7 @@ class LabelSpec(TargetSpec):
         return np.where(flags.any(1), rarity.argmin(1), -1)
 
     def encode(self, data: Any, name: str) -> np.ndarray:
-        """Class ids of shape (rows,), or 0 and 1 of shape (rows, classes) for multi-label."""
+        """Encode as class ids of shape (rows,), or as multi-label flags of (rows, classes)."""
         if self.dtype == _LISTS and (rows := label_lists(data, expected=True)) is not None:
             return as_flags(rows, self.names, name)
         width = 1 if self.form == "labels" else self.width
@@ -197,7 +197,7 @@ class LabelSpec(TargetSpec):
         return np.where(missing, np.nan, flags.argmax(1)).astype("float32")
 
     def decide(self, probabilities: np.ndarray, threshold: float, positive: int) -> np.ndarray:
-        """The model's choice, encoded like the targets."""
+        """Return the model's choice, encoded like the targets."""
         if self.form == "multi_label":
             return probabilities > threshold
         if self.is_binary:

@@ -25,19 +25,19 @@ from fastak.data.tables import Column, ColumnConverter, is_path, read_table, sel
 from fastak.layers import LONERS, SPACES
 
 LONGEST = 65_536  # characters; the most that max_length may be
-# Without max_length, this share of the texts is read whole, up to this many characters or so many
-# times their mean length. All are judgements: every text is padded to that length, so a few long
-# ones would slow down all.
+# Untuned. Without max_length: the share of texts read whole, and the cap on their length, which is
+# the larger of a number of characters and a multiple of the mean length. Every text is padded to
+# that length, so a few long texts would slow down all.
 _COVERAGE, _DEFAULT_MAX_LENGTH, _MAX_PADDING = 0.99, 4096, 3
-_SAMPLE_CHARACTERS = 2_000_000  # in which words are counted; a judgement that bounds the time
-_CHECKED_CHARACTERS = 300_000  # in which cut texts are counted; the same
+_SAMPLE_CHARACTERS = 2_000_000  # in which words are counted; untuned, and bounds the time
+_CHECKED_CHARACTERS = 300_000  # in which cut texts are counted; untuned, and bounds the time
 
 
 def _class_of(ranges: Sequence[tuple[int, int]]) -> str:
     return "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in ranges)
 
 
-# As the `Words` layer splits, closely enough to size the layers that follow it.
+# Splits as the `Words` layer does, closely enough to size the layers that follow it.
 _WORD = re.compile(f"[^{_class_of((*SPACES, *LONERS))}]+|[^{_class_of(SPACES)}]")
 
 Texts = tuple[np.ndarray, Sequence[str]]  # as `ColumnConverter.strings` gives them
@@ -49,7 +49,7 @@ class TextStats:
 
     Attributes:
         characters: The length at which a text is cut.
-        words: The most words that are read of it.
+        words: The most words that are read of a text.
         vocabulary: About how many words there are to learn.
         asked: The user chose the length, and so is not warned of it.
         typical: The mean number of words that are read.
@@ -116,7 +116,7 @@ class TextStats:
 
 @dataclass(frozen=True)
 class TextSpec(InputSpec):
-    """One text a row. `column` is its name, if it came from a table."""
+    """One text a row. `column` is the column's name, if the texts came from a table."""
 
     kind: ClassVar[str] = "text"
     extent: TextStats
@@ -128,7 +128,7 @@ class TextSpec(InputSpec):
 
     @classmethod
     def infer(cls, data: Any, name: str, max_length: int | None, chosen: Any = None) -> TextSpec:
-        """`chosen` is the user's `text_column`."""
+        """Infer the spec from the texts. `chosen` is the user's `text_column`."""
         if chosen is not None:
             if not isinstance(data, pd.DataFrame):
                 raise ValueError(f"text_column={chosen!r}, but {name} is no table. Leave it unset.")
@@ -163,7 +163,7 @@ class TextSpec(InputSpec):
 
 
 def open_text(data: Any, name: str, **how: Any) -> Any:
-    """A file or a table as a DataFrame, and anything else as it is."""
+    """Read a file or a table as a DataFrame, and return anything else as it is."""
     if isinstance(data, str | bytes):
         try:
             return read_table(data, name, **how)

@@ -1,4 +1,4 @@
-"""From tables as people save them to typed columns. Private."""
+"""Reads tables as people save them into typed columns. Private."""
 
 from fastak.data.tables.cells._categories import category, folded
 from fastak.data.tables.cells._cells import ColumnConverter

@@ -45,7 +45,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 
 def checked(read_options: ReadOptions | None) -> ReadOptions:
-    """The options that are set, with `header` a row number or None, and `decimal` if implied."""
+    """Check the options, and return those set, with `header` and `decimal` normalised."""
     if read_options is None:
         return {}
     if not isinstance(read_options, Mapping):

@@ -12,7 +12,7 @@ from fastak.data.series._panel import Panel, spans
 from fastak.data.series.dates._holidays import Holidays
 from fastak.data.series.dates._precedents import Resemblance, resemblance
 
-_BLOCK = 400_000  # values; a judgement that bounds the memory
+_BLOCK = 400_000  # values; untuned, and bounds the memory
 Dates = Callable[[np.ndarray], np.ndarray]  # the local times of the steps with these numbers
 
 
@@ -44,13 +44,13 @@ class Rows:
         self.resemblance = cached
 
     def sample(self) -> Block:
-        """Take evenly spaced series, among them the longest."""
+        """Take evenly spaced series, and the longest series."""
         cells = (self.steps.max() - self.steps.min() + 1) * self.scales.size
         spaced = np.arange(0, len(self._firsts), math.ceil(cells / (2 * _BLOCK)))
         return Block(self, np.union1d(spaced, self.panel.lengths.argmax()), self._firsts.min())
 
     def blocks(self, reach: int, earliest: int) -> Iterator[Block]:
-        """Yield all series, a few at a time. Their steps start `reach` earlier, to `earliest`."""
+        """Yield all series in blocks that start `reach` steps early, but not before `earliest`."""
         firsts = np.minimum(self._firsts, np.maximum(self._firsts - reach, earliest))
         order = np.argsort(firsts, kind="stable")
         while len(order):

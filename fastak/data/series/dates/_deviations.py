@@ -10,23 +10,23 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-# Saved models depend on these, which were chosen on the learning half of the dated sets.
-_NEIGHBOURS = 3  # weeks on each side, whose values at the same time of the week give the usual one
+# Saved models depend on these values, chosen on the tuning half of the dated data sets.
+_NEIGHBOURS = 3  # weeks on each side, whose values at the same time of week give the usual value
 _LEVEL_WEEKS = 5  # over which the level is smoothed
 MARGIN_WEEKS = _NEIGHBOURS + _LEVEL_WEEKS // 2 + 2  # how far an estimate depends on later values
-_NOISE_WEEKS, _NOISE_STEPS = 8, 26  # the noise is that of the last so many, whichever is longer
+_NOISE_WEEKS, _NOISE_STEPS = 8, 26  # noise is measured over the longer of these spans
 _LEAST_USUAL = 0.2  # of the level; a ratio to anything less tells little
 _MAX_WEEKLY_GROWTH = 0.3
 _NOISE_ALLOWED = 2  # times the usual variance between series
 
 
 class Deviations(NamedTuple):
-    """One part of some series.
+    """One component of some series: the sharp deviations, or the level's growth.
 
     Attributes:
-        values: With 0 in a gap.
+        values: The component's values, with 0 in a gap.
         weights: From 0 in a gap to 1.
-        noise: The variance of the ordinary values before each.
+        noise: The variance of the ordinary values before each value.
     """
 
     values: np.ndarray
@@ -43,7 +43,7 @@ class Deviations(NamedTuple):
         return cls(values, weights, np.square(1.3 * np.nan_to_num(size)) + np.float32(1e-12))
 
     def pooled(self, targets: int) -> np.ndarray:
-        """Find what the series have in common, as (times, targets); NaN where under two tell."""
+        """Find what the series share, as (times, targets); NaN where under two have a value."""
         values, weights, noise = (x.reshape(len(x), -1, targets).astype(float) for x in self)
         usual = np.median(noise[weights > 0]) if weights.any() else 1.0
         weights = weights / (noise + usual)
@@ -51,7 +51,7 @@ class Deviations(NamedTuple):
             shares = weights / weights.sum(1, keepdims=True)
             mean, squares = (shares * values).sum(1), np.square(shares).sum(1)
             doubt = np.square(shares * (values - mean[:, None])).sum(1) / (1 - squares)
-        # One series' spike is no one else's. Ordinary noise stays in, so that it can be measured.
+        # Discount a spike in one series. Ordinary noise stays in, so that it can be measured.
         doubt = np.maximum(doubt - _NOISE_ALLOWED * (np.square(shares) * noise).sum(1), 0)
         return np.where((weights > 0).sum(1) > 1, beyond(mean, doubt), np.nan)
 
@@ -92,7 +92,7 @@ def beyond(mean: np.ndarray, doubt: np.ndarray) -> np.ndarray:
 def moving_mean(
     values: np.ndarray, weights: np.ndarray, span: int, *, trailing: bool = False
 ) -> np.ndarray:
-    """Average over `span` times, around each or up to it. NaN where they have no weight."""
+    """Average over `span` times, centred or `trailing`. Give NaN where the weights are 0."""
     above, below = (
         uniform_filter1d(x, span, 0, "float32", "constant", origin=(span - 1) // 2 * trailing)
         for x in (values * weights, weights.astype("float32"))
@@ -101,7 +101,7 @@ def moving_mean(
 
 
 def _usual(series: np.ndarray, week: int) -> np.ndarray:
-    """Average the same time in the weeks around, with outliers drawn in to the median."""
+    """Average the same time in the neighbouring weeks, with outliers clipped near the median."""
     reach = _NEIGHBOURS * week
     padded = np.pad(series, ((reach, reach), (0, 0)), constant_values=np.nan)
     shifts = range(0, 2 * reach + 1, week)

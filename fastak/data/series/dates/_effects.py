@@ -26,9 +26,9 @@ from fastak.data.series.dates._estimates import (
 )
 from fastak.data.series.dates._precedents import YEAR
 
-# Judgements: the most years to look back, and the most values for a history to keep for them.
+# Untuned. The most years to look back, and the most values that a history keeps for those years.
 _MAX_YEARS, _MAX_KEPT = 8, 4_000_000
-# The strengths before any data, for the terms of `Evidence`. Chosen on the learning half.
+# The prior strengths for the terms of `Evidence`. Chosen on the tuning half of the data sets.
 _PRIORS = {
     "common like_holidays": (1, 0.8, 0, 0.8, 0.5, 0.5),
     "own like_holidays": (1, 0.8, 0, 0.5, 0.2, 0.2),
@@ -39,8 +39,8 @@ _PRIORS = {
     "common growth": (1, 0.8, 0, 1, 0.2, 0.8),
     "own growth": (1, 0.3, 0, 0.9, 0, 0.4),
 }
-# Past `_MAX_KEPT` values, stages have to earn their time: a series' own by the share of the error
-# that they remove, and the common ones by the size of their largest effect. Both are judgements.
+# Untuned. Past `_MAX_KEPT` values, a stage must be worth its time: per-series stages by the share
+# of the error that they remove, and common stages by the size of their largest effect.
 _MIN_GAIN, _MIN_EFFECT = 0.02, 0.05
 _MAX_DELAY = 343  # days, which is less than from nearly any feast to the next year's
 _GROWTH_WEEKS = 6  # of the level's growth, that count as one observation
@@ -53,9 +53,9 @@ class DateEffects:
     Attributes:
         days: The length of a step.
         last: The furthest step ahead that is forecast.
-        years: How many are looked back.
+        years: How many years are looked back.
         relative: The effects are shares of the level, and not multiples of the series' scale.
-        strengths: By stage. A stage that is not here is left out.
+        strengths: The strengths of each stage. A stage that is not listed is left out.
     """
 
     days: float
@@ -97,7 +97,7 @@ class DateEffects:
         """How many numbers describe an effect: pairs of a sharp deviation and the level's growth.
 
         The second pair has hindsight, and takes a row's own value where it has no precedent. A
-        third is for the `far` steps.
+        third pair is for the `far` steps.
         """
         return 6 if self.far else 4
 
@@ -156,7 +156,7 @@ class DateEffects:
         return np.array(self.strengths[stage])
 
     def common(self, rows: Rows) -> pd.DataFrame:
-        """Find the deviations that the series share, by step: each target's two parts."""
+        """Find the deviations that the series share, by step: two components for each target."""
         block, targets = rows.sample(), rows.scales.shape[1]
         parts = self._split(rows, block) if rows.many else ()
         pooled = [part.pooled(targets) for part in parts] or [np.zeros((len(block.steps), 0))]
@@ -187,7 +187,7 @@ class DateEffects:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield a block's sharp deviations and growth, first without hindsight and then with it.
 
-        The first depend only on what is known so many steps `ahead` of each row.
+        Without hindsight, they depend only on what is known `ahead` steps before each row.
         """
         targets, delay = rows.scales.shape[1], (ahead + self.margin) * self.days
         like = rows.resemblance(block.steps[0], len(block.steps), self.days, self.years, delay)
@@ -203,7 +203,7 @@ class DateEffects:
             ways = {"year": ("by_weekday", "by_date"), "growth": ("any_year",)}.get(kind, (kind,))
             part = parts[whose][kind == "growth"]
             evidence[stage] = [Evidence.of(part, getattr(like, way)) for way in ways]
-            if kind == "year":  # a noisy series goes by what all of them show
+            if kind == "year":  # a noisy series follows what all series show
                 weekday, date = evidence[stage]
                 odds = np.tile(odds, part.values.shape[1] // targets)
                 leaning[stage] = odds = odds + weekday_odds(weekday, date, 2 * self.week + 1)

@@ -1,4 +1,4 @@
-"""Estimates deviations from their precedents, and learns how far to trust those.
+"""Estimates deviations from their precedents, and learns how far to trust the precedents.
 
 An estimate is built in stages. Each adds what one kind of precedent says beyond the stages before
 it, as a weighted sum of a few terms. The weights are the stage's strengths.
@@ -15,10 +15,10 @@ from scipy.special import expit
 from fastak.data.series.dates._deviations import Deviations, beyond, moving_mean
 from fastak.data.series.dates._precedents import Precedents
 
-# Saved models depend on the first. All were chosen on the learning half of the dated sets.
+# Saved models depend on `_CLEAR`. All were chosen on the tuning half of the dated data sets.
 _CLEAR = 3.5  # standard errors, at which half of a deviation counts as clear of the noise
 _PRIOR_SPREAD = 0.25  # of a strength around its prior
-PEAK_SPREAD = 0.3  # of a peak's size around its estimate, relative to that
+PEAK_SPREAD = 0.3  # of a peak's size around its estimate, relative to the estimate
 _MAX_STRENGTH = 1.1
 
 
@@ -26,10 +26,10 @@ class Evidence(NamedTuple):
     """What the precedents of each time and series say.
 
     Attributes:
-        number: How many there are, in effect; 0 for none.
-        scatter: The variance of `mean` that follows from their disagreement.
-        noise: Its variance if they were ordinary values.
-        is_alike: One of them is the same kind of day.
+        number: The effective number of precedents; 0 for none.
+        scatter: The variance of `mean` that follows from the precedents' disagreement.
+        noise: The variance of `mean` if the precedents were ordinary values.
+        is_alike: At least one precedent is the same kind of day.
     """
 
     mean: np.ndarray
@@ -53,7 +53,7 @@ class Evidence(NamedTuple):
 
     @classmethod
     def itself(cls, part: Deviations, where: np.ndarray) -> Evidence:
-        """Take each value for its own one precedent, at the times `where`."""
+        """Treat each value as its only precedent, at the times where `where` is true."""
         number = part.weights * where
         return cls(
             part.values, number, 0 * number, part.noise / np.maximum(number, 0.1), number > 0
@@ -115,7 +115,7 @@ def fitted_strengths(
 ) -> np.ndarray:
     """Regress what `so_far` leaves of a part on the terms, starting from `prior`.
 
-    So many `repeats` of neighbouring values count as one.
+    A run of `repeats` neighbouring values counts as one observation.
     """
     used = terms.any(0) & (part.weights > 0)
     x, noise = terms[:, used].astype(float), part.noise[used] + 0.1 * np.median(part.noise)

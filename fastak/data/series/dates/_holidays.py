@@ -22,7 +22,7 @@ _NEAR_DAYS = 7
 
 @dataclass(frozen=True)
 class Holidays:
-    """Days that are unlike others.
+    """The holidays of a country, or days that the user names.
 
     Attributes:
         code: A country of the `holidays` package, with any subdivision after a hyphen.
@@ -77,7 +77,7 @@ class Holidays:
         return cls("", *map(tuple, zip(*pairs, strict=True)))
 
     def around(self, times: np.ndarray) -> pd.DataFrame:
-        """List the holidays of these times' years and those beside: `day`, `name` and `is_off`.
+        """List the holidays in and next to these times' years, as `day`, `name` and `is_off`.
 
         `is_off` is false for a feast on which people work, such as Halloween.
         """
@@ -88,7 +88,7 @@ class Holidays:
         return pd.DataFrame({"day": days, "name": self.names, "is_off": True})
 
     def by_step(self, times: np.ndarray, step_days: float) -> np.ndarray:
-        """For each step, count the days off in it, and give the weeks to the nearest, up to 1."""
+        """Count the days off in each step, and give the weeks to the nearest day off, up to 1."""
         listed = self.around(times)
         off = np.unique(listed["day"][listed["is_off"]].to_numpy("datetime64[D]"))
         off = np.r_[-np.inf, off.astype(float), np.inf]

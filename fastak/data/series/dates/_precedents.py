@@ -12,10 +12,10 @@ from scipy import sparse
 from fastak.data.series.dates._holidays import DAY, Holidays
 
 YEAR = 365.25
-# Saved models depend on these, which were chosen on the learning half of the dated sets.
-_MEMORY = 0.95  # the weight of a year, relative to the one after it
+# Saved models depend on these values, chosen on the tuning half of the dated data sets.
+_MEMORY = 0.95  # the weight of a year, relative to the year after it
 _REACH, _OWN_DAYS = 3, 1  # the days on each side that go with a holiday, and that it always marks
-_LIKE_HOLIDAYS = 24  # the last so many of a kind count
+_LIKE_HOLIDAYS = 24  # how many of the latest holidays of a kind count
 _MAX_DRIFT = 45  # days by which a feast may move from year to year
 _UNLIKE = 0.1  # the weight of a working day for a weekend, and the reverse
 
@@ -38,9 +38,9 @@ class Resemblance(NamedTuple):
     """The precedents of a run of steps.
 
     Attributes:
-        is_near: The times that go with a holiday. The first two kinds of precedent are for the
-            others, and the next two for these.
-        any_year: By weekday, whatever the holidays.
+        is_near: The times that go with a holiday. `same_holiday` and `like_holidays` are for these
+            times, and `by_weekday` and `by_date` for all other times.
+        any_year: The precedents by weekday, whatever the holidays.
     """
 
     is_near: np.ndarray
@@ -54,7 +54,7 @@ class Resemblance(NamedTuple):
 def resemblance(
     times: np.ndarray, step: float, years: int, delay: float, holidays: Holidays | None
 ) -> Resemblance:
-    """Look so many years back from local `times`, and at least `delay` days. `step` is in days."""
+    """Find precedents of local `times`, from `delay` days to `years` back. `step` is in days."""
     days = np.maximum.accumulate((times - np.datetime64(0, "D")) / DAY)
     backs = np.arange(1, years + 1)
     decay = _MEMORY ** (backs - 1.0)
@@ -94,7 +94,7 @@ def _named_runs(listed: pd.DataFrame) -> pd.DataFrame:
 
 
 def _nearest(days: np.ndarray, holidays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each day, find the first listed of the nearest holidays, and the days to it."""
+    """Find each day's nearest holiday, the first listed in a tie, and the days to it."""
     bounded = np.r_[-np.inf, holidays, np.inf]
     after = np.searchsorted(bounded, days)
     nearest = bounded[after - (days - bounded[after - 1] < bounded[after] - days)]
@@ -102,9 +102,9 @@ def _nearest(days: np.ndarray, holidays: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _lags_between(listed: pd.DataFrame, backs: np.ndarray, delay: float) -> Sequence[np.ndarray]:
-    """For each holiday, count the days back to it in earlier years, and to others of its kind.
+    """Count the days from each holiday back to itself in earlier years, and to its kind.
 
-    A name that comes several times a year is a kind of its own. Other days off are one kind.
+    A name that comes several times a year is a separate kind. All other days off are one kind.
     """
     days, same = listed["day"].to_numpy(), np.full((len(listed), len(backs)), np.nan)
     like, kinds = np.full((len(listed), _LIKE_HOLIDAYS), np.nan), np.where(listed["is_off"], 0, -1)

@@ -1,1 +1,1 @@
-"""From cells to typed columns."""
+"""Converts cells to typed columns."""

@@ -17,18 +17,19 @@ from fastak.data.tables.cells._values import is_missing
 
 BOOLEANS = {"true": True, "false": False}
 
-# As a column's format, each is a category there and no gap, among others that fit its pattern.
+# Words that usually mean missing, but are a category where the other categories fit the pattern.
+# The column's format then holds the word.
 WORDS_FOR_NOTHING = {
     "NA": re.compile(r"[A-Z]{2,4}"),
     "None": re.compile(r"(?i)(?!(y|yes|no?)$)\D.*"),
 }
-# A leading zero makes a code of it, and so does an exponent with no sign or point, as in "12E3".
+# A leading zero marks a code, and so does an exponent with no sign or point, as in "12E3".
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"-?(?:0|[1-9]\d*)?(?:[.,]\d+(?:[eE][-+]?\d+)?|(?<=\d)e[-+]\d+)", re.ASCII)
 
 
 def category(value: Any, form: str | None = None, decimal: str | None = None) -> str | None:
-    """The canonical spelling, or None for missing. `form` is the column's `format`."""
+    """Return the canonical spelling, or None for missing. `form` is the column's `format`."""
     if form in WORDS_FOR_NOTHING:
         return form if value == form else category(value, None, decimal)
     text = _from_text(value, decimal) if isinstance(value, str) else _from_object(value)
@@ -58,7 +59,7 @@ def word_for_nothing(categories: Sequence[str], gaps: set[str]) -> str | None:
 
 
 def folded(text: str) -> str:
-    """Reduce a name to what is left when case, width and a full stop at its end do not count."""
+    """Normalise a name's case and width, and drop a full stop at its end."""
     return unicodedata.normalize("NFKC", text).removesuffix(".").lower()
 
 

@@ -1,4 +1,4 @@
-"""From the columns of a table to arrays."""
+"""Converts the columns of a table to arrays."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class ColumnConverter:
 
     Attributes:
         missing_values: Numbers and strings that mean missing, beside the usual spellings.
-        read_options: The user's overrides, of which those on numbers and dates apply here.
+        read_options: The user's overrides. The options for numbers and dates apply here.
     """
 
     missing_values: tuple[Any, ...] = ()
@@ -35,15 +35,15 @@ class ColumnConverter:
     def infer(
         self, frame: pd.DataFrame, name: str, column_types: Mapping[str, str] | None = None
     ) -> tuple[Column, ...]:
-        """The type of each column of a frame from `read_table`. It never warns."""
+        """Infer the type of each column of a frame from `read_table`, without warnings."""
         return infer(frame, name, column_types, self._parser)
 
     def numbers(self, series: pd.Series, column: Column, name: str) -> np.ndarray:
-        """A column as float64, with NaN for missing."""
+        """Convert a column to float64, with NaN for missing."""
         return self._numbers(series, column.format, name, strict=False)
 
     def dates(self, series: pd.Series, column: Column, name: str) -> np.ndarray:
-        """A column as datetime64[us] in UTC, or NaT. A time of day alone is on 1970-01-01."""
+        """Convert a column to datetime64[us] in UTC, or NaT. A time alone is on 1970-01-01."""
         if isinstance(series.dtype, pd.DatetimeTZDtype):
             series = series.dt.tz_convert(None)
         if isinstance(series.dtype, np.dtype) and series.dtype.kind == "M":
@@ -58,7 +58,7 @@ class ColumnConverter:
         return found.spread(parsed.values, "NaT")
 
     def strings(self, series: pd.Series, column: Column, name: str) -> tuple[np.ndarray, list[str]]:
-        """A column as int32 codes, -1 for missing, and the distinct strings that they index."""
+        """Convert a column to int32 codes, -1 for missing, and the strings that they index."""
         found = self._parser.distinct(series, name)
         if column.type == "text":
             texts = [str(value) if value == value else None for value in found.values]
@@ -71,13 +71,13 @@ class ColumnConverter:
         return found.spread(np.array(codes, "int32"), -1), list(ids)
 
     def identifiers(self, series: pd.Series, name: str) -> np.ndarray:
-        """A column as the strings that were written, with None for a blank."""
+        """Return a column as the strings that were written, with None for a blank."""
         found = Distinct.of(series, name)
         texts = [(v if isinstance(v, str) else category(v)) or None for v in found.values]
         return found.spread(np.array(texts, object), None)
 
     def targets(self, series: pd.Series, name: str, kind: str) -> np.ndarray:
-        """A target column as "numbers" (NaN for missing), or "labels" or "strings" (None)."""
+        """Convert targets to "numbers" (NaN for missing), or to "labels" or "strings" (None)."""
         one_of("kind", kind, ("numbers", "labels", "strings"))
         if kind == "numbers":
             return self._numbers(series, None, name, strict=True)
@@ -85,7 +85,7 @@ class ColumnConverter:
 
     @property
     def markers(self) -> tuple[list[str], list[float]]:
-        """Every spelling of `missing_values`, and those of them that are finite numbers."""
+        """Every spelling of `missing_values`, and the markers that are finite numbers."""
         numbers = self._parser.marked_numbers
         return sorted(self._parser.marked_texts), numbers[np.isfinite(numbers)].tolist()
 
@@ -111,7 +111,7 @@ class ColumnConverter:
 def _report(
     found: Distinct, bad: np.ndarray, good: np.ndarray | None, where: str, what: str, advice: str
 ) -> None:
-    """Warn of bad cells, or refuse them if they outnumber the `good` ones or there is no `good`."""
+    """Warn of bad cells, or raise if they outnumber the `good` cells or `good` is None."""
     counts, row = found.counts(), found.first_row(bad)
     message = (
         f"{where} has {counts[bad].sum():,} cell(s) that are not {what}, such as "

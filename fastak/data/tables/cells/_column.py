@@ -16,8 +16,8 @@ class Column:
         format: How training wrote the cells, which settles what later data leaves ambiguous.
             For numbers "0.0" or "0,0", with any unit after a space ("0 kg"); for dates "dmy",
             "mdy" or "time"; for categories "boolean", or "00000" for codes of that many digits,
-            or "NA" or "None" if that is one of them; for images the height and width that they are
-            read at, and the value of white in deep grey ones, such as "224x224x4095".
+            or "NA" or "None" if that is a category; for images the height and width to read them
+            at, and the value of white in files of over 8 bits, such as "224x224x4095".
         reason: Why the column is ignored.
     """
 

@@ -32,7 +32,7 @@ _SECOND = 10**6
 _DAY = 86_400 * _SECOND
 _EPOCH = datetime.datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
-_MAX_LENGTH = 64  # above any date's, so that long texts skip the regular expressions
+_MAX_LENGTH = 64  # longer than any date, so that long texts skip the regular expressions
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -46,7 +46,7 @@ _CLOCK = re.compile(
     r"(?:^|(?<=\d)t|,? +(?:at )?)(\d\d?)(?::(\d\d)(?::(\d\d)(?:[.,](\d+))?)?|\.(\d\d)\.(\d\d))"
     r" ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?$"
 )
-# As a spreadsheet, pandas or Python writes one: 130:05:00, 5 days 10:05:00 or 1 day, 2:00:00.
+# A duration from a spreadsheet, pandas or Python: 130:05:00, 5 days 10:05:00 or 1 day, 2:00:00.
 _DURATION = re.compile(r"(?:(\d{1,5}) days?,? )?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:([-/.]) ?(\d\d?)\2 ?(\d\d?)\.?|[-/](\d\d))")
@@ -62,7 +62,7 @@ _NAMED = re.compile(
 
 @dataclass(frozen=True)
 class Dates:
-    """What some values are as dates.
+    """The result of parsing values as dates.
 
     Attributes:
         bad: Which values are neither a date nor a spelling of missing.
@@ -77,7 +77,7 @@ class Dates:
 
 
 def is_date(value: Any) -> bool:
-    """Whether a value is a date or a time. A bare number is not, though a date column takes it."""
+    """Check whether a value is a date or time. A number is not, though a date column takes it."""
     if isinstance(value, str):
         return _text(value) != _NONE
     return isinstance(value, datetime.date | datetime.time | pd.Period)
@@ -90,15 +90,15 @@ def parse_dates(
     pattern: str | None = None,
     likely: str | None = None,
 ) -> Dates:
-    """Parse dates in the order of `pattern` or `dayfirst`, else the one shown, else `likely`."""
+    """Parse dates by `pattern` or `dayfirst`, else in the order that they show, else `likely`."""
     if pattern is None and all(type(v) is str and _ISO.fullmatch(v) for v in values):
         try:
             return Dates(np.array(values, "datetime64[us]"), np.zeros(len(values), bool))
         except ValueError:
-            pass  # one is no real day, and the slow way finds which
+            pass  # some value is no real day, and the slow path finds which
     table = np.array([_readings(value) for value in values], "int64").reshape(-1, 3)
     if pattern is not None:
-        # What does not fit keeps its own reading: other columns may be written in other ways.
+        # A value that does not fit keeps its usual reading: other columns may have other formats.
         found = by_pattern(values, pattern)
         table[found != NAT] = found[found != NAT, None]
     valid = table != NAT
@@ -116,7 +116,7 @@ def parse_dates(
 
 
 def _choose(valid: np.ndarray, dayfirst: bool | None, likely: str | None) -> tuple[int, bool]:
-    """The position in `ORDERS` of the reading to use, and whether anything speaks for it."""
+    """Return the position in `ORDERS` of the reading to use, and whether any evidence backs it."""
     days, months, times = valid.sum(0)
     if times > max(days, months) or (likely == "time" and times == max(days, months)):
         return 2, True
@@ -130,7 +130,7 @@ def _choose(valid: np.ndarray, dayfirst: bool | None, likely: str | None) -> tup
 
 
 def by_pattern(values: Sequence[Any], pattern: str) -> np.ndarray:
-    """Microseconds since 1970 by a `strptime` format, and NAT for values that do not fit it."""
+    """Parse by a `strptime` format to microseconds since 1970, with NAT where it does not fit."""
     texts = [str(v) if isinstance(v, str | int) else "" for v in values]
     try:
         stamps = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True)
@@ -165,7 +165,7 @@ def _moment(value: Any) -> int:
 
 
 def _from_number(number: float) -> int:
-    """A year, spreadsheet serial, YYYYMM, YYYYMMDD or Unix time, told apart by its size."""
+    """Read a year, spreadsheet serial, YYYYMM, YYYYMMDD or Unix time, told apart by its size."""
     if 1000 <= number < 3000 and number.is_integer():
         return _day(int(number), 1, 1)
     if 3000 <= number < 100_000:

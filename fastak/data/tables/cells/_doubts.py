@@ -13,7 +13,7 @@ from fastak.data.tables.cells._infer import ID_NAME, MIN_IDS, SAMPLE_CELLS
 from fastak.data.tables.cells._numbers import currencies_of, is_number, units_of
 from fastak.data.tables.cells._values import is_missing, place, shown
 
-_MAX_UNITS, _NEARLY_ALL = 5, 0.9  # in a column of quantities, and of its cells; judgements
+_MAX_UNITS, _NEARLY_ALL = 5, 0.9  # untuned; units in a column, and a share of its cells
 
 
 def warn_of_doubts(columns: Sequence[Column], frame: pd.DataFrame, name: str) -> None:
@@ -33,7 +33,7 @@ def warn_of_doubts(columns: Sequence[Column], frame: pd.DataFrame, name: str) ->
 
 
 def _doubt(column: Column, texts: list[str]) -> str:
-    """The doubt about a column that has these distinct cells, and its remedy; or nothing."""
+    """Describe the doubt about a column with these distinct cells, and its remedy; or ""."""
     if column.reason == "an id" and texts and not ID_NAME.search(column.name):
         stems = {re.sub(r"\d+", "0", text) for text in texts}
         if len(stems) > 1 or not stems.pop()[0].isalpha():  # unlike H1, H2 and H3
@@ -66,7 +66,7 @@ def _doubt(column: Column, texts: list[str]) -> str:
 
 
 def _looks_like_a_date(text: str) -> bool:
-    """Whether it has a year, a few shorter numbers, and at most two words."""
+    """Check whether a text has a year, a few shorter numbers, and at most two words."""
     *shorter, year = sorted(re.findall(r"\d+", text), key=len) or [""]
     is_year = len(year) == 4 and year[:2] in ("19", "20")
     is_short = bool(shorter) and len(shorter[-1]) <= 2

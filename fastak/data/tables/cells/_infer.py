@@ -26,9 +26,9 @@ from fastak.data.tables.cells._numbers import Numbers, parse_numbers, shared_uni
 from fastak.data.tables.cells._parser import DECIMAL, Parser, refuse_ambiguous
 from fastak.data.tables.cells._values import Distinct, is_missing, place
 
-# The thresholds here and in `_Profile` are judgements. Each weighs one wrong type against another,
+# The thresholds here and in `_Profile` are untuned. Each weighs one wrong type against another,
 # and `column_types` overrides them all.
-SAMPLE_CELLS = 200  # propose a type, so that a whole column is rarely parsed in vain
+SAMPLE_CELLS = 200  # cells that propose a type, so that a whole column is rarely parsed in vain
 MIN_IDS = 20  # in fewer rows, anything may be all distinct
 _MAX_EXACT = 2**53  # from here on, float64 cannot hold every whole number
 _SHORT_DATE = re.compile(r"\d\d([-/.])\d\d\1\d\d(?!\d)")
@@ -58,7 +58,7 @@ def infer(
         columns[label] = profile.column(wanted.get(label))
         if profile.is_ambiguous(columns[label].type):
             unsettled.append(profile)
-    # What one column leaves open, the others may show.
+    # Other columns may settle a format that one column leaves ambiguous.
     shown = {(c.type, (c.format or "")[:3]) for c in columns.values()}
     for profile in unsettled:
         column = columns[profile.label]
@@ -137,7 +137,7 @@ class _Profile:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """Rows for each value, and zero for those that mean missing."""
+        """The number of rows with each value, and zero for values that mean missing."""
         absent = [isinstance(v, str) and is_missing(v) for v in self.found.values]
         return np.where(absent, 0, self.found.counts()).astype("int64")
 
@@ -217,7 +217,7 @@ class _Profile:
         return pd.api.types.infer_dtype(self.series) == "integer"
 
     def _is_numbered_date(self) -> bool:
-        """Whether numbers are dates that lost their format, going by the name and their sizes."""
+        """Check by their name and size whether numbers are dates that lost their format."""
         if not _DATE_NAME.search(self.label):
             return False
         numbers = self.numbers.values if self.typed is None else self.typed
@@ -226,7 +226,7 @@ class _Profile:
         return bool(fits) and not self.dates.bad.any()
 
     def _is_unix_time(self) -> bool:
-        """Whether whole numbers are nanoseconds since 1970, which would pass for long ids."""
+        """Check whether whole numbers are nanoseconds since 1970, which resemble long ids."""
         if self.typed is not None and not np.nanmax(self.typed, initial=0) >= _MAX_EXACT:
             return False
         cells = self.series.iloc[:: len(self.series) // SAMPLE_CELLS + 1].dropna()
@@ -238,24 +238,24 @@ class _Profile:
         return bool(years.min() > 2001 and years.max() < 2040 and np.ptp(years) > 1e-8)
 
     def _is_formatted_date(self) -> bool:
-        """Whether whole numbers are dates by a `date_format` such as "%Y%m%d"."""
+        """Check whether whole numbers are dates by a `date_format` such as "%Y%m%d"."""
         pattern = self.parser.options.get("date_format")
         if not pattern or not self._is_integer() or not self.sample:
             return False
         return bool((by_pattern(self.sample, pattern) != NAT).all())
 
     def _fits(self, bad: np.ndarray) -> bool:
-        """Whether the cells that fail to parse are typing errors, and no sign of another type."""
+        """Check whether the cells that fail to parse are typing errors, and not another type."""
         rows, wrong = self.counts.sum(), self.counts[bad].sum()
         kinds = np.count_nonzero(self.counts[~bad])
         if kinds <= 10 and wrong > max(2, rows / 100):
             return False  # classes such as 0, 1, 2 and "3+"
         if kinds > 20 and bad.sum() <= 3:
-            return bool(wrong <= rows / 2)  # a word of the user's own for missing
+            return bool(wrong <= rows / 2)  # the user's own word for missing
         return bool(wrong <= max(rows / 10, rows >= 4))
 
     def _is_digit_codes(self) -> bool:
-        """Postcodes and long account numbers, which would lose digits as numbers."""
+        """Check for postcodes and long account numbers, which would lose digits as numbers."""
         texts = [str(value) for value in self.sample]
         if not all(map(str.isdecimal, texts)):
             return False
@@ -334,5 +334,5 @@ class _Profile:
 
 
 def _is_categorical(dtype: Any) -> bool:
-    """Whether the dtype is pandas's categorical, or Arrow's counterpart."""
+    """Check whether the dtype is pandas's categorical, or Arrow's counterpart."""
     return isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary<")

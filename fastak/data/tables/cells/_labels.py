@@ -12,7 +12,7 @@ from fastak.data.tables.cells._categories import BOOLEANS, category, has_leading
 from fastak.data.tables.cells._parser import UNTYPED, Parser
 from fastak.data.tables.cells._values import Distinct, is_missing
 
-_MAX_NAMED_CLASSES = 300  # a judgement: enough for country codes, of which "NA" is one
+_MAX_NAMED_CLASSES = 300  # untuned; enough for country codes, of which "NA" is one
 _WORDS = ("none", "nil", "missing")
 _ANSWERS = {"yes", "no", "y", "n", *BOOLEANS}
 _INTEGER = re.compile(r"[-+]?\d{1,18}")
@@ -48,7 +48,7 @@ def labels(series: pd.Series, name: str, parser: Parser, *, as_strings: bool) ->
 
 
 def _without_missing(found: Distinct, not_numbers: np.ndarray) -> list[Any]:
-    """The values, with None for spellings of missing that are not plainly classes."""
+    """Return the values, with None for spellings of missing that are not plainly classes."""
     classes = {v for v in found.values if isinstance(v, str) and not is_missing(v)}
     # "None" among numbers or among yes and no is missing; among "Mild" and "Severe" it is a class.
     named = len(classes) <= _MAX_NAMED_CLASSES and (
@@ -78,7 +78,7 @@ def _without_missing(found: Distinct, not_numbers: np.ndarray) -> list[Any]:
 
 
 def _typed(values: list[Any], found: Distinct, series: pd.Series, parser: Parser) -> list[Any]:
-    """Booleans, integers or floats if all of a file's labels are such, else strings."""
+    """Convert a file's labels to booleans, integers or floats if all fit, and else to strings."""
     present = [value for value in values if value is not None]
     texts = [str(value) for value in present]
     converted: list[Any]

@@ -24,7 +24,7 @@ def as_name(label: Any) -> str:
 
 
 def key(name: str) -> str:
-    """What is left of a name when case, spaces and underscores do not count."""
+    """Normalise a name, so that case, spaces and underscores do not count."""
     return _FILLER.sub("", name).casefold()
 
 
@@ -38,7 +38,7 @@ def unique_names(labels: Iterable[Any], name: str) -> list[str]:
 
 @dataclass(frozen=True)
 class ExpectedColumns:
-    """The names on offer for data that has none: the user's, and those of training."""
+    """The column names for data that has none: the user's names, and the names in training."""
 
     given: tuple[str, ...] | None
     expected: tuple[tuple[str, ...], ...]
@@ -82,7 +82,7 @@ class ExpectedColumns:
 
 
 def match(wanted: Iterable[Any], present: Iterable[str]) -> list[str | None]:
-    """For each wanted name, the one present that is equal or, failing that, alone in being near."""
+    """Match each wanted name to the equal name in `present`, or else to its only near match."""
     names, known = [as_name(label) for label in wanted], set(present)
     if known.issuperset(names):
         return list(names)
@@ -99,13 +99,13 @@ def match(wanted: Iterable[Any], present: Iterable[str]) -> list[str | None]:
 
 
 def hint(wanted: Any, present: Sequence[str]) -> str:
-    """The nearest name, without listing the whole of a wide table."""
+    """Suggest the nearest name, without listing the whole of a wide table."""
     text = suggestion(wanted, present)
     return text if len(text) < 400 else f"The first columns are {list(present[:10])}."
 
 
 def select(frame: pd.DataFrame, names: Sequence[str], name: str) -> list[pd.Series]:
-    """The named columns of a frame from `read_table`, in that order."""
+    """Return the named columns of a frame from `read_table`, in that order."""
     present = frame.columns.tolist()
     found = match(names, present)
     if absent := [wanted for wanted, column in zip(names, found, strict=True) if column is None]:

@@ -38,12 +38,12 @@ _WITH_UNIT = re.compile(
 )
 _MAGNITUDES = {"k": 1e3, "K": 1e3, "m": 1e6, "M": 1e6, "B": 1e9, "bn": 1e9}
 _SCALED = "K/M/B"  # in a column's format, in place of a unit
-_MONEY_SAMPLE = 1000  # distinct amounts; a judgement that bounds the time
+_MONEY_SAMPLE = 1000  # distinct amounts; untuned, and bounds the time
 _MAX_LENGTH = 400  # above a float64's 309 digits, so that long texts skip the regular expressions
 
 
 def readings(text: str) -> tuple[float | None, float | None]:
-    """The number if the decimal separator is a point, and if it is a comma."""
+    """Read a number twice: with a decimal point, and with a decimal comma."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
     if len(text) > _MAX_LENGTH or not (parts := _FORMATTED.fullmatch(text)):
@@ -64,7 +64,7 @@ def is_number(text: str) -> bool:
 
 
 def decimals_shown(columns: Iterable[Sequence[str]]) -> set[str]:
-    """The decimal separators that columns of numbers leave no doubt about."""
+    """Return the decimal separators that columns of numbers leave no doubt about."""
     decimals = set()
     for cells in columns:
         pairs = [readings(cell) for cell in cells if not is_missing(cell)]
@@ -74,7 +74,7 @@ def decimals_shown(columns: Iterable[Sequence[str]]) -> set[str]:
 
 
 def decimal_of_money(values: Sequence[Any]) -> str | None:
-    """The decimal separator, if amounts such as $950 and $24,646 show the other to group digits."""
+    """Infer the decimal separator from amounts like $950 and $24,646, which show the grouping."""
     amounts = [v for v in values[:_MONEY_SAMPLE] if isinstance(v, str) and re.search(_CURRENCY, v)]
     digits = [found["digits"] for found in map(_FORMATTED.fullmatch, amounts) if found]
     if any(len(number) == 3 and number.isdecimal() for number in digits):
@@ -89,14 +89,14 @@ def currencies_of(texts: Sequence[str]) -> list[str]:
 
 
 def units_of(values: Sequence[Any]) -> Counter[str]:
-    """How many of the texts are a number with each unit, or with none."""
+    """Count the texts that are a number with each unit, or with no unit."""
     texts = (v for v in values if isinstance(v, str) and len(v) < _MAX_LENGTH)
     found = ((_WITH_UNIT.fullmatch(text), text) for text in texts)
     return Counter(unit[1] if unit else "" for unit, text in found if unit or is_number(text))
 
 
 def shared_unit(values: Sequence[Any]) -> str:
-    """The unit after most of the numbers, if there is only one; or `_SCALED` for 950, 1.2K, 3M."""
+    """Return the single unit that follows most numbers, or `_SCALED` for 950, 1.2K and 3M."""
     units = units_of(values)
     if len(units) > 1 and units.keys() & {"k", "K"} and units.keys() <= {"", *_MAGNITUDES}:
         return _SCALED
@@ -109,7 +109,7 @@ def shared_unit(values: Sequence[Any]) -> str:
 
 @dataclass(frozen=True)
 class Numbers:
-    """What some values are as numbers.
+    """The result of parsing values as numbers.
 
     Attributes:
         bad: Which values are neither a number nor a spelling of missing.
@@ -147,7 +147,7 @@ def parse_numbers(
     decimal = forced or _vote(pairs.values()) or likely
     dotted = (i for i, v in enumerate(values) if i not in pairs and isinstance(v, str) and "." in v)
     if decimal == ",":
-        # Only now is it in question what Python made of "1.234".
+        # With a decimal comma, Python's reading of "1.234" may be wrong.
         pairs.update({i: readings(values[i]) for i in dotted})
         decimal = forced or _vote(pairs.values()) or likely
     elif any(readings(values[i])[1] is None for i in dotted):

@@ -3,7 +3,7 @@
 What "1,234" or "01/02/2024" means is settled by the first of these that tells: `read_options`; the
 column's other cells; the table's other columns (for dates, in training only); how the training data
 was written; and for numbers the file's separator, where a semicolon implies a decimal comma.
-Failing all, "1.234" has a decimal point, and the other two are errors.
+Failing all, "1.234" has a decimal point, and "1,234" and "01/02/2024" are errors.
 """
 
 from __future__ import annotations
@@ -25,15 +25,15 @@ from fastak.data.tables.cells._values import Distinct, clean, place, shown
 
 # Keys of `attrs`, which pandas hands on from a frame to its columns.
 UNTYPED = "fastak.untyped"  # the cells come from a file that does not type its columns
-ALL_ROWS = "fastak.rows"  # the number of the table's rows, with those that were left out
+ALL_ROWS = "fastak.rows"  # the number of the table's rows, including rows that were left out
 DECIMAL = "fastak.decimal"  # the decimal separator that the file's numbers show
-USUAL_DECIMAL = "fastak.usual_decimal"  # the one that goes with its separator
+USUAL_DECIMAL = "fastak.usual_decimal"  # the decimal separator usual with the file's delimiter
 
 _NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float")
 
 
 class Parser:
-    """Parses a column's distinct values. The caller decides what to do about those that fail."""
+    """Parses a column's distinct values. The caller decides what to do about failures."""
 
     def __init__(self, missing_values: Iterable[Any], options: ReadOptions) -> None:
         self.options = options
@@ -47,7 +47,7 @@ class Parser:
         self.marked_numbers = numbers[~np.isnan(numbers)]
 
     def distinct(self, series: pd.Series, name: str) -> Distinct:
-        """The distinct values, with the user's markers made blank."""
+        """Return the distinct values, with the user's markers made blank."""
         found = Distinct.of(series, name)
         if not self.marked_texts:
             return found
@@ -55,7 +55,7 @@ class Parser:
         return Distinct(found.codes, values)
 
     def typed_numbers(self, series: pd.Series) -> np.ndarray | None:
-        """The column as float64, if that takes no parsing."""
+        """Return the column as float64 if that takes no parsing, and otherwise None."""
         dtype = series.dtype
         if dtype.kind == "m":
             series = series.dt.total_seconds()

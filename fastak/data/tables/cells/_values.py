@@ -11,7 +11,7 @@ import pandas as pd
 
 from fastak.data.tables import _limits
 
-# In lower case.
+# The spellings of a missing value, in lower case.
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "null", "(null)", "none", "nil"}
     | {"missing", "?", "-", "--", "---", ".", "..", "\\n", "\N{EN DASH}", "\N{EM DASH}"}
@@ -84,7 +84,7 @@ class Distinct:
         return cls(codes, values)
 
     def counts(self) -> np.ndarray:
-        """How many rows hold each value."""
+        """Count the rows that hold each value."""
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
     def spread(self, results: np.ndarray, null: Any) -> np.ndarray:

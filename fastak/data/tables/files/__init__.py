@@ -1,1 +1,1 @@
-"""From a file or an array to a DataFrame of cells."""
+"""Reads a file or an array into a DataFrame of cells."""

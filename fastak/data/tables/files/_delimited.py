@@ -40,7 +40,7 @@ _FENCED = re.compile(rb"\s*```\w*\n")
 _COMMON_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None"]
 _COMMON_MISSING += ["?", "-", "#N/A", "\\N"]
 _USUAL_DECIMALS = {b",": ".", b";": ","}
-# The sample that is split in Python. A judgement, which weighs evidence against time on wide files.
+# Untuned. The size of the sample that is split in Python: evidence against time on wide files.
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 20_000, 15
 
 
@@ -91,16 +91,16 @@ def read_delimited(
 
 
 def _places(records: Records, blank: np.ndarray, start: int, width: int) -> np.ndarray:
-    """Number the table's rows among the records. An empty line is one only in a single column."""
+    """Number the table's rows among the records. An empty line is a row only in one column."""
     is_row = (records.widths > 1) | ~blank
-    if width == 1 and not (blank[:-1] | blank[1:]).all():  # or else it is double-spaced
+    if width == 1 and not (blank[:-1] | blank[1:]).all():  # unless the file is double-spaced
         is_row[:] = True
     is_row[:start] = False
     return np.cumsum(is_row) - 1
 
 
 def _prepare(data: bytes, naming: ExpectedColumns, options: ReadOptions) -> tuple[bytes, bytes]:
-    """The separator, and the file with what is no part of the table blanked, so lines count on."""
+    """Return the file with non-table lines blanked, keeping line numbers, and its separator."""
     if skip := options.get("skiprows"):
         lines = data.split(b"\n", skip)
         data = b"\n" * (len(lines) - 1) + lines[-1]
@@ -153,7 +153,7 @@ def _scan(data: bytes, sep: bytes, name: str, options: ReadOptions) -> Records:
 
 
 def _widths(header: Row | None, sample: Sequence[Row]) -> tuple[int, int]:
-    """How many cells a row must have, and how many of them may hold a value."""
+    """Return how many cells a row must have, and how many of them may hold a value."""
     usual = Counter(map(len, sample)).most_common(1)[0][0] if sample else 1
     if header is None:
         return usual, usual
@@ -191,7 +191,7 @@ def _regular_body(
     name: str,
     options: ReadOptions,
 ) -> tuple[bytes, np.ndarray]:
-    """Join the given records, each with `width` cells. Also returns those that were not skipped."""
+    """Join the given records, each with `width` cells. Also return the records not skipped."""
     policy = options.get("ragged", "error")
     mended: dict[int, bytes] = {}
     skipped = []
@@ -231,7 +231,7 @@ def _regular_body(
 
 
 def _is_plain(cells: Sequence[str], decimal: str | None) -> bool:
-    """Whether the cells are numbers that pandas reads as the converters would."""
+    """Check whether the cells are numbers that pandas reads as the converters would."""
     fraction = rf"(?:\{decimal}\d+)?(?:[eE][-+]\d+)?" if decimal else ""
     pattern = re.compile(rf"-?\d+{fraction}", re.ASCII)
     present = [cell for cell in cells if not is_missing(cell)]
@@ -243,7 +243,7 @@ def _is_plain(cells: Sequence[str], decimal: str | None) -> bool:
 
 
 def _parse(body: bytes, sep: bytes, width: int, numeric: set[int], decimal: str) -> pd.DataFrame:
-    """Strings, but for the `numeric` columns that turn out to be numbers all the way down."""
+    """Parse cells as strings, except in `numeric` columns that are numbers all the way down."""
 
     def read(columns: Sequence[int], numbers: set[int]) -> pd.DataFrame:
         missing: Any = {i: _COMMON_MISSING if i in numbers else [""] for i in columns}

@@ -7,18 +7,18 @@ import re
 from fastak._checks import warn
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-# Only those that Windows saves in: among all encodings, a few accents fit some rare one by chance.
+# Only Windows's code pages: among all encodings, a few accents fit some rare one by chance.
 _CODE_PAGES = [f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949, 950)] + ["gb18030"]
 _NON_ASCII = re.compile(r"[^\x00-\x7f]")
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x19]")
 # A file is binary if more than this many characters, and this share, of its start are control
-# characters. All three are judgements: random bytes have 8%, and text has only a stray one.
+# characters. All three are untuned: random bytes have 8%, and text has only a stray one.
 _MAX_CONTROLS, _MAX_CONTROL_SHARE, _START = 8, 0.02, 2**16
 _ADVICE = 'Save it as UTF-8, or pass read_options={"encoding": ...}.'
 
 
 def decode(data: bytes, encoding: str | None, name: str, advice: str = _ADVICE) -> str:
-    """Decode a file, and give it Unix line ends. Warns if its code page had to be guessed.
+    """Decode a file, and give it Unix line ends. Warn if its code page had to be guessed.
 
     Args:
         encoding: The user's choice, or None to detect it.
@@ -49,10 +49,10 @@ def decode(data: bytes, encoding: str | None, name: str, advice: str = _ADVICE) 
 
 
 def _detect(data: bytes) -> str:
-    """The most likely encoding. chardet names none for ASCII that is padded with NUL."""
+    """Detect the most likely encoding. chardet names none for ASCII that is padded with NUL."""
     import chardet
 
-    # By default it reads only the start, and would call a file ASCII whose first accent is later.
+    # By default chardet reads only the start, and calls a file ASCII if its first accent is later.
     found = chardet.detect(
         data, max_bytes=len(data) + 1, include_encodings=_UNICODE + _CODE_PAGES, compat_names=False
     )

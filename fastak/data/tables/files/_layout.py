@@ -20,7 +20,7 @@ from fastak.data.tables.cells._values import is_missing, shown
 Row = Sequence[str]  # clean cells, "" where empty
 
 # How far from the top a header is looked for, and from the bottom totals and notes. These and the
-# shares below are judgements, which weigh skipping real rows against keeping what is not data.
+# shares below are untuned, and weigh skipping real rows against keeping what is not data.
 HEAD_ROWS, MAX_FOOTER_ROWS = 100, 10
 _TOTAL = re.compile(
     r"(?:(?:grand |sub)?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|合計|总计|합계):?",
@@ -85,7 +85,7 @@ def shows_names(row: Row, naming: ExpectedColumns) -> bool:
 
 
 def is_total(row: Row, body: Sequence[Row]) -> bool:
-    """Whether a table's last row is a label such as "Total" and then only numbers."""
+    """Check whether a table's last row is a label such as "Total" and then only numbers."""
     cells = [(i, cell) for i, cell in enumerate(row) if not is_missing(cell)]
     if len(cells) < 2 or not _TOTAL.fullmatch(cells[0][1]):
         return False
@@ -109,10 +109,10 @@ def name_columns(
     naming: ExpectedColumns,
     options: ReadOptions,
 ) -> pd.DataFrame:
-    """Name a frame's numbered columns, without those that have neither a name nor a value."""
+    """Name a frame's numbered columns, and drop columns with neither a name nor a value."""
     if header is None or (naming.given and "header" in options and not shows_names(header, naming)):
         empty = np.flatnonzero(frame.isna().all()).tolist()
-        # An empty column may be one of those named, so drop no more than it takes, last first.
+        # An empty column may have a name, so drop only as many as needed to fit, last first.
         fitting = (n for n in range(len(empty) + 1) if frame.shape[1] - n in naming.widths)
         frame = frame.drop(columns=empty[len(empty) - next(fitting, len(empty)) :])
         frame.columns = pd.Index(naming.names(frame.shape[1], name))
@@ -141,7 +141,7 @@ def _without_repeats(frame: pd.DataFrame, labels: dict[int, str], name: str) -> 
 
 
 def _below_titles(table: Sequence[Row], naming: ExpectedColumns) -> int:
-    """The first row that is about as full as the table, or that shows the known names."""
+    """Find the first row that is about as full as the table, or that shows the known names."""
     sizes = [sum(map(bool, row)) for row in table]
     lower = len(table) // 2
     usual, length = max(sizes[lower:]), min(map(len, table[lower:][:-1] or table[-1:]))
@@ -168,7 +168,7 @@ def _below_titles(table: Sequence[Row], naming: ExpectedColumns) -> int:
 
 
 def _has_header(table: Sequence[Row], within: int = 10) -> bool:
-    """Whether one of the first rows has words above all the numbers and dates, and few blanks."""
+    """Check whether an early row has words above all numbers and dates, and few blanks."""
     for i, row in enumerate(table[:within]):
         heads = [_cell(row, column) for column in _typed_columns(table[i + 1 :])]
         words = sum(not is_missing(head) and not is_typed(head) for head in heads)
@@ -197,7 +197,7 @@ def _is_header(row: Row, body: Sequence[Row], naming: ExpectedColumns) -> bool:
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
-    """Whether numbers are names: pandas's 0, 1, 2, or a run of years or of dates."""
+    """Check whether numbers are column names: pandas's 0, 1, 2, or a run of years or dates."""
     if len(cells) > 2 and all(map(is_date, cells)):
         return True
     if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 5 for cell in cells):
@@ -215,7 +215,7 @@ def _is_units(row: Row, body: Sequence[Row]) -> bool:
         return False
 
     def is_foreign(i: int, cell: str) -> bool:
-        """Whether a word is no value of a column that has only a few."""
+        """Check whether a word is absent from a column that has few distinct values."""
         values = {_cell(other, i) for other in body}
         return cell not in values and len(values) < len(body) / 4
 
@@ -226,7 +226,7 @@ def _is_units(row: Row, body: Sequence[Row]) -> bool:
 
 
 def _typed_columns(body: Sequence[Row]) -> set[int]:
-    """The columns of numbers or dates."""
+    """Find the columns of numbers or dates."""
     columns = set()
     for i, column in enumerate(itertools.zip_longest(*body[:12], fillvalue="")):
         cells = [cell for cell in column if not is_missing(cell)]

@@ -37,7 +37,7 @@ def from_memory(x: Any, name: str, naming: ExpectedColumns) -> pd.DataFrame:
 
 
 def _is_row(x: Any, naming: ExpectedColumns) -> bool:
-    """Whether `x` is a Series whose index names the columns of training, as `df.iloc[0]`'s does."""
+    """Check whether `x` is a Series indexed by the training columns, as `df.iloc[0]` is."""
     if not isinstance(x, pd.Series) or len(x) not in range(2, MAX_COLUMNS + 1):
         return False
     labels = list(map(as_name, x.index))
@@ -45,7 +45,7 @@ def _is_row(x: Any, naming: ExpectedColumns) -> bool:
 
 
 def _are_positions(labels: list[Any], naming: ExpectedColumns) -> bool:
-    """Whether the labels are pandas's default ones, perhaps with some dropped."""
+    """Check whether the labels are pandas's default ones, perhaps with some dropped."""
     if not labels or not all(type(label) is int for label in labels):
         return False
     in_order = labels == list(range(len(labels)))

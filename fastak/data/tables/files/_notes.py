@@ -1,6 +1,6 @@
-"""Finds notes, headings and units among a table's rows, by what they are.
+"""Finds notes, headings and units among a table's rows, by their content.
 
-They have no number or date where the other rows do, and none of their cells is like its column.
+Such a row has no number or date where other rows do, and none of its cells is like its column.
 """
 
 from __future__ import annotations
@@ -13,12 +13,12 @@ import pandas as pd
 from fastak.data.tables.cells._values import clean, is_missing
 from fastak.data.tables.files._layout import HEAD_ROWS, is_typed
 
-# Judgements. More rows than the first are looked at only near the ends, to bound the time.
+# Untuned. Over `_MAX_CHECKED_ROWS` suspect rows are checked only near the ends, to bound the time.
 _MAX_CHECKED_ROWS, _SAMPLE_CELLS, _MAX_SHARE = 20_000, 50, 0.25
 
 
 def find_notes(frame: pd.DataFrame) -> np.ndarray:
-    """The positions of those rows."""
+    """Return the positions of the rows that are notes, headings or units."""
     columns = [frame[label] for label in frame.columns]
     bare = np.ones(len(frame), bool)
     for cells in (cells for cells in columns if cells.dtype.kind in "biufM"):
@@ -40,7 +40,7 @@ def find_notes(frame: pd.DataFrame) -> np.ndarray:
         others = columns[place].drop(frame.index[rows]).dropna()
         foreign[place] |= _unlike(texts[place], others, typed[place])
     words = [[text for text in row if text] for row in texts[typed].T]
-    # One word in several columns of numbers is the user's own for a missing value.
+    # One word in several columns of numbers is the user's marker for a missing value.
     is_note = foreign.all(0) & (texts != "").any(0) & [len(w) < 2 or len(set(w)) > 1 for w in words]
     # A rare category alone is no sign, unless no real row lacks all its numbers.
     is_telling = sum(typed) > 1 and (is_note | (texts == "").all(0)).all()
@@ -53,7 +53,7 @@ def _is_typed_column(cells: pd.Series) -> bool:
 
 
 def _unlike(texts: np.ndarray, others: pd.Series, is_typed_column: bool) -> np.ndarray:
-    """Whether each text is new among numbers or repeating values, or far longer than any name."""
+    """Mark the texts that are new among numbers or repeating values, or far longer than names."""
     values = [_text(value) for value in others.head(_MAX_CHECKED_ROWS).unique()]
     is_new = ~pd.Series(texts).isin(values).to_numpy()
     if is_typed_column or len(values) <= _MAX_SHARE * min(len(others), _MAX_CHECKED_ROWS):

@@ -1,4 +1,4 @@
-"""Any table, as a DataFrame with clean names."""
+"""Reads any table into a DataFrame with clean names."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def is_path(x: Any) -> bool:
 
 
 def is_parquet_folder(path: Path) -> bool:
-    """Whether a folder holds one table in parts, as Spark and `partition_cols` write it."""
+    """Check whether a folder holds one table in parts, as Spark and `partition_cols` write it."""
     files = (file for file in path.rglob("*") if file.is_file() and file.name[0] not in "._")
     return next(files, path).suffix.lower() in (".parquet", ".pq") and path.is_dir()
 
@@ -73,9 +73,9 @@ def read_table(
         name: What errors call `x`.
         column_names: Names for data that has none.
         read_options: Overrides of what is otherwise detected.
-        expected: The layouts that training knows. Data with no names takes the one of its width.
+        expected: The layouts that training knows. Unnamed data takes the layout of its width.
         identifiers: The columns whose cells stay as a text file has them.
-        every_row: Keep a row for each up to the last of data, so that answers line up with them.
+        every_row: Keep every row up to the last row of data, so that predictions line up.
     """
     options, naming = checked(read_options), ExpectedColumns.of(column_names, expected, identifiers)
     if is_file := is_path(x) or isinstance(x, io.IOBase):

@@ -22,14 +22,14 @@ _NEWLINE, _QUOTE, _SPACE, _ZERO, _POINT = b'\n" 0.'
 
 
 def _cell_pattern(sep: bytes, quote: bytes = b'"') -> re.Pattern[bytes]:
-    """One cell: its inside if it is properly quoted, else all of it; and what ends it."""
+    """Compile a pattern for one cell: its inside if properly quoted, else all; and its end."""
     s, q = re.escape(sep), re.escape(quote)
     quoted = b" *+%b((?:[^%b]++|%b%b)*+)%b *+" % (q, q, q, q, q)
     return re.compile(b"(?:%b|([^%b\n]*+))(%b|\n|\\Z)" % (quoted, s, s))
 
 
 def split(data: bytes, sep: bytes, limit: int) -> list[list[str]]:
-    """The cells of the first `limit` records."""
+    """Return the cells of the first `limit` records."""
     rows: list[list[str]] = []
     row: list[str] = []
     for found in _cell_pattern(sep).finditer(data):
@@ -50,7 +50,7 @@ def quoted(cell: bytes) -> bytes:
 
 
 def requote(data: bytes, sep: bytes, quote: bytes | None) -> tuple[bytes, int | None]:
-    """The file with regular quoting, and the offset of the first quote that opens no cell.
+    """Return the file with regular quoting, and the offset of the first stray opening quote.
 
     With no `quote`, every quote is part of its cell.
     """
@@ -93,7 +93,7 @@ class Records:
 
     @classmethod
     def scan(cls, data: bytes, sep: bytes, find_points: bool) -> Records | None:
-        """None if the quoting is not regular."""
+        """Find the records in `data`. Return None if the quoting is not regular."""
         bounds, widths, zeros, points = [np.zeros(1, "int64")], [], set(), set()
         for start, stop in _blocks(data):
             block = np.frombuffer(data, "uint8", stop - start, start)
@@ -126,7 +126,7 @@ class Records:
         return self.data.count(b"\n", 0, self.bounds[i]) + 1
 
     def blank(self, sep: bytes, filler: bytes) -> np.ndarray:
-        """Which records hold nothing but separators and `filler`."""
+        """Mark the records that hold nothing but separators and `filler`."""
         empty = re.compile(b"[%b]*+\n" % re.escape(sep + filler))
         starts = self.bounds[:-1]
         blank = np.isin(np.frombuffer(self.data, "uint8")[starts], list(sep + filler + b"\n"))
@@ -137,7 +137,7 @@ class Records:
 
 
 def _blocks(data: bytes) -> Iterator[tuple[int, int]]:
-    """Runs of whole records, small enough for the processor's cache."""
+    """Yield the bounds of runs of whole records, small enough for the processor's cache."""
     start = 0
     while start < len(data):
         stop = data.find(b"\n", start + _BLOCK) + 1 or len(data)
@@ -151,7 +151,7 @@ def _blocks(data: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _is_regular(quotes: np.ndarray, border: np.ndarray) -> bool:
-    """Whether quotes open and close in turn, each at the edge of a cell or beside its double."""
+    """Check whether quotes open and close in turn, each at a cell's edge or beside its double."""
     return len(quotes) % 2 == 0 and bool(
         border[quotes[::2] - 1].all() and border[quotes[1::2] + 1].all()
     )

@@ -9,16 +9,16 @@ from fastak.data.tables.cells._names import ExpectedColumns, key
 from fastak.data.tables.cells._numbers import is_number
 from fastak.data.tables.files._records import quoted, split
 
-# A file that has any of these in every line is the more likely split by it, the earlier it is.
+# In order of preference, for a file that has several of these in every line.
 _SEPARATORS = (b"\t", b";", b",", b"|")
-# Judgements: how many records are sampled, and the share of them that a separator must split alike.
+# Untuned. How many records are sampled, and the share of them that a separator must split alike.
 # A lower share would allow more titles and notes, but split one column of prose at its commas.
 _RECORDS, _MIN_AGREEMENT = 60, 0.9
 UNUSED = b"\x1f"  # ASCII's own separator, which stands in where a file has none to split by
 
 
 def find_separator(data: bytes, naming: ExpectedColumns) -> bytes:
-    """One of `_SEPARATORS`, a space for runs of blanks, or `UNUSED` for a single column."""
+    """Return one of `_SEPARATORS`, a space for runs of blanks, or `UNUSED` for a single column."""
     head = head_of(data)
     lines = [row[0] for row in split(head, UNUSED, _RECORDS) if row[0]]
     if not lines or any([key(lines[0])] == [*map(key, names)] for names in naming.layouts):
@@ -49,7 +49,7 @@ def find_separator(data: bytes, naming: ExpectedColumns) -> bytes:
 
 
 def head_of(data: bytes) -> bytes:
-    """Whole lines from the start: enough to judge by, and few enough to split in Python."""
+    """Return the first whole lines: enough to judge by, and few enough to split in Python."""
     stop = 0
     for count in range(400):
         stop = data.find(b"\n", stop) + 1 or len(data)
@@ -59,7 +59,7 @@ def head_of(data: bytes) -> bytes:
 
 
 def _is_spaced(lines: list[str], naming: ExpectedColumns) -> bool:
-    """Whether lines hold aligned numbers or, given two names, a number and then a text."""
+    """Check whether lines hold aligned numbers or, given two names, a number and then a text."""
     rows = [line.split() for line in lines]
     body = rows[1:] or rows
     if len({*map(len, rows)}) == 1 < len(rows[0]) and naming.widths != {1}:
@@ -70,7 +70,7 @@ def _is_spaced(lines: list[str], naming: ExpectedColumns) -> bool:
 
 
 def replace_spaces(data: bytes, naming: ExpectedColumns) -> bytes:
-    """The file with `UNUSED` for runs of blanks. Given two names, the second takes the rest."""
+    """Replace runs of blanks with `UNUSED`. Given two names, the second column takes the rest."""
     lines = data.split(b"\n")
     if 2 in naming.widths and {len(line.split()) for line in lines[:_RECORDS]} - {
         0,

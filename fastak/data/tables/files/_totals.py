@@ -1,4 +1,4 @@
-"""Finds totals, subtotals and means by what they are: sums and statistics of the other rows."""
+"""Finds totals, subtotals and means by their values: sums and statistics of the other rows."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from fastak.data.tables._options import ReadOptions
 from fastak.data.tables.cells._numbers import is_number
 from fastak.data.tables.cells._parser import Parser
 
-# Judgements. Totals that only one column shows have to account for the whole table but for a few
+# Untuned. Totals that only one column shows have to account for the whole table but for a few
 # closing notes, and for enough numbers that chance cannot. Text is parsed, and statistics are
 # looked for, only in tables that a person could have summed.
 _MIN_NUMBERS, _MAX_NOTES, _MAX_COLUMNS, _MAX_HANDMADE_ROWS = 10, 3, 4, 20_000
-_MAX_STATISTICS, _MAX_CHANCE = 5, 1e-4  # rows at one end; and that an ordinary row looks like one
+_MAX_STATISTICS, _MAX_CHANCE = 5, 1e-4  # rows at one end; the chance of a false match
 _MIN_SUMMED = 5  # rows under such a statistic, or under a subtotal that two columns show
-_LARGER = 1.5  # a sum counts only if it is so many times its largest part
+_LARGER = 1.5  # a sum counts only if it exceeds its largest part by this factor
 
 
 def find_totals(frame: pd.DataFrame, name: str, options: ReadOptions) -> np.ndarray:
-    """The positions of totals and subtotals, above or below their rows, and of statistics."""
+    """Find the positions of totals and subtotals, above or below their rows, and of statistics."""
     parser = Parser((), options)
     # Amounts usually stand to the right of ids and years.
     parsed = (_numbers(frame[label], name, parser) for label in frame.columns[::-1])
@@ -47,7 +47,7 @@ def _numbers(cells: pd.Series, name: str, parser: Parser) -> np.ndarray | None:
 
 
 def _closing_statistics(columns: list[np.ndarray]) -> np.ndarray:
-    """The last rows, if each is one statistic of those above in all its columns."""
+    """Return the last rows, if each is one statistic of the rows above in all its columns."""
     rows = len(columns[0]) if columns else 0
     if rows > _MAX_HANDMADE_ROWS:
         return np.arange(0)
@@ -66,10 +66,10 @@ def _closing_statistics(columns: list[np.ndarray]) -> np.ndarray:
 
 
 def _chances(value: float, body: np.ndarray) -> np.ndarray:
-    """How likely a row is to be as near to the sum, mean, median, least and largest as `value` is.
+    """Return how likely `value` is to match the sum, mean, median, min and max by chance.
 
-    It is infinite for those that `value` is not, as far as its digits show. The last three are
-    values that ordinary rows have too, so they prove nothing.
+    The result is infinite for a statistic that `value` does not match to its digits. Ordinary rows
+    also hold the median, the minimum and the maximum, so those prove nothing.
     """
     total, own = body.sum(), _last_digit(np.array([value])) / 2
     rounding = own + math.sqrt(len(body)) * _last_digit(body) / 2  # the parts may be shown rounded
@@ -84,12 +84,12 @@ def _chances(value: float, body: np.ndarray) -> np.ndarray:
 
 
 def _last_digit(values: np.ndarray) -> float:
-    """The place of the last decimal that any of the values has, down to a millionth."""
+    """Return the place of the last decimal that any of the values has, down to a millionth."""
     return 10.0 ** -next((d for d in range(6) if (values.round(d) == values).all()), 6)
 
 
 def _subtotals(columns: list[np.ndarray]) -> np.ndarray:
-    """The rows that sum up those above them, in one column throughout or in two columns at once."""
+    """Find rows that sum up the rows above, in one column throughout or in two columns at once."""
     found = [_sums(values) for values in columns]
     for values, rows in zip(columns, found, strict=True):
         if len(rows) and len(notes := np.arange(rows[-1] + 1, len(values))) <= _MAX_NOTES:
@@ -98,7 +98,7 @@ def _subtotals(columns: list[np.ndarray]) -> np.ndarray:
                 return np.r_[rows, notes]
     for (one, rows), (other, same) in itertools.combinations(zip(columns, found, strict=True), 2):
         if len(rows) and np.array_equal(rows, same):
-            # Columns in proportion, such as a price with and without tax, are one witness.
+            # Columns in proportion, such as a price with and without tax, count as one column.
             shares = [values[: rows[0]] / values[rows[0]] for values in (one, other)]
             is_enough = min(map(np.count_nonzero, shares)) >= _MIN_SUMMED
             if is_enough and not np.allclose(shares[0], shares[1], atol=0.01):
@@ -107,7 +107,7 @@ def _subtotals(columns: list[np.ndarray]) -> np.ndarray:
 
 
 def _sums(values: np.ndarray) -> np.ndarray:
-    """The rows that are the sum of all since the last such row, and a grand total after them."""
+    """Find rows that sum all rows since the last such row, and a grand total after them."""
     found: list[int] = []
     start, overall = 0, 0.0
     while (row := _next_sum(values, start)) is not None:
@@ -120,7 +120,7 @@ def _sums(values: np.ndarray) -> np.ndarray:
 
 
 def _next_sum(values: np.ndarray, start: int) -> int | None:
-    """The first row that is the sum of two or more from `start`. Each look goes much further."""
+    """Find the first row that sums two or more rows from `start`, searching ever longer spans."""
     for power in range(6, len(values).bit_length() + 6, 6):
         some = values[start : start + (1 << power)]
         rows = 1 + np.flatnonzero(np.abs(np.cumsum(some[:-1]) - some[1:]) < 1e-9 * np.abs(some[1:]))

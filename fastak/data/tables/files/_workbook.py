@@ -81,7 +81,7 @@ def _opened(data: bytes, name: str, *, data_only: bool) -> Iterator[Any]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _limits.check_bytes(sum(part.file_size for part in archive.infolist()), name)
-        # It warns of styles and extensions that it would lose in saving.
+        # openpyxl warns of styles and extensions that it would lose in saving.
         with ignoring(module="openpyxl"):
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=data_only)
             with contextlib.closing(book):
@@ -94,7 +94,7 @@ def _opened(data: bytes, name: str, *, data_only: bool) -> Iterator[Any]:
 
 
 def _rows(sheet: Any, name: str) -> Iterator[list[Any]]:
-    """The values of each row, up to its last."""
+    """Yield the values of each row, up to its last non-empty cell."""
     sheet.reset_dimensions()  # some writers declare a single cell, and others the whole grid
     width = 0
     for count, values in enumerate(sheet.iter_rows(values_only=True), 1):
@@ -113,7 +113,7 @@ def _rows(sheet: Any, name: str) -> Iterator[list[Any]]:
 def _choose(
     book: Any, name: str, naming: ExpectedColumns, options: ReadOptions
 ) -> tuple[Any, list[str]]:
-    """The sheet to read, and the titles of others that could as well have been meant."""
+    """Choose the sheet to read, and list the titles of others that could have been meant."""
     sheets = book.worksheets
     titles = [sheet.title for sheet in sheets]
     if (wanted := options.get("sheet_name")) is not None:
@@ -139,7 +139,7 @@ def _choose(
 
 
 def _footer(rows: Sequence[list[Any]], width: int) -> list[Row]:
-    """A total, and lone cells that an empty row sets apart, at the end of the table."""
+    """Find a total, and lone cells that an empty row sets apart, at the end of the table."""
     filled = [i for i, row in enumerate(rows) if row]
     sample = [_texts(rows[i], width) for i in filled[:HEAD_ROWS]]
     is_wide = any(sum(map(bool, row)) > 1 for row in sample)
