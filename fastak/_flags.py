@@ -25,6 +25,13 @@ _METHODS = {
     r"[Cc]all update|with update or future": "use `fastak update`",
     r"[Cc]all (?:retrain|fit)": "run `fastak fit` again",
     r"add up the rows of predict\(\)": "add up the rows",
+    r"leaderboard\(\)": "`fastak show`",
+    r"; use save\(\) to keep the model[a-z ]*": "",
+    r"Call the same fit": "Run the same `fastak fit`",
+    r"Call save\(path\) here, and then fastak\.load\(path\) in a process": "Run the command",
+    r"For a Keras file call .*? own save\(path\)\. ": "",
+    r", or (?:choose them from validation_predictions|pass y in the order of fastak\S*)\(\w*\)": "",
+    r" \(kernels_='\w+'\)": "",
     r"Pass validation_data\.": "Give it more rows.",
     r"(?<![\w/.-])x(?![\w/-]|\.\w)": "the data",
     r"(?<![\w/.-])y(?![\w/-]|\.\w)": "the target",
@@ -87,6 +94,7 @@ def parser() -> argparse.ArgumentParser:
     command("show", "describe a model: its task, columns and leaderboard")
     add = command("export", "write a model for another runtime")
     add("output", type=_path, help="a .onnx or .tflite file, or a folder for a SavedModel")
+    add("--format", choices=("saved_model", "onnx", "litert"), help="unset, the suffix says it")
     add("--strings", action="store_true", help="take a table's own columns, or texts as they are")
     command("doctor", "check the GPU and cuDNN, and say what to do about a fault")
     return top
@@ -104,7 +112,7 @@ def flag(name: str) -> str:
 def as_flags(message: str) -> str:
     """Reword a message about Python's arguments and methods as flags, leaving quoted text alone."""
     names = "|".join(
-        [*plain_arguments(), "validation_data", "future", "by", "background", "strings"]
+        [*plain_arguments(), "validation_data", "future", "by", "background", "strings", "format"]
     )
     named = rf"`(?P<ticked>{names})`|(?<![\w/.-])(?P<name>{names})(?P<equals>=|(?![\w/-]|\.\w))"
     methods = "|".join(f"(?P<method{n}>{pattern})" for n, pattern in enumerate(_METHODS))
@@ -117,7 +125,8 @@ def as_flags(message: str) -> str:
             return flag(name) + " " * has_value if is_argument else match[0]
         return next((x for n, x in enumerate(_METHODS.values()) if match[f"method{n}"]), match[0])
 
-    return re.sub(f"{_QUOTED}|{methods}|{named}", reworded, message)
+    flagged = re.sub(f"{_QUOTED}|{methods}|{named}", reworded, message)
+    return re.sub(r"(--[a-z-]+) (\{[^{}']*\})", r"\1 '\2'", flagged)  # as a shell needs a dict
 
 
 def _taking(argument: Argument) -> dict[str, Any]:

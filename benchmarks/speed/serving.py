@@ -85,7 +85,7 @@ def measure(path, name):
 
     warnings.simplefilter("ignore")
     rows, model = pd.read_pickle(f"{path}.rows"), ak.load(path).set_params(verbose=0)
-    most = {"series": MANY // STEPS, "texts": 3000, "images": 200_000}.get(name, MANY)
+    most = {"series": MANY // STEPS, "texts": 3000}.get(name, MANY)
 
     def in_python(count):
         some = first(rows, count, name)

@@ -84,29 +84,39 @@ def shapley_values(
         mixed = _mixed(spec, row, background, partners, masks)
         return predictor.outputs(mixed, many=spec.is_tabular)[0]
 
-    # Each order steps from its background row to the explained row. Both ends are predicted once.
-    orders, steps = np.divmod(np.arange(len(ranks) * (width - 1)), max(width - 1, 1))
-    orders, steps = np.r_[0, orders], np.r_[width, steps + 1]
+    turns = ranks.argsort(axis=1)  # the column that each step of an order replaces
     for number in range(rows):
         row = parts_of(spec, columns, slice(number, number + 1))
         if not number:
             starts = predict(row, np.arange(count), np.zeros((count, width), bool))
-        size = max(_CHUNK // sum(x.size for x in row.values()), 1)
+        # A step that replaces a cell by an equal one needs no prediction.
+        orders, steps = np.nonzero(
+            _differences(spec, row, background, count)[partners[:, None], turns]
+        )
+        size, values = (
+            max(_CHUNK // sum(x.size for x in row.values()), 1),
+            np.zeros((width, starts.shape[1])),
+        )
         chunks = ((orders[n : n + size], steps[n : n + size]) for n in range(0, len(steps), size))
-        outputs = np.concatenate(
-            [predict(row, partners[own], ranks[own] < step[:, None]) for own, step in chunks]
-        ).astype("float64")
-        ends = np.broadcast_to(outputs[0], (len(ranks), 1, outputs.shape[1]))
-        between = outputs[1:].reshape(len(ranks), width - 1, outputs.shape[1])
-        changes = np.diff(between, axis=1, prepend=starts[partners, None], append=ends)
+        found = [predict(row, partners[own], ranks[own] <= step[:, None]) for own, step in chunks]
+        after = np.concatenate([starts[:0], *found]).astype("float64")
+        is_first = np.diff(orders, prepend=-1)[:, None] > 0
+        before = np.where(is_first, starts[partners[orders]], np.roll(after, 1, axis=0))
+        np.add.at(values, turns[orders, steps], after - before)
         progress(number + 1, rows)
-        values = changes[np.arange(len(ranks))[:, None], ranks].mean(axis=0)
-        yield values, starts.mean(axis=0, dtype="float64")
+        yield values / len(ranks), starts.mean(axis=0, dtype="float64")
+
+
+def _differences(spec: TableSpec, row: Parts, background: Parts, count: int) -> np.ndarray:
+    """Mark the columns in which each background row may differ from `row`."""
+    marks = {part: np.ones((count, len(own)), bool) for part, own in spec.groups.items()}
+    marks |= {part: row[part] != background[part] for part in {"numbers", "categories"} & {*marks}}
+    return np.hstack(list(marks.values()))
 
 
 def _ranks(width: int, count: int, predictions: int) -> np.ndarray:
     """Draw the orders for `count` background rows in turn, as each column's rank in the order."""
-    pairs = max(predictions // (2 * count * max(width - 1, 1)), 1)
+    pairs = max(round(predictions / (2 * count * width)), 1)
     if math.factorial(min(width, 10)) <= 2 * pairs:
         return np.tile(list(itertools.permutations(range(width))), (count, 1))
     drawn = np.random.default_rng(0).random((count * pairs, width)).argsort(axis=1)

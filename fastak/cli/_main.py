@@ -33,7 +33,7 @@ def main(words: Sequence[str] | None = None) -> int:
             if output := getattr(flags, "output", None):
                 _check_output(output, flags)
             commands[flags.command](flags)
-        except (ImportError, OSError, TypeError, ValueError) as error:
+        except (ImportError, OSError, RuntimeError, TypeError, ValueError) as error:
             _say("error", error)
             return _MISTAKE
     return 0
@@ -85,7 +85,7 @@ def _show(flags: Namespace) -> None:
 
 
 def _export(flags: Namespace) -> None:
-    load(flags.model).export(flags.output, strings=flags.strings, named_outputs=True)
+    load(flags.model).export(flags.output, flags.format, strings=flags.strings, named_outputs=True)
     reporting.Log().line(f"Wrote {flags.output}")
 
 

@@ -24,7 +24,7 @@ _NUMBER_COLUMN, _STRING_COLUMN = 1.5e-4, 1e-3  # fixed seconds for each column, 
 _PROBED_ROWS, _PROBED_COLUMNS, READING_SHARE, _MIN_SECONDS = 1000, 50, 0.25, 0.5
 _MIN_ROWS, _MIN_ROWS_A_CLASS = 100, 10
 # On two cores, trees take about a fifth of a second for 1,000 rows on five folds. At 1,000 rows a
-# second, folds beat a holdout by 0.2% and 1% on two tuning tables. The other values are untuned.
+# second, folds beat a holdout by 0.2% and 1% on two learning tables. The other values are untuned.
 _ROWS_PER_SECOND, _MAX_CROSS_VALIDATED_ROWS, _CELLS_PER_SECOND = 1000, 100_000, 100_000
 _OUTPUTS_PER_CELL, _SCORED_BYTES_PER_SECOND, _MIN_SCORED_ROWS = 10, 200_000, 50
 _MAX_SCORED_NUMBERS = 8_000_000  # in a trial's predictions, of which a search keeps about ten

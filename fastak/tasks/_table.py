@@ -57,8 +57,8 @@ class StructuredDataClassifier(_TableTask, Classifier):
         seed: Decides the split, the initial weights and the search. Unset, one is drawn.
         max_model_size: The most parameters in the delivered model.
         time_limit: Seconds for the whole `fit`. With neither limit it ends within 300 s.
-        models: The families to search, of "trees", "linear", "kernel" and "mlp"; and with a column
-            of text or images, "pretrained" and "fine_tuned".
+        models: The families to search, of "trees", "linear", "kernel", "mlp" and "realmlp"; and
+            with a column of text or images, "pretrained" and "fine_tuned".
         optimizer: A name or a Keras optimizer, for networks. Unset, it is searched.
         learning_rate: The networks' peak rate. Unset, it is searched.
         ensemble: Deliver a blend of trials if that is better than the best one.
@@ -139,8 +139,8 @@ class StructuredDataRegressor(_TableTask, Regressor):
         seed: Decides the split, the initial weights and the search. Unset, one is drawn.
         max_model_size: The most parameters in the delivered model.
         time_limit: Seconds for the whole `fit`. With neither limit it ends within 300 s.
-        models: The families to search, of "trees", "linear", "kernel" and "mlp"; and with a column
-            of text or images, "pretrained" and "fine_tuned".
+        models: The families to search, of "trees", "linear", "kernel", "mlp" and "realmlp"; and
+            with a column of text or images, "pretrained" and "fine_tuned".
         optimizer: A name or a Keras optimizer, for networks. Unset, it is searched.
         learning_rate: The networks' peak rate. Unset, it is searched.
         ensemble: Deliver a blend of trials if that is better than the best one.

@@ -11,7 +11,7 @@ from fastak._records import BLEND, SCALED_LOSS, Status, Trial
 from fastak.blocks import LAST_YEAR
 from fastak.data.series import ForecastSpec
 from fastak.tuners._forecasts import even_shares, miss_peaks
-from fastak.tuners._merging import delivered_parameters
+from fastak.tuners._merging import MAX_CROSS_VALIDATED_MEMBERS, delivered_parameters
 from fastak.tuners._state import SearchState
 from fastak.tuners._weights import blend_weights
 
@@ -19,7 +19,7 @@ from fastak.tuners._weights import blend_weights
 MIN_ROWS = 40  # half choose the weights, and half check the blend
 _MAX_NUMBERS = 100_000  # values in the predictions that choose the weights
 # Each member has one model for each fold, and all of them run in every `predict`.
-_MAX_MEMBERS, _MAX_CROSS_VALIDATED_MEMBERS = 5, 3
+_MAX_MEMBERS = 5
 # When trials are ranked by loss, a blend is refused only if it trails the best trial by `_DOUBT`
 # standard errors, taken over `_PARTS` parts of the checking rows. Those rows also helped to choose
 # the best trial, so requiring a win there cost 0.8% of the test error on 14 learning tables.
@@ -61,7 +61,7 @@ def blend(
         order = np.argsort(keys[dataset.units[dataset.scored_rows]], kind="stable")
     choosing, checking = np.array_split(order, 2)
     enough = max(_MAX_NUMBERS // sum(s.width for s in dataset.specs.targets), MIN_ROWS)
-    most = _MAX_MEMBERS if len(dataset.folds) == 1 else _MAX_CROSS_VALIDATED_MEMBERS
+    most = _MAX_MEMBERS if len(dataset.folds) == 1 else MAX_CROSS_VALIDATED_MEMBERS
 
     def mean(shares: Shares, rows: np.ndarray) -> list[np.ndarray]:
         own = [(history.models[name].predictions, share) for name, share in shares.items()]

@@ -14,15 +14,16 @@ from fastak.tuners._state import SearchState
 # and 0.6% more on a smooth function. Under 2,500 rows it had 2% more.
 _MIN_ROWS = 5000
 _FAMILIES = ("trees", "linear")  # networks and kernel models gain more from their folds' variety
+MAX_CROSS_VALIDATED_MEMBERS = 3  # of a blend; more gained nothing on the learning tables
 _WORK = 1.6  # the merged model's training time, relative to one fold's
 _MAX_SHARE = 0.15  # of the time limit
 
 
 def seconds_to_merge(state: SearchState) -> float:
     """Estimate how long merging will take, if the best trials so far become the members."""
-    complete = [t for t in state.history.ranked(state.history.trials) if t.is_complete]
-    costs = sorted(_seconds(state, trial) for trial in complete[:6] if _can_merge(state, trial))
-    return min(sum(costs[-3:]), _MAX_SHARE * state.budget.seconds)
+    kept = [trial for trial in state.history.trials if trial.name in state.history.models]
+    costs = sorted(_seconds(state, trial) for trial in kept if _can_merge(state, trial))
+    return min(sum(costs[-MAX_CROSS_VALIDATED_MEMBERS:]), _MAX_SHARE * state.budget.seconds)
 
 
 def merged(

@@ -129,7 +129,10 @@ class Forest(HeadEstimator):
                 packed = framework.gather(self._packed, node)
                 feature = ops.right_shift(packed, self._child_bits)
                 child = node + ops.bitwise_and(packed, (1 << self._child_bits) - 1)
-            found, threshold = framework.gather(flat, row + feature), framework.gather(thresholds, node)
+            found, threshold = (
+                framework.gather(flat, row + feature),
+                framework.gather(thresholds, node),
+            )
             right = found > threshold
             if self.first_category < x.shape[1]:
                 by_number = feature < self.first_category

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-# Saved models depend on these values, chosen on the tuning half of the dated data sets.
+# Saved models depend on these values, chosen on the learning half of the dated data sets.
 _NEIGHBOURS = 3  # weeks on each side, whose values at the same time of week give the usual value
 _LEVEL_WEEKS = 5  # over which the level is smoothed
 MARGIN_WEEKS = _NEIGHBOURS + _LEVEL_WEEKS // 2 + 2  # how far an estimate depends on later values

@@ -28,7 +28,7 @@ from fastak.data.series.dates._precedents import YEAR
 
 # Untuned. The most years to look back, and the most values that a history keeps for those years.
 _MAX_YEARS, _MAX_KEPT = 8, 4_000_000
-# The prior strengths for the terms of `Evidence`. Chosen on the tuning half of the data sets.
+# The prior strengths for the terms of `Evidence`. Chosen on the learning half of the data sets.
 _PRIORS = {
     "common like_holidays": (1, 0.8, 0, 0.8, 0.5, 0.5),
     "own like_holidays": (1, 0.8, 0, 0.5, 0.2, 0.2),

@@ -15,7 +15,7 @@ from scipy.special import expit
 from fastak.data.series.dates._deviations import Deviations, beyond, moving_mean
 from fastak.data.series.dates._precedents import Precedents
 
-# Saved models depend on `_CLEAR`. All were chosen on the tuning half of the dated data sets.
+# Saved models depend on `_CLEAR`. All were chosen on the learning half of the dated data sets.
 _CLEAR = 3.5  # standard errors, at which half of a deviation counts as clear of the noise
 _PRIOR_SPREAD = 0.25  # of a strength around its prior
 PEAK_SPREAD = 0.3  # of a peak's size around its estimate, relative to the estimate

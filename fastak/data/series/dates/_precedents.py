@@ -12,7 +12,7 @@ from scipy import sparse
 from fastak.data.series.dates._holidays import DAY, Holidays
 
 YEAR = 365.25
-# Saved models depend on these values, chosen on the tuning half of the dated data sets.
+# Saved models depend on these values, chosen on the learning half of the dated data sets.
 _MEMORY = 0.95  # the weight of a year, relative to the year after it
 _REACH, _OWN_DAYS = 3, 1  # the days on each side that go with a holiday, and that it always marks
 _LIKE_HOLIDAYS = 24  # how many of the latest holidays of a kind count
