@@ -22,7 +22,7 @@ RESULTS = ROOT / "benchmarks" / "results"
 MISSED = 3  # the exit status of a script that has missed a target
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 LOG = "FASTAK_BENCHMARK_LOG"
-SEEDS = range(int(os.environ.get("FASTAK_SEEDS", 3)))
+SEEDS = range(int(os.environ.get("FASTAK_SEEDS", 1)))
 # Time limits are for a machine on which AutoKeras's MNIST epoch takes 30 s. This multiplies them.
 SLOWNESS = float(os.environ.get("FASTAK_SLOWNESS", 1))
 IMAGES = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}

@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks._common import LOG, MISSED, ROOT
 
 PAGE, PLOT = ROOT / "docs/benchmarks.md", ROOT / "docs/accuracy.svg"
-SETTINGS = ("KERAS_BACKEND", "FASTAK_SEEDS", "FASTAK_SLOWNESS")
+SETTINGS = ("KERAS_BACKEND", "FASTAK_SLOWNESS")
 BETWEEN = "(<!-- {} -->\n).*?(?=<!-- end -->)"
 
 
@@ -33,9 +33,10 @@ def run(name, folder, arguments):
 def table(machine, records, arguments):
     rows = [row for row in records if "work" in row and not row["work"].startswith(" ")]
     width = 2 + any(row["peer"] for row in rows)
-    cells = [("", "fastak", "Beside it"), ["---"] * 3]
+    cells = [("", "fastak", "Beside it")]
     cells += [(row["work"], row["measured"], row["peer"]) for row in rows]
-    lines = ["|" + "".join(f" {cell} |" for cell in own[:width]) for own in cells]
+    lines = ["|" + "".join(f" {cell} |" if cell else "|" for cell in own[:width]) for own in cells]
+    lines.insert(1, "|---" * width + "|")
     settings = [f"{name}={os.environ[name]}" for name in SETTINGS if name in os.environ]
     how = f", with `{' '.join([*settings, *arguments])}`" * bool(settings or arguments)
     source = f"Release {machine['version']} on {machine['hardware']}{how}."

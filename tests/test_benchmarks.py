@@ -43,7 +43,7 @@ def test_a_miss_is_in_the_exit_status_and_its_figure_in_the_table(tmp_path):
     done = run("run", tmp_path, root=tmp_path)
     assert done.returncode == 1
     assert done.stderr.endswith("a.good missed a target; a.bad failed\n")
-    assert "| Quick | 1 s | 5 s |\n| Slow | 3 s |  |\n" in page.read_text()
+    assert "| Quick | 1 s | 5 s |\n| Slow | 3 s ||\n" in page.read_text()
     assert [word in page.read_text() for word in ("old", "hidden", "2 s", "kept")] == [0, 0, 0, 1]
     assert "Digits" in (tmp_path / "docs/accuracy.svg").read_text()
 

@@ -15,7 +15,7 @@ from fastak.tuners._state import SearchState
 _MIN_ROWS = 5000
 _FAMILIES = ("trees", "linear")  # networks and kernel models gain more from their folds' variety
 MAX_CROSS_VALIDATED_MEMBERS = 3  # of a blend; more gained nothing on the learning tables
-_WORK = 1.6  # the merged model's training time, relative to one fold's
+_WORK = 1.8  # the merged model's training time, relative to one fold's
 _MAX_SHARE = 0.15  # of the time limit
 
 

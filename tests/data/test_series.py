@@ -169,3 +169,11 @@ def test_series_too_long_for_the_time_limit_keep_their_last_year(monkeypatch):
     whole = read(frame, "y", seconds=1, **roles)
     assert len(whole.source) == len(frame)
     pd.testing.assert_frame_equal(following(dataset), following(whole))
+
+
+def test_a_new_history_may_spell_its_columns_in_another_case():
+    frame = pd.DataFrame({"day": pd.date_range("2024", periods=40), "units": np.arange(40.0)})
+    dataset = read(frame[:30], "units", time_column="day")
+    spec, history = dataset.specs.inputs[0], series.History.from_arrays(dataset.history)
+    found = series.future_rows(spec, history, frame.rename(columns=str.upper), None)
+    assert list(found["day"]) == [pd.Timestamp("2024-02-10")]

@@ -20,7 +20,7 @@ from fastak.data.series._order import IndexGrid, in_even_steps
 from fastak.data.series._panel import GIVEN, SERIES, TICK
 from fastak.data.specs._column_names import order_of
 from fastak.data.specs._table import RawTable
-from fastak.data.tables import Column, ColumnConverter, read_table, select
+from fastak.data.tables import Column, ColumnConverter, match, read_table, select
 
 _MIN_TIMES_TO_JUDGE = 20  # untuned; among fewer times, one long gap may be no mistake
 _MAX_LONE_TIMES = 3  # untuned; the most stray times at one end
@@ -105,7 +105,9 @@ class SeriesFormat:
         if table is None and (self.times or self.covariates):
             needed = [column.name for column in (*self.times, *self.covariates)]
             raise ValueError(f"{where}x is needed beside y, with the columns {needed[:10]}.")
-        y = list(self.targets) if y is None and table is not None else y
+        if y is None and table is not None:
+            spelled = match(self.targets, list(table.frame.columns))
+            y = [own or name for own, name in zip(spelled, self.targets, strict=True)]
         names, targets = take_targets(table, y, self.cells, where)
         if len(names) > 1 and _unnamed(len(names)) not in (names, self.targets):
             targets = targets[:, order_of(names, self.targets, f"{where}y")]

@@ -15,7 +15,7 @@ from fastak.data.series._order import in_even_steps
 from fastak.data.series._panel import GIVEN, SERIES, TICK, Panel, spans
 from fastak.data.series._request import listed
 from fastak.data.series._specs import ForecastSpec, HistorySpec, bounds_of
-from fastak.data.tables import Column, category, folded
+from fastak.data.tables import Column, category, folded, match
 
 _NEVER = np.iinfo("int64").min
 
@@ -291,7 +291,8 @@ def _past(spec: HistorySpec, history: History, x: Any, y: Any) -> pd.DataFrame:
     table = form.open(x if form.times else in_even_steps(form.index, x, None)[0], "x")
     assert table is not None
     if form.times:
-        if absent := [name for name in form.targets if name not in table.frame.columns]:
+        found = zip(form.targets, match(form.targets, list(table.frame.columns)), strict=True)
+        if absent := [name for name, column in found if column is None]:
             raise ValueError(
                 f"x takes the place of the stored history, but lacks the target {absent[0]!r}. "
                 "Pass rows that lie ahead as future=."

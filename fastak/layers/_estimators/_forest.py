@@ -23,7 +23,9 @@ _MAX_MEANS = 8  # the outputs whose mean target is a feature
 _PRIOR_ROWS = 10  # a category's mean is shrunk as if it had 10 more rows at the overall mean
 # Untuned. Trees get at least 1,000 columns, and 200 for each second that they have.
 _MIN_COLUMNS, _COLUMNS_PER_SECOND, _SCREENED_ROWS = 1000, 200, 2000
-_MORE_ROUNDS = 1.2  # on all rows, than on one fold's; the best of 1 and 1.2 on the learning tables
+# On all rows, smaller steps make up for most of what the mean of the folds gained. On the learning
+# tables, half the rate gained 0.2% over the same rate, for twice the trees.
+_REFIT_RATE, _MORE_ROUNDS = 0.7, 1.6
 _FAR = 1e38
 # Splits fall on 0 and on simple fractions, which a computed number may meet or miss by its last
 # bit. They are moved by this share: far more than that bit, and less than float16's.
@@ -183,6 +185,7 @@ class Forest(HeadEstimator):
             padded = np.pad(directions, (0, x.shape[1] - len(directions)))
             settings["monotone_constraints"] = padded[kept].tolist()
         if data.is_refit:
+            settings["learning_rate"] *= _REFIT_RATE
             data.memo.update(rounds=math.ceil(_MORE_ROUNDS * self.roots.shape[1]), rows=data.rows)
         x = x if len(kept) == x.shape[1] else x[:, kept]
         problem = _lightgbm.Problem(x, categories, wanted, self.task, self.outputs, loss)

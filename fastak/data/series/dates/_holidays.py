@@ -72,7 +72,7 @@ class Holidays:
         if np.isnat(days).any():
             raise ValueError(f"holidays has no date in row {np.isnat(days).argmax()}.")
         rest = table.drop(columns=dated[0].name).assign(unnamed=_UNNAMED).iloc[:, 0]
-        names = [str(name).strip() for name in rest.astype(object).fillna(_UNNAMED)]
+        names = [name or _UNNAMED for name in cells.identifiers(rest, "holidays")]
         pairs = sorted(set(zip(map(str, days), names, strict=True)))
         return cls("", *map(tuple, zip(*pairs, strict=True)))
 
