@@ -164,7 +164,6 @@ def test_a_download_does_not_count_against_the_time_limit(folder, monkeypatch, c
         return folder / name
 
     monkeypatch.setattr(_hub, "download", download)
-    monkeypatch.setattr("fastak.blocks.pretrained._base.time", ak.tuners._budget.time)
     model = ak.TextClassifier(pretrained="some/encoder", time_limit=20, **ONE | {"verbose": 2})
     model.fit(TEXTS, LABELS, validation_split=0.25)  # which would warn of a limit that had passed
     assert clock.now >= 300
