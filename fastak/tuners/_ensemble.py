@@ -117,7 +117,7 @@ def blend(
                 whole, less = (_parameters(state, [pool[n] for n in own]) for own in (shares, rest))
                 if whole - less > max(_COSTLY, _COSTLY_SHARE * less):
                     lag, noise = behind(rest, shares, order)
-                    shares = rest if lag <= noise else shares
+                    shares = rest if lag <= _DOUBT * noise else shares
         return shares
 
     # The two halves show whether blending is safe. The final weights are chosen on all rows.
