@@ -74,3 +74,9 @@ model.predict(future=plan, by="total").head(7)
 
 # %%
 model.feature_importance(sales[sales["day"] > "2025-04-13"])
+
+# %% [markdown]
+# And here is the coming fortnight, with Easter in it.
+
+# %%
+model.plot_forecast(future=plan, series=[(0, 2)])

@@ -93,6 +93,12 @@ def seed_generators(layer: keras.Layer) -> list[keras.random.SeedGenerator]:
     return layer._seed_generators
 
 
+def use_seeds(model: keras.Model) -> None:
+    """Make dropout use its layer's generator. Without a seed, PyTorch's would use a global one."""
+    for generator in (own for layer in sublayers(model) for own in seed_generators(layer)):
+        generator._initial_seed = generator._initial_seed or 0
+
+
 def resize(variable: keras.Variable, value: np.ndarray) -> None:
     """Give a variable a value of another shape."""
     variable._shape, variable._value = value.shape, None

@@ -74,7 +74,7 @@ def prices():
 
     def fit():
         head = ak.RegressionHead(metrics=["MeanSquaredLogarithmicError", "MeanSquaredError"])
-        return small(ak.DenseBlock(use_batchnorm=True), head).fit(x, y, epochs=2, folds=2)
+        return small(ak.DenseBlock(use_batchnorm=True), head).fit(x, y, epochs=10, folds=2)
 
     usual = fit()
     return x, y, fit, usual.predict(x), usual.evaluate(x, y)

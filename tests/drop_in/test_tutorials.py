@@ -15,7 +15,7 @@ pytestmark = [
 # One epoch on a few rows may learn nothing, and random targets cannot be learned.
 MAY_NOT_LEARN = pytest.mark.filterwarnings("ignore:No trial beat")
 RNG = np.random.default_rng(0)
-PEOPLE = pd.DataFrame({"sex": ["male", "female"] * 100, "age": RNG.uniform(1, 80, 200)})
+PEOPLE = pd.DataFrame({"sex": ["male", "female"] * 200, "age": RNG.uniform(1, 80, 400)})
 DATA = {
     "Image": lambda n=40: stripes(n, (28, 28)),
     "Text": lambda n=40: (np.array([text.encode() for text in reviews(n)[0]]), np.arange(n) % 2),
@@ -68,7 +68,7 @@ def test_a_table_with_names_and_types():
     ],
 )
 def test_a_custom_search_space(family, blocks):
-    x, y = DATA[family](160)
+    x, y = DATA[family](400)
     output = node = getattr(ak, f"{family}Input")()
     for block in blocks():
         output = block(output)

@@ -92,7 +92,8 @@ def test_no_split_depends_on_the_last_bits_of_a_computed_column():
     for inexact, answers in ((0, 2), (1, 1)):
         layer = Forest(1, "values", [], SETTINGS, inexact=inexact)
         gradient_free(layer, {"numbers": numbers}, noise[:, None], num_validation=100)
-        assert len(np.unique(numpy(layer({"numbers": numbers})))) == answers
+        # The same leaves may be summed in another order in another row.
+        assert len(np.unique(numpy(layer({"numbers": numbers})).round(5))) == answers
 
 
 def test_many_categories_are_learned_without_learning_their_noise():

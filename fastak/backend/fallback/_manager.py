@@ -18,7 +18,7 @@ from fastak.backend import _machine, _throughput
 from fastak.backend._config import ExecutionConfig, Gpu
 from fastak.backend._defaults import float32
 from fastak.backend._framework import framework
-from fastak.backend._keras_internals import sublayers
+from fastak.backend._keras_internals import sublayers, use_seeds
 from fastak.backend._memory import BatchLimit
 from fastak.backend._threads import in_background
 from fastak.backend.fallback import _advice, _self_test
@@ -99,6 +99,7 @@ class KernelManager(Recovery):
         """
         kinds, training = _self_test.kinds_in(model), step_flops is not None
         gpu, generic = self.gpu, self._generic
+        use_seeds(model)
         _switch.use_generic(model, {"recurrent"} if self._on_cpu else generic)
         if gpu and self.choice == "auto" and _training.has_short_windows(model):
             _switch.use_generic(model, {"recurrent"})
