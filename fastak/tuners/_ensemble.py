@@ -25,7 +25,7 @@ _MAX_MEMBERS = 5
 # the best trial, so requiring a win there cost 0.8% of the test error on 14 learning tables.
 _DOUBT, _PARTS = 2.0, 10
 # A member must gain more than the noise if its parameters exceed `_COSTLY` and `_COSTLY_SHARE` of
-# the other members'. `_COSTLY` parameters take trees or a network about 3 µs a row on two cores.
+# the other members'. Parameters stand for both a member's size and its time to predict.
 _COSTLY, _COSTLY_SHARE = 100_000, 0.25
 
 Shares = Mapping[str, float]  # by the trial's name; they add up to 1

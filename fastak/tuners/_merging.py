@@ -10,8 +10,8 @@ from fastak._records import Member, Status, Trial
 from fastak.training import TrainRequest, TrainResult
 from fastak.tuners._state import SearchState
 
-# From this many rows up, one tree model had 0.2% more test error than five on the learning tables,
-# and 0.6% more on a smooth function. Under 2,500 rows it had 2% more.
+# From this many rows up, one tree model at the folds' own rate had 0.2% more test error than five
+# on the learning tables, and 0.6% more on a smooth function. Under 2,500 rows it had 2% more.
 _MIN_ROWS = 5000
 _FAMILIES = ("trees", "linear")  # networks and kernel models gain more from their folds' variety
 MAX_CROSS_VALIDATED_MEMBERS = 3  # of a blend; more gained nothing on the learning tables
